@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+project(starfeed VERSION ${version} LANGUAGES C CXX)
+
+option(STARFEED_TESTS "Build the C++ tests" ON)
+option(STARFEED_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# A fused multiply-add rounds differently, so it would make the bytes depend on the machine.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra
+                    $<$<BOOL:${STARFEED_WERROR}>:-Werror>)
+
+include(cmake/dependencies.cmake)
+include(cmake/library.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(proto)
+add_subdirectory(server)
+
+if(STARFEED_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

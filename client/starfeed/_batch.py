@@ -1,0 +1,57 @@
+"""What a stream yields."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed.v1 import starfeed_pb2 as pb
+
+FloatArray = NDArray[np.floating[Any]]
+
+
+class Source(NamedTuple):
+    """Where a sample was cut from."""
+
+    name: str
+    """The image's file name."""
+    origin: tuple[int, ...]
+    """The unaugmented window's first pixel; negative where the image is smaller than the patch."""
+
+
+def read_source(message: pb.Source) -> Source:
+    return Source(os.fsdecode(message.name), tuple(message.origin))
+
+
+@dataclass(eq=False, repr=False)
+class Batch:
+    """Writable arrays, channels last, that stay valid for as long as they are kept."""
+
+    index: int
+    sources: tuple[Source, ...]
+    image: FloatArray
+    """(B, *patch, channels)"""
+    prob: FloatArray
+    """(B, *patch/grid, 1); -1 where the label is "ignore"."""
+    dist_and_mask: FloatArray
+    """(B, *patch/grid, rays + 1)"""
+    labels: NDArray[np.int64] | None = None
+    """(B, *patch), with `with_labels`: the augmented mask with its own ids, and -1 for "ignore"."""
+    prob_class: FloatArray | None = None
+    """None, as the recipe has no classes."""
+
+    @property
+    def dist(self) -> FloatArray:
+        """(B, *patch/grid, rays), a view of `dist_and_mask`."""
+        return self.dist_and_mask[..., :-1]
+
+    @property
+    def dist_mask(self) -> FloatArray:
+        """(B, *patch/grid, 1), a view of `dist_and_mask`."""
+        return self.dist_and_mask[..., -1:]
+
+    def __repr__(self) -> str:
+        arrays = (f"{k}={v.shape}" for k, v in vars(self).items() if isinstance(v, np.ndarray))
+        return f"<Batch {self.index}: {', '.join(arrays)}>"

@@ -1,0 +1,111 @@
+"""A private daemon. It holds the other end of a pipe, and stops when that closes, so it ends with
+this process however this process ends."""
+
+import importlib.metadata
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from starfeed._errors import ConfigError, DataError, Error, Unavailable
+
+_READY = "listening on "
+_running: "weakref.WeakSet[Daemon]" = weakref.WeakSet()
+
+
+def _places() -> Iterator[str]:
+    # The one that was installed with this package comes first: its environment may not be active.
+    for package in importlib.metadata.distributions(name="starfeed"):
+        yield from (str(file.locate()) for file in package.files or () if file.name == "starfeed")
+    yield str(Path(sysconfig.get_path("scripts")) / "starfeed")
+    yield "starfeed"
+
+
+def find_binary() -> str:
+    if chosen := os.environ.get("STARFEED_BINARY"):
+        return chosen
+    for place in _places():
+        if found := shutil.which(place):
+            return found
+    advice = (
+        "install Starfeed with pip, or set STARFEED_BINARY"
+        if sys.platform == "linux"
+        else "it runs on Linux only, so start it there and use starfeed.connect"
+    )
+    raise Unavailable(f"the starfeed program was not found: {advice}.")
+
+
+class Daemon:
+    def __init__(self, arguments: list[str]) -> None:
+        """Returns once the daemon is ready, however long it loads."""
+        binary = find_binary()
+        try:
+            self._process = subprocess.Popen(
+                [binary, "serve", "--private", *arguments],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the client, which may want to go on.
+            )
+        except OSError as error:
+            raise Unavailable(f"{binary} cannot be started: {error.strerror}.") from None
+        _running.add(self)
+        try:
+            self.address = self._await_address()
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def _await_address(self) -> str:
+        assert self._process.stdout is not None
+        with self._process.stdout as output:
+            line = os.fsdecode(output.readline()).rstrip("\n")
+        if line.startswith(_READY):
+            return line.removeprefix(_READY)
+        name, _, message = line.partition(": ")
+        for kind in (ConfigError, DataError, Error):
+            if name == kind.__name__:
+                raise kind(message)
+        self.stop()
+        raise Unavailable(self.how_it_ended())
+
+    def how_it_ended(self) -> str | None:
+        """None while the daemon runs."""
+        status = self._process.poll()
+        if status is None:
+            return None
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if status == -signal.SIGKILL:
+            cause += " (SIGKILL, as when memory runs out)"
+        return f"the private daemon {cause}: see its messages on stderr, and start it again."
+
+    def cut_lifeline(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+    def stop(self) -> None:
+        self.cut_lifeline()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def _disown_daemons() -> None:
+    # A child's copy of the pipe would keep its parent's daemon alive.
+    for daemon in _running:
+        daemon.cut_lifeline()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_daemons)

@@ -1,0 +1,106 @@
+"""The channel to one daemon, and the judgement of whether that daemon is alive."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from starfeed._daemon import Daemon
+from starfeed._errors import Unavailable
+from starfeed._fork import claim_grpc
+from starfeed.v1 import starfeed_pb2 as pb
+
+log = logging.getLogger("starfeed")
+
+_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),  # It would apply even to localhost.
+    ("grpc.max_receive_message_length", 32 << 20),  # The largest table of distances is 16 MiB.
+    # The defaults back off for up to two minutes, and share that state between channels.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_RETRY_SECONDS = 0.05
+_REPORT_SECONDS = 2.0
+
+
+class Link:
+    """Thread-safe."""
+
+    def __init__(self, address: str, timeout: float | None, daemon: Daemon | None = None) -> None:
+        self.address = address
+        self.daemon = daemon
+        self._timeout = math.inf if timeout is None else timeout
+        self._closed = False
+        self._channel = grpc.insecure_channel(address, _OPTIONS)
+        self._get_status = self._channel.unary_unary(
+            "/starfeed.v1.Starfeed/GetStatus",
+            pb.GetStatusRequest.SerializeToString,
+            pb.GetStatusResponse.FromString,
+        )
+        self._stream = self._channel.stream_stream(
+            "/starfeed.v1.Starfeed/Stream",
+            pb.StreamRequest.SerializeToString,
+            pb.StreamResponse.FromString,
+        )
+
+    def check_usable(self) -> None:
+        claim_grpc()
+        if self._closed:
+            raise Unavailable("the feed is closed: use its streams inside its `with` block.")
+
+    def call_stream(self, requests: Iterator[pb.StreamRequest]) -> Any:
+        self.check_usable()
+        return self._stream(requests)
+
+    def status(self) -> pb.GetStatusResponse:
+        """Asks until the daemon answers. Raises Unavailable after `timeout` of silence."""
+        started = time.monotonic()
+        warned = False
+        while True:
+            self.check_usable()
+            left = started + self._timeout - time.monotonic()
+            try:
+                answer: pb.GetStatusResponse = self._get_status(
+                    pb.GetStatusRequest(), timeout=min(max(left, 0.1), 3600)
+                )
+                return answer
+            except grpc.RpcError as error:
+                self._give_up_if_hopeless(error, time.monotonic() - started)
+            if not warned and time.monotonic() - started > 1:
+                warned = True
+                log.warning("no answer from a Starfeed daemon at %r; still trying", self.address)
+            time.sleep(_RETRY_SECONDS)
+
+    def _give_up_if_hopeless(self, error: grpc.RpcError, silence: float) -> None:
+        if self.daemon and (ending := self.daemon.how_it_ended()):
+            raise Unavailable(ending) from None
+        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            raise Unavailable(
+                f"the server at {self.address} is not a Starfeed daemon: check the address."
+            ) from None
+        if silence >= self._timeout:
+            raise Unavailable(
+                f"no Starfeed daemon has answered at {self.address} for {self._timeout:g} s "
+                f"({error.details()}): check the address, or start one with "
+                "`starfeed serve CONFIG`."
+            ) from None
+
+    def wait_until_serving(self) -> pb.GetStatusResponse:
+        """A daemon that says what it is doing is waited for without limit."""
+        reported = time.monotonic()
+        while (status := self.status()).state != pb.GetStatusResponse.STATE_SERVING:
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                reported = time.monotonic()
+                log.warning("waiting for the daemon at %r: %r", self.address, status.activity)
+            time.sleep(_RETRY_SECONDS)
+        return status
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()
+        if self.daemon:
+            self.daemon.stop()

@@ -1,0 +1,151 @@
+"""Shared memory: slots that the daemon fills, lent to the user's arrays without a copy."""
+
+import array
+import collections
+import ctypes
+import functools
+import mmap
+import os
+import socket
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed.v1 import starfeed_pb2 as pb
+
+# However many batches are kept, this many slots stay with the stream.
+_NEVER_LENT = 2
+_MREMAP_MAYMOVE, _MREMAP_FIXED = 1, 2
+_HANDOVER_SECONDS = 10
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    # Python's mmap keeps a descriptor per mapping, and kept batches would use them all up.
+    libc = ctypes.CDLL(None, use_errno=True)
+    pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    libc.mmap.argtypes = [pointer, size, number, number, number, ctypes.c_long]
+    libc.mremap.argtypes = [pointer, size, size, number, pointer]
+    libc.munmap.argtypes = [pointer, size]
+    libc.mmap.restype = libc.mremap.restype = pointer
+    return libc
+
+
+def _checked(address: int) -> int:
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return address
+
+
+def _map(size: int, flags: int, fd: int) -> int:
+    return _checked(_libc().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0))
+
+
+class _Mapping:
+    def __init__(self, address: int, size: int) -> None:
+        self.address = address
+        self.size = size
+        # Not at exit, when other exit handlers may still read a batch.
+        weakref.finalize(self, _libc().munmap, address, size).atexit = False
+
+    def detach(self) -> "_Mapping":
+        """Puts a private copy in place of the shared memory, and returns a new mapping of that."""
+        twin = _checked(_libc().mremap(self.address, 0, self.size, _MREMAP_MAYMOVE, None))
+        shared = _Mapping(twin, self.size)
+        copy = _map(self.size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
+        ctypes.memmove(copy, self.address, self.size)
+        flags = _MREMAP_MAYMOVE | _MREMAP_FIXED
+        _checked(_libc().mremap(copy, self.size, self.size, flags, self.address))
+        return shared
+
+
+class _Loan:
+    """The base of every array in a slot. When the last of them goes, the slot is free."""
+
+    def __init__(self, slots: "Slots", slot: int) -> None:
+        self._slots = weakref.ref(slots)
+        self._slot = slot
+        self._mapping = slots.mappings[slot]
+        self._shared = True
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (self._mapping.size,),
+            "typestr": "|u1",
+            "data": (self._mapping.address, False),
+        }
+        _loans.add(self)
+
+    def _give_back(self) -> None:
+        # This runs wherever the garbage collector does, so it takes no lock.
+        if self._shared and (slots := self._slots()):
+            slots.free.append(self._slot)
+        self._shared = False
+
+    __del__ = _give_back
+
+    def make_private(self) -> None:
+        if self._shared:
+            shared = self._mapping.detach()
+            if slots := self._slots():
+                slots.mappings[self._slot] = shared
+            self._give_back()
+
+
+_loans: "weakref.WeakSet[_Loan]" = weakref.WeakSet()
+
+
+def _make_loans_private() -> None:
+    # A forked child's batches would otherwise change when its parent drops them.
+    for loan in list(_loans):
+        loan.make_private()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_make_loans_private)
+
+
+def _collect_files(offer: pb.SharedMemory) -> list[int]:
+    if not offer.socket.startswith(b"\0starfeed-"):
+        raise OSError("the daemon named a socket that is not Starfeed's")
+    files = array.array("i")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as counter:
+        counter.settimeout(_HANDOVER_SECONDS)
+        counter.bind("")  # Linux picks an abstract name.
+        counter.connect(offer.socket)
+        counter.send(offer.ticket)
+        space = socket.CMSG_SPACE(offer.slots * files.itemsize)
+        _, extras, _, _ = counter.recvmsg(1, space, socket.MSG_CMSG_CLOEXEC)
+    for _, _, data in extras:
+        files.frombytes(data)
+    return list(files)
+
+
+class Slots:
+    def __init__(self, offer: pb.SharedMemory, layout: Sequence[pb.Array]) -> None:
+        """Raises ConnectionRefusedError if the daemon is on another host, or another OSError."""
+        size = offer.slot_bytes
+        files = _collect_files(offer)
+        try:
+            if len(files) != offer.slots or any(os.fstat(fd).st_size < size for fd in files):
+                raise OSError("the slots did not all arrive; is the limit on open files reached?")
+            self.mappings = [_Mapping(_map(size, mmap.MAP_SHARED, fd), size) for fd in files]
+        finally:
+            for fd in files:
+                os.close(fd)
+        # Last in, first out: a slot that is never needed never takes memory.
+        self.free = collections.deque(range(offer.slots))
+        self._layout = [(a.name, tuple(a.shape[1:]), np.dtype(a.dtype), a.offset) for a in layout]
+
+    def arrays(self, slot: int, samples: int, in_flight: int) -> dict[str, NDArray[Any]]:
+        """The arrays in a filled slot; copies of them if the stream would run short of slots."""
+        memory = np.asarray(_Loan(self, slot))
+        views = {
+            name: np.ndarray((samples, *shape), dtype, memory, offset)
+            for name, shape, dtype, offset in self._layout
+        }
+        if len(self.free) + in_flight >= _NEVER_LENT:
+            return views
+        return {name: view.copy() for name, view in views.items()}

@@ -1,0 +1,228 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+SPLIT_TRAIN: Split
+SPLIT_VALIDATION: Split
+
+class Array(_message.Message):
+    __slots__ = ["dtype", "name", "offset", "shape"]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    dtype: str
+    name: str
+    offset: int
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
+
+class DataSummary(_message.Message):
+    __slots__ = ["bytes", "channels", "dimensions", "objects", "train_images", "validation_images"]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    TRAIN_IMAGES_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_IMAGES_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    channels: int
+    dimensions: int
+    objects: int
+    train_images: int
+    validation_images: int
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+
+class Failure(_message.Message):
+    __slots__ = ["kind", "message"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    KIND_CONFIG: Failure.Kind
+    KIND_DATA: Failure.Kind
+    KIND_DEVICE: Failure.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    KIND_OTHER: Failure.Kind
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    kind: Failure.Kind
+    message: str
+    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Fetch(_message.Message):
+    __slots__ = ["items"]
+    class Item(_message.Message):
+        __slots__ = ["index", "slot"]
+        INDEX_FIELD_NUMBER: _ClassVar[int]
+        SLOT_FIELD_NUMBER: _ClassVar[int]
+        index: int
+        slot: int
+        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[Fetch.Item]
+    def __init__(self, items: _Optional[_Iterable[_Union[Fetch.Item, _Mapping]]] = ...) -> None: ...
+
+class Filled(_message.Message):
+    __slots__ = ["batches"]
+    class Batch(_message.Message):
+        __slots__ = ["index", "slot", "sources"]
+        INDEX_FIELD_NUMBER: _ClassVar[int]
+        SLOT_FIELD_NUMBER: _ClassVar[int]
+        SOURCES_FIELD_NUMBER: _ClassVar[int]
+        index: int
+        slot: int
+        sources: _containers.RepeatedCompositeFieldContainer[Source]
+        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    batches: _containers.RepeatedCompositeFieldContainer[Filled.Batch]
+    def __init__(self, batches: _Optional[_Iterable[_Union[Filled.Batch, _Mapping]]] = ...) -> None: ...
+
+class GetStatusRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetStatusResponse(_message.Message):
+    __slots__ = ["activity", "batches_served", "data", "device", "state", "streams", "uptime_seconds", "version"]
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_SERVED_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    STATE_LOADING: GetStatusResponse.State
+    STATE_SERVING: GetStatusResponse.State
+    STATE_UNSPECIFIED: GetStatusResponse.State
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    UPTIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    activity: str
+    batches_served: int
+    data: DataSummary
+    device: str
+    state: GetStatusResponse.State
+    streams: _containers.RepeatedCompositeFieldContainer[StreamStatus]
+    uptime_seconds: float
+    version: str
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ...) -> None: ...
+
+class Open(_message.Message):
+    __slots__ = ["prefetch", "recipe_json", "shared_memory", "split", "with_labels"]
+    PREFETCH_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
+    prefetch: int
+    recipe_json: str
+    shared_memory: bool
+    split: Split
+    with_labels: bool
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ...) -> None: ...
+
+class Opened(_message.Message):
+    __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem"]
+    ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    BATCH_COUNT_FIELD_NUMBER: _ClassVar[int]
+    DISTANCES_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    PREFETCH_FIELD_NUMBER: _ClassVar[int]
+    RAYS_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    arrays: _containers.RepeatedCompositeFieldContainer[Array]
+    batch_count: int
+    distances: bytes
+    fingerprint: str
+    prefetch: int
+    rays: _containers.RepeatedScalarFieldContainer[float]
+    recipe_json: str
+    shared_memory: SharedMemory
+    shared_memory_problem: str
+    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ...) -> None: ...
+
+class Packed(_message.Message):
+    __slots__ = ["bytes", "index", "samples"]
+    class Sample(_message.Message):
+        __slots__ = ["foreground_spans", "ignored_spans", "label_runs", "source", "step_bytes"]
+        FOREGROUND_SPANS_FIELD_NUMBER: _ClassVar[int]
+        IGNORED_SPANS_FIELD_NUMBER: _ClassVar[int]
+        LABEL_RUNS_FIELD_NUMBER: _ClassVar[int]
+        SOURCE_FIELD_NUMBER: _ClassVar[int]
+        STEP_BYTES_FIELD_NUMBER: _ClassVar[int]
+        foreground_spans: int
+        ignored_spans: int
+        label_runs: int
+        source: Source
+        step_bytes: int
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ...) -> None: ...
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    index: int
+    samples: _containers.RepeatedCompositeFieldContainer[Packed.Sample]
+    def __init__(self, index: _Optional[int] = ..., samples: _Optional[_Iterable[_Union[Packed.Sample, _Mapping]]] = ..., bytes: _Optional[int] = ...) -> None: ...
+
+class SharedMemory(_message.Message):
+    __slots__ = ["slot_bytes", "slots", "socket", "ticket"]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    SLOT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    slot_bytes: int
+    slots: int
+    socket: bytes
+    ticket: bytes
+    def __init__(self, socket: _Optional[bytes] = ..., ticket: _Optional[bytes] = ..., slots: _Optional[int] = ..., slot_bytes: _Optional[int] = ...) -> None: ...
+
+class Source(_message.Message):
+    __slots__ = ["name", "origin"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    name: bytes
+    origin: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class StreamRequest(_message.Message):
+    __slots__ = ["fetch", "open"]
+    FETCH_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    fetch: Fetch
+    open: Open
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., fetch: _Optional[_Union[Fetch, _Mapping]] = ...) -> None: ...
+
+class StreamResponse(_message.Message):
+    __slots__ = ["chunk", "failure", "filled", "opened", "packed"]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    failure: Failure
+    filled: Filled
+    opened: Opened
+    packed: Packed
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., packed: _Optional[_Union[Packed, _Mapping]] = ..., chunk: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class StreamStatus(_message.Message):
+    __slots__ = ["batches_served", "id", "patches_per_second", "recipe", "split", "transport"]
+    BATCHES_SERVED_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PATCHES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    TRANSPORT_FIELD_NUMBER: _ClassVar[int]
+    batches_served: int
+    id: int
+    patches_per_second: float
+    recipe: str
+    split: Split
+    transport: str
+    def __init__(self, id: _Optional[int] = ..., split: _Optional[_Union[Split, str]] = ..., transport: _Optional[str] = ..., recipe: _Optional[str] = ..., batches_served: _Optional[int] = ..., patches_per_second: _Optional[float] = ...) -> None: ...
+
+class Split(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []

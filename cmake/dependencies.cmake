@@ -1,0 +1,37 @@
+macro(starfeed_require name)
+  if(NOT ${name})
+    message(FATAL_ERROR
+      "A library that Starfeed needs is missing (${name} is false). On Debian 12, `./run setup` in "
+      "a checkout installs them all; elsewhere, install what cmake/debian-packages.txt lists.")
+  endif()
+endmacro()
+
+macro(starfeed_find package)
+  find_package(${package} ${ARGN})
+  starfeed_require(${package}_FOUND)
+endmacro()
+
+starfeed_find(Threads)
+starfeed_find(hwy 1.0 CONFIG)
+starfeed_find(Protobuf)
+starfeed_find(gRPC CONFIG)
+starfeed_find(CLI11 CONFIG)
+starfeed_find(fmt CONFIG)
+starfeed_find(spdlog CONFIG)
+starfeed_find(yaml-cpp CONFIG)
+starfeed_find(nlohmann_json CONFIG)
+starfeed_find(pugixml CONFIG)
+starfeed_find(PNG)
+starfeed_find(TIFF 4.5)
+
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
+starfeed_require(RANDOM123_INCLUDE_DIR)
+add_library(random123 INTERFACE)
+target_include_directories(random123 SYSTEM INTERFACE ${RANDOM123_INCLUDE_DIR})
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+find_library(XXHASH_LIBRARY xxhash)
+starfeed_require(XXHASH_LIBRARY)
+add_library(xxhash INTERFACE)
+target_include_directories(xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(xxhash INTERFACE ${XXHASH_LIBRARY})

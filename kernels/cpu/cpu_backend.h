@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/backend.h"
+#include "kernels/thread_pool.h"
+
+namespace starfeed::cpu {
+
+// The pool must outlive the back end.
+std::unique_ptr<Backend> make_backend(ThreadPool& pool);
+
+}  // namespace starfeed::cpu

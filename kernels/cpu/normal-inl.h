@@ -1,0 +1,136 @@
+// Vectors of standard normal numbers, as GaussianNoise lays them out. Random123's Philox is scalar,
+// and Highway's logarithm and sine use fused multiply-add where a target has it, which changes the
+// last bit. These use only operations that every target rounds alike.
+//
+// Included once per target, after highway.h.
+#if defined(STARFEED_NORMAL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STARFEED_NORMAL_INL_H
+#undef STARFEED_NORMAL_INL_H
+#else
+#define STARFEED_NORMAL_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstdint>
+#include <numbers>
+
+HWY_BEFORE_NAMESPACE();
+namespace starfeed::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Words = hn::CappedTag<uint32_t, 16>;
+using Floats = hn::Rebind<float, Words>;
+using WordVec = hn::Vec<Words>;
+using FloatVec = hn::Vec<Floats>;
+
+constexpr int64_t kNormalBlock = 256;
+
+HWY_INLINE void multiply_wide(WordVec a, uint32_t factor, WordVec& high, WordVec& low) {
+  const Words d;
+#if HWY_TARGET == HWY_SCALAR
+  const uint64_t product = uint64_t{hn::GetLane(a)} * factor;
+  high = hn::Set(d, static_cast<uint32_t>(product >> 32));
+  low = hn::Set(d, static_cast<uint32_t>(product));
+#else
+  const WordVec even = hn::BitCast(d, hn::MulEven(a, hn::Set(d, factor)));
+  const WordVec odd = hn::BitCast(d, hn::MulEven(hn::Shuffle2301(a), hn::Set(d, factor)));
+  high = hn::OddEven(odd, hn::Shuffle2301(even));
+  low = hn::OddEven(hn::Shuffle2301(odd), even);
+#endif
+}
+
+// One round of Philox4x32 (Salmon et al. 2011).
+HWY_INLINE void philox_round(WordVec* words, const std::array<uint32_t, 2>& key) {
+  const Words d;
+  WordVec high[2];
+  WordVec low[2];
+  multiply_wide(words[0], 0xD2511F53U, high[0], low[0]);
+  multiply_wide(words[2], 0xCD9E8D57U, high[1], low[1]);
+  words[0] = hn::Xor3(high[1], words[1], hn::Set(d, key[0]));
+  words[1] = low[1];
+  words[2] = hn::Xor3(high[0], words[3], hn::Set(d, key[1]));
+  words[3] = low[0];
+}
+
+template <size_t kCount>
+HWY_INLINE FloatVec polynomial(FloatVec x, const float (&highest_first)[kCount]) {
+  FloatVec sum = hn::Set(Floats(), highest_first[0]);
+  for (size_t i = 1; i < kCount; ++i) {
+    sum = hn::Add(hn::Mul(sum, x), hn::Set(Floats(), highest_first[i]));
+  }
+  return sum;
+}
+
+HWY_INLINE FloatVec signed_to_float(WordVec words) {
+  return hn::ConvertTo(Floats(), hn::BitCast(hn::RebindToSigned<Words>(), words));
+}
+
+// sqrt(-2 ln u), with u = ((word >> 8) + 1) / 2^24.
+HWY_INLINE FloatVec box_muller_radius(WordVec word) {
+  const Words dw;
+  const Floats d;
+  // Splits 2^24 u into 2^exponent * mantissa, the mantissa between sqrt(1/2) and sqrt(2).
+  const WordVec root_half = hn::Set(dw, 0x3F3504F3U);
+  const FloatVec scaled = signed_to_float(hn::Add(hn::ShiftRight<8>(word), hn::Set(dw, 1)));
+  const WordVec bits = hn::Sub(hn::BitCast(dw, scaled), root_half);
+  const FloatVec halvings = hn::Sub(hn::Set(d, 24), signed_to_float(hn::ShiftRight<23>(bits)));
+  const FloatVec mantissa =
+      hn::BitCast(d, hn::Add(hn::And(bits, hn::Set(dw, 0x7FFFFFU)), root_half));
+  // -2 ln m = 4 atanh((1 - m) / (1 + m))
+  const FloatVec one = hn::Set(d, 1);
+  const FloatVec s = hn::Div(hn::Sub(one, mantissa), hn::Add(one, mantissa));
+  const FloatVec series = hn::Mul(s, polynomial(hn::Mul(s, s), {4.F / 7, 4.F / 5, 4.F / 3, 4.F}));
+  return hn::Sqrt(hn::Add(series, hn::Mul(halvings, hn::Set(d, 2 * std::numbers::ln2_v<float>))));
+}
+
+// The word, read as signed, is an angle from -pi/2 to pi/2, and its lowest bit mirrors the cosine.
+HWY_INLINE void box_muller(WordVec radius_word, WordVec angle_word, float* cosines, float* sines) {
+  const Floats d;
+  const FloatVec radius = box_muller_radius(radius_word);
+  const FloatVec angle =
+      hn::Mul(signed_to_float(angle_word), hn::Set(d, std::numbers::pi_v<float> * 0x1p-32F));
+  const FloatVec square = hn::Mul(angle, angle);
+  const FloatVec sine = hn::Mul(angle, polynomial(square, {-1.F / 39916800, 1.F / 362880,
+                                                           -1.F / 5040, 1.F / 120, -1.F / 6, 1.F}));
+  const FloatVec cosine =
+      polynomial(square, {-1.F / 3628800, 1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1.F});
+  const FloatVec mirror = hn::BitCast(d, hn::ShiftLeft<31>(angle_word));
+  hn::Store(hn::Mul(radius, hn::Xor(cosine, mirror)), d, cosines);
+  hn::Store(hn::Mul(radius, sine), d, sines);
+}
+
+// Writes numbers [first, first + kNormalBlock) of the key's sequence to an aligned array.
+// Precondition: kNormalBlock divides `first`.
+HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+  const Words d;
+  // Independent chains hide the latency of the multiplications.
+  constexpr int kChains = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+  for (int group = 0; group < kNormalBlock / 64; group += kChains) {
+    for (int lane = 0; lane < 16; lane += static_cast<int>(hn::Lanes(d))) {
+      WordVec words[kChains][4];
+      for (int chain = 0; chain < kChains; ++chain) {
+        const int64_t counter = (first / 64 + group + chain) * 16 + lane;
+        words[chain][0] = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<uint32_t>(counter)));
+        words[chain][1] = hn::Set(d, static_cast<uint32_t>(counter >> 32));
+        words[chain][2] = words[chain][3] = hn::Zero(d);
+      }
+      for (uint32_t round = 0; round < 10; ++round) {
+        for (WordVec* chain : words) {
+          philox_round(chain, {key[0] + round * 0x9E3779B9U, key[1] + round * 0xBB67AE85U});
+        }
+      }
+      for (int chain = 0; chain < kChains; ++chain) {
+        float* to = out + ptrdiff_t{group + chain} * 64 + lane;
+        box_muller(words[chain][0], words[chain][1], to, to + 16);
+        box_muller(words[chain][2], words[chain][3], to + 32, to + 48);
+      }
+    }
+  }
+}
+
+}  // namespace starfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,25 @@
+// Labels as runs along x, the form in which all later kernels read them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/shape.h"
+
+namespace starfeed::cpu {
+
+struct Run {
+  int z;
+  int y;
+  int begin;
+  int end;
+  int32_t label;
+
+  Box box() const { return {{z, y, begin}, {z + 1, y + 1, end}}; }
+};
+
+// Appends the longest stretches of equal, non-zero labels in row (z, y).
+void append_runs(std::span<const int32_t> row, int z, int y, std::vector<Run>& runs);
+
+}  // namespace starfeed::cpu

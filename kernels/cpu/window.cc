@@ -1,0 +1,161 @@
+#include "kernels/cpu/window.h"
+
+#include <algorithm>
+#include <vector>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/window.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace starfeed::cpu::HWY_NAMESPACE {
+
+// The loops here are plain enough for the compiler to vectorise for each target.
+
+// Where the pixels along one axis of the patch lie in the source.
+struct AxisMap {
+  std::vector<int64_t> offsets;  // In pixels. Valid beyond the border too.
+  int begin = 0;                 // Pixels outside [begin, end) are ignored.
+  int end = 0;
+  int64_t stride = 0;  // Between offsets, if it is even; otherwise 0.
+
+  bool shows(int pixel) const { return pixel >= begin && pixel < end; }
+};
+
+// Reflects without repeating the edge pixel, as often as it takes.
+int mirror(int position, int size) {
+  if (position >= 0 && position < size) return position;
+  if (size == 1) return 0;
+  const int period = 2 * (size - 1);
+  const int folded = std::abs(position) % period;
+  return folded < size ? folded : period - folded;
+}
+
+AxisMap map_axis(const Vec3& shape, const Geometry& geometry, int axis, int length) {
+  const int along = geometry.source_axis[axis];
+  const bool reversed = geometry.reversed[axis];
+  const int origin = geometry.origin[along];
+  const Vec3 unit{along == kZ ? 1 : 0, along == kY ? 1 : 0, along == kX ? 1 : 0};
+  const int64_t stride = flat_index(shape, unit[kZ], unit[kY], unit[kX]);
+
+  AxisMap map{std::vector<int64_t>(length), 0, length, 0};
+  for (int i = 0; i < length; ++i) {
+    map.offsets[i] = mirror(origin + (reversed ? length - 1 - i : i), shape[along]) * stride;
+  }
+  const int before = std::clamp(-origin, 0, length);
+  const int after = std::clamp(origin + length - shape[along], 0, length);
+  if (before == 0 && after == 0) map.stride = reversed ? -stride : stride;
+  if (geometry.border == Border::kIgnore) {
+    map.begin = reversed ? after : before;
+    map.end = length - (reversed ? before : after);
+  }
+  return map;
+}
+
+// Returns the row's stored values in the patch's order, in `buffer` unless they already are.
+template <class T>
+HWY_INLINE const T* line_up(const T* HWY_RESTRICT row, const AxisMap& columns, ptrdiff_t channels,
+                            T* HWY_RESTRICT buffer) {
+  const int64_t* offsets = columns.offsets.data();
+  const auto width = static_cast<ptrdiff_t>(columns.offsets.size());
+  if (columns.stride == 1) return row + offsets[0] * channels;
+  if (channels == 1 && columns.stride == -1) {
+    const T* last = row + offsets[0];
+    for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = last[-x];
+  } else if (channels == 1) {
+    for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = row[offsets[x]];
+  } else {
+    for (ptrdiff_t x = 0; x < width; ++x) {
+      const T* pixel = row + offsets[x] * channels;
+      for (ptrdiff_t c = 0; c < channels; ++c) buffer[x * channels + c] = pixel[c];
+    }
+  }
+  return buffer;
+}
+
+// Fills the patch's rows [begin, end) with convert(stored row, output row, count).
+template <class Stored, class Out, class Convert>
+HWY_INLINE void read_rows(const Stored* source, const std::array<AxisMap, 3>& maps,
+                          ptrdiff_t channels, int64_t begin, int64_t end, Out ignored, Out* patch,
+                          const Convert& convert) {
+  const AxisMap& columns = maps[kX];
+  const int64_t height = std::ssize(maps[kY].offsets);
+  const ptrdiff_t count = std::ssize(columns.offsets) * channels;
+  std::vector<Stored> buffer(count);
+  for (int64_t row = begin; row < end; ++row) {
+    const auto z = static_cast<int>(row / height);
+    const auto y = static_cast<int>(row % height);
+    Out* out = patch + row * count;
+    if (!maps[kZ].shows(z) || !maps[kY].shows(y)) {
+      std::fill_n(out, count, ignored);
+      continue;
+    }
+    const Stored* from = source + (maps[kZ].offsets[z] + maps[kY].offsets[y]) * channels;
+    convert(line_up(from, columns, channels, buffer.data()), out, count);
+    std::fill(out, out + columns.begin * channels, ignored);
+    std::fill(out + columns.end * channels, out + count, ignored);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void read_image(const T* pixels, const SourceView& source,
+                             const std::array<AxisMap, 3>& maps, int64_t begin, int64_t end,
+                             float* image) {
+  std::vector<float> offsets(maps[kX].offsets.size() * source.channels());
+  std::vector<float> ranges(offsets.size());
+  for (size_t i = 0; i < offsets.size();) {
+    for (const Normalization& channel : source.normalization) {
+      offsets[i] = channel.offset;
+      ranges[i++] = channel.range;
+    }
+  }
+  read_rows(pixels, maps, source.channels(), begin, end, 0.0F, image,
+            [&](const T* HWY_RESTRICT from, float* HWY_RESTRICT to, ptrdiff_t count) HWY_ATTR {
+              for (ptrdiff_t i = 0; i < count; ++i) {
+                to[i] = (static_cast<float>(from[i]) - offsets[i]) / ranges[i];
+              }
+            });
+}
+
+template <class T>
+HWY_NOINLINE void read_labels(const T* stored, const SourceView& source,
+                              const std::array<AxisMap, 3>& maps, int64_t begin, int64_t end,
+                              int32_t* labels) {
+  read_rows(stored, maps, 1, begin, end, kIgnoreLabel, labels,
+            [source](const T* HWY_RESTRICT from, int32_t* HWY_RESTRICT to, ptrdiff_t count)
+                HWY_ATTR {
+                  for (ptrdiff_t i = 0; i < count; ++i) to[i] = source.patch_label(from[i]);
+                });
+}
+
+void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, float* image, int32_t* labels) {
+  std::array<AxisMap, 3> maps;
+  for (int axis = 0; axis < 3; ++axis) {
+    maps[axis] = map_axis(source.shape, geometry, axis, patch[axis]);
+  }
+  constexpr int64_t kPixelsPerTask = 1 << 18;
+  const int64_t rows = int64_t{patch[kZ]} * patch[kY];
+  pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
+    std::visit([&](auto* from) { read_image(from, source, maps, begin, end, image); },
+               source.pixels);
+    std::visit([&](auto* from) { read_labels(from, source, maps, begin, end, labels); },
+               source.labels);
+  });
+}
+
+}  // namespace starfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace starfeed::cpu {
+
+HWY_EXPORT(read_window);
+void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels) {
+  HWY_DYNAMIC_DISPATCH(read_window)(source, geometry, patch, pool, image.data(), labels.data());
+}
+
+}  // namespace starfeed::cpu
+#endif

@@ -1,0 +1,16 @@
+// Reads a patch from a source image: the one resampling, with the border and the normalisation.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/sample_plan.h"
+#include "kernels/thread_pool.h"
+
+namespace starfeed::cpu {
+
+// `image` is [z][y][x][channel] and `labels` [z][y][x], both of the patch's shape.
+void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels);
+
+}  // namespace starfeed::cpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/buffer.h"
+
+namespace starfeed {
+
+// Consecutive pixels of the grid, counted in raster order.
+struct Span {
+  uint32_t start;
+  uint32_t length;
+
+  bool operator==(const Span&) const = default;
+};
+
+// One patch's targets without the background's zeros. Every back end produces this form, it
+// crosses the network as it is, and a RayTable's distances expand it without loss.
+struct PackedTargets {
+  std::vector<Span> foreground;  // Ascending. A pixel's place among these is its "rank".
+  std::vector<Span> ignored;     // Ascending.
+  Buffer<float> prob;            // By rank.
+  int step_bytes = 1;            // 2 where an object is wide enough for more than 255 steps.
+  Buffer<uint8_t> steps;         // [rank][ray], little-endian: the probes that stayed inside.
+};
+
+}  // namespace starfeed

@@ -1,0 +1,11 @@
+set(stem ${CMAKE_CURRENT_BINARY_DIR}/starfeed/v1/starfeed)
+add_custom_command(
+  OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out ${CMAKE_CURRENT_BINARY_DIR}
+          --grpc_out ${CMAKE_CURRENT_BINARY_DIR}
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> starfeed/v1/starfeed.proto
+  DEPENDS starfeed/v1/starfeed.proto)
+
+starfeed_library(proto SOURCES ${stem}.pb.cc ${stem}.grpc.pb.cc
+                 PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_include_directories(starfeed_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

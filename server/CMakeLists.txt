@@ -1,0 +1,38 @@
+# Each layer uses only those above it.
+starfeed_library(common SOURCES common/machine.cc common/text.cc PUBLIC fmt::fmt)
+
+starfeed_library(config
+  SOURCES config/config.cc config/data_config.cc config/recipe.cc config/schema.cc
+          config/setting.cc config/steps.cc config/yaml.cc
+  PUBLIC starfeed_common starfeed_kernels nlohmann_json::nlohmann_json
+  PRIVATE yaml-cpp)
+
+starfeed_library(data
+  SOURCES data/axes.cc data/dataset.cc data/foreground_index.cc data/holes.cc data/mask.cc
+          data/pairing.cc data/pixels.cc data/png_reader.cc data/raw_array.cc data/source_image.cc
+          data/tiff_description.cc data/tiff_file.cc data/tiff_reader.cc
+  PUBLIC starfeed_config starfeed_kernels_cpu
+  PRIVATE PNG::PNG TIFF::TIFF pugixml::pugixml spdlog::spdlog xxhash)
+
+starfeed_library(pipeline
+  SOURCES pipeline/batch_writer.cc pipeline/draw.cc pipeline/pipeline.cc pipeline/random.cc
+          pipeline/window_sampler.cc
+  PUBLIC starfeed_data
+  PRIVATE random123 xxhash)
+
+starfeed_library(service
+  SOURCES service/endpoint.cc service/engine.cc service/rpc.cc service/session.cc
+          service/shared_slots.cc
+  PUBLIC starfeed_pipeline starfeed_proto spdlog::spdlog
+  PRIVATE gRPC::grpc++_reflection)
+target_compile_definitions(starfeed_service PUBLIC STARFEED_VERSION="${PROJECT_VERSION}")
+
+add_executable(starfeed cli/main.cc cli/serve.cc cli/status.cc)
+target_link_libraries(starfeed PRIVATE starfeed_service CLI11::CLI11)
+
+# In a wheel the binary is a script, which pip puts on the environment's PATH.
+if(SKBUILD)
+  install(TARGETS starfeed DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS starfeed)
+endif()

@@ -1,0 +1,99 @@
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "server/cli/commands.h"
+#include "server/common/errors.h"
+#include "server/service/rpc.h"
+
+namespace starfeed {
+namespace {
+
+// What the main thread sleeps on. Make it before any other thread, so that all block its signals.
+class Events {
+ public:
+  enum class Kind { kLoaded, kStop };
+
+  explicit Events(bool watch_stdin) : loaded_(eventfd(0, EFD_CLOEXEC)), watch_stdin_(watch_stdin) {
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stopping, nullptr);
+    signals_ = FileDescriptor(signalfd(-1, &stopping, SFD_CLOEXEC));
+    if (!signals_.valid() || !loaded_.valid()) {
+      throw RunError("cannot watch for signals ({}).", system_message(errno));
+    }
+  }
+
+  void report_loaded() { eventfd_write(loaded_.get(), 1); }
+
+  Kind wait() {
+    pollfd watched[] = {{loaded_.get(), POLLIN, 0},
+                        {signals_.get(), POLLIN, 0},
+                        {watch_stdin_ ? STDIN_FILENO : -1, POLLIN, 0}};
+    while (poll(watched, 3, -1) < 0) {
+    }
+    eventfd_t count = 0;
+    const bool loaded = watched[0].revents != 0 && eventfd_read(loaded_.get(), &count) == 0;
+    return loaded ? Kind::kLoaded : Kind::kStop;
+  }
+
+ private:
+  FileDescriptor loaded_;
+  FileDescriptor signals_;
+  bool watch_stdin_;
+};
+
+std::optional<ListenAddress> choose_address(const ServeOptions& options, const Config& config) {
+  const bool assigned = std::any_of(options.assignments.begin(), options.assignments.end(),
+                                    [](const std::string& a) { return a.starts_with("listen="); });
+  if (options.is_private && !assigned) return std::nullopt;
+  return config.listen;
+}
+
+void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& events) {
+  const Endpoint endpoint(choose_address(options, engine.config()));
+  RpcServer server(engine, endpoint);
+  spdlog::info("starfeed {} makes batches on {}", STARFEED_VERSION, engine.backend().description());
+  if (!endpoint.is_local()) {
+    spdlog::warn("anyone who can reach {} can read the data", printable(server.address()));
+  }
+
+  const auto failure = std::make_shared<std::optional<Error>>();
+  engine.pool().submit([&engine, &events, failure] {
+    try {
+      engine.load();
+    } catch (const std::exception& exception) {
+      *failure = as_error(exception);
+    }
+    events.report_loaded();
+  });
+  if (events.wait() == Events::Kind::kLoaded) {
+    if (*failure) throw Error(**failure);
+    server.report_healthy();
+    fmt::print("listening on {}\n", server.address());
+    std::fflush(stdout);
+    events.wait();
+  }
+  if (!options.is_private) spdlog::info("stopping");
+}
+
+}  // namespace
+
+void serve(const ServeOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  Events events(options.is_private);
+  Engine engine(load_config(options.config, options.assignments));
+  listen_until_stopped(options, engine, events);
+  // Loading writes nothing, and one large file could hold up the stop for minutes.
+  if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);
+}
+
+}  // namespace starfeed

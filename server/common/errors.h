@@ -1,0 +1,47 @@
+// Bad input throws an Error, whose message says what is wrong, where, and what to do.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+#include "server/common/text.h"
+
+namespace starfeed {
+
+enum class ErrorKind { kOther, kConfig, kData };
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, std::string_view message)
+      : std::runtime_error(printable(message)), kind_(kind) {}
+
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+template <ErrorKind kKind>
+struct ErrorOfKind : Error {
+  template <class... Args>
+  explicit ErrorOfKind(fmt::format_string<Args...> format, Args&&... args)
+      : Error(kKind, fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+using ConfigError = ErrorOfKind<ErrorKind::kConfig>;  // Names a key.
+using DataError = ErrorOfKind<ErrorKind::kData>;      // Names a file.
+using RunError = ErrorOfKind<ErrorKind::kOther>;
+
+// Any exception, as an Error.
+inline Error as_error(const std::exception& exception) {
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
+    return {ErrorKind::kOther,
+            "the daemon ran out of memory: use less data, or a smaller batch_size or patch_size."};
+  }
+  return {ErrorKind::kOther, exception.what()};
+}
+
+}  // namespace starfeed

@@ -1,0 +1,22 @@
+// What this process may use: the machine's size, cut down by affinity and cgroups, as containers
+// and Slurm set them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace starfeed {
+
+struct CgroupLimits {
+  std::optional<double> cpus;
+  std::optional<double> memory_bytes;
+};
+
+// The tightest limits among the process's cgroups and their ancestors, version 1 or 2.
+CgroupLimits cgroup_limits(const std::filesystem::path& membership = "/proc/self/cgroup",
+                           const std::filesystem::path& mount = "/sys/fs/cgroup");
+
+int usable_cpus();
+double usable_memory_bytes();
+
+}  // namespace starfeed

@@ -1,0 +1,34 @@
+// Wording for messages.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace starfeed {
+
+// Escapes control characters and invalid UTF-8, so that a file name cannot forge a log line or
+// drive a terminal.
+std::string printable(std::string_view text);
+
+std::string lower_case(std::string_view text);
+
+// The candidate that `word` is probably a misspelling of.
+std::optional<std::string_view> likely_meant(std::string_view word,
+                                             std::span<const std::string_view> candidates);
+
+// "48x96x96"
+std::string format_shape(std::span<const int> shape);
+
+// "1.5 GB"
+std::string format_bytes(double bytes);
+
+// "1 image", "2 images"
+std::string count_of(int64_t count, std::string_view noun);
+
+// The text of an errno value.
+std::string system_message(int error);
+
+}  // namespace starfeed

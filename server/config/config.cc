@@ -1,0 +1,132 @@
+#include "server/config/config.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "server/common/errors.h"
+#include "server/config/schema.h"
+
+namespace starfeed {
+namespace {
+
+using S = const Setting&;
+
+void read_device(S value, Config& /*config*/) {
+  if (value.text().starts_with("opencl")) {
+    value.refuse("asks for OpenCL, which this version does not support yet: use cpu");
+  }
+  if (!value.is_word("cpu")) value.refuse_value("cpu");
+}
+
+void read_listen(S value, Config& config) {
+  constexpr std::string_view kForms = "HOST:PORT, e.g. 127.0.0.1:50051, or unix:PATH";
+  if (value.kind != Setting::Kind::kScalar) value.refuse_value(kForms);
+  const std::string& text = value.text();
+  if (text.starts_with("unix:") && text.size() > 5) {
+    config.listen.socket = std::filesystem::absolute(*value.folder / text.substr(5));
+    config.listen.socket = config.listen.socket.lexically_normal();
+    return;
+  }
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos || colon == 0) value.refuse_value(kForms);
+  uint16_t port = 0;
+  const auto [end, error] = std::from_chars(&text[colon + 1], text.data() + text.size(), port);
+  if (error != std::errc() || end != text.data() + text.size()) value.refuse_value(kForms);
+  config.listen = {text.substr(0, colon), port, {}};
+}
+
+void read_threads(S value, Config& config) {
+  if (!value.is_word("auto")) config.threads = static_cast<int>(value.integer(1, 1024));
+}
+
+const Schema<Config>& daemon_schema() {
+  static const Schema<Config> kSchema{
+      {{"data", [](S v, Config& c) { c.data = read_data_config(v); }},
+       {"data_gen_device", read_device},
+       {"listen", read_listen},
+       {"threads", read_threads}},
+      {"training_devices", "share_training_device", "device_memory", "memory_limit", "cache_dir"}};
+  return kSchema;
+}
+
+std::vector<std::string_view> joined(std::vector<std::string_view> first,
+                                     std::span<const std::string_view> second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// `rays` and `n_rays` say the same thing, so a later layer's replaces either.
+void override_keys(Setting& map, std::span<const Setting> entries) {
+  const auto meaning = [](S entry) { return entry.path == "rays" ? "n_rays" : entry.name; };
+  for (S entry : entries) {
+    std::erase_if(map.children, [&](S old) {
+      return entry.kind == Setting::Kind::kNull ? old.name == entry.name
+                                                : meaning(old) == meaning(entry);
+    });
+  }
+  map.kind = Setting::Kind::kMap;
+  map.children.insert(map.children.end(), entries.begin(), entries.end());
+}
+
+void assign(Setting& root, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos || equals == 0) {
+    throw ConfigError("--set {}: write key=value, e.g. --set batch_size=8.", assignment);
+  }
+  const std::string path = assignment.substr(0, equals);
+  Setting* map = &root;
+  size_t start = 0;
+  for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', start)) {
+    const std::string name = path.substr(start, dot - start);
+    const Setting* inner = map->find(name);
+    if (inner == nullptr || inner->kind != Setting::Kind::kMap) {
+      Setting section;
+      section.name = name;
+      section.path = path.substr(0, dot);
+      override_keys(*map, {&section, 1});
+    }
+    map = &*std::find_if(map->children.begin(), map->children.end(),
+                         [&](S child) { return child.name == name; });
+    start = dot + 1;
+  }
+  Setting value = parse_yaml(assignment.substr(equals + 1), "", "", path);
+  value.name = path.substr(start);
+  override_keys(*map, {&value, 1});
+}
+
+}  // namespace
+
+Config read_config(Setting settings) {
+  check_keys(settings, joined(daemon_schema().names(), recipe_keys()),
+             joined(daemon_schema().planned, planned_recipe_keys()));
+  Config config;
+  read_known_keys(daemon_schema(), settings, config);
+  require_key(settings, "data", "{images: train/images, masks: train/masks}");
+  config.dimensions = read_recipe(settings).dimensions;
+  config.settings = std::move(settings);
+  return config;
+}
+
+Config load_config(const std::optional<std::filesystem::path>& file,
+                   std::span<const std::string> assignments) {
+  Setting settings = file ? load_yaml(*file) : Setting();
+  if (settings.kind == Setting::Kind::kMap || settings.kind == Setting::Kind::kNull) {
+    for (const std::string& assignment : assignments) assign(settings, assignment);
+  }
+  return read_config(std::move(settings));
+}
+
+Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts) {
+  const Setting layer = parse_yaml(overrides, "", "");
+  for (const std::string_view key : daemon_schema().names()) {
+    if (const Setting* entry = layer.find(key)) {
+      entry->refuse("is not part of the recipe, so a stream cannot set it: put it in the config");
+    }
+  }
+  check_keys(layer, recipe_keys(), planned_recipe_keys());
+  Setting settings = config.settings;
+  override_keys(settings, layer.children);
+  return read_recipe(settings, facts);
+}
+
+}  // namespace starfeed

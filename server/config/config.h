@@ -1,0 +1,38 @@
+// The whole config: the daemon's own keys, `data` and the recipe.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "server/config/data_config.h"
+#include "server/config/recipe.h"
+
+namespace starfeed {
+
+struct ListenAddress {
+  std::string host = "127.0.0.1";  // An IPv6 address keeps its brackets.
+  int port = 50051;
+  std::filesystem::path socket;  // If not empty, a Unix socket instead.
+};
+
+struct Config {
+  ListenAddress listen;
+  int threads = 0;  // 0 stands for auto.
+  DataConfig data;
+  int dimensions = 2;
+  // As it was written: a recipe is read from it for each stream, once the data is known.
+  Setting settings;
+};
+
+Config read_config(Setting settings);
+
+// Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.
+Config load_config(const std::optional<std::filesystem::path>& file,
+                   std::span<const std::string> assignments);
+
+// The config's recipe with a client's overrides, which are a YAML or JSON map, or empty.
+Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts);
+
+}  // namespace starfeed

@@ -1,0 +1,165 @@
+#include "server/config/recipe.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "kernels/ray_table.h"
+#include "server/common/text.h"
+#include "server/config/schema.h"
+
+namespace starfeed {
+namespace {
+
+constexpr int kLongestSide = 1 << 15;
+constexpr int64_t kMostPixels = 1 << 27;
+constexpr int kMostRays = 4096;
+constexpr double kLongestRayStep = 16;
+constexpr double kMostTableEntries = 1 << 22;
+
+constexpr std::string_view kBorders[] = {"mirror", "ignore"};
+constexpr std::string_view kDtypes[] = {"float32", "float16"};
+
+struct Draft : Recipe {
+  DataFacts facts;
+};
+
+void read_patch(const Setting& value, Draft& recipe) {
+  const auto sides = value.list(2, 3, "[Y, X] or [Z, Y, X], e.g. [256, 256]");
+  recipe.dimensions = static_cast<int>(sides.size());
+  if (recipe.dimensions != recipe.facts.dimensions.value_or(recipe.dimensions)) {
+    value.refuse_value(fmt::format("{0} numbers, as the daemon's data is {0}D", 5 - sides.size()));
+  }
+  for (size_t i = 0; i < sides.size(); ++i) {
+    recipe.patch[3 - sides.size() + i] = static_cast<int>(sides[i].integer(1, kLongestSide));
+  }
+  if (volume(recipe.patch) > kMostPixels) {
+    value.refuse_value(fmt::format("at most {} pixels in all", kMostPixels));
+  }
+  recipe.ray_count = recipe.dimensions == 2 ? 32 : 96;
+}
+
+void read_grid(const Setting& value, Draft& recipe) {
+  const size_t count = recipe.dimensions;
+  const auto steps = value.list(count, count, fmt::format("{} numbers, like patch_size", count));
+  for (size_t i = 0; i < count; ++i) {
+    const size_t axis = 3 - count + i;
+    const auto step = static_cast<int>(steps[i].integer(1, 64));
+    if (!std::has_single_bit(static_cast<unsigned>(step))) {
+      value.refuse_value("powers of two (1, 2, 4, ...)");
+    }
+    if (recipe.patch[axis] % step != 0) {
+      value.refuse(fmt::format(
+          "{} does not divide patch_size {}: change the patch's {} to {}, or use a finer grid", step,
+          format_shape(recipe.spatial(recipe.patch)), recipe.patch[axis],
+          round_up(recipe.patch[axis], step)));
+    }
+    recipe.grid[axis] = step;
+  }
+}
+
+void read_anisotropy(const Setting& value, Draft& recipe) {
+  if (recipe.dimensions == 2) value.refuse("is for 3D patches only: remove it");
+  if (value.is_word("auto")) {
+    if (!recipe.facts.anisotropy) {
+      value.refuse("is auto, but the training masks have no object to measure: give [Z, Y, X]");
+    }
+    recipe.anisotropy = *recipe.facts.anisotropy;
+    recipe.anisotropy_is_measured = true;
+    return;
+  }
+  const auto sizes = value.list(3, 3, "auto or a voxel's size as [Z, Y, X]");
+  for (int axis = 0; axis < 3; ++axis) recipe.anisotropy[axis] = sizes[axis].number(1e-4, 1e4);
+}
+
+void read_explicit_rays(const Setting& value, Draft& recipe) {
+  if (recipe.dimensions == 2) value.refuse("is for 3D patches only: use n_rays");
+  const std::string expected = fmt::format("a list of 1 to {} vectors [Z, Y, X]", kMostRays);
+  for (const Setting& item : value.list(1, kMostRays, expected)) {
+    const auto parts = item.list(3, 3, "a vector [Z, Y, X]");
+    Ray& ray = recipe.explicit_rays.emplace_back();
+    for (int axis = 0; axis < 3; ++axis) {
+      ray[axis] = static_cast<float>(parts[axis].number(-kLongestRayStep, kLongestRayStep));
+    }
+    if (RayTable::length_needed({3, recipe.patch, {}, {}, {ray}}) > RayTable::kMaxLength) {
+      item.refuse("is too short to leave the patch: scale it to a length of about 1");
+    }
+  }
+  recipe.ray_count = static_cast<int>(recipe.explicit_rays.size());
+}
+
+void read_ray_count(const Setting& value, Draft& recipe) {
+  if (recipe.explicit_rays.empty()) {
+    recipe.ray_count = static_cast<int>(value.integer(recipe.dimensions + 1, kMostRays));
+  } else if (value.integer(1, kMostRays) != recipe.ray_count) {
+    value.refuse(fmt::format("is {}, but rays lists {}: remove one of the two keys", value.scalar,
+                             recipe.ray_count));
+  }
+}
+
+Json spatial_json(const Recipe& recipe, const Vec3& all) {
+  return std::vector(recipe.spatial(all).begin(), recipe.spatial(all).end());
+}
+
+const Schema<Draft>& schema() {
+  using R = const Draft&;
+  using S = const Setting&;
+  static const Schema<Draft> kSchema{
+      {{"seed", [](S v, Draft& r) { r.seed = v.unsigned_integer(); }, [](R r) { return r.seed; }},
+       {"batch_size", [](S v, Draft& r) { r.batch_size = static_cast<int>(v.integer(1, 4096)); },
+        [](R r) { return r.batch_size; }},
+       {"patch_size", read_patch, [](R r) { return spatial_json(r, r.patch); }},
+       {"foreground_prob", [](S v, Draft& r) { r.foreground_prob = v.number(0, 1); },
+        [](R r) { return r.foreground_prob; }},
+       {"rays", read_explicit_rays,
+        [](R r) { return r.explicit_rays.empty() ? Json() : Json(r.explicit_rays); }},
+       {"n_rays", read_ray_count, [](R r) { return r.ray_count; }},
+       {"grid", read_grid, [](R r) { return spatial_json(r, r.grid); }},
+       {"anisotropy", read_anisotropy,
+        [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
+       {"validation_patches", [](S v, Draft& r) { r.validation_patches = v.integer(1, 1 << 30); },
+        [](R r) { return r.validation_patches == 0 ? Json() : Json(r.validation_patches); }},
+       {"border", [](S v, Draft& r) { r.border = static_cast<Border>(v.choice(kBorders)); },
+        [](R r) { return kBorders[static_cast<int>(r.border)]; }},
+       {"dtype", [](S v, Draft& r) { r.dtype = static_cast<Dtype>(v.choice(kDtypes)); },
+        [](R r) { return dtype_name(r.dtype); }},
+       {"augment", [](S v, Draft& r) { r.augment = read_steps(v, r); },
+        [](R r) { return write_steps(r.augment); }}},
+      {"n_classes", "shape_completion", "completion_crop", "sampling"}};
+  return kSchema;
+}
+
+}  // namespace
+
+TargetSpec Recipe::target_spec() const {
+  TargetSpec spec{dimensions, patch, grid, anisotropy, explicit_rays};
+  if (spec.rays.empty()) {
+    spec.rays = dimensions == 2 ? planar_rays(ray_count) : golden_spiral_rays(ray_count, anisotropy);
+  }
+  return spec;
+}
+
+std::span<const std::string_view> recipe_keys() {
+  static const std::vector<std::string_view> kNames = schema().names();
+  return kNames;
+}
+
+std::span<const std::string_view> planned_recipe_keys() { return schema().planned; }
+
+Recipe read_recipe(const Setting& map, const DataFacts& facts) {
+  require_key(map, "patch_size", "[256, 256]");
+  Draft draft{{}, facts};
+  read_known_keys(schema(), map, draft);
+  if (RayTable::length_needed(draft.target_spec()) * draft.ray_count > kMostTableEntries) {
+    map.find("patch_size")
+        ->refuse(fmt::format("is too long for {} rays: use a smaller patch or fewer rays",
+                             draft.ray_count));
+  }
+  return static_cast<Recipe&&>(draft);
+}
+
+std::string recipe_json(const Recipe& recipe) { return write_keys(schema(), {recipe, {}}).dump(); }
+
+std::string_view dtype_name(Dtype dtype) { return kDtypes[static_cast<int>(dtype)]; }
+
+}  // namespace starfeed

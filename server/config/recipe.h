@@ -1,0 +1,61 @@
+// The part of the config that says what a batch is, and that a client may override.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/sample_plan.h"
+#include "kernels/target_spec.h"
+#include "server/config/setting.h"
+#include "server/config/steps.h"
+
+namespace starfeed {
+
+using Anisotropy = std::array<double, 3>;
+
+enum class Dtype { kFloat32, kFloat16 };
+
+struct Recipe {
+  uint64_t seed = 0;
+  int batch_size = 4;
+  int dimensions = 2;
+  Vec3 patch{1, 1, 1};
+  double foreground_prob = 0.9;
+  int ray_count = 0;
+  std::vector<Ray> explicit_rays;
+  Vec3 grid{1, 1, 1};
+  Anisotropy anisotropy{1, 1, 1};
+  bool anisotropy_is_measured = false;
+  int64_t validation_patches = 0;  // 0 stands for one per validation image.
+  Border border = Border::kMirror;
+  Dtype dtype = Dtype::kFloat32;
+  std::vector<Step> augment;
+
+  TargetSpec target_spec() const;
+
+  // The axes that users see: without Z in 2D.
+  std::span<const int> spatial(const Vec3& all) const { return std::span(all).last(dimensions); }
+};
+
+// What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
+struct DataFacts {
+  std::optional<int> dimensions;
+  std::optional<Anisotropy> anisotropy = Anisotropy{1, 1, 1};  // Absent if there is no object.
+};
+
+std::span<const std::string_view> recipe_keys();
+std::span<const std::string_view> planned_recipe_keys();
+
+// Reads the recipe's keys of a map, and leaves any others alone.
+Recipe read_recipe(const Setting& map, const DataFacts& facts = {});
+
+// A JSON object that reads back as the same recipe.
+std::string recipe_json(const Recipe& recipe);
+
+std::string_view dtype_name(Dtype dtype);
+
+}  // namespace starfeed

@@ -1,0 +1,103 @@
+#include "server/config/setting.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+template <class T>
+std::optional<T> parse_number(const Setting& setting) {
+  if (setting.kind != Setting::Kind::kScalar || setting.quoted) return std::nullopt;
+  std::string_view text = setting.scalar;
+  if (text.starts_with('+')) text.remove_prefix(1);
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::string show(const Setting& setting) {
+  constexpr size_t kLongest = 80;
+  if (setting.kind == Setting::Kind::kNull) return "null";
+  std::string text = setting.quoted ? '"' + setting.scalar + '"' : setting.scalar;
+  if (setting.kind != Setting::Kind::kScalar) {
+    const bool map = setting.kind == Setting::Kind::kMap;
+    for (const Setting& child : setting.children) {
+      text += (text.empty() ? "" : ", ") + (map ? child.name + ": " : "") + show(child);
+      if (text.size() > kLongest) break;
+    }
+    text = map ? '{' + text + '}' : '[' + text + ']';
+  }
+  return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
+}
+
+}  // namespace
+
+std::string Setting::prefix() const { return where.empty() ? "" : where + ": "; }
+
+void Setting::refuse(std::string_view complaint) const {
+  throw ConfigError("{}{} {}.", prefix(), path.empty() ? "the config" : path, complaint);
+}
+
+void Setting::refuse_value(std::string_view expected) const {
+  refuse(fmt::format("must be {}, but is {}", expected, show(*this)));
+}
+
+const Setting* Setting::find(std::string_view key) const {
+  const auto found = std::find_if(children.begin(), children.end(),
+                                  [&](const Setting& child) { return child.name == key; });
+  return found == children.end() || found->kind == Kind::kNull ? nullptr : &*found;
+}
+
+bool Setting::boolean() const {
+  const std::string word = kind == Kind::kScalar && !quoted ? lower_case(scalar) : "";
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  refuse_value("true or false");
+}
+
+int64_t Setting::integer(int64_t least, int64_t most) const {
+  const std::optional<int64_t> value = parse_number<int64_t>(*this);
+  if (value && *value >= least && *value <= most) return *value;
+  refuse_value(fmt::format("a whole number from {} to {}", least, most));
+}
+
+uint64_t Setting::unsigned_integer() const {
+  if (const std::optional<uint64_t> value = parse_number<uint64_t>(*this)) return *value;
+  refuse_value("a whole number from 0 to 2^64 - 1");
+}
+
+double Setting::number(double least, double most) const {
+  const std::optional<double> value = parse_number<double>(*this);
+  if (value && *value >= least && *value <= most) return *value;
+  refuse_value(fmt::format("a number from {:g} to {:g}", least, most));
+}
+
+const std::string& Setting::text() const {
+  if (kind != Kind::kScalar || scalar.empty() || scalar.find('\0') != std::string::npos) {
+    refuse_value("text");
+  }
+  return scalar;
+}
+
+std::span<const Setting> Setting::list(size_t least, size_t most, std::string_view expected) const {
+  if (kind != Kind::kList || children.size() < least || children.size() > most) {
+    refuse_value(expected);
+  }
+  return children;
+}
+
+size_t Setting::choice(std::span<const std::string_view> words) const {
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (is_word(words[i])) return i;
+  }
+  refuse_value(fmt::format("{}", fmt::join(words, " or ")));
+}
+
+}  // namespace starfeed

@@ -1,0 +1,113 @@
+#include <yaml-cpp/yaml.h>
+
+#include <cerrno>
+#include <fstream>
+#include <set>
+
+#include "server/common/errors.h"
+#include "server/config/setting.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostBytes = 1 << 20;
+// Aliases can make a small text stand for an endless or enormous tree.
+constexpr int kMostValues = 100'000;
+constexpr int kMostDepth = 32;
+
+class Converter {
+ public:
+  Converter(std::string source, const fs::path& folder)
+      : source_(std::move(source)), folder_(std::make_shared<const fs::path>(folder)) {}
+
+  Setting at(const YAML::Mark& mark, std::string path) const {
+    Setting setting;
+    setting.path = std::move(path);
+    setting.folder = folder_;
+    if (!source_.empty()) setting.where = fmt::format("{}:{}", source_, std::max(mark.line, 0) + 1);
+    return setting;
+  }
+
+  // `mark` is the key's where there is one: an empty value has its own on the next line.
+  Setting convert(const YAML::Node& node, const YAML::Mark& mark, std::string path, int depth) {
+    Setting setting = at(mark, std::move(path));
+    if (++values_ > kMostValues || depth > kMostDepth) {
+      setting.path.clear();
+      setting.refuse(fmt::format("has over {} values or {} levels: check its aliases and brackets",
+                                 kMostValues, kMostDepth));
+    }
+    if (node.IsScalar()) {
+      setting.kind = Setting::Kind::kScalar;
+      setting.scalar = node.Scalar();
+      setting.quoted = node.Tag() == "!";
+    } else if (node.IsSequence()) {
+      setting.kind = Setting::Kind::kList;
+      for (const YAML::Node& item : node) {
+        const std::string place = fmt::format("{}[{}]", setting.path, setting.children.size());
+        setting.children.push_back(convert(item, item.Mark(), place, depth + 1));
+      }
+    } else if (node.IsMap()) {
+      setting.kind = Setting::Kind::kMap;
+      add_entries(node, depth, setting);
+    }
+    return setting;
+  }
+
+ private:
+  void add_entries(const YAML::Node& node, int depth, Setting& map) {
+    std::set<std::string> seen;
+    for (const auto& entry : node) {
+      if (!entry.first.IsScalar()) map.refuse("has a key that is not a word: check its colons");
+      const std::string name = entry.first.Scalar().substr(0, 200);
+      Setting child = convert(entry.second, entry.first.Mark(),
+                              map.path.empty() ? name : map.path + "." + name, depth + 1);
+      if (!seen.insert(name).second) child.refuse("is given twice: remove one");
+      child.name = name;
+      map.children.push_back(std::move(child));
+    }
+  }
+
+  std::string source_;
+  std::shared_ptr<const fs::path> folder_;
+  int values_ = 0;
+};
+
+}  // namespace
+
+Setting parse_yaml(const std::string& yaml, const std::string& source, const fs::path& folder,
+                   const std::string& path) {
+  Converter converter(source, folder);
+  if (yaml.size() > kMostBytes) {
+    converter.at({}, path).refuse("is over 1 MiB long: check that it is a Starfeed config");
+  }
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.empty()) return converter.at({}, path);
+    if (documents.size() > 1) {
+      converter.at(documents[1].Mark(), path).refuse("has a second document: remove the \"---\"");
+    }
+    return converter.convert(documents[0], documents[0].Mark(), path, 0);
+  } catch (const YAML::Exception& error) {
+    converter.at(error.mark, path)
+        .refuse(fmt::format("is not valid YAML ({}): indent with spaces, close brackets, and put "
+                            "single quotes around text with * or \\ or : in it",
+                            error.msg));
+  }
+}
+
+Setting load_yaml(const fs::path& file) {
+  std::ifstream in(file, std::ios::binary);
+  std::string yaml(kMostBytes + 1, '\0');
+  if (in) in.read(yaml.data(), std::ssize(yaml));
+  if (!in.is_open() || in.bad()) {
+    throw ConfigError("{}: cannot read this config ({}): check its path.", file.string(),
+                      system_message(errno));
+  }
+  yaml.resize(in.gcount());
+  return parse_yaml(yaml, file.string(), file.parent_path());
+}
+
+}  // namespace starfeed

@@ -1,0 +1,29 @@
+// All of a daemon's data. It never changes once loaded, and every stream reads the same copy.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kernels/thread_pool.h"
+#include "server/config/config.h"
+#include "server/data/source_image.h"
+
+namespace starfeed {
+
+struct Dataset {
+  std::vector<SourceImage> train;
+  std::vector<SourceImage> validation;
+  int channels = 1;
+  DataFacts facts;
+
+  int64_t object_count() const;
+  size_t bytes() const;
+};
+
+// May be called from several threads at once.
+using LoadProgress = std::function<void(size_t loaded, size_t total)>;
+
+// Throws DataError and ConfigError, for the first bad file by name.
+Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress);
+
+}  // namespace starfeed

@@ -1,0 +1,136 @@
+#include "server/data/mask.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+constexpr size_t kMostObjects = 1 << 30;
+
+template <class Raw>
+bool is_negative(Raw value) {
+  if constexpr (std::is_signed_v<Raw>) return value < 0;
+  return false;
+}
+
+// The bits of a value that is not negative.
+template <class Raw>
+uint64_t id_of(const std::string& file, Raw value) {
+  if constexpr (std::is_floating_point_v<Raw>) {
+    if (!(value == std::floor(value) && value < Raw{0x1p63})) {
+      throw DataError("{} has the value {}, but a mask holds whole ids: export it as a label image, "
+                      "and resize it by nearest neighbour only.", file, value);
+    }
+  }
+  return is_negative(value) ? 0 : static_cast<uint64_t>(static_cast<int64_t>(value));
+}
+
+using Codes = std::unordered_map<uint64_t, uint32_t>;
+
+template <class Code, class Raw>
+Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
+                       const Codes& codes) {
+  Buffer<Code> result(raw.size());
+  Code* next = result.data();
+  Raw last = 0;
+  Code code = 0;
+  reading.for_each_index([&](int64_t i) {
+    if (raw[i] != last) {
+      last = raw[i];
+      code = static_cast<Code>(is_negative(last) ? codes.size() : codes.at(id_of(file, last)));
+    }
+    *next++ = code;
+  });
+  return result;
+}
+
+// batch.labels is int64, where ids from 2^63 on would read as "ignore".
+void replace_huge_ids(const std::string& file, const Codes& codes, std::vector<int64_t>& ids) {
+  uint64_t unused = 0;
+  for (int64_t& id : ids) {
+    if (id >= 0) continue;
+    do {
+      ++unused;
+    } while (codes.contains(unused));
+    id = static_cast<int64_t>(unused);
+  }
+  if (unused > 0) {
+    spdlog::warn("{} has ids beyond int64: batch.labels shows unused small ids in their place",
+                 printable(file));
+  }
+}
+
+template <class Raw>
+Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& reading) {
+  Mask mask{reading.shape, {}, {0}};
+  Codes codes{{0, 0}};
+  bool any_ignored = false;
+  Raw last = 0;
+  reading.for_each_index([&](int64_t i) {
+    if (raw[i] == last) return;
+    last = raw[i];
+    any_ignored = any_ignored || is_negative(last);
+    const uint64_t id = id_of(file, last);
+    if (codes.try_emplace(id, codes.size()).second) mask.ids.push_back(static_cast<int64_t>(id));
+  });
+  if (codes.size() > kMostObjects) {
+    throw DataError("{} has over {} ids: check that it is a mask.", file, kMostObjects);
+  }
+  replace_huge_ids(file, codes, mask.ids);
+
+  const size_t code_count = codes.size() + (any_ignored ? 1 : 0);
+  if (code_count <= 1 << 8) {
+    mask.codes = translate<uint8_t>(file, raw, reading, codes);
+  } else if (code_count <= 1 << 16) {
+    mask.codes = translate<uint16_t>(file, raw, reading, codes);
+  } else {
+    mask.codes = translate<uint32_t>(file, raw, reading, codes);
+  }
+  return mask;
+}
+
+}  // namespace
+
+std::vector<cpu::Run> Mask::runs() const {
+  std::vector<cpu::Run> result;
+  std::vector<int32_t> row(shape[kX]);
+  for (int z = 0; z < shape[kZ]; ++z) {
+    for (int y = 0; y < shape[kY]; ++y) {
+      const int64_t start = flat_index(shape, z, y, 0);
+      std::visit([&](const auto& all) { std::copy_n(&all[start], row.size(), row.begin()); }, codes);
+      cpu::append_runs(row, z, y, result);
+    }
+  }
+  std::erase_if(result, [&](const cpu::Run& run) { return run.label > object_count(); });
+  return result;
+}
+
+bool Mask::has_object_in(const Box& box) const {
+  const auto objects = static_cast<uint32_t>(object_count());
+  return std::visit(
+      [&](const auto& all) {
+        for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
+          for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
+            const auto* row = &all[flat_index(shape, z, y, 0)];
+            if (std::any_of(row + box.lo[kX], row + box.hi[kX],
+                            [&](uint32_t code) { return code != 0 && code <= objects; })) {
+              return true;
+            }
+          }
+        }
+        return false;
+      },
+      codes);
+}
+
+Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading) {
+  return std::visit([&](const auto& values) { return encode(file, values, reading); }, raw);
+}
+
+}  // namespace starfeed

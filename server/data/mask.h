@@ -1,0 +1,31 @@
+// A label image with its ids replaced by small codes, so that no cost depends on the largest id.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/cpu/runs.h"
+#include "server/data/axes.h"
+
+namespace starfeed {
+
+struct Mask {
+  Vec3 shape{};
+  // [z][y][x]: 0 for background, 1 to object_count() for objects, and one more for "ignore".
+  std::variant<Buffer<uint8_t>, Buffer<uint16_t>, Buffer<uint32_t>> codes;
+  std::vector<int64_t> ids;  // The file's id of each code; ids[0] is 0.
+
+  int32_t object_count() const { return static_cast<int32_t>(ids.size()) - 1; }
+
+  // The objects' runs, labelled by code. Ignored pixels have none.
+  std::vector<cpu::Run> runs() const;
+
+  bool has_object_in(const Box& box) const;
+};
+
+// Throws DataError.
+Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading);
+
+}  // namespace starfeed

@@ -1,0 +1,141 @@
+#include "server/data/pixels.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+template <class Raw>
+auto arrange(Buffer<Raw>& raw, const Reading& reading) {
+  using Stored = std::conditional_t<sizeof(Raw) <= 2, Raw, float>;
+  if constexpr (std::is_same_v<Stored, Raw>) {
+    if (reading.in_order()) return std::move(raw);
+  }
+  Buffer<Stored> stored(raw.size());
+  Stored* next = stored.data();
+  reading.for_each_index([&](int64_t i) { *next++ = static_cast<Stored>(raw[i]); });
+  return stored;
+}
+
+// The order statistics of every `stride`-th value, from histograms of 16 bits at a time. Unlike a
+// sort, that needs no copy of the image.
+template <class T>
+class Ranking {
+ public:
+  Ranking(std::span<const T> values, size_t stride)
+      : values_(values), stride_(stride), count_((values.size() + stride - 1) / stride) {
+    high_.resize(sizeof(T) == 1 ? 1 << 8 : 1 << 16);
+    for (size_t i = 0; i < values.size(); i += stride) ++high_[key(values[i]) >> kLowBits];
+  }
+
+  // As numpy.percentile with linear interpolation.
+  double percentile(double percent) const {
+    const double position = percent / 100 * static_cast<double>(count_ - 1);
+    const auto below = static_cast<size_t>(position);
+    const double fraction = position - static_cast<double>(below);
+    const double low = at(below);
+    return fraction == 0 ? low : low + (at(below + 1) - low) * fraction;
+  }
+
+ private:
+  static constexpr bool kFloat = std::is_floating_point_v<T>;
+  static constexpr int kLowBits = kFloat ? 16 : 0;
+  static constexpr uint32_t kSign = 1U << 31;
+
+  // Unsigned, and in the same order as the values.
+  static uint32_t key(T value) {
+    if constexpr (kFloat) {
+      const auto bits = std::bit_cast<uint32_t>(value);
+      return (bits & kSign) != 0 ? ~bits : bits | kSign;
+    } else {
+      return static_cast<uint32_t>(value - std::numeric_limits<T>::min());
+    }
+  }
+
+  // Leaves in `rank` the rank within the bin.
+  static uint32_t find_bin(const std::vector<size_t>& histogram, size_t& rank) {
+    uint32_t bin = 0;
+    while (rank >= histogram[bin]) rank -= histogram[bin++];
+    return bin;
+  }
+
+  double at(size_t rank) const {
+    const uint32_t high = find_bin(high_, rank);
+    if constexpr (kFloat) {
+      std::vector<size_t> low(1 << kLowBits);
+      for (size_t i = 0; i < values_.size(); i += stride_) {
+        if (key(values_[i]) >> kLowBits == high) ++low[key(values_[i]) & 0xFFFFU];
+      }
+      const uint32_t found = high << kLowBits | find_bin(low, rank);
+      return std::bit_cast<float>((found & kSign) != 0 ? found & ~kSign : ~found);
+    } else {
+      return static_cast<double>(high) + std::numeric_limits<T>::min();
+    }
+  }
+
+  std::span<const T> values_;
+  size_t stride_;
+  size_t count_;
+  std::vector<size_t> high_;
+};
+
+template <class T>
+Normalization measure(const std::string& what, const Ranking<T>& ranking,
+                      const NormalizeConfig& config) {
+  if (config.divide_by) return {0, static_cast<float>(*config.divide_by)};
+  auto low = static_cast<float>(ranking.percentile(config.pmin));
+  auto high = static_cast<float>(ranking.percentile(config.pmax));
+  if (low == high) {
+    low = static_cast<float>(ranking.percentile(0));
+    high = static_cast<float>(ranking.percentile(100));
+    spdlog::warn("{} is {}", printable(what),
+                 low == high ? "constant, and becomes 0"
+                             : "nearly constant: normalising by its full range, not percentiles");
+  }
+  return {low, low == high ? 1 : high - low};
+}
+
+template <class T>
+void normalise(const std::string& file, std::span<const T> values, int channels,
+               const NormalizeConfig& config, Pixels& pixels) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (!std::all_of(values.begin(), values.end(), [](T v) { return std::isfinite(v); })) {
+      throw DataError("{} has NaN or infinite pixels: replace them, e.g. with 0.", file);
+    }
+  }
+  const int groups = config.joint ? 1 : channels;
+  for (int group = 0; group < groups; ++group) {
+    const Ranking<T> ranking(values.subspan(group), groups);
+    const Normalization found =
+        measure(groups == 1 ? file : fmt::format("channel {} of {}", group, file), ranking, config);
+    pixels.normalization.insert(pixels.normalization.end(), channels / groups, found);
+    for (const double end : {0, 100}) {
+      const float value = (static_cast<float>(ranking.percentile(end)) - found.offset) / found.range;
+      if (!std::isfinite(value)) {
+        throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
+      }
+      pixels.largest = std::max<double>(pixels.largest, std::abs(value));
+    }
+  }
+}
+
+}  // namespace
+
+Pixels prepare_pixels(const std::string& file, RawValues raw, const Reading& reading,
+                      const NormalizeConfig& config) {
+  Pixels pixels;
+  std::visit([&](auto& values) { pixels.values = arrange(values, reading); }, raw);
+  std::visit([&](const auto& values) {
+    normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);
+  }, pixels.values);
+  return pixels;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,26 @@
+// An image's values, kept as narrow as the file has them and normalised only when a patch is read.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/sample_plan.h"
+#include "server/config/data_config.h"
+#include "server/data/axes.h"
+
+namespace starfeed {
+
+struct Pixels {
+  // [z][y][x][channel]. Wider types become float, as they do in StarDist.
+  std::variant<Buffer<uint8_t>, Buffer<int8_t>, Buffer<uint16_t>, Buffer<int16_t>, Buffer<float>>
+      values;
+  std::vector<Normalization> normalization;  // One per channel.
+  double largest = 0;                        // The greatest magnitude after normalisation.
+};
+
+// Throws DataError.
+Pixels prepare_pixels(const std::string& file, RawValues raw, const Reading& reading,
+                      const NormalizeConfig& config);
+
+}  // namespace starfeed

@@ -1,0 +1,148 @@
+#include "server/pipeline/batch_writer.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cpu/expand.h"
+
+namespace starfeed {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "The protocol is little-endian.");
+
+template <class T>
+std::span<T> sample_in(const ArrayLayout& array, std::byte* slot, size_t sample) {
+  return {reinterpret_cast<T*>(slot + array.offset + sample * array.sample_bytes),
+          array.sample_bytes / sizeof(T)};
+}
+
+int64_t id_of(const SourceImage& source, int32_t label) {
+  return label == kIgnoreLabel ? -1 : source.mask.ids[label];
+}
+
+// Appends sections, each padded to 8 bytes, to a list of chunks.
+class Chunker {
+ public:
+  Chunker(std::vector<std::string>& chunks, bool halves) : chunks_(chunks), halves_(halves) {}
+
+  template <class Values>
+  void add(const Values& values) {
+    const size_t size = values.size() * sizeof values[0];
+    append({reinterpret_cast<const char*>(values.data()), size});
+    append({"\0\0\0\0\0\0\0", -size % 8});
+  }
+
+  void add_floats(std::span<const float> values) {
+    if (!halves_) return add(values);
+    Buffer<Half> rounded(values.size());
+    cpu::to_halves(values, rounded.data());
+    add(rounded);
+  }
+
+ private:
+  void append(std::string_view bytes) {
+    while (!bytes.empty()) {
+      if (chunks_.empty() || chunks_.back().size() == BatchWriter::kChunkBytes) {
+        chunks_.emplace_back();
+      }
+      const size_t count = std::min(bytes.size(), BatchWriter::kChunkBytes - chunks_.back().size());
+      chunks_.back().append(bytes.substr(0, count));
+      bytes.remove_prefix(count);
+    }
+  }
+
+  std::vector<std::string>& chunks_;
+  bool halves_;
+};
+
+// Returns the number of runs.
+uint32_t add_label_runs(const SourceImage& source, std::span<const int32_t> labels, Chunker& out) {
+  std::vector<int64_t> ids;
+  std::vector<uint32_t> lengths;
+  for (auto run = labels.begin(); run != labels.end();) {
+    const auto end = std::find_if(run, labels.end(), [&](int32_t label) { return label != *run; });
+    ids.push_back(id_of(source, *run));
+    lengths.push_back(static_cast<uint32_t>(end - run));
+    run = end;
+  }
+  out.add(ids);
+  out.add(lengths);
+  return static_cast<uint32_t>(ids.size());
+}
+
+}  // namespace
+
+BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
+    : pipeline_(pipeline), pool_(pool) {
+  const TargetSpec& spec = pipeline.spec();
+  add_array("image", spec.patch, pipeline.channels());
+  add_array("prob", spec.grid_shape(), 1);
+  add_array("dist_and_mask", spec.grid_shape(), pipeline.table().ray_count() + 1);
+  if (with_labels) add_array("labels", spec.patch, 0);
+  if (halves()) {
+    half_distances_.resize(pipeline.table().distances().size());
+    cpu::to_halves(pipeline.table().distances(), half_distances_.data());
+  }
+}
+
+// An array without channels is the labels.
+void BatchWriter::add_array(std::string_view name, const Vec3& shape, int channels) {
+  const Recipe& recipe = pipeline_.recipe();
+  std::vector<uint64_t> sizes{static_cast<uint64_t>(recipe.batch_size)};
+  for (const int size : recipe.spatial(shape)) sizes.push_back(size);
+  if (channels > 0) sizes.push_back(channels);
+  const size_t value_bytes = halves() ? sizeof(Half) : sizeof(float);
+  const size_t sample_bytes = volume(shape) * (channels > 0 ? channels * value_bytes : 8);
+  arrays_.push_back({name, channels > 0 ? dtype_name(recipe.dtype) : "int64", std::move(sizes),
+                     dense_bytes_, sample_bytes});
+  dense_bytes_ += round_up(sample_bytes * recipe.batch_size, kCacheLine);
+}
+
+std::span<const std::byte> BatchWriter::distances() const {
+  return halves() ? std::as_bytes(std::span(half_distances_))
+                  : std::as_bytes(std::span(pipeline_.table().distances()));
+}
+
+void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot) {
+  pipeline_.render(plan, [&](size_t i, const RenderedSample& sample) {
+    const auto expand = [&]<class T>(const std::vector<T>& distances) {
+      cpu::expand(sample.targets, distances, pool_,
+                  {sample_in<T>(arrays_[kProb], slot, i),
+                   sample_in<T>(arrays_[kDistAndMask], slot, i)});
+    };
+    if (halves()) {
+      cpu::to_halves(sample.image, sample_in<Half>(arrays_[kImage], slot, i).data());
+      expand(half_distances_);
+    } else {
+      std::copy(sample.image.begin(), sample.image.end(),
+                sample_in<float>(arrays_[kImage], slot, i).begin());
+      expand(pipeline_.table().distances());
+    }
+    if (with_labels()) {
+      std::transform(sample.labels.begin(), sample.labels.end(),
+                     sample_in<int64_t>(arrays_[kLabels], slot, i).begin(),
+                     [&](int32_t label) { return id_of(*plan.sources[i], label); });
+    }
+  });
+}
+
+std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan) {
+  std::vector<PackedSample> samples(plan.samples.size());
+  pipeline_.render(plan, [&](size_t i, const RenderedSample& sample) {
+    const PackedTargets& targets = sample.targets;
+    PackedSample& packed = samples[i];
+    packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
+    packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
+    packed.step_bytes = targets.step_bytes;
+    Chunker out(packed.chunks, halves());
+    out.add_floats(sample.image);
+    out.add(targets.foreground);
+    out.add(targets.ignored);
+    out.add_floats(targets.prob);
+    out.add(targets.steps);
+    if (with_labels()) packed.label_runs = add_label_runs(*plan.sources[i], sample.labels, out);
+  });
+  return samples;
+}
+
+}  // namespace starfeed

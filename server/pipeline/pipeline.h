@@ -1,0 +1,59 @@
+// One recipe on one split of the data: a pure function from a batch's index to its samples.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "server/data/dataset.h"
+#include "server/pipeline/window_sampler.h"
+
+namespace starfeed {
+
+struct BatchPlan {
+  std::vector<const SourceImage*> sources;
+  std::vector<SamplePlan> samples;
+};
+
+// Thread-safe.
+class Pipeline {
+ public:
+  // The data and the back end must outlive it. Throws ConfigError.
+  Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split);
+
+  const Recipe& recipe() const { return recipe_; }
+  Split split() const { return split_; }
+  int channels() const { return channels_; }
+  const TargetSpec& spec() const { return spec_; }
+  const RayTable& table() const { return table_; }
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // Of the validation split. Training has no end.
+  std::optional<uint64_t> batch_count() const;
+
+  // Throws ConfigError for an index beyond the end.
+  BatchPlan plan(uint64_t index);
+
+  void render(const BatchPlan& plan, const SampleSink& sink) {
+    renderer_->render(plan.samples, sink);
+  }
+
+ private:
+  const SourceImage& image_for(uint64_t sample) const;
+  SamplePlan plan_sample(const SourceImage& image, uint64_t sample);
+
+  const std::vector<SourceImage>& images_;
+  int channels_;
+  Recipe recipe_;
+  Split split_;
+  uint64_t sample_count_;
+  TargetSpec spec_;
+  RayTable table_;
+  std::string fingerprint_;
+  WindowSampler windows_;
+  std::unique_ptr<Renderer> renderer_;
+};
+
+}  // namespace starfeed

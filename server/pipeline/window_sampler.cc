@@ -1,0 +1,88 @@
+#include "server/pipeline/window_sampler.h"
+
+#include <algorithm>
+
+namespace starfeed {
+namespace {
+
+Box all_origins(const SourceImage& image, const Vec3& window) {
+  Box origins;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int slack = image.mask.shape[axis] - window[axis];
+    origins.lo[axis] = std::min(slack, 0);
+    origins.hi[axis] = std::max(slack, 0) + 1;
+  }
+  return origins;
+}
+
+Box origins_meeting(Box box, const SourceImage& image, const Vec3& window) {
+  for (int axis = 0; axis < 3; ++axis) box.lo[axis] -= window[axis] - 1;
+  return box.intersect(all_origins(image, window));
+}
+
+Vec3 point_in(const Box& box, Random& random) {
+  Vec3 point = box.lo;
+  for (int axis = 0; axis < 3; ++axis) {
+    point[axis] += static_cast<int>(random.below(box.shape()[axis]));
+  }
+  return point;
+}
+
+bool holds_foreground(const SourceImage& image, const Box& window) {
+  return image.foreground.find(window, [&](const Box& part) {
+    return image.mask.has_object_in(part);
+  }) >= 0;
+}
+
+}  // namespace
+
+Vec3 WindowSampler::anywhere(const SourceImage& image, const Vec3& window, Random& random) {
+  return point_in(all_origins(image, window), random);
+}
+
+Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, Random& random) {
+  if (image.mask.object_count() == 0) return anywhere(image, window, random);
+
+  // In most images nearly every window will do. Both methods are uniform, so their mix is too.
+  constexpr int kBlindTries = 8;
+  for (int i = 0; i < kBlindTries; ++i) {
+    const Vec3 origin = anywhere(image, window, random);
+    if (holds_foreground(image, Box::at(origin, window))) return origin;
+  }
+
+  // Sampling from a union of sets (Karp and Luby 1983): draw a cell by the number of windows that
+  // meet it, then one of those. A window counts only for the first cell that it meets, so all are
+  // equally likely. The tries depend on the window's size, not on how sparse the image is.
+  const WeightedCells& weighted = weighted_cells(image, window);
+  for (;;) {
+    const auto drawn = std::upper_bound(weighted.totals.begin(), weighted.totals.end(),
+                                        random.below(weighted.totals.back()));
+    const int64_t cell = weighted.cells[drawn - weighted.totals.begin()];
+    const Vec3 origin = point_in(origins_meeting(image.foreground.box(cell), image, window), random);
+    const Box placed = Box::at(origin, window);
+    if (image.foreground.find(placed, [](const Box&) { return true; }) == cell &&
+        holds_foreground(image, placed)) {
+      return origin;
+    }
+  }
+}
+
+const WindowSampler::WeightedCells& WindowSampler::weighted_cells(const SourceImage& image,
+                                                                  const Vec3& window) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = weighted_.find({&image, window}); known != weighted_.end()) {
+    return known->second;
+  }
+  WeightedCells weighted;
+  uint64_t total = 0;
+  for (int64_t cell = 0; cell < image.foreground.cell_count(); ++cell) {
+    const Box box = image.foreground.box(cell);
+    if (box.empty()) continue;
+    total += volume(origins_meeting(box, image, window).shape());
+    weighted.cells.push_back(cell);
+    weighted.totals.push_back(total);
+  }
+  return weighted_[{&image, window}] = std::move(weighted);
+}
+
+}  // namespace starfeed

@@ -1,0 +1,176 @@
+#include "server/service/rpc.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <spdlog/spdlog.h>
+
+#include <map>
+#include <thread>
+
+#include "server/service/session.h"
+#include "starfeed/v1/starfeed.grpc.pb.h"
+
+namespace starfeed {
+namespace {
+
+using Call = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
+
+// The synchronous API, with a reading and a writing thread per stream. Both sleep while the client
+// does, and both return when the call is cancelled.
+class Service final : public v1::Starfeed::Service {
+ public:
+  explicit Service(Engine& engine) : engine_(engine) {}
+
+  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
+                         v1::GetStatusResponse* response) override {
+    response->set_version(STARFEED_VERSION);
+    response->set_device(engine_.backend().description());
+    response->set_uptime_seconds(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count());
+    if (const Dataset* data = engine_.data()) {
+      response->set_state(v1::GetStatusResponse::STATE_SERVING);
+      summarise(*data, *response->mutable_data());
+    } else {
+      response->set_state(v1::GetStatusResponse::STATE_LOADING);
+      response->set_activity(engine_.activity());
+    }
+    const std::lock_guard lock(mutex_);
+    uint64_t served = served_by_ended_;
+    for (const auto& [id, session] : sessions_) {
+      v1::StreamStatus& stream = *response->add_streams() = session->status();
+      stream.set_id(id);
+      served += stream.batches_served();
+    }
+    response->set_batches_served(served);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Stream(grpc::ServerContext* context, Call* call) override {
+    v1::StreamRequest first;
+    if (!call->Read(&first)) return grpc::Status::OK;
+    if (engine_.data() == nullptr) return {grpc::StatusCode::UNAVAILABLE, engine_.activity()};
+    try {
+      if (!first.has_open()) throw RunError("a stream must start with `open`.");
+      serve(std::make_shared<Session>(engine_, first.open()), *context, *call);
+    } catch (const std::exception& exception) {
+      const Error error = as_error(exception);
+      spdlog::debug("refused a stream: {}", error.what());
+      call->Write(failure_response(error));
+    }
+    return grpc::Status::OK;
+  }
+
+ private:
+  void summarise(const Dataset& data, v1::DataSummary& summary) const {
+    summary.set_dimensions(engine_.config().dimensions);
+    summary.set_channels(data.channels);
+    summary.set_train_images(static_cast<uint32_t>(data.train.size()));
+    summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
+    summary.set_objects(data.object_count());
+    summary.set_bytes(data.bytes());
+  }
+
+  void serve(const std::shared_ptr<Session>& session, grpc::ServerContext& context, Call& call) {
+    if (!call.Write(session->opened())) return;
+    std::thread writer([&] { write_responses(*session, call); });
+    const uint64_t id = enlist(session.get());
+    for (v1::StreamRequest request; call.Read(&request);) session->handle(request);
+    context.IsCancelled() ? session->cancel() : session->finish();
+    writer.join();
+    delist(id);
+  }
+
+  static void write_responses(Session& session, Call& call) {
+    for (auto responses = session.next_responses(); !responses.empty();
+         responses = session.next_responses()) {
+      for (const v1::StreamResponse& response : responses) {
+        if (!call.Write(response)) return session.cancel();
+      }
+    }
+  }
+
+  uint64_t enlist(const Session* session) {
+    const std::lock_guard lock(mutex_);
+    sessions_[++last_id_] = session;
+    spdlog::debug("stream {} opened: {}", last_id_, session->status().recipe());
+    return last_id_;
+  }
+
+  void delist(uint64_t id) {
+    const std::lock_guard lock(mutex_);
+    const uint64_t served = sessions_.extract(id).mapped()->status().batches_served();
+    served_by_ended_ += served;
+    spdlog::debug("stream {} closed after {} batches", id, served);
+  }
+
+  Engine& engine_;
+  const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  std::map<uint64_t, const Session*> sessions_;
+  uint64_t last_id_ = 0;
+  uint64_t served_by_ended_ = 0;
+};
+
+void route_grpc_log() {
+  gpr_set_log_function(
+      [](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", printable(entry->message)); });
+}
+
+}  // namespace
+
+struct RpcServer::Parts {
+  explicit Parts(Engine& engine) : service(engine) {}
+
+  void set_healthy(bool healthy) const {
+    server->GetHealthCheckService()->SetServingStatus(healthy);
+    server->GetHealthCheckService()->SetServingStatus(v1::Starfeed::service_full_name(), healthy);
+  }
+
+  Service service;
+  std::unique_ptr<grpc::Server> server;
+};
+
+RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint)
+    : parts_(std::make_unique<Parts>(engine)) {
+  route_grpc_log();
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
+  int port = 0;
+  builder.AddListeningPort(endpoint.requested_address(), grpc::InsecureServerCredentials(), &port);
+  builder.RegisterService(&parts_->service);
+  parts_->server = builder.BuildAndStart();
+  if (!parts_->server) {
+    throw ConfigError("listen: cannot listen on {}: choose another address.",
+                      endpoint.requested_address());
+  }
+  parts_->set_healthy(false);
+  address_ = endpoint.address(port);
+}
+
+RpcServer::~RpcServer() {
+  // Streams have no end to wait for, and their clients can ask again elsewhere.
+  parts_->server->Shutdown(std::chrono::system_clock::now());
+}
+
+void RpcServer::report_healthy() { parts_->set_healthy(true); }
+
+v1::GetStatusResponse ask_status(const std::string& address, std::chrono::milliseconds timeout) {
+  route_grpc_log();
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // It would apply even to localhost.
+  const auto stub = v1::Starfeed::NewStub(
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
+  v1::GetStatusResponse response;
+  const grpc::Status status = stub->GetStatus(&context, {}, &response);
+  if (!status.ok()) {
+    throw RunError("no Starfeed daemon answers at {} ({}): check the address, or start one with "
+                   "`starfeed serve CONFIG`.", address, status.error_message());
+  }
+  return response;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,71 @@
+// One client's stream: takes its requests, has the pool make the batches, and gives back the
+// responses in order. It knows the protocol's messages, but not gRPC.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "server/common/errors.h"
+#include "server/pipeline/batch_writer.h"
+#include "server/service/engine.h"
+#include "server/service/rate_meter.h"
+#include "starfeed/v1/starfeed.pb.h"
+
+namespace starfeed {
+
+v1::StreamResponse failure_response(const Error& error);
+
+// Thread-safe. Held by shared_ptr, because batches that are being made keep it alive.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  // The engine must have loaded. Throws Error.
+  Session(Engine& engine, const v1::Open& open);
+
+  v1::StreamResponse opened() const;
+
+  void handle(const v1::StreamRequest& request);
+  // No more requests will come; those in flight are still answered.
+  void finish();
+  // The client is gone: batches that have not been started are dropped.
+  void cancel();
+
+  // Waits for responses. Returns none once the stream is over.
+  std::vector<v1::StreamResponse> next_responses();
+
+  v1::StreamStatus status() const;
+
+ private:
+  struct Job {
+    v1::Fetch::Item item;
+    bool done = false;
+    size_t samples = 0;
+    std::vector<v1::StreamResponse> responses;
+  };
+
+  uint32_t choose_prefetch(uint32_t wanted) const;
+  std::optional<Error> objection(const v1::Fetch::Item& item) const;
+  void run(Job& job);
+  void make(Job& job);
+
+  Engine& engine_;
+  Pipeline pipeline_;
+  BatchWriter writer_;
+  uint32_t prefetch_;
+  std::optional<SharedSlots> slots_;
+  std::string slots_problem_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::shared_ptr<Job>> jobs_;  // In flight, in the order asked for.
+  bool finishing_ = false;
+  bool cancelled_ = false;
+  uint64_t served_ = 0;
+  std::string_view transport_;
+  RateMeter patch_rate_;
+};
+
+}  // namespace starfeed
