@@ -1,0 +1,19 @@
+starfeed_find(GTest CONFIG)
+include(GoogleTest)
+
+function(starfeed_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O1)  # Builds in half the time.
+  gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+starfeed_test(kernel_tests
+  SOURCES kernels/expand_test.cc kernels/intensity_test.cc kernels/targets_test.cc
+          kernels/thread_pool_test.cc kernels/window_test.cc
+  LIBRARIES starfeed_kernels_cpu random123)
+
+starfeed_test(server_tests
+  SOURCES server/common_test.cc server/config_test.cc server/sampling_test.cc
+  LIBRARIES starfeed_pipeline)

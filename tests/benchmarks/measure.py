@@ -1,0 +1,70 @@
+"""Starfeed's side: what a Python loop sees, and what the daemon takes."""
+
+import time
+
+import psutil
+
+import starfeed
+
+WARM_UP_BATCHES = 24
+
+
+class Run:
+    """One daemon. Every measurement goes on to new indices, so no batch is made twice."""
+
+    def __init__(self, config):
+        started = time.perf_counter()
+        self._feed = starfeed.local(config, log_level="warning", listen="127.0.0.1:0")
+        with self._feed.stream() as stream:
+            next(stream)
+            self.first_batch_seconds = time.perf_counter() - started
+        self._daemon = psutil.Process(self._feed.pid)
+        self._next_index = 1000
+        self.peak_bytes = 0
+
+    def _stream(self, transport):
+        self._next_index += 10**9
+        return self._feed.stream(self._next_index, transport=transport)
+
+    def _resident_bytes(self):
+        """Shared memory included."""
+        resident = self._daemon.memory_info().rss
+        self.peak_bytes = max(self.peak_bytes, resident)
+        return resident
+
+    def rate(self, transport, seconds):
+        with self._stream(transport) as stream:
+            for _ in zip(range(WARM_UP_BATCHES), stream, strict=False):
+                pass
+            patches, started = 0, time.perf_counter()
+            for batch in stream:
+                patches += len(batch.dist_and_mask)
+                if (elapsed := time.perf_counter() - started) > seconds:
+                    break
+            self._resident_bytes()
+            return patches / elapsed
+
+    def paused_cpu_share(self, seconds):
+        """Of one core, for daemon and client together, with a stream open that nobody reads."""
+
+        def used():
+            return sum(self._daemon.cpu_times()[:2]) + time.process_time()
+
+        with self._stream("shm") as stream:
+            next(stream)
+            time.sleep(1)
+            before = used()
+            time.sleep(seconds)
+            return (used() - before) / seconds
+
+    def memory_over(self, batches):
+        """The daemon's and the client's resident bytes after each tenth of the batches."""
+        samples = []
+        with self._stream("shm") as stream:
+            for count, _ in zip(range(1, batches + 1), stream, strict=False):
+                if count % max(batches // 10, 1) == 0:
+                    samples.append((self._resident_bytes(), psutil.Process().memory_info().rss))
+        return samples
+
+    def close(self):
+        self._feed.close()

@@ -1,0 +1,52 @@
+import contextlib
+
+import pytest
+
+import starfeed
+from support.data import blobs, write_pairs
+
+pytest.register_assert_rewrite("support.oracle", "support.processes")
+
+CONFIG = """\
+data:
+  images: images
+  masks: masks
+  validation: 0.3
+patch_size: [32, 48]
+grid: [2, 2]
+n_rays: 12
+batch_size: 2
+augment:
+  - flip_rot90: {axes: YX}
+  - intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}
+  - noise: {sigma: [0, 0.02]}
+"""
+
+
+@pytest.fixture(scope="session")
+def config(tmp_path_factory):
+    """A YAML file for seven training and three validation images."""
+    folder = tmp_path_factory.mktemp("data")
+    write_pairs(folder, [blobs((70 + i, 90), i, ignored=True) for i in range(10)])
+    (folder / "config.yaml").write_text(CONFIG)
+    return folder / "config.yaml"
+
+
+@pytest.fixture(scope="module")
+def feed(config):
+    with starfeed.local(config) as feed:
+        yield feed
+
+
+@pytest.fixture
+def start():
+    """start(data, patch_size, **keys) gives a feed that ends with the test."""
+    with contextlib.ExitStack() as feeds:
+        yield lambda data, patch_size, **keys: feeds.enter_context(
+            starfeed.local({"data": data, "patch_size": patch_size}, **keys)
+        )
+
+
+@pytest.fixture(params=["shm", "grpc"])
+def transport(request):
+    return request.param

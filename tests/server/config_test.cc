@@ -1,0 +1,138 @@
+#include "server/config/config.h"
+
+#include <gmock/gmock.h>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr std::string_view kData = "data: {images: i, masks: m}\n";
+
+Config read(std::string_view yaml) {
+  return read_config(parse_yaml(std::string(yaml), "c.yaml", "/base"));
+}
+// `extra` starts on line 3.
+std::string flat(std::string_view extra) {
+  return fmt::format("{}patch_size: [64, 60]\n{}", kData, extra);
+}
+std::string solid(std::string_view extra) {
+  return fmt::format("{}patch_size: [8, 16, 16]\n{}", kData, extra);
+}
+std::string with_data(std::string_view keys) {
+  return fmt::format("patch_size: [8, 8]\ndata:\n  images: i\n  masks: m\n  {}", keys);
+}
+
+TEST(Config, HasTheDocumentedDefaults) {
+  const Config config = read(flat(""));
+  EXPECT_EQ(config.listen.host, "127.0.0.1");
+  EXPECT_EQ(config.listen.port, 50051);
+  EXPECT_EQ(config.data.images.path(), "/base/i");
+  EXPECT_TRUE(config.data.fill_holes);
+  EXPECT_EQ(recipe_json(stream_recipe(config, "", {})),
+            R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"n_rays":32,)"
+            R"("grid":[1,1],"border":"mirror","dtype":"float32","augment":[]})");
+  EXPECT_EQ(stream_recipe(read(solid("")), "", {}).ray_count, 96);
+}
+
+TEST(Config, RefusesWithFileLineAndRemedy) {
+  const std::pair<std::string, std::string> cases[] = {
+      {flat("data_gen_devise: cpu"),
+       R"(c.yaml:3: unknown key "data_gen_devise"; did you mean "data_gen_device"?)"},
+      {flat("train_batch_size: 2"), R"(did you mean "batch_size"?)"},
+      {flat("zzz: 1"), "c.yaml:3: unknown key \"zzz\"; use one of: data, "},
+      {flat("grid: [2, 8]"), "c.yaml:3: grid 8 does not divide patch_size 64x60: change the "
+                             "patch's 60 to 64"},
+      {flat("grid: [3, 1]"), "c.yaml:3: grid must be powers of two (1, 2, 4, ...), but is [3, 1]."},
+      {flat("grid: [1, 2, 2]"), "c.yaml:3: grid must be 2 numbers"},
+      {flat("batch_size: four"), "c.yaml:3: batch_size must be a whole number from 1 to 4096"},
+      {flat("batch_size: '4'"), "but is \"4\""},
+      {flat("batch_size: 2.5"), "batch_size must be a whole number"},
+      {flat("foreground_prob: 0,9"), "foreground_prob must be a number from 0 to 1, but is 0,9"},
+      {flat("foreground_prob: nan"), "foreground_prob must be a number"},
+      {flat("seed: -1"), "c.yaml:3: seed must be"},
+      {flat("n_rays: 2"), "n_rays must be a whole number from 3"},
+      {flat("seed: 1\nseed: 2"), "c.yaml:4: seed is given twice"},
+      {flat("dtype: float64"), "dtype must be float32 or float16"},
+      {flat("anisotropy: [2, 1, 1]"), "anisotropy is for 3D patches only"},
+      {flat("listen: 50051"), "listen must be HOST:PORT"},
+      {flat("listen: localhost:70000"), "listen must be HOST:PORT"},
+      {flat("threads: 0"), "threads must be"},
+      {flat("data_gen_device: opencl:1"), "c.yaml:3: data_gen_device asks for OpenCL"},
+      {flat("---\nseed: 1"), "c.yaml:4: the config has a second document"},
+      {flat("grid: [1, 1"), "is not valid YAML"},
+      {flat("augment: &a [*a]"), "check its aliases"},
+      {flat("augment:\n- noise\n- flip_rot90"), "c.yaml:5: augment[1] is a geometric step after"},
+      {flat("augment:\n- nois: {}"), R"(c.yaml:4: unknown step "nois"; did you mean "noise"?)"},
+      {flat("augment:\n- noise: {sigm: 1}"), R"("augment[0].noise.sigm"; did you mean "sigma"?)"},
+      {flat("augment:\n- noise: 0.1"), "augment[0].noise must be a map with keys such as"},
+      {flat("augment:\n- noise:\n  sigma: 1"), "one step with its parameters inside it"},
+      {flat("augment:\n- noise: {sigma: [2, 1]}"), "sigma is reversed: write [1, 2]"},
+      {flat("augment:\n- noise: {p: 2}"), "noise.p must be a number from 0 to 1"},
+      {flat("augment:\n- flip_rot90: {axes: ZYX}"), "turns Z, but the patch is 2D"},
+      {flat("augment:\n- flip_rot90: {axes: XX}"), "axes must be YX"},
+      {solid("anisotropy: [2, 1, 1]\naugment: [{flip_rot90: {axes: ZYX}}]"), "would swap Z and Y"},
+      {solid("anisotropy: [0, 1, 1]"), "anisotropy[0] must be a number"},
+      {solid("rays: [[0, 0, 1], [0, 0, 0]]"), "rays[1] is too short"},
+      {solid("rays: [[0, 0, 1]]\nn_rays: 5"), "c.yaml:4: n_rays is 5, but rays lists 1"},
+      {with_data("normalize: {pmin: 50, pmax: 10}"), "c.yaml:5: data.normalize must be a pmin below"},
+      {with_data("normalize: {pmin: 1, divide_by: 2}"), "has both divide_by and percentiles"},
+      {with_data("validation: 15"), "data.validation must be a number from 0 to 1"},
+      {with_data("validation: {images: v}"), "c.yaml:5: data.validation.masks is missing"},
+      {with_data("fill_holes: maybe"), "data.fill_holes must be true or false"},
+      {with_data("axes: XY"), "data.axes must be"},
+      {std::string(kData), "patch_size is missing: add it"},
+      {"", "data is missing"},
+      {"[1]", "the config must be a map"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { read(each.first); }, ThrowsMessage<ConfigError>(HasSubstr(each.second)))
+        << each.first;
+  }
+}
+
+TEST(Config, RefusesWhatIsNotBuiltYet) {
+  for (const std::string& yaml :
+       {flat("training_devices: auto"), flat("share_training_device: false"),
+        flat("device_memory: 1GiB"), flat("memory_limit: 4GiB"), flat("cache_dir: x"),
+        flat("n_classes: 2"), flat("shape_completion: true"), flat("completion_crop: 32"),
+        flat("augment: [rotate]"), flat("augment: [{noise: {channels: [0]}}]"),
+        with_data("classes: c")}) {
+    EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported"))) << yaml;
+  }
+}
+
+TEST(Config, AssignmentsReachNestedKeysAndLaterOnesWin) {
+  const std::vector<std::string> assignments{"data.images=a=b", "data.masks=m", "patch_size=[8, 8]",
+                                             "data.normalize=none", "data.normalize.pmin=3"};
+  const Config config = load_config(std::nullopt, assignments);
+  EXPECT_EQ(config.data.images.path(), "a=b");
+  EXPECT_EQ(config.data.normalize.pmin, 3);
+  EXPECT_FALSE(config.data.normalize.divide_by);
+}
+
+TEST(Config, AStreamOverridesOnlyTheRecipe) {
+  const Config config = read(solid("n_rays: 10\nbatch_size: 2"));
+  const Recipe recipe = stream_recipe(config, R"({"rays": [[0, 0, 1]], "seed": 7})", {3});
+  EXPECT_EQ(recipe.ray_count, 1);
+  EXPECT_EQ(recipe.batch_size, 2);
+  EXPECT_EQ(recipe.seed, 7);
+  EXPECT_THAT([&] { stream_recipe(config, R"({"data": {"images": "x"}})", {3}); },
+              ThrowsMessage<ConfigError>(HasSubstr("data is not part of the recipe")));
+  EXPECT_THAT([&] { stream_recipe(config, R"({"patch_size": [8, 8]})", {3}); },
+              ThrowsMessage<ConfigError>(HasSubstr("3 numbers, as the daemon's data is 3D")));
+}
+
+TEST(Config, AResolvedRecipeReadsBackAsItself) {
+  const Config config =
+      read(solid("rays: [[0.1, 0.2, 0.97]]\nanisotropy: auto\naugment: [flip_rot90, intensity]"));
+  const std::string json = recipe_json(stream_recipe(config, "", {3, Anisotropy{2.5, 1, 1.1}}));
+  EXPECT_THAT(json, HasSubstr(R"("anisotropy":[2.5,1.0,1.1])"));
+  EXPECT_EQ(recipe_json(stream_recipe(read(solid("")), json, {3})), json);
+}
+
+}  // namespace
+}  // namespace starfeed

@@ -1,0 +1,60 @@
+"""Generated data sets, and the public ones where they are present."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+ROOT = Path(__file__).resolve().parents[2]
+PUBLIC = Path(os.environ.get("STARFEED_TEST_DATA", ROOT.parent / "shared/data"))
+
+
+def public(name):
+    if not (PUBLIC / name).exists():
+        pytest.skip(f"the public data set {name} is absent: set STARFEED_TEST_DATA")
+    return PUBLIC / name
+
+
+def folders(root):
+    return {"images": Path(root) / "images", "masks": Path(root) / "masks"}
+
+
+def write_pairs(root, masks, images=None, **options):
+    """Writes 0.tif, 1.tif, ... and returns the config's `data` section."""
+    data = folders(root)
+    for folder in data.values():
+        folder.mkdir(parents=True, exist_ok=True)
+    for i, mask in enumerate(masks):
+        noise = np.random.default_rng(i).integers(0, 4000, mask.shape, np.uint16)
+        image = noise if images is None else images[i]
+        tifffile.imwrite(data["images"] / f"{i}.tif", image, **options)
+        tifffile.imwrite(data["masks"] / f"{i}.tif", mask, photometric="minisblack")
+    return data
+
+
+def blobs(shape, seed, count=12, ignored=False):
+    """Touching, concave, split and one-pixel objects, some cut by the edge."""
+    random = np.random.default_rng(seed)
+    mask = np.zeros(shape, np.int32)
+    axes = np.ogrid[tuple(map(slice, shape))]
+    for _ in range(count):
+        centre = random.uniform(0, shape)
+        radii = random.uniform(1, np.maximum(np.array(shape) / 4, 2))
+        depth = sum(((a - c) / r) ** 2 for a, c, r in zip(axes, centre, radii, strict=True))
+        inside = depth < 1
+        if random.random() < 0.3:
+            inside &= (depth > 0.3) | (axes[-1] < centre[-1] - 1)
+        mask[inside] = -3 if ignored and random.random() < 0.2 else random.integers(1, count)
+    mask.flat[random.integers(0, mask.size, 4)] = count + np.arange(4)
+    return mask
+
+
+def window(array, origin, shape):
+    return array[tuple(slice(o, o + s) for o, s in zip(origin, shape, strict=True))]
+
+
+def batch_bytes(batch):
+    arrays = (batch.image, batch.prob, batch.dist_and_mask, batch.labels)
+    return batch.index, batch.sources, [a.tobytes() for a in arrays if a is not None]

@@ -1,0 +1,78 @@
+"""Real daemons and real clients, as child processes."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+
+import psutil
+
+from starfeed._daemon import find_binary
+
+# Only a hang takes this long.
+PATIENCE = 60
+
+
+def starfeed_command(*arguments, **options):
+    command = [find_binary(), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def status_of(address):
+    return json.loads(starfeed_command("status", address, "--json").stdout)
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(list(map(str, command)), text=True, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def serving(config, *assignments, listen="127.0.0.1:0"):
+    """Yields the process, with its `address`."""
+    flags = [f"--set={text}" for text in (f"listen={listen}", *assignments)]
+    with running([find_binary(), "serve", config, *flags]) as daemon:
+        line = daemon.stdout.readline()
+        assert line.startswith("listening on "), daemon.stderr.read()
+        daemon.address = line.removeprefix("listening on ").rstrip("\n")
+        yield daemon
+
+
+def client(script, *arguments):
+    preamble = "import os, sys, time, starfeed\n"
+    return running(
+        [sys.executable, "-u", "-c", preamble + textwrap.dedent(script), *arguments],
+        start_new_session=True,
+    )
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def slots_held_by(pid):
+    with open(f"/proc/{pid}/maps") as maps:
+        return maps.read().count("starfeed-slot")
