@@ -1,6 +1,7 @@
 #include "kernels/ray_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <limits>
 
@@ -16,11 +17,14 @@ struct ShiftRange {
 
 // The shifts that an offset gives over all grid positions of one axis.
 ShiftRange shifts_of(float offset, int size, int grid) {
-  ShiftRange range{probed_pixel(0, offset), probed_pixel(0, offset)};
+  const auto shift_from = [&](int position) {
+    return static_cast<int>(probed_pixel(static_cast<float>(position), offset)) - position;
+  };
+  ShiftRange range{shift_from(0), shift_from(0)};
   const double rounding_error = (size + std::abs(double{offset})) * 0x1p-23;
   if (std::abs(offset - std::floor(double{offset}) - 0.5) > rounding_error) return range;
   for (int position = grid; position < size; position += grid) {
-    const int shift = probed_pixel(position, offset) - position;
+    const int shift = shift_from(position);
     range = {std::min(range.lowest, shift), std::max(range.highest, shift)};
   }
   return range;
@@ -78,7 +82,8 @@ void RayTable::trace(const TargetSpec& spec, int ray) {
       probe.offset[axis] += step[axis];
       const ShiftRange range = shifts_of(probe.offset[axis], spec.patch[axis], spec.grid[axis]);
       probe.shift[axis] = range.lowest;
-      if (range.lowest != range.highest) first_tie_[ray] = std::min(first_tie_[ray], n);
+      probe.tied[axis] = range.lowest != range.highest;
+      if (probe.tied[axis]) first_tie_[ray] = std::min(first_tie_[ray], n);
       reach_[axis] = std::max({reach_[axis], range.highest - previous[axis].lowest,
                                previous[axis].highest - range.lowest});
       previous[axis] = range;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -14,8 +13,10 @@ namespace starfeed {
 
 // The pixel that a ray from `position` probes, on one axis. The sum is rounded to float before it
 // is rounded half to even, so near a half the result depends on the position: that is a tie.
-inline int probed_pixel(int position, float offset) {
-  return static_cast<int>(std::lrint(static_cast<float>(position) + offset));
+inline float probed_pixel(float position, float offset) {
+  constexpr float kRounder =
+      0x1.8p23F;  // Floats this large are 1 apart. Unlike rint, it vectorises.
+  return ((position + offset) + kRounder) - kRounder;
 }
 
 class RayTable {
@@ -25,7 +26,8 @@ class RayTable {
 
   struct Probe {
     std::array<float, 3> offset;  // The float32 running sum of the step.
-    Vec3 shift;                   // The probed pixel minus the start, unless the probe is a tie.
+    Vec3 shift;                   // The probed pixel minus the start...
+    std::array<bool, 3> tied;     // ...or one more than that, from some positions.
   };
 
   // At least as many probes as any ray makes within the patch.

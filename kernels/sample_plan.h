@@ -44,8 +44,8 @@ enum class Border { kMirror, kIgnore };
 
 // The one map from the patch to the source image, into which all geometric steps compose.
 struct Geometry {
-  Vec3 origin{};                    // The first pixel of the window in the source.
-  Vec3 source_axis{kZ, kY, kX};     // The source axis that each patch axis runs along...
+  Vec3 origin{};                   // The first pixel of the window in the source.
+  Vec3 source_axis{kZ, kY, kX};    // The source axis that each patch axis runs along...
   std::array<bool, 3> reversed{};  // ...and whether it runs backwards.
   Border border = Border::kMirror;
 

@@ -51,10 +51,12 @@ class Feed:
         self._link = link
         self._close = closer(self, link.close)
         try:
-            self.n_channels = link.wait_until_serving().data.channels
+            status = link.wait_until_serving()
         except BaseException:
             self.close()
             raise
+        assert status is not None
+        self.n_channels = status.data.channels
         self.address = link.address
         self.pid = link.daemon.pid if link.daemon else None
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -56,26 +56,33 @@ class Link:
         self.check_usable()
         return self._stream(requests)
 
-    def status(self) -> pb.GetStatusResponse:
-        """Asks until the daemon answers. Raises Unavailable after `timeout` of silence."""
+    def status(self, needless: Callable[[], bool]) -> pb.GetStatusResponse | None:
+        """Asks until the daemon answers or `needless()`. Silence for `timeout` is Unavailable."""
         started = time.monotonic()
         warned = False
-        while True:
+        question = None
+        while not needless():
             self.check_usable()
-            left = started + self._timeout - time.monotonic()
+            silence = time.monotonic() - started
+            if question is None:
+                patience = min(max(self._timeout - silence, 0.1), 3600)
+                question = self._get_status.future(pb.GetStatusRequest(), timeout=patience)
             try:
-                answer: pb.GetStatusResponse = self._get_status(
-                    pb.GetStatusRequest(), timeout=min(max(left, 0.1), 3600)
-                )
+                answer: pb.GetStatusResponse = question.result(_RETRY_SECONDS)
                 return answer
-            except grpc.RpcError as error:
-                self._give_up_if_hopeless(error, time.monotonic() - started)
-            if not warned and time.monotonic() - started > 1:
+            except grpc.FutureTimeoutError:
+                pass
+            except (grpc.RpcError, grpc.FutureCancelledError):
+                self._give_up_if_hopeless(question, time.monotonic() - started)
+                question = None
+                time.sleep(_RETRY_SECONDS)
+            if not warned and silence > _REPORT_SECONDS:
                 warned = True
                 log.warning("no answer from a Starfeed daemon at %r; still trying", self.address)
-            time.sleep(_RETRY_SECONDS)
+        return None
 
-    def _give_up_if_hopeless(self, error: grpc.RpcError, silence: float) -> None:
+    def _give_up_if_hopeless(self, error: Any, silence: float) -> None:
+        self.check_usable()
         if self.daemon and (ending := self.daemon.how_it_ended()):
             raise Unavailable(ending) from None
         if error.code() == grpc.StatusCode.UNIMPLEMENTED:
@@ -89,10 +96,12 @@ class Link:
                 "`starfeed serve CONFIG`."
             ) from None
 
-    def wait_until_serving(self) -> pb.GetStatusResponse:
+    def wait_until_serving(
+        self, needless: Callable[[], bool] = lambda: False
+    ) -> pb.GetStatusResponse | None:
         """A daemon that says what it is doing is waited for without limit."""
         reported = time.monotonic()
-        while (status := self.status()).state != pb.GetStatusResponse.STATE_SERVING:
+        while (status := self.status(needless)) and not status.HasField("data"):
             if time.monotonic() - reported > _REPORT_SECONDS:
                 reported = time.monotonic()
                 log.warning("waiting for the daemon at %r: %r", self.address, status.activity)

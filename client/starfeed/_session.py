@@ -117,7 +117,7 @@ class Session:
             try:
                 item = self._inbox.get(timeout=_QUIET_SECONDS)
             except queue.Empty:
-                self._link.status()
+                self._link.status(needless=lambda: not self._inbox.empty())
                 continue
             if isinstance(item, BaseException):
                 raise item

@@ -108,9 +108,8 @@ class Stream:
                 self._drop_session()  # After Ctrl-C, say, the next call starts from `_position`.
                 raise
             self._drop_session()
-            if self._closed:
+            if self._link.wait_until_serving(needless=lambda: self._closed) is None:
                 raise StopIteration
-            self._link.wait_until_serving()
             log.warning("resuming a stream from %r, which broke: %r", self._link.address, reason)
         raise Unavailable(
             f"streams from {self._link.address} keep breaking ({reason}): see the daemon's log."

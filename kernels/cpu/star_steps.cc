@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/star_steps.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "kernels/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
@@ -16,8 +19,8 @@ using Bytes = hn::CappedTag<uint8_t, 64>;
 using ByteVec = hn::Vec<Bytes>;
 constexpr int kLanes = hn::MaxLanes(Bytes());
 // A block is marched together, so that its vectors share one offset and one branch per step.
-constexpr int kVectors = 4;
-constexpr int kBlock = kLanes * kVectors;
+constexpr int kMostVectors = 4;
+constexpr int kBlock = kLanes * kMostVectors;
 static_assert(kBlock <= PieceMask::kGuard);
 // Counts are turned from ray-major to pixel-major in groups of this many bytes per pixel.
 constexpr int kGroup = 16;
@@ -36,9 +39,10 @@ HWY_INLINE bool any_set(ByteVec bytes) {
   return !hn::AllTrue(Bytes(), hn::Eq(bytes, hn::Zero(Bytes())));
 }
 
-// Makes up to `probes` probes for the `marching` lanes of the block at `start`, and writes the counts' low
-// bytes to counts[0] and, if kWide, the high ones to counts[1]. Returns whether any ray goes on.
-template <bool kWide>
+// Makes up to `probes` probes for the `marching` lanes of the block at `start`, and writes the
+// counts' low bytes to counts[0] and, if kWide, the high ones to counts[1]. Returns whether any ray
+// goes on.
+template <bool kWide, int kVectors>
 HWY_INLINE bool march_ray(const uint8_t* start, const Row& marching, const int32_t* offsets,
                           int probes, Row* counts) {
   const Bytes d;
@@ -52,12 +56,14 @@ HWY_INLINE bool march_ray(const uint8_t* start, const Row& marching, const int32
   bool going = true;
   for (int n = 0; n < probes && going; ++n) {
     const uint8_t* probe = start + offsets[n];
+    ByteVec any = hn::Zero(d);
     for (ptrdiff_t v = 0; v < kVectors; ++v) {
       inside[v] = hn::And(inside[v], hn::LoadU(d, probe + v * kLanes));
       low[v] = hn::Sub(low[v], inside[v]);  // 0xFF is -1.
       if (kWide && n % 256 == 255) high[v] = hn::Sub(high[v], inside[v]);
+      any = hn::Or(any, inside[v]);
     }
-    going = any_set(hn::Or(hn::Or3(inside[0], inside[1], inside[2]), inside[3]));
+    going = any_set(any);
   }
   for (ptrdiff_t v = 0; v < kVectors; ++v) {
     hn::Store(low[v], d, counts[0] + v * kLanes);
@@ -66,47 +72,81 @@ HWY_INLINE bool march_ray(const uint8_t* start, const Row& marching, const int32
   return going;
 }
 
-// The exact path: from a ray's first tie on, each pixel that is still inside goes on alone.
-template <bool kWide>
-HWY_NOINLINE void finish_tied_ray(const March& march, std::span<const PieceMask::GridPixel> pixels,
-                                  int ray, Row* counts) {
-  const std::span<const RayTable::Probe> probes = march.table.probes(ray);
-  for (const PieceMask::GridPixel& pixel : pixels) {
-    const int lane = pixel.index - pixels[0].index;
-    int steps = counts[0][lane] + (kWide ? counts[1][lane] << 8 : 0);
-    if (steps < march.table.first_tie(ray)) continue;
-    const Vec3 from = march.mask.position(pixel.index);
-    const auto shift = [&](int axis) {
-      return probed_pixel(from[axis], probes[steps].offset[axis]) - from[axis];
-    };
-    const uint8_t* start = march.mask.data() + pixel.index;
-    while (start[march.mask.offset(shift(kZ), shift(kY), shift(kX))] != 0) ++steps;
-    counts[0][lane] = static_cast<uint8_t>(steps);
-    if (kWide) counts[1][lane] = static_cast<uint8_t>(steps >> 8);
+// The exact path for a ray from its first tie on. At a tie, each lane works out from its position
+// which of the candidate pixels it probes. These plain loops vectorise.
+template <bool kWide, int kCount>
+class TiedRays {
+ public:
+  TiedRays(const March& march, std::span<const PieceMask::GridPixel> pixels)
+      : march_(march), start_(march.mask.data() + pixels[0].index) {
+    for (const PieceMask::GridPixel& pixel : pixels) {
+      const Vec3 position = march.mask.position(pixel.index);
+      for (int axis = 0; axis < 3; ++axis) {
+        positions_[axis][pixel.index - pixels[0].index] = static_cast<float>(position[axis]);
+      }
+    }
   }
-}
 
-// Transposes in place within each 16 lanes: afterwards, lane's bytes are at transposed(rows, lane).
-HWY_INLINE void transpose(Row* rows) {
+  HWY_NOINLINE void finish(int ray, const Row& marching, Row* counts) const {
+    const int first_tie = march_.table.first_tie(ray);
+    uint8_t inside[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      inside[i] = counts[0][i] + (kWide ? counts[1][i] << 8 : 0) == first_tie ? marching[i] : 0;
+    }
+    uint8_t any = 0xFF;
+    for (int n = first_tie; any != 0; ++n) {
+      uint8_t hits[kCount];
+      const RayTable::Probe& probe = march_.table.probes(ray)[n];
+      probe_from(probe, probe.shift, hits);
+      any = 0;
+      for (int i = 0; i < kCount; ++i) {
+        any |= inside[i] &= hits[i];
+        counts[0][i] -= inside[i];
+      }
+      if (kWide && n % 256 == 255) {
+        for (int i = 0; i < kCount; ++i) counts[1][i] -= inside[i];
+      }
+    }
+  }
+
+ private:
+  // Starts from `shift`, and tries both candidates on each tied axis from kAxis on.
+  template <int kAxis = 0>
+  void probe_from(const RayTable::Probe& probe, Vec3 shift, uint8_t* HWY_RESTRICT hits) const {
+    if constexpr (kAxis == 3) {
+      std::memcpy(hits, start_ + march_.mask.offset(shift[kZ], shift[kY], shift[kX]), kCount);
+    } else {
+      probe_from<kAxis + 1>(probe, shift, hits);
+      if (!probe.tied[kAxis]) return;
+      const auto lower = static_cast<float>(shift[kAxis]++);
+      uint8_t further[kCount];
+      probe_from<kAxis + 1>(probe, shift, further);
+      for (int i = 0; i < kCount; ++i) {
+        const float from = positions_[kAxis][i];
+        const uint8_t goes_further =
+            probed_pixel(from, probe.offset[kAxis]) - from == lower ? 0 : 0xFF;
+        hits[i] ^= (hits[i] ^ further[i]) & goes_further;
+      }
+    }
+  }
+
+  const March& march_;
+  const uint8_t* start_;
+  float positions_[3][kCount] = {};
+};
+
+// Transposes each square of 16 rows by 16 lanes in place, for copy_lane to read.
+HWY_INLINE void transpose(Row* rows, int lanes) {
 #if HWY_TARGET == HWY_SCALAR
   (void)rows;
+  (void)lanes;
 #else
   const Bytes d;
-  for (int lane = 0; lane < kBlock; lane += kLanes) {
-    ByteVec a[kGroup];
-    ByteVec b[kGroup];
-    for (int i = 0; i < kGroup; ++i) a[i] = hn::Load(d, rows[i] + lane);
-    const auto interleave = [&](const ByteVec* from, ByteVec* to) HWY_ATTR {
-      for (ptrdiff_t i = 0; i < kGroup / 2; ++i) {
-        to[2 * i] = hn::InterleaveLower(d, from[i], from[i + kGroup / 2]);
-        to[2 * i + 1] = hn::InterleaveUpper(d, from[i], from[i + kGroup / 2]);
-      }
-    };
-    interleave(a, b);
-    interleave(b, a);
-    interleave(a, b);
-    interleave(b, a);
-    for (int i = 0; i < kGroup; ++i) hn::Store(a[i], d, rows[i] + lane);
+  for (int lane = 0; lane < lanes; lane += kLanes) {
+    ByteVec square[kGroup];
+    for (int i = 0; i < kGroup; ++i) square[i] = hn::Load(d, rows[i] + lane);
+    transpose_squares(d, square);
+    for (int i = 0; i < kGroup; ++i) hn::Store(square[i], d, rows[i] + lane);
   }
 #endif
 }
@@ -124,7 +164,7 @@ HWY_INLINE void copy_lane(const Row* transposed, int lane, int bytes, uint8_t* t
 #endif
 }
 
-template <bool kWide>
+template <bool kWide, int kVectors>
 void march_block(const March& march, std::span<const PieceMask::GridPixel> pixels) {
   constexpr int kStepBytes = kWide ? 2 : 1;
   const int pixel_bytes = march.table.ray_count() * kStepBytes;
@@ -134,23 +174,34 @@ void march_block(const March& march, std::span<const PieceMask::GridPixel> pixel
   HWY_ALIGN Row marching = {};
   std::memcpy(marching, start, pixels.back().index - first_index + 1);
   HWY_ALIGN Row counts[kGroup];
+  std::optional<TiedRays<kWide, kVectors * kLanes>> tied_rays;
   for (int group = 0; group < pixel_bytes; group += kGroup) {
     const int bytes = std::min(kGroup, pixel_bytes - group);
     for (int row = 0; row < bytes; row += kStepBytes) {
       const int ray = (group + row) / kStepBytes;
       const int32_t* offsets = march.offsets + ptrdiff_t{ray} * march.probes;
       const int probes = std::min(march.probes, march.table.first_tie(ray));
-      if (march_ray<kWide>(start, marching, offsets, probes, counts + row)) {
-        finish_tied_ray<kWide>(march, pixels, ray, counts + row);
+      if (march_ray<kWide, kVectors>(start, marching, offsets, probes, counts + row)) {
+        if (!tied_rays) tied_rays.emplace(march, pixels);
+        tied_rays->finish(ray, marching, counts + row);
       }
     }
     for (int row = bytes; row < kGroup; ++row) std::memset(counts[row], 0, kBlock);
-    transpose(counts);
+    transpose(counts, kVectors * kLanes);
     uint8_t* out = march.out.steps.data() + group;
     for (const PieceMask::GridPixel& pixel : pixels) {
       copy_lane(counts, pixel.index - first_index, bytes, out + size_t{pixel.rank} * pixel_bytes);
     }
   }
+}
+
+void march_any_block(const March& march, std::span<const PieceMask::GridPixel> pixels) {
+  if (march.out.step_bytes == 2) return march_block<true, kMostVectors>(march, pixels);
+  // A small nucleus on a coarse grid fits one or two vectors.
+  const int lanes = pixels.back().index - pixels.front().index + 1;
+  if (lanes <= kLanes) return march_block<false, 1>(march, pixels);
+  if (lanes <= 2 * kLanes) return march_block<false, 2>(march, pixels);
+  march_block<false, kMostVectors>(march, pixels);
 }
 
 void fill_offsets(const RayTable& table, const StepCounter::Shifts& shifts, int probes,
@@ -192,8 +243,7 @@ void march_piece(const RayTable& table, const StepCounter::Shifts& shifts, int m
   const int64_t grain = 1 + kProbesPerTask / static_cast<int64_t>(scratch.offsets.size());
   pool.parallel_for(std::ssize(blocks) - 1, grain, [&](int64_t begin, int64_t end) {
     for (int64_t b = begin; b < end; ++b) {
-      const auto block = pixels.subspan(blocks[b], blocks[b + 1] - blocks[b]);
-      out.step_bytes == 2 ? march_block<true>(march, block) : march_block<false>(march, block);
+      march_any_block(march, pixels.subspan(blocks[b], blocks[b + 1] - blocks[b]));
     }
   });
 }

@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/buffer.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/window.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/cpu/transpose-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
 
-// The loops here are plain enough for the compiler to vectorise for each target.
+// Most loops here are plain enough for the compiler to vectorise for each target.
 
 // Where the pixels along one axis of the patch lie in the source.
 struct AxisMap {
@@ -74,6 +78,34 @@ HWY_INLINE const T* line_up(const T* HWY_RESTRICT row, const AxisMap& columns, p
   return buffer;
 }
 
+// After a quarter turn, a patch's rows are the source's columns. Reading a band of them at once
+// takes a whole stretch from each cache line, where one row would take a single value.
+constexpr ptrdiff_t kBand = 16;
+
+// Writes the band as [row][x]. `first` is its lowest address in the patch's first column.
+template <class T>
+HWY_INLINE void read_band(const T* first, const AxisMap& columns, T* HWY_RESTRICT band) {
+  const auto width = static_cast<ptrdiff_t>(columns.offsets.size());
+  ptrdiff_t x = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<T> d;
+  constexpr ptrdiff_t kSide = hn::MaxLanes(d);
+  for (; x + kSide <= width; x += kSide) {
+    for (ptrdiff_t row = 0; row < kBand; row += kSide) {
+      hn::Vec<decltype(d)> square[kSide];
+      for (int i = 0; i < kSide; ++i)
+        square[i] = hn::LoadU(d, first + columns.offsets[x + i] + row);
+      transpose_squares(d, square);
+      for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], d, band + (row + i) * width + x);
+    }
+  }
+#endif
+  for (; x < width; ++x) {
+    for (ptrdiff_t row = 0; row < kBand; ++row)
+      band[row * width + x] = first[columns.offsets[x] + row];
+  }
+}
+
 // Fills the patch's rows [begin, end) with convert(stored row, output row, count).
 template <class Stored, class Out, class Convert>
 HWY_INLINE void read_rows(const Stored* source, const std::array<AxisMap, 3>& maps,
@@ -82,19 +114,29 @@ HWY_INLINE void read_rows(const Stored* source, const std::array<AxisMap, 3>& ma
   const AxisMap& columns = maps[kX];
   const int64_t height = std::ssize(maps[kY].offsets);
   const ptrdiff_t count = std::ssize(columns.offsets) * channels;
-  std::vector<Stored> buffer(count);
-  for (int64_t row = begin; row < end; ++row) {
-    const auto z = static_cast<int>(row / height);
-    const auto y = static_cast<int>(row % height);
+  const int64_t down = maps[kY].stride;
+  const bool turned = channels == 1 && std::abs(down) == 1;
+  Buffer<Stored> buffer(count * (turned ? kBand : 1));
+  const auto write_row = [&](const Stored* stored, int64_t row) HWY_ATTR {
     Out* out = patch + row * count;
-    if (!maps[kZ].shows(z) || !maps[kY].shows(y)) {
-      std::fill_n(out, count, ignored);
-      continue;
-    }
-    const Stored* from = source + (maps[kZ].offsets[z] + maps[kY].offsets[y]) * channels;
-    convert(line_up(from, columns, channels, buffer.data()), out, count);
+    convert(stored, out, count);
     std::fill(out, out + columns.begin * channels, ignored);
     std::fill(out + columns.end * channels, out + count, ignored);
+  };
+  for (int64_t row = begin; row < end;) {
+    const auto z = static_cast<int>(row / height);
+    const auto y = static_cast<int>(row % height);
+    const Stored* from = source + (maps[kZ].offsets[z] + maps[kY].offsets[y]) * channels;
+    if (!maps[kZ].shows(z) || !maps[kY].shows(y)) {
+      std::fill_n(patch + row++ * count, count, ignored);
+    } else if (turned && std::min(height - y, end - row) >= kBand) {
+      read_band(down > 0 ? from : from - (kBand - 1), columns, buffer.data());
+      for (ptrdiff_t i = 0; i < kBand; ++i) {
+        write_row(&buffer[(down > 0 ? i : kBand - 1 - i) * count], row++);
+      }
+    } else {
+      write_row(line_up(from, columns, channels, buffer.data()), row++);
+    }
   }
 }
 

@@ -41,7 +41,8 @@ int run(int argc, char** argv) {
   std::string log_level = "info";
   CLI::App* serve_command = app.add_subcommand("serve", "Load the data and serve batches");
   serve_command->add_option("CONFIG", serving.config, "A YAML file")->type_name("");
-  serve_command->add_option("--set", serving.assignments, "Override a key, e.g. data.validation=0.1")
+  serve_command
+      ->add_option("--set", serving.assignments, "Override a key, e.g. data.validation=0.1")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   serve_command->add_option("--log-level", log_level, "How much goes to stderr")

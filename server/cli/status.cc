@@ -28,12 +28,10 @@ void print_json(const v1::GetStatusResponse& status) {
               {"data", nullptr},
               {"streams", Json::array()}};
   if (const v1::DataSummary& data = status.data(); status.has_data()) {
-    report["data"] = {{"dimensions", data.dimensions()},
-                      {"channels", data.channels()},
-                      {"train_images", data.train_images()},
-                      {"validation_images", data.validation_images()},
-                      {"objects", data.objects()},
-                      {"bytes", data.bytes()}};
+    report["data"] = {
+        {"dimensions", data.dimensions()},     {"channels", data.channels()},
+        {"train_images", data.train_images()}, {"validation_images", data.validation_images()},
+        {"objects", data.objects()},           {"bytes", data.bytes()}};
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     report["streams"].push_back({{"id", stream.id()},
@@ -50,8 +48,8 @@ void print_text(const v1::GetStatusResponse& status) {
   const auto row = [](std::string_view title, const std::string& text) {
     fmt::print("{:<9}{}\n", title, printable(text));
   };
-  row("daemon", fmt::format("starfeed {}, {}, up for {:.0f} s", status.version(), state_name(status),
-                            status.uptime_seconds()));
+  row("daemon", fmt::format("starfeed {}, {}, up for {:.0f} s", status.version(),
+                            state_name(status), status.uptime_seconds()));
   row("device", status.device());
   const v1::DataSummary& data = status.data();
   row("data", !status.has_data()

@@ -32,9 +32,8 @@ CgroupLimits cgroup_limits(const fs::path& membership, const fs::path& mount) {
   CgroupLimits limits;
   std::ifstream in(membership);
   // Each line is "id:controllers:path". Version 2 names no controllers.
-  for (std::string id, controllers, path; std::getline(in, id, ':') &&
-                                          std::getline(in, controllers, ':') &&
-                                          std::getline(in, path);) {
+  for (std::string id, controllers, path;
+       std::getline(in, id, ':') && std::getline(in, controllers, ':') && std::getline(in, path);) {
     for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
       const fs::path folder = mount / controllers / group;
       tighten(limits.cpus, number_in(folder / "cpu.max"), number_in(folder / "cpu.max", 1));
@@ -53,7 +52,8 @@ int usable_cpus() {
   const double cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                           ? CPU_COUNT(&allowed)
                           : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
+  return std::max(1,
+                  static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
 }
 
 double usable_memory_bytes() {

@@ -56,7 +56,8 @@ void read_normalize(S value, DataConfig& config) {
   const Schema<N> schema{{{"pmin", [](S v, N& n) { n.pmin = v.number(0, 100); }},
                           {"pmax", [](S v, N& n) { n.pmax = v.number(0, 100); }},
                           {"joint", [](S v, N& n) { n.joint = v.boolean(); }},
-                          {"divide_by", [](S v, N& n) { n.divide_by = v.number(1e-20, 1e20); }}}, {}};
+                          {"divide_by", [](S v, N& n) { n.divide_by = v.number(1e-20, 1e20); }}},
+                         {}};
   read_keys(schema, value, normalize);
   if (normalize.divide_by && value.children.size() > 1) {
     value.refuse("has both divide_by and percentiles: keep one of them");

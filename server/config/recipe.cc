@@ -50,8 +50,8 @@ void read_grid(const Setting& value, Draft& recipe) {
     }
     if (recipe.patch[axis] % step != 0) {
       value.refuse(fmt::format(
-          "{} does not divide patch_size {}: change the patch's {} to {}, or use a finer grid", step,
-          format_shape(recipe.spatial(recipe.patch)), recipe.patch[axis],
+          "{} does not divide patch_size {}: change the patch's {} to {}, or use a finer grid",
+          step, format_shape(recipe.spatial(recipe.patch)), recipe.patch[axis],
           round_up(recipe.patch[axis], step)));
     }
     recipe.grid[axis] = step;
@@ -134,7 +134,8 @@ const Schema<Draft>& schema() {
 TargetSpec Recipe::target_spec() const {
   TargetSpec spec{dimensions, patch, grid, anisotropy, explicit_rays};
   if (spec.rays.empty()) {
-    spec.rays = dimensions == 2 ? planar_rays(ray_count) : golden_spiral_rays(ray_count, anisotropy);
+    spec.rays =
+        dimensions == 2 ? planar_rays(ray_count) : golden_spiral_rays(ray_count, anisotropy);
   }
   return spec;
 }

@@ -17,7 +17,8 @@ void refuse_name(const Setting& at, std::string_view noun, std::string_view name
                       at.prefix(), noun, shown);
   }
   if (const auto meant = likely_meant(name, known)) {
-    throw ConfigError("{}unknown {} \"{}\"; did you mean \"{}\"?", at.prefix(), noun, shown, *meant);
+    throw ConfigError("{}unknown {} \"{}\"; did you mean \"{}\"?", at.prefix(), noun, shown,
+                      *meant);
   }
   throw ConfigError("{}unknown {} \"{}\"; use one of: {}.", at.prefix(), noun, shown,
                     fmt::join(known, ", "));

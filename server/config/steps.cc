@@ -59,7 +59,8 @@ Schema<FlipRot90Step> schema(const FlipRot90Step& /*step*/) {
               std::string letters;
               for (const int axis : step.axes) letters += kAxisNames[axis];
               return Json(letters);
-            }}}, {}};
+            }}},
+          {}};
 }
 
 void settle(const Setting& at, const Recipe& recipe, FlipRot90Step& step) {
@@ -95,15 +96,16 @@ Schema<NoiseStep> schema(const NoiseStep& /*step*/) {
 }
 
 constexpr std::string_view kPlannedSteps[] = {
-    "flip",    "rotate",       "scale",         "shear",     "translate",         "elastic",
-    "gamma",   "contrast",     "poisson",       "blur",      "sharpen",           "psf",
-    "defocus", "illumination", "cutout",        "invert",    "depth_attenuation", "low_resolution",
-    "clip",    "drop_planes",  "drop_channels", "stain",     "hue_saturation",    "one_of"};
+    "flip",    "rotate",       "scale",         "shear",  "translate",         "elastic",
+    "gamma",   "contrast",     "poisson",       "blur",   "sharpen",           "psf",
+    "defocus", "illumination", "cutout",        "invert", "depth_attenuation", "low_resolution",
+    "clip",    "drop_planes",  "drop_channels", "stain",  "hue_saturation",    "one_of"};
 
 using StepKind = decltype(Step::kind);
 
 template <class... Kinds>
-StepKind kind_named(const Setting& at, std::string_view name, const std::variant<Kinds...>& /*all*/) {
+StepKind kind_named(const Setting& at, std::string_view name,
+                    const std::variant<Kinds...>& /*all*/) {
   std::optional<StepKind> kind;
   ((Kinds::kName == name ? void(kind = Kinds{}) : void()), ...);
   if (!kind) refuse_name(at, "step", name, std::array{Kinds::kName...}, kPlannedSteps);
@@ -141,7 +143,8 @@ bool is_geometric(const Step& step) {
 
 std::vector<Step> read_steps(const Setting& list, const Recipe& recipe) {
   std::vector<Step> steps;
-  const std::string expected = fmt::format("a list of up to {} steps, each after a \"-\"", kMostSteps);
+  const std::string expected =
+      fmt::format("a list of up to {} steps, each after a \"-\"", kMostSteps);
   for (const Setting& item : list.list(0, kMostSteps, expected)) {
     Step step = read_step(item, recipe);
     if (is_geometric(step) && !steps.empty() && !is_geometric(steps.back())) {

@@ -8,6 +8,9 @@
 namespace starfeed {
 namespace {
 
+constexpr std::string_view kNameAxes =
+    "say so in the file (Fiji: Image > Properties; tifffile: metadata={'axes': 'ZYX'})";
+
 std::vector<Axis> squeezed(std::vector<Axis> axes) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
   return axes;
@@ -19,6 +22,14 @@ std::string shape_of(const std::vector<Axis>& axes) {
     if (axis.size > 1 || axis.name == 'Y' || axis.name == 'X') sizes.push_back(axis.size);
   }
   return sizes.empty() ? "1" : format_shape(sizes);
+}
+
+// With the file's names for its axes, where they may explain a mismatch: "6x20x23 (CYX)".
+std::string named_shape_of(const std::vector<Axis>& axes) {
+  std::string names;
+  for (const Axis& axis : squeezed(axes)) names += axis.name;
+  const bool telling = names.find_first_of("ZC") != std::string::npos;
+  return shape_of(axes) + (telling ? " (" + names + ")" : "");
 }
 
 // `names` has a letter of ZYXC for each axis.
@@ -75,14 +86,18 @@ Reading read_mask_axes(const NamedAxes& mask, int dimensions) {
   };
   // Only an array that tifffile took for colour can have a spatial axis in its samples.
   if (has('C') || (has(Axis::kSamples) && (has('Y') || std::ssize(axes) > dimensions))) {
-    throw DataError("{} has colours or channels ({}), but a mask has one id per pixel: export it as "
-                    "a grey label image, e.g. 16-bit.", mask.file, shape_of(mask.axes));
+    throw DataError(
+        "{} has colours or channels ({}), but a mask has one id per pixel: export it as "
+        "a grey label image, e.g. 16-bit{}.",
+        mask.file, shape_of(mask.axes),
+        has('C') ? fmt::format(", or if its pages are Z planes, {}", kNameAxes) : "");
   }
   if (std::ssize(axes) > dimensions) {
-    throw DataError("{} is a stack ({}), but patch_size is {}D: {}save each {} to a file of its own.",
-                    mask.file, shape_of(mask.axes), dimensions,
-                    axes.size() == 3 ? "give patch_size three numbers, or " : "",
-                    dimensions == 2 ? "plane" : "volume");
+    throw DataError(
+        "{} is a stack ({}), but patch_size is {}D: {}save each {} to a file of its own.",
+        mask.file, shape_of(mask.axes), dimensions,
+        axes.size() == 3 ? "give patch_size three numbers, or " : "",
+        dimensions == 2 ? "plane" : "volume");
   }
   if (dimensions == 3 && !has('Z') && (axes.size() < 3 || (has('Y') && axes[0].size == 1))) {
     throw DataError("{} is one plane ({}), but patch_size is 3D: give patch_size two numbers.",
@@ -100,9 +115,10 @@ Reading read_mask_axes(const NamedAxes& mask, int dimensions) {
 void refuse_time_series(const NamedAxes& file) {
   for (const Axis& axis : file.axes) {
     if (axis.name != 'T' || axis.size == 1) continue;
-    throw DataError("{} has {} time points: save each to a file of its own or, if they are really "
-                    "Z planes, say so in the file (in Fiji: Image > Properties).",
-                    file.file, axis.size);
+    throw DataError(
+        "{} has {} time points: save each to a file of its own or, if they are really "
+        "Z planes, {}.",
+        file.file, axis.size, kNameAxes);
   }
 }
 
@@ -148,12 +164,18 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
   std::erase_if(fits, [&](const std::string& names) {
     return make_reading(axes, names).shape != mask_reading.shape;
   });
-  const auto unlikely = [&](const std::string& names) { return takes_samples_as_space(axes, names); };
+  const auto unlikely = [&](const std::string& names) {
+    return takes_samples_as_space(axes, names);
+  };
   if (!std::all_of(fits.begin(), fits.end(), unlikely)) std::erase_if(fits, unlikely);
 
+  if (fits.empty() && shape_of(axes) == shape_of(mask.axes)) {
+    throw DataError("{} is {} but {} is {}: if the image's pages are Z planes, {}.", mask.file,
+                    named_shape_of(mask.axes), image.file, named_shape_of(axes), kNameAxes);
+  }
   if (fits.empty()) {
     throw DataError("{} is {} but {} is {}: export the mask at the image's size{}.", mask.file,
-                    shape_of(mask.axes), image.file, shape_of(image.axes),
+                    named_shape_of(mask.axes), image.file, named_shape_of(image.axes),
                     configured.empty() ? "" : ", or correct data.axes");
   }
   if (fits.size() > 1) {

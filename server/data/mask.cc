@@ -24,8 +24,10 @@ template <class Raw>
 uint64_t id_of(const std::string& file, Raw value) {
   if constexpr (std::is_floating_point_v<Raw>) {
     if (!(value == std::floor(value) && value < Raw{0x1p63})) {
-      throw DataError("{} has the value {}, but a mask holds whole ids: export it as a label image, "
-                      "and resize it by nearest neighbour only.", file, value);
+      throw DataError(
+          "{} has the value {}, but a mask holds whole ids: export it as a label image, "
+          "and resize it by nearest neighbour only.",
+          file, value);
     }
   }
   return is_negative(value) ? 0 : static_cast<uint64_t>(static_cast<int64_t>(value));
@@ -103,7 +105,8 @@ std::vector<cpu::Run> Mask::runs() const {
   for (int z = 0; z < shape[kZ]; ++z) {
     for (int y = 0; y < shape[kY]; ++y) {
       const int64_t start = flat_index(shape, z, y, 0);
-      std::visit([&](const auto& all) { std::copy_n(&all[start], row.size(), row.begin()); }, codes);
+      std::visit([&](const auto& all) { std::copy_n(&all[start], row.size(), row.begin()); },
+                 codes);
       cpu::append_runs(row, z, y, result);
     }
   }

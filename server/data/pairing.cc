@@ -83,8 +83,10 @@ std::vector<fs::path> list_images(const FilePattern& pattern) {
   }
   std::erase_if(entries, [](const fs::path& entry) { return !is_image_file(entry); });
   if (entries.empty()) {
-    throw DataError("{} has no TIFF or PNG file: point {} at the folder that holds the files, or "
-                    "at a glob such as 'plates/*/images/*.tif'.", path.string(), pattern.key);
+    throw DataError(
+        "{} has no TIFF or PNG file: point {} at the folder that holds the files, or "
+        "at a glob such as 'plates/*/images/*.tif'.",
+        path.string(), pattern.key);
   }
   return entries;
 }
@@ -160,8 +162,9 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns) {
 // Holds out the files whose names hash lowest, so that a new file moves at most one old one.
 void hold_out(const DataConfig& config, SplitFiles& files) {
   if (files.train.size() < 2) {
-    throw ConfigError("data.validation would leave no image for training, as there is only one: "
-                      "remove the key, or add images.");
+    throw ConfigError(
+        "data.validation would leave no image for training, as there is only one: "
+        "remove the key, or add images.");
   }
   const int64_t total = std::ssize(files.train);
   const int64_t count = std::clamp<int64_t>(

@@ -117,7 +117,8 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
         measure(groups == 1 ? file : fmt::format("channel {} of {}", group, file), ranking, config);
     pixels.normalization.insert(pixels.normalization.end(), channels / groups, found);
     for (const double end : {0, 100}) {
-      const float value = (static_cast<float>(ranking.percentile(end)) - found.offset) / found.range;
+      const float value =
+          (static_cast<float>(ranking.percentile(end)) - found.offset) / found.range;
       if (!std::isfinite(value)) {
         throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
       }
@@ -132,9 +133,11 @@ Pixels prepare_pixels(const std::string& file, RawValues raw, const Reading& rea
                       const NormalizeConfig& config) {
   Pixels pixels;
   std::visit([&](auto& values) { pixels.values = arrange(values, reading); }, raw);
-  std::visit([&](const auto& values) {
-    normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);
-  }, pixels.values);
+  std::visit(
+      [&](const auto& values) {
+        normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);
+      },
+      pixels.values);
   return pixels;
 }
 

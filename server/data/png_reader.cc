@@ -34,8 +34,8 @@ class PngReader {
     if (png_get_bit_depth(png_, info_) == 16) array.values = Buffer<uint16_t>();
     allocate_values(path_, array);
 
-    auto* bytes = std::visit([](auto& v) { return reinterpret_cast<png_bytep>(v.data()); },
-                             array.values);
+    auto* bytes =
+        std::visit([](auto& v) { return reinterpret_cast<png_bytep>(v.data()); }, array.values);
     std::vector<png_bytep> rows(height);
     for (size_t y = 0; y < rows.size(); ++y) rows[y] = bytes + y * png_get_rowbytes(png_, info_);
     guarded([&] {

@@ -73,7 +73,8 @@ void allocate_values(const fs::path& file, RawArray& array) {
   static const double kMemory = usable_memory_bytes();
   double count = 1;
   for (const Axis& axis : array.axes) {
-    if (axis.size < 1 || axis.size > 1 << 28) refuse_damaged(file, "an axis has an impossible size");
+    if (axis.size < 1 || axis.size > 1 << 28)
+      refuse_damaged(file, "an axis has an impossible size");
     count *= axis.size;
   }
   std::visit(

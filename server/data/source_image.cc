@@ -76,7 +76,8 @@ std::optional<Extents> median_of(std::vector<Extents> extents) {
   for (int axis = 0; axis < 3; ++axis) {
     std::sort(extents.begin(), extents.end(),
               [&](const Extents& a, const Extents& b) { return a[axis] < b[axis]; });
-    median[axis] = (extents[(extents.size() - 1) / 2][axis] + extents[extents.size() / 2][axis]) / 2;
+    median[axis] =
+        (extents[(extents.size() - 1) / 2][axis] + extents[extents.size() / 2][axis]) / 2;
   }
   return median;
 }

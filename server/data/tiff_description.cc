@@ -69,8 +69,10 @@ std::optional<std::vector<Axis>> ome_axes(const fs::path& file, const std::strin
       expected = expected * axis.size + first;
     }
     if (plane.attribute("IFD").as_int() != expected) {
-      throw DataError("{} stores its OME planes out of order or in several files: save it again "
-                      "as one TIFF, e.g. from Fiji.", file.string());
+      throw DataError(
+          "{} stores its OME planes out of order or in several files: save it again "
+          "as one TIFF, e.g. from Fiji.",
+          file.string());
     }
   }
   return stacked(outer, page);
@@ -79,7 +81,8 @@ std::optional<std::vector<Axis>> ome_axes(const fs::path& file, const std::strin
 std::optional<std::vector<Axis>> tifffile_axes(const std::string& text,
                                                const std::vector<Axis>& page) {
   const auto json = nlohmann::json::parse(text, nullptr, false);
-  if (!json.is_object() || !json.contains("shape") || !json["shape"].is_array()) return std::nullopt;
+  if (!json.is_object() || !json.contains("shape") || !json["shape"].is_array())
+    return std::nullopt;
   std::vector<Axis> axes;
   for (const auto& size : json["shape"]) {
     if (!size.is_number_unsigned() || size > 1 << 30) return std::nullopt;
@@ -124,9 +127,10 @@ TiffStack describe_stack(const fs::path& file, const std::string& description,
   const bool contiguous = may_lack_directories && directories == 1 && pages >= 1 && pages < 1e9 &&
                           pages == std::floor(pages);
   if (pages != directories && !contiguous) {
-    throw DataError("{} has {}, but its description is of {:g}: it is cut short or holds several "
-                    "images. Copy it again, or save each image to a file of its own.",
-                    file.string(), count_of(directories, "page"), pages);
+    throw DataError(
+        "{} has {}, but its description is of {:g}: it is cut short or holds several "
+        "images. Copy it again, or save each image to a file of its own.",
+        file.string(), count_of(directories, "page"), pages);
   }
   return {*axes, static_cast<int64_t>(pages)};
 }

@@ -89,8 +89,8 @@ PageFormat TiffFile::format() {
   format.samples = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
   format.bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE, 1);
   format.sample_format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
-  format.planar = format.samples > 1 && field<uint16_t>(TIFFTAG_PLANARCONFIG, 0) ==
-                                            PLANARCONFIG_SEPARATE;
+  format.planar =
+      format.samples > 1 && field<uint16_t>(TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
   uint16_t count = 0;
   const uint16_t* extras = nullptr;
   if (TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &extras) != 0 && count > 0) {
@@ -106,21 +106,23 @@ void TiffFile::read_page(uint8_t* out) {
   const PageFormat page = format();
   const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   const auto colours = field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
-  const bool jpeg_colour = colours == PHOTOMETRIC_YCBCR && compression == COMPRESSION_JPEG &&
-                           !page.planar;
+  const bool jpeg_colour =
+      colours == PHOTOMETRIC_YCBCR && compression == COMPRESSION_JPEG && !page.planar;
   if (TIFFIsCODECConfigured(compression) == 0 || (colours >= PHOTOMETRIC_YCBCR && !jpeg_colour) ||
       field<uint32_t>(TIFFTAG_IMAGEDEPTH, 1) != 1) {
-    throw DataError("{} uses a TIFF compression ({}), colour space ({}) or tile depth that is not "
-                    "supported: save it again as grey or RGB, with Deflate, LZW or no compression.",
-                    path_.string(), compression, colours);
+    throw DataError(
+        "{} uses a TIFF compression ({}), colour space ({}) or tile depth that is not "
+        "supported: save it again as grey or RGB, with Deflate, LZW or no compression.",
+        path_.string(), compression, colours);
   }
   if (jpeg_colour) TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
 
   // A strip is a tile as wide as the page.
   const bool tiled = TIFFIsTiled(tiff) != 0;
   const size_t tile_width = tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH, 0) : page.width;
-  const size_t tile_height = tiled ? field<uint32_t>(TIFFTAG_TILELENGTH, 0)
-                                   : std::min(field(TIFFTAG_ROWSPERSTRIP, page.height), page.height);
+  const size_t tile_height = tiled
+                                 ? field<uint32_t>(TIFFTAG_TILELENGTH, 0)
+                                 : std::min(field(TIFFTAG_ROWSPERSTRIP, page.height), page.height);
   const size_t samples = page.planar ? 1 : page.samples;
   const size_t row_bytes = (tile_width * samples * page.bits + 7) / 8;
   const size_t pixel_bytes = samples * page.value_bytes();
@@ -135,8 +137,9 @@ void TiffFile::read_page(uint8_t* out) {
     for (size_t top = 0; top < page.height; top += tile_height) {
       const size_t rows = std::min(tile_height, page.height - top);
       for (size_t left = 0; left < page.width; left += tile_width, ++index) {
-        const tmsize_t got = tiled ? TIFFReadEncodedTile(tiff, index, tile.data(), std::ssize(tile))
-                                   : TIFFReadEncodedStrip(tiff, index, tile.data(), std::ssize(tile));
+        const tmsize_t got = tiled
+                                 ? TIFFReadEncodedTile(tiff, index, tile.data(), std::ssize(tile))
+                                 : TIFFReadEncodedStrip(tiff, index, tile.data(), std::ssize(tile));
         check(got >= static_cast<tmsize_t>(rows * row_bytes) && problem_.empty());
         for (size_t y = 0; y < rows; ++y) {
           unpack_row(&tile[y * row_bytes], std::min(tile_width, page.width - left) * samples, page,

@@ -28,8 +28,10 @@ RawValues values_for(const fs::path& file, const PageFormat& page) {
   if ((whole && page.bits == 16) || (plain && page.bits < 16)) return integers<uint16_t>(page);
   if (whole && page.bits == 32) return integers<uint32_t>(page);
   if (whole && page.bits == 64) return integers<uint64_t>(page);
-  throw DataError("{} has {}-bit values of TIFF sample format {}, which are not supported: save it "
-                  "again as 8, 16 or 32-bit.", file.string(), page.bits, page.sample_format);
+  throw DataError(
+      "{} has {}-bit values of TIFF sample format {}, which are not supported: save it "
+      "again as 8, 16 or 32-bit.",
+      file.string(), page.bits, page.sample_format);
 }
 
 int count_pages(const fs::path& file) {
@@ -38,8 +40,10 @@ int count_pages(const fs::path& file) {
   int pages = 1;
   for (; tiff.next_page(); ++pages) {
     if (tiff.format() != first) {
-      throw DataError("{}: page {} differs from the first in size or type: save each image to a "
-                      "file of its own.", file.string(), pages + 1);
+      throw DataError(
+          "{}: page {} differs from the first in size or type: save each image to a "
+          "file of its own.",
+          file.string(), pages + 1);
     }
   }
   return pages;
@@ -62,7 +66,9 @@ RawArray read_tiff(const fs::path& file) {
   RawArray array{stack.axes, values_for(file, page), page.has_alpha};
   allocate_values(file, array);
   const std::span<uint8_t> bytes = std::visit(
-      [](auto& v) { return std::span(reinterpret_cast<uint8_t*>(v.data()), v.size() * sizeof v[0]); },
+      [](auto& v) {
+        return std::span(reinterpret_cast<uint8_t*>(v.data()), v.size() * sizeof v[0]);
+      },
       array.values);
   if (stack.pages > directories) {
     tiff.read_contiguous_pages(bytes);

@@ -106,9 +106,9 @@ std::span<const std::byte> BatchWriter::distances() const {
 void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot) {
   pipeline_.render(plan, [&](size_t i, const RenderedSample& sample) {
     const auto expand = [&]<class T>(const std::vector<T>& distances) {
-      cpu::expand(sample.targets, distances, pool_,
-                  {sample_in<T>(arrays_[kProb], slot, i),
-                   sample_in<T>(arrays_[kDistAndMask], slot, i)});
+      cpu::expand(
+          sample.targets, distances, pool_,
+          {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
     };
     if (halves()) {
       cpu::to_halves(sample.image, sample_in<Half>(arrays_[kImage], slot, i).data());

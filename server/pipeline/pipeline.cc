@@ -14,18 +14,19 @@ constexpr uint64_t kTrainingSamples = uint64_t{1} << 63;
 void check_fits_float16(const std::vector<SourceImage>& images) {
   for (const SourceImage& image : images) {
     if (image.pixels.largest <= kLargestHalf) continue;
-    throw ConfigError("dtype float16 ends at {:g}, but {} reaches {:g}: use float32, or scale the "
-                      "images down with data.normalize.",
-                      kLargestHalf, image.name, image.pixels.largest);
+    throw ConfigError(
+        "dtype float16 ends at {:g}, but {} reaches {:g}: use float32, or scale the "
+        "images down with data.normalize.",
+        kLargestHalf, image.name, image.pixels.largest);
   }
 }
 
 std::string make_fingerprint(const std::vector<SourceImage>& images, const Backend& backend,
                              const Recipe& recipe, Split split, const std::vector<Ray>& rays) {
   // The rays come from the C library's sine, which may differ between hosts in the last bit.
-  std::string text = fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(),
-                                 recipe_json(recipe), static_cast<int>(split),
-                                 XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
+  std::string text =
+      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
+                  static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
   for (const SourceImage& image : images) text += fmt::format(" {}", image.hash);
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
@@ -43,8 +44,9 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       table_(spec_),
       renderer_(backend.make_renderer(spec_, table_)) {
   if (images_.empty()) {
-    throw ConfigError("there is no validation data: set data.validation in the daemon's config, "
-                      "e.g. to 0.15.");
+    throw ConfigError(
+        "there is no validation data: set data.validation in the daemon's config, "
+        "e.g. to 0.15.");
   }
   if (recipe_.dtype == Dtype::kFloat16) check_fits_float16(images_);
   if (split == Split::kValidation) {

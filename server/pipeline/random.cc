@@ -11,8 +11,8 @@ constexpr uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
 constexpr uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
 
 uint64_t philox(const std::array<uint32_t, 4>& counter, const std::array<uint32_t, 2>& key) {
-  const auto words = r123::Philox4x32()({{counter[0], counter[1], counter[2], counter[3]}},
-                                        {{key[0], key[1]}});
+  const auto words =
+      r123::Philox4x32()({{counter[0], counter[1], counter[2], counter[3]}}, {{key[0], key[1]}});
   return uint64_t{words[1]} << 32 | words[0];
 }
 

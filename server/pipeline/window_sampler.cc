@@ -29,9 +29,8 @@ Vec3 point_in(const Box& box, Random& random) {
 }
 
 bool holds_foreground(const SourceImage& image, const Box& window) {
-  return image.foreground.find(window, [&](const Box& part) {
-    return image.mask.has_object_in(part);
-  }) >= 0;
+  return image.foreground.find(
+             window, [&](const Box& part) { return image.mask.has_object_in(part); }) >= 0;
 }
 
 }  // namespace
@@ -58,7 +57,8 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
     const auto drawn = std::upper_bound(weighted.totals.begin(), weighted.totals.end(),
                                         random.below(weighted.totals.back()));
     const int64_t cell = weighted.cells[drawn - weighted.totals.begin()];
-    const Vec3 origin = point_in(origins_meeting(image.foreground.box(cell), image, window), random);
+    const Vec3 origin =
+        point_in(origins_meeting(image.foreground.box(cell), image, window), random);
     const Box placed = Box::at(origin, window);
     if (image.foreground.find(placed, [](const Box&) { return true; }) == cell &&
         holds_foreground(image, placed)) {

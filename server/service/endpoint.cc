@@ -26,8 +26,10 @@ fs::path make_private_folder() {
                         folder.find_first_of("%?#") == std::string::npos;
     if (usable && mkdtemp(folder.data()) != nullptr) return folder;
   }
-  throw ConfigError("listen: cannot make a folder for the socket in /tmp ({}): set TMPDIR to a "
-                    "writable folder with a short path.", system_message(errno));
+  throw ConfigError(
+      "listen: cannot make a folder for the socket in /tmp ({}): set TMPDIR to a "
+      "writable folder with a short path.",
+      system_message(errno));
 }
 
 bool is_loopback(const addrinfo& address) {
@@ -77,10 +79,12 @@ void Endpoint::check_port() {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  const int status = getaddrinfo(host.c_str(), std::to_string(address_.port).c_str(), &hints, &found);
+  const int status =
+      getaddrinfo(host.c_str(), std::to_string(address_.port).c_str(), &hints, &found);
   if (status != 0) {
-    throw ConfigError("listen: cannot resolve {} ({}): use an address of this host, e.g. 127.0.0.1.",
-                      name, gai_strerror(status));
+    throw ConfigError(
+        "listen: cannot resolve {} ({}): use an address of this host, e.g. 127.0.0.1.", name,
+        gai_strerror(status));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   bool any_bound = false;
@@ -98,12 +102,16 @@ void Endpoint::check_port() {
     }
   }
   if (error == EADDRINUSE) {
-    throw ConfigError("listen: {} is already in use: stop what listens there, or choose another "
-                      "port (0 picks a free one).", requested_address());
+    throw ConfigError(
+        "listen: {} is already in use: stop what listens there, or choose another "
+        "port (0 picks a free one).",
+        requested_address());
   }
   if (!any_bound) {
-    throw ConfigError("listen: cannot listen on {} ({}): use an address of this host and a port "
-                      "above 1023.", requested_address(), system_message(error));
+    throw ConfigError(
+        "listen: cannot listen on {} ({}): use an address of this host and a port "
+        "above 1023.",
+        requested_address(), system_message(error));
   }
 }
 
@@ -126,8 +134,10 @@ void Endpoint::claim_socket() {
                       system_message(errno));
   }
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 || (exists && someone_listens(path))) {
-    throw ConfigError("listen: {} is already in use: stop what listens there, or choose another "
-                      "path.", requested_address());
+    throw ConfigError(
+        "listen: {} is already in use: stop what listens there, or choose another "
+        "path.",
+        requested_address());
   }
 }
 

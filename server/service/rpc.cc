@@ -111,7 +111,9 @@ class Service final : public v1::Starfeed::Service {
   uint64_t served_by_ended_ = 0;
 };
 
-void route_grpc_log() {
+void prepare_grpc() {
+  // Never undone: gRPC's last shutdown can wait 10 s for a poller of its own.
+  grpc_init();
   gpr_set_log_function(
       [](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", printable(entry->message)); });
 }
@@ -132,7 +134,7 @@ struct RpcServer::Parts {
 
 RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint)
     : parts_(std::make_unique<Parts>(engine)) {
-  route_grpc_log();
+  prepare_grpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
@@ -157,7 +159,7 @@ RpcServer::~RpcServer() {
 void RpcServer::report_healthy() { parts_->set_healthy(true); }
 
 v1::GetStatusResponse ask_status(const std::string& address, std::chrono::milliseconds timeout) {
-  route_grpc_log();
+  prepare_grpc();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // It would apply even to localhost.
   const auto stub = v1::Starfeed::NewStub(
@@ -167,8 +169,10 @@ v1::GetStatusResponse ask_status(const std::string& address, std::chrono::millis
   v1::GetStatusResponse response;
   const grpc::Status status = stub->GetStatus(&context, {}, &response);
   if (!status.ok()) {
-    throw RunError("no Starfeed daemon answers at {} ({}): check the address, or start one with "
-                   "`starfeed serve CONFIG`.", address, status.error_message());
+    throw RunError(
+        "no Starfeed daemon answers at {} ({}): check the address, or start one with "
+        "`starfeed serve CONFIG`.",
+        address, status.error_message());
   }
   return response;
 }

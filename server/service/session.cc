@@ -62,9 +62,10 @@ uint32_t Session::choose_prefetch(uint32_t wanted) const {
   const double free = kMemory - static_cast<double>(engine_.data()->bytes());
   const double fitting = free / bytes - kLentSlots;
   if (fitting < 1) {
-    throw ConfigError("a batch takes {}, and a stream needs room for {} of them in the daemon's {} "
-                      "of memory: lower batch_size, patch_size or n_rays, or use a coarser grid.",
-                      format_bytes(bytes), kLentSlots + 1, format_bytes(free));
+    throw ConfigError(
+        "a batch takes {}, and a stream needs room for {} of them in the daemon's {} "
+        "of memory: lower batch_size, patch_size or n_rays, or use a coarser grid.",
+        format_bytes(bytes), kLentSlots + 1, format_bytes(free));
   }
   return static_cast<uint32_t>(std::min({chosen, fitting, double{kMostPrefetch}}));
 }
@@ -101,7 +102,8 @@ v1::StreamResponse Session::opened() const {
 std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
   if (jobs_.size() >= prefetch_) return RunError("over {} batches are in flight.", prefetch_);
   if (!item.has_slot()) return std::nullopt;
-  if (!slots_ || item.slot() >= slots_->count()) return RunError("slot {} is unknown.", item.slot());
+  if (!slots_ || item.slot() >= slots_->count())
+    return RunError("slot {} is unknown.", item.slot());
   const bool busy = std::any_of(jobs_.begin(), jobs_.end(), [&](const auto& job) {
     return job->item.has_slot() && job->item.slot() == item.slot();
   });

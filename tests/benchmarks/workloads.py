@@ -46,6 +46,8 @@ def workloads_for(data_dir):
     folder = data_dir if (data_dir / "masks").is_dir() else data_dir / "train"
     masks = tiffs_in(folder / "masks")
     if not masks:
-        raise SystemExit(f"{data_dir} has no masks/*.tif or train/masks/*.tif: name another folder.")
+        raise SystemExit(
+            f"{data_dir} has no masks/*.tif or train/masks/*.tif: name another folder."
+        )
     dimensions = tifffile.imread(masks[0]).ndim
     return [(name, folder) for name, w in WORKLOADS.items() if len(w.patch_size) == dimensions]

@@ -16,8 +16,8 @@ TEST_P(Expand, RoundsEveryHalfToNearestEven) {
   std::vector<Half> expected{0x7BFF, 0xFBFF, 0};
   for (int half = 0; half < 0x7BFF; ++half) {
     const float middle = (from_half(half) + from_half(half + 1)) / 2;
-    values.insert(values.end(),
-                  {-from_half(half), std::nextafter(middle, 0.F), middle, std::nextafter(middle, 1e9F)});
+    values.insert(values.end(), {-from_half(half), std::nextafter(middle, 0.F), middle,
+                                 std::nextafter(middle, 1e9F)});
     for (const int rounded : {half | 0x8000, half, half + half % 2, half + 1}) {
       expected.push_back(rounded);
     }

@@ -28,7 +28,8 @@ Labels random_labels(const Vec3& shape, std::mt19937& random) {
     const int32_t label = between(random, -1, 5);
     int32_t* value = labels.values.data();
     reference::for_each_pixel(shape, {1, 1, 1}, [&](const Vec3& p) {
-      const Vec3 d{std::abs(p[0] - centre[0]), std::abs(p[1] - centre[1]), std::abs(p[2] - centre[2])};
+      const Vec3 d{std::abs(p[0] - centre[0]), std::abs(p[1] - centre[1]),
+                   std::abs(p[2] - centre[2])};
       if ((ball ? std::hypot(d[0], d[1], d[2]) : std::max({d[0], d[1], d[2]})) <= radius) {
         *value = label;
       }
@@ -100,9 +101,13 @@ class Targets : public EveryTarget {
 };
 STARFEED_ON_EVERY_TARGET(Targets);
 
-TEST_P(Targets, MatchTheDefinitionIn2D) { check_random_cases(2, 120, [](auto&, auto&) {}); }
+TEST_P(Targets, MatchTheDefinitionIn2D) {
+  check_random_cases(2, 120, [](auto&, auto&) {});
+}
 
-TEST_P(Targets, MatchTheDefinitionIn3D) { check_random_cases(3, 120, [](auto&, auto&) {}); }
+TEST_P(Targets, MatchTheDefinitionIn3D) {
+  check_random_cases(3, 120, [](auto&, auto&) {});
+}
 
 TEST_P(Targets, FollowExplicitRaysThatTieCreepOrJump) {
   check_random_cases(3, 80, [](TargetSpec& spec, std::mt19937& random) {
@@ -141,7 +146,8 @@ TEST_P(Targets, LongTiedRaysInALargeObjectAreSplitAmongThreads) {
 
 TEST_P(Targets, HaveTheSameBytesAsOnTheBestTarget) {
   std::mt19937 random(1);
-  const TargetSpec spec{3, {20, 30, 70}, {1, 2, 2}, {2.3, 1, 1.1}, golden_spiral_rays(9, {2, 1, 1})};
+  const TargetSpec spec{
+      3, {20, 30, 70}, {1, 2, 2}, {2.3, 1, 1.1}, golden_spiral_rays(9, {2, 1, 1})};
   const Labels labels = random_labels(spec.patch, random);
   const Dense here = compute(labels, spec);
   ASSERT_GT(*std::max_element(here.prob.begin(), here.prob.end()), 0);

@@ -55,7 +55,8 @@ class Window : public EveryTarget {
     std::vector<int32_t> expected_labels;
     reference::for_each_pixel(patch, {1, 1, 1}, [&](const Vec3& pixel) {
       const int64_t from = source_pixel(pixel, patch, shape, map);
-      expected_labels.push_back(from < 0 || codes[from] == 201 ? -1 : static_cast<int>(codes[from]));
+      expected_labels.push_back(from < 0 || codes[from] == 201 ? -1
+                                                               : static_cast<int>(codes[from]));
       for (size_t c = 0; c < channels.size(); ++c) {
         const float value = from < 0 ? channels[c].offset : pixels[from * channels.size() + c];
         expected_image.push_back((value - channels[c].offset) / channels[c].range);

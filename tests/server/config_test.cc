@@ -44,8 +44,9 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
        R"(c.yaml:3: unknown key "data_gen_devise"; did you mean "data_gen_device"?)"},
       {flat("train_batch_size: 2"), R"(did you mean "batch_size"?)"},
       {flat("zzz: 1"), "c.yaml:3: unknown key \"zzz\"; use one of: data, "},
-      {flat("grid: [2, 8]"), "c.yaml:3: grid 8 does not divide patch_size 64x60: change the "
-                             "patch's 60 to 64"},
+      {flat("grid: [2, 8]"),
+       "c.yaml:3: grid 8 does not divide patch_size 64x60: change the "
+       "patch's 60 to 64"},
       {flat("grid: [3, 1]"), "c.yaml:3: grid must be powers of two (1, 2, 4, ...), but is [3, 1]."},
       {flat("grid: [1, 2, 2]"), "c.yaml:3: grid must be 2 numbers"},
       {flat("batch_size: four"), "c.yaml:3: batch_size must be a whole number from 1 to 4096"},
@@ -78,7 +79,8 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
       {solid("anisotropy: [0, 1, 1]"), "anisotropy[0] must be a number"},
       {solid("rays: [[0, 0, 1], [0, 0, 0]]"), "rays[1] is too short"},
       {solid("rays: [[0, 0, 1]]\nn_rays: 5"), "c.yaml:4: n_rays is 5, but rays lists 1"},
-      {with_data("normalize: {pmin: 50, pmax: 10}"), "c.yaml:5: data.normalize must be a pmin below"},
+      {with_data("normalize: {pmin: 50, pmax: 10}"),
+       "c.yaml:5: data.normalize must be a pmin below"},
       {with_data("normalize: {pmin: 1, divide_by: 2}"), "has both divide_by and percentiles"},
       {with_data("validation: 15"), "data.validation must be a number from 0 to 1"},
       {with_data("validation: {images: v}"), "c.yaml:5: data.validation.masks is missing"},
@@ -101,7 +103,8 @@ TEST(Config, RefusesWhatIsNotBuiltYet) {
         flat("n_classes: 2"), flat("shape_completion: true"), flat("completion_crop: 32"),
         flat("augment: [rotate]"), flat("augment: [{noise: {channels: [0]}}]"),
         with_data("classes: c")}) {
-    EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported"))) << yaml;
+    EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported")))
+        << yaml;
   }
 }
 

@@ -16,7 +16,8 @@ void expect_uniform(const std::map<Key, int>& counts) {
   for (const auto& entry : counts) total += entry.second;
   const auto bins = static_cast<double>(counts.size());
   double chi_square = 0;
-  for (const auto& entry : counts) chi_square += std::pow(entry.second - total / bins, 2) * bins / total;
+  for (const auto& entry : counts)
+    chi_square += std::pow(entry.second - total / bins, 2) * bins / total;
   EXPECT_LT(chi_square, bins - 1 + 5 * std::sqrt(2 * bins));
 }
 
@@ -51,13 +52,19 @@ void expect_uniform_over_foreground(const Vec3& shape, const Vec3& window,
 }
 
 TEST(WindowSampler, IsUniformOverASparseImagesCornersAndClusters) {
-  expect_uniform_over_foreground(
-      {1, 900, 700}, {1, 20, 12},
-      {{0, 0, 0}, {0, 899, 699}, {0, 63, 63}, {0, 64, 64}, {0, 63, 66}, {0, 200, 200}, {0, 220, 215}});
+  expect_uniform_over_foreground({1, 900, 700}, {1, 20, 12},
+                                 {{0, 0, 0},
+                                  {0, 899, 699},
+                                  {0, 63, 63},
+                                  {0, 64, 64},
+                                  {0, 63, 66},
+                                  {0, 200, 200},
+                                  {0, 220, 215}});
 }
 
 TEST(WindowSampler, IsUniformWhereBothMethodsAreUsed) {
-  expect_uniform_over_foreground({1, 100, 100}, {1, 24, 24}, {{0, 30, 31}, {0, 33, 40}, {0, 99, 2}});
+  expect_uniform_over_foreground({1, 100, 100}, {1, 24, 24},
+                                 {{0, 30, 31}, {0, 33, 40}, {0, 99, 2}});
 }
 
 TEST(WindowSampler, IsUniformInAVolumeThinnerThanTheWindow) {

@@ -72,6 +72,12 @@ def test_planes_under_a_3d_patch(start, tmp_path):
         start(write_pairs(tmp_path, [MASK]), [8, 8, 8])
 
 
+def test_a_volume_whose_file_calls_its_planes_channels(start, tmp_path):
+    data = write_pairs(tmp_path, [np.stack([MASK] * 5)], imagej=True)
+    with pytest.raises(starfeed.DataError, match=r"5x30x40 \(CYX\): if the image's pages are Z"):
+        start(data, [4, 8, 8])
+
+
 def test_images_as_their_own_masks(start, tmp_path):
     images = write_pairs(tmp_path, [MASK])["images"]
     with pytest.raises(starfeed.DataError, match="its own mask"):

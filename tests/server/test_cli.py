@@ -28,6 +28,13 @@ def test_serve_announces_its_port_and_stops_cleanly_in_mid_stream(config, stop):
     assert "loaded 7 images for training and 3 for validation" in log
 
 
+def test_a_private_daemon_stops_by_itself_after_large_writes(config):
+    # A write that had to wait leaves gRPC a poller, which must not hold up the exit.
+    with starfeed.local(config) as feed:
+        list(feed.stream(count=3, transport="grpc", patch_size=[1024, 1024]))
+    assert feed._link.daemon.how_it_ended().startswith("the private daemon exited with status 0")
+
+
 def test_status(config):
     with starfeed.local(config, threads=3) as feed:
         list(feed.stream(count=5))

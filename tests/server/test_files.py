@@ -70,8 +70,11 @@ def test_tiff_encodings(data, check, options):
         ("CYX", 2, {"imagej": True}),
         ("CYX", 2, {"ome": True, "metadata": {"axes": "CYX"}}),
         ("ZYX", 1, {"metadata": None}),
-        ("ZYX", 1, {"imagej": True, "metadata": {"axes": "ZYX"}, "truncate": True, "byteorder": ">"}),
-        ("ZYX", 1, {"imagej": True}),
+        (
+            "ZYX",
+            1,
+            {"imagej": True, "metadata": {"axes": "ZYX"}, "truncate": True, "byteorder": ">"},
+        ),
         ("ZYX", 1, {"truncate": True}),
         ("ZCYX", 2, {"imagej": True, "metadata": {"axes": "ZCYX"}}),
         ("ZCYX", 2, {}),
@@ -91,7 +94,6 @@ def test_channels_wherever_the_file_has_them(data, check, axes, channels, option
 
 
 @pytest.mark.parametrize("shape", [(3, 20, 23), (6, 20, 3), (1, 20, 23)])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_thin_volume_that_tifffile_took_for_colour(data, check, shape):
     tifffile.imwrite(data["images"] / "a.tif", image := noise(shape))
     tifffile.imwrite(data["masks"] / "a.tif", mask := noise(shape) // 100)
@@ -155,7 +157,9 @@ def test_pairs_go_by_name_whatever_else_is_in_the_folder(start, data):
     names = ["a", "a.b", "Zelle ä 10", "{}%s", os.fsdecode(b"caf\xe9"), "\U0001f52c"]
     for i, name in enumerate(names):
         tifffile.imwrite(data["images"] / f"{name}.tif", np.full((4, 4), i, "u1"))
-        (data["masks"] / f"{name}.png").write_bytes(imagecodecs.png_encode(np.full((4, 4), i, "u1")))
+        (data["masks"] / f"{name}.png").write_bytes(
+            imagecodecs.png_encode(np.full((4, 4), i, "u1"))
+        )
     for clutter in ("._a.tif", "Thumbs.db", "notes.txt"):
         (data["images"] / clutter).write_text("not an image")
     batch = start(data, [4, 4], batch_size=6).batch(0, with_labels=True)

@@ -44,7 +44,9 @@ def fetch(*items):
 def test_health_and_reflection(feed):
     assert health_of(feed.address) == SERVING
     with channel_to(feed.address) as channel:
-        ask = channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+        ask = channel.stream_stream(
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        )
         list_services = b"\x3a\x00"
         assert b"starfeed.v1.Starfeed" in next(ask(iter([list_services]), timeout=PATIENCE))
 
