@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/distance_transform.cc"
@@ -16,18 +15,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 using FloatVec = hn::Vec<Floats>;
 constexpr int kLanes = hn::MaxLanes(Floats());
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // The squared distance to the run's ends. May write zeros up to a vector past it.
 HWY_INLINE void draw_run(const Run& run, bool open_left, bool open_right, float spacing,
                          float* to) {
   const Floats d;
   const auto length = static_cast<float>(run.end - run.begin);
+  const FloatVec left_end = open_left ? hn::Neg(hn::Inf(d)) : hn::Set(d, -1);
+  const FloatVec right_end = open_right ? hn::Inf(d) : hn::Set(d, length);
   for (int x = 0; x < run.end - run.begin; x += kLanes) {
     const FloatVec at = hn::Iota(d, static_cast<float>(x));
-    const FloatVec left = hn::Add(at, hn::Set(d, open_left ? kInfinity : 1));
-    const FloatVec right = hn::Sub(hn::Set(d, open_right ? kInfinity : length), at);
-    const FloatVec pixels = hn::Min(left, right);
+    const FloatVec pixels = hn::Min(hn::Sub(at, left_end), hn::Sub(right_end, at));
     const FloatVec square = hn::Mul(hn::Mul(pixels, pixels), hn::Set(d, spacing));
     hn::StoreU(hn::IfThenElseZero(hn::Lt(at, hn::Set(d, length)), square), d, to + x);
   }

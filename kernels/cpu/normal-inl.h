@@ -92,7 +92,7 @@ HWY_INLINE void box_muller(WordVec radius_word, WordVec angle_word, float* cosin
   const FloatVec angle =
       hn::Mul(signed_to_float(angle_word), hn::Set(d, std::numbers::pi_v<float> * 0x1p-32F));
   const FloatVec square = hn::Mul(angle, angle);
-  const FloatVec sine = hn::Mul(angle, polynomial(square, {-1.F / 39916800, 1.F / 362880,
+  const FloatVec sine = hn::Mul(angle, polynomial(square, {-1 / 39916800.F, 1.F / 362880,
                                                            -1.F / 5040, 1.F / 120, -1.F / 6, 1.F}));
   const FloatVec cosine =
       polynomial(square, {-1.F / 3628800, 1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1.F});

@@ -42,7 +42,7 @@ std::vector<fs::path> expand_glob(const FilePattern& pattern) {
   // A folder that cannot be read would otherwise just be missing from the data.
   const int status = glob((fs::path(escaped) / pattern.pattern).c_str(), 0,
                           [](const char*, int error) { return error == EACCES ? 1 : 0; }, &found);
-  const std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   globfree(&found);
   if (status == GLOB_ABORTED) {
     throw DataError("{} ({}) leads to a folder that cannot be listed: check its permissions.",
