@@ -1,6 +1,8 @@
 """A private daemon. It holds the other end of a pipe, and stops when that closes, so it ends with
 this process however this process ends."""
 
+import contextlib
+import errno
 import importlib.metadata
 import os
 import shutil
@@ -41,6 +43,8 @@ def find_binary() -> str:
 
 
 class Daemon:
+    address = ""
+
     def __init__(self, arguments: list[str]) -> None:
         """Returns once the daemon is ready, however long it loads."""
         binary = find_binary()
@@ -53,6 +57,8 @@ class Daemon:
                 start_new_session=True,  # Ctrl-C is for the client, which may want to go on.
             )
         except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise ConfigError("the config is too long for a dict: put it in a file.") from None
             raise Unavailable(f"{binary} cannot be started: {error.strerror}.") from None
         _running.add(self)
         try:
@@ -99,6 +105,12 @@ class Daemon:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+        # A daemon that was killed has not removed its socket's folder.
+        socket = Path(self.address.removeprefix("unix:"))
+        if socket.match("starfeed-??????/private.socket"):
+            with contextlib.suppress(OSError):
+                socket.unlink()
+                socket.parent.rmdir()
 
 
 def _disown_daemons() -> None:

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from starfeed._batch import Batch
+from starfeed._closer import Closer
 from starfeed._daemon import Daemon
 from starfeed._errors import ConfigError
-from starfeed._fork import claim_grpc, closer
+from starfeed._fork import claim_grpc
 from starfeed._link import Link
 from starfeed._settings import assignments, recipe_json
 from starfeed._stream import Stream
@@ -49,7 +50,7 @@ class Feed:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._close = closer(self, link.close)
+        self._close = Closer(self, link.close)
         try:
             status = link.wait_until_serving()
         except BaseException:
@@ -159,7 +160,7 @@ def local(
         # Like a file's, a dict's `listen` is for `starfeed serve`.
         arguments[:0] = assignments({k: v for k, v in config.items() if k != "listen"})
     else:
-        path = os.fspath(config)
+        path = os.path.expanduser(config)
         arguments.append(os.path.join(".", path) if path.startswith("-") else path)
     daemon = Daemon(arguments)
     return Feed(Link(daemon.address, None, daemon))

@@ -1,9 +1,6 @@
 """gRPC can hang or crash in a child that was forked after its use, even on a new channel."""
 
 import os
-import weakref
-from collections.abc import Callable
-from typing import Any
 
 from starfeed._errors import Error
 
@@ -22,9 +19,3 @@ def claim_grpc() -> None:
             '(num_workers=0 for a DataLoader), or start workers with the "spawn" method and '
             "call starfeed.connect(feed.address) in each."
         )
-
-
-def closer(owner: object, close: Callable[[], None]) -> Callable[[], Any]:
-    """Runs `close` once: when called, when `owner` is collected, or at exit. Never in a child."""
-    pid = os.getpid()
-    return weakref.finalize(owner, lambda: close() if os.getpid() == pid else None)

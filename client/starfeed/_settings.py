@@ -5,10 +5,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from starfeed._errors import ConfigError
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars.
         return value.tolist()
     if isinstance(value, os.PathLike):

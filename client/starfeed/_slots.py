@@ -7,8 +7,9 @@ import functools
 import mmap
 import os
 import socket
+import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,60 +52,64 @@ class _Mapping:
         # Not at exit, when other exit handlers may still read a batch.
         weakref.finalize(self, _libc().munmap, address, size).atexit = False
 
-    def detach(self) -> "_Mapping":
-        """Puts a private copy in place of the shared memory, and returns a new mapping of that."""
-        twin = _checked(_libc().mremap(self.address, 0, self.size, _MREMAP_MAYMOVE, None))
-        shared = _Mapping(twin, self.size)
+    def snapshot(self) -> int:
         copy = _map(self.size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
         ctypes.memmove(copy, self.address, self.size)
+        return copy
+
+    def replace_with(self, snapshot: int) -> None:
         flags = _MREMAP_MAYMOVE | _MREMAP_FIXED
-        _checked(_libc().mremap(copy, self.size, self.size, flags, self.address))
-        return shared
+        _checked(_libc().mremap(snapshot, self.size, self.size, flags, self.address))
 
 
 class _Loan:
     """The base of every array in a slot. When the last of them goes, the slot is free."""
 
-    def __init__(self, slots: "Slots", slot: int) -> None:
-        self._slots = weakref.ref(slots)
-        self._slot = slot
-        self._mapping = slots.mappings[slot]
-        self._shared = True
+    _give_back: Callable[[], None] | None = None
+
+    def __init__(self, mapping: _Mapping, give_back: Callable[[], None]) -> None:
+        self.mapping = mapping
         self.__array_interface__ = {
             "version": 3,
-            "shape": (self._mapping.size,),
+            "shape": (mapping.size,),
             "typestr": "|u1",
-            "data": (self._mapping.address, False),
+            "data": (mapping.address, False),
         }
-        _loans.add(self)
+        self._give_back = give_back
+        _loans[id(self)] = self
 
-    def _give_back(self) -> None:
-        # This runs wherever the garbage collector does, so it takes no lock.
-        if self._shared and (slots := self._slots()):
-            slots.free.append(self._slot)
-        self._shared = False
-
-    __del__ = _give_back
-
-    def make_private(self) -> None:
-        if self._shared:
-            shared = self._mapping.detach()
-            if slots := self._slots():
-                slots.mappings[self._slot] = shared
+    def __del__(self) -> None:
+        if self._give_back:
             self._give_back()
 
 
-_loans: "weakref.WeakSet[_Loan]" = weakref.WeakSet()
+_loans: "weakref.WeakValueDictionary[int, _Loan]" = weakref.WeakValueDictionary()
+# A forked child gets copies of the batches, or they would change when its parent drops them.
+_forking = threading.local()
 
 
-def _make_loans_private() -> None:
-    # A forked child's batches would otherwise change when its parent drops them.
-    for loan in list(_loans):
-        loan.make_private()
+def _take_snapshots() -> None:
+    _forking.snapshots = []
+    for reference in _loans.valuerefs():
+        if loan := reference():
+            _forking.snapshots.append((loan.mapping, loan.mapping.snapshot()))
+
+
+def _drop_snapshots() -> None:
+    for mapping, snapshot in vars(_forking).pop("snapshots"):
+        _libc().munmap(snapshot, mapping.size)
+
+
+def _use_snapshots() -> None:
+    for mapping, snapshot in vars(_forking).pop("snapshots"):
+        mapping.replace_with(snapshot)
+    _loans.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_make_loans_private)
+    os.register_at_fork(
+        before=_take_snapshots, after_in_parent=_drop_snapshots, after_in_child=_use_snapshots
+    )
 
 
 def _collect_files(offer: pb.SharedMemory) -> list[int]:
@@ -131,7 +136,7 @@ class Slots:
         try:
             if len(files) != offer.slots or any(os.fstat(fd).st_size < size for fd in files):
                 raise OSError("the slots did not all arrive; is the limit on open files reached?")
-            self.mappings = [_Mapping(_map(size, mmap.MAP_SHARED, fd), size) for fd in files]
+            self._mappings = [_Mapping(_map(size, mmap.MAP_SHARED, fd), size) for fd in files]
         finally:
             for fd in files:
                 os.close(fd)
@@ -141,7 +146,9 @@ class Slots:
 
     def arrays(self, slot: int, samples: int, in_flight: int) -> dict[str, NDArray[Any]]:
         """The arrays in a filled slot; copies of them if the stream would run short of slots."""
-        memory = np.asarray(_Loan(self, slot))
+        # It runs wherever the garbage collector does, so it takes no lock.
+        give_back = functools.partial(self.free.append, slot)
+        memory = np.asarray(_Loan(self._mappings[slot], give_back))
         views = {
             name: np.ndarray((samples, *shape), dtype, memory, offset)
             for name, shape, dtype, offset in self._layout

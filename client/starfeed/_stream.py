@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._batch import Batch
+from starfeed._closer import Closer
 from starfeed._errors import DataError, Error, Unavailable
-from starfeed._fork import claim_grpc, closer
+from starfeed._fork import claim_grpc
 from starfeed._link import Link, log
 from starfeed._session import Lost, Session
 from starfeed.v1 import starfeed_pb2 as pb
@@ -49,7 +50,7 @@ class Stream:
         self._closed = False
         self._session: Session | None = None
         self._close_session: Callable[[], Any] = lambda: None
-        self._retrying(self._ask_ahead)
+        self._retrying(lambda: self._ask_ahead(0))
 
     def _describe(self, opened: pb.Opened) -> None:
         self.fingerprint = opened.fingerprint
@@ -64,7 +65,7 @@ class Stream:
 
     def _open(self) -> Session:
         session = Session(self._link, self._request, self._wanted_transport)
-        self._close_session = closer(self, session.close)
+        self._close_session = Closer(self, session.close)
         self._session = session
         self.transport = session.transport
         if not hasattr(self, "fingerprint"):
@@ -80,22 +81,21 @@ class Stream:
         self._session = None
         self._close_session()
 
-    def _ask_ahead(self) -> Session:
+    def _ask_ahead(self, position: int) -> Session:
         session = self._session or self._open()
-        first = self._position + session.in_flight
+        first = position + session.in_flight
         if wanted := self._indices[first : first + session.room()]:
             session.ask(wanted)
         return session
 
     def _take(self) -> Batch:
-        batch = self._ask_ahead().receive()
+        batch = self._ask_ahead(self._position).receive()
         if batch.index != self._indices[self._position]:
             raise Error(f"the daemon sent batch {batch.index} out of turn: match their versions.")
-        self._position += 1
-        if self._finished():
+        if self._position + 1 == len(self._indices):
             self._drop_session()
         elif self._session:
-            self._ask_ahead()
+            self._ask_ahead(self._position + 1)
         return batch
 
     def _retrying(self, action: Callable[[], T]) -> T:
@@ -115,20 +115,20 @@ class Stream:
             f"streams from {self._link.address} keep breaking ({reason}): see the daemon's log."
         )
 
-    def _finished(self) -> bool:
-        return self._position >= len(self._indices)
-
     def __next__(self) -> Batch:
         claim_grpc()
         with self._lock:
-            if self._closed or self._finished():
+            if self._closed or self._position >= len(self._indices):
                 raise StopIteration
             self._link.check_usable()
-            return self._retrying(self._take)
+            batch = self._retrying(self._take)
+            self._position += 1  # Last, so that Ctrl-C skips nothing.
+            return batch
 
     def __iter__(self) -> "Stream":
         # So that one validation stream serves every epoch.
-        if self._repeats and self._finished():
+        if self._repeats and self._position > 0:
+            self._drop_session()
             self._position = 0
         return self
 

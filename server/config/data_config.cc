@@ -90,6 +90,11 @@ DataConfig read_data_config(S map) {
   DataConfig config;
   read_keys(schema, map, config);
   require_pair(map);
+  for (S entry : map.children) {
+    // Python's None arrives as null, which elsewhere asks for the default.
+    if (entry.name == "normalize" && entry.kind == Setting::Kind::kNull)
+      read_normalize(entry, config);
+  }
   return config;
 }
 

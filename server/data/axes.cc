@@ -72,8 +72,10 @@ void list_namings(const std::vector<Axis>& axes, std::string_view roles, const s
   }
 }
 
-Reading read_mask_axes(const NamedAxes& mask, int dimensions) {
+// `image_order` is the spatial axes that the image names, in its order.
+Reading read_mask_axes(const NamedAxes& mask, int dimensions, const std::string& image_order) {
   std::vector<Axis> axes = mask.axes;
+  if (axes.size() > 2 && axes.back() == Axis{Axis::kUnnamed, 1}) axes.pop_back();  // One channel.
   // A length-one axis that has no name counts only where the patch needs it.
   std::erase_if(axes, [](const Axis& axis) {
     return axis.size == 1 && axis.name != 'Y' && axis.name != 'X' && axis.name != Axis::kUnnamed;
@@ -84,8 +86,13 @@ Reading read_mask_axes(const NamedAxes& mask, int dimensions) {
   const auto has = [&](char name) {
     return std::any_of(axes.begin(), axes.end(), [&](const Axis& a) { return a.name == name; });
   };
-  // Only an array that tifffile took for colour can have a spatial axis in its samples.
-  if (has('C') || (has(Axis::kSamples) && (has('Y') || std::ssize(axes) > dimensions))) {
+  const bool takes_order = std::ssize(axes) == dimensions && axes.size() == image_order.size() &&
+                           !has('Z') && !has('Y') && !has('X') && !has('C');
+  if (takes_order && image_order.back() != 'X') return make_reading(axes, image_order);
+  // Only a stack that tifffile took for colour planes can have a spatial axis in its samples.
+  const bool colour = has(Axis::kSamples) && (has('Y') || std::ssize(axes) > dimensions ||
+                                              axes.front().name != Axis::kSamples);
+  if (has('C') || colour) {
     throw DataError(
         "{} has colours or channels ({}), but a mask has one id per pixel: export it as "
         "a grey label image, e.g. 16-bit{}.",
@@ -109,7 +116,7 @@ Reading read_mask_axes(const NamedAxes& mask, int dimensions) {
     throw DataError("{} ({}) does not have the axes of a {}D mask: save it again as {}.", mask.file,
                     shape_of(mask.axes), dimensions, dimensions == 2 ? "YX" : "ZYX");
   }
-  return make_reading(axes, namings.back());
+  return make_reading(axes, takes_order ? image_order : namings.back());
 }
 
 void refuse_time_series(const NamedAxes& file) {
@@ -133,8 +140,10 @@ std::vector<Axis> with_configured_names(const NamedAxes& image, const std::strin
     axes[i].name = configured[i];
   }
   if (!agrees) {
-    throw DataError("{} is {}, which does not fit data.axes: {}. Correct that key, or remove it.",
-                    image.file, shape_of(image.axes), configured);
+    throw DataError(
+        "{} is {}, which does not fit data.axes: {}. Correct that key or, as the "
+        "file's own names win, {}.",
+        image.file, named_shape_of(image.axes), configured, kNameAxes);
   }
   return axes;
 }
@@ -155,10 +164,14 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
                       const std::string& configured) {
   refuse_time_series(image);
   refuse_time_series(mask);
-  const Reading mask_reading = read_mask_axes(mask, dimensions);
-
   const std::vector<Axis> axes =
       squeezed(configured.empty() ? image.axes : with_configured_names(image, configured));
+  std::string image_order;
+  for (const Axis& axis : axes) {
+    if (axis.name == 'Z' || axis.name == 'Y' || axis.name == 'X') image_order += axis.name;
+  }
+  const Reading mask_reading = read_mask_axes(mask, dimensions, image_order);
+
   std::vector<std::string> fits;
   list_namings(axes, dimensions == 2 ? "YXC" : "ZYXC", "", fits);
   std::erase_if(fits, [&](const std::string& names) {

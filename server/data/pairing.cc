@@ -145,7 +145,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns) {
   std::vector<FilePair> pairs;
   for (const auto& [stem, image] : images) {
     const fs::path& mask = masks.at(stem).file;
-    if (image.file.lexically_normal() == mask.lexically_normal()) {
+    if (std::error_code error; fs::equivalent(image.file, mask, error)) {
       throw DataError("{} would be its own mask: point {} and {} at different files.",
                       mask.string(), patterns.images.key, patterns.masks.key);
     }

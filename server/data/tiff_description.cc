@@ -97,7 +97,9 @@ std::optional<std::vector<Axis>> tifffile_axes(const std::string& text,
   std::vector<Axis> own = page;
   std::erase_if(own, [](const Axis& axis) { return axis.size == 1; });
   for (auto axis = axes.rbegin(); axis != axes.rend() && !own.empty(); ++axis) {
-    if (axis->size != own.back().size) continue;
+    if (axis->size == 1) continue;
+    // A tool that turned or cropped the pages may have kept their description.
+    if (axis->size != own.back().size) return std::nullopt;
     if (own.back().name == Axis::kSamples && axis->name == Axis::kUnnamed) *axis = own.back();
     own.pop_back();
   }

@@ -53,7 +53,7 @@ Endpoint::Endpoint(const std::optional<ListenAddress>& address)
     : address_(address.value_or(ListenAddress())) {
   if (!address) {
     own_folder_ = make_private_folder();
-    address_.socket = own_folder_ / "socket";
+    address_.socket = own_folder_ / "private.socket";
   } else if (address_.socket.empty()) {
     check_port();
   } else {

@@ -1,7 +1,6 @@
 """Daemons and clients that stop, die, fork or are interrupted."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -41,7 +40,28 @@ def test_a_private_daemon_ends_with_its_feed(config):
     pid = stream._feed.pid
     assert next(stream).index == 0
     del stream
-    assert has_ended(pid)
+    eventually(lambda: has_ended(pid))
+
+
+def test_a_feed_may_be_collected_while_grpc_holds_its_lock(config):
+    stream = starfeed.local(config).stream()
+    pid = stream._feed.pid
+    with stream._session._call._state.condition:
+        del stream
+    eventually(lambda: has_ended(pid))
+
+
+def test_an_interrupt_while_asking_ahead_skips_nothing(feed, monkeypatch):
+    stream = feed.stream(prefetch=1)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("starfeed._session.Session.ask", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            next(stream)
+    assert next(stream).index == 0
 
 
 def test_a_private_daemon_outlives_the_thread_that_started_it(config):
@@ -84,7 +104,7 @@ def test_a_killed_private_daemon(config, transport):
         os.kill(feed.pid, signal.SIGKILL)
         with pytest.raises(starfeed.Unavailable, match="killed by signal 9"):
             list(stream)
-        shutil.rmtree(Path(feed.address.removeprefix("unix:")).parent)
+    assert not Path(feed.address.removeprefix("unix:")).parent.exists()
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])

@@ -151,6 +151,9 @@ def test_validation_is_fixed_unaugmented_and_finite(feed, transport):
     assert list(map(batch_bytes, stream)) == list(map(batch_bytes, plain))
     assert list(map(batch_bytes, stream)) == list(map(batch_bytes, batches))
 
+    next(iter(stream))
+    assert [batch.index for batch in stream] == [0, 1]
+
     longer = {"split": "validation", "validation_patches": 9}
     assert len(feed.stream(**longer)) == 5
     assert [b.index for b in feed.stream(rank=1, world_size=2, **longer)] == [1, 3]

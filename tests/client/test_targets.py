@@ -125,7 +125,7 @@ def test_more_than_65535_objects(start, tmp_path):
 
 def test_float16_is_float32_rounded(feed, transport):
     single = feed.batch(3, transport=transport)
-    half = feed.batch(3, transport=transport, dtype="float16")
+    half = feed.batch(3, transport=transport, dtype=np.float16)
     for name in ("image", "prob", "dist_and_mask"):
         assert getattr(half, name).dtype == np.float16
         assert getattr(half, name).tobytes() == getattr(single, name).astype(np.float16).tobytes()

@@ -22,7 +22,9 @@ def test_pip_install_from_git(tmp_path, config):
         with starfeed.local(sys.argv[1]) as feed:
             print(feed.batch(0).dist.shape, os.readlink(f"/proc/{feed.pid}/exe"))
     """
-    environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "STARFEED_BINARY")}
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "STARFEED_BINARY")
+    }
     output = subprocess.check_output(
         [scripts / "python", "-c", script, config], cwd="/", env=environment, text=True
     )

@@ -82,6 +82,7 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
       {with_data("normalize: {pmin: 50, pmax: 10}"),
        "c.yaml:5: data.normalize must be a pmin below"},
       {with_data("normalize: {pmin: 1, divide_by: 2}"), "has both divide_by and percentiles"},
+      {with_data("normalize: null"), "data.normalize must be none, "},
       {with_data("validation: 15"), "data.validation must be a number from 0 to 1"},
       {with_data("validation: {images: v}"), "c.yaml:5: data.validation.masks is missing"},
       {with_data("fill_holes: maybe"), "data.fill_holes must be true or false"},

@@ -72,6 +72,15 @@ def test_planes_under_a_3d_patch(start, tmp_path):
         start(write_pairs(tmp_path, [MASK]), [8, 8, 8])
 
 
+@pytest.mark.parametrize(("channels", "message"), [(3, "has colours"), (1, "is one plane")])
+def test_channels_under_a_3d_patch_are_not_an_axis(start, tmp_path, channels, message):
+    picture = np.dstack([MASK] * channels)
+    data = write_pairs(tmp_path, [picture])
+    tifffile.imwrite(data["masks"] / "0.tif", picture)
+    with pytest.raises(starfeed.DataError, match=message):
+        start(data, [8, 8, 8])
+
+
 def test_a_volume_whose_file_calls_its_planes_channels(start, tmp_path):
     data = write_pairs(tmp_path, [np.stack([MASK] * 5)], imagej=True)
     with pytest.raises(starfeed.DataError, match=r"5x30x40 \(CYX\): if the image's pages are Z"):
@@ -81,7 +90,7 @@ def test_a_volume_whose_file_calls_its_planes_channels(start, tmp_path):
 def test_images_as_their_own_masks(start, tmp_path):
     images = write_pairs(tmp_path, [MASK])["images"]
     with pytest.raises(starfeed.DataError, match="its own mask"):
-        start({"images": images, "masks": images}, [8, 8])
+        start({"images": images, "masks": os.path.relpath(images)}, [8, 8])
 
 
 def test_a_file_without_read_permission(tmp_path):

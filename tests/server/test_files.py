@@ -93,11 +93,29 @@ def test_channels_wherever_the_file_has_them(data, check, axes, channels, option
     check(image, mask)
 
 
-@pytest.mark.parametrize("shape", [(3, 20, 23), (6, 20, 3), (1, 20, 23)])
+@pytest.mark.parametrize("shape", [(3, 20, 23), (1, 20, 23)])
 def test_a_thin_volume_that_tifffile_took_for_colour(data, check, shape):
     tifffile.imwrite(data["images"] / "a.tif", image := noise(shape))
     tifffile.imwrite(data["masks"] / "a.tif", mask := noise(shape) // 100)
     check(image, mask)
+
+
+@pytest.mark.parametrize("shape", [(6, 20, 23), (8, 8, 8), (3, 9, 8)])
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_mask_without_names_has_its_images_axes(data, check, shape, in_file):
+    volume = noise(shape)
+    stored = np.moveaxis(volume, 0, -1)
+    tifffile.imwrite(data["images"] / "a.tif", stored, metadata={"axes": "YXZ"} if in_file else {})
+    tifffile.imwrite(data["masks"] / "a.tif", stored)
+    check(volume, volume, **({} if in_file else {"axes": "YXZ"}))
+
+
+def test_a_description_that_is_not_the_pages_is_ignored(data, check):
+    for folder in ("images", "masks"):
+        tifffile.imwrite(
+            data[folder] / "a.tif", MASK, metadata=None, description='{"shape": [45, 37]}'
+        )
+    check(MASK, MASK)
 
 
 def test_ambiguous_axes_need_the_key(data, check):
