@@ -23,6 +23,10 @@ starfeed_find(nlohmann_json CONFIG)
 starfeed_find(pugixml CONFIG)
 starfeed_find(PNG)
 starfeed_find(TIFF 4.5)
+starfeed_find(OpenCL)
+
+find_path(OPENCL_HPP_DIR CL/opencl.hpp)
+starfeed_require(OPENCL_HPP_DIR)
 
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
 starfeed_require(RANDOM123_INCLUDE_DIR)

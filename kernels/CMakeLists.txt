@@ -10,3 +10,8 @@ starfeed_library(kernels_cpu
 # The kernels keep vectors in arrays, which vectors of unknown length do not allow.
 target_compile_definitions(starfeed_kernels_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+# The module links the shared part.
+set_target_properties(starfeed_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_definitions(starfeed_kernels PUBLIC STARFEED_VERSION="${PROJECT_VERSION}")
+add_subdirectory(opencl)

@@ -4,12 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "kernels/device_failure.h"
 #include "kernels/packed_targets.h"
 #include "kernels/ray_table.h"
 #include "kernels/sample_plan.h"
+#include "kernels/stages.h"
 #include "kernels/target_spec.h"
 
 namespace starfeed {
@@ -23,6 +26,21 @@ struct RenderedSample {
   const PackedTargets& targets;
 };
 
+// What a back end keeps a sample in.
+struct SampleBuffers {
+  Buffer<float> image;
+  Buffer<int32_t> labels;
+  PackedTargets targets;
+
+  RenderedSample view() const { return {image, labels, targets}; }
+};
+
+struct RenderOptions {
+  bool with_labels = false;  // Otherwise a sample's labels may be empty.
+  // Added to. The CPU back end must then have a pool without threads.
+  StageTimes* times = nullptr;
+};
+
 // Receives the sample of plans[slot], which is valid only during the call. Calls may be concurrent.
 using SampleSink = std::function<void(size_t slot, const RenderedSample&)>;
 
@@ -31,19 +49,20 @@ class Renderer {
  public:
   virtual ~Renderer() = default;
 
-  // Returns when the sink has had every sample.
-  virtual void render(std::span<const SamplePlan> plans, const SampleSink& sink) = 0;
+  // Returns when the sink has had every sample. Throws DeviceFailure.
+  virtual void render(std::span<const SamplePlan> plans, const RenderOptions& options,
+                      const SampleSink& sink) = 0;
 };
 
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // For people, e.g. "cpu (AVX2, 8 threads)".
-  virtual std::string description() const = 0;
-
   // For fingerprints: back ends of one identity give the same bytes.
   virtual std::string identity() const = 0;
+
+  // Once a device has failed, it makes no more samples.
+  virtual std::optional<std::string> failure() const { return std::nullopt; }
 
   // The back end and both arguments must outlive the renderer.
   virtual std::unique_ptr<Renderer> make_renderer(const TargetSpec& spec,

@@ -15,6 +15,15 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
+// Joins it to the last span if they touch.
+inline void append_span(const Span& span, std::vector<Span>& spans) {
+  if (!spans.empty() && spans.back().start + spans.back().length == span.start) {
+    spans.back().length += span.length;
+  } else {
+    spans.push_back(span);
+  }
+}
+
 // One patch's targets without the background's zeros. Every back end produces this form, it
 // crosses the network as it is, and a RayTable's distances expand it without loss.
 struct PackedTargets {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 #include <variant>
 #include <vector>
@@ -32,6 +33,7 @@ struct SourceView {
   std::span<const Normalization> normalization;  // One per channel.
   LabelPointer labels;                           // [z][y][x]
   int32_t object_count = 0;                      // Objects count from 1; above them is "ignore".
+  uint64_t key = 0;  // Equal only for equal contents, so that a device can keep them.
 
   int channels() const { return static_cast<int>(normalization.size()); }
   int32_t patch_label(uint32_t stored) const {
@@ -41,6 +43,15 @@ struct SourceView {
 };
 
 enum class Border { kMirror, kIgnore };
+
+// Reflects without repeating the edge pixel, as often as it takes.
+inline int mirror(int position, int size) {
+  if (position >= 0 && position < size) return position;
+  if (size == 1) return 0;
+  const int period = 2 * (size - 1);
+  const int folded = std::abs(position) % period;
+  return folded < size ? folded : period - folded;
+}
 
 // The one map from the patch to the source image, into which all geometric steps compose.
 struct Geometry {

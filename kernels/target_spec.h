@@ -17,6 +17,18 @@ struct TargetSpec {
   std::vector<Ray> rays;
 
   Vec3 grid_shape() const { return ceil_div(patch, grid); }
+
+  // At [axis][n]: the squared length of n pixels, for n up to one more than the patch.
+  std::array<std::vector<float>, 3> squared_lengths() const {
+    std::array<std::vector<float>, 3> squares;
+    for (int axis = 0; axis < 3; ++axis) {
+      for (int n = 0; n < patch[axis] + 2; ++n) {
+        const double length = n * anisotropy[axis];
+        squares[axis].push_back(static_cast<float>(length * length));
+      }
+    }
+    return squares;
+  }
 };
 
 }  // namespace starfeed

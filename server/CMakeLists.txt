@@ -2,8 +2,8 @@
 starfeed_library(common SOURCES common/machine.cc common/text.cc PUBLIC fmt::fmt)
 
 starfeed_library(config
-  SOURCES config/config.cc config/data_config.cc config/recipe.cc config/schema.cc
-          config/setting.cc config/steps.cc config/yaml.cc
+  SOURCES config/config.cc config/data_config.cc config/device_config.cc config/recipe.cc
+          config/schema.cc config/setting.cc config/steps.cc config/yaml.cc
   PUBLIC starfeed_common starfeed_kernels nlohmann_json::nlohmann_json
   PRIVATE yaml-cpp)
 
@@ -20,15 +20,22 @@ starfeed_library(pipeline
   PUBLIC starfeed_data
   PRIVATE random123 xxhash)
 
+starfeed_library(devices
+  SOURCES devices/benchmark.cc devices/child_process.cc devices/conformance.cc
+          devices/data_device.cc devices/discovery.cc devices/generated_data.cc
+          devices/inventory.cc devices/nvidia.cc devices/policy.cc devices/visibility.cc
+  PUBLIC starfeed_pipeline
+  PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
+
 starfeed_library(service
   SOURCES service/endpoint.cc service/engine.cc service/rpc.cc service/session.cc
           service/shared_slots.cc
-  PUBLIC starfeed_pipeline starfeed_proto spdlog::spdlog
+  PUBLIC starfeed_devices starfeed_proto spdlog::spdlog
   PRIVATE gRPC::grpc++_reflection)
-target_compile_definitions(starfeed_service PUBLIC STARFEED_VERSION="${PROJECT_VERSION}")
 
-add_executable(starfeed cli/main.cc cli/serve.cc cli/status.cc)
+add_executable(starfeed cli/bench.cc cli/devices.cc cli/main.cc cli/serve.cc cli/status.cc)
 target_link_libraries(starfeed PRIVATE starfeed_service CLI11::CLI11)
+add_dependencies(starfeed starfeed_opencl)
 
 # In a wheel the binary is a script, which pip puts on the environment's PATH.
 if(SKBUILD)

@@ -17,3 +17,15 @@ starfeed_test(kernel_tests
 starfeed_test(server_tests
   SOURCES server/common_test.cc server/config_test.cc server/sampling_test.cc
   LIBRARIES starfeed_pipeline)
+
+starfeed_test(device_tests SOURCES devices/policy_test.cc LIBRARIES starfeed_devices)
+
+# For tests/devices: drivers that pose as a host with several GPUs, and faults for a real driver.
+add_library(fake_drivers MODULE devices/fakes/nvidia.cc devices/fakes/opencl.cc)
+add_library(opencl_faults MODULE devices/fakes/faults.cc)
+foreach(fake fake_drivers opencl_faults)
+  target_include_directories(${fake} PRIVATE ${PROJECT_SOURCE_DIR} ${OpenCL_INCLUDE_DIRS})
+  target_compile_definitions(${fake} PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_compile_options(${fake} PRIVATE -O1)
+  target_link_libraries(${fake} PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+endforeach()

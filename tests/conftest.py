@@ -23,6 +23,14 @@ augment:
 """
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Starfeed and PoCL keep their compiled kernels here, not in the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def config(tmp_path_factory):
     """A YAML file for seven training and three validation images."""

@@ -6,9 +6,11 @@ with starfeed.local("config.yaml") as feed:
 """
 
 from starfeed._batch import Batch, Source
+from starfeed._devices import Device, devices
 from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._feed import Feed, connect, local
 from starfeed._stream import Stream
+from starfeed._training import TrainingReport, check_training_device, pin_training_device
 
 __version__ = "0.1.0"
 
@@ -16,12 +18,17 @@ __all__ = [
     "Batch",
     "ConfigError",
     "DataError",
+    "Device",
     "DeviceError",
     "Error",
     "Feed",
     "Source",
     "Stream",
+    "TrainingReport",
     "Unavailable",
+    "check_training_device",
     "connect",
+    "devices",
     "local",
+    "pin_training_device",
 ]

@@ -14,7 +14,8 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from starfeed._errors import ConfigError, DataError, Error, Unavailable
+from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
+from starfeed._pin_record import allocated_environment
 
 _READY = "listening on "
 _running: "weakref.WeakSet[Daemon]" = weakref.WeakSet()
@@ -51,6 +52,7 @@ class Daemon:
         try:
             self._process = subprocess.Popen(
                 [binary, "serve", "--private", *arguments],
+                env=allocated_environment(),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -78,7 +80,7 @@ class Daemon:
         if line.startswith(_READY):
             return line.removeprefix(_READY)
         name, _, message = line.partition(": ")
-        for kind in (ConfigError, DataError, Error):
+        for kind in (ConfigError, DataError, DeviceError, Error):
             if name == kind.__name__:
                 raise kind(message)
         self.stop()

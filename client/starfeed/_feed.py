@@ -9,10 +9,12 @@ from typing import Any, Literal
 from starfeed._batch import Batch
 from starfeed._closer import Closer
 from starfeed._daemon import Daemon
-from starfeed._errors import ConfigError
+from starfeed._devices import DeviceIds, TrainingDevices
+from starfeed._errors import ConfigError, DeviceError
 from starfeed._fork import claim_grpc
 from starfeed._link import Link
-from starfeed._settings import assignments, recipe_json
+from starfeed._pin_record import pinned_ids
+from starfeed._settings import assignments, recipe_json, to_json
 from starfeed._stream import Stream
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -47,19 +49,31 @@ class Feed:
     pid: int | None
     """The process id of a private daemon."""
     n_channels: int
+    device: str
+    """The device that makes the batches, in words."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, training: TrainingDevices) -> None:
         self._link = link
+        self._training = training
         self._close = Closer(self, link.close)
         try:
             status = link.wait_until_serving()
+            assert status is not None
+            self._gpu_host = status.gpu_host
+            self._refuse_conflict()
         except BaseException:
             self.close()
             raise
-        assert status is not None
         self.n_channels = status.data.channels
+        self.device = status.device
         self.address = link.address
         self.pid = link.daemon.pid if link.daemon else None
+
+    def _refuse_conflict(self) -> None:
+        if ids := self._training.ids_for(self._gpu_host):
+            status = self._link.status(lambda: False, ids)
+            if status and status.device_conflict:
+                raise DeviceError(status.device_conflict)
 
     def stream(
         self,
@@ -91,6 +105,7 @@ class Feed:
             recipe_json=recipe_json(recipe),
             split=_SPLITS[split],
             with_labels=bool(with_labels),
+            training_devices=self._training.ids_for(self._gpu_host),
             shared_memory=transport != "grpc",
             prefetch=0 if prefetch is None else _whole("prefetch", prefetch, 1, 64),
         )
@@ -126,11 +141,20 @@ class Feed:
         raise TypeError("a Feed cannot be pickled: pass feed.address, and connect in the worker")
 
 
-def connect(addresses: str | Sequence[str], *, timeout: float | None = 30) -> Feed:
+def connect(
+    addresses: str | Sequence[str],
+    *,
+    timeout: float | None = 30,
+    training_devices: DeviceIds | None = None,
+) -> Feed:
     """Connects to a running daemon at "HOST:PORT" or "unix:PATH".
 
     `timeout` is the seconds of silence after which `Unavailable` is raised, now or in a stream.
     A daemon that is loading or busy is not silent. None waits for ever.
+
+    A daemon on this host refuses a client that trains on the GPU that makes its batches.
+    `training_devices` says where this one does; by default, on the GPUs that
+    `pin_training_device` set, or else on its first visible GPU.
     """
     claim_grpc()
     _check_timeout(timeout)
@@ -139,7 +163,7 @@ def connect(addresses: str | Sequence[str], *, timeout: float | None = 30) -> Fe
         raise ConfigError(
             f'addresses must be one "HOST:PORT" or "unix:PATH" in this version, not {addresses!r}.'
         )
-    return Feed(Link(listed[0], timeout))
+    return Feed(Link(listed[0], timeout), TrainingDevices(training_devices, first_by_default=True))
 
 
 def local(
@@ -162,5 +186,10 @@ def local(
     else:
         path = os.path.expanduser(config)
         arguments.append(os.path.join(".", path) if path.startswith("-") else path)
+    given = overrides.get("training_devices") is not None
+    if not given and (pinned := pinned_ids()) is not None:
+        arguments.append(f"--pinned={to_json('pinned', pinned)}")
     daemon = Daemon(arguments)
-    return Feed(Link(daemon.address, None, daemon))
+    # The daemon has kept off the config's training devices, which leaves only a later pin to check.
+    training = TrainingDevices([] if given else None, first_by_default=False)
+    return Feed(Link(daemon.address, None, daemon), training)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import grpc
@@ -56,7 +56,9 @@ class Link:
         self.check_usable()
         return self._stream(requests)
 
-    def status(self, needless: Callable[[], bool]) -> pb.GetStatusResponse | None:
+    def status(
+        self, needless: Callable[[], bool], training_devices: Sequence[str] = ()
+    ) -> pb.GetStatusResponse | None:
         """Asks until the daemon answers or `needless()`. Silence for `timeout` is Unavailable."""
         started = time.monotonic()
         warned = False
@@ -66,7 +68,9 @@ class Link:
             silence = time.monotonic() - started
             if question is None:
                 patience = min(max(self._timeout - silence, 0.1), 3600)
-                question = self._get_status.future(pb.GetStatusRequest(), timeout=patience)
+                question = self._get_status.future(
+                    pb.GetStatusRequest(training_devices=training_devices), timeout=patience
+                )
             try:
                 answer: pb.GetStatusResponse = question.result(_RETRY_SECONDS)
                 return answer

@@ -1,7 +1,6 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include "kernels/cpu/intensity.h"
-#include "kernels/cpu/simd.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/window.h"
 
@@ -13,45 +12,37 @@ class CpuRenderer final : public Renderer {
   CpuRenderer(const TargetSpec& spec, const RayTable& table, ThreadPool& pool)
       : patch_(spec.patch), pool_(pool), target_maker_(spec, table, pool) {}
 
-  void render(std::span<const SamplePlan> plans, const SampleSink& sink) override {
+  void render(std::span<const SamplePlan> plans, const RenderOptions& options,
+              const SampleSink& sink) override {
     pool_.parallel_for(std::ssize(plans), 1, [&](int64_t slot, int64_t /*end*/) {
       const auto sample = samples_.lease();
-      render_one(plans[slot], *sample);
-      sink(slot, {sample->image, sample->labels, sample->targets});
+      render_one(plans[slot], StageTimer(options.times), *sample);
+      sink(slot, sample->view());
     });
   }
 
  private:
-  struct Sample {
-    Buffer<float> image;
-    Buffer<int32_t> labels;
-    PackedTargets targets;
-  };
-
-  void render_one(const SamplePlan& plan, Sample& sample) {
+  void render_one(const SamplePlan& plan, StageTimer timer, SampleBuffers& sample) {
     sample.image.resize(volume(patch_) * plan.source.channels());
     sample.labels.resize(volume(patch_));
     read_window(plan.source, plan.geometry, patch_, pool_, sample.image, sample.labels);
+    timer.lap(Stage::kWindow);
     for (const IntensityOp& op : plan.intensity) {
       std::visit([&](const auto& drawn) { cpu::apply(drawn, sample.image, pool_); }, op);
     }
-    target_maker_.make(sample.labels, sample.targets);
+    timer.lap(Stage::kIntensity);
+    target_maker_.make(sample.labels, sample.targets, timer);
   }
 
   Vec3 patch_;
   ThreadPool& pool_;
   TargetMaker target_maker_;
-  Recycler<Sample> samples_;
+  Recycler<SampleBuffers> samples_;
 };
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {}
-
-  std::string description() const override {
-    return "cpu (" + current_simd_target() + ", " + std::to_string(pool_.size()) +
-           (pool_.size() == 1 ? " thread)" : " threads)");
-  }
 
   std::string identity() const override { return "cpu"; }
 

@@ -135,14 +135,7 @@ namespace starfeed::cpu {
 HWY_EXPORT(transform_piece);
 
 DistanceTransform::DistanceTransform(const TargetSpec& spec, ThreadPool& pool)
-    : dimensions_(spec.dimensions), pool_(pool) {
-  for (int axis = 0; axis < 3; ++axis) {
-    for (int n = 0; n < spec.patch[axis] + 2; ++n) {
-      const double length = n * spec.anisotropy[axis];
-      costs_[axis].push_back(static_cast<float>(length * length));
-    }
-  }
-}
+    : dimensions_(spec.dimensions), costs_(spec.squared_lengths()), pool_(pool) {}
 
 float DistanceTransform::squared(const GridRuns& labels, const Piece& piece, bool edge_is_outside,
                                  std::span<float> by_rank) {

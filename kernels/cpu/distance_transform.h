@@ -26,7 +26,7 @@ class DistanceTransform {
     Buffer<float> relaxed;
     Buffer<float> row_maxima;
   };
-  // At [axis][n]: the squared length of n pixels.
+  // TargetSpec::squared_lengths().
   using Costs = std::array<std::vector<float>, 3>;
 
   DistanceTransform(const TargetSpec& spec, ThreadPool& pool);

@@ -63,12 +63,7 @@ size_t list_spans(const GridRuns& labels, PackedTargets& out) {
     if (length == 0) continue;
     const auto start = static_cast<uint32_t>(
         flat_index(shape, run.z / labels.grid[kZ], run.y / labels.grid[kY], columns.begin));
-    std::vector<Span>& spans = run.label > 0 ? out.foreground : out.ignored;
-    if (!spans.empty() && spans.back().start + spans.back().length == start) {
-      spans.back().length += length;
-    } else {
-      spans.push_back({start, length});
-    }
+    append_span({start, length}, run.label > 0 ? out.foreground : out.ignored);
     if (run.label > 0) foreground += length;
   }
   return foreground;
@@ -105,7 +100,7 @@ TargetMaker::TargetMaker(const TargetSpec& spec, const RayTable& table, ThreadPo
       step_counter_(table, pool),
       distance_transform_(spec, pool) {}
 
-void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out) {
+void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, StageTimer timer) {
   const auto scratch = scratch_.lease();
   GridRuns& full = scratch->full;
   read_runs(labels, spec_, full);
@@ -116,7 +111,9 @@ void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out) {
   const std::span<const Piece> pieces = rays_jump
                                             ? scratch->finder.whole_objects(full.runs)
                                             : scratch->finder.connected(full.runs, full.shape);
+  timer.lap(Stage::kPacking);
   make_steps(full, pieces, out);
+  timer.lap(Stage::kDistances);
 
   // StarDist subsamples before the distance transform in 2D, and after it in 3D.
   if (spec_.dimensions == 2 && spec_.grid != kEveryPixel) {
@@ -126,6 +123,7 @@ void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out) {
   } else {
     make_prob(full, pieces, *scratch, out);
   }
+  timer.lap(Stage::kProbability);
 }
 
 void TargetMaker::make_steps(const GridRuns& labels, std::span<const Piece> pieces,

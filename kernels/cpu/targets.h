@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/distance_transform.h"
 #include "kernels/cpu/star_steps.h"
+#include "kernels/stages.h"
 
 namespace starfeed::cpu {
 
@@ -15,7 +16,7 @@ class TargetMaker {
  public:
   TargetMaker(const TargetSpec& spec, const RayTable& table, ThreadPool& pool);
 
-  void make(std::span<const int32_t> labels, PackedTargets& out);
+  void make(std::span<const int32_t> labels, PackedTargets& out, StageTimer timer = StageTimer());
 
  private:
   struct Scratch {

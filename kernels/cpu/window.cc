@@ -27,15 +27,6 @@ struct AxisMap {
   bool shows(int pixel) const { return pixel >= begin && pixel < end; }
 };
 
-// Reflects without repeating the edge pixel, as often as it takes.
-int mirror(int position, int size) {
-  if (position >= 0 && position < size) return position;
-  if (size == 1) return 0;
-  const int period = 2 * (size - 1);
-  const int folded = std::abs(position) % period;
-  return folded < size ? folded : period - folded;
-}
-
 AxisMap map_axis(const Vec3& shape, const Geometry& geometry, int axis, int length) {
   const int along = geometry.source_axis[axis];
   const bool reversed = geometry.reversed[axis];

@@ -8,12 +8,18 @@
 
 namespace starfeed {
 
-struct ServeOptions {
+struct ConfigOptions {
   std::optional<std::filesystem::path> config;
   std::vector<std::string> assignments;
+};
+
+struct ServeOptions : ConfigOptions {
   // For starfeed.local: stop when stdin closes, and listen on a private socket unless an
   // assignment says where.
   bool is_private = false;
+  // For starfeed.local: a list of the GPUs that the client is pinned to. They replace `auto`, and
+  // add to any other training_devices.
+  std::optional<std::string> pinned;
 };
 
 void serve(const ServeOptions& options);
@@ -25,5 +31,21 @@ struct StatusOptions {
 };
 
 void status(const StatusOptions& options);
+
+struct DevicesOptions : ConfigOptions {
+  std::optional<std::string> require;
+  bool json = false;
+};
+
+void devices(const DevicesOptions& options);
+
+struct BenchOptions : ConfigOptions {
+  std::optional<std::string> generated;  // "2d" or "3d"
+  std::vector<std::string> devices;
+  double seconds = 2;
+  bool json = false;
+};
+
+void bench(const BenchOptions& options);
 
 }  // namespace starfeed

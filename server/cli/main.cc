@@ -8,6 +8,7 @@
 #include "kernels/cpu/simd.h"
 #include "server/cli/commands.h"
 #include "server/common/errors.h"
+#include "server/devices/discovery.h"
 
 namespace starfeed {
 namespace {
@@ -23,42 +24,88 @@ void choose_simd_target() {
 
 // starfeed.local reads this line in place of "listening on", and raises the error of that name.
 void report_to_client(const Error& error) {
-  const char* name = error.kind() == ErrorKind::kConfig
-                         ? "ConfigError"
-                         : (error.kind() == ErrorKind::kData ? "DataError" : "Error");
-  fmt::print("{}: {}\n", name, error.what());
+  constexpr const char* kNames[] = {"Error", "ConfigError", "DataError", "DeviceError"};
+  fmt::print("{}: {}\n", kNames[static_cast<int>(error.kind())], error.what());
+}
+
+std::string version() {
+  return fmt::format("starfeed {}\ncpu: {}\nopencl: {}", STARFEED_VERSION,
+                     fmt::join(cpu::simd_targets(), " "),
+                     has_opencl_module() ? "1.2 kernels, loaded on demand (see `starfeed devices`)"
+                                         : "missing from this installation");
+}
+
+void add_config_options(CLI::App& command, ConfigOptions& options) {
+  command.add_option("CONFIG", options.config, "A YAML file")->type_name("");
+  command.add_option("--set", options.assignments, "Override a key, e.g. data.validation=0.1")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+void add_options(CLI::App& command, ServeOptions& options) {
+  add_config_options(command, options);
+  command.add_flag("--private", options.is_private)->group("");
+  command.add_option("--pinned", options.pinned)->group("");
+}
+
+void add_options(CLI::App& command, StatusOptions& options) {
+  command.add_option("ADDRESS", options.address, "HOST:PORT or unix:PATH")->capture_default_str();
+  command.add_option("--timeout", options.timeout_seconds, "Seconds to wait for an answer")
+      ->check(CLI::Range(0.001, 86400.0))
+      ->capture_default_str();
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_options(CLI::App& command, DevicesOptions& options) {
+  add_config_options(command, options);
+  command
+      .add_option("--require", options.require,
+                  "Fail unless this data_gen_device gives the CPU's answers")
+      ->type_name("SPEC");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_options(CLI::App& command, BenchOptions& options) {
+  add_config_options(command, options);
+  command.add_option("--generated", options.generated, "Use generated data instead of a config")
+      ->check(CLI::IsMember({"2d", "3d"}))
+      ->excludes("CONFIG");
+  command.add_option("--device", options.devices, "Compare only this one with cpu")
+      ->type_name("SPEC")
+      ->allow_extra_args(false);
+  command.add_option("--seconds", options.seconds, "Per measurement")
+      ->check(CLI::Range(0.001, 3600.0))
+      ->capture_default_str();
+  command.add_flag("--json", options.json, "Print JSON");
 }
 
 int run(int argc, char** argv) {
   CLI::App app("Makes StarDist training batches and streams them to training processes.",
                "starfeed");
-  app.set_version_flag("--version", fmt::format("starfeed {} (cpu: {})", STARFEED_VERSION,
-                                                fmt::join(cpu::simd_targets(), " ")));
+  app.set_version_flag("--version", version);
   app.require_subcommand(1);
-  app.failure_message(CLI::FailureMessage::help);
+  app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
+    return fmt::format("error: {}\n\n{}", printable(error.what()), failed->help());
+  });
 
-  ServeOptions serving;
+  std::function<void()> chosen;
   std::string log_level = "info";
-  CLI::App* serve_command = app.add_subcommand("serve", "Load the data and serve batches");
-  serve_command->add_option("CONFIG", serving.config, "A YAML file")->type_name("");
-  serve_command
-      ->add_option("--set", serving.assignments, "Override a key, e.g. data.validation=0.1")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  serve_command->add_option("--log-level", log_level, "How much goes to stderr")
-      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
-      ->capture_default_str();
-  serve_command->add_flag("--private", serving.is_private)->group("");
-
+  const auto add_command = [&](const char* name, const char* help, auto& options, auto function) {
+    CLI::App& command = *app.add_subcommand(name, help);
+    add_options(command, options);
+    command.add_option("--log-level", log_level, "How much goes to stderr")
+        ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+        ->capture_default_str();
+    command.callback([&, function] { chosen = [&, function] { function(options); }; });
+  };
+  ServeOptions serving;
   StatusOptions asking;
-  CLI::App* status_command =
-      app.add_subcommand("status", "Show a daemon's device, data, streams and throughput");
-  status_command->add_option("ADDRESS", asking.address, "HOST:PORT or unix:PATH")
-      ->capture_default_str();
-  status_command->add_option("--timeout", asking.timeout_seconds, "Seconds to wait for an answer")
-      ->check(CLI::Range(0.001, 86400.0))
-      ->capture_default_str();
-  status_command->add_flag("--json", asking.json, "Print JSON");
+  DevicesOptions listing;
+  BenchOptions measuring;
+  add_command("serve", "Load the data and serve batches", serving, serve);
+  add_command("status", "Show a daemon's device, data, streams and throughput", asking, status);
+  add_command("devices", "List the devices and who may use them, or test one", listing, devices);
+  add_command("bench", "Time each stage on each device", measuring, bench);
 
   try {
     app.parse(argc, argv);
@@ -71,11 +118,15 @@ int run(int argc, char** argv) {
 
   try {
     choose_simd_target();
-    serve_command->parsed() ? serve(serving) : status(asking);
+    chosen();
     return EXIT_SUCCESS;
   } catch (const std::exception& exception) {
     const Error error = as_error(exception);
     serving.is_private ? report_to_client(error) : fmt::print(stderr, "error: {}\n", error.what());
+    if (error.kind() == ErrorKind::kDevice) {
+      std::fflush(stdout);
+      std::_Exit(kRefused);  // A failed driver's exit handlers may hang.
+    }
     return error.kind() == ErrorKind::kOther ? EXIT_FAILURE : kRefused;
   }
 }

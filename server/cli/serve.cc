@@ -58,10 +58,21 @@ std::optional<ListenAddress> choose_address(const ServeOptions& options, const C
   return config.listen;
 }
 
+Config load(const ServeOptions& options) {
+  Config config = load_config(options.config, options.assignments);
+  if (options.pinned) {
+    const auto pinned = read_training_devices(parse_yaml(*options.pinned, "", "", "--pinned"));
+    std::optional<std::vector<DeviceId>>& training = config.device.training;
+    if (!training) training.emplace();
+    if (pinned) training->insert(training->end(), pinned->begin(), pinned->end());
+  }
+  return config;
+}
+
 void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& events) {
   const Endpoint endpoint(choose_address(options, engine.config()));
   RpcServer server(engine, endpoint);
-  spdlog::info("starfeed {} makes batches on {}", STARFEED_VERSION, engine.backend().description());
+  spdlog::info("version {}: {}", STARFEED_VERSION, engine.describe_device());
   if (!endpoint.is_local()) {
     spdlog::warn("anyone who can reach {} can read the data", printable(server.address()));
   }
@@ -90,10 +101,12 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
 void serve(const ServeOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
   Events events(options.is_private);
-  Engine engine(load_config(options.config, options.assignments));
+  Engine engine(load(options));
   listen_until_stopped(options, engine, events);
   // Loading writes nothing, and one large file could hold up the stop for minutes.
   if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);
+  // A failed driver's exit handlers may hang.
+  if (engine.device_failure()) std::_Exit(EXIT_FAILURE);
 }
 
 }  // namespace starfeed

@@ -9,6 +9,7 @@ namespace starfeed {
 namespace {
 
 const char* state_name(const v1::GetStatusResponse& status) {
+  if (status.state() == v1::GetStatusResponse::STATE_FAILED) return "failed";
   return status.state() == v1::GetStatusResponse::STATE_SERVING ? "serving" : "loading";
 }
 
@@ -51,6 +52,7 @@ void print_text(const v1::GetStatusResponse& status) {
   row("daemon", fmt::format("starfeed {}, {}, up for {:.0f} s", status.version(),
                             state_name(status), status.uptime_seconds()));
   row("device", status.device());
+  if (status.state() == v1::GetStatusResponse::STATE_FAILED) row("problem", status.activity());
   const v1::DataSummary& data = status.data();
   row("data", !status.has_data()
                   ? status.activity()

@@ -6,11 +6,12 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/device_failure.h"
 #include "server/common/text.h"
 
 namespace starfeed {
 
-enum class ErrorKind { kOther, kConfig, kData };
+enum class ErrorKind { kOther, kConfig, kData, kDevice };
 
 class Error : public std::runtime_error {
  public:
@@ -32,11 +33,15 @@ struct ErrorOfKind : Error {
 
 using ConfigError = ErrorOfKind<ErrorKind::kConfig>;  // Names a key.
 using DataError = ErrorOfKind<ErrorKind::kData>;      // Names a file.
+using DeviceError = ErrorOfKind<ErrorKind::kDevice>;  // Names a device.
 using RunError = ErrorOfKind<ErrorKind::kOther>;
 
 // Any exception, as an Error.
 inline Error as_error(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
+  if (dynamic_cast<const DeviceFailure*>(&exception) != nullptr) {
+    return {ErrorKind::kDevice, exception.what()};
+  }
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
     return {ErrorKind::kOther,
             "the daemon ran out of memory: use less data, or a smaller batch_size or patch_size."};

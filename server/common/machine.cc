@@ -56,6 +56,12 @@ int usable_cpus() {
                   static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
 }
 
+std::string boot_id() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
 double usable_memory_bytes() {
   const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   return std::min(installed, cgroup_limits().memory_bytes.value_or(installed));

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace starfeed {
 
@@ -18,5 +19,8 @@ CgroupLimits cgroup_limits(const std::filesystem::path& membership = "/proc/self
 
 int usable_cpus();
 double usable_memory_bytes();
+
+// The same in all processes and containers of one running host.
+std::string boot_id();
 
 }  // namespace starfeed

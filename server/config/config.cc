@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "server/common/errors.h"
+#include "server/common/machine.h"
 #include "server/config/schema.h"
 
 namespace starfeed {
@@ -11,11 +12,20 @@ namespace {
 
 using S = const Setting&;
 
-void read_device(S value, Config& /*config*/) {
-  if (value.text().starts_with("opencl")) {
-    value.refuse("asks for OpenCL, which this version does not support yet: use cpu");
+void read_cache_dir(S value, Config& config) {
+  const FilePattern folder = read_file_pattern(value);
+  config.device.cache_dir = std::filesystem::absolute(folder.path());
+}
+
+// StarDist's own key.
+void refuse_use_gpu(S map) {
+  for (S entry : map.children) {
+    if (entry.name != "use_gpu") continue;
+    entry.refuse(
+        "is not a key here. In StarDist it only moves the data generator to OpenCL, never the "
+        "training. Remove it: data_gen_device (cpu or opencl) says where batches are made, and "
+        "your framework or starfeed.pin_training_device says where the network trains");
   }
-  if (!value.is_word("cpu")) value.refuse_value("cpu");
 }
 
 void read_listen(S value, Config& config) {
@@ -42,10 +52,16 @@ void read_threads(S value, Config& config) {
 const Schema<Config>& daemon_schema() {
   static const Schema<Config> kSchema{
       {{"data", [](S v, Config& c) { c.data = read_data_config(v); }},
-       {"data_gen_device", read_device},
+       {"data_gen_device", [](S v, Config& c) { c.device.spec = read_device_spec(v); }},
+       {"training_devices", [](S v, Config& c) { c.device.training = read_training_devices(v); }},
+       {"share_training_device",
+        [](S v, Config& c) { c.device.share_training_device = v.boolean(); }},
+       {"device_memory", [](S v, Config& c) { c.device.memory_bytes = v.bytes(); }},
+       {"device_timeout", [](S v, Config& c) { c.device.timeout_seconds = v.number(1, 86400); }},
+       {"cache_dir", read_cache_dir},
        {"listen", read_listen},
        {"threads", read_threads}},
-      {"training_devices", "share_training_device", "device_memory", "memory_limit", "cache_dir"}};
+      {"memory_limit"}};
   return kSchema;
 }
 
@@ -94,13 +110,30 @@ void assign(Setting& root, const std::string& assignment) {
   override_keys(*map, {&value, 1});
 }
 
-}  // namespace
-
-Config read_config(Setting settings) {
+Config read_daemon_keys(const Setting& settings) {
+  refuse_use_gpu(settings);
   check_keys(settings, joined(daemon_schema().names(), recipe_keys()),
              joined(daemon_schema().planned, planned_recipe_keys()));
   Config config;
   read_known_keys(daemon_schema(), settings, config);
+  return config;
+}
+
+Setting load_settings(const std::optional<std::filesystem::path>& file,
+                      std::span<const std::string> assignments) {
+  Setting settings = file ? load_yaml(*file) : Setting();
+  if (settings.kind == Setting::Kind::kMap || settings.kind == Setting::Kind::kNull) {
+    for (const std::string& assignment : assignments) assign(settings, assignment);
+  }
+  return settings;
+}
+
+}  // namespace
+
+int Config::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
+
+Config read_config(Setting settings) {
+  Config config = read_daemon_keys(settings);
   require_key(settings, "data", "{images: train/images, masks: train/masks}");
   config.dimensions = read_recipe(settings).dimensions;
   config.settings = std::move(settings);
@@ -109,11 +142,12 @@ Config read_config(Setting settings) {
 
 Config load_config(const std::optional<std::filesystem::path>& file,
                    std::span<const std::string> assignments) {
-  Setting settings = file ? load_yaml(*file) : Setting();
-  if (settings.kind == Setting::Kind::kMap || settings.kind == Setting::Kind::kNull) {
-    for (const std::string& assignment : assignments) assign(settings, assignment);
-  }
-  return read_config(std::move(settings));
+  return read_config(load_settings(file, assignments));
+}
+
+DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file,
+                                std::span<const std::string> assignments) {
+  return read_daemon_keys(load_settings(file, assignments)).device;
 }
 
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts) {
@@ -123,6 +157,7 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
       entry->refuse("is not part of the recipe, so a stream cannot set it: put it in the config");
     }
   }
+  refuse_use_gpu(layer);
   check_keys(layer, recipe_keys(), planned_recipe_keys());
   Setting settings = config.settings;
   override_keys(settings, layer.children);

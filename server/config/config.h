@@ -7,6 +7,7 @@
 #include <string>
 
 #include "server/config/data_config.h"
+#include "server/config/device_config.h"
 #include "server/config/recipe.h"
 
 namespace starfeed {
@@ -18,12 +19,15 @@ struct ListenAddress {
 };
 
 struct Config {
+  DeviceConfig device;
   ListenAddress listen;
   int threads = 0;  // 0 stands for auto.
   DataConfig data;
   int dimensions = 2;
   // As it was written: a recipe is read from it for each stream, once the data is known.
   Setting settings;
+
+  int thread_count() const;
 };
 
 Config read_config(Setting settings);
@@ -31,6 +35,10 @@ Config read_config(Setting settings);
 // Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.
 Config load_config(const std::optional<std::filesystem::path>& file,
                    std::span<const std::string> assignments);
+
+// The same for the keys about devices alone, so nothing is required.
+DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file,
+                                std::span<const std::string> assignments);
 
 // The config's recipe with a client's overrides, which are a YAML or JSON map, or empty.
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts);

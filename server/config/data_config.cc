@@ -11,18 +11,10 @@ namespace {
 
 using S = const Setting&;
 
-FilePattern read_pattern(S value) {
-  if (value.kind != Setting::Kind::kScalar) value.refuse_value("one folder or glob");
-  const std::string& text = value.text();
-  const char* home = std::getenv("HOME");
-  if (text.starts_with("~/") && home != nullptr) return {value.path, home, text.substr(2)};
-  return {value.path, text.starts_with('/') ? "" : *value.folder, text};
-}
-
 template <class T>
 std::vector<Key<T>> pair_keys() {
-  return {{"images", [](S v, T& c) { c.images = read_pattern(v); }},
-          {"masks", [](S v, T& c) { c.masks = read_pattern(v); }}};
+  return {{"images", [](S v, T& c) { c.images = read_file_pattern(v); }},
+          {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }}};
 }
 
 void require_pair(S map) {
@@ -76,6 +68,14 @@ void read_validation(S value, DataConfig& config) {
 }
 
 }  // namespace
+
+FilePattern read_file_pattern(S value) {
+  if (value.kind != Setting::Kind::kScalar) value.refuse_value("one folder or glob");
+  const std::string& text = value.text();
+  const char* home = std::getenv("HOME");
+  if (text.starts_with("~/") && home != nullptr) return {value.path, home, text.substr(2)};
+  return {value.path, text.starts_with('/') ? "" : *value.folder, text};
+}
 
 DataConfig read_data_config(S map) {
   using C = DataConfig;

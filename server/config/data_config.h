@@ -19,6 +19,8 @@ struct FilePattern {
   std::filesystem::path path() const { return folder / pattern; }
 };
 
+FilePattern read_file_pattern(const Setting& value);
+
 struct PairPatterns {
   FilePattern images;
   FilePattern masks;

@@ -79,6 +79,23 @@ double Setting::number(double least, double most) const {
   refuse_value(fmt::format("a number from {:g} to {:g}", least, most));
 }
 
+uint64_t Setting::bytes() const {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
+      {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12}};
+  double amount = 0;
+  const char* end = scalar.data() + scalar.size();
+  const char* rest = std::from_chars(scalar.data(), end, amount).ptr;
+  const std::string unit =
+      lower_case({std::find_if(rest, end, [](char c) { return c != ' '; }), end});
+  for (const auto& [name, size] : kUnits) {
+    if (unit == name && amount > 0 && amount * size < 0x1p60) {
+      return static_cast<uint64_t>(amount * size);
+    }
+  }
+  refuse_value("a size with its unit, e.g. 512MiB or 2GB");
+}
+
 const std::string& Setting::text() const {
   if (kind != Kind::kScalar || scalar.empty() || scalar.find('\0') != std::string::npos) {
     refuse_value("text");

@@ -41,6 +41,7 @@ struct Setting {
   int64_t integer(int64_t least, int64_t most) const;
   uint64_t unsigned_integer() const;
   double number(double least, double most) const;
+  uint64_t bytes() const;  // "1.5GiB", "500 MB"
   const std::string& text() const;
   std::span<const Setting> list(size_t least, size_t most, std::string_view expected) const;
   size_t choice(std::span<const std::string_view> words) const;

@@ -38,10 +38,12 @@ void add_up_contents(SourceImage& source) {
 }  // namespace
 
 SourceView SourceImage::view() const {
-  return {mask.shape, std::visit([](auto& v) { return PixelPointer(v.data()); }, pixels.values),
+  return {mask.shape,
+          std::visit([](auto& v) { return PixelPointer(v.data()); }, pixels.values),
           pixels.normalization,
           std::visit([](auto& v) { return LabelPointer(v.data()); }, mask.codes),
-          mask.object_count()};
+          mask.object_count(),
+          hash};
 }
 
 SourceImage load_source(const FilePair& files, const DataConfig& config, int dimensions) {

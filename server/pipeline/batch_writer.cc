@@ -103,45 +103,59 @@ std::span<const std::byte> BatchWriter::distances() const {
                   : std::as_bytes(std::span(pipeline_.table().distances()));
 }
 
+// Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.
+uint32_t BatchWriter::usual_prefetch() const {
+  constexpr size_t kBytesInFlight = 128 << 20;
+  const size_t deep = std::max(8, 2 * pool_.size());
+  return static_cast<uint32_t>(std::clamp<size_t>(kBytesInFlight / dense_bytes_, 3, deep));
+}
+
 void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot) {
-  pipeline_.render(plan, [&](size_t i, const RenderedSample& sample) {
-    const auto expand = [&]<class T>(const std::vector<T>& distances) {
-      cpu::expand(
-          sample.targets, distances, pool_,
-          {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
-    };
-    if (halves()) {
-      cpu::to_halves(sample.image, sample_in<Half>(arrays_[kImage], slot, i).data());
-      expand(half_distances_);
-    } else {
-      std::copy(sample.image.begin(), sample.image.end(),
-                sample_in<float>(arrays_[kImage], slot, i).begin());
-      expand(pipeline_.table().distances());
-    }
-    if (with_labels()) {
-      std::transform(sample.labels.begin(), sample.labels.end(),
-                     sample_in<int64_t>(arrays_[kLabels], slot, i).begin(),
-                     [&](int32_t label) { return id_of(*plan.sources[i], label); });
-    }
-  });
+  pipeline_.render(
+      plan, {.with_labels = with_labels()},
+      [&](size_t i, const RenderedSample& sample) { write_dense_sample(plan, i, sample, slot); });
+}
+
+void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
+                                     std::byte* slot) {
+  const auto expand = [&]<class T>(const std::vector<T>& distances) {
+    cpu::expand(
+        sample.targets, distances, pool_,
+        {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
+  };
+  if (halves()) {
+    cpu::to_halves(sample.image, sample_in<Half>(arrays_[kImage], slot, i).data());
+    expand(half_distances_);
+  } else {
+    std::copy(sample.image.begin(), sample.image.end(),
+              sample_in<float>(arrays_[kImage], slot, i).begin());
+    expand(pipeline_.table().distances());
+  }
+  if (with_labels()) {
+    std::transform(sample.labels.begin(), sample.labels.end(),
+                   sample_in<int64_t>(arrays_[kLabels], slot, i).begin(),
+                   [&](int32_t label) { return id_of(*plan.sources[i], label); });
+  }
 }
 
 std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan) {
   std::vector<PackedSample> samples(plan.samples.size());
-  pipeline_.render(plan, [&](size_t i, const RenderedSample& sample) {
-    const PackedTargets& targets = sample.targets;
-    PackedSample& packed = samples[i];
-    packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
-    packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
-    packed.step_bytes = targets.step_bytes;
-    Chunker out(packed.chunks, halves());
-    out.add_floats(sample.image);
-    out.add(targets.foreground);
-    out.add(targets.ignored);
-    out.add_floats(targets.prob);
-    out.add(targets.steps);
-    if (with_labels()) packed.label_runs = add_label_runs(*plan.sources[i], sample.labels, out);
-  });
+  pipeline_.render(plan, {.with_labels = with_labels()},
+                   [&](size_t i, const RenderedSample& sample) {
+                     const PackedTargets& targets = sample.targets;
+                     PackedSample& packed = samples[i];
+                     packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
+                     packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
+                     packed.step_bytes = targets.step_bytes;
+                     Chunker out(packed.chunks, halves());
+                     out.add_floats(sample.image);
+                     out.add(targets.foreground);
+                     out.add(targets.ignored);
+                     out.add_floats(targets.prob);
+                     out.add(targets.steps);
+                     if (with_labels())
+                       packed.label_runs = add_label_runs(*plan.sources[i], sample.labels, out);
+                   });
   return samples;
 }
 

@@ -40,8 +40,13 @@ class BatchWriter {
   // RayTable's distances, in the recipe's dtype.
   std::span<const std::byte> distances() const;
 
+  // How many batches to have in flight, where nobody says.
+  uint32_t usual_prefetch() const;
+
   // `slot` has dense_bytes().
   void write_dense(const BatchPlan& plan, std::byte* slot);
+  void write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
+                          std::byte* slot);
   std::vector<PackedSample> write_packed(const BatchPlan& plan);
 
  private:

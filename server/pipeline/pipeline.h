@@ -36,8 +36,8 @@ class Pipeline {
   // Throws ConfigError for an index beyond the end.
   BatchPlan plan(uint64_t index);
 
-  void render(const BatchPlan& plan, const SampleSink& sink) {
-    renderer_->render(plan.samples, sink);
+  void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
+    renderer_->render(plan.samples, options, sink);
   }
 
  private:

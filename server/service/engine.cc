@@ -2,19 +2,26 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/cpu/cpu_backend.h"
-#include "server/common/machine.h"
 #include "server/common/text.h"
-#include "server/pipeline/pipeline.h"
+#include "server/devices/conformance.h"
 
 namespace starfeed {
 
 Engine::Engine(Config config)
-    : config_(std::move(config)), pool_(config_.threads > 0 ? config_.threads : usable_cpus()) {
-  backend_ = cpu::make_backend(pool_);
+    : config_(std::move(config)), device_(config_.device), pool_(config_.thread_count()) {}
+
+std::string Engine::describe_device() const {
+  return device_.description(pool_.size()) +
+         " makes the batches; the training device is chosen elsewhere, by your framework";
+}
+
+std::optional<std::string> Engine::device_failure() const {
+  return ready_ ? backend_->failure() : std::nullopt;
 }
 
 void Engine::load() {
+  if (device_.is_opencl()) report("preparing the OpenCL kernels");
+  backend_ = device_.open(pool_);
   data_ = load_dataset(config_, pool_,
                        [this](size_t loaded, size_t total) { report_progress(loaded, total); });
   const Pipeline trial(data_, *backend_, stream_recipe(config_, "", data_.facts), Split::kTrain);
@@ -27,7 +34,18 @@ void Engine::load() {
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
                  measured[kX]);
   }
+  if (device_.is_opencl()) {
+    // Drivers finish compiling at the first launch, so this is the warm-up too.
+    report("checking the device's first batch against the CPU's");
+    check_against_cpu(data_, trial.recipe(), *backend_, pool_, 1);
+  }
   ready_ = true;
+}
+
+void Engine::report(const std::string& activity) {
+  const std::lock_guard lock(mutex_);
+  activity_ = activity;
+  spdlog::info("{}", activity_);
 }
 
 void Engine::report_progress(size_t loaded, size_t total) {

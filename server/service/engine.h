@@ -10,6 +10,7 @@
 #include "kernels/backend.h"
 #include "kernels/thread_pool.h"
 #include "server/data/dataset.h"
+#include "server/devices/data_device.h"
 #include "server/service/shared_slots.h"
 
 namespace starfeed {
@@ -17,10 +18,11 @@ namespace starfeed {
 // Thread-safe.
 class Engine {
  public:
+  // Chooses the device, so it has DataDevice's precondition. Throws DeviceError.
   explicit Engine(Config config);
 
-  // Loads the data and checks the config's recipe against it. Call it once, on a thread of the
-  // pool. Throws Error.
+  // Opens the device, loads the data and tries the config's recipe on them. Call it once, on a
+  // thread of the pool. Throws Error.
   void load();
 
   // Null until load() has returned.
@@ -29,19 +31,26 @@ class Engine {
 
   const Config& config() const { return config_; }
   ThreadPool& pool() { return pool_; }
+  const DataDevice& device() const { return device_; }
+  // One line that tells it apart from the training device.
+  std::string describe_device() const;
+  // Precondition: load() has returned.
   Backend& backend() { return *backend_; }
+  std::optional<std::string> device_failure() const;
   // Starts on first use. Throws RunError.
   TicketCounter& tickets();
 
  private:
+  void report(const std::string& activity);
   void report_progress(size_t loaded, size_t total);
 
   const Config config_;
+  const DataDevice device_;
   Dataset data_;
   std::atomic<bool> ready_ = false;
 
   mutable std::mutex mutex_;
-  std::string activity_ = "looking for files";
+  std::string activity_ = "starting";
   std::chrono::steady_clock::time_point last_report_ = std::chrono::steady_clock::now();
   std::unique_ptr<TicketCounter> tickets_;
 

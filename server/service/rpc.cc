@@ -2,11 +2,13 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <map>
 #include <thread>
 
+#include "server/common/machine.h"
 #include "server/service/session.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
 
@@ -19,16 +21,22 @@ using Call = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
 // does, and both return when the call is cancelled.
 class Service final : public v1::Starfeed::Service {
  public:
-  explicit Service(Engine& engine) : engine_(engine) {}
+  Service(Engine& engine, std::function<void()> report_unhealthy)
+      : engine_(engine), report_unhealthy_(std::move(report_unhealthy)) {}
 
-  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
+  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* request,
                          v1::GetStatusResponse* response) override {
     response->set_version(STARFEED_VERSION);
-    response->set_device(engine_.backend().description());
+    response->set_device(engine_.describe_device());
+    if (engine_.device().is_gpu()) response->set_gpu_host(boot_id());
+    response->set_device_conflict(conflict(request->training_devices()).value_or(""));
     response->set_uptime_seconds(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count());
     if (const Dataset* data = engine_.data()) {
-      response->set_state(v1::GetStatusResponse::STATE_SERVING);
+      const std::optional<std::string> failure = engine_.device_failure();
+      response->set_state(failure ? v1::GetStatusResponse::STATE_FAILED
+                                  : v1::GetStatusResponse::STATE_SERVING);
+      response->set_activity(printable(failure.value_or("")));
       summarise(*data, *response->mutable_data());
     } else {
       response->set_state(v1::GetStatusResponse::STATE_LOADING);
@@ -51,7 +59,16 @@ class Service final : public v1::Starfeed::Service {
     if (engine_.data() == nullptr) return {grpc::StatusCode::UNAVAILABLE, engine_.activity()};
     try {
       if (!first.has_open()) throw RunError("a stream must start with `open`.");
-      serve(std::make_shared<Session>(engine_, first.open()), *context, *call);
+      if (const auto problem = engine_.device_failure()) throw DeviceError("{}", *problem);
+      if (const auto problem = conflict(first.open().training_devices())) {
+        throw DeviceError("{}", *problem);
+      }
+      // The allocator would keep an ended stream's scratch and chunks.
+      const auto free_memory = [](Session* session) {
+        delete session;
+        malloc_trim(0);
+      };
+      serve({new Session(engine_, first.open()), free_memory}, *context, *call);
     } catch (const std::exception& exception) {
       const Error error = as_error(exception);
       spdlog::debug("refused a stream: {}", error.what());
@@ -61,6 +78,11 @@ class Service final : public v1::Starfeed::Service {
   }
 
  private:
+  std::optional<std::string> conflict(
+      const google::protobuf::RepeatedPtrField<std::string>& ids) const {
+    return engine_.device().conflict(std::vector(ids.begin(), ids.end()));
+  }
+
   void summarise(const Dataset& data, v1::DataSummary& summary) const {
     summary.set_dimensions(engine_.config().dimensions);
     summary.set_channels(data.channels);
@@ -77,16 +99,25 @@ class Service final : public v1::Starfeed::Service {
     for (v1::StreamRequest request; call.Read(&request);) session->handle(request);
     context.IsCancelled() ? session->cancel() : session->finish();
     writer.join();
+    notice_device_failure();
     delist(id);
   }
 
-  static void write_responses(Session& session, Call& call) {
+  void write_responses(Session& session, Call& call) {
     for (auto responses = session.next_responses(); !responses.empty();
          responses = session.next_responses()) {
       for (const v1::StreamResponse& response : responses) {
+        if (response.has_failure()) notice_device_failure();
         if (!call.Write(response)) return session.cancel();
       }
     }
+  }
+
+  void notice_device_failure() {
+    const std::optional<std::string> failure = engine_.device_failure();
+    if (!failure || failed_.exchange(true)) return;
+    spdlog::error("{}", printable(*failure));
+    report_unhealthy_();
   }
 
   uint64_t enlist(const Session* session) {
@@ -104,6 +135,8 @@ class Service final : public v1::Starfeed::Service {
   }
 
   Engine& engine_;
+  const std::function<void()> report_unhealthy_;
+  std::atomic<bool> failed_ = false;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
   std::map<uint64_t, const Session*> sessions_;
@@ -121,7 +154,7 @@ void prepare_grpc() {
 }  // namespace
 
 struct RpcServer::Parts {
-  explicit Parts(Engine& engine) : service(engine) {}
+  explicit Parts(Engine& engine) : service(engine, [this] { set_healthy(false); }) {}
 
   void set_healthy(bool healthy) const {
     server->GetHealthCheckService()->SetServingStatus(healthy);

@@ -32,6 +32,7 @@ v1::StreamResponse failure_response(const Error& error) {
   failure.set_message(error.what());
   if (error.kind() == ErrorKind::kConfig) failure.set_kind(v1::Failure::KIND_CONFIG);
   if (error.kind() == ErrorKind::kData) failure.set_kind(v1::Failure::KIND_DATA);
+  if (error.kind() == ErrorKind::kDevice) failure.set_kind(v1::Failure::KIND_DEVICE);
   return response;
 }
 
@@ -51,13 +52,8 @@ Session::Session(Engine& engine, const v1::Open& open)
 }
 
 uint32_t Session::choose_prefetch(uint32_t wanted) const {
-  // Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.
-  constexpr double kSlotBudget = 224e6;
   const auto bytes = static_cast<double>(writer_.dense_bytes());
-  const double deep = std::max(8, 2 * engine_.pool().size());
-  const double chosen =
-      wanted > 0 ? wanted : std::clamp(kSlotBudget / bytes - kLentSlots, 3.0, deep);
-
+  const double chosen = wanted > 0 ? wanted : writer_.usual_prefetch();
   static const double kMemory = usable_memory_bytes();
   const double free = kMemory - static_cast<double>(engine_.data()->bytes());
   const double fitting = free / bytes - kLentSlots;

@@ -55,10 +55,11 @@ def report_resources(run, folder, arguments):
             print(f"  {who}'s MB over {arguments.soak} batches: {shown}")
     files = tiffs_in(folder / "images") + tiffs_in(folder / "masks")
     decoded = sum(tifffile.imread(file).nbytes for file in files)
+    daemon, client = run.paused_cpu_share(arguments.seconds)
     print(
         f"  first batch after {run.first_batch_seconds:.2f} s; daemon's memory: the decoded "
         f"{decoded / 1e6:.0f} MB + {(run.peak_bytes - decoded) / 1e6:.0f} MB; CPU while paused: "
-        f"{run.paused_cpu_share(arguments.seconds):.1%} of a core",
+        f"daemon {daemon:.1%}, client {client:.1%}",
         flush=True,
     )
 
@@ -67,7 +68,8 @@ def main():
     arguments = parse_arguments()
     cores = len(os.sched_getaffinity(0))
     jobs = [job for data_dir in arguments.data_dirs for job in workloads_for(data_dir)]
-    version = subprocess.check_output([find_binary(), "--version"], text=True).strip()
+    version = subprocess.check_output([find_binary(), "--version"], text=True).splitlines()
+    version = ", ".join(version[:2])
     print(f"{version}, SIMD target {os.environ.get('STARFEED_SIMD', 'best')}, {cores} cores")
     for name, folder in jobs:
         if arguments.only not in (None, name):

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import psutil
 
 import starfeed
@@ -45,10 +46,10 @@ class Run:
             return patches / elapsed
 
     def paused_cpu_share(self, seconds):
-        """Of one core, for daemon and client together, with a stream open that nobody reads."""
+        """Of one core, for the daemon and the client, with a stream open that nobody reads."""
 
         def used():
-            return sum(self._daemon.cpu_times()[:2]) + time.process_time()
+            return np.array([sum(self._daemon.cpu_times()[:2]), time.process_time()])
 
         with self._stream("shm") as stream:
             next(stream)

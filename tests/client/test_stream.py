@@ -70,7 +70,7 @@ def test_bytes_do_not_depend_on_threads_or_simd_target(start, tmp_path, monkeypa
 
     alone = take(1)
     assert take(7) == alone
-    targets = starfeed_command("--version").stdout.split("cpu: ")[1].rstrip(")\n").split()
+    targets = starfeed_command("--version").stdout.splitlines()[1].split()[1:]
     for target in targets:
         monkeypatch.setenv("STARFEED_SIMD", target)
         assert take(2) == alone, target

@@ -1,4 +1,6 @@
-"""The targets are StarDist's, over both transports."""
+"""The targets are StarDist's, on both back ends and over both transports."""
+
+import functools
 
 import numpy as np
 import pytest
@@ -8,6 +10,11 @@ from support.data import blobs, folders, public, write_pairs
 from support.oracle import check_against_stardist
 
 FLIPS = [{"flip_rot90": {"axes": "YX"}}]
+
+
+@pytest.fixture(params=["cpu", "opencl:cpu"])
+def start(start, request):
+    return functools.partial(start, data_gen_device=request.param)
 
 
 @pytest.mark.parametrize(("n_rays", "grid", "count"), [(32, 2, 16), (32, 1, 3), (96, 2, 2)])

@@ -20,7 +20,8 @@ def code_blocks(page, language):
 def test_recipes(tmp_path, recipe):
     shape = (20, 60, 60) if "3d" in recipe.name else (300, 200)
     write_pairs(tmp_path / "train", [blobs(shape, seed) for seed in range(3)])
-    with starfeed.local(shutil.copy(recipe, tmp_path)) as feed:
+    # tests/devices runs the recipe that needs a second GPU as it is.
+    with starfeed.local(shutil.copy(recipe, tmp_path), data_gen_device="cpu") as feed:
         assert feed.batch(0).dist.max() > 1
         assert len(feed.stream(split="validation")) == 1
 

@@ -19,7 +19,7 @@ def test_pip_install_from_git(tmp_path, config):
 
     script = """if True:
         import os, sys, starfeed
-        with starfeed.local(sys.argv[1]) as feed:
+        with starfeed.local(sys.argv[1], data_gen_device="opencl:cpu") as feed:
             print(feed.batch(0).dist.shape, os.readlink(f"/proc/{feed.pid}/exe"))
     """
     environment = {

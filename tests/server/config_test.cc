@@ -62,7 +62,13 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
       {flat("listen: 50051"), "listen must be HOST:PORT"},
       {flat("listen: localhost:70000"), "listen must be HOST:PORT"},
       {flat("threads: 0"), "threads must be"},
-      {flat("data_gen_device: opencl:1"), "c.yaml:3: data_gen_device asks for OpenCL"},
+      {flat("data_gen_device: gpu"), "c.yaml:3: data_gen_device must be cpu, opencl ("},
+      {flat("data_gen_device: opencl:3b:00"), "data_gen_device must be cpu, opencl ("},
+      {flat("training_devices: 0"), "training_devices must be auto, or a list"},
+      {flat("training_devices: [cuda:0]"), "training_devices[0] must be an index, UUID or PCI"},
+      {flat("device_memory: 1024"), "device_memory must be a size with its unit"},
+      {flat("device_memory: -1GiB"), "device_memory must be a size with its unit"},
+      {flat("use_gpu: false"), "c.yaml:3: use_gpu is not a key here. In StarDist it only moves"},
       {flat("---\nseed: 1"), "c.yaml:4: the config has a second document"},
       {flat("grid: [1, 1"), "is not valid YAML"},
       {flat("augment: &a [*a]"), "check its aliases"},
@@ -99,14 +105,18 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
 
 TEST(Config, RefusesWhatIsNotBuiltYet) {
   for (const std::string& yaml :
-       {flat("training_devices: auto"), flat("share_training_device: false"),
-        flat("device_memory: 1GiB"), flat("memory_limit: 4GiB"), flat("cache_dir: x"),
-        flat("n_classes: 2"), flat("shape_completion: true"), flat("completion_crop: 32"),
-        flat("augment: [rotate]"), flat("augment: [{noise: {channels: [0]}}]"),
-        with_data("classes: c")}) {
+       {flat("memory_limit: 4GiB"), flat("n_classes: 2"), flat("shape_completion: true"),
+        flat("completion_crop: 32"), flat("augment: [rotate]"),
+        flat("augment: [{noise: {channels: [0]}}]"), with_data("classes: c")}) {
     EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported")))
         << yaml;
   }
+}
+
+TEST(Config, ReadsSizesInEitherKindOfUnit) {
+  EXPECT_EQ(read(flat("")).device.memory_bytes, 1 << 30);
+  EXPECT_EQ(read(flat("device_memory: 1.5GiB")).device.memory_bytes, 3 << 29);
+  EXPECT_EQ(read(flat("device_memory: 500 mb")).device.memory_bytes, 500'000'000);
 }
 
 TEST(Config, AssignmentsReachNestedKeysAndLaterOnesWin) {

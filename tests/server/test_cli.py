@@ -12,7 +12,10 @@ from support.processes import PATIENCE, free_address, serving, starfeed_command,
 
 
 def test_version():
-    assert starfeed_command("--version").stdout.startswith(f"starfeed {starfeed.__version__} ")
+    name, cpu, opencl = starfeed_command("--version").stdout.splitlines()
+    assert name == f"starfeed {starfeed.__version__}"
+    assert cpu.startswith("cpu: ")
+    assert opencl.startswith("opencl: 1.2 kernels")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
@@ -58,7 +61,7 @@ def test_auto_threads_follow_the_affinity(config):
     finally:
         os.sched_setaffinity(0, cores)
     with feed:
-        assert status_of(feed.address)["device"].endswith("1 thread)")
+        assert ", 1 thread)" in feed.device
 
 
 def test_status_of_no_daemon():

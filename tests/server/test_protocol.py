@@ -3,7 +3,6 @@
 import subprocess
 import threading
 
-import grpc
 import numpy as np
 import pytest
 
@@ -13,28 +12,9 @@ from starfeed._slots import _collect_files
 from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, write_pairs
 from support.processes import PATIENCE, eventually, free_address, running, status_of
+from support.wire import channel_to, exchange, health_of
 
 OPEN = pb.StreamRequest(open=pb.Open(prefetch=2, shared_memory=True))
-SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
-
-
-def channel_to(address):
-    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
-
-
-def health_of(address):
-    with channel_to(address) as channel:
-        return channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=PATIENCE)
-
-
-def exchange(feed, *requests):
-    with channel_to(feed.address) as channel:
-        call = channel.stream_stream(
-            "/starfeed.v1.Starfeed/Stream",
-            pb.StreamRequest.SerializeToString,
-            pb.StreamResponse.FromString,
-        )
-        return list(call(iter(requests), timeout=PATIENCE))
 
 
 def fetch(*items):
@@ -42,7 +22,7 @@ def fetch(*items):
 
 
 def test_health_and_reflection(feed):
-    assert health_of(feed.address) == SERVING
+    assert health_of(feed.address) == "SERVING"
     with channel_to(feed.address) as channel:
         ask = channel.stream_stream(
             "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
@@ -52,13 +32,15 @@ def test_health_and_reflection(feed):
 
 
 def test_any_index_may_be_asked_for_in_any_order(feed):
-    responses = exchange(feed, OPEN, fetch({"index": 9}, {"index": 2}))
+    responses = exchange(feed.address, OPEN, fetch({"index": 9}, {"index": 2}))
     assert [r.packed.index for r in responses if r.HasField("packed")] == [9, 2]
 
 
 def test_packed_batches_are_small_and_come_in_chunks(feed):
     request = pb.Open(recipe_json='{"patch_size": [640, 640], "n_rays": 32, "grid": [1, 1]}')
-    opened, header, *chunks = exchange(feed, pb.StreamRequest(open=request), fetch({"index": 0}))
+    opened, header, *chunks = exchange(
+        feed.address, pb.StreamRequest(open=request), fetch({"index": 0})
+    )
     sizes = [len(response.chunk) for response in chunks]
     assert sum(sizes) == header.packed.bytes
     assert max(sizes) == 1 << 20
@@ -78,12 +60,12 @@ def test_packed_batches_are_small_and_come_in_chunks(feed):
     ],
 )
 def test_a_request_that_breaks_the_protocol_fails_alone(feed, requests, message):
-    assert message in exchange(feed, *requests)[-1].failure.message
+    assert message in exchange(feed.address, *requests)[-1].failure.message
     assert feed.batch(0).index == 0
 
 
 def test_a_ticket_ends_with_its_stream(feed, monkeypatch):
-    (response,) = exchange(feed, OPEN)
+    (response,) = exchange(feed.address, OPEN)
     monkeypatch.setattr("starfeed._slots._HANDOVER_SECONDS", 0.3)
     with pytest.raises(TimeoutError):
         _collect_files(response.opened.shared_memory)
@@ -97,19 +79,19 @@ def loading(tmp_path):
     address = free_address()
     keys += ["--set=patch_size=[4, 4]", f"--set=listen={address}"]
     with running([find_binary(), "serve", *keys]) as daemon:
-        assert "makes batches on" in daemon.stderr.readline()
+        assert "makes the batches" in daemon.stderr.readline()
         daemon.address = address
         yield daemon
 
 
 def test_a_loading_daemon_says_so_and_is_waited_for(loading):
     eventually(lambda: status_of(loading.address)["activity"] == "loading images: 0 of 1")
-    assert health_of(loading.address) == NOT_SERVING
+    assert health_of(loading.address) == "NOT_SERVING"
     unblock = threading.Timer(2, loading.stderr.read)
     unblock.start()
     with starfeed.connect(loading.address, timeout=1) as feed:
         assert feed.n_channels == 2000
-    assert health_of(loading.address) == SERVING
+    assert health_of(loading.address) == "SERVING"
     loading.terminate()
     unblock.join()
 

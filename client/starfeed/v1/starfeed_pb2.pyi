@@ -79,17 +79,22 @@ class Filled(_message.Message):
     def __init__(self, batches: _Optional[_Iterable[_Union[Filled.Batch, _Mapping]]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["training_devices"]
+    TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    training_devices: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, training_devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["activity", "batches_served", "data", "device", "state", "streams", "uptime_seconds", "version"]
+    __slots__ = ["activity", "batches_served", "data", "device", "device_conflict", "gpu_host", "state", "streams", "uptime_seconds", "version"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
     BATCHES_SERVED_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_CONFLICT_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    GPU_HOST_FIELD_NUMBER: _ClassVar[int]
+    STATE_FAILED: GetStatusResponse.State
     STATE_FIELD_NUMBER: _ClassVar[int]
     STATE_LOADING: GetStatusResponse.State
     STATE_SERVING: GetStatusResponse.State
@@ -101,25 +106,29 @@ class GetStatusResponse(_message.Message):
     batches_served: int
     data: DataSummary
     device: str
+    device_conflict: str
+    gpu_host: str
     state: GetStatusResponse.State
     streams: _containers.RepeatedCompositeFieldContainer[StreamStatus]
     uptime_seconds: float
     version: str
-    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., gpu_host: _Optional[str] = ..., device_conflict: _Optional[str] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["prefetch", "recipe_json", "shared_memory", "split", "with_labels"]
+    __slots__ = ["prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
     prefetch: int
     recipe_json: str
     shared_memory: bool
     split: Split
+    training_devices: _containers.RepeatedScalarFieldContainer[str]
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem"]

@@ -1,0 +1,49 @@
+// A context with its kernels and resident data. All kernels go through one in-order queue.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "kernels/opencl/lane.h"
+#include "kernels/opencl/module.h"
+
+namespace starfeed::opencl {
+
+// Thread-safe, with one thread to a lane. Throws cl::Error and DeviceFailure, and is of no use
+// after.
+class Device {
+ public:
+  static constexpr size_t kLanes = 2;
+
+  Device(const DeviceInfo& info, const Options& options);
+
+  // Whether one launch can have these buffers and this many resident pages.
+  bool can_hold(const BufferSizes& sizes, size_t pages) const;
+  // The memory limit under which it could, if no single buffer is too large for the device.
+  static size_t memory_for(const BufferSizes& sizes, size_t pages);
+  size_t largest_buffer() const { return largest_buffer_; }
+
+  StageTimes run(const Launch& launch, size_t lane, std::vector<SampleBuffers>& out);
+
+ private:
+  void enqueue_upload(const Launch& launch, Lane& lane);
+  void enqueue_kernels(const Launch& launch, Lane& lane);
+  template <class... Arguments>
+  void enqueue(Lane& lane, Stage stage, const std::string& kernel, const cl::NDRange& range,
+               const Arguments&... arguments);
+
+  cl::Context context_;
+  cl::Device device_;
+  size_t largest_buffer_;
+  size_t cache_bytes_;
+  size_t lane_bytes_;
+  std::array<Lane, kLanes> lanes_;
+
+  std::mutex mutex_;  // For the rest: a kernel's arguments are not thread-safe.
+  cl::CommandQueue queue_;
+  std::map<std::string, cl::Kernel> kernels_;
+  TileCache tiles_;
+};
+
+}  // namespace starfeed::opencl

@@ -1,0 +1,144 @@
+#include "kernels/opencl/lane.h"
+
+#include <bit>
+#include <thread>
+
+namespace starfeed::opencl {
+namespace {
+
+// NVIDIA's blocking waits spin a core that the trainer needs.
+void await(const cl::Event& event) {
+  auto pause = std::chrono::microseconds(20);
+  for (;;) {
+    const cl_int status = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>();
+    if (status == CL_COMPLETE) return;
+    if (status < 0) throw cl::Error(status, "a command");
+    std::this_thread::sleep_for(pause);
+    pause = std::min(pause + pause / 4, std::chrono::microseconds(1000));
+  }
+}
+
+// Returns the number of marked cells.
+size_t marks_to_spans(std::span<const uint32_t> marks, size_t cells, std::vector<Span>& spans) {
+  spans.clear();
+  size_t count = 0;
+  for (uint32_t word = 0; word < marks.size(); ++word) {
+    for (uint64_t bits = marks[word]; bits != 0; bits &= bits + (bits & -bits)) {
+      const int first = std::countr_zero(bits);
+      const auto length = static_cast<uint32_t>(std::countr_one(bits >> first));
+      append_span({word * 32 + first, length}, spans);
+      count += length;
+    }
+  }
+  if (!spans.empty() && spans.back().start + spans.back().length > cells) {
+    throw DeviceFailure("its results point beyond the patch");
+  }
+  return count;
+}
+
+template <class T>
+void copy_to(std::span<const T> from, Buffer<T>& to) {
+  to.resize(from.size());
+  std::copy(from.begin(), from.end(), to.begin());
+}
+
+void join_steps(std::span<const uint8_t> low, std::span<const uint8_t> high, PackedTargets& out) {
+  out.step_bytes = high.empty() ? 1 : 2;
+  if (high.empty()) return copy_to(low, out.steps);
+  out.steps.resize(2 * low.size());
+  for (size_t i = 0; i < low.size(); ++i) {
+    out.steps[2 * i] = low[i];
+    out.steps[2 * i + 1] = high[i];
+  }
+}
+
+}  // namespace
+
+Lane::Lane(const cl::Context& context, const cl::Device& device)
+    : transfers_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
+
+// Starts a transfer of `count` values to `to`, and moves that on.
+template <class T>
+std::span<const T> Lane::fetch(BufferName name, size_t first, size_t count, std::byte*& to) {
+  const std::span values(reinterpret_cast<const T*>(to), count);
+  if (count == 0) return values;
+  transfers_.enqueueReadBuffer(buffers_[name], CL_FALSE, first * sizeof(T), values.size_bytes(), to,
+                               nullptr, &events(Stage::kDownload).emplace_back());
+  to += round_up(values.size_bytes(), kCacheLine);
+  return values;
+}
+
+void Lane::await_downloads() {
+  transfers_.flush();
+  await(events(Stage::kDownload).back());
+  // It returns at once, but unlike a query it is a point at which the memory is valid.
+  transfers_.finish();
+}
+
+void Lane::download(const Launch& launch, const cl::Event& computed,
+                    std::vector<SampleBuffers>& out) {
+  const size_t samples = launch.samples();
+  const size_t values = launch.pixels() * launch.patch().channels;
+  const size_t label_count = launch.with_labels() ? launch.pixels() : 0;
+  const size_t words = launch.patch().mark_words;
+  const size_t rays = launch.patch().ray_count;
+  std::byte* to = whole_arrays_.reserve(
+      samples * (4 * (values + label_count + 2 * words) + sizeof(SampleCounts)) + 4 * kCacheLine);
+  await(computed);
+  computed.wait();  // As in await_downloads.
+  const auto counts = fetch<SampleCounts>(kCounts, 0, samples, to);
+  const auto marks = fetch<uint32_t>(kMarks, 0, samples * 2 * words, to);
+  const auto images = fetch<float>(kImages, 0, samples * values, to);
+  const auto labels = fetch<int32_t>(kLabels, 0, samples * label_count, to);
+  await_downloads();
+
+  // Only now is it known how much foreground there is to fetch.
+  out.resize(samples);
+  size_t bytes = 0;
+  for (size_t i = 0; i < samples; ++i) {
+    PackedTargets& targets = out[i].targets;
+    marks_to_spans(marks.subspan((2 * i + 1) * words, words), launch.cells(), targets.ignored);
+    if (marks_to_spans(marks.subspan(2 * i * words, words), launch.cells(), targets.foreground) !=
+        counts[i].foreground) {
+      throw DeviceFailure("its results contradict each other");
+    }
+    bytes += counts[i].foreground * (4 + rays * (counts[i].is_wide != 0 ? 2 : 1)) + 3 * kCacheLine;
+  }
+  to = foreground_.reserve(bytes);
+  std::vector<std::span<const float>> prob(samples);
+  std::vector<std::span<const uint8_t>> low(samples);
+  std::vector<std::span<const uint8_t>> high(samples);
+  for (size_t i = 0; i < samples; ++i) {
+    const size_t first = i * launch.cells();
+    const size_t steps = counts[i].foreground * rays;
+    prob[i] = fetch<float>(kProb, first, counts[i].foreground, to);
+    low[i] = fetch<uint8_t>(kLowSteps, first * rays, steps, to);
+    high[i] = fetch<uint8_t>(kHighSteps, first * rays, counts[i].is_wide != 0 ? steps : 0, to);
+  }
+  transfers_.flush();
+  for (size_t i = 0; i < samples; ++i) {
+    copy_to(images.subspan(i * values, values), out[i].image);
+    copy_to(labels.subspan(i * label_count, label_count), out[i].labels);
+  }
+  await_downloads();
+  for (size_t i = 0; i < samples; ++i) {
+    copy_to(prob[i], out[i].targets.prob);
+    join_steps(low[i], high[i], out[i].targets);
+  }
+}
+
+StageTimes Lane::settle_events() {
+  StageTimes times{};
+  for (size_t stage = 0; stage < kStageCount; ++stage) {
+    for (const cl::Event& event : events_[stage]) {
+      await(event);  // A driver may go on with the queue after a command that failed.
+      times[stage] +=
+          1e-9 * static_cast<double>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
+                                     event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+    }
+    events_[stage].clear();
+  }
+  return times;
+}
+
+}  // namespace starfeed::opencl

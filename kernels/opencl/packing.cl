@@ -1,0 +1,68 @@
+// Lists the grid's foreground, so that later kernels and the bus deal with nothing else.
+
+// marks: [sample][foreground, ignored][word], one bit per cell. One work-item per cell.
+KERNEL mark_cells(Tables tables, __global const int* labels, __global uint* marks) {
+  __local uint words[2 * kGroupSize / 32];
+  const Patch patch = (Patch)tables;
+  const int item = get_local_id(0);
+  const int cell = get_global_id(0);
+  if (item < 2 * kGroupSize / 32) words[item] = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  if (cell < volume_of(patch->cells)) {
+    int at[3];
+    unflatten(patch->cells, cell, at);
+    const int label = labels[get_global_id(1) * volume_of(patch->patch) +
+                             flatten(patch->patch, at[0] * patch->grid[0], at[1] * patch->grid[1],
+                                     at[2] * patch->grid[2])];
+    if (label != 0) atomic_or(&words[2 * (item / 32) + (label < 0 ? 1 : 0)], 1u << (item % 32));
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  if (item < 2 * kGroupSize / 32) {
+    marks[(2 * get_global_id(1) + item % 2) * patch->mark_words +
+          get_group_id(0) * (kGroupSize / 32) + item / 2] = words[item];
+  }
+}
+
+// ranks: [sample][word], the foreground before each word. One work-group per sample.
+KERNEL rank_words(Tables tables, __global const uint* marks, __global uint* ranks,
+                  __global struct SampleCounts* counts) {
+  __local uint sums[kGroupSize];
+  const int words = ((Patch)tables)->mark_words;
+  const size_t sample = get_global_id(1);
+  const int item = get_local_id(0);
+  const int share = (words + kGroupSize - 1) / kGroupSize;
+  const int begin = min(item * share, words);
+  const int end = min(begin + share, words);
+  marks += 2 * sample * words;
+
+  uint sum = 0;
+  for (int word = begin; word < end; ++word) sum += popcount(marks[word]);
+  sums[item] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  uint rank = 0;
+  for (int earlier = 0; earlier < item; ++earlier) rank += sums[earlier];
+  for (int word = begin; word < end; ++word) {
+    ranks[sample * words + word] = rank;
+    rank += popcount(marks[word]);
+  }
+  if (item == kGroupSize - 1) {
+    counts[sample].foreground = rank;
+    counts[sample].is_wide = 0;
+  }
+}
+
+// cells: [sample][rank]. One work-item per cell.
+KERNEL list_cells(Tables tables, __global const uint* marks, __global const uint* ranks,
+                  __global int* cells) {
+  const Patch patch = (Patch)tables;
+  const size_t sample = get_global_id(1);
+  const int cell = get_global_id(0);
+  const uint word = marks[2 * sample * patch->mark_words + cell / 32];
+  const uint bit = 1u << (cell % 32);
+  if ((word & bit) == 0) return;
+  const uint rank = ranks[sample * patch->mark_words + cell / 32] + popcount(word & (bit - 1));
+  cells[sample * volume_of(patch->cells) + rank] = cell;
+}

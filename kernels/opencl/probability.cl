@@ -1,0 +1,93 @@
+// The Euclidean distance transform of all objects at once, one axis after the other, and `prob`.
+// As on the CPU, a pixel looks outwards until no farther one can be nearer. One work-item per pixel
+// of the field, so neighbours read neighbouring addresses along every axis.
+
+int pixel_of_field(Patch patch, const int* at) {
+  return flatten(patch->patch, at[0] * patch->field_step[0], at[1] * patch->field_step[1],
+                 at[2] * patch->field_step[2]);
+}
+
+// For an object that fills the field, whose edge then counts as background.
+float square_to_edge(Tables tables, const int* at) {
+  const Patch patch = (Patch)tables;
+  float best = INFINITY;
+  for (int axis = 3 - patch->dimensions; axis < 3; ++axis) {
+    const int pixels = min(at[axis] + 1, patch->field[axis] - at[axis]);
+    best = fmin(best, floats_at(tables, patch->costs_at[axis])[pixels]);
+  }
+  return best;
+}
+
+// Axes go from 2 down. The first pass does not read `from`, and none reads the background's.
+KERNEL relax_squares(Tables tables, int axis, __global const int* labels,
+                     __global const float* from, __global float* to) {
+  const Patch patch = (Patch)tables;
+  const int index = get_global_id(0);
+  if (index >= volume_of(patch->field)) return;
+  int at[3];
+  unflatten(patch->field, index, at);
+  labels += get_global_id(1) * volume_of(patch->patch) + pixel_of_field(patch, at);
+  const int own = labels[0];
+  if (own <= 0) return;
+  const size_t here = get_global_id(1) * volume_of(patch->field) + index;
+  from += here;
+
+  const int unit[3] = {axis == 0, axis == 1, axis == 2};
+  const int label_stride = pixel_of_field(patch, unit);
+  const int stride = flatten(patch->field, unit[0], unit[1], unit[2]);
+  const int before = at[axis];
+  const int after = patch->field[axis] - 1 - before;
+  __global const float* costs = floats_at(tables, patch->costs_at[axis]);
+
+  float best = axis == 2 ? INFINITY : from[0];
+  for (int n = 1; n <= max(before, after) && costs[n] < best; ++n) {
+    for (int shift = -n; shift <= n; shift += 2 * n) {
+      if (shift < -before || shift > after) continue;
+      if (labels[shift * label_stride] != own) {
+        best = costs[n];
+      } else if (axis != 2) {
+        best = fmin(best, from[shift * stride] + costs[n]);
+      }
+    }
+  }
+  to[here] = axis == 3 - patch->dimensions && best == INFINITY ? square_to_edge(tables, at) : best;
+}
+
+// Positive floats order as their bits do.
+KERNEL find_maxima(Tables tables, __global const int* labels, __global const float* squares,
+                   __global uint* maxima) {
+  const Patch patch = (Patch)tables;
+  const int index = get_global_id(0);
+  if (index >= volume_of(patch->field)) return;
+  int at[3];
+  unflatten(patch->field, index, at);
+  labels += get_global_id(1) * volume_of(patch->patch) + pixel_of_field(patch, at);
+  squares += get_global_id(1) * volume_of(patch->field) + index;
+  const int own = labels[0];
+  if (own <= 0) return;
+  // Only a row's peaks compete, which spares most of the atomic operations.
+  const int next = patch->field_step[2];
+  if (at[2] > 0 && labels[-next] == own && squares[-1] > squares[0]) return;
+  if (at[2] + 1 < patch->field[2] && labels[next] == own && squares[1] >= squares[0]) return;
+  atomic_max(&maxima[sample_table(tables, get_global_id(1))->first_maximum + own],
+             as_uint(squares[0]));
+}
+
+// prob: [sample][rank]. One work-item per cell.
+KERNEL pack_probability(Tables tables, __global const int* labels, __global const float* squares,
+                        __global const uint* maxima, __global const int* cells,
+                        __global const struct SampleCounts* counts, __global float* prob) {
+  const Patch patch = (Patch)tables;
+  const size_t sample = get_global_id(1);
+  if (get_global_id(0) >= counts[sample].foreground) return;
+  const size_t out = sample * volume_of(patch->cells) + get_global_id(0);
+  int at[3];
+  unflatten(patch->cells, cells[out], at);
+  for (int axis = 0; axis < 3; ++axis) at[axis] *= patch->grid[axis] / patch->field_step[axis];
+  const int own = labels[sample * volume_of(patch->patch) + pixel_of_field(patch, at)];
+  const float square =
+      squares[sample * volume_of(patch->field) + flatten(patch->field, at[0], at[1], at[2])];
+  const float largest = as_float(maxima[sample_table(tables, sample)->first_maximum + own]);
+  // Division need not be exact here, and prob must reach 1 without passing it.
+  prob[out] = square == largest ? 1.0f : fmin(sqrt(square) / sqrt(largest), 1.0f);
+}

@@ -1,0 +1,13 @@
+// Compiles the kernels, or takes them from the disk.
+#pragma once
+
+#include "kernels/opencl/cl.h"
+#include "kernels/opencl/module.h"
+
+namespace starfeed::opencl {
+
+// A stale or damaged file is replaced, and a folder that cannot be written draws a warning.
+cl::Program load_program(const cl::Context& context, const cl::Device& device,
+                         const Options& options);
+
+}  // namespace starfeed::opencl

@@ -1,0 +1,36 @@
+// The stages of making a sample, for benchmarks.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+
+namespace starfeed {
+
+enum class Stage { kUpload, kWindow, kIntensity, kPacking, kDistances, kProbability, kDownload };
+
+inline constexpr size_t kStageCount = 7;
+
+using StageTimes = std::array<double, kStageCount>;  // Seconds.
+
+// Does nothing without `times`.
+class StageTimer {
+ public:
+  explicit StageTimer(StageTimes* times = nullptr) : times_(times) {
+    if (times_ != nullptr) last_ = std::chrono::steady_clock::now();
+  }
+
+  // Adds the time since the last lap to this stage.
+  void lap(Stage stage) {
+    if (times_ == nullptr) return;
+    const auto now = std::chrono::steady_clock::now();
+    (*times_)[static_cast<size_t>(stage)] += std::chrono::duration<double>(now - last_).count();
+    last_ = now;
+  }
+
+ private:
+  StageTimes* times_;
+  std::chrono::steady_clock::time_point last_;
+};
+
+}  // namespace starfeed

@@ -1,0 +1,92 @@
+#include "server/config/device_config.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "server/common/text.h"
+
+namespace starfeed {
+namespace {
+
+std::optional<uint32_t> whole_text_as_number(std::string_view text, int base) {
+  uint32_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::optional<PciAddress> parse_pci(std::string_view text) {
+  PciAddress address{};
+  for (int part = 3; part >= 0; --part) {
+    const size_t split = part == 0 ? std::string::npos : text.rfind(part == 3 ? '.' : ':');
+    const auto number = whole_text_as_number(text.substr(split + 1), 16);
+    if (!number || (split == std::string::npos && part > 1)) return std::nullopt;
+    address[part] = *number;
+    if (split == std::string::npos) break;
+    text = text.substr(0, split);
+  }
+  return address;
+}
+
+std::string format_pci(const PciAddress& address) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", address[0], address[1], address[2], address[3]);
+}
+
+std::optional<DeviceId> parse_device_id(const std::string& text) {
+  DeviceId id{text, std::nullopt, parse_pci(text)};
+  if (const auto index = whole_text_as_number(text, 10); index && *index < 1 << 16) {
+    id.index = static_cast<int>(*index);
+  }
+  const std::string lower = lower_case(text);
+  const bool uuid = text.size() > 4 && (lower.starts_with("gpu-") || lower.starts_with("mig-"));
+  if (!id.index && !id.pci && !uuid) return std::nullopt;
+  return id;
+}
+
+std::filesystem::path DeviceConfig::default_cache_dir() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache == '/') return std::filesystem::path(cache) / "starfeed";
+  const char* home = std::getenv("HOME");
+  return std::filesystem::path(home == nullptr ? "/" : home) / ".cache/starfeed";
+}
+
+DeviceSpec read_device_spec(const Setting& value) {
+  using Kind = DeviceSpec::Kind;
+  const std::string& text = value.scalar;
+  if (value.is_word("cpu")) return {Kind::kCpu, {}, text, value.prefix()};
+  if (value.is_word("opencl")) return {Kind::kFreeGpu, {}, text, value.prefix()};
+  if (value.is_word("opencl:cpu")) return {Kind::kOpenclCpu, {}, text, value.prefix()};
+  if (text.starts_with("opencl:")) {
+    if (const auto id = parse_device_id(text.substr(7))) {
+      return {Kind::kNamed, *id, text, value.prefix()};
+    }
+  }
+  value.refuse_value(
+      "cpu, opencl (a GPU that is not training), opencl:cpu, or opencl: with an index, UUID or PCI "
+      "address from `starfeed devices`");
+}
+
+DeviceSpec parse_device_spec(const std::string& text) {
+  Setting value;
+  value.kind = Setting::Kind::kScalar;
+  value.path = "the device";
+  value.scalar = text;
+  return read_device_spec(value);
+}
+
+std::optional<std::vector<DeviceId>> read_training_devices(const Setting& value) {
+  if (value.is_word("auto")) return std::nullopt;
+  std::vector<DeviceId> ids;
+  for (const Setting& item : value.list(0, 1024, "auto, or a list such as [0] or []")) {
+    const std::optional<DeviceId> id = parse_device_id(item.scalar);
+    if (!id) item.refuse_value("an index, UUID or PCI address from `starfeed devices`");
+    ids.push_back(*id);
+  }
+  return ids;
+}
+
+}  // namespace starfeed

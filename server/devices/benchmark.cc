@@ -1,0 +1,90 @@
+#include "server/devices/benchmark.h"
+
+#include <atomic>
+#include <future>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "server/pipeline/batch_writer.h"
+
+namespace starfeed {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Written once beforehand, so that no page fault is timed.
+Buffer<std::byte> make_slot(const BatchWriter& writer) {
+  Buffer<std::byte> slot;
+  slot.assign(writer.dense_bytes(), std::byte{1});
+  return slot;
+}
+
+void measure_stages(Pipeline& pipeline, double seconds, Measurement& result) {
+  ThreadPool alone(0);
+  BatchWriter writer(pipeline, alone, false);
+  Buffer<std::byte> slot = make_slot(writer);
+  std::mutex one_at_a_time;
+  uint64_t batches = 0;
+  for (const auto start = Clock::now(); batches == 0 || seconds_since(start) < seconds; ++batches) {
+    const BatchPlan plan = pipeline.plan(batches);
+    pipeline.render(plan, {.times = &result.stages}, [&](size_t i, const RenderedSample& sample) {
+      const std::lock_guard lock(one_at_a_time);
+      const auto before = Clock::now();
+      writer.write_dense_sample(plan, i, sample, slot.data());
+      result.expansion += seconds_since(before);
+    });
+  }
+  const auto patches = static_cast<double>(batches * pipeline.recipe().batch_size);
+  for (double& stage : result.stages) stage /= patches;
+  result.expansion /= patches;
+}
+
+// As many batches are in flight as a stream would have.
+double measure_rate(Pipeline& pipeline, ThreadPool& pool, double seconds) {
+  BatchWriter writer(pipeline, pool, false);
+  std::vector<Buffer<std::byte>> slots(std::min<size_t>(writer.usual_prefetch(), pool.size()));
+  for (Buffer<std::byte>& slot : slots) slot = make_slot(writer);
+
+  constexpr uint64_t kFirst = 1 << 30;  // Beyond the batches that were made before.
+  std::atomic<uint64_t> next = kFirst;
+  const auto start = Clock::now();
+  std::vector<std::future<void>> workers;
+  for (Buffer<std::byte>& slot : slots) {
+    const auto task = std::make_shared<std::packaged_task<void()>>([&, to = slot.data()] {
+      do {
+        writer.write_dense(pipeline.plan(next++), to);
+      } while (seconds_since(start) < seconds);
+    });
+    workers.push_back(task->get_future());
+    pool.submit([task] { (*task)(); });
+  }
+  for (const std::future<void>& worker : workers) worker.wait();
+  for (std::future<void>& worker : workers) worker.get();
+  return static_cast<double>((next - kFirst) * pipeline.recipe().batch_size) / seconds_since(start);
+}
+
+}  // namespace
+
+Measurement measure(const DataDevice& device, const Dataset& data, const Recipe& recipe,
+                    ThreadPool& pool, double seconds) {
+  Measurement result;
+  const auto start = Clock::now();
+  const std::unique_ptr<Backend> backend = device.open(pool);
+  Pipeline pipeline(data, *backend, recipe, Split::kTrain);
+  pipeline.render(pipeline.plan(0), {}, [](size_t, const RenderedSample&) {});
+  result.warm_up_seconds = seconds_since(start);
+
+  result.deviation = check_against_cpu(data, recipe, *backend, pool, 4);
+  result.patches_per_second = measure_rate(pipeline, pool, seconds);
+
+  ThreadPool alone(0);
+  const std::unique_ptr<Backend> one_thread = cpu::make_backend(alone);
+  Pipeline staged(data, device.is_opencl() ? *backend : *one_thread, recipe, Split::kTrain);
+  measure_stages(staged, seconds, result);
+  return result;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,32 @@
+// Asks this host's drivers what there is. Nothing here judges the answers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kernels/opencl/module.h"
+#include "server/devices/nvidia.h"
+
+namespace starfeed {
+
+struct Findings {
+  NvidiaGpus nvml;
+  NvidiaGpus cuda;
+  opencl::Listing opencl;
+  std::string opencl_problem;  // Why OpenCL could not be asked at all, with the remedy.
+  std::optional<std::string> cuda_visible_devices;
+  std::optional<std::string> hip_visible_devices;
+  bool cuda_orders_by_pci = false;
+  bool wsl = false;
+};
+
+// Loads every OpenCL driver. Precondition: this process has no other thread.
+Findings discover();
+
+// Whether the module is installed. Loads nothing.
+bool has_opencl_module();
+
+// Throws DeviceError.
+const opencl::Module& opencl_module();
+
+}  // namespace starfeed

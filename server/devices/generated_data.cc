@@ -1,0 +1,78 @@
+#include "server/devices/generated_data.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "server/pipeline/random.h"
+
+namespace starfeed {
+namespace {
+
+void draw_ellipsoid(const GeneratedData& spec, int32_t id, Random& random,
+                    Buffer<int32_t>& labels) {
+  std::array<double, 3> centre{};
+  std::array<double, 3> radius{};
+  Box box;
+  for (int axis = 0; axis < 3; ++axis) {
+    centre[axis] = static_cast<double>(random.below(spec.shape[axis]));
+    radius[axis] = spec.radius[axis] * random.uniform(0.6, 1.3);
+    box.lo[axis] = static_cast<int>(centre[axis] - radius[axis]);
+    box.hi[axis] = static_cast<int>(centre[axis] + radius[axis]) + 1;
+  }
+  box = box.intersect({{}, spec.shape});
+  const auto square = [&](int axis, int position) {
+    const double part = (position - centre[axis]) / radius[axis];
+    return part * part;
+  };
+  for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
+    for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
+      for (int x = box.lo[kX]; x < box.hi[kX]; ++x) {
+        if (square(kZ, z) + square(kY, y) + square(kX, x) < 1) {
+          labels[flat_index(spec.shape, z, y, x)] = id;
+        }
+      }
+    }
+  }
+}
+
+Reading plain_reading(const Vec3& shape, int64_t channels) {
+  const int64_t row = shape[kX] * channels;
+  return {shape, static_cast<int>(channels), {row * shape[kY], row, channels, 1}};
+}
+
+SourceImage generate_source(const GeneratedData& spec, int number) {
+  Random random(0, Split::kTrain, number, 0);
+  Buffer<int32_t> labels(volume(spec.shape));
+  std::fill(labels.begin(), labels.end(), 0);
+  if (spec.objects == 0) std::iota(labels.begin(), labels.end(), 1);
+  for (int id = 1; id <= spec.objects; ++id) {
+    draw_ellipsoid(spec, spec.with_ignored && id % 4 == 0 ? -1 : id, random, labels);
+  }
+  RawValues pixels = spec.type;
+  std::visit(
+      [&]<class T>(Buffer<T>& values) {
+        values.resize(labels.size() * spec.channels);
+        const int dark = std::is_signed_v<T> ? -60 : 5;
+        for (size_t i = 0; i < values.size(); ++i) {
+          const int light = labels[i / spec.channels] > 0 ? 100 : 0;
+          values[i] = static_cast<T>(dark + light + static_cast<int>(random.bits() % 50));
+        }
+      },
+      pixels);
+  const std::string name = "generated " + std::to_string(number);
+  return make_source(
+      name, prepare_pixels(name, std::move(pixels), plain_reading(spec.shape, spec.channels), {}),
+      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)));
+}
+
+}  // namespace
+
+Dataset generate_dataset(const GeneratedData& spec) {
+  Dataset data;
+  for (int i = 0; i < spec.images; ++i) data.train.push_back(generate_source(spec, i));
+  data.channels = spec.channels;
+  data.facts.dimensions = spec.shape[kZ] == 1 ? 2 : 3;
+  return data;
+}
+
+}  // namespace starfeed

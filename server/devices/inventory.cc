@@ -1,0 +1,156 @@
+#include "server/devices/inventory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "server/common/text.h"
+#include "server/devices/visibility.h"
+
+namespace starfeed {
+namespace {
+
+Vendor vendor_of(uint32_t pci_vendor) {
+  return pci_vendor == 0x10DE ? Vendor::kNvidia
+                              : (pci_vendor == 0x1002 ? Vendor::kAmd : Vendor::kOther);
+}
+
+Device* find_same(std::vector<Device>& devices, const Device& wanted) {
+  for (Device& device : devices) {
+    if (!wanted.uuid.empty() && device.uuid == wanted.uuid) return &device;
+  }
+  for (Device& device : devices) {
+    if (wanted.pci && device.pci == wanted.pci) return &device;
+  }
+  return nullptr;
+}
+
+Device& merge(std::vector<Device>& devices, const Device& found) {
+  Device* known = found.is_gpu() ? find_same(devices, found) : nullptr;
+  if (known == nullptr) return devices.emplace_back(found);
+  if (known->uuid.empty()) known->uuid = found.uuid;
+  if (!known->pci) known->pci = found.pci;
+  if (known->memory_bytes == 0) known->memory_bytes = found.memory_bytes;
+  return *known;
+}
+
+Device from_nvidia(const NvidiaGpu& gpu) {
+  Device device;
+  device.name = gpu.name;
+  device.vendor = Vendor::kNvidia;
+  device.memory_bytes = gpu.memory_bytes;
+  device.uuid = gpu.uuid;
+  device.pci = gpu.pci;
+  device.mig_uuids = gpu.mig_uuids;
+  return device;
+}
+
+// These drive many vendors' GPUs, and the vendor's own platform is the better tested.
+bool is_generic(const opencl::DeviceInfo& info) {
+  return info.platform == "Portable Computing Language" || info.platform == "rusticl" ||
+         info.platform == "Clover";
+}
+
+void add_opencl(const opencl::DeviceInfo& info, std::vector<Device>& devices) {
+  Device found;
+  found.name = info.name;
+  found.type = info.type;
+  found.vendor = found.is_gpu() ? vendor_of(info.vendor_id) : Vendor::kOther;
+  found.memory_bytes = info.memory_bytes;
+  found.pci = info.pci;
+  // Other vendors' UUIDs can be the same for two cards of one model.
+  if (info.uuid && found.vendor == Vendor::kNvidia) found.uuid = format_uuid(*info.uuid);
+  Device& device = merge(devices, found);
+  if (!device.opencl || (is_generic(*device.opencl) && !is_generic(info))) device.opencl = info;
+}
+
+void add_notes(const Findings& findings, Inventory& inventory) {
+  std::vector<std::string>& notes = inventory.notes;
+  notes.insert(notes.end(), findings.opencl.problems.begin(), findings.opencl.problems.end());
+  if (!findings.opencl_problem.empty()) {
+    notes.push_back(findings.opencl_problem);
+  } else if (findings.opencl.platforms == 0) {
+    notes.emplace_back("there is no OpenCL platform: install the OpenCL driver of your GPU");
+  }
+  const auto any = [&](const auto& test) {
+    return std::any_of(inventory.devices.begin(), inventory.devices.end(), test);
+  };
+  const bool opencl_has_no_gpu = !any([](const Device& d) { return d.is_gpu() && d.opencl; });
+  const bool opencl_lacks_nvidia =
+      any([](const Device& d) { return d.vendor == Vendor::kNvidia && d.visible_as && !d.opencl; });
+  if (opencl_has_no_gpu || opencl_lacks_nvidia) {
+    notes.emplace_back(findings.wsl
+                           ? "this is WSL2, which has no OpenCL for NVIDIA GPUs: use cpu"
+                           : "for NVIDIA GPUs, /etc/OpenCL/vendors/nvidia.icd must hold the line "
+                             "libnvidia-opencl.so.1; containers often lack that file, and WSL2 has "
+                             "no such driver");
+  }
+  for (const Device& device : inventory.devices) {
+    if (!device.is_gpu() || device.has_identity()) continue;
+    notes.push_back(
+        fmt::format("device {} gives neither a UUID nor a PCI address, so it cannot be "
+                    "told from its vendor's other GPUs",
+                    device.index));
+  }
+}
+
+}  // namespace
+
+std::string Device::id() const {
+  if (!uuid.empty()) return uuid;
+  return pci ? format_pci(*pci) : std::to_string(index);
+}
+
+std::optional<size_t> find_by_uuid(const std::vector<Device>& devices, const std::string& prefix) {
+  std::string wanted = lower_case(prefix);
+  // Older drivers name a slice MIG-<its GPU's UUID>/<instance>/<instance>.
+  if (wanted.starts_with("mig-gpu-")) wanted = wanted.substr(4, wanted.find('/') - 4);
+  const auto matches = [&](const std::string& uuid) {
+    return lower_case(uuid).starts_with(wanted);
+  };
+  std::optional<size_t> found;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::vector<std::string>& slices = devices[i].mig_uuids;
+    if (!matches(devices[i].uuid) && std::none_of(slices.begin(), slices.end(), matches)) continue;
+    if (found) return std::nullopt;
+    found = i;
+  }
+  return found;
+}
+
+const Device* Inventory::find(const DeviceId& id) const {
+  if (!id.index && !id.pci) {
+    const std::optional<size_t> found = find_by_uuid(devices, id.text);
+    return found ? &devices[*found] : nullptr;
+  }
+  const auto found = std::find_if(devices.begin(), devices.end(), [&](const Device& device) {
+    return id.index ? device.index == *id.index : device.pci == id.pci;
+  });
+  return found == devices.end() ? nullptr : &*found;
+}
+
+Inventory make_inventory(const Findings& findings) {
+  Inventory inventory;
+  std::vector<Device>& devices = inventory.devices;
+  for (const NvidiaGpu& gpu : findings.nvml.value_or(std::vector<NvidiaGpu>())) {
+    devices.push_back(from_nvidia(gpu));
+  }
+  if (findings.cuda) {
+    int ordinal = 0;
+    for (const NvidiaGpu& gpu : *findings.cuda) {
+      Device& device = merge(devices, from_nvidia(gpu));
+      device.visible_as = device.visible_as.value_or(ordinal++);
+    }
+  }
+  for (const opencl::DeviceInfo& info : findings.opencl.devices) add_opencl(info, devices);
+
+  const auto place = [](const Device& d) { return std::tuple(d.type, d.vendor, !d.pci, d.pci); };
+  std::stable_sort(devices.begin(), devices.end(),
+                   [&](const Device& a, const Device& b) { return place(a) < place(b); });
+  for (size_t i = 0; i < devices.size(); ++i) devices[i].index = static_cast<int>(i);
+  settle_visibility(findings, inventory);
+  add_notes(findings, inventory);
+  return inventory;
+}
+
+}  // namespace starfeed

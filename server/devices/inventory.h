@@ -1,0 +1,52 @@
+// One list of this host's devices. CUDA, NVML and OpenCL each number them differently, and one GPU
+// can be on two OpenCL platforms, so they are matched by UUID or PCI address. All of this is pure.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/devices/discovery.h"
+
+namespace starfeed {
+
+// In the order in which a framework would pick them for training.
+enum class Vendor { kNvidia, kAmd, kOther };
+
+struct Device {
+  using Type = opencl::DeviceInfo::Type;
+
+  int index = 0;
+  std::string name;
+  Type type = Type::kGpu;
+  Vendor vendor = Vendor::kOther;
+  uint64_t memory_bytes = 0;
+  std::string uuid;  // May be empty.
+  std::optional<PciAddress> pci;
+  std::vector<std::string> mig_uuids;  // A GPU counts as one device, however it is sliced.
+  std::optional<opencl::DeviceInfo> opencl;
+  // Its number in CUDA or HIP under the *_VISIBLE_DEVICES variables; absent if they hide it.
+  std::optional<int> visible_as;
+  // What to put in those variables to show it alone.
+  std::string selector;
+
+  bool is_gpu() const { return type == Type::kGpu; }
+  bool has_identity() const { return !uuid.empty() || pci; }
+  // A name that means the same in every process on the host, if it has an identity.
+  std::string id() const;
+};
+
+struct Inventory {
+  std::vector<Device> devices;     // NVIDIA's GPUs in nvidia-smi's order, other GPUs, the rest.
+  std::vector<std::string> notes;  // What is missing or uncertain, with remedies.
+
+  // Null unless exactly one device has that id.
+  const Device* find(const DeviceId& id) const;
+};
+
+Inventory make_inventory(const Findings& findings);
+
+// The one device whose UUID, or one of whose slices' UUIDs, starts with `prefix`.
+std::optional<size_t> find_by_uuid(const std::vector<Device>& devices, const std::string& prefix);
+
+}  // namespace starfeed

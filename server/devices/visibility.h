@@ -1,0 +1,12 @@
+// Which GPUs the *_VISIBLE_DEVICES variables leave to this process. A scheduler's allocation is
+// stated in them, so a hidden GPU is never used, whether or not OpenCL shows it.
+#pragma once
+
+#include "server/devices/inventory.h"
+
+namespace starfeed {
+
+// Sets each device's `visible_as` and `selector`. Where CUDA itself was asked, its answer stands.
+void settle_visibility(const Findings& findings, Inventory& inventory);
+
+}  // namespace starfeed
