@@ -48,6 +48,7 @@ class PinnedMemory {
 // The device buffers of one launch. The kernels' comments give their layouts.
 enum BufferName {
   kTables,
+  kUploads,
   kImages,
   kLabels,
   kMarks,

@@ -19,11 +19,10 @@ Device::Device(const DeviceInfo& info, const Options& options)
     : context_(cl::Device(static_cast<cl_device_id>(info.handle))),
       device_(context_.getInfo<CL_CONTEXT_DEVICES>().at(0)),
       largest_buffer_(device_.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
-      cache_bytes_(std::min(options.memory_bytes / kCacheParts, largest_buffer_)),
       lane_bytes_(options.memory_bytes / kLaneParts),
       lanes_{Lane(context_, device_), Lane(context_, device_)},
       queue_(context_, device_, CL_QUEUE_PROFILING_ENABLE),
-      tiles_(queue_, cache_bytes_) {
+      tiles_(queue_, std::min(options.memory_bytes / kCacheParts, largest_buffer_)) {
   if (device_.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE ||
       device_.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>() < kGroupSize) {
     throw DeviceFailure("it is big-endian, or its work-groups are too small");
@@ -35,14 +34,12 @@ Device::Device(const DeviceInfo& info, const Options& options)
   }
 }
 
-bool Device::can_hold(const BufferSizes& sizes, size_t pages) const {
-  return total(sizes) <= lane_bytes_ && pages * kPageBytes <= cache_bytes_ &&
+bool Device::can_hold(const BufferSizes& sizes) const {
+  return total(sizes) <= lane_bytes_ &&
          *std::max_element(sizes.begin(), sizes.end()) <= largest_buffer_;
 }
 
-size_t Device::memory_for(const BufferSizes& sizes, size_t pages) {
-  return std::max(total(sizes) * kLaneParts, pages * kPageBytes * kCacheParts);
-}
+size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kLaneParts; }
 
 StageTimes Device::run(const Launch& launch, size_t lane_index, std::vector<SampleBuffers>& out) {
   Lane& lane = lanes_[lane_index];
@@ -55,16 +52,6 @@ StageTimes Device::run(const Launch& launch, size_t lane_index, std::vector<Samp
   }
   lane.download(launch, lane.events(Stage::kProbability).back(), out);
   return lane.settle_events();
-}
-
-void Device::enqueue_upload(const Launch& launch, Lane& lane) {
-  std::vector<cl::Event>& events = lane.events(Stage::kUpload);
-  const std::vector<int> tables =
-      launch.tables(tiles_.make_resident(launch.footprints(), lane.tile_staging(), events));
-  const size_t bytes = tables.size() * sizeof(int);
-  void* staged = std::memcpy(lane.table_staging().reserve(bytes), tables.data(), bytes);
-  queue_.enqueueWriteBuffer(lane.buffers()[kTables], CL_FALSE, 0, bytes, staged, nullptr,
-                            &events.emplace_back());
 }
 
 template <class... Arguments>
@@ -85,6 +72,23 @@ void Device::enqueue(Lane& lane, Stage stage, const std::string& name, const cl:
       range.dimensions() == 2 ? cl::NDRange(kGroupSize, 1) : cl::NDRange(kGroupSize, 1, 1);
   queue_.enqueueNDRangeKernel(kernel, cl::NullRange, range, group, nullptr,
                               &lane.events(stage).emplace_back());
+}
+
+// New tiles cross the bus in one transfer, however their pages are scattered.
+void Device::enqueue_upload(const Launch& launch, Lane& lane) {
+  const auto write = [&](BufferName buffer, const void* from, size_t bytes) {
+    queue_.enqueueWriteBuffer(lane.buffers()[buffer], CL_FALSE, 0, bytes, from, nullptr,
+                              &lane.events(Stage::kUpload).emplace_back());
+  };
+  const Residence residence = tiles_.make_resident(launch.footprints(), lane.tile_staging());
+  const std::vector<int> tables = launch.tables(residence);
+  const size_t bytes = tables.size() * sizeof(int);
+  write(kTables, std::memcpy(lane.table_staging().reserve(bytes), tables.data(), bytes), bytes);
+  if (residence.fresh.empty()) return;
+  write(kUploads, residence.staged, residence.fresh.size() * kPageBytes);
+  enqueue(lane, Stage::kUpload, "place_pages",
+          cl::NDRange(kPageBytes / sizeof(cl_uint4), residence.fresh.size()), kUploads,
+          tiles_.memory());
 }
 
 void Device::enqueue_kernels(const Launch& launch, Lane& lane) {
@@ -115,8 +119,7 @@ void Device::enqueue_kernels(const Launch& launch, Lane& lane) {
             squares, spare);
     std::swap(squares, spare);
   }
-  queue_.enqueueFillBuffer(lane.buffers()[kMaxima], cl_uint{0}, 0, launch.sizes()[kMaxima], nullptr,
-                           &lane.events(Stage::kProbability).emplace_back());
+  enqueue(lane, Stage::kProbability, "clear_maxima", each(launch.most_objects() + 1), kMaxima);
   enqueue(lane, Stage::kProbability, "find_maxima", each(launch.field_pixels()), kLabels, squares,
           kMaxima);
   enqueue(lane, Stage::kProbability, "pack_probability", each(launch.cells()), kLabels, squares,

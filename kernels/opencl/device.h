@@ -18,10 +18,10 @@ class Device {
 
   Device(const DeviceInfo& info, const Options& options);
 
-  // Whether one launch can have these buffers and this many resident pages.
-  bool can_hold(const BufferSizes& sizes, size_t pages) const;
+  // Whether one launch can have these buffers. Its tiles then fit the cache, as they fit kUploads.
+  bool can_hold(const BufferSizes& sizes) const;
   // The memory limit under which it could, if no single buffer is too large for the device.
-  static size_t memory_for(const BufferSizes& sizes, size_t pages);
+  static size_t memory_for(const BufferSizes& sizes);
   size_t largest_buffer() const { return largest_buffer_; }
 
   StageTimes run(const Launch& launch, size_t lane, std::vector<SampleBuffers>& out);
@@ -36,7 +36,6 @@ class Device {
   cl::Context context_;
   cl::Device device_;
   size_t largest_buffer_;
-  size_t cache_bytes_;
   size_t lane_bytes_;
   std::array<Lane, kLanes> lanes_;
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/opencl/deadline.h"
+#include "kernels/opencl/driver_thread.h"
 
 namespace starfeed::opencl {
 namespace {
@@ -97,6 +97,6 @@ Listing list_platforms() {
 
 }  // namespace
 
-Listing list_devices() { return within(std::chrono::minutes(2), list_platforms); }
+Listing list_devices() { return DriverThread().within(std::chrono::minutes(2), list_platforms); }
 
 }  // namespace starfeed::opencl

@@ -79,8 +79,10 @@ Launch::Launch(const TargetSpec& spec, const RayTable& rays, int channels, bool 
 }
 
 BufferSizes Launch::sizes_with(const SamplePlan& plan) const {
+  const size_t pages = Footprint(plan, shape_).most_pages;
   BufferSizes sizes = sizes_;
-  sizes[kTables] += sizeof(SampleTable) + Footprint(plan, shape_).pages() * kWord +
+  sizes[kUploads] += pages * kPageBytes;
+  sizes[kTables] += sizeof(SampleTable) + 2 * pages * kWord +
                     plan.source.normalization.size_bytes() +
                     plan.intensity.size() * sizeof(OpTable);
   sizes[kImages] += pixels() * patch_.channels * kWord;
@@ -98,24 +100,22 @@ BufferSizes Launch::sizes_with(const SamplePlan& plan) const {
   return sizes;
 }
 
-size_t Launch::pages_with(const SamplePlan& plan) const {
-  return pages_ + Footprint(plan, shape_).pages();
-}
-
 void Launch::add(const SamplePlan& plan) {
   sizes_ = sizes_with(plan);
-  pages_ += footprints_.emplace_back(plan, shape_).pages();
+  footprints_.emplace_back(plan, shape_);
   has_intensity_ = has_intensity_ || !plan.intensity.empty();
+  most_objects_ = std::max<size_t>(most_objects_, plan.source.object_count);
   plans_.push_back(plan);
 }
 
-std::vector<int> Launch::tables(std::span<const int> pages) const {
+std::vector<int> Launch::tables(const Residence& residence) const {
   std::vector<int> words((sizeof(PatchTable) + samples() * sizeof(SampleTable)) / kWord);
   PatchTable patch = patch_;
   patch.rays_at = append(rays_, words);
   for (int axis = 0; axis < 3; ++axis) patch.costs_at[axis] = append(costs_[axis], words);
 
-  int pages_at = append(pages, words);
+  patch.fresh_at = append(residence.fresh, words);
+  int pages_at = append(residence.pages, words);
   int first_maximum = 0;
   std::vector<SampleTable> tables;
   for (size_t i = 0; i < samples(); ++i) {

@@ -17,20 +17,20 @@ class Launch {
   void add(const SamplePlan& plan);
   // With one more sample.
   BufferSizes sizes_with(const SamplePlan& plan) const;
-  size_t pages_with(const SamplePlan& plan) const;
 
   size_t samples() const { return plans_.size(); }
   const PatchTable& patch() const { return patch_; }
   size_t pixels() const { return volume(shape_); }
   size_t cells() const { return cells_; }
   size_t field_pixels() const { return field_pixels_; }
+  size_t most_objects() const { return most_objects_; }
   bool with_labels() const { return with_labels_; }
   bool has_intensity() const { return has_intensity_; }
   const BufferSizes& sizes() const { return sizes_; }
   std::span<const Footprint> footprints() const { return footprints_; }
 
-  // `pages` is the tile cache's answer to footprints().
-  std::vector<int> tables(std::span<const int> pages) const;
+  // `residence` is the tile cache's answer to footprints().
+  std::vector<int> tables(const Residence& residence) const;
 
  private:
   Vec3 shape_;
@@ -44,7 +44,7 @@ class Launch {
   std::vector<SamplePlan> plans_;
   std::vector<Footprint> footprints_;
   BufferSizes sizes_{};
-  size_t pages_ = 0;
+  size_t most_objects_ = 0;
 };
 
 }  // namespace starfeed::opencl

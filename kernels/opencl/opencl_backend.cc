@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 
-#include "kernels/opencl/deadline.h"
 #include "kernels/opencl/device.h"
+#include "kernels/opencl/driver_thread.h"
 
 namespace starfeed::opencl {
 namespace {
@@ -19,17 +19,28 @@ class OpenclBackend final : public Backend {
   OpenclBackend(const DeviceInfo& info, const Options& options, ThreadPool& pool)
       : name_(info.name), options_(options), pool_(pool) {
     try {
-      device_ = within(kCompileTime, [=] { return std::make_shared<Device>(info, options); });
+      device_ =
+          threads_[0].within(kCompileTime, [=] { return std::make_shared<Device>(info, options); });
     } catch (const DeviceFailure& failure) {
       throw DeviceFailure("data_gen_device: " + name_ + " cannot be used: " + failure.what() +
                           ". Choose another device, or cpu.");
     }
-    for (size_t lane = 0; lane < Device::kLanes; ++lane) free_lanes_.push_back(lane);
+    // A lone caller stays on the thread that made the context, as Oclgrind needs.
+    for (size_t lane = Device::kLanes; lane-- > 0;) free_lanes_.push_back(lane);
   }
 
   ~OpenclBackend() override {
     // Releasing a failed device's objects may hang or crash.
-    if (failure_) new std::shared_ptr<Device>(device_);
+    if (failure_) {
+      new std::shared_ptr<Device>(device_);
+      return;
+    }
+    try {
+      threads_[0].within(options_.timeout,
+                         [device = std::move(device_)]() mutable { device.reset(); });
+    } catch (const std::exception& exception) {
+      options_.warn("cannot release " + name_ + ": " + exception.what());
+    }
   }
 
   std::string identity() const override { return "opencl " + name_; }
@@ -45,7 +56,7 @@ class OpenclBackend final : public Backend {
     for (size_t done = 0; done < plans.size();) {
       Launch launch(spec, table, plans[done].source.channels(), options.with_labels);
       for (const SamplePlan& plan : plans.subspan(done)) {
-        if (!device_->can_hold(launch.sizes_with(plan), launch.pages_with(plan))) break;
+        if (!device_->can_hold(launch.sizes_with(plan))) break;
         launch.add(plan);
       }
       if (launch.samples() == 0) refuse_as_too_large(launch, plans[done]);
@@ -62,7 +73,7 @@ class OpenclBackend final : public Backend {
 
  private:
   [[noreturn]] void refuse_as_too_large(const Launch& empty, const SamplePlan& plan) const {
-    const size_t needed = Device::memory_for(empty.sizes_with(plan), empty.pages_with(plan));
+    const size_t needed = Device::memory_for(empty.sizes_with(plan));
     throw DeviceFailure(
         needed > options_.memory_bytes
             ? "device_memory is too small for one patch on " + name_ + ": raise it to at least " +
@@ -86,8 +97,8 @@ class OpenclBackend final : public Backend {
 
     std::optional<std::string> problem;
     try {
-      const StageTimes spent =
-          within(options_.timeout, [device = device_, launch = std::move(launch), lane, samples] {
+      const StageTimes spent = threads_[lane].within(
+          options_.timeout, [device = device_, launch = std::move(launch), lane, samples] {
             return device->run(launch, lane, *samples);
           });
       for (size_t i = 0; times != nullptr && i < kStageCount; ++i) (*times)[i] += spent[i];
@@ -112,6 +123,7 @@ class OpenclBackend final : public Backend {
   const std::string name_;
   const Options options_;
   ThreadPool& pool_;
+  std::array<DriverThread, Device::kLanes> threads_;
   std::shared_ptr<Device> device_;
 
   mutable std::mutex mutex_;

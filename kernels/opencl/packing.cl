@@ -15,7 +15,9 @@ KERNEL mark_cells(Tables tables, __global const int* labels, __global uint* mark
     const int label = labels[get_global_id(1) * volume_of(patch->patch) +
                              flatten(patch->patch, at[0] * patch->grid[0], at[1] * patch->grid[1],
                                      at[2] * patch->grid[2])];
-    if (label != 0) atomic_or(&words[2 * (item / 32) + (label < 0 ? 1 : 0)], 1u << (item % 32));
+    const uint bit = 1u << (item % 32);
+    if (label > 0) atomic_or(&words[2 * (item / 32)], bit);
+    if (label < 0) atomic_or(&words[2 * (item / 32) + 1], bit);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

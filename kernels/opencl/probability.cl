@@ -53,6 +53,13 @@ KERNEL relax_squares(Tables tables, int axis, __global const int* labels,
   to[here] = axis == 3 - patch->dimensions && best == INFINITY ? square_to_edge(tables, at) : best;
 }
 
+// maxima: [sample's first_maximum + label]. One work-item per label.
+KERNEL clear_maxima(Tables tables, __global uint* maxima) {
+  const Sample sample = sample_table(tables, get_global_id(1));
+  const int label = get_global_id(0);
+  if (label <= sample->object_count) maxima[sample->first_maximum + label] = 0;
+}
+
 // Positive floats order as their bits do.
 KERNEL find_maxima(Tables tables, __global const int* labels, __global const float* squares,
                    __global uint* maxima) {

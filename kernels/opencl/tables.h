@@ -28,6 +28,7 @@ struct PatchTable {
   int ray_count;
   int mark_words;   // Of one bit per cell, in whole work-groups.
   int has_high;     // Whether a ray can take more than 255 steps.
+  int fresh_at;     // int [uploaded page]: where it belongs
   int rays_at;      // float [ray][3]
   int costs_at[3];  // float [n]: the squared length of n pixels
 };

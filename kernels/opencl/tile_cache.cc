@@ -5,6 +5,8 @@
 namespace starfeed::opencl {
 namespace {
 
+constexpr size_t kFirstPages = 64;
+
 template <class Visit>
 void for_each_tile(std::span<const Footprint> footprints, const Visit& visit) {
   for (const Footprint& footprint : footprints) {
@@ -51,7 +53,11 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
       pixel_pages(std::visit(kValueBytes, source.pixels) * source.channels()),
       label_bytes(std::visit(kValueBytes, source.labels)) {
   const Vec3 window = plan.geometry.window_shape(patch);
+  most_pages = tile_pages();
   for (int axis = 0; axis < 3; ++axis) {
+    const int side = 1 << tile_bits[axis];
+    most_pages *=
+        std::min(ceil_div(source.shape[axis], side), ceil_div(window[axis] - 1, side) + 1);
     for (int i = 0; i < window[axis]; ++i) {
       const int tile =
           mirror(plan.geometry.origin[axis] + i, source.shape[axis]) >> tile_bits[axis];
@@ -61,13 +67,12 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
   }
 }
 
-std::vector<int> TileCache::make_resident(std::span<const Footprint> footprints,
-                                          PinnedMemory& staging, std::vector<cl::Event>& uploads) {
+Residence TileCache::make_resident(std::span<const Footprint> footprints, PinnedMemory& staging) {
   size_t missing = touch_resident(footprints);
   if (missing > free_.size() && capacity_ < most_pages_) {
     size_t all = 0;
     for (const Footprint& footprint : footprints) all += footprint.pages();
-    grow(std::min(std::max(2 * capacity_, all), most_pages_));
+    grow(std::min(std::max({2 * capacity_, all, kFirstPages}), most_pages_));
     missing = all;
   }
 
@@ -87,8 +92,7 @@ std::vector<int> TileCache::make_resident(std::span<const Footprint> footprints,
               footprint.label_bytes, to + footprint.pixel_pages * kPageBytes);
     fresh.insert(fresh.end(), tile.pages.begin(), tile.pages.end());
   });
-  upload(fresh, staged, uploads);
-  return pages;
+  return {std::move(pages), std::move(fresh), staged};
 }
 
 // Comes first, so that no tile of this launch is evicted for another. Returns the missing pages.
@@ -108,7 +112,7 @@ size_t TileCache::touch_resident(std::span<const Footprint> footprints) {
 void TileCache::grow(size_t pages) {
   queue_.finish();
   memory_ = cl::Buffer();
-  memory_ = cl::Buffer(queue_.getInfo<CL_QUEUE_CONTEXT>(), CL_MEM_READ_ONLY, pages * kPageBytes);
+  memory_ = cl::Buffer(queue_.getInfo<CL_QUEUE_CONTEXT>(), CL_MEM_READ_WRITE, pages * kPageBytes);
   capacity_ = pages;
   tiles_.clear();
   by_use_.clear();
@@ -127,19 +131,6 @@ const TileCache::Tile& TileCache::admit(const Key& key, int pages) {
   free_.resize(free_.size() - pages);
   tiles_[key] = by_use_.begin();
   return by_use_.front();
-}
-
-// One transfer for each stretch of consecutive pages.
-void TileCache::upload(std::span<const int> pages, const std::byte* from,
-                       std::vector<cl::Event>& uploads) {
-  for (size_t first = 0, end = 0; first < pages.size(); first = end) {
-    do {
-      ++end;
-    } while (end < pages.size() && pages[end] == pages[end - 1] + 1);
-    queue_.enqueueWriteBuffer(memory_, CL_FALSE, pages[first] * kPageBytes,
-                              (end - first) * kPageBytes, from + first * kPageBytes, nullptr,
-                              &uploads.emplace_back());
-  }
 }
 
 }  // namespace starfeed::opencl

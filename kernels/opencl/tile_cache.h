@@ -26,11 +26,20 @@ struct Footprint {
   int tile_pages() const { return pixel_pages + label_bytes; }
   size_t pages() const { return volume(tiles.shape()) * tile_pages(); }
 
+  // The most that this window could touch anywhere in the image. Buffers are sized by it, so that
+  // whether a patch fits does not depend on where it happens to lie.
+  size_t most_pages;
   SourceView source;
   Vec3 tile_bits;
   Box tiles;
   int pixel_pages;  // Also the bytes of one pixel.
   int label_bytes;
+};
+
+struct Residence {
+  std::vector<int> pages;   // Of each footprint in turn, as [tile][page].
+  std::vector<int> fresh;   // The pages that have yet to be filled...
+  const std::byte* staged;  // ...with these, in turn.
 };
 
 // Not thread-safe. Uploads and the kernels that read them must share one in-order queue: a tile may
@@ -42,10 +51,9 @@ class TileCache {
 
   const cl::Buffer& memory() const { return memory_; }
 
-  // Enqueues the uploads that are needed, with their events in `uploads`, and returns the pages of
-  // each footprint in turn, as [tile][page]. Precondition: all of them fit at once.
-  std::vector<int> make_resident(std::span<const Footprint> footprints, PinnedMemory& staging,
-                                 std::vector<cl::Event>& uploads);
+  // Finds pages for the tiles that are missing, which the caller must then upload.
+  // Precondition: all of the footprints fit at once.
+  Residence make_resident(std::span<const Footprint> footprints, PinnedMemory& staging);
 
  private:
   using Key = std::pair<uint64_t, Vec3>;
@@ -57,7 +65,6 @@ class TileCache {
   size_t touch_resident(std::span<const Footprint> footprints);
   void grow(size_t pages);
   const Tile& admit(const Key& key, int pages);
-  void upload(std::span<const int> pages, const std::byte* from, std::vector<cl::Event>& uploads);
 
   cl::CommandQueue queue_;
   size_t most_pages_;

@@ -1,10 +1,17 @@
 // Reads each patch from the resident tiles of its source: one work-item per pixel.
 
+// Moves uploaded pages to their places. The last dimension of the range is the page.
+KERNEL place_pages(Tables tables, __global const uint4* uploads, __global uint4* memory) {
+  const size_t page = tables[((Patch)tables)->fresh_at + get_global_id(1)];
+  memory[page * get_global_size(0) + get_global_id(0)] =
+      uploads[get_global_id(1) * get_global_size(0) + get_global_id(0)];
+}
+
 int mirror(int position, int size) {
   if (position >= 0 && position < size) return position;
   if (size == 1) return 0;
   const int period = 2 * (size - 1);
-  const int folded = (position < 0 ? -position : position) % period;
+  const int folded = (int)abs(position) % period;
   return folded < size ? folded : period - folded;
 }
 

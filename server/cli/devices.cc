@@ -84,9 +84,8 @@ void print_text(const Inventory& inventory, const Devices& training, const Devic
 void require(const DeviceConfig& config, bool json) {
   const DataDevice device(config);
   ThreadPool pool(usable_cpus());
-  const std::unique_ptr<Backend> backend = device.open(pool);
   Json report{{"device", device.description(pool.size())}, {"passed", Json::array()}};
-  run_conformance_suite(*backend, pool, [&](std::string_view name, const Deviation& deviation) {
+  run_conformance_suite(device, pool, [&](std::string_view name, const Deviation& deviation) {
     report["passed"].push_back(
         {{"case", name}, {"image", deviation.image}, {"prob", deviation.prob}});
     if (json) return;

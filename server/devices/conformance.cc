@@ -128,12 +128,14 @@ Deviation check_against_cpu(const Dataset& data, const Recipe& recipe, Backend& 
   return worst;
 }
 
-void run_conformance_suite(Backend& backend, ThreadPool& pool,
+void run_conformance_suite(const DataDevice& device, ThreadPool& pool,
                            const std::function<void(std::string_view, const Deviation&)>& passed) {
   for (const Case& each : cases()) {
     const Dataset data = generate_dataset(each.data);
     const Recipe recipe = read_recipe(parse_yaml('{' + each.recipe + '}', "", ""), data.facts);
-    passed(each.name, check_against_cpu(data, recipe, backend, pool, 2));
+    // Opened anew, so that no case can live on what another left in memory. Oclgrind needs that
+    // too: it takes a new buffer for the released one whose number it has.
+    passed(each.name, check_against_cpu(data, recipe, *device.open(pool), pool, 2));
   }
 }
 

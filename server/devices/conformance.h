@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "server/devices/data_device.h"
 #include "server/pipeline/pipeline.h"
 
 namespace starfeed {
@@ -24,7 +25,7 @@ Deviation check_against_cpu(const Dataset& data, const Recipe& recipe, Backend& 
                             ThreadPool& pool, uint64_t batches);
 
 // The same on small generated cases that reach every path of the kernels.
-void run_conformance_suite(Backend& backend, ThreadPool& pool,
+void run_conformance_suite(const DataDevice& device, ThreadPool& pool,
                            const std::function<void(std::string_view, const Deviation&)>& passed);
 
 }  // namespace starfeed

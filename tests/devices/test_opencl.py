@@ -51,7 +51,10 @@ def test_the_kernels_pass_oclgrind(tmp_path):
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")
     checks = ["--check-api", "--data-races", "--uniform-writes", "--uninitialized"]
+    # Oclgrind does not know some instructions that its own optimiser makes.
+    checks += ["--build-options", "-cl-opt-disable"]
     command = [find_binary(), "devices", "--require", "opencl:cpu", "--set=device_timeout=170"]
+    command.append(f"--set=cache_dir={tmp_path}")
     result = subprocess.run(
         ["oclgrind", *checks, "--log", tmp_path / "log", *command], capture_output=True, text=True
     )
@@ -102,15 +105,15 @@ def test_a_failure_in_mid_run(config, feed, faults, fault, message):
 def test_data_larger_than_device_memory(start, tmp_path, faults, shape, patch):
     data = write_pairs(tmp_path, [blobs(shape, seed, ignored=True) for seed in range(2)])
     keys = {"n_rays": 8, "batch_size": 7, "augment": ["flip_rot90"]}
-    small = start(data, patch, device_memory="1MiB", **keys, **POCL)
+    small = start(data, patch, device_memory="3MiB", **keys, **POCL)
     reference = start(data, patch, **keys)
     assert_streams_alike(small, reference, count=20)
     assert_streams_alike(small, reference, count=5, n_rays=20, patch_size=[4] * len(patch))
 
     with pytest.raises(starfeed.DeviceError, match=r"device_memory is too small.*at least \d+MiB"):
-        small.batch(0, n_rays=500)
+        small.batch(0, n_rays=2000)
     assert_streams_alike(small, reference, count=2)
-    assert 1 << 19 < faults.report().peak_bytes <= 1 << 20
+    assert 3 << 19 < faults.report().peak_bytes <= 3 << 20
 
 
 def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, faults):
@@ -121,7 +124,7 @@ def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, fa
     dense = sum(batch.dist_and_mask.nbytes for batch in feed.stream(start=5, count=10))
     after = faults.report()
     assert after.buffers == before.buffers
-    assert after.launches - before.launches == 10 * 10  # Each kernel once, whatever the batch.
+    assert after.launches - before.launches == 10 * 11  # Each kernel once, whatever the batch.
     assert after.uploaded - before.uploaded < 10 * 4096
     assert after.downloaded - before.downloaded < dense / 5
 
