@@ -1,11 +1,9 @@
 """This host's devices, as the `starfeed` program sees them, and which of them train."""
 
 import json
-import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 from starfeed._daemon import find_binary
@@ -48,7 +46,8 @@ def as_list(ids: Any) -> list[Any]:
     return [ids] if isinstance(ids, str) or not hasattr(ids, "__iter__") else list(ids)
 
 
-def list_devices(training: DeviceIds | None) -> list[Device]:
+def survey(training: DeviceIds | None) -> tuple[list[Device], list[Device]]:
+    """All devices, and the training ones in the order given."""
     settings = {} if training is None else {"training_devices": as_list(training)}
     result = subprocess.run(
         [find_binary(), "devices", "--json", *assignments(settings)],
@@ -64,44 +63,14 @@ def list_devices(training: DeviceIds | None) -> list[Device]:
     report = json.loads(result.stdout)
     cpu = report["cpu"]
     known = {field.name for field in fields(Device)}
-    return [Device("cpu", f"CPU ({cpu['simd']})", "cpu", cpu["memory_bytes"])] + [
+    listed = [
         Device(f"opencl:{row['index']}", **{k: v for k, v in row.items() if k in known})
         for row in report["devices"]
     ]
+    host = Device("cpu", f"CPU ({cpu['simd']})", "cpu", cpu["memory_bytes"])
+    return [host, *listed], [listed[index] for index in report["training"]]
 
 
 def devices() -> list[Device]:
     """The CPU, then every GPU and OpenCL device. No driver is loaded into this process."""
-    return list_devices(pinned_ids())
-
-
-def _boot_id() -> str | None:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return None
-
-
-class TrainingDevices:
-    """What a client tells a daemon: the GPUs given, else those pinned, else the first visible."""
-
-    def __init__(self, given: DeviceIds | None, first_by_default: bool) -> None:
-        self._given = None if given is None else as_list(given)
-        self._first_by_default = first_by_default
-        self._resolved: tuple[object, list[str]] | None = None
-
-    def ids_for(self, gpu_host: str) -> list[str]:
-        """`gpu_host` is the daemon's. Another host's GPUs are no concern of this one."""
-        if not gpu_host or gpu_host != _boot_id():
-            return []
-        if self._given is None and (pinned := pinned_ids()) is not None:
-            return pinned
-        if self._given == [] or (self._given is None and not self._first_by_default):
-            return []
-        visible = [os.environ.get(f"{api}_VISIBLE_DEVICES") for api in ("CUDA", "HIP")]
-        if self._resolved is None or self._resolved[0] != visible:
-            self._resolved = (
-                visible,
-                [d.id for d in list_devices(self._given) if d.training and d.id],
-            )
-        return self._resolved[1]
+    return survey(pinned_ids())[0]

@@ -9,13 +9,14 @@ from typing import Any, Literal
 from starfeed._batch import Batch
 from starfeed._closer import Closer
 from starfeed._daemon import Daemon
-from starfeed._devices import DeviceIds, TrainingDevices
+from starfeed._devices import DeviceIds, as_list
 from starfeed._errors import ConfigError, DeviceError
 from starfeed._fork import claim_grpc
 from starfeed._link import Link
 from starfeed._pin_record import pinned_ids
 from starfeed._settings import assignments, recipe_json, to_json
 from starfeed._stream import Stream
+from starfeed._trains_on import TrainingDevices
 from starfeed.v1 import starfeed_pb2 as pb
 
 Split = Literal["train", "validation"]
@@ -186,7 +187,7 @@ def local(
     else:
         path = os.path.expanduser(config)
         arguments.append(os.path.join(".", path) if path.startswith("-") else path)
-    given = overrides.get("training_devices") is not None
+    given = as_list(overrides.get("training_devices")) not in ([None], ["auto"])
     if not given and (pinned := pinned_ids()) is not None:
         arguments.append(f"--pinned={to_json('pinned', pinned)}")
     daemon = Daemon(arguments)

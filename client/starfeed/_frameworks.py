@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 NAMES = ("tensorflow", "torch", "jax")
@@ -68,4 +69,6 @@ def who_has_listed_gpus() -> str | None:
         return "JAX"
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         return "PyTorch"
+    if any(os.path.realpath(file) == "/dev/kfd" for file in Path("/proc/self/fd").iterdir()):
+        return "ROCm"
     return "CUDA" if _cuda_has_started() else None

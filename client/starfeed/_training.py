@@ -8,7 +8,7 @@ import warnings
 from dataclasses import dataclass
 
 from starfeed import _frameworks
-from starfeed._devices import Device, DeviceIds, devices, list_devices
+from starfeed._devices import Device, DeviceIds, devices, survey
 from starfeed._errors import ConfigError, DeviceError, Unavailable
 from starfeed._frameworks import Gpu
 from starfeed._pin_record import pinned_ids, record_pin
@@ -27,8 +27,7 @@ def pin_training_device(ids: DeviceIds) -> None:
     its memory as needed. A daemon from `local` stays off these GPUs, and can still use the others
     that were visible before.
     """
-    found = list_devices(ids)
-    chosen = [device for device in found if device.training]
+    found, chosen = survey(ids)
     for device in chosen:
         if not device.visible:
             raise DeviceError(

@@ -9,7 +9,7 @@ endforeach()
 file(CONFIGURE OUTPUT opencl_source.h @ONLY
      CONTENT "inline constexpr const char* kSource = R\"opencl(@source@)opencl\";\n")
 
-add_library(starfeed_opencl MODULE device.cc discovery.cc lane.cc launch.cc module.cc
+add_library(starfeed_opencl MODULE buffers.cc device.cc discovery.cc lane.cc launch.cc module.cc
                                    opencl_backend.cc program_cache.cc tile_cache.cc)
 target_include_directories(starfeed_opencl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(starfeed_opencl PRIVATE starfeed_kernels OpenCL::OpenCL xxhash)

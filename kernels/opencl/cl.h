@@ -11,7 +11,7 @@ namespace starfeed::opencl {
 
 // "clCreateBuffer failed with error -4: the device is out of memory"
 inline std::string describe(const cl::Error& error) {
-  const std::string text =
+  std::string text =
       std::string(error.what()) + " failed with error " + std::to_string(error.err());
   switch (error.err()) {
     case CL_MEM_OBJECT_ALLOCATION_FAILURE:

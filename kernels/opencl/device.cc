@@ -43,7 +43,7 @@ size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kLan
 
 StageTimes Device::run(const Launch& launch, size_t lane_index, std::vector<SampleBuffers>& out) {
   Lane& lane = lanes_[lane_index];
-  lane.buffers().fit(context_, launch.sizes(), lane_bytes_);
+  lane.buffers().fit(launch.sizes(), lane_bytes_);
   {
     const std::lock_guard lock(mutex_);
     enqueue_upload(launch, lane);
@@ -76,16 +76,17 @@ void Device::enqueue(Lane& lane, Stage stage, const std::string& name, const cl:
 
 // New tiles cross the bus in one transfer, however their pages are scattered.
 void Device::enqueue_upload(const Launch& launch, Lane& lane) {
-  const auto write = [&](BufferName buffer, const void* from, size_t bytes) {
-    queue_.enqueueWriteBuffer(lane.buffers()[buffer], CL_FALSE, 0, bytes, from, nullptr,
+  const BufferSet& buffers = lane.buffers();
+  const auto write = [&](BufferName name, size_t bytes) {
+    queue_.enqueueWriteBuffer(buffers[name], CL_FALSE, 0, bytes, buffers.staging(name), nullptr,
                               &lane.events(Stage::kUpload).emplace_back());
   };
-  const Residence residence = tiles_.make_resident(launch.footprints(), lane.tile_staging());
+  const Residence residence = tiles_.make_resident(launch.footprints(), buffers.staging(kUploads));
   const std::vector<int> tables = launch.tables(residence);
-  const size_t bytes = tables.size() * sizeof(int);
-  write(kTables, std::memcpy(lane.table_staging().reserve(bytes), tables.data(), bytes), bytes);
+  std::memcpy(buffers.staging(kTables), tables.data(), tables.size() * sizeof(int));
+  write(kTables, tables.size() * sizeof(int));
   if (residence.fresh.empty()) return;
-  write(kUploads, residence.staged, residence.fresh.size() * kPageBytes);
+  write(kUploads, residence.fresh.size() * kPageBytes);
   enqueue(lane, Stage::kUpload, "place_pages",
           cl::NDRange(kPageBytes / sizeof(cl_uint4), residence.fresh.size()), kUploads,
           tiles_.memory());

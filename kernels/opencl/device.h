@@ -30,7 +30,7 @@ class Device {
   void enqueue_upload(const Launch& launch, Lane& lane);
   void enqueue_kernels(const Launch& launch, Lane& lane);
   template <class... Arguments>
-  void enqueue(Lane& lane, Stage stage, const std::string& kernel, const cl::NDRange& range,
+  void enqueue(Lane& lane, Stage stage, const std::string& name, const cl::NDRange& range,
                const Arguments&... arguments);
 
   cl::Context context_;

@@ -86,6 +86,7 @@ Listing list_platforms() {
       platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
       for (const cl::Device& device : devices) {
         listing.devices.push_back(describe_device(platform, device));
+        listing.devices.back().platform_index = listing.platforms - 1;
       }
     } catch (const cl::Error& error) {
       if (error.err() != CL_DEVICE_NOT_FOUND)

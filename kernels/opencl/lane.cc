@@ -57,15 +57,14 @@ void join_steps(std::span<const uint8_t> low, std::span<const uint8_t> high, Pac
 Lane::Lane(const cl::Context& context, const cl::Device& device)
     : transfers_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
 
-// Starts a transfer of `count` values to `to`, and moves that on.
+// Starts a transfer into the same place of the buffer's staging.
 template <class T>
-std::span<const T> Lane::fetch(BufferName name, size_t first, size_t count, std::byte*& to) {
-  const std::span values(reinterpret_cast<const T*>(to), count);
-  if (count == 0) return values;
-  transfers_.enqueueReadBuffer(buffers_[name], CL_FALSE, first * sizeof(T), values.size_bytes(), to,
+std::span<const T> Lane::fetch(BufferName name, size_t first, size_t count) {
+  if (count == 0) return {};
+  std::byte* to = buffers_.staging(name) + first * sizeof(T);
+  transfers_.enqueueReadBuffer(buffers_[name], CL_FALSE, first * sizeof(T), count * sizeof(T), to,
                                nullptr, &events(Stage::kDownload).emplace_back());
-  to += round_up(values.size_bytes(), kCacheLine);
-  return values;
+  return {reinterpret_cast<const T*>(to), count};
 }
 
 void Lane::await_downloads() {
@@ -82,19 +81,16 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
   const size_t label_count = launch.with_labels() ? launch.pixels() : 0;
   const size_t words = launch.patch().mark_words;
   const size_t rays = launch.patch().ray_count;
-  std::byte* to = whole_arrays_.reserve(
-      samples * (4 * (values + label_count + 2 * words) + sizeof(SampleCounts)) + 4 * kCacheLine);
   await(computed);
   computed.wait();  // As in await_downloads.
-  const auto counts = fetch<SampleCounts>(kCounts, 0, samples, to);
-  const auto marks = fetch<uint32_t>(kMarks, 0, samples * 2 * words, to);
-  const auto images = fetch<float>(kImages, 0, samples * values, to);
-  const auto labels = fetch<int32_t>(kLabels, 0, samples * label_count, to);
+  const auto counts = fetch<SampleCounts>(kCounts, 0, samples);
+  const auto marks = fetch<uint32_t>(kMarks, 0, samples * 2 * words);
+  const auto images = fetch<float>(kImages, 0, samples * values);
+  const auto labels = fetch<int32_t>(kLabels, 0, samples * label_count);
   await_downloads();
 
   // Only now is it known how much foreground there is to fetch.
   out.resize(samples);
-  size_t bytes = 0;
   for (size_t i = 0; i < samples; ++i) {
     PackedTargets& targets = out[i].targets;
     marks_to_spans(marks.subspan((2 * i + 1) * words, words), launch.cells(), targets.ignored);
@@ -102,18 +98,16 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
         counts[i].foreground) {
       throw DeviceFailure("its results contradict each other");
     }
-    bytes += counts[i].foreground * (4 + rays * (counts[i].is_wide != 0 ? 2 : 1)) + 3 * kCacheLine;
   }
-  to = foreground_.reserve(bytes);
   std::vector<std::span<const float>> prob(samples);
   std::vector<std::span<const uint8_t>> low(samples);
   std::vector<std::span<const uint8_t>> high(samples);
   for (size_t i = 0; i < samples; ++i) {
     const size_t first = i * launch.cells();
     const size_t steps = counts[i].foreground * rays;
-    prob[i] = fetch<float>(kProb, first, counts[i].foreground, to);
-    low[i] = fetch<uint8_t>(kLowSteps, first * rays, steps, to);
-    high[i] = fetch<uint8_t>(kHighSteps, first * rays, counts[i].is_wide != 0 ? steps : 0, to);
+    prob[i] = fetch<float>(kProb, first, counts[i].foreground);
+    low[i] = fetch<uint8_t>(kLowSteps, first * rays, steps);
+    high[i] = fetch<uint8_t>(kHighSteps, first * rays, counts[i].is_wide != 0 ? steps : 0);
   }
   transfers_.flush();
   for (size_t i = 0; i < samples; ++i) {

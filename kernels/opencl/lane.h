@@ -24,20 +24,14 @@ class Lane {
   StageTimes settle_events();
 
   BufferSet& buffers() { return buffers_; }
-  PinnedMemory& tile_staging() { return tile_staging_; }
-  PinnedMemory& table_staging() { return table_staging_; }
 
  private:
   template <class T>
-  std::span<const T> fetch(BufferName name, size_t first, size_t count, std::byte*& to);
+  std::span<const T> fetch(BufferName name, size_t first, size_t count);
   void await_downloads();
 
   cl::CommandQueue transfers_;
-  BufferSet buffers_;
-  PinnedMemory tile_staging_{transfers_};
-  PinnedMemory table_staging_{transfers_};
-  PinnedMemory whole_arrays_{transfers_};
-  PinnedMemory foreground_{transfers_};
+  BufferSet buffers_{transfers_};
   std::array<std::vector<cl::Event>, kStageCount> events_;
 };
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/opencl/buffers.h"
 #include "kernels/opencl/tile_cache.h"
 #include "kernels/ray_table.h"
 

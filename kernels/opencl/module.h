@@ -23,6 +23,7 @@ struct DeviceInfo {
   void* handle = nullptr;
   std::string name;
   std::string platform;
+  int platform_index = 0;  // Two versions of one driver have the same name.
   Type type = Type::kOther;
   uint32_t vendor_id = 0;
   uint64_t memory_bytes = 0;

@@ -30,12 +30,11 @@ class OpenclBackend final : public Backend {
   }
 
   ~OpenclBackend() override {
-    // Releasing a failed device's objects may hang or crash.
-    if (failure_) {
-      new std::shared_ptr<Device>(device_);
-      return;
-    }
     try {
+      if (failure_) {
+        new std::shared_ptr<Device>(device_);  // Releasing its objects may hang or crash.
+        return;
+      }
       threads_[0].within(options_.timeout,
                          [device = std::move(device_)]() mutable { device.reset(); });
     } catch (const std::exception& exception) {

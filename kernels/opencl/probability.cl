@@ -7,6 +7,14 @@ int pixel_of_field(Patch patch, const int* at) {
                  at[2] * patch->field_step[2]);
 }
 
+// This work-item's pixel of the field, and its label. Null on the background and beyond the field.
+__global const int* own_label(Patch patch, __global const int* labels, int* at) {
+  if (get_global_id(0) >= volume_of(patch->field)) return 0;
+  unflatten(patch->field, get_global_id(0), at);
+  labels += get_global_id(1) * volume_of(patch->patch) + pixel_of_field(patch, at);
+  return labels[0] > 0 ? labels : 0;
+}
+
 // For an object that fills the field, whose edge then counts as background.
 float square_to_edge(Tables tables, const int* at) {
   const Patch patch = (Patch)tables;
@@ -23,12 +31,10 @@ KERNEL relax_squares(Tables tables, int axis, __global const int* labels,
                      __global const float* from, __global float* to) {
   const Patch patch = (Patch)tables;
   const int index = get_global_id(0);
-  if (index >= volume_of(patch->field)) return;
   int at[3];
-  unflatten(patch->field, index, at);
-  labels += get_global_id(1) * volume_of(patch->patch) + pixel_of_field(patch, at);
+  labels = own_label(patch, labels, at);
+  if (!labels) return;
   const int own = labels[0];
-  if (own <= 0) return;
   const size_t here = get_global_id(1) * volume_of(patch->field) + index;
   from += here;
 
@@ -65,13 +71,11 @@ KERNEL find_maxima(Tables tables, __global const int* labels, __global const flo
                    __global uint* maxima) {
   const Patch patch = (Patch)tables;
   const int index = get_global_id(0);
-  if (index >= volume_of(patch->field)) return;
   int at[3];
-  unflatten(patch->field, index, at);
-  labels += get_global_id(1) * volume_of(patch->patch) + pixel_of_field(patch, at);
+  labels = own_label(patch, labels, at);
+  if (!labels) return;
   squares += get_global_id(1) * volume_of(patch->field) + index;
   const int own = labels[0];
-  if (own <= 0) return;
   // Only a row's peaks compete, which spares most of the atomic operations.
   const int next = patch->field_step[2];
   if (at[2] > 0 && labels[-next] == own && squares[-1] > squares[0]) return;

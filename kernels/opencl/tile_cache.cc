@@ -1,6 +1,7 @@
 #include "kernels/opencl/tile_cache.h"
 
 #include <cstring>
+#include <numeric>
 
 namespace starfeed::opencl {
 namespace {
@@ -67,16 +68,13 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
   }
 }
 
-Residence TileCache::make_resident(std::span<const Footprint> footprints, PinnedMemory& staging) {
-  size_t missing = touch_resident(footprints);
-  if (missing > free_.size() && capacity_ < most_pages_) {
+Residence TileCache::make_resident(std::span<const Footprint> footprints, std::byte* staging) {
+  if (touch_resident(footprints) > free_.size() && capacity_ < most_pages_) {
     size_t all = 0;
     for (const Footprint& footprint : footprints) all += footprint.pages();
     grow(std::min(std::max({2 * capacity_, all, kFirstPages}), most_pages_));
-    missing = all;
   }
 
-  std::byte* const staged = staging.reserve(missing * kPageBytes);
   std::vector<int> fresh;
   std::vector<int> pages;
   for_each_tile(footprints, [&](const Footprint& footprint, const Key& key) {
@@ -85,14 +83,14 @@ Residence TileCache::make_resident(std::span<const Footprint> footprints, Pinned
     const Tile& tile = resident ? *found->second : admit(key, footprint.tile_pages());
     pages.insert(pages.end(), tile.pages.begin(), tile.pages.end());
     if (resident) return;
-    std::byte* to = staged + fresh.size() * kPageBytes;
+    std::byte* to = staging + fresh.size() * kPageBytes;
     copy_tile(footprint, key.second, std::visit(kAddress, footprint.source.pixels),
               footprint.pixel_pages, to);
     copy_tile(footprint, key.second, std::visit(kAddress, footprint.source.labels),
               footprint.label_bytes, to + footprint.pixel_pages * kPageBytes);
     fresh.insert(fresh.end(), tile.pages.begin(), tile.pages.end());
   });
-  return {std::move(pages), std::move(fresh), staged};
+  return {std::move(pages), std::move(fresh)};
 }
 
 // Comes first, so that no tile of this launch is evicted for another. Returns the missing pages.

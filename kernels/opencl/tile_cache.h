@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/opencl/buffers.h"
+#include "kernels/opencl/cl.h"
 #include "kernels/opencl/tables.h"
 #include "kernels/sample_plan.h"
 
@@ -37,9 +37,8 @@ struct Footprint {
 };
 
 struct Residence {
-  std::vector<int> pages;   // Of each footprint in turn, as [tile][page].
-  std::vector<int> fresh;   // The pages that have yet to be filled...
-  const std::byte* staged;  // ...with these, in turn.
+  std::vector<int> pages;  // Of each footprint in turn, as [tile][page].
+  std::vector<int> fresh;  // The pages that have yet to be filled.
 };
 
 // Not thread-safe. Uploads and the kernels that read them must share one in-order queue: a tile may
@@ -51,9 +50,9 @@ class TileCache {
 
   const cl::Buffer& memory() const { return memory_; }
 
-  // Finds pages for the tiles that are missing, which the caller must then upload.
+  // Finds pages for the tiles that are missing, and copies them to `staging` for upload.
   // Precondition: all of the footprints fit at once.
-  Residence make_resident(std::span<const Footprint> footprints, PinnedMemory& staging);
+  Residence make_resident(std::span<const Footprint> footprints, std::byte* staging);
 
  private:
   using Key = std::pair<uint64_t, Vec3>;

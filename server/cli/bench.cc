@@ -148,12 +148,23 @@ void bench(const BenchOptions& options) {
                                          : load_dataset(config, pool, [](size_t, size_t) {});
   const Recipe recipe = stream_recipe(config, "", data.facts);
   std::vector<Result> results;
+  std::vector<std::string> failed;
   for (const DataDevice& device : devices) {
     const std::string description = device.description(pool.size());
     spdlog::info("measuring {}", description);
-    results.push_back({&device, description, measure(device, data, recipe, pool, options.seconds)});
+    try {
+      results.push_back(
+          {&device, description, measure(device, data, recipe, pool, options.seconds)});
+    } catch (const std::exception& exception) {
+      if (!device.is_opencl()) throw;
+      spdlog::error("{}", as_error(exception).what());
+      failed.push_back(device.name());
+    }
   }
   options.json ? print_json(results) : print_text(results);
+  if (!failed.empty()) {
+    throw DeviceError("{} could not be measured: see above.", fmt::join(failed, " and "));
+  }
 }
 
 }  // namespace starfeed

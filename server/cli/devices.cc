@@ -31,7 +31,9 @@ void print_json(const Inventory& inventory, const Devices& training, const Devic
                 {"threads", usable_cpus()},
                 {"memory_bytes", static_cast<uint64_t>(usable_memory_bytes())}}},
               {"devices", Json::array()},
+              {"training", Json::array()},
               {"notes", Json::array()}};
+  for (const Device* device : training) report["training"].push_back(device->index);
   for (const Device& device : inventory.devices) {
     report["devices"].push_back(
         {{"index", device.index},

@@ -1,7 +1,6 @@
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/eventfd.h>
-#include <sys/signalfd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -15,28 +14,36 @@
 namespace starfeed {
 namespace {
 
-// What the main thread sleeps on. Make it before any other thread, so that all block its signals.
+int stop_event = -1;
+
+// What the main thread sleeps on. A signal may reach any thread, a driver's too, so a handler
+// passes it on.
 class Events {
  public:
   enum class Kind { kLoaded, kStop };
 
   explicit Events(bool watch_stdin) : loaded_(eventfd(0, EFD_CLOEXEC)), watch_stdin_(watch_stdin) {
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGTERM);
-    sigaddset(&stopping, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stopping, nullptr);
-    signals_ = FileDescriptor(signalfd(-1, &stopping, SFD_CLOEXEC));
-    if (!signals_.valid() || !loaded_.valid()) {
+    stop_event = eventfd(0, EFD_CLOEXEC);
+    if (stop_event < 0 || !loaded_.valid()) {
       throw RunError("cannot watch for signals ({}).", system_message(errno));
     }
+    watch_signals();
+  }
+
+  // A driver's compiler may install handlers of its own, so this is repeated after loading.
+  static void watch_signals() {
+    struct sigaction action {};
+    action.sa_handler = [](int /*signal*/) { eventfd_write(stop_event, 1); };
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGTERM, &action, nullptr);
+    sigaction(SIGINT, &action, nullptr);
   }
 
   void report_loaded() { eventfd_write(loaded_.get(), 1); }
 
   Kind wait() {
     pollfd watched[] = {{loaded_.get(), POLLIN, 0},
-                        {signals_.get(), POLLIN, 0},
+                        {stop_event, POLLIN, 0},
                         {watch_stdin_ ? STDIN_FILENO : -1, POLLIN, 0}};
     while (poll(watched, 3, -1) < 0) {
     }
@@ -47,7 +54,6 @@ class Events {
 
  private:
   FileDescriptor loaded_;
-  FileDescriptor signals_;
   bool watch_stdin_;
 };
 
@@ -88,6 +94,7 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
   });
   if (events.wait() == Events::Kind::kLoaded) {
     if (*failure) throw Error(**failure);
+    Events::watch_signals();
     server.report_healthy();
     fmt::print("listening on {}\n", server.address());
     std::fflush(stdout);
@@ -100,8 +107,12 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
 
 void serve(const ServeOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
+  Config config = load(options);
+  // While signals still end the process: a wedged driver can take minutes to answer.
+  if (config.device.spec.kind != DeviceSpec::Kind::kCpu) spdlog::info("looking for devices");
+  DataDevice device(config.device);
   Events events(options.is_private);
-  Engine engine(load(options));
+  Engine engine(std::move(config), std::move(device));
   listen_until_stopped(options, engine, events);
   // Loading writes nothing, and one large file could hold up the stop for minutes.
   if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);

@@ -1,5 +1,6 @@
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <set>
@@ -74,6 +75,16 @@ class Converter {
   int values_ = 0;
 };
 
+// yaml-cpp's own messages name none of what copying from a page brings along.
+std::string_view likely_remedy(const std::string& yaml) {
+  const auto has = [&](std::string_view text) { return yaml.find(text) != std::string::npos; };
+  if (has("```")) return "remove the lines with ```";
+  if (has("\xC2\xA0")) return "it has no-break spaces, so type its spaces again";
+  if (has("\n\t")) return "indent with spaces, not tabs";
+  return "check the indents and brackets, and put single quotes around text with * or \\ or : in "
+         "it";
+}
+
 }  // namespace
 
 Setting parse_yaml(const std::string& yaml, const std::string& source, const fs::path& folder,
@@ -92,9 +103,7 @@ Setting parse_yaml(const std::string& yaml, const std::string& source, const fs:
     return converter.convert(documents[0], documents[0].Mark(), path, 0);
   } catch (const YAML::Exception& error) {
     converter.at(error.mark, path)
-        .refuse(fmt::format("is not valid YAML ({}): indent with spaces, close brackets, and put "
-                            "single quotes around text with * or \\ or : in it",
-                            error.msg));
+        .refuse(fmt::format("is not valid YAML ({}): {}", error.msg, likely_remedy(yaml)));
   }
 }
 
@@ -107,6 +116,8 @@ Setting load_yaml(const fs::path& file) {
                       system_message(errno));
   }
   yaml.resize(in.gcount());
+  // yaml-cpp does not know lines that end in a carriage return alone.
+  if (yaml.find('\n') == std::string::npos) std::replace(yaml.begin(), yaml.end(), '\r', '\n');
   return parse_yaml(yaml, file.string(), file.parent_path());
 }
 

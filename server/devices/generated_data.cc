@@ -55,7 +55,8 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
         const int dark = std::is_signed_v<T> ? -60 : 5;
         for (size_t i = 0; i < values.size(); ++i) {
           const int light = labels[i / spec.channels] > 0 ? 100 : 0;
-          values[i] = static_cast<T>(dark + light + static_cast<int>(random.bits() % 50));
+          const int value = dark + light + static_cast<int>(random.bits() % 50);
+          values[i] = static_cast<T>(value);
         }
       },
       pixels);

@@ -51,17 +51,29 @@ bool is_generic(const opencl::DeviceInfo& info) {
          info.platform == "Clover";
 }
 
-void add_opencl(const opencl::DeviceInfo& info, std::vector<Device>& devices) {
+// AMD's own query gives no domain, and cloud hosts' GPUs differ in nothing else.
+bool shares_address(const opencl::DeviceInfo& info, const opencl::Listing& listing) {
+  return std::count_if(listing.devices.begin(), listing.devices.end(), [&](const auto& other) {
+           return other.platform_index == info.platform_index && other.pci == info.pci;
+         }) > 1;
+}
+
+void add_opencl(const opencl::Listing& listing, size_t position, std::vector<Device>& devices) {
+  const opencl::DeviceInfo& info = listing.devices[position];
   Device found;
   found.name = info.name;
   found.type = info.type;
   found.vendor = found.is_gpu() ? vendor_of(info.vendor_id) : Vendor::kOther;
   found.memory_bytes = info.memory_bytes;
-  found.pci = info.pci;
+  // NVIDIA's slices of one GPU do share theirs.
+  if (found.vendor == Vendor::kNvidia || !shares_address(info, listing)) found.pci = info.pci;
   // Other vendors' UUIDs can be the same for two cards of one model.
   if (info.uuid && found.vendor == Vendor::kNvidia) found.uuid = format_uuid(*info.uuid);
   Device& device = merge(devices, found);
-  if (!device.opencl || (is_generic(*device.opencl) && !is_generic(info))) device.opencl = info;
+  if (!device.opencl || (is_generic(*device.opencl) && !is_generic(info))) {
+    device.opencl = info;
+    device.opencl_position = position;
+  }
 }
 
 void add_notes(const Findings& findings, Inventory& inventory) {
@@ -88,8 +100,8 @@ void add_notes(const Findings& findings, Inventory& inventory) {
   for (const Device& device : inventory.devices) {
     if (!device.is_gpu() || device.has_identity()) continue;
     notes.push_back(
-        fmt::format("device {} gives neither a UUID nor a PCI address, so it cannot be "
-                    "told from its vendor's other GPUs",
+        fmt::format("device {} gives neither a UUID nor a PCI address, so only its "
+                    "index can name it",
                     device.index));
   }
 }
@@ -142,7 +154,8 @@ Inventory make_inventory(const Findings& findings) {
       device.visible_as = device.visible_as.value_or(ordinal++);
     }
   }
-  for (const opencl::DeviceInfo& info : findings.opencl.devices) add_opencl(info, devices);
+  for (size_t i = 0; i < findings.opencl.devices.size(); ++i)
+    add_opencl(findings.opencl, i, devices);
 
   const auto place = [](const Device& d) { return std::tuple(d.type, d.vendor, !d.pci, d.pci); };
   std::stable_sort(devices.begin(), devices.end(),

@@ -25,6 +25,7 @@ struct Device {
   std::optional<PciAddress> pci;
   std::vector<std::string> mig_uuids;  // A GPU counts as one device, however it is sliced.
   std::optional<opencl::DeviceInfo> opencl;
+  size_t opencl_position = 0;  // Where OpenCL lists it.
   // Its number in CUDA or HIP under the *_VISIBLE_DEVICES variables; absent if they hide it.
   std::optional<int> visible_as;
   // What to put in those variables to show it alone.

@@ -64,7 +64,8 @@ Devices training_devices(const Inventory& inventory, const DeviceConfig& config)
     if (device == nullptr || !device->is_gpu()) {
       throw DeviceError(
           "training_devices lists {}, which is not one GPU of this host: use an index, "
-          "UUID or PCI address from `starfeed devices`. Found: {}.",
+          "UUID or PCI address from `starfeed devices`, or [] if the trainer's GPU is not visible "
+          "here. Found: {}.",
           id.text, list_devices(inventory, {}, config));
     }
     training.push_back(device);
@@ -74,8 +75,10 @@ Devices training_devices(const Inventory& inventory, const DeviceConfig& config)
 
 bool may_be_training(const Device& device, const Devices& training) {
   return std::any_of(training.begin(), training.end(), [&](const Device* other) {
-    const bool distinct =
-        (!device.uuid.empty() && !other->uuid.empty()) || (device.pci && other->pci);
+    const bool one_platform = device.opencl && other->opencl &&
+                              device.opencl->platform_index == other->opencl->platform_index;
+    const bool distinct = one_platform || (!device.uuid.empty() && !other->uuid.empty()) ||
+                          (device.pci && other->pci);
     return other == &device || (device.is_gpu() && device.vendor == other->vendor && !distinct);
   });
 }

@@ -104,6 +104,10 @@ void settle_visibility(const Findings& findings, Inventory& inventory) {
 
   // AMD's OpenCL has already applied ROCR_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL. HIP also obeys
   // CUDA's variable, which on a host with both vendors is meant for NVIDIA's.
+  // HIP counts as AMD's OpenCL does, which need not be by PCI address.
+  std::sort(amd.begin(), amd.end(), [](const Device* a, const Device* b) {
+    return a->opencl_position < b->opencl_position;
+  });
   std::optional<std::string> hip = findings.hip_visible_devices;
   if (!hip && nvidia.empty()) hip = findings.cuda_visible_devices;
   apply(hip, false, amd, inventory.devices);

@@ -7,8 +7,8 @@
 
 namespace starfeed {
 
-Engine::Engine(Config config)
-    : config_(std::move(config)), device_(config_.device), pool_(config_.thread_count()) {}
+Engine::Engine(Config config, DataDevice device)
+    : config_(std::move(config)), device_(std::move(device)), pool_(config_.thread_count()) {}
 
 std::string Engine::describe_device() const {
   return device_.description(pool_.size()) +

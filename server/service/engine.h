@@ -18,8 +18,7 @@ namespace starfeed {
 // Thread-safe.
 class Engine {
  public:
-  // Chooses the device, so it has DataDevice's precondition. Throws DeviceError.
-  explicit Engine(Config config);
+  Engine(Config config, DataDevice device);
 
   // Opens the device, loads the data and tries the config's recipe on them. Call it once, on a
   // thread of the pool. Throws Error.

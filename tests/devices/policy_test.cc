@@ -24,6 +24,7 @@ DeviceInfo on_opencl(uint32_t vendor, uint32_t bus, bool identified = true) {
   info.type = DeviceInfo::Type::kGpu;
   info.vendor_id = vendor;
   if (identified) info.pci = {0, bus, 0, 0};
+  if (!identified) info.platform_index = 1;
   return info;
 }
 
@@ -121,8 +122,8 @@ TEST(Policy, Chooses) {
   EXPECT_EQ(choose(host(1), "opencl", {"share_training_device=true"}), "bus 1");
   EXPECT_EQ(choose(host(2, "1,0"), "opencl", {"share_training_device=true"}), "bus 1");
   EXPECT_EQ(choose(host(1, "0", {on_opencl(kIntel, 0, false)}), "opencl"), "bus 0");
-  EXPECT_EQ(choose(host(0, std::nullopt, two_amd), "opencl"), "bus 8");
-  EXPECT_EQ(choose(host(0, "1,0", two_amd), "opencl"), "bus 7");
+  EXPECT_EQ(choose(host(0, std::nullopt, two_amd), "opencl"), "bus 7");
+  EXPECT_EQ(choose(host(0, "1,0", two_amd), "opencl"), "bus 8");
 }
 
 TEST(Policy, Refuses) {

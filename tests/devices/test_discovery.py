@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 
 import starfeed
+from starfeed._daemon import find_binary
 from support.gpus import amd, build_folder, nvidia, uuid
 from support.processes import running, serving, starfeed_command, status_of
 
@@ -102,10 +104,26 @@ def test_gpus_that_differ_only_in_their_pci_domain(host):
 
 def test_amd_gpus_go_by_pci_address(host, monkeypatch):
     extensions = "cl_khr_device_uuid cl_amd_device_attribute_query"
-    host([amd(0), amd(2)], [{"name": "AMD", "extensions": extensions, "gpus": [0, 1]}], ())
+    host([amd(0), amd(2)], [{"name": "AMD", "extensions": extensions, "gpus": [1, 0]}], ())
     assert [gpu.id for gpu in gpus()] == ["0000:3a:00.0", "0000:9a:00.0"]
+    assert visible_indices() == [1, 0]  # HIP counts in its own order.
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
-    assert visible_indices() == [1]
+    assert visible_indices() == [0]
+
+
+def test_amd_gpus_at_one_address_in_different_domains_stay_apart(host):
+    cloud = [amd(0) | {"domain": i} for i in range(3)]
+    host(cloud, [{"extensions": "cl_amd_device_attribute_query", "gpus": [0, 1, 2]}], ())
+    assert [gpu.obstacle for gpu in gpus()] == ["reserved for training", None, None]
+
+
+def test_a_signal_ends_a_slow_discovery(host, config):
+    (host(libraries=()).folder / "nvidia-smi").write_text("#!/bin/sh\necho asked >&2\nread line\n")
+    with running([find_binary(), "serve", config, "--set=data_gen_device=opencl"]) as daemon:
+        assert "looking for devices" in daemon.stderr.readline()
+        assert daemon.stderr.readline() == "asked\n"
+        daemon.terminate()
+        assert daemon.wait(30) == -signal.SIGTERM
 
 
 def test_the_table(host, monkeypatch):

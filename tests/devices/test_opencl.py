@@ -11,6 +11,7 @@ import pytest
 import starfeed
 from starfeed._daemon import find_binary
 from support.data import batch_bytes, blobs, write_pairs
+from support.gpus import nvidia
 from support.processes import PATIENCE, eventually, serving, starfeed_command, status_of
 from support.wire import health_of
 
@@ -100,12 +101,12 @@ def test_a_failure_in_mid_run(config, feed, faults, fault, message):
 
 
 @pytest.mark.parametrize(
-    ("shape", "patch"), [((900, 1100), [64, 48]), ((70, 150, 130), [8, 24, 24])]
+    ("shape", "patch"), [((1100, 1300), [64, 48]), ((70, 150, 130), [8, 24, 24])]
 )
 def test_data_larger_than_device_memory(start, tmp_path, faults, shape, patch):
     data = write_pairs(tmp_path, [blobs(shape, seed, ignored=True) for seed in range(2)])
     keys = {"n_rays": 8, "batch_size": 7, "augment": ["flip_rot90"]}
-    small = start(data, patch, device_memory="3MiB", **keys, **POCL)
+    small = start(data, patch, device_memory="6MiB", **keys, **POCL)
     reference = start(data, patch, **keys)
     assert_streams_alike(small, reference, count=20)
     assert_streams_alike(small, reference, count=5, n_rays=20, patch_size=[4] * len(patch))
@@ -113,7 +114,7 @@ def test_data_larger_than_device_memory(start, tmp_path, faults, shape, patch):
     with pytest.raises(starfeed.DeviceError, match=r"device_memory is too small.*at least \d+MiB"):
         small.batch(0, n_rays=2000)
     assert_streams_alike(small, reference, count=2)
-    assert 3 << 19 < faults.report().peak_bytes <= 3 << 20
+    assert 3 << 20 < faults.report().peak_bytes <= 6 << 20
 
 
 def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, faults):
@@ -130,10 +131,10 @@ def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, fa
 
 
 def test_the_least_recently_used_data_goes_first(start, tmp_path, faults):
-    # Four images' tiles fit. The validation image is used all along, and the others pass through.
+    # Five images' tiles fit. The validation image is used all along, and the others pass through.
     masks = [blobs((16, 16), seed) for seed in range(9)]
     data = write_pairs(tmp_path, masks) | {"validation": 0.1}
-    feed = start(data, [16, 16], batch_size=1, device_memory="384KiB", **POCL)
+    feed = start(data, [16, 16], batch_size=1, device_memory="512KiB", **POCL)
     list(feed.stream(count=16))
     feed.batch(0, split="validation")
     for index in range(8):
@@ -171,9 +172,11 @@ def test_bench_times_each_stage_on_each_device(config):
     assert "not a GPU" in starfeed_command(*arguments).stdout
 
 
-def test_bench_stays_off_the_training_gpu(host, config):
-    pretended = host()
+def test_bench_stays_off_the_training_gpu_and_outlasts_a_broken_one(host, config):
+    pretended = host([nvidia(0), nvidia(1, exclusive=True), nvidia(2)])
     result = starfeed_command("bench", config, "--seconds", "0.01", "--json")
     measured = [device["device"] for device in json.loads(result.stdout)["devices"]]
-    assert measured == ["cpu", "opencl:1", "opencl:2"]
+    assert measured == ["cpu", "opencl:2"]
+    assert result.returncode == 2
+    assert "opencl:1 could not be measured" in result.stderr
     assert len(pretended.contexts()) == 2

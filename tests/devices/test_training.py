@@ -44,9 +44,36 @@ def test_a_client_that_trains_on_the_daemons_gpu_is_refused_alone(host, config, 
         for ids in ([], [2]):
             assert starfeed.connect(daemon.address, training_devices=ids).batch(0).index == 0
         with monkeypatch.context() as elsewhere:
-            elsewhere.setattr("starfeed._devices._boot_id", lambda: "another host")
+            elsewhere.setattr("starfeed._trains_on._boot_id", lambda: "another host")
             assert starfeed.connect(daemon.address).batch(0).index == 0
         assert [next(stream).index for _ in range(20)] == list(range(20))
+
+
+def test_a_client_without_the_program_still_says_where_it_trains(host, config, monkeypatch):
+    host()
+
+    def missing():
+        raise starfeed.Unavailable
+
+    monkeypatch.setattr("starfeed._devices.find_binary", missing)
+    with serving(config, "data_gen_device=opencl:1") as daemon:
+        assert starfeed.connect(daemon.address).batch(0).index == 0
+        with pytest.raises(starfeed.DeviceError, match="trains on the GPU"):
+            starfeed.connect(daemon.address, training_devices=uuid(1))
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+        with pytest.raises(starfeed.DeviceError, match="trains on the GPU"):
+            starfeed.connect(daemon.address)
+
+
+def test_a_pin_keeps_its_order_and_is_what_auto_means(host, config):
+    pretended = host()
+    script = """
+        starfeed.pin_training_device([2, 0])
+        print(os.environ["CUDA_VISIBLE_DEVICES"])
+        starfeed.local(sys.argv[1], data_gen_device="opencl", training_devices="auto")
+    """
+    assert output_of(script, config) == [f"{uuid(2)},{uuid(0)}"]
+    assert pretended.contexts() == [f"{uuid(1)} NVIDIA CUDA"]
 
 
 def test_sharing_admits_that_client(host, config):

@@ -94,10 +94,12 @@ def test_bad_usage_is_status_2(arguments):
     assert result.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_config_saved_on_windows(config, feed, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_config_saved_on_another_system(config, feed, encoding, newline):
     copy = config.with_name(f"{encoding}.yaml")
-    copy.write_text(config.read_text(), encoding, newline="\r\n")
+    copy.write_text(config.read_text(), encoding, newline=newline)
     with starfeed.local(copy) as other:
         assert other.stream(count=0).fingerprint == feed.stream(count=0).fingerprint
 

@@ -49,16 +49,15 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
                       cl_int* error) {
   const cl_icd_dispatch& driver = driver_of(context);
   cl_mem buffer = driver.clCreateBuffer(context, flags, size, host, error);
-  const size_t on_device = (flags & CL_MEM_ALLOC_HOST_PTR) != 0 ? 0 : size;
   tally([&](Tally& all) {
-    all.bytes += on_device;
+    all.bytes += size;
     ++all.buffers;
   });
   const auto forget = [](cl_mem /*buffer*/, void* bytes) {
     tally([&](Tally& all) { all.bytes -= *static_cast<size_t*>(bytes); });
     delete static_cast<size_t*>(bytes);
   };
-  driver.clSetMemObjectDestructorCallback(buffer, forget, new size_t(on_device));
+  driver.clSetMemObjectDestructorCallback(buffer, forget, new size_t(size));
   return buffer;
 }
 
