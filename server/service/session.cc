@@ -8,8 +8,11 @@ namespace starfeed {
 namespace {
 
 constexpr uint32_t kMostPrefetch = 64;
-// Slots beyond those in flight: the batch in use, the one before it, and one to spare.
-constexpr uint32_t kLentSlots = 3;
+// Slots beyond those in flight: the batch in use, and the one that a loop holds until it has the
+// next.
+constexpr uint32_t kLentSlots = 2;
+// The client lends out no slot of its last two.
+constexpr uint32_t kFewestSlots = kLentSlots + 2;
 
 Split split_of(const v1::Open& open) {
   if (open.split() == v1::SPLIT_TRAIN) return Split::kTrain;
@@ -45,7 +48,8 @@ Session::Session(Engine& engine, const v1::Open& open)
       prefetch_(choose_prefetch(open.prefetch())) {
   if (!open.shared_memory()) return;
   try {
-    slots_.emplace(engine.tickets(), prefetch_ + kLentSlots, writer_.dense_bytes());
+    slots_.emplace(engine.tickets(), std::max(prefetch_ + kLentSlots, kFewestSlots),
+                   writer_.dense_bytes());
   } catch (const RunError& error) {
     slots_problem_ = error.what();
   }
@@ -57,11 +61,11 @@ uint32_t Session::choose_prefetch(uint32_t wanted) const {
   static const double kMemory = usable_memory_bytes();
   const double free = kMemory - static_cast<double>(engine_.data()->bytes());
   const double fitting = free / bytes - kLentSlots;
-  if (fitting < 1) {
+  if (free / bytes < kFewestSlots) {
     throw ConfigError(
         "a batch takes {}, and a stream needs room for {} of them in the daemon's {} "
         "of memory: lower batch_size, patch_size or n_rays, or use a coarser grid.",
-        format_bytes(bytes), kLentSlots + 1, format_bytes(free));
+        format_bytes(bytes), kFewestSlots, format_bytes(free));
   }
   return static_cast<uint32_t>(std::min({chosen, fitting, double{kMostPrefetch}}));
 }

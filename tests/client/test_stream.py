@@ -115,7 +115,7 @@ def test_a_plain_loop_gets_shared_memory_and_may_write_to_it(feed, expected):
         addresses.add(batch.image.ctypes.data)
         for array in (batch.image, batch.prob, batch.dist_and_mask):
             array[...] = np.nan
-    assert len(addresses) <= 5
+    assert len(addresses) <= 4
 
 
 def test_single_batches_hold_no_descriptors_and_free_their_memory(config):
