@@ -33,7 +33,9 @@ void BufferSet::fit(const BufferSizes& needed, size_t limit) {
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] == sizes_[i]) continue;
     unmap(slots_[i]);
-    slots_[i] = {};
+    slots_[i].staging = nullptr;
+    slots_[i].pinned = cl::Buffer();
+    slots_[i].buffer = cl::Buffer();
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] == sizes_[i]) continue;
