@@ -23,11 +23,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # A fused multiply-add rounds differently, so it would make the bytes depend on the machine.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
                     $<$<BOOL:${STARFEED_WERROR}>:-Werror>)
 
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
+include(cmake/opencv.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(proto)

@@ -24,6 +24,8 @@ starfeed_find(pugixml CONFIG)
 starfeed_find(PNG)
 starfeed_find(TIFF 4.5)
 starfeed_find(OpenCL)
+starfeed_find(clFFT CONFIG)
+starfeed_find(CLBlast CONFIG)
 
 find_path(OPENCL_HPP_DIR CL/opencl.hpp)
 starfeed_require(OPENCL_HPP_DIR)

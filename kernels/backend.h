@@ -18,10 +18,10 @@
 namespace starfeed {
 
 // Rises whenever the same data and recipe would give other bytes.
-inline constexpr int kArithmeticVersion = 1;
+inline constexpr int kArithmeticVersion = 2;
 
 struct RenderedSample {
-  std::span<const float> image;     // [z][y][x][channel]
+  std::span<const float> image;     // [z][y][x][channel], before any crop.
   std::span<const int32_t> labels;  // [z][y][x]
   const PackedTargets& targets;
 };

@@ -32,6 +32,10 @@ struct PackedTargets {
   Buffer<float> prob;            // By rank.
   int step_bytes = 1;            // 2 where an object is wide enough for more than 255 steps.
   Buffer<uint8_t> steps;         // [rank][ray], little-endian: the probes that stayed inside.
+  // By rank, with shape completion; otherwise it is `prob`. Where it is 0, so are the distances.
+  Buffer<float> dist_mask;
+  // With classes, for every pixel of the grid: the label at TargetSpec::class_pixels().
+  Buffer<int32_t> class_labels;
 };
 
 }  // namespace starfeed

@@ -2,19 +2,20 @@
 // out and draws nothing itself.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <span>
 #include <variant>
 #include <vector>
 
-#include "kernels/shape.h"
+#include "kernels/geometry.h"
+#include "kernels/intensity_ops.h"
 
 namespace starfeed {
 
 // In a patch's labels 0 is background, positive values are objects, and this is "ignore".
 inline constexpr int32_t kIgnoreLabel = -1;
+// For shape completion, this is added to the label of a piece that the source's edge cuts.
+inline constexpr int32_t kCutMark = 1 << 30;
 
 // A stored value becomes (value - offset) / range.
 struct Normalization {
@@ -31,57 +32,20 @@ struct SourceView {
   Vec3 shape{};
   PixelPointer pixels;                           // [z][y][x][channel]
   std::span<const Normalization> normalization;  // One per channel.
-  LabelPointer labels;                           // [z][y][x]
-  int32_t object_count = 0;                      // Objects count from 1; above them is "ignore".
-  uint64_t key = 0;  // Equal only for equal contents, so that a device can keep them.
+  // [z][y][x]: 0, an object from 1 to object_count, or one more for "ignore". In a piece that
+  // touches the edge of a 2D image, it is the code for "ignore" plus the object.
+  LabelPointer labels;
+  int32_t object_count = 0;
+  uint64_t key = 0;      // Equal only for equal contents, so that a device can keep them.
+  int32_t cut_mark = 0;  // Or kCutMark.
 
   int channels() const { return static_cast<int>(normalization.size()); }
   int32_t patch_label(uint32_t stored) const {
-    const auto label = static_cast<int32_t>(stored);
-    return label > object_count ? kIgnoreLabel : label;
+    const auto code = static_cast<int32_t>(stored);
+    const int32_t cut = code - (object_count + 1);
+    return cut < 0 ? code : cut == 0 ? kIgnoreLabel : cut + cut_mark;
   }
 };
-
-enum class Border { kMirror, kIgnore };
-
-// Reflects without repeating the edge pixel, as often as it takes.
-inline int mirror(int position, int size) {
-  if (position >= 0 && position < size) return position;
-  if (size == 1) return 0;
-  const int period = 2 * (size - 1);
-  const int folded = std::abs(position) % period;
-  return folded < size ? folded : period - folded;
-}
-
-// The one map from the patch to the source image, into which all geometric steps compose.
-struct Geometry {
-  Vec3 origin{};                   // The first pixel of the window in the source.
-  Vec3 source_axis{kZ, kY, kX};    // The source axis that each patch axis runs along...
-  std::array<bool, 3> reversed{};  // ...and whether it runs backwards.
-  Border border = Border::kMirror;
-
-  Vec3 window_shape(const Vec3& patch) const {
-    Vec3 shape{};
-    for (int axis = 0; axis < 3; ++axis) shape[source_axis[axis]] = patch[axis];
-    return shape;
-  }
-};
-
-// value * scale + shift
-struct ScaleShift {
-  float scale;
-  float shift;
-};
-
-// value + sigma * N(0, 1). Value i of the flat image takes word (i / 16) % 4 of Philox4x32-10 at
-// counter (i / 64) * 16 + i % 16, whatever the vector width. Words 0 and 1, and 2 and 3, are the
-// radius and angle of a Box-Muller pair.
-struct GaussianNoise {
-  float sigma;
-  std::array<uint32_t, 2> key;
-};
-
-using IntensityOp = std::variant<ScaleShift, GaussianNoise>;
 
 struct SamplePlan {
   SourceView source;

@@ -27,7 +27,10 @@ def read_source(message: pb.Source) -> Source:
 
 @dataclass(eq=False, repr=False)
 class Batch:
-    """Writable arrays, channels last, that stay valid for as long as they are kept."""
+    """Writable arrays, channels last, that stay valid for as long as they are kept.
+
+    With `shape_completion`, all but `labels` lack `completion_crop` pixels of the patch on each side.
+    """
 
     index: int
     sources: tuple[Source, ...]
@@ -40,7 +43,7 @@ class Batch:
     labels: NDArray[np.int64] | None = None
     """(B, *patch), with `with_labels`: the augmented mask with its own ids, and -1 for "ignore"."""
     prob_class: FloatArray | None = None
-    """None, as the recipe has no classes."""
+    """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
 
     @property
     def dist(self) -> FloatArray:

@@ -29,6 +29,13 @@ class _Sections:
         return pixels + np.arange(len(pixels))
 
 
+def _class_rows(channels: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A pixel's channels for each class code. The negative codes count from the end."""
+    rows = np.eye(channels + 3, channels, dtype=dtype)
+    rows[-1] = rows[-2, 1:] = -1
+    return rows
+
+
 class Expander:
     def __init__(self, opened: pb.Opened) -> None:
         self._layout = {a.name: (tuple(a.shape[1:]), np.dtype(a.dtype)) for a in opened.arrays}
@@ -36,6 +43,9 @@ class Expander:
         self._rays = shape[-1] - 1
         self._distances = np.frombuffer(opened.distances, self._float)
         self._columns = np.arange(self._rays)
+        self._separate_mask = opened.separate_dist_mask
+        if "prob_class" in self._layout:
+            self._class_rows = _class_rows(self._layout["prob_class"][0][-1], self._float)
 
     def expand(self, header: pb.Packed, payload: bytes) -> dict[str, NDArray[Any]]:
         arrays = {
@@ -55,6 +65,7 @@ class Expander:
         foreground = sections.take_pixels(sample.foreground_spans)
         out["prob"][sections.take_pixels(sample.ignored_spans)] = -1
         prob = out["prob"][foreground] = sections.take(self._float, len(foreground))
+        mask = sections.take(self._float, len(foreground)) if self._separate_mask else prob
 
         steps = sections.take(f"<u{sample.step_bytes}", len(foreground) * rays).reshape(-1, rays)
         dense = out["dist_and_mask"].reshape(-1, rays + 1)
@@ -64,7 +75,14 @@ class Expander:
             entries = np.multiply(steps[part], rays, dtype=np.intp)
             entries += self._columns
             dense[foreground[part], :rays] = self._distances.take(entries)
-        dense[foreground, rays] = prob
+        dense[foreground, rays] = mask
+        if self._separate_mask:
+            dense[foreground[mask == 0]] = 0
+
+        if "prob_class" in out:
+            rows = self._class_rows[sections.take("<i4", sample.class_runs)]
+            lengths = sections.take("<u4", sample.class_runs)
+            out["prob_class"][:] = np.repeat(rows, lengths, axis=0).reshape(-1)
 
         if "labels" in out:
             ids = sections.take("<i8", sample.label_runs)

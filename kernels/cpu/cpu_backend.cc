@@ -1,5 +1,8 @@
 #include "kernels/cpu/cpu_backend.h"
 
+#include <opencv2/core/version.hpp>
+
+#include "kernels/cpu/completion.h"
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/window.h"
@@ -10,7 +13,13 @@ namespace {
 class CpuRenderer final : public Renderer {
  public:
   CpuRenderer(const TargetSpec& spec, const RayTable& table, ThreadPool& pool)
-      : patch_(spec.patch), pool_(pool), target_maker_(spec, table, pool) {}
+      : spec_(spec), class_pixels_(spec.class_pixels()), pool_(pool) {
+    if (spec.completion_crop) {
+      completion_maker_.emplace(spec, table, pool);
+    } else {
+      target_maker_.emplace(spec, table, pool);
+    }
+  }
 
   void render(std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) override {
@@ -22,29 +31,53 @@ class CpuRenderer final : public Renderer {
   }
 
  private:
-  void render_one(const SamplePlan& plan, StageTimer timer, SampleBuffers& sample) {
-    sample.image.resize(volume(patch_) * plan.source.channels());
-    sample.labels.resize(volume(patch_));
-    read_window(plan.source, plan.geometry, patch_, pool_, sample.image, sample.labels);
+  struct Workspace : SampleBuffers {
+    std::array<Buffer<float>, 3> scratch;
+  };
+
+  void render_one(const SamplePlan& plan, StageTimer timer, Workspace& sample) {
+    const Vec3& patch = spec_.patch;
+    sample.image.resize(volume(patch) * plan.source.channels());
+    sample.labels.resize(volume(patch));
+    read_window(plan.source, plan.geometry, patch, pool_, sample.image, sample.labels);
     timer.lap(Stage::kWindow);
-    for (const IntensityOp& op : plan.intensity) {
-      std::visit([&](const auto& drawn) { cpu::apply(drawn, sample.image, pool_); }, op);
-    }
+    apply_intensity(plan.intensity, patch, sample.image, pool_, sample.scratch);
     timer.lap(Stage::kIntensity);
-    target_maker_.make(sample.labels, sample.targets, timer);
+    if (completion_maker_) {
+      completion_maker_->make(sample.labels, sample.targets, timer);
+    } else {
+      target_maker_->make(sample.labels, sample.targets, {}, timer);
+    }
+    if (spec_.with_classes) pick_class_labels(sample.labels, sample.targets.class_labels);
   }
 
-  Vec3 patch_;
+  void pick_class_labels(const Buffer<int32_t>& labels, Buffer<int32_t>& out) const {
+    out.resize(volume(spec_.grid_shape()));
+    int32_t* next = out.data();
+    for (const int z : class_pixels_[kZ]) {
+      for (const int y : class_pixels_[kY]) {
+        const int32_t* row = &labels[flat_index(spec_.patch, z, y, 0)];
+        for (const int x : class_pixels_[kX]) *next++ = row[x];
+      }
+    }
+  }
+
+  const TargetSpec& spec_;
+  std::array<std::vector<int>, 3> class_pixels_;
   ThreadPool& pool_;
-  TargetMaker target_maker_;
-  Recycler<SampleBuffers> samples_;
+  std::optional<TargetMaker> target_maker_;
+  std::optional<CompletionMaker> completion_maker_;
+  Recycler<Workspace> samples_;
 };
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(ThreadPool& pool) : pool_(pool) {}
 
-  std::string identity() const override { return "cpu"; }
+  std::string identity() const override {
+    // OpenCV's filters round differently in other versions and on other architectures.
+    return "cpu " STARFEED_PROCESSOR " OpenCV " CV_VERSION;
+  }
 
   std::unique_ptr<Renderer> make_renderer(const TargetSpec& spec, const RayTable& table) override {
     return std::make_unique<CpuRenderer>(spec, table, pool_);

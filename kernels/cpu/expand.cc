@@ -75,6 +75,9 @@ HWY_NOINLINE void expand_range(const PackedTargets& packed, const std::vector<ui
       T* to = dense + pixel * width;
       look_up<Step>(&packed.steps[rank * rays * sizeof(Step)], distances, rays, to);
       out.prob[pixel] = to[rays] = from_float<T>(packed.prob[rank]);
+      if (packed.dist_mask.empty()) continue;
+      to[rays] = from_float<T>(packed.dist_mask[rank]);
+      if (packed.dist_mask[rank] == 0) std::fill_n(to, rays, T{0});
     }
   }
   clear(dense + pixel * width, (end - pixel) * width * sizeof(T));

@@ -1,53 +1,28 @@
 #include "kernels/cpu/intensity.h"
 
-#include <algorithm>
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/intensity.cc"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-#include "kernels/cpu/normal-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace starfeed::cpu::HWY_NAMESPACE {
-
-void scale_shift(ScaleShift op, float* image, int64_t begin, int64_t end) {
-  for (int64_t i = begin; i < end; ++i) image[i] = image[i] * op.scale + op.shift;
-}
-
-// Precondition: kNormalBlock divides `begin`.
-void add_noise(GaussianNoise op, float* image, int64_t begin, int64_t end) {
-  HWY_ALIGN float normals[kNormalBlock];
-  for (int64_t first = begin; first < end; first += kNormalBlock) {
-    draw_normals(op.key, first, normals);
-    const int64_t count = std::min(kNormalBlock, end - first);
-    for (int64_t i = 0; i < count; ++i) image[first + i] += op.sigma * normals[i];
-  }
-}
-
-}  // namespace starfeed::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace starfeed::cpu {
-namespace {
-constexpr int64_t kValuesPerTask = 1 << 18;
-}
 
-HWY_EXPORT(scale_shift);
-void apply(const ScaleShift& op, std::span<float> image, ThreadPool& pool) {
-  pool.parallel_for(std::ssize(image), kValuesPerTask, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(scale_shift)(op, image.data(), begin, end);
-  });
-}
-
-HWY_EXPORT(add_noise);
-void apply(const GaussianNoise& op, std::span<float> image, ThreadPool& pool) {
-  pool.parallel_for(std::ssize(image), kValuesPerTask, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(add_noise)(op, image.data(), begin, end);
-  });
+void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
+                     ThreadPool& pool, std::array<Buffer<float>, 3>& scratch) {
+  if (ops.empty()) return;
+  const size_t pixels = volume(shape);
+  const size_t channels = image.size() / pixels;
+  const auto each_value = [&](const auto& visit) {
+    if (channels == 1) return;
+    scratch[0].resize(image.size());
+    for (size_t channel = 0; channel < channels; ++channel) {
+      float* plane = &scratch[0][channel * pixels];
+      for (size_t i = 0; i < pixels; ++i) visit(image[i * channels + channel], plane[i]);
+    }
+  };
+  each_value([](float interleaved, float& planar) { planar = interleaved; });
+  float* planes = channels == 1 ? image.data() : scratch[0].data();
+  for (const IntensityOp& op : ops) {
+    const Canvas canvas{shape, planes, planes + op.channel * pixels, pool,
+                        std::span(scratch).last<2>()};
+    std::visit([&](const auto& kind) { cpu::apply(kind, canvas); }, op.kind);
+  }
+  each_value([](float& interleaved, float planar) { interleaved = planar; });
 }
 
 }  // namespace starfeed::cpu
-#endif

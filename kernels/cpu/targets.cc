@@ -100,7 +100,7 @@ TargetMaker::TargetMaker(const TargetSpec& spec, const RayTable& table, ThreadPo
       step_counter_(table, pool),
       distance_transform_(spec, pool) {}
 
-void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, StageTimer timer) {
+void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, Parts parts, StageTimer timer) {
   const auto scratch = scratch_.lease();
   GridRuns& full = scratch->full;
   read_runs(labels, spec_, full);
@@ -112,8 +112,9 @@ void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, Stag
                                             ? scratch->finder.whole_objects(full.runs)
                                             : scratch->finder.connected(full.runs, full.shape);
   timer.lap(Stage::kPacking);
-  make_steps(full, pieces, out);
+  if (parts.steps) make_steps(full, pieces, out);
   timer.lap(Stage::kDistances);
+  if (!parts.prob) return;
 
   // StarDist subsamples before the distance transform in 2D, and after it in 3D.
   if (spec_.dimensions == 2 && spec_.grid != kEveryPixel) {

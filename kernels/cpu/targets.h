@@ -16,7 +16,14 @@ class TargetMaker {
  public:
   TargetMaker(const TargetSpec& spec, const RayTable& table, ThreadPool& pool);
 
-  void make(std::span<const int32_t> labels, PackedTargets& out, StageTimer timer = StageTimer());
+  struct Parts {
+    bool steps = true;
+    bool prob = true;
+  };
+
+  // Of the whole patch, whatever the crop. What is not among the parts is left unspecified.
+  void make(std::span<const int32_t> labels, PackedTargets& out, Parts parts = {true, true},
+            StageTimer timer = StageTimer());
 
  private:
   struct Scratch {

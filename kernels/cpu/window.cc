@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/buffer.h"
+#include "kernels/cpu/warp.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/window.cc"
@@ -187,6 +188,7 @@ namespace starfeed::cpu {
 HWY_EXPORT(read_window);
 void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
                  ThreadPool& pool, std::span<float> image, std::span<int32_t> labels) {
+  if (geometry.warp) return read_warped(source, geometry, patch, pool, image, labels);
   HWY_DYNAMIC_DISPATCH(read_window)(source, geometry, patch, pool, image.data(), labels.data());
 }
 

@@ -1,5 +1,6 @@
 # The kernels are embedded as one text, in this order.
-set(kernel_files tables.h common.cl window.cl intensity.cl packing.cl star_steps.cl probability.cl)
+set(kernel_files tables.h common.cl window.cl pointwise.cl filters.cl completion.cl packing.cl
+                 star_steps.cl probability.cl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(source "")
 foreach(file ${kernel_files})
@@ -9,10 +10,11 @@ endforeach()
 file(CONFIGURE OUTPUT opencl_source.h @ONLY
      CONTENT "inline constexpr const char* kSource = R\"opencl(@source@)opencl\";\n")
 
-add_library(starfeed_opencl MODULE buffers.cc device.cc discovery.cc lane.cc launch.cc module.cc
-                                   opencl_backend.cc program_cache.cc tile_cache.cc)
+add_library(starfeed_opencl MODULE
+  buffers.cc commands.cc device.cc discovery.cc encoded_sample.cc fourier.cc lane.cc launch.cc
+  module.cc opencl_backend.cc passes.cc products.cc program_cache.cc tile_cache.cc)
 target_include_directories(starfeed_opencl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(starfeed_opencl PRIVATE starfeed_kernels OpenCL::OpenCL xxhash)
+target_link_libraries(starfeed_opencl PRIVATE starfeed_kernels OpenCL::OpenCL clFFT clblast xxhash)
 target_link_options(starfeed_opencl PRIVATE LINKER:--no-undefined)
 # The daemon looks for it in ../lib/starfeed, from its own folder.
 set_target_properties(starfeed_opencl PROPERTIES

@@ -38,7 +38,7 @@ void BufferSet::fit(const BufferSizes& needed, size_t limit) {
     slots_[i].buffer = cl::Buffer();
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == sizes_[i]) continue;
+    if (sizes[i] == sizes_[i] || sizes[i] == 0) continue;
     const cl::Context context = queue_.getInfo<CL_QUEUE_CONTEXT>();
     Slot& slot = slots_[i];
     slot.buffer = cl::Buffer(context, CL_MEM_READ_WRITE, sizes[i]);

@@ -19,6 +19,8 @@ enum BufferName {
   kCounts,
   kLowSteps,
   kHighSteps,
+  kClassLabels,
+  kDistMask,
   kProb,
   // ...and these do not.
   kRanks,
@@ -26,6 +28,11 @@ enum BufferName {
   kSquares,
   kRelaxed,
   kMaxima,
+  kPlanesA,  // For all samples at once: displacements, then filtered channels, then pieces.
+  kPlanesB,
+  kScratchA,  // For one op at a time.
+  kScratchB,
+  kScratchC,
   kBufferCount
 };
 

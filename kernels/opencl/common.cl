@@ -1,4 +1,5 @@
-// Every kernel works on a whole batch: the last dimension of its range is the sample.
+// Unless it says otherwise, a kernel works on a whole batch: the last dimension of its range is the
+// sample.
 
 // A fused multiply-add rounds differently from the CPU back end.
 #pragma OPENCL FP_CONTRACT OFF
@@ -8,8 +9,13 @@
 typedef __global const int* Tables;
 typedef __global const struct PatchTable* Patch;
 typedef __global const struct SampleTable* Sample;
+typedef __global const struct OpTable* Op;
 
-Sample sample_table(Tables tables, size_t sample) { return (Sample)((Patch)tables + 1) + sample; }
+Sample sample_table(Tables tables, size_t sample) {
+  return (Sample)(tables + ((Patch)tables)->samples_at) + sample;
+}
+
+Op op_table(Tables tables, size_t op) { return (Op)(tables + ((Patch)tables)->ops_at) + op; }
 
 __global const float* floats_at(Tables tables, int at) {
   return (__global const float*)(tables + at);
@@ -26,3 +32,14 @@ void unflatten(__global const int* shape, int index, int* position) {
   position[1] = index / shape[2] % shape[1];
   position[0] = index / shape[2] / shape[1];
 }
+
+int mirror(int position, int size) {
+  if (position >= 0 && position < size) return position;
+  if (size == 1) return 0;
+  const int period = 2 * (size - 1);
+  const int folded = (int)abs(position) % period;
+  return folded < size ? folded : period - folded;
+}
+
+// To kLargestValue.
+float saturated(float value) { return fmin(fmax(value, -1e15f), 1e15f); }

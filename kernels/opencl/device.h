@@ -5,8 +5,10 @@
 #include <mutex>
 #include <string>
 
+#include "kernels/opencl/fourier.h"
 #include "kernels/opencl/lane.h"
 #include "kernels/opencl/module.h"
+#include "kernels/opencl/products.h"
 
 namespace starfeed::opencl {
 
@@ -24,20 +26,20 @@ class Device {
   static size_t memory_for(const BufferSizes& sizes);
   size_t largest_buffer() const { return largest_buffer_; }
 
+  // The libraries compile what a launch needs of them, which can take minutes, before it runs.
+  bool is_prepared(const Launch& launch) const;
+  void prepare(const Launch& launch, size_t lane);
+
   StageTimes run(const Launch& launch, size_t lane, std::vector<SampleBuffers>& out);
 
  private:
-  void enqueue_upload(const Launch& launch, Lane& lane);
-  void enqueue_kernels(const Launch& launch, Lane& lane);
-  template <class... Arguments>
-  void enqueue(Lane& lane, Stage stage, const std::string& name, const cl::NDRange& range,
-               const Arguments&... arguments);
-
   cl::Context context_;
   cl::Device device_;
   size_t largest_buffer_;
   size_t lane_bytes_;
   std::array<Lane, kLanes> lanes_;
+  Fourier fourier_;
+  Products products_;
 
   std::mutex mutex_;  // For the rest: a kernel's arguments are not thread-safe.
   cl::CommandQueue queue_;

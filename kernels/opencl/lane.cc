@@ -36,6 +36,14 @@ size_t marks_to_spans(std::span<const uint32_t> marks, size_t cells, std::vector
   return count;
 }
 
+// The host looks ids and classes up by them.
+void check_labels(std::span<const int32_t> labels, int32_t objects) {
+  if (std::any_of(labels.begin(), labels.end(),
+                  [&](int32_t label) { return label < kIgnoreLabel || label > objects; })) {
+    throw DeviceFailure("its results have labels that the mask lacks");
+  }
+}
+
 template <class T>
 void copy_to(std::span<const T> from, Buffer<T>& to) {
   to.resize(from.size());
@@ -78,7 +86,8 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
                     std::vector<SampleBuffers>& out) {
   const size_t samples = launch.samples();
   const size_t values = launch.pixels() * launch.patch().channels;
-  const size_t label_count = launch.with_labels() ? launch.pixels() : 0;
+  const size_t label_count = launch.with_labels ? launch.pixels() : 0;
+  const size_t class_count = launch.with_classes() ? launch.cells() : 0;
   const size_t words = launch.patch().mark_words;
   const size_t rays = launch.patch().ray_count;
   await(computed);
@@ -87,6 +96,7 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
   const auto marks = fetch<uint32_t>(kMarks, 0, samples * 2 * words);
   const auto images = fetch<float>(kImages, 0, samples * values);
   const auto labels = fetch<int32_t>(kLabels, 0, samples * label_count);
+  const auto class_labels = fetch<int32_t>(kClassLabels, 0, samples * class_count);
   await_downloads();
 
   // Only now is it known how much foreground there is to fetch.
@@ -100,12 +110,14 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
     }
   }
   std::vector<std::span<const float>> prob(samples);
+  std::vector<std::span<const float>> dist_mask(samples);
   std::vector<std::span<const uint8_t>> low(samples);
   std::vector<std::span<const uint8_t>> high(samples);
   for (size_t i = 0; i < samples; ++i) {
     const size_t first = i * launch.cells();
     const size_t steps = counts[i].foreground * rays;
     prob[i] = fetch<float>(kProb, first, counts[i].foreground);
+    dist_mask[i] = fetch<float>(kDistMask, first, launch.completes() ? counts[i].foreground : 0);
     low[i] = fetch<uint8_t>(kLowSteps, first * rays, steps);
     high[i] = fetch<uint8_t>(kHighSteps, first * rays, counts[i].is_wide != 0 ? steps : 0);
   }
@@ -113,10 +125,15 @@ void Lane::download(const Launch& launch, const cl::Event& computed,
   for (size_t i = 0; i < samples; ++i) {
     copy_to(images.subspan(i * values, values), out[i].image);
     copy_to(labels.subspan(i * label_count, label_count), out[i].labels);
+    copy_to(class_labels.subspan(i * class_count, class_count), out[i].targets.class_labels);
+    for (const auto* indices : {&out[i].labels, &out[i].targets.class_labels}) {
+      check_labels(*indices, launch.object_count(i));
+    }
   }
   await_downloads();
   for (size_t i = 0; i < samples; ++i) {
     copy_to(prob[i], out[i].targets.prob);
+    copy_to(dist_mask[i], out[i].targets.dist_mask);
     join_steps(low[i], high[i], out[i].targets);
   }
 }

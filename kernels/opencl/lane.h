@@ -23,6 +23,7 @@ class Lane {
   // Checks and forgets them, and returns the device's time for each stage.
   StageTimes settle_events();
 
+  const cl::CommandQueue& queue() const { return transfers_; }
   BufferSet& buffers() { return buffers_; }
 
  private:

@@ -1,133 +1,148 @@
 #include "kernels/opencl/launch.h"
 
-#include <bit>
 #include <cstring>
+
+#include "kernels/opencl/products.h"
 
 namespace starfeed::opencl {
 namespace {
 
 constexpr size_t kWord = sizeof(int);
 
-template <class From>
-void put(const From& from, int (&to)[3]) {
-  std::copy(from.begin(), from.end(), to);
-}
-
-// Returns where the values start.
-template <class Values>
-int append(const Values& values, std::vector<int>& words) {
-  const size_t at = words.size();
-  for (const auto& value : values) {
-    const auto parts = std::bit_cast<std::array<int, sizeof value / kWord>>(value);
-    for (const int part : parts) words.push_back(part);
+std::vector<OpTable> placed(std::vector<OpTable> ops, int sample, int lists_at) {
+  for (OpTable& op : ops) {
+    op.sample = sample;
+    for (int& at : op.lists_at) at += lists_at;
   }
-  return static_cast<int>(at);
-}
-
-OpTable table_of(const ScaleShift& op) { return {kScaleShift, op.scale, op.shift, {}}; }
-OpTable table_of(const GaussianNoise& op) {
-  return {kGaussianNoise, op.sigma, 0, {op.key[0], op.key[1]}};
-}
-
-SampleTable table_of(const SamplePlan& plan, const Footprint& footprint, std::vector<int>& words) {
-  SampleTable table{};
-  put(plan.source.shape, table.shape);
-  put(plan.geometry.origin, table.origin);
-  put(plan.geometry.source_axis, table.source_axis);
-  put(plan.geometry.reversed, table.reversed);
-  table.ignores_border = plan.geometry.border == Border::kIgnore ? 1 : 0;
-  table.pixel_type = static_cast<int>(plan.source.pixels.index());
-  table.label_bytes = footprint.label_bytes;
-  table.object_count = plan.source.object_count;
-  put(footprint.tile_bits, table.tile_bits);
-  put(footprint.tiles.lo, table.first_tile);
-  put(footprint.tiles.shape(), table.tile_count);
-  table.pixel_pages = footprint.pixel_pages;
-  table.normalization_at = append(plan.source.normalization, words);
-  std::vector<OpTable> ops;
-  for (const IntensityOp& op : plan.intensity) {
-    ops.push_back(std::visit([](const auto& drawn) { return table_of(drawn); }, op));
-  }
-  table.ops_at = append(ops, words);
-  table.op_count = static_cast<int>(ops.size());
-  return table;
+  return ops;
 }
 
 }  // namespace
 
-Launch::Launch(const TargetSpec& spec, const RayTable& rays, int channels, bool with_labels)
-    : shape_(spec.patch),
-      cells_(volume(spec.grid_shape())),
-      with_labels_(with_labels),
-      rays_(spec.rays),
-      costs_(spec.squared_lengths()) {
+Launch::Launch(const TargetSpec& spec, const RayTable& rays)
+    : completes_(spec.completion_crop.has_value()),
+      with_classes_(spec.with_classes),
+      lists_(sizeof(PatchTable) / kWord) {
   // StarDist subsamples before the distance transform in 2D, and after it in 3D.
   const Vec3 field_step = spec.dimensions == 2 ? spec.grid : Vec3{1, 1, 1};
-  field_pixels_ = volume(ceil_div(spec.patch, field_step));
   put(spec.patch, patch_.patch);
+  put(spec.crop(), patch_.crop);
   put(spec.grid, patch_.grid);
   put(spec.grid_shape(), patch_.cells);
-  put(ceil_div(spec.patch, field_step), patch_.field);
+  put(ceil_div(spec.inner(), field_step), patch_.field);
   put(field_step, patch_.field_step);
   patch_.dimensions = spec.dimensions;
-  patch_.channels = channels;
   patch_.ray_count = rays.ray_count();
-  patch_.mark_words = static_cast<int>(round_up<size_t>(cells_, kGroupSize) / 32);
+  patch_.mark_words = static_cast<int>(round_up<size_t>(cells(), kGroupSize) / 32);
   patch_.has_high = rays.most_steps(spec.patch) > 255 ? 1 : 0;
-  sizes_[kTables] = sizeof(PatchTable) + rays_.size() * sizeof(Ray);
-  for (const std::vector<float>& costs : costs_) sizes_[kTables] += costs.size() * kWord;
+  patch_.rays_at = append(spec.rays, lists_);
+  const auto costs = spec.squared_lengths();
+  const auto class_pixels = spec.class_pixels();
+  for (int axis = 0; axis < 3; ++axis) {
+    patch_.costs_at[axis] = append(costs[axis], lists_);
+    if (with_classes_) patch_.class_pixels_at[axis] = append(class_pixels[axis], lists_);
+  }
+  sizes_[kTables] = lists_.size() * kWord;
 }
 
-BufferSizes Launch::sizes_with(const SamplePlan& plan) const {
-  const size_t pages = Footprint(plan, shape_).most_pages;
+void Launch::add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) const {
+  const auto scratch = [&](BufferName name, size_t floats) {
+    sizes[name] = std::max({sizes[name], floats * kWord, Products::kTestBytes});
+  };
+  size_t planes = completes_ ? 1 : 0;
+  for (const OpTable& op : sample.ops) {
+    const PassKind kind = pass_kind(op);
+    if (kind == PassKind::kSeparable) planes = sample.footprint.source.channels();
+    if (kind == PassKind::kFourier) {
+      for (const auto name : {kScratchA, kScratchB, kScratchC}) scratch(name, 2 * volume(as_vec3(op.triple)));
+    }
+    if (kind == PassKind::kColour) {
+      scratch(kScratchA, 4 * pixels());
+      scratch(kScratchB, 3 * pixels());
+    }
+  }
+  for (const OpTable& field : sample.displacements) {
+    scratch(kScratchA, 3 * volume({patch_.patch[kZ], field.shape[kY], field.shape[kX]}));
+    scratch(kScratchB, 3 * volume({patch_.patch[kZ], patch_.patch[kY], field.shape[kX]}));
+  }
+  sizes[kPlanesA] += std::max<size_t>(planes, sample.displacements.empty() ? 0 : 3) * pixels() * kWord;
+  sizes[kPlanesB] += planes * pixels() * kWord;
+}
+
+BufferSizes Launch::sizes_with(const EncodedSample& sample) const {
+  const size_t pages = sample.footprint.most_pages;
   BufferSizes sizes = sizes_;
   sizes[kUploads] += pages * kPageBytes;
-  sizes[kTables] += sizeof(SampleTable) + 2 * pages * kWord +
-                    plan.source.normalization.size_bytes() +
-                    plan.intensity.size() * sizeof(OpTable);
-  sizes[kImages] += pixels() * patch_.channels * kWord;
+  sizes[kImages] += pixels() * sample.footprint.source.channels() * kWord;
   sizes[kLabels] += pixels() * kWord;
   sizes[kMarks] += kWord * 2 * patch_.mark_words;
   sizes[kRanks] += kWord * patch_.mark_words;
-  sizes[kCells] += cells_ * kWord;
+  sizes[kCells] += cells() * kWord;
   sizes[kCounts] += sizeof(SampleCounts);
-  sizes[kLowSteps] += cells_ * patch_.ray_count;
-  sizes[kHighSteps] += patch_.has_high != 0 ? cells_ * patch_.ray_count : 1;
-  sizes[kSquares] += field_pixels_ * kWord;
-  sizes[kRelaxed] += field_pixels_ * kWord;
-  sizes[kMaxima] += (plan.source.object_count + 1) * kWord;
-  sizes[kProb] += cells_ * kWord;
+  sizes[kLowSteps] += cells() * patch_.ray_count;
+  sizes[kHighSteps] += patch_.has_high != 0 ? cells() * patch_.ray_count : 1;
+  sizes[kSquares] += field_pixels() * kWord;
+  sizes[kRelaxed] += field_pixels() * kWord;
+  sizes[kMaxima] += (sample.table.object_count + 1) * kWord;
+  sizes[kProb] += cells() * kWord;
+  sizes[kDistMask] += completes_ ? cells() * kWord : 0;
+  sizes[kClassLabels] += with_classes_ ? cells() * kWord : 0;
+  add_room_for_ops(sample, sizes);
+
+  // Each pointwise pass lists all samples, and no sample has more of them than ops.
+  const size_t bounds = std::max(most_ops_, sample.ops.size()) * (samples() + 2) - most_ops_ * (samples() + 1);
+  sizes[kTables] += sizeof(SampleTable) + sample.ops.size() * sizeof(OpTable) +
+                    (2 * pages + sample.lists.size() + bounds) * kWord;
   return sizes;
 }
 
-void Launch::add(const SamplePlan& plan) {
-  sizes_ = sizes_with(plan);
-  footprints_.emplace_back(plan, shape_);
-  has_intensity_ = has_intensity_ || !plan.intensity.empty();
-  most_objects_ = std::max<size_t>(most_objects_, plan.source.object_count);
-  plans_.push_back(plan);
+void Launch::add(EncodedSample sample) {
+  sizes_ = sizes_with(sample);
+  patch_.channels = sample.footprint.source.channels();
+  most_objects_ = std::max<size_t>(most_objects_, sample.table.object_count);
+  most_ops_ = std::max(most_ops_, sample.ops.size());
+  needs_products_ = needs_products_ || !sample.displacements.empty();
+  for (const OpTable& op : sample.ops) {
+    if (pass_kind(op) == PassKind::kFourier) fourier_shapes_.insert(as_vec3(op.triple));
+    if (pass_kind(op) == PassKind::kColour) needs_products_ = true;
+  }
+  samples_.push_back(std::move(sample));
 }
 
-std::vector<int> Launch::tables(const Residence& residence) const {
-  std::vector<int> words((sizeof(PatchTable) + samples() * sizeof(SampleTable)) / kWord);
-  PatchTable patch = patch_;
-  patch.rays_at = append(rays_, words);
-  for (int axis = 0; axis < 3; ++axis) patch.costs_at[axis] = append(costs_[axis], words);
+std::vector<Footprint> Launch::footprints() const {
+  std::vector<Footprint> all;
+  all.reserve(samples());
+  for (const EncodedSample& sample : samples_) all.push_back(sample.footprint);
+  return all;
+}
 
+LaunchTables Launch::tables(const Residence& residence) const {
+  LaunchTables result{lists_, {}, {}};
+  std::vector<int>& words = result.words;
+  PatchTable patch = patch_;
   patch.fresh_at = append(residence.fresh, words);
   int pages_at = append(residence.pages, words);
   int first_maximum = 0;
   std::vector<SampleTable> tables;
-  for (size_t i = 0; i < samples(); ++i) {
-    SampleTable& table = tables.emplace_back(table_of(plans_[i], footprints_[i], words));
-    table.pages_at = pages_at;
-    table.first_maximum = first_maximum;
-    pages_at += static_cast<int>(footprints_[i].pages());
-    first_maximum += table.object_count + 1;
+  std::vector<std::vector<OpTable>> ops;
+  for (const EncodedSample& sample : samples_) {
+    const auto number = static_cast<int>(tables.size());
+    const int lists_at = append(sample.lists, words);
+    SampleTable& table = tables.emplace_back(sample.table);
+    table.normalization_at += lists_at;
+    table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));
+    table.first_maximum = std::exchange(first_maximum, first_maximum + table.object_count + 1);
+    table.displacement_slot = -1;
+    ops.push_back(placed(sample.ops, number, lists_at));
+    if (sample.displacements.empty()) continue;
+    table.displacement_slot = static_cast<int>(result.displacements.size());
+    result.displacements.push_back(placed(sample.displacements, number, lists_at));
   }
+  result.schedule = schedule({ops.begin(), ops.end()}, words);
+  patch.samples_at = append(tables, words);
+  patch.ops_at = append(result.schedule.ops, words);
   std::memcpy(words.data(), &patch, sizeof patch);
-  std::memcpy(&words[sizeof patch / kWord], tables.data(), samples() * sizeof(SampleTable));
-  return words;
+  return result;
 }
 
 }  // namespace starfeed::opencl

@@ -50,18 +50,23 @@ class OpenclBackend final : public Backend {
   std::unique_ptr<Renderer> make_renderer(const TargetSpec& spec, const RayTable& table) override;
 
   // A whole batch is one launch, unless the memory limit asks for several.
-  void render(const TargetSpec& spec, const RayTable& table, std::span<const SamplePlan> plans,
-              const RenderOptions& options, const SampleSink& sink) {
+  void render(const Launch& empty, std::span<const SamplePlan> plans, const RenderOptions& options,
+              const SampleSink& sink) {
     for (size_t done = 0; done < plans.size();) {
-      Launch launch(spec, table, plans[done].source.channels(), options.with_labels);
+      const auto launch = std::make_shared<Launch>(empty);
+      launch->with_labels = options.with_labels;
       for (const SamplePlan& plan : plans.subspan(done)) {
-        if (!device_->can_hold(launch.sizes_with(plan))) break;
-        launch.add(plan);
+        EncodedSample sample(plan, empty.shape());
+        const BufferSizes sizes = launch->sizes_with(sample);
+        if (!device_->can_hold(sizes)) {
+          if (launch->samples() == 0) refuse_as_too_large(sizes);
+          break;
+        }
+        launch->add(std::move(sample));
       }
-      if (launch.samples() == 0) refuse_as_too_large(launch, plans[done]);
 
       // The lane is free again before the samples are expanded, which takes the host longer.
-      std::vector<SampleBuffers> samples = run(std::move(launch), options.times);
+      std::vector<SampleBuffers> samples = run(launch, options.times);
       pool_.parallel_for(std::ssize(samples), 1,
                          [&](int64_t i, int64_t /*end*/) { sink(done + i, samples[i].view()); });
       done += samples.size();
@@ -71,8 +76,8 @@ class OpenclBackend final : public Backend {
   }
 
  private:
-  [[noreturn]] void refuse_as_too_large(const Launch& empty, const SamplePlan& plan) const {
-    const size_t needed = Device::memory_for(empty.sizes_with(plan));
+  [[noreturn]] void refuse_as_too_large(const BufferSizes& sizes) const {
+    const size_t needed = Device::memory_for(sizes);
     throw DeviceFailure(
         needed > options_.memory_bytes
             ? "device_memory is too small for one patch on " + name_ + ": raise it to at least " +
@@ -81,7 +86,7 @@ class OpenclBackend final : public Backend {
                   " that " + name_ + " allows: use a smaller patch, fewer rays or a coarser grid.");
   }
 
-  std::vector<SampleBuffers> run(Launch launch, StageTimes* times) {
+  std::vector<SampleBuffers> run(const std::shared_ptr<const Launch>& launch, StageTimes* times) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return failure_ || !free_lanes_.empty(); });
     if (failure_) throw DeviceFailure(*failure_);
@@ -96,9 +101,13 @@ class OpenclBackend final : public Backend {
 
     std::optional<std::string> problem;
     try {
+      if (!device_->is_prepared(*launch)) {
+        threads_[lane].within(kCompileTime,
+                              [device = device_, launch, lane] { device->prepare(*launch, lane); });
+      }
       const StageTimes spent = threads_[lane].within(
-          options_.timeout, [device = device_, launch = std::move(launch), lane, samples] {
-            return device->run(launch, lane, *samples);
+          options_.timeout, [device = device_, launch, lane, samples] {
+            return device->run(*launch, lane, *samples);
           });
       for (size_t i = 0; times != nullptr && i < kStageCount; ++i) (*times)[i] += spent[i];
     } catch (const std::exception& exception) {
@@ -135,17 +144,16 @@ class OpenclBackend final : public Backend {
 class OpenclRenderer final : public Renderer {
  public:
   OpenclRenderer(OpenclBackend& backend, const TargetSpec& spec, const RayTable& table)
-      : backend_(backend), spec_(spec), table_(table) {}
+      : backend_(backend), empty_(spec, table) {}
 
   void render(std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) override {
-    backend_.render(spec_, table_, plans, options, sink);
+    backend_.render(empty_, plans, options, sink);
   }
 
  private:
   OpenclBackend& backend_;
-  const TargetSpec& spec_;
-  const RayTable& table_;
+  const Launch empty_;
 };
 
 std::unique_ptr<Renderer> OpenclBackend::make_renderer(const TargetSpec& spec,

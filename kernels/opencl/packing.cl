@@ -12,9 +12,8 @@ KERNEL mark_cells(Tables tables, __global const int* labels, __global uint* mark
   if (cell < volume_of(patch->cells)) {
     int at[3];
     unflatten(patch->cells, cell, at);
-    const int label = labels[get_global_id(1) * volume_of(patch->patch) +
-                             flatten(patch->patch, at[0] * patch->grid[0], at[1] * patch->grid[1],
-                                     at[2] * patch->grid[2])];
+    for (int axis = 0; axis < 3; ++axis) at[axis] = at[axis] * patch->grid[axis] + patch->crop[axis];
+    const int label = labels[get_global_id(1) * volume_of(patch->patch) + flatten(patch->patch, at[0], at[1], at[2])];
     const uint bit = 1u << (item % 32);
     if (label > 0) atomic_or(&words[2 * (item / 32)], bit);
     if (label < 0) atomic_or(&words[2 * (item / 32) + 1], bit);
@@ -67,4 +66,17 @@ KERNEL list_cells(Tables tables, __global const uint* marks, __global const uint
   if ((word & bit) == 0) return;
   const uint rank = ranks[sample * patch->mark_words + cell / 32] + popcount(word & (bit - 1));
   cells[sample * volume_of(patch->cells) + rank] = cell;
+}
+
+// picked: [sample][cell]. One work-item per cell.
+KERNEL pick_class_labels(Tables tables, __global const int* labels, __global int* picked) {
+  const Patch patch = (Patch)tables;
+  const size_t sample = get_global_id(1);
+  const int cell = get_global_id(0);
+  if (cell >= volume_of(patch->cells)) return;
+  int at[3];
+  unflatten(patch->cells, cell, at);
+  for (int axis = 0; axis < 3; ++axis) at[axis] = tables[patch->class_pixels_at[axis] + at[axis]];
+  picked[sample * volume_of(patch->cells) + cell] =
+      labels[sample * volume_of(patch->patch) + flatten(patch->patch, at[0], at[1], at[2])];
 }

@@ -2,9 +2,13 @@
 // As on the CPU, a pixel looks outwards until no farther one can be nearer. One work-item per pixel
 // of the field, so neighbours read neighbouring addresses along every axis.
 
-int pixel_of_field(Patch patch, const int* at) {
+int field_stride(Patch patch, const int* at) {
   return flatten(patch->patch, at[0] * patch->field_step[0], at[1] * patch->field_step[1],
                  at[2] * patch->field_step[2]);
+}
+
+int pixel_of_field(Patch patch, const int* at) {
+  return flatten(patch->patch, 0, patch->crop[1], patch->crop[2]) + field_stride(patch, at);
 }
 
 // This work-item's pixel of the field, and its label. Null on the background and beyond the field.
@@ -39,7 +43,7 @@ KERNEL relax_squares(Tables tables, int axis, __global const int* labels,
   from += here;
 
   const int unit[3] = {axis == 0, axis == 1, axis == 2};
-  const int label_stride = pixel_of_field(patch, unit);
+  const int label_stride = field_stride(patch, unit);
   const int stride = flatten(patch->field, unit[0], unit[1], unit[2]);
   const int before = at[axis];
   const int after = patch->field[axis] - 1 - before;
@@ -96,6 +100,10 @@ KERNEL pack_probability(Tables tables, __global const int* labels, __global cons
   unflatten(patch->cells, cells[out], at);
   for (int axis = 0; axis < 3; ++axis) at[axis] *= patch->grid[axis] / patch->field_step[axis];
   const int own = labels[sample * volume_of(patch->patch) + pixel_of_field(patch, at)];
+  if (own == 0) {  // A cleared piece.
+    prob[out] = 0;
+    return;
+  }
   const float square =
       squares[sample * volume_of(patch->field) + flatten(patch->field, at[0], at[1], at[2])];
   const float largest = as_float(maxima[sample_table(tables, sample)->first_maximum + own]);

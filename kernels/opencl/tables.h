@@ -1,7 +1,7 @@
 // What the kernels know about a launch. It is C, read by both the host and the device.
 //
-// The tables are one array of 32-bit words: a PatchTable, a SampleTable per sample, and the lists
-// that their `..._at` fields point to. Triples are (z, y, x).
+// The tables are one array of 32-bit words: a PatchTable, and the lists that `..._at` fields point
+// to. Triples are (z, y, x).
 #ifndef STARFEED_OPENCL_TABLES_H
 #define STARFEED_OPENCL_TABLES_H
 
@@ -15,12 +15,29 @@ enum {
 // In the order of PixelPointer's types.
 enum { kUint8, kInt8, kUint16, kInt16, kFloat32 };
 
-enum { kScaleShift, kGaussianNoise };
+// The ops of intensity_ops.h, with what their OpTable holds.
+enum {
+  kScaleShift,     // first, second
+  kGaussianNoise,  // first, key
+  kShotNoise,      // first, key
+  kPower,          // first
+  kClip,           // first, second
+  kFill,           // first; the box at triple, of shape
+  kGain,           // shape: points; lists: weights per axis, and values
+  kContrast,       // first
+  kBlur,           // first: mix; shape and lists: taps per axis
+  kCoarsen,        // first: 1; shape: bins
+  kWideBlur,       // as kBlur; triple: the transform's shape
+  kConvolution,    // first: 1; shape and the last list: the kernel; triple: the transform's shape
+  kColourMatrix,   // triple: channels; the last list: the matrix
+  kDensityMatrix,  // as kColourMatrix; first: the darkest value
+};
 
 struct PatchTable {
   int patch[3];
+  int crop[3];
   int grid[3];
-  int cells[3];       // The patch divided by the grid.
+  int cells[3];       // The cropped patch divided by the grid.
   int field[3];       // The shape that the distance transform works on...
   int field_step[3];  // ...and the patch's pixels for each of its own.
   int dimensions;
@@ -28,6 +45,9 @@ struct PatchTable {
   int ray_count;
   int mark_words;   // Of one bit per cell, in whole work-groups.
   int has_high;     // Whether a ray can take more than 255 steps.
+  int samples_at;  // SampleTable [sample]
+  int ops_at;  // OpTable [op]
+  int class_pixels_at[3];  // int [cell]
   int fresh_at;     // int [uploaded page]: where it belongs
   int rays_at;      // float [ray][3]
   int costs_at[3];  // float [n]: the squared length of n pixels
@@ -39,25 +59,35 @@ struct SampleTable {
   int source_axis[3];
   int reversed[3];
   int ignores_border;
+  int is_warped;
+  int box_origin[3];  // Of a warp's footprint.
+  int box_shape[3];
+  float frequency[3];     // Of the box's reflections.
+  float rows[3][4];       // Geometry::Rows.
+  int displacement_slot;  // Or -1.
   int pixel_type;
   int label_bytes;
   int object_count;
+  int cut_mark;
   int tile_bits[3];
   int first_tile[3];  // Of the box of tiles that the window touches.
   int tile_count[3];
   int pixel_pages;       // A tile's pages hold its pixels, then its labels.
   int pages_at;          // int [tile][page]
   int normalization_at;  // float [channel][offset, range]
-  int ops_at;            // OpTable [op_count]
-  int op_count;
   int first_maximum;  // In the buffer of the objects' maxima.
 };
 
 struct OpTable {
   int kind;
-  float first;   // Scale, or sigma.
-  float second;  // Shift.
+  int sample;
+  int channel;
+  float first;
+  float second;
   unsigned key[2];
+  int shape[3];
+  int triple[3];
+  int lists_at[4];  // float
 };
 
 // What the device reports of each sample.

@@ -51,20 +51,16 @@ constexpr auto kAddress = [](const auto* values) { return static_cast<const void
 Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
     : source(plan.source),
       tile_bits(source.shape[kZ] == 1 ? Vec3{0, 7, 7} : Vec3{4, 5, 5}),
+      pixels(plan.geometry.footprint(patch, source.shape)),
       pixel_pages(std::visit(kValueBytes, source.pixels) * source.channels()),
       label_bytes(std::visit(kValueBytes, source.labels)) {
-  const Vec3 window = plan.geometry.window_shape(patch);
   most_pages = tile_pages();
   for (int axis = 0; axis < 3; ++axis) {
     const int side = 1 << tile_bits[axis];
-    most_pages *=
-        std::min(ceil_div(source.shape[axis], side), ceil_div(window[axis] - 1, side) + 1);
-    for (int i = 0; i < window[axis]; ++i) {
-      const int tile =
-          mirror(plan.geometry.origin[axis] + i, source.shape[axis]) >> tile_bits[axis];
-      tiles.lo[axis] = std::min(tiles.lo[axis], tile);
-      tiles.hi[axis] = std::max(tiles.hi[axis], tile + 1);
-    }
+    tiles.lo[axis] = pixels.lo[axis] / side;
+    tiles.hi[axis] = ceil_div(pixels.hi[axis], side);
+    const int extent = static_cast<int>(std::min<double>(2 * plan.geometry.reach(patch, axis), source.shape[axis]));
+    most_pages *= std::clamp(ceil_div(extent, side) + 1, tiles.hi[axis] - tiles.lo[axis], ceil_div(source.shape[axis], side));
   }
 }
 

@@ -7,14 +7,6 @@ KERNEL place_pages(Tables tables, __global const uint4* uploads, __global uint4*
       uploads[get_global_id(1) * get_global_size(0) + get_global_id(0)];
 }
 
-int mirror(int position, int size) {
-  if (position >= 0 && position < size) return position;
-  if (size == 1) return 0;
-  const int period = 2 * (size - 1);
-  const int folded = (int)abs(position) % period;
-  return folded < size ? folded : period - folded;
-}
-
 // No value straddles two pages, as sizes are powers of two.
 __global const uchar* byte_of_tile(__global const uchar* memory, Tables pages, int byte) {
   return memory + ((size_t)pages[byte >> kTileBits] << kTileBits) + (byte & ((1 << kTileBits) - 1));
@@ -41,41 +33,113 @@ int stored_label(__global const uchar* memory, Tables pages, int bytes, int pixe
   return bytes == 2 ? *(__global const ushort*)at : *(__global const int*)at;
 }
 
-KERNEL read_window(Tables tables, __global const uchar* memory, __global float* images,
-                   __global int* labels) {
+// A pixel of the footprint. `at` counts from the image's first pixel.
+struct Stored {
+  Tables pages;
+  int within;
+};
+
+struct Stored find_stored(Tables tables, Sample sample, const int* at) {
+  int tile = 0;
+  int within = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int bits = sample->tile_bits[axis];
+    tile = tile * sample->tile_count[axis] + (at[axis] >> bits) - sample->first_tile[axis];
+    within = (within << bits) | (at[axis] & ((1 << bits) - 1));
+  }
+  const struct Stored stored = {
+      tables + sample->pages_at + tile * (sample->pixel_pages + sample->label_bytes), within};
+  return stored;
+}
+
+// The source position that a pixel of the patch shows.
+struct Place {
+  int cell[3];
+  float fraction[3];
+  int beyond;
+};
+
+void place_exactly(Patch patch, Sample sample, const int* at, struct Place* place) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const int along = sample->source_axis[axis];
+    const int wanted = sample->origin[along] +
+                       (sample->reversed[axis] ? patch->patch[axis] - 1 - at[axis] : at[axis]);
+    place->cell[along] = mirror(wanted, sample->shape[along]);
+    place->beyond |= place->cell[along] != wanted;
+  }
+}
+
+// Rounds as cpu/warp.cc does. `displacements` is this pixel's first, or null.
+void place_warped(Patch patch, Sample sample, const int* at, __global const float* displacements,
+                  struct Place* place) {
+  const bool flat = patch->patch[0] == 1 && sample->shape[0] == 1;
+  for (int axis = flat ? 1 : 0; axis < 3; ++axis) {
+    __global const float* row = sample->rows[axis];
+    float position = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
+    if (displacements) position += displacements[axis * volume_of(patch->patch)];
+    const float last = sample->box_shape[axis] - 1;
+    place->beyond |= position < -0.5f || position >= last + 0.5f;
+    position = fmin(fabs(position), 0x1p22f);
+    position = fabs(position - trunc(position * sample->frequency[axis]) * (2 * last));
+    position = fmin(fmin(position, fabs(2 * last - position)), last);
+    const int cell = (int)fmin(position, fmax(last - 1, 0.0f));
+    place->cell[axis] = sample->box_origin[axis] + cell;
+    place->fraction[axis] = position - cell;
+  }
+}
+
+float interpolate(Tables tables, __global const uchar* memory, Sample sample,
+                  const struct Place* place, int channel) {
+  // A neighbour without weight is not read: it may lie beyond the footprint.
+  float planes[2] = {0, 0};
+  for (int z = 0; z <= (place->fraction[0] > 0); ++z) {
+    float rows[2] = {0, 0};
+    for (int y = 0; y <= (place->fraction[1] > 0); ++y) {
+      float pair[2] = {0, 0};
+      for (int x = 0; x <= (place->fraction[2] > 0); ++x) {
+        const int at[3] = {place->cell[0] + z, place->cell[1] + y, place->cell[2] + x};
+        const struct Stored stored = find_stored(tables, sample, at);
+        pair[x] = stored_pixel(memory, stored.pages, sample->pixel_type,
+                               stored.within * ((Patch)tables)->channels + channel);
+      }
+      rows[y] = pair[0] + place->fraction[2] * (pair[1] - pair[0]);
+    }
+    planes[z] = rows[0] + place->fraction[1] * (rows[1] - rows[0]);
+  }
+  return planes[0] + place->fraction[0] * (planes[1] - planes[0]);
+}
+
+// displacements: [sample's slot][axis][pixel]
+KERNEL read_window(Tables tables, __global const uchar* memory, __global const float* displacements,
+                   __global float* images, __global int* labels) {
   const Patch patch = (Patch)tables;
   const Sample sample = sample_table(tables, get_global_id(1));
   const int pixel = get_global_id(0);
-  if (pixel >= volume_of(patch->patch)) return;
-  const size_t out = get_global_id(1) * volume_of(patch->patch) + pixel;
+  const size_t pixels = volume_of(patch->patch);
+  if (pixel >= pixels) return;
+  const size_t out = get_global_id(1) * pixels + pixel;
 
   int at[3];
   unflatten(patch->patch, pixel, at);
-  int from[3] = {0, 0, 0};
-  for (int axis = 0; axis < 3; ++axis) {
-    from[sample->source_axis[axis]] =
-        sample->reversed[axis] ? patch->patch[axis] - 1 - at[axis] : at[axis];
+  struct Place place = {{0, 0, 0}, {0, 0, 0}, 0};
+  if (sample->is_warped) {
+    const int slot = sample->displacement_slot;
+    place_warped(patch, sample, at, slot < 0 ? 0 : displacements + 3 * pixels * slot + pixel, &place);
+  } else {
+    place_exactly(patch, sample, at, &place);
   }
-  int tile = 0;
-  int within = 0;
-  bool beyond = false;
-  for (int axis = 0; axis < 3; ++axis) {
-    const int wanted = sample->origin[axis] + from[axis];
-    const int position = mirror(wanted, sample->shape[axis]);
-    const int bits = sample->tile_bits[axis];
-    beyond |= position != wanted;
-    tile = tile * sample->tile_count[axis] + (position >> bits) - sample->first_tile[axis];
-    within = (within << bits) | (position & ((1 << bits) - 1));
-  }
-  const bool ignored = beyond && sample->ignores_border;
-  Tables pages = tables + sample->pages_at + tile * (sample->pixel_pages + sample->label_bytes);
+  const bool ignored = place.beyond && sample->ignores_border;
 
-  const int label = stored_label(memory, pages + sample->pixel_pages, sample->label_bytes, within);
-  labels[out] = ignored || label > sample->object_count ? -1 : label;
+  for (int axis = 0; axis < 3; ++axis) at[axis] = place.cell[axis] + (place.fraction[axis] >= 0.5f);
+  const struct Stored nearest = find_stored(tables, sample, at);
+  const int code = stored_label(memory, nearest.pages + sample->pixel_pages, sample->label_bytes,
+                                nearest.within);
+  const int cut = code - (sample->object_count + 1);
+  labels[out] = ignored || cut == 0 ? -1 : cut < 0 ? code : cut + sample->cut_mark;
+
   __global const float* normalization = floats_at(tables, sample->normalization_at);
   for (int c = 0; c < patch->channels; ++c) {
-    const float value =
-        stored_pixel(memory, pages, sample->pixel_type, within * patch->channels + c);
+    const float value = interpolate(tables, memory, sample, &place, c);
     images[out * patch->channels + c] =
         ignored ? 0.0f : (value - normalization[2 * c]) / normalization[2 * c + 1];
   }

@@ -39,6 +39,17 @@ struct DevicesOptions : ConfigOptions {
 
 void devices(const DevicesOptions& options);
 
+struct PreviewOptions : ConfigOptions {
+  std::filesystem::path output = "preview.png";
+  std::optional<std::string> step;
+  std::vector<std::string> panels;
+  uint64_t start = 0;
+  std::optional<int> count;
+  int size = 256;
+};
+
+void preview(const PreviewOptions& options);
+
 struct BenchOptions : ConfigOptions {
   std::optional<std::string> generated;  // "2d" or "3d"
   std::vector<std::string> devices;

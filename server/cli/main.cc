@@ -65,6 +65,17 @@ void add_options(CLI::App& command, DevicesOptions& options) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_options(CLI::App& command, PreviewOptions& options) {
+  add_config_options(command, options);
+  command.add_option("-o,--output", options.output, "The picture to write")->type_name("FILE.png")->capture_default_str();
+  command.add_option("--step", options.step, "Show this step alone: a name, or e.g. 'blur: {sigma: 3}'")->type_name("NAME");
+  command.add_option("--panels", options.panels, "The rows, from source,image,outlines,prob,polygons,classes")
+      ->delimiter(',')->allow_extra_args(false);
+  command.add_option("--start", options.start, "The first sample's number")->check(CLI::Range(uint64_t{0}, uint64_t{1} << 62))->capture_default_str();
+  command.add_option("--count", options.count, "How many samples: 6, or 2 in 3D")->check(CLI::Range(1, 32));
+  command.add_option("--size", options.size, "A panel's longest side, in pixels")->check(CLI::Range(16, 1024))->capture_default_str();
+}
+
 void add_options(CLI::App& command, BenchOptions& options) {
   add_config_options(command, options);
   command.add_option("--generated", options.generated, "Use generated data instead of a config")
@@ -102,7 +113,9 @@ int run(int argc, char** argv) {
   StatusOptions asking;
   DevicesOptions listing;
   BenchOptions measuring;
+  PreviewOptions drawing;
   add_command("serve", "Load the data and serve batches", serving, serve);
+  add_command("preview", "Draw augmented patches and their targets", drawing, preview);
   add_command("status", "Show a daemon's device, data, streams and throughput", asking, status);
   add_command("devices", "List the devices and who may use them, or test one", listing, devices);
   add_command("bench", "Time each stage on each device", measuring, bench);

@@ -113,7 +113,7 @@ void assign(Setting& root, const std::string& assignment) {
 Config read_daemon_keys(const Setting& settings) {
   refuse_use_gpu(settings);
   check_keys(settings, joined(daemon_schema().names(), recipe_keys()),
-             joined(daemon_schema().planned, planned_recipe_keys()));
+             daemon_schema().planned);
   Config config;
   read_known_keys(daemon_schema(), settings, config);
   return config;
@@ -132,10 +132,16 @@ Setting load_settings(const std::optional<std::filesystem::path>& file,
 
 int Config::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
 
+DataFacts Config::declared_facts() const {
+  DataFacts facts{.has_classes = data.classes.has_value()};
+  for (const auto& entry : data.psfs) facts.psf_names.push_back(entry.first);
+  return facts;
+}
+
 Config read_config(Setting settings) {
   Config config = read_daemon_keys(settings);
   require_key(settings, "data", "{images: train/images, masks: train/masks}");
-  config.dimensions = read_recipe(settings).dimensions;
+  config.dimensions = read_recipe(settings, config.declared_facts()).dimensions;
   config.settings = std::move(settings);
   return config;
 }
@@ -158,7 +164,7 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
     }
   }
   refuse_use_gpu(layer);
-  check_keys(layer, recipe_keys(), planned_recipe_keys());
+  check_keys(layer, recipe_keys(), {});
   Setting settings = config.settings;
   override_keys(settings, layer.children);
   return read_recipe(settings, facts);

@@ -28,6 +28,8 @@ struct Config {
   Setting settings;
 
   int thread_count() const;
+  // Those that need no file.
+  DataFacts declared_facts() const;
 };
 
 Config read_config(Setting settings);

@@ -14,7 +14,8 @@ using S = const Setting&;
 template <class T>
 std::vector<Key<T>> pair_keys() {
   return {{"images", [](S v, T& c) { c.images = read_file_pattern(v); }},
-          {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }}};
+          {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }},
+ {"classes", [](S v, T& c) { c.classes = read_file_pattern(v); }}};
 }
 
 void require_pair(S map) {
@@ -59,12 +60,21 @@ void read_normalize(S value, DataConfig& config) {
 
 void read_validation(S value, DataConfig& config) {
   if (value.kind == Setting::Kind::kMap) {
-    read_keys({pair_keys<PairPatterns>(), {"classes"}}, value, config.validation_files.emplace());
+    read_keys({pair_keys<PairPatterns>(), {}}, value, config.validation_files.emplace());
     require_pair(value);
+    if (config.classes) require_key(value, "classes", "validation/classes");
+    if (const Setting* own = value.find("classes"); own != nullptr && !config.classes) {
+      own->refuse("is given, but data.classes is not: give both or neither");
+    }
     return;
   }
   config.validation_share = value.number(0, 1);
   if (config.validation_share == 1) value.refuse_value("below 1, to leave images for training");
+}
+
+void read_psfs(S map, DataConfig& config) {
+  if (map.kind != Setting::Kind::kMap) map.refuse_value("names with their files, as in {bead: psfs/bead.tif}");
+  for (S entry : map.children) config.psfs[entry.name] = read_file_pattern(entry);
 }
 
 }  // namespace
@@ -80,12 +90,13 @@ FilePattern read_file_pattern(S value) {
 DataConfig read_data_config(S map) {
   using C = DataConfig;
   Schema<C> schema{pair_keys<C>(),
-                   {"classes", "mask_axes", "mask_kind", "ignore_label", "nan", "channels"}};
+                   {"mask_axes", "mask_kind", "ignore_label", "nan", "channels"}};
   schema.keys.insert(schema.keys.end(),
                      {{"axes", read_axes},
                       {"normalize", read_normalize},
                       {"fill_holes", [](S v, C& c) { c.fill_holes = v.boolean(); }},
                       {"validation", read_validation},
+{"psfs", read_psfs},
                       {"split_seed", [](S v, C& c) { c.split_seed = v.unsigned_integer(); }}});
   DataConfig config;
   read_keys(schema, map, config);

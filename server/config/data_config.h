@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -24,6 +25,7 @@ FilePattern read_file_pattern(const Setting& value);
 struct PairPatterns {
   FilePattern images;
   FilePattern masks;
+  std::optional<FilePattern> classes;  // Class images, or a table.
 };
 
 struct NormalizeConfig {
@@ -40,6 +42,7 @@ struct DataConfig : PairPatterns {
   double validation_share = 0;
   std::optional<PairPatterns> validation_files;
   uint64_t split_seed = 0;
+  std::map<std::string, FilePattern> psfs;
 };
 
 DataConfig read_data_config(const Setting& map);

@@ -20,11 +20,9 @@ constexpr double kMostTableEntries = 1 << 22;
 constexpr std::string_view kBorders[] = {"mirror", "ignore"};
 constexpr std::string_view kDtypes[] = {"float32", "float16"};
 
-struct Draft : Recipe {
-  DataFacts facts;
-};
+constexpr std::string_view kImageWeights[] = {"uniform", "by_area", "by_objects"};
 
-void read_patch(const Setting& value, Draft& recipe) {
+void read_patch(const Setting& value, Recipe& recipe) {
   const auto sides = value.list(2, 3, "[Y, X] or [Z, Y, X], e.g. [256, 256]");
   recipe.dimensions = static_cast<int>(sides.size());
   if (recipe.dimensions != recipe.facts.dimensions.value_or(recipe.dimensions)) {
@@ -39,7 +37,7 @@ void read_patch(const Setting& value, Draft& recipe) {
   recipe.ray_count = recipe.dimensions == 2 ? 32 : 96;
 }
 
-void read_grid(const Setting& value, Draft& recipe) {
+void read_grid(const Setting& value, Recipe& recipe) {
   const size_t count = recipe.dimensions;
   const auto steps = value.list(count, count, fmt::format("{} numbers, like patch_size", count));
   for (size_t i = 0; i < count; ++i) {
@@ -58,7 +56,7 @@ void read_grid(const Setting& value, Draft& recipe) {
   }
 }
 
-void read_anisotropy(const Setting& value, Draft& recipe) {
+void read_anisotropy(const Setting& value, Recipe& recipe) {
   if (recipe.dimensions == 2) value.refuse("is for 3D patches only: remove it");
   if (value.is_word("auto")) {
     if (!recipe.facts.anisotropy) {
@@ -72,7 +70,7 @@ void read_anisotropy(const Setting& value, Draft& recipe) {
   for (int axis = 0; axis < 3; ++axis) recipe.anisotropy[axis] = sizes[axis].number(1e-4, 1e4);
 }
 
-void read_explicit_rays(const Setting& value, Draft& recipe) {
+void read_explicit_rays(const Setting& value, Recipe& recipe) {
   if (recipe.dimensions == 2) value.refuse("is for 3D patches only: use n_rays");
   const std::string expected = fmt::format("a list of 1 to {} vectors [Z, Y, X]", kMostRays);
   for (const Setting& item : value.list(1, kMostRays, expected)) {
@@ -88,7 +86,7 @@ void read_explicit_rays(const Setting& value, Draft& recipe) {
   recipe.ray_count = static_cast<int>(recipe.explicit_rays.size());
 }
 
-void read_ray_count(const Setting& value, Draft& recipe) {
+void read_ray_count(const Setting& value, Recipe& recipe) {
   if (recipe.explicit_rays.empty()) {
     recipe.ray_count = static_cast<int>(value.integer(recipe.dimensions + 1, kMostRays));
   } else if (value.integer(1, kMostRays) != recipe.ray_count) {
@@ -97,19 +95,61 @@ void read_ray_count(const Setting& value, Draft& recipe) {
   }
 }
 
+void read_class_count(const Setting& value, Recipe& recipe) {
+  recipe.class_count = static_cast<int>(value.integer(1, kMostClasses));
+  if (recipe.class_count > 1 && !recipe.facts.has_classes) {
+    value.refuse("is above 1, but nothing gives the objects' classes: set data.classes in the "
+                 "config to class images or a table");
+  }
+}
+
+void read_sampling(const Setting& map, Recipe& recipe) {
+  using S = const Setting&;
+  read_keys<Sampling>(
+      {{{"images", [](S v, Sampling& s) { s.images = static_cast<Sampling::Images>(v.choice(kImageWeights)); }},
+        {"class_balance", [](S v, Sampling& s) { s.class_balance = v.number(0, 1); }}},
+       {}},
+      map, recipe.sampling);
+  if (recipe.sampling.class_balance > 0 && !recipe.facts.has_classes) {
+    map.find("class_balance")->refuse("needs the objects' classes: set data.classes in the config");
+  }
+}
+
+Json write_sampling(const Recipe& recipe) {
+  return {{"images", kImageWeights[static_cast<int>(recipe.sampling.images)]},
+          {"class_balance", recipe.sampling.class_balance}};
+}
+
+void read_completion(const Setting& value, Recipe& recipe) {
+  recipe.shape_completion = value.boolean();
+  if (!recipe.shape_completion) return;
+  if (recipe.dimensions == 3) value.refuse("is for 2D patches only, as in StarDist: remove it");
+  const int crop = recipe.completion_crop;
+  const int coarsest = std::max(recipe.grid[kY], recipe.grid[kX]);
+  if (crop % coarsest != 0) {
+    value.refuse(fmt::format("needs a completion_crop that the grid divides: change {} to {}", crop,
+                             round_up(crop, coarsest)));
+  }
+  if (2 * crop >= std::min(recipe.patch[kY], recipe.patch[kX])) {
+    value.refuse(fmt::format("would crop {} pixels off each side of a {} patch, and leave nothing: "
+                             "lower completion_crop, or enlarge patch_size",
+                             crop, format_shape(recipe.spatial(recipe.patch))));
+  }
+}
+
 Json spatial_json(const Recipe& recipe, const Vec3& all) {
   return std::vector(recipe.spatial(all).begin(), recipe.spatial(all).end());
 }
 
-const Schema<Draft>& schema() {
-  using R = const Draft&;
+const Schema<Recipe>& schema() {
+  using R = const Recipe&;
   using S = const Setting&;
-  static const Schema<Draft> kSchema{
-      {{"seed", [](S v, Draft& r) { r.seed = v.unsigned_integer(); }, [](R r) { return r.seed; }},
-       {"batch_size", [](S v, Draft& r) { r.batch_size = static_cast<int>(v.integer(1, 4096)); },
+  static const Schema<Recipe> kSchema{
+      {{"seed", [](S v, Recipe& r) { r.seed = v.unsigned_integer(); }, [](R r) { return r.seed; }},
+       {"batch_size", [](S v, Recipe& r) { r.batch_size = static_cast<int>(v.integer(1, 4096)); },
         [](R r) { return r.batch_size; }},
        {"patch_size", read_patch, [](R r) { return spatial_json(r, r.patch); }},
-       {"foreground_prob", [](S v, Draft& r) { r.foreground_prob = v.number(0, 1); },
+       {"foreground_prob", [](S v, Recipe& r) { r.foreground_prob = v.number(0, 1); },
         [](R r) { return r.foreground_prob; }},
        {"rays", read_explicit_rays,
         [](R r) { return r.explicit_rays.empty() ? Json() : Json(r.explicit_rays); }},
@@ -117,15 +157,20 @@ const Schema<Draft>& schema() {
        {"grid", read_grid, [](R r) { return spatial_json(r, r.grid); }},
        {"anisotropy", read_anisotropy,
         [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
-       {"validation_patches", [](S v, Draft& r) { r.validation_patches = v.integer(1, 1 << 30); },
+       {"validation_patches", [](S v, Recipe& r) { r.validation_patches = v.integer(1, 1 << 30); },
         [](R r) { return r.validation_patches == 0 ? Json() : Json(r.validation_patches); }},
-       {"border", [](S v, Draft& r) { r.border = static_cast<Border>(v.choice(kBorders)); },
+       {"n_classes", read_class_count, [](R r) { return r.class_count == 0 ? Json() : Json(r.class_count); }},
+       {"sampling", read_sampling, write_sampling},
+       {"completion_crop", [](S v, Recipe& r) { r.completion_crop = static_cast<int>(v.integer(0, kLongestSide)); },
+        [](R r) { return r.completion_crop; }},
+       {"shape_completion", read_completion, [](R r) { return r.shape_completion; }},
+       {"border", [](S v, Recipe& r) { r.border = static_cast<Border>(v.choice(kBorders)); },
         [](R r) { return kBorders[static_cast<int>(r.border)]; }},
-       {"dtype", [](S v, Draft& r) { r.dtype = static_cast<Dtype>(v.choice(kDtypes)); },
+       {"dtype", [](S v, Recipe& r) { r.dtype = static_cast<Dtype>(v.choice(kDtypes)); },
         [](R r) { return dtype_name(r.dtype); }},
-       {"augment", [](S v, Draft& r) { r.augment = read_steps(v, r); },
-        [](R r) { return write_steps(r.augment); }}},
-      {"n_classes", "shape_completion", "completion_crop", "sampling"}};
+       {"augment", [](S v, Recipe& r) { r.augment = read_steps(v, r); },
+        [](R r) { return write_steps(r.augment, r); }}},
+      {}};
   return kSchema;
 }
 
@@ -137,7 +182,14 @@ TargetSpec Recipe::target_spec() const {
     spec.rays =
         dimensions == 2 ? planar_rays(ray_count) : golden_spiral_rays(ray_count, anisotropy);
   }
+  if (shape_completion) spec.completion_crop = completion_crop;
+  spec.with_classes = class_count > 0;
   return spec;
+}
+
+Vector Recipe::spacing() const {
+  const double finest = *std::min_element(anisotropy.begin(), anisotropy.end());
+  return {anisotropy[kZ] / finest, anisotropy[kY] / finest, anisotropy[kX] / finest};
 }
 
 std::span<const std::string_view> recipe_keys() {
@@ -145,21 +197,20 @@ std::span<const std::string_view> recipe_keys() {
   return kNames;
 }
 
-std::span<const std::string_view> planned_recipe_keys() { return schema().planned; }
-
 Recipe read_recipe(const Setting& map, const DataFacts& facts) {
   require_key(map, "patch_size", "[256, 256]");
-  Draft draft{{}, facts};
-  read_known_keys(schema(), map, draft);
-  if (RayTable::length_needed(draft.target_spec()) * draft.ray_count > kMostTableEntries) {
+  Recipe recipe;
+  recipe.facts = facts;
+  read_known_keys(schema(), map, recipe);
+  if (RayTable::length_needed(recipe.target_spec()) * recipe.ray_count > kMostTableEntries) {
     map.find("patch_size")
         ->refuse(fmt::format("is too long for {} rays: use a smaller patch or fewer rays",
-                             draft.ray_count));
+                             recipe.ray_count));
   }
-  return static_cast<Recipe&&>(draft);
+  return recipe;
 }
 
-std::string recipe_json(const Recipe& recipe) { return write_keys(schema(), {recipe, {}}).dump(); }
+std::string recipe_json(const Recipe& recipe) { return write_keys(schema(), recipe).dump(); }
 
 std::string_view dtype_name(Dtype dtype) { return kDtypes[static_cast<int>(dtype)]; }
 

@@ -17,9 +17,27 @@ namespace starfeed {
 
 using Anisotropy = std::array<double, 3>;
 
+inline constexpr int kMostClasses = 1024;
+
 enum class Dtype { kFloat32, kFloat16 };
 
+struct Sampling {
+  enum class Images { kUniform, kByArea, kByObjects };
+  Images images = Images::kUniform;
+  double class_balance = 0;
+};
+
+// What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
+struct DataFacts {
+  std::optional<int> dimensions{};
+  std::optional<Anisotropy> anisotropy = Anisotropy{1, 1, 1};  // Absent if there is no object.
+  std::optional<int> channels{};
+  bool has_classes = false;
+  std::vector<std::string> psf_names{};
+};
+
 struct Recipe {
+  DataFacts facts;  // That it was read for.
   uint64_t seed = 0;
   int batch_size = 4;
   int dimensions = 2;
@@ -31,24 +49,23 @@ struct Recipe {
   Anisotropy anisotropy{1, 1, 1};
   bool anisotropy_is_measured = false;
   int64_t validation_patches = 0;  // 0 stands for one per validation image.
+  int class_count = 0;
+  Sampling sampling;
+  bool shape_completion = false;
+  int completion_crop = 32;
   Border border = Border::kMirror;
   Dtype dtype = Dtype::kFloat32;
   std::vector<Step> augment;
 
   TargetSpec target_spec() const;
+  // A pixel's size, in pixels of the finest axis.
+  Vector spacing() const;
 
   // The axes that users see: without Z in 2D.
   std::span<const int> spatial(const Vec3& all) const { return std::span(all).last(dimensions); }
 };
 
-// What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
-struct DataFacts {
-  std::optional<int> dimensions;
-  std::optional<Anisotropy> anisotropy = Anisotropy{1, 1, 1};  // Absent if there is no object.
-};
-
 std::span<const std::string_view> recipe_keys();
-std::span<const std::string_view> planned_recipe_keys();
 
 // Reads the recipe's keys of a map, and leaves any others alone.
 Recipe read_recipe(const Setting& map, const DataFacts& facts = {});

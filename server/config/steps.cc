@@ -3,113 +3,72 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <optional>
 
-#include "server/common/text.h"
-#include "server/config/recipe.h"
 #include "server/config/schema.h"
 
 namespace starfeed {
 namespace {
 
 constexpr size_t kMostSteps = 64;
-constexpr double kLargest = 1e6;
-constexpr std::string_view kAxisNames = "ZYX";
-
-Range read_range(const Setting& value, double least, double most) {
-  if (value.kind != Setting::Kind::kList) {
-    const double fixed = value.number(least, most);
-    return {fixed, fixed};
-  }
-  const auto ends = value.list(2, 2, "a number or a range [low, high]");
-  const Range range{ends[0].number(least, most), ends[1].number(least, most)};
-  if (range.low > range.high) {
-    value.refuse(fmt::format("is reversed: write [{:g}, {:g}]", range.high, range.low));
-  }
-  return range;
-}
-
-template <class S>
-Key<S> range_key(std::string_view name, Range S::*member, double least, double most) {
-  return {name,
-          [=](const Setting& value, S& step) { step.*member = read_range(value, least, most); },
-          [=](const S& step) {
-            const Range& range = step.*member;
-            return range.low == range.high ? Json(range.low) : Json{range.low, range.high};
-          }};
-}
-
-std::vector<int> read_axes(const Setting& value) {
-  std::vector<int> axes;
-  const std::string letters = lower_case(value.text());
-  for (const int axis : {kZ, kY, kX}) {
-    if (letters.find("zyx"[axis]) != std::string::npos) axes.push_back(axis);
-  }
-  if (axes.size() < 2 || axes.size() != letters.size()) value.refuse_value("YX, ZY, ZX or ZYX");
-  return axes;
-}
-
-// Each step has a schema(), and may have a settle() for what depends on the rest of the recipe.
-
-void settle(const Setting& /*at*/, const Recipe& /*recipe*/, auto& /*step*/) {}
-
-Schema<FlipRot90Step> schema(const FlipRot90Step& /*step*/) {
-  return {{{"axes", [](const Setting& value, FlipRot90Step& step) { step.axes = read_axes(value); },
-            [](const FlipRot90Step& step) {
-              std::string letters;
-              for (const int axis : step.axes) letters += kAxisNames[axis];
-              return Json(letters);
-            }}},
-          {}};
-}
-
-void settle(const Setting& at, const Recipe& recipe, FlipRot90Step& step) {
-  const bool turns_z = step.axes.front() == kZ;
-  if (turns_z && recipe.dimensions == 2) at.refuse("turns Z, but the patch is 2D: use axes: YX");
-  // Measured extents differ in Y and X by chance, where the pixels are square.
-  if (!turns_z && recipe.anisotropy_is_measured) return;
-  constexpr double kTolerance = 1.25;
-  for (const int a : step.axes) {
-    for (const int b : step.axes) {
-      if (recipe.anisotropy[a] <= kTolerance * recipe.anisotropy[b]) continue;
-      at.refuse(fmt::format(
-          "would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): list only axes of "
-          "equal spacing in \"axes\"",
-          kAxisNames[a], kAxisNames[b], recipe.anisotropy[a], recipe.anisotropy[b]));
-    }
-  }
-}
-
-Schema<IntensityStep> schema(const IntensityStep& /*step*/) {
-  return {{range_key("scale", &IntensityStep::scale, -kLargest, kLargest),
-           range_key("shift", &IntensityStep::shift, -kLargest, kLargest)},
-          {"channels", "per_channel"}};
-}
-
-void settle(const Setting& at, const Recipe& /*recipe*/, IntensityStep& step) {
-  // With neither it would do nothing, so it takes the ranges of StarDist's examples.
-  if (at.find("scale") == nullptr && at.find("shift") == nullptr) step = {{0.6, 2}, {-0.2, 0.2}};
-}
-
-Schema<NoiseStep> schema(const NoiseStep& /*step*/) {
-  return {{range_key("sigma", &NoiseStep::sigma, 0, kLargest)}, {"channels", "per_channel"}};
-}
-
-constexpr std::string_view kPlannedSteps[] = {
-    "flip",    "rotate",       "scale",         "shear",  "translate",         "elastic",
-    "gamma",   "contrast",     "poisson",       "blur",   "sharpen",           "psf",
-    "defocus", "illumination", "cutout",        "invert", "depth_attenuation", "low_resolution",
-    "clip",    "drop_planes",  "drop_channels", "stain",  "hue_saturation",    "one_of"};
-
-using StepKind = decltype(Step::kind);
 
 template <class... Kinds>
-StepKind kind_named(const Setting& at, std::string_view name,
-                    const std::variant<Kinds...>& /*all*/) {
-  std::optional<StepKind> kind;
-  ((Kinds::kName == name ? void(kind = Kinds{}) : void()), ...);
-  if (!kind) refuse_name(at, "step", name, std::array{Kinds::kName...}, kPlannedSteps);
-  return *kind;
+Step::Kind kind_named(const Setting& at, std::string_view name,
+                      const std::variant<Kinds...>& /*all*/) {
+  constexpr std::array kNames{Kinds::kName...};
+  const auto found = std::find(kNames.begin(), kNames.end(), name);
+  if (found == kNames.end()) refuse_name(at, "step", name, kNames, {});
+  static const Step::Kind kDefaults[] = {Kinds{}...};
+  return kDefaults[found - kNames.begin()];
+}
+
+void describe(Step& step, Parameters& p) {
+  std::visit(
+      [&]<class Kind>(Kind& kind) {
+        if constexpr (requires { kind.channels; }) p.channels(kind.channels);
+        if constexpr (requires { kind.per_channel; }) p.flag("per_channel", kind.per_channel);
+        if constexpr (!std::is_same_v<Kind, OneOfStep>) kind.describe(p);
+      },
+      step.kind);
+  p.chance("p", step.chance);
+}
+
+Json report_of(Step step, const Recipe& recipe) {
+  Json report = Json::object();
+  Parameters reporter(recipe, report);
+  describe(step, reporter);
+  if (const auto* group = std::get_if<OneOfStep>(&step.kind)) {
+    report["steps"] = write_steps(group->steps, recipe);
+  }
+  return report;
+}
+
+std::span<const Setting> list_of_steps(const Setting& list, size_t fewest) {
+  return list.list(fewest, kMostSteps,
+                   fmt::format("a list of {} to {} steps, each after a \"-\"", fewest, kMostSteps));
+}
+
+std::vector<Step> read_choices(const Setting& list, const Recipe& recipe) {
+  std::vector<Step> steps;
+  for (const Setting& item : list_of_steps(list, 1)) {
+    const Step& step = steps.emplace_back(read_step(item, recipe));
+    if (step.is_geometric()) {
+      item.refuse("is a geometric step, but one_of picks among intensity steps: list it before them, with its own p");
+    }
+    if (std::holds_alternative<OneOfStep>(step.kind)) {
+      item.refuse("is a one_of inside another: list its steps in the outer one");
+    }
+  }
+  return steps;
+}
+
+}  // namespace
+
+std::string_view Step::name() const {
+  return std::visit([](const auto& own) { return own.kName; }, kind);
+}
+
+bool Step::is_geometric() const {
+  return std::visit([]<class Own>(const Own&) { return std::is_base_of_v<GeometricKind, Own>; }, kind);
 }
 
 Step read_step(const Setting& item, const Recipe& recipe) {
@@ -117,37 +76,36 @@ Step read_step(const Setting& item, const Recipe& recipe) {
   if (!bare && (item.kind != Setting::Kind::kMap || item.children.size() != 1)) {
     item.refuse_value("one step with its parameters inside it, as in \"- noise: {sigma: 0.1}\"");
   }
-  Setting parameters = bare ? item : item.children[0];
-  if (bare) parameters.kind = Setting::Kind::kNull;
+  Setting map = bare ? item : item.children[0];
+  Step step{kind_named(item, bare ? item.scalar : map.name, Step::Kind())};
+  if (bare) {
+    map.kind = Setting::Kind::kNull;
+    map.path += (map.path.empty() ? "" : ".") + item.scalar;
+  }
+  auto* group = std::get_if<OneOfStep>(&step.kind);
+  if (group != nullptr && map.kind == Setting::Kind::kList) {
+    group->steps = read_choices(map, recipe);
+    return step;
+  }
 
-  Step step{kind_named(item, bare ? item.scalar : parameters.name, StepKind())};
-  std::visit(
-      [&](auto& kind) {
-        const auto keys = schema(kind);
-        std::vector<std::string_view> names = keys.names();
-        names.emplace_back("p");
-        check_keys(parameters, names, keys.planned);
-        read_known_keys(keys, parameters, kind);
-        settle(parameters, recipe, kind);
-      },
-      step.kind);
-  if (const Setting* chance = parameters.find("p")) step.chance = chance->number(0, 1);
+  const Json defaults = report_of(step, recipe);
+  std::vector<std::string_view> names;
+  for (auto entry = defaults.begin(); entry != defaults.end(); ++entry) names.emplace_back(entry.key());
+  check_keys(map, names, {});
+  Parameters reader(recipe, map);
+  describe(step, reader);
+  if (group != nullptr) {
+    require_key(map, "steps", "[blur, sharpen]");
+    group->steps = read_choices(*map.find("steps"), recipe);
+  }
   return step;
 }
 
-bool is_geometric(const Step& step) {
-  return std::visit([](const auto& kind) { return kind.kGeometric; }, step.kind);
-}
-
-}  // namespace
-
 std::vector<Step> read_steps(const Setting& list, const Recipe& recipe) {
   std::vector<Step> steps;
-  const std::string expected =
-      fmt::format("a list of up to {} steps, each after a \"-\"", kMostSteps);
-  for (const Setting& item : list.list(0, kMostSteps, expected)) {
+  for (const Setting& item : list_of_steps(list, 0)) {
     Step step = read_step(item, recipe);
-    if (is_geometric(step) && !steps.empty() && !is_geometric(steps.back())) {
+    if (step.is_geometric() && !steps.empty() && !steps.back().is_geometric()) {
       item.refuse("is a geometric step after an intensity step: list all geometric steps first");
     }
     steps.push_back(std::move(step));
@@ -155,18 +113,30 @@ std::vector<Step> read_steps(const Setting& list, const Recipe& recipe) {
   return steps;
 }
 
-Json write_steps(const std::vector<Step>& steps) {
+Json write_steps(const std::vector<Step>& steps, const Recipe& recipe) {
   Json list = Json::array();
   for (const Step& step : steps) {
-    std::visit(
-        [&](const auto& kind) {
-          Json parameters = write_keys(schema(kind), kind);
-          parameters["p"] = step.chance;
-          list.push_back({{std::string(kind.kName), parameters}});
-        },
-        step.kind);
+    Json applying = Json::object();
+    const Json report = report_of(step, recipe);
+    for (const auto& entry : report.items()) {
+      if (!entry.value().is_null()) applying[entry.key()] = entry.value();
+    }
+    list.push_back({{std::string(step.name()), applying}});
   }
   return list;
+}
+
+std::vector<Step> possible_steps(const std::vector<Step>& steps) {
+  std::vector<Step> all;
+  for (const Step& step : steps) {
+    if (step.chance == 0) continue;
+    if (const auto* group = std::get_if<OneOfStep>(&step.kind)) {
+      for (Step& choice : possible_steps(group->steps)) all.push_back(std::move(choice));
+    } else {
+      all.push_back({step.kind});
+    }
+  }
+  return all;
 }
 
 }  // namespace starfeed

@@ -1,51 +1,41 @@
-// The augmentation steps and their parameters. docs/architecture.md says how to add one.
+// A recipe's list of augmentation steps. docs/architecture.md says how to add one.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-#include <string_view>
 #include <variant>
-#include <vector>
 
-#include "kernels/shape.h"
-#include "server/config/setting.h"
+#include "server/config/geometric_steps.h"
+#include "server/config/intensity_steps.h"
 
 namespace starfeed {
 
-// A uniform draw per sample. A fixed number has low == high.
-struct Range {
-  double low;
-  double high;
-};
+struct Step;
 
-struct FlipRot90Step {
-  static constexpr std::string_view kName = "flip_rot90";
-  static constexpr bool kGeometric = true;
-  std::vector<int> axes{kY, kX};  // Ascending.
-};
-
-struct IntensityStep {
-  static constexpr std::string_view kName = "intensity";
-  static constexpr bool kGeometric = false;
-  Range scale{1, 1};
-  Range shift{0, 0};
-};
-
-struct NoiseStep {
-  static constexpr std::string_view kName = "noise";
-  static constexpr bool kGeometric = false;
-  Range sigma{0, 0.02};
+struct OneOfStep {
+  static constexpr std::string_view kName = "one_of";
+  std::vector<Step> steps;
 };
 
 struct Step {
-  std::variant<FlipRot90Step, IntensityStep, NoiseStep> kind;
+  using Kind =
+      std::variant<FlipStep, FlipRot90Step, RotateStep, ScaleStep, ShearStep, TranslateStep,
+                   ElasticStep, IntensityStep, GammaStep, ContrastStep, NoiseStep, PoissonStep,
+                   BlurStep, SharpenStep, PsfStep, DefocusStep, IlluminationStep,
+                   DepthAttenuationStep, LowResolutionStep, CutoutStep, DropPlanesStep,
+                   DropChannelsStep, InvertStep, ClipStep, HueSaturationStep, StainStep, OneOfStep>;
+  Kind kind;
   double chance = 1;
-};
 
-struct Recipe;
+  std::string_view name() const;
+  bool is_geometric() const;
+};
 
 // `recipe` has everything but its steps.
 std::vector<Step> read_steps(const Setting& list, const Recipe& recipe);
+Step read_step(const Setting& item, const Recipe& recipe);
 
-nlohmann::ordered_json write_steps(const std::vector<Step>& steps);
+nlohmann::ordered_json write_steps(const std::vector<Step>& steps, const Recipe& recipe);
+
+// All steps that can apply, with the choices of a one_of in its place, and each made certain.
+std::vector<Step> possible_steps(const std::vector<Step>& steps);
 
 }  // namespace starfeed

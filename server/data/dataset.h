@@ -6,6 +6,7 @@
 
 #include "kernels/thread_pool.h"
 #include "server/config/config.h"
+#include "server/data/psf_files.h"
 #include "server/data/source_image.h"
 
 namespace starfeed {
@@ -13,6 +14,8 @@ namespace starfeed {
 struct Dataset {
   std::vector<SourceImage> train;
   std::vector<SourceImage> validation;
+  PsfFiles psfs;
+  std::vector<std::filesystem::path> files;  // All that was read.
   int channels = 1;
   DataFacts facts;
 

@@ -11,7 +11,7 @@
 namespace starfeed {
 namespace {
 
-constexpr size_t kMostObjects = 1 << 30;
+constexpr size_t kMostObjects = 1 << 29;
 
 template <class Raw>
 bool is_negative(Raw value) {
@@ -115,14 +115,14 @@ std::vector<cpu::Run> Mask::runs() const {
 }
 
 bool Mask::has_object_in(const Box& box) const {
-  const auto objects = static_cast<uint32_t>(object_count());
+  const auto ignored = static_cast<uint32_t>(ignore_code());
   return std::visit(
       [&](const auto& all) {
         for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
           for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
             const auto* row = &all[flat_index(shape, z, y, 0)];
             if (std::any_of(row + box.lo[kX], row + box.hi[kX],
-                            [&](uint32_t code) { return code != 0 && code <= objects; })) {
+                            [&](uint32_t code) { return code != 0 && code != ignored; })) {
               return true;
             }
           }

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "server/common/errors.h"
+#include "server/data/class_table.h"
 #include "server/data/raw_array.h"
 
 namespace starfeed {
@@ -142,6 +143,9 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns) {
   const ByStem images = by_stem(patterns.images);
   const ByStem masks = by_stem(patterns.masks);
   refuse_unpaired(images, masks, "mask", patterns.masks);
+  const bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
+  const ByStem classes = has_class_images ? by_stem(*patterns.classes) : ByStem();
+  if (has_class_images) refuse_unpaired(images, classes, "class image", *patterns.classes);
   std::vector<FilePair> pairs;
   for (const auto& [stem, image] : images) {
     const fs::path& mask = masks.at(stem).file;
@@ -150,6 +154,9 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns) {
                       mask.string(), patterns.images.key, patterns.masks.key);
     }
     pairs.push_back({image.name.string(), image.file, mask});
+    if (patterns.classes) {
+      pairs.back().classes = has_class_images ? classes.at(stem).file : patterns.classes->path();
+    }
   }
   // A glob or a single file may well pick some of the images on purpose; a folder does not.
   std::error_code error;

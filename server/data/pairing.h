@@ -13,6 +13,7 @@ struct FilePair {
   std::string name;  // The image's file name, after any folders that a glob varies.
   std::filesystem::path image;
   std::filesystem::path mask;
+  std::filesystem::path classes{};  // A class image, a table of many pairs, or empty.
 };
 
 struct SplitFiles {

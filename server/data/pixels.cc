@@ -110,6 +110,9 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
       throw DataError("{} has NaN or infinite pixels: replace them, e.g. with 0.", file);
     }
   }
+  const auto refuse = [&] {
+    throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
+  };
   const int groups = config.joint ? 1 : channels;
   for (int group = 0; group < groups; ++group) {
     const Ranking<T> ranking(values.subspan(group), groups);
@@ -119,11 +122,11 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
     for (const double end : {0, 100}) {
       const float value =
           (static_cast<float>(ranking.percentile(end)) - found.offset) / found.range;
-      if (!std::isfinite(value)) {
-        throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
-      }
+      if (!std::isfinite(value)) refuse();
       pixels.largest = std::max<double>(pixels.largest, std::abs(value));
     }
+    // Interpolation takes differences.
+    if (!std::isfinite(static_cast<float>(ranking.percentile(100) - ranking.percentile(0)))) refuse();
   }
 }
 

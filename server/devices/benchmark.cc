@@ -74,10 +74,10 @@ Measurement measure(const DataDevice& device, const Dataset& data, const Recipe&
   const auto start = Clock::now();
   const std::unique_ptr<Backend> backend = device.open(pool);
   Pipeline pipeline(data, *backend, recipe, Split::kTrain);
+  if (device.is_opencl()) result.deviation = check_recipe(data, recipe, *backend, pool);
   pipeline.render(pipeline.plan(0), {}, [](size_t, const RenderedSample&) {});
   result.warm_up_seconds = seconds_since(start);
 
-  result.deviation = check_against_cpu(data, recipe, *backend, pool, 4);
   result.patches_per_second = measure_rate(pipeline, pool, seconds);
 
   ThreadPool alone(0);

@@ -7,7 +7,7 @@
 namespace starfeed {
 
 struct Measurement {
-  double warm_up_seconds = 0;  // Opening the device, compiling, and the first batch.
+  double warm_up_seconds = 0;  // Opening the device, compiling, checking, and the first batch.
   Deviation deviation;         // From the CPU's results.
   // Seconds per patch, one batch at a time: of one thread on the CPU, or by the device's clock.
   StageTimes stages{};

@@ -9,22 +9,17 @@
 
 namespace starfeed {
 
-// Labels, foreground and step counts must be equal. These may differ, as a device's division, root,
-// logarithm and sine need not round as the CPU's do.
-inline constexpr double kProbTolerance = 1e-6;
-inline constexpr double kImageTolerance = 1e-5;  // Of the patch's largest value, or of 1 if more.
-
 struct Deviation {
-  double image = 0;
+  double image = 0;  // In units of the patch's largest value, or of 1 if that is more.
   double prob = 0;
 };
 
-// Makes the first batches on `backend` and on the CPU. Throws a DeviceError if they differ by more
-// than is allowed.
-Deviation check_against_cpu(const Dataset& data, const Recipe& recipe, Backend& backend,
-                            ThreadPool& pool, uint64_t batches);
+// Makes a batch without steps, a sample with the geometric ones, and a sample for each intensity
+// step, on `backend` and on the CPU. A step is checked alone because some magnify the rounding of
+// those before them. Throws a DeviceError if they differ by more than docs/devices.md allows.
+Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend, ThreadPool& pool);
 
-// The same on small generated cases that reach every path of the kernels.
+// Checks whole recipes, on small generated cases that reach every path of the kernels.
 void run_conformance_suite(const DataDevice& device, ThreadPool& pool,
                            const std::function<void(std::string_view, const Deviation&)>& passed);
 

@@ -63,7 +63,7 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
   const std::string name = "generated " + std::to_string(number);
   return make_source(
       name, prepare_pixels(name, std::move(pixels), plain_reading(spec.shape, spec.channels), {}),
-      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)));
+      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)), {}, spec.shape[kZ] == 1 ? 2 : 3);
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
 Dataset generate_dataset(const GeneratedData& spec) {
   Dataset data;
   for (int i = 0; i < spec.images; ++i) data.train.push_back(generate_source(spec, i));
-  data.channels = spec.channels;
+  data.facts.channels = data.channels = spec.channels;
   data.facts.dimensions = spec.shape[kZ] == 1 ? 2 : 3;
   return data;
 }

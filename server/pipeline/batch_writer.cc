@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "kernels/cpu/expand.h"
+#include "server/pipeline/class_targets.h"
 
 namespace starfeed {
 namespace {
@@ -73,11 +74,12 @@ uint32_t add_label_runs(const SourceImage& source, std::span<const int32_t> labe
 }  // namespace
 
 BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
-    : pipeline_(pipeline), pool_(pool) {
+    : pipeline_(pipeline), pool_(pool), with_labels_(with_labels) {
   const TargetSpec& spec = pipeline.spec();
-  add_array("image", spec.patch, pipeline.channels());
+  add_array("image", spec.inner(), pipeline.channels());
   add_array("prob", spec.grid_shape(), 1);
   add_array("dist_and_mask", spec.grid_shape(), pipeline.table().ray_count() + 1);
+  if (spec.with_classes) add_array("prob_class", spec.grid_shape(), pipeline.recipe().class_count + 1);
   if (with_labels) add_array("labels", spec.patch, 0);
   if (halves()) {
     half_distances_.resize(pipeline.table().distances().size());
@@ -112,50 +114,69 @@ uint32_t BatchWriter::usual_prefetch() const {
 
 void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot) {
   pipeline_.render(
-      plan, {.with_labels = with_labels()},
+      plan, {.with_labels = with_labels_},
       [&](size_t i, const RenderedSample& sample) { write_dense_sample(plan, i, sample, slot); });
 }
 
 void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
                                      std::byte* slot) {
-  const auto expand = [&]<class T>(const std::vector<T>& distances) {
+  const auto expand = [&]<class T>(const std::vector<T>& distances, T one, T minus_one) {
     cpu::expand(
         sample.targets, distances, pool_,
         {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
+    if (!pipeline_.spec().with_classes) return;
+    ClassRuns(*plan.sources[i], sample.targets)
+        .expand(arrays_[kProbClass].shape.back(), one, minus_one, sample_in<T>(arrays_[kProbClass], slot, i).data());
   };
   if (halves()) {
-    cpu::to_halves(sample.image, sample_in<Half>(arrays_[kImage], slot, i).data());
-    expand(half_distances_);
+    Buffer<float> room;
+    cpu::to_halves(cropped_image(sample, room), sample_in<Half>(arrays_[kImage], slot, i).data());
+    expand(half_distances_, to_half(1), to_half(-1));
   } else {
-    std::copy(sample.image.begin(), sample.image.end(),
-              sample_in<float>(arrays_[kImage], slot, i).begin());
-    expand(pipeline_.table().distances());
+    pipeline_.spec().copy_inner(sample.image.data(), pipeline_.channels(), sample_in<float>(arrays_[kImage], slot, i).data());
+    expand(pipeline_.table().distances(), 1.0F, -1.0F);
   }
-  if (with_labels()) {
+  if (with_labels_) {
     std::transform(sample.labels.begin(), sample.labels.end(),
-                   sample_in<int64_t>(arrays_[kLabels], slot, i).begin(),
+                   sample_in<int64_t>(arrays_.back(), slot, i).begin(),
                    [&](int32_t label) { return id_of(*plan.sources[i], label); });
   }
 }
 
+std::span<const float> BatchWriter::cropped_image(const RenderedSample& sample, Buffer<float>& room) const {
+  const TargetSpec& spec = pipeline_.spec();
+  if (!spec.completion_crop) return sample.image;
+  room.resize(volume(spec.inner()) * pipeline_.channels());
+  spec.copy_inner(sample.image.data(), pipeline_.channels(), room.data());
+  return room;
+}
+
+void BatchWriter::pack(const SourceImage& source, const RenderedSample& sample, PackedSample& packed) const {
+  const PackedTargets& targets = sample.targets;
+  packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
+  packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
+  packed.step_bytes = targets.step_bytes;
+  Chunker out(packed.chunks, halves());
+  Buffer<float> room;
+  out.add_floats(cropped_image(sample, room));
+  out.add(targets.foreground);
+  out.add(targets.ignored);
+  out.add_floats(targets.prob);
+  out.add_floats(targets.dist_mask);
+  out.add(targets.steps);
+  if (pipeline_.spec().with_classes) {
+    const ClassRuns runs(source, targets);
+    packed.class_runs = static_cast<uint32_t>(runs.codes.size());
+    out.add(runs.codes);
+    out.add(runs.lengths);
+  }
+  if (with_labels_) packed.label_runs = add_label_runs(source, sample.labels, out);
+}
+
 std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan) {
   std::vector<PackedSample> samples(plan.samples.size());
-  pipeline_.render(plan, {.with_labels = with_labels()},
-                   [&](size_t i, const RenderedSample& sample) {
-                     const PackedTargets& targets = sample.targets;
-                     PackedSample& packed = samples[i];
-                     packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
-                     packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
-                     packed.step_bytes = targets.step_bytes;
-                     Chunker out(packed.chunks, halves());
-                     out.add_floats(sample.image);
-                     out.add(targets.foreground);
-                     out.add(targets.ignored);
-                     out.add_floats(targets.prob);
-                     out.add(targets.steps);
-                     if (with_labels())
-                       packed.label_runs = add_label_runs(*plan.sources[i], sample.labels, out);
-                   });
+  pipeline_.render(plan, {.with_labels = with_labels_},
+                   [&](size_t i, const RenderedSample& sample) { pack(*plan.sources[i], sample, samples[i]); });
   return samples;
 }
 

@@ -25,6 +25,7 @@ struct PackedSample {
   uint32_t ignored_spans = 0;
   uint32_t step_bytes = 0;
   uint32_t label_runs = 0;
+  uint32_t class_runs = 0;
   std::vector<std::string> chunks;
 };
 
@@ -50,14 +51,17 @@ class BatchWriter {
   std::vector<PackedSample> write_packed(const BatchPlan& plan);
 
  private:
-  enum ArrayIndex { kImage, kProb, kDistAndMask, kLabels };
+  enum ArrayIndex { kImage, kProb, kDistAndMask, kProbClass };  // The labels come last.
 
   bool halves() const { return pipeline_.recipe().dtype == Dtype::kFloat16; }
-  bool with_labels() const { return arrays_.size() > kLabels; }
   void add_array(std::string_view name, const Vec3& shape, int channels);
+  // The sample's own image, or what the crop leaves of it in `room`.
+  std::span<const float> cropped_image(const RenderedSample& sample, Buffer<float>& room) const;
+  void pack(const SourceImage& source, const RenderedSample& sample, PackedSample& packed) const;
 
   Pipeline& pipeline_;
   ThreadPool& pool_;
+  bool with_labels_;
   std::vector<ArrayLayout> arrays_;
   size_t dense_bytes_ = 0;
   std::vector<Half> half_distances_;

@@ -2,11 +2,34 @@
 #pragma once
 
 #include "kernels/sample_plan.h"
-#include "server/config/steps.h"
+#include "server/config/recipe.h"
+#include "server/data/psf_files.h"
 #include "server/pipeline/random.h"
 
 namespace starfeed {
 
-void draw_step(const Step& step, Random& random, SamplePlan& plan);
+// All that one step of one sample draws from.
+struct Dice {
+  Random random;
+  const Recipe& recipe;
+  const PsfFiles& psfs;
+
+  double number(const Range& range) { return random.uniform(range.low, range.high); }
+  float value(const Range& range) { return static_cast<float>(number(range)); }
+  int whole(const Range& range) {
+    return static_cast<int>(range.low) +
+           static_cast<int>(random.below(static_cast<uint64_t>(range.high - range.low) + 1));
+  }
+  // One draw for all axes unless each has a range. It is 1 along the Z of a 2D patch.
+  Vec3 wholes(const PerAxis& ranges);
+
+  // In each axis's own pixels, and 0 along the Z of a 2D patch. A single range counts in pixels of
+  // the finest axis, and gives one draw for all axes or one for each.
+  enum class Draws { kOne, kOnePerAxis };
+  Vector lengths(const PerAxis& ranges, Draws draws);
+};
+
+void draw_geometry(const Step& step, Dice& dice, Geometry& geometry);
+void draw_intensity(const Step& step, Dice& dice, SamplePlan& plan);
 
 }  // namespace starfeed

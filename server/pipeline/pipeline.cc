@@ -4,6 +4,7 @@
 
 #include "kernels/half.h"
 #include "server/common/errors.h"
+#include "server/pipeline/class_targets.h"
 #include "server/pipeline/draw.h"
 
 namespace starfeed {
@@ -11,23 +12,51 @@ namespace {
 
 constexpr uint64_t kTrainingSamples = uint64_t{1} << 63;
 
-void check_fits_float16(const std::vector<SourceImage>& images) {
-  for (const SourceImage& image : images) {
-    if (image.pixels.largest <= kLargestHalf) continue;
+const std::vector<SourceImage>& images_of(const Dataset& data, Split split) {
+  if (split == Split::kValidation && data.validation.empty()) {
     throw ConfigError(
-        "dtype float16 ends at {:g}, but {} reaches {:g}: use float32, or scale the "
-        "images down with data.normalize.",
-        kLargestHalf, image.name, image.pixels.largest);
+        "there is no validation data: set data.validation in the daemon's config, "
+        "e.g. to 0.15.");
+  }
+  return split == Split::kTrain ? data.train : data.validation;
+}
+
+Recipe for_split(Recipe recipe, const Dataset& data, Split split) {
+  if (split == Split::kTrain) return recipe;
+  recipe.augment.clear();
+  recipe.sampling = {};
+  if (recipe.validation_patches == 0) recipe.validation_patches = std::ssize(data.validation);
+  return recipe;
+}
+
+void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) {
+  const bool changes_values = !recipe.augment.empty() && !recipe.augment.back().is_geometric();
+  for (const SourceImage& image : images) {
+    if (recipe.dtype == Dtype::kFloat16 && image.pixels.largest > kLargestHalf) {
+      throw ConfigError(
+          "dtype float16 ends at {:g}, but {} reaches {:g}: use float32, or scale the "
+          "images down with data.normalize.",
+          kLargestHalf, image.name, image.pixels.largest);
+    }
+    if (changes_values && image.pixels.largest > kLargestValue) {
+      throw ConfigError("the intensity steps in augment take values up to {:g}, but {} reaches {:g}: "
+                        "scale the images down with data.normalize.",
+                        kLargestValue, image.name, image.pixels.largest);
+    }
   }
 }
 
-std::string make_fingerprint(const std::vector<SourceImage>& images, const Backend& backend,
+std::string make_fingerprint(const Dataset& data, const Backend& backend,
                              const Recipe& recipe, Split split, const std::vector<Ray>& rays) {
   // The rays come from the C library's sine, which may differ between hosts in the last bit.
   std::string text =
       fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
                   static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
-  for (const SourceImage& image : images) text += fmt::format(" {}", image.hash);
+  for (const SourceImage& image : images_of(data, split)) text += fmt::format(" {}", image.hash);
+  for (const auto& [name, psf] : data.psfs) {
+    text += fmt::format(" {} {} {}", name, format_shape(psf->shape),
+                        XXH3_64bits(psf->weights.data(), psf->weights.size() * sizeof(float)));
+  }
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
@@ -35,26 +64,20 @@ std::string make_fingerprint(const std::vector<SourceImage>& images, const Backe
 }  // namespace
 
 Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split)
-    : images_(split == Split::kTrain ? data.train : data.validation),
-      channels_(data.channels),
-      recipe_(std::move(recipe)),
+    : data_(data),
+      recipe_(for_split(std::move(recipe), data, split)),
       split_(split),
-      sample_count_(kTrainingSamples),
+      sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
       spec_(recipe_.target_spec()),
       table_(spec_),
+      fingerprint_(make_fingerprint(data, backend, recipe_, split, spec_.rays)),
+      images_(images_of(data, split), recipe_.sampling),
       renderer_(backend.make_renderer(spec_, table_)) {
-  if (images_.empty()) {
-    throw ConfigError(
-        "there is no validation data: set data.validation in the daemon's config, "
-        "e.g. to 0.15.");
-  }
-  if (recipe_.dtype == Dtype::kFloat16) check_fits_float16(images_);
-  if (split == Split::kValidation) {
-    recipe_.augment.clear();
-    if (recipe_.validation_patches == 0) recipe_.validation_patches = std::ssize(images_);
-    sample_count_ = recipe_.validation_patches;
-  }
-  fingerprint_ = make_fingerprint(images_, backend, recipe_, split, spec_.rays);
+  check_values(images_of(data, split), recipe_);
+  if (recipe_.class_count == 0) return;
+  // Both, so that a bad validation class does not wait for the end of the first epoch.
+  check_classes(data.train, recipe_.class_count);
+  check_classes(data.validation, recipe_.class_count);
 }
 
 std::optional<uint64_t> Pipeline::batch_count() const {
@@ -71,31 +94,33 @@ BatchPlan Pipeline::plan(uint64_t index) {
   BatchPlan plan;
   const uint64_t end = std::min((index + 1) * size, sample_count_);
   for (uint64_t sample = index * size; sample < end; ++sample) {
-    plan.sources.push_back(&image_for(sample));
-    plan.samples.push_back(plan_sample(*plan.sources.back(), sample));
+    const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
+    plan.sources.push_back(choice.image);
+    plan.samples.push_back(plan_sample(choice, sample));
   }
   return plan;
 }
 
-const SourceImage& Pipeline::image_for(uint64_t sample) const {
-  const uint64_t count = images_.size();
-  const Random order(recipe_.seed, split_, sample / count, Random::kOrder);
-  return images_[permuted(sample % count, count, order)];
-}
-
-SamplePlan Pipeline::plan_sample(const SourceImage& image, uint64_t sample) {
+SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sample) {
+  const SourceImage& image = *choice.image;
   SamplePlan plan{image.view(), {}, {}};
+  plan.source.cut_mark = recipe_.shape_completion ? kCutMark : 0;
   plan.geometry.border = recipe_.border;
   for (uint32_t i = 0; i < recipe_.augment.size(); ++i) {
-    Random random(recipe_.seed, split_, sample, Random::kFirstStep + i);
-    draw_step(recipe_.augment[i], random, plan);
+    const Step& step = recipe_.augment[i];
+    Dice dice{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_, data_.psfs};
+    step.is_geometric() ? draw_geometry(step, dice, plan.geometry) : draw_intensity(step, dice, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
   const Vec3 window = plan.geometry.window_shape(recipe_.patch);
   Random random(recipe_.seed, split_, sample, Random::kWindow);
-  plan.geometry.origin = random.chance(recipe_.foreground_prob)
-                             ? windows_.on_foreground(image, window, random)
-                             : WindowSampler::anywhere(image, window, random);
+  if (choice.object != 0) {
+    plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window, random);
+  } else if (random.chance(recipe_.foreground_prob)) {
+    plan.geometry.origin = windows_.on_foreground(image, window, random);
+  } else {
+    plan.geometry.origin = WindowSampler::anywhere(image, window, random);
+  }
   return plan;
 }
 

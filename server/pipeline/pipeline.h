@@ -8,6 +8,7 @@
 
 #include "kernels/backend.h"
 #include "server/data/dataset.h"
+#include "server/pipeline/image_sampler.h"
 #include "server/pipeline/window_sampler.h"
 
 namespace starfeed {
@@ -20,12 +21,12 @@ struct BatchPlan {
 // Thread-safe.
 class Pipeline {
  public:
-  // The data and the back end must outlive it. Throws ConfigError.
+  // The data and the back end must outlive it. Throws ConfigError and DataError.
   Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split);
 
   const Recipe& recipe() const { return recipe_; }
   Split split() const { return split_; }
-  int channels() const { return channels_; }
+  int channels() const { return data_.channels; }
   const TargetSpec& spec() const { return spec_; }
   const RayTable& table() const { return table_; }
   const std::string& fingerprint() const { return fingerprint_; }
@@ -41,17 +42,16 @@ class Pipeline {
   }
 
  private:
-  const SourceImage& image_for(uint64_t sample) const;
-  SamplePlan plan_sample(const SourceImage& image, uint64_t sample);
+  SamplePlan plan_sample(const ImageSampler::Choice& choice, uint64_t sample);
 
-  const std::vector<SourceImage>& images_;
-  int channels_;
+  const Dataset& data_;
   Recipe recipe_;
   Split split_;
   uint64_t sample_count_;
   TargetSpec spec_;
   RayTable table_;
   std::string fingerprint_;
+  ImageSampler images_;
   WindowSampler windows_;
   std::unique_ptr<Renderer> renderer_;
 };

@@ -15,7 +15,8 @@ class Random {
   // Each purpose has its own sequence, so adding a step leaves the windows where they were.
   static constexpr uint32_t kOrder = 0;
   static constexpr uint32_t kWindow = 1;
-  static constexpr uint32_t kFirstStep = 2;
+  static constexpr uint32_t kImage = 2;
+  static constexpr uint32_t kFirstStep = 3;
 
   // `number` is the sample's, or for kOrder the pass's.
   Random(uint64_t seed, Split split, uint64_t number, uint32_t purpose);

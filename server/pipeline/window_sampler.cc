@@ -39,6 +39,16 @@ Vec3 WindowSampler::anywhere(const SourceImage& image, const Vec3& window, Rando
   return point_in(all_origins(image, window), random);
 }
 
+Vec3 WindowSampler::on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window, Random& random) {
+  Box origins;
+  for (int axis = 0; axis < 3; ++axis) {
+    const bool fits = object.box.shape()[axis] <= window[axis];
+    origins.lo[axis] = (fits ? object.box.hi[axis] : object.pixel[axis] + 1) - window[axis];
+    origins.hi[axis] = (fits ? object.box.lo[axis] : object.pixel[axis]) + 1;
+  }
+  return point_in(origins.intersect(all_origins(image, window)), random);
+}
+
 Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, Random& random) {
   if (image.mask.object_count() == 0) return anywhere(image, window, random);
 

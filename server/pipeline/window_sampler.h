@@ -22,6 +22,10 @@ class WindowSampler {
   // `image` must outlive the sampler.
   Vec3 on_foreground(const SourceImage& image, const Vec3& window, Random& random);
 
+  // Uniform over the windows that hold all of the object. Along an axis where it is too long for
+  // that, they hold its pixel.
+  static Vec3 on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window, Random& random);
+
  private:
   struct WeightedCells {
     std::vector<int64_t> cells;

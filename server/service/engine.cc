@@ -34,10 +34,13 @@ void Engine::load() {
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
                  measured[kX]);
   }
+  if (data_.facts.has_classes && trial.recipe().class_count == 0) {
+    spdlog::warn("data.classes is set but n_classes is not, so batches have no prob_class");
+  }
   if (device_.is_opencl()) {
     // Drivers finish compiling at the first launch, so this is the warm-up too.
-    report("checking the device's first batch against the CPU's");
-    check_against_cpu(data_, trial.recipe(), *backend_, pool_, 1);
+    report("compiling the steps, and checking the device's results against the CPU's");
+    check_recipe(data_, trial.recipe(), *backend_, pool_);
   }
   ready_ = true;
 }

@@ -87,6 +87,7 @@ v1::StreamResponse Session::opened() const {
   }
   opened.set_distances(writer_.distances().data(), writer_.distances().size());
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);
+  opened.set_separate_dist_mask(pipeline_.recipe().shape_completion);
   opened.set_prefetch(prefetch_);
   opened.set_shared_memory_problem(slots_problem_);
   if (slots_) {
@@ -182,6 +183,7 @@ void Session::make(Job& job) {
     sample.set_ignored_spans(samples[i].ignored_spans);
     sample.set_step_bytes(samples[i].step_bytes);
     sample.set_label_runs(samples[i].label_runs);
+    sample.set_class_runs(samples[i].class_runs);
     for (std::string& chunk : samples[i].chunks) {
       packed.set_bytes(packed.bytes() + chunk.size());
       job.responses.emplace_back().set_chunk(std::move(chunk));

@@ -131,7 +131,7 @@ class Open(_message.Message):
     def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem"]
+    __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem"]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     BATCH_COUNT_FIELD_NUMBER: _ClassVar[int]
     DISTANCES_FIELD_NUMBER: _ClassVar[int]
@@ -139,6 +139,7 @@ class Opened(_message.Message):
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RAYS_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
+    SEPARATE_DIST_MASK_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_PROBLEM_FIELD_NUMBER: _ClassVar[int]
     arrays: _containers.RepeatedCompositeFieldContainer[Array]
@@ -148,25 +149,28 @@ class Opened(_message.Message):
     prefetch: int
     rays: _containers.RepeatedScalarFieldContainer[float]
     recipe_json: str
+    separate_dist_mask: bool
     shared_memory: SharedMemory
     shared_memory_problem: str
-    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ...) -> None: ...
 
 class Packed(_message.Message):
     __slots__ = ["bytes", "index", "samples"]
     class Sample(_message.Message):
-        __slots__ = ["foreground_spans", "ignored_spans", "label_runs", "source", "step_bytes"]
+        __slots__ = ["class_runs", "foreground_spans", "ignored_spans", "label_runs", "source", "step_bytes"]
+        CLASS_RUNS_FIELD_NUMBER: _ClassVar[int]
         FOREGROUND_SPANS_FIELD_NUMBER: _ClassVar[int]
         IGNORED_SPANS_FIELD_NUMBER: _ClassVar[int]
         LABEL_RUNS_FIELD_NUMBER: _ClassVar[int]
         SOURCE_FIELD_NUMBER: _ClassVar[int]
         STEP_BYTES_FIELD_NUMBER: _ClassVar[int]
+        class_runs: int
         foreground_spans: int
         ignored_spans: int
         label_runs: int
         source: Source
         step_bytes: int
-        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ...) -> None: ...
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ..., class_runs: _Optional[int] = ...) -> None: ...
     BYTES_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]

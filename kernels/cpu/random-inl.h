@@ -1,13 +1,13 @@
-// Vectors of standard normal numbers, as GaussianNoise lays them out. Random123's Philox is scalar,
+// Vectors of random numbers, as GaussianNoise lays them out. Random123's Philox is scalar,
 // and Highway's logarithm and sine use fused multiply-add where a target has it, which changes the
 // last bit. These use only operations that every target rounds alike.
 //
 // Included once per target, after highway.h.
-#if defined(STARFEED_NORMAL_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STARFEED_NORMAL_INL_H
-#undef STARFEED_NORMAL_INL_H
+#if defined(STARFEED_RANDOM_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STARFEED_RANDOM_INL_H
+#undef STARFEED_RANDOM_INL_H
 #else
-#define STARFEED_NORMAL_INL_H
+#define STARFEED_RANDOM_INL_H
 #endif
 
 #include <hwy/highway.h>
@@ -25,7 +25,7 @@ using Floats = hn::Rebind<float, Words>;
 using WordVec = hn::Vec<Words>;
 using FloatVec = hn::Vec<Floats>;
 
-constexpr int64_t kNormalBlock = 256;
+constexpr int64_t kRandomBlock = 256;
 
 HWY_INLINE void multiply_wide(WordVec a, uint32_t factor, WordVec& high, WordVec& low) {
   const Words d;
@@ -101,13 +101,15 @@ HWY_INLINE void box_muller(WordVec radius_word, WordVec angle_word, float* cosin
   hn::Store(hn::Mul(radius, sine), d, sines);
 }
 
-// Writes numbers [first, first + kNormalBlock) of the key's sequence to an aligned array.
-// Precondition: kNormalBlock divides `first`.
-HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+// Writes numbers [first, first + kRandomBlock) of the key's sequence to an aligned array, each pair
+// of them by convert(word, word, place, place). Precondition: kRandomBlock divides `first`.
+template <class Convert>
+HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, float* out,
+                           const Convert& convert) {
   const Words d;
   // Independent chains hide the latency of the multiplications.
   constexpr int kChains = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
-  for (int group = 0; group < kNormalBlock / 64; group += kChains) {
+  for (int group = 0; group < kRandomBlock / 64; group += kChains) {
     for (int lane = 0; lane < 16; lane += static_cast<int>(hn::Lanes(d))) {
       WordVec words[kChains][4];
       for (int chain = 0; chain < kChains; ++chain) {
@@ -123,11 +125,25 @@ HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, 
       }
       for (int chain = 0; chain < kChains; ++chain) {
         float* to = out + ptrdiff_t{group + chain} * 64 + lane;
-        box_muller(words[chain][0], words[chain][1], to, to + 16);
-        box_muller(words[chain][2], words[chain][3], to + 32, to + 48);
+        convert(words[chain][0], words[chain][1], to, to + 16);
+        convert(words[chain][2], words[chain][3], to + 32, to + 48);
       }
     }
   }
+}
+
+HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+  draw_block(key, first, out,
+             [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR { box_muller(a, b, to_a, to_b); });
+}
+
+// (word >> 8) / 2^24
+HWY_INLINE void draw_uniforms(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+  draw_block(key, first, out, [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR {
+    const Floats d;
+    hn::Store(hn::Mul(signed_to_float(hn::ShiftRight<8>(a)), hn::Set(d, 0x1p-24F)), d, to_a);
+    hn::Store(hn::Mul(signed_to_float(hn::ShiftRight<8>(b)), hn::Set(d, 0x1p-24F)), d, to_b);
+  });
 }
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE

@@ -1,0 +1,30 @@
+# The target `opencv`: its modules core and imgproc. Debian ships OpenCV's CMake package only with
+# all the other modules, so they are found by name.
+find_path(OPENCV_INCLUDE_DIR opencv2/imgproc.hpp PATH_SUFFIXES opencv4)
+starfeed_require(OPENCV_INCLUDE_DIR)
+add_library(opencv INTERFACE)
+target_include_directories(opencv SYSTEM INTERFACE ${OPENCV_INCLUDE_DIR})
+
+set(is_debian OFF)
+if(EXISTS /etc/os-release)
+  file(STRINGS /etc/os-release is_debian REGEX "^ID=debian$")
+endif()
+string(COMPARE EQUAL "${is_debian}" ID=debian is_debian)
+option(STARFEED_STATIC_OPENCV "Link Debian's static OpenCV, without LAPACK and OpenGL" ${is_debian})
+
+foreach(module imgproc core)
+  if(STARFEED_STATIC_OPENCV)
+    set(name libopencv_${module}.a)
+  else()
+    set(name opencv_${module})
+  endif()
+  find_library(LIBRARY_${name} ${name})
+  starfeed_require(LIBRARY_${name})
+  target_link_libraries(opencv INTERFACE ${LIBRARY_${name}})
+endforeach()
+
+if(STARFEED_STATIC_OPENCV)
+  add_library(opencv_absent STATIC kernels/cpu/opencv_absent.cc)
+  target_link_libraries(opencv INTERFACE opencv_absent tbb z ${CMAKE_DL_LIBS})
+  target_link_options(opencv INTERFACE LINKER:--gc-sections)
+endif()

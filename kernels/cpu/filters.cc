@@ -1,0 +1,137 @@
+// The ops that OpenCV computes. It knows only planes, so along Z a volume is one plane whose rows
+// are the volume's planes.
+#include "kernels/cpu/intensity.h"
+#include "kernels/cpu/opencv.h"
+#include "kernels/geometry.h"
+
+namespace starfeed::cpu {
+namespace {
+
+constexpr int kMirror = cv::BORDER_REFLECT_101;
+const cv::Point kCentre(-1, -1);
+
+cv::Mat plane_of(float* values, const Vec3& shape, int z) {
+  prepare_opencv();
+  return {shape[kY], shape[kX], CV_32F, values + flat_index(shape, z, 0, 0)};
+}
+
+cv::Mat along_z(float* values, const Vec3& shape) {
+  return plane_of(values, {1, shape[kZ], shape[kY] * shape[kX]}, 0);
+}
+
+float* scratch_of(const Canvas& canvas, size_t which, size_t size) {
+  canvas.scratch[which].resize(size);
+  return canvas.scratch[which].data();
+}
+
+void each_plane(const Canvas& canvas, int planes, const std::function<void(int)>& body) {
+  constexpr int64_t kPixelsPerTask = 1 << 16;
+  const int64_t grain = ceil_div(kPixelsPerTask, flat_index(canvas.shape, 1, 0, 0));
+  canvas.pool.parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t z = begin; z < end; ++z) body(static_cast<int>(z));
+  });
+}
+
+// OpenCV correlates, so the kernel is turned round.
+void convolve_directly(const DenseKernel& kernel, const Canvas& canvas, float* out) {
+  std::vector<float> turned(kernel.weights.rbegin(), kernel.weights.rend());
+  each_plane(canvas, canvas.shape[kZ], [&](int z) {
+    cv::filter2D(plane_of(canvas.values, canvas.shape, z), plane_of(out, canvas.shape, z), -1,
+                 plane_of(turned.data(), kernel.shape, 0), kCentre, 0, kMirror);
+  });
+}
+
+// Multiplies the planes' spectra, and sums along Z directly: kernels are a few planes deep.
+void convolve_by_dft(const DenseKernel& kernel, const Canvas& canvas, float* out) {
+  const Vec3& shape = canvas.shape;
+  const Vec3 radius = kernel.radius();
+  const Vec3 padded{1, cv::getOptimalDFTSize(shape[kY] + 2 * radius[kY]),
+                    2 * cv::getOptimalDFTSize(ceil_div(shape[kX], 2) + radius[kX])};
+  const int planes = shape[kZ] + kernel.shape[kZ];
+  float* spectra = scratch_of(canvas, 1, planes * volume(padded));
+  std::vector<float> weights = kernel.weights;
+  each_plane(canvas, planes, [&](int z) {
+    const bool of_image = z < shape[kZ];
+    const cv::Mat from = of_image ? plane_of(canvas.values, shape, z)
+                                  : plane_of(weights.data(), kernel.shape, z - shape[kZ]);
+    const int top = of_image ? radius[kY] : 0;
+    const int left = of_image ? radius[kX] : 0;
+    cv::Mat to = plane_of(spectra, padded, z);
+    cv::copyMakeBorder(from, to, top, to.rows - from.rows - top, left, to.cols - from.cols - left,
+                       of_image ? kMirror : cv::BORDER_CONSTANT);
+    cv::dft(to, to, 0, of_image ? 0 : from.rows);
+  });
+  each_plane(canvas, shape[kZ], [&](int z) {
+    cv::Mat sum = cv::Mat::zeros(padded[kY], padded[kX], CV_32F);
+    cv::Mat product;
+    for (int k = 0; k < kernel.shape[kZ]; ++k) {
+      cv::mulSpectrums(plane_of(spectra, padded, mirror(z + radius[kZ] - k, shape[kZ])),
+                       plane_of(spectra, padded, shape[kZ] + k), product, 0);
+      cv::add(sum, product, sum);
+    }
+    cv::dft(sum, sum, cv::DFT_INVERSE | cv::DFT_SCALE);
+    sum({2 * radius[kX], 2 * radius[kY], shape[kX], shape[kY]}).copyTo(plane_of(out, shape, z));
+  });
+}
+
+void coarsen(const cv::Mat& plane, int rows, int columns) {
+  if (rows == plane.rows && columns == plane.cols) return;
+  cv::Mat bins;
+  cv::resize(plane, bins, {columns, rows}, 0, 0, cv::INTER_AREA);
+  cv::resize(bins, plane, plane.size(), 0, 0, cv::INTER_LINEAR);
+}
+
+}  // namespace
+
+void apply(const Contrast& op, const Canvas& canvas) {
+  const double mean = cv::mean(along_z(canvas.values, canvas.shape))[0];
+  apply(ScaleShift{op.factor, static_cast<float>(mean * (1 - op.factor))}, canvas);
+}
+
+void apply(const Blur& op, const Canvas& canvas) {
+  const Vec3& shape = canvas.shape;
+  float* blurred = scratch_of(canvas, 0, canvas.size());
+  each_plane(canvas, shape[kZ], [&](int z) {
+    cv::sepFilter2D(plane_of(canvas.values, shape, z), plane_of(blurred, shape, z), -1, op.taps[kX],
+                    op.taps[kY], kCentre, 0, kMirror);
+  });
+  if (op.taps[kZ].size() > 1) {
+    float* in_plane = std::exchange(blurred, scratch_of(canvas, 1, canvas.size()));
+    cv::sepFilter2D(along_z(in_plane, shape), along_z(blurred, shape), -1, std::vector{1.0F},
+                    op.taps[kZ], kCentre, 0, kMirror);
+  }
+  mix_in(blurred, op.mix, canvas);
+}
+
+void apply(const Convolution& op, const Canvas& canvas) {
+  constexpr size_t kMostDirectTaps = 49;  // From 50, filter2D takes a DFT in doubles.
+  const bool small = op.kernel->shape[kZ] == 1 && op.kernel->weights.size() <= kMostDirectTaps;
+  float* out = scratch_of(canvas, 0, canvas.size());
+  (small ? convolve_directly : convolve_by_dft)(*op.kernel, canvas, out);
+  mix_in(out, 1, canvas);
+}
+
+void apply(const Coarsen& op, const Canvas& canvas) {
+  each_plane(canvas, canvas.shape[kZ], [&](int z) {
+    coarsen(plane_of(canvas.values, canvas.shape, z), op.bins[kY], op.bins[kX]);
+  });
+  const cv::Mat planes = along_z(canvas.values, canvas.shape);
+  coarsen(planes, op.bins[kZ], planes.cols);
+}
+
+void apply(const ColourMatrix& op, const Canvas& canvas) {
+  prepare_opencv();
+  const cv::Matx34f matrix(op.matrix[0].data());
+  constexpr int64_t kPixelsInCache = 1 << 11;
+  for (int64_t first = 0; first < canvas.size(); first += kPixelsInCache) {
+    const int64_t count = std::min(kPixelsInCache, canvas.size() - first);
+    const auto channel = [&](int i) { return canvas.channels + op.channels[i] * canvas.size() + first; };
+    const cv::Mat before(1, static_cast<int>(count), CV_32FC3, scratch_of(canvas, 0, 3 * count));
+    const cv::Mat after(before.size(), CV_32FC3, scratch_of(canvas, 1, 3 * count));
+    for (int i = 0; i < 3; ++i) read_colour(channel(i), count, op.in_density, &canvas.scratch[0][i]);
+    cv::transform(before, after, matrix);
+    for (int i = 0; i < 3; ++i) write_colour(&canvas.scratch[1][i], count, op.in_density, channel(i));
+  }
+}
+
+}  // namespace starfeed::cpu

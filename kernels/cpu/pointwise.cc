@@ -1,0 +1,127 @@
+// The ops in which a pixel's result depends on that pixel alone.
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/field_rows.h"
+#include "kernels/cpu/intensity.h"
+#include "kernels/cpu/plain_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace starfeed::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kValuesPerTask = 1 << 18;
+
+// value = change(value, index)
+template <class Change>
+void change_each(const Canvas& canvas, const Change& change) {
+  canvas.pool.parallel_for(canvas.size(), kValuesPerTask, [&](int64_t begin, int64_t end) HWY_ATTR {
+    const Change own = change;  // Its parameters can then stay in registers.
+    float* HWY_RESTRICT values = canvas.values;
+    for (int64_t i = begin; i < end; ++i) values[i] = saturate(own(values[i], i));
+  });
+}
+
+void scale_shift(ScaleShift op, const Canvas& canvas) {
+  change_each(canvas, [op](float value, int64_t) HWY_ATTR { return value * op.scale + op.shift; });
+}
+
+void power(Power op, const Canvas& canvas) {
+  change_each(canvas, [op](float value, int64_t) HWY_ATTR {
+    const float size = std::abs(value);
+    const float raised = plain_exp(op.exponent * plain_log(size));
+    return size < std::numeric_limits<float>::min() ? 0 : std::copysign(raised, value);
+  });
+}
+
+void clip(Clip op, const Canvas& canvas) {
+  change_each(canvas, [op](float value, int64_t)
+                          HWY_ATTR { return lesser(greater(value, op.low), op.high); });
+}
+
+void mix_in(const float* other, float mix, const Canvas& canvas) {
+  change_each(canvas, [=](float value, int64_t i) HWY_ATTR {
+    return (1 - mix) * value + mix * other[i];
+  });
+}
+
+void gain(const SmoothField& field, const Canvas& canvas) {
+  FieldRows rows(field);
+  Buffer<float> gains(canvas.shape[kX]);
+  float* values = canvas.values;
+  for (int z = 0; z < canvas.shape[kZ]; ++z) {
+    for (int y = 0; y < canvas.shape[kY]; ++y, values += gains.size()) {
+      std::fill(gains.begin(), gains.end(), 0.0F);
+      rows.move_to(z, y);
+      rows.add(0, gains.data());
+      for (size_t x = 0; x < gains.size(); ++x) values[x] = saturate(values[x] * greater(gains[x], 0));
+    }
+  }
+}
+
+void read_colour(const float* HWY_RESTRICT values, int64_t count, bool in_density,
+                 float* HWY_RESTRICT colours) {
+  for (int64_t i = 0; i < count; ++i) {
+    colours[3 * i] = in_density ? -plain_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
+  }
+}
+
+void write_colour(const float* HWY_RESTRICT colours, int64_t count, bool in_density,
+                  float* HWY_RESTRICT values) {
+  for (int64_t i = 0; i < count; ++i) {
+    const float lack = lesser(values[i] - ColourMatrix::kDarkest, 0);
+    values[i] = saturate(in_density ? plain_exp(-colours[3 * i]) + lack : colours[3 * i]);
+  }
+}
+
+}  // namespace starfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace starfeed::cpu {
+
+HWY_EXPORT(scale_shift);
+void apply(const ScaleShift& op, const Canvas& canvas) {
+  HWY_DYNAMIC_DISPATCH(scale_shift)(op, canvas);
+}
+
+HWY_EXPORT(power);
+void apply(const Power& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(power)(op, canvas); }
+
+HWY_EXPORT(clip);
+void apply(const Clip& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(clip)(op, canvas); }
+
+void apply(const Fill& op, const Canvas& canvas) {
+  const auto& [lo, hi] = op.box;
+  for (int z = lo[kZ]; z < hi[kZ]; ++z) {
+    for (int y = lo[kY]; y < hi[kY]; ++y) {
+      float* row = canvas.values + flat_index(canvas.shape, z, y, 0);
+      std::fill(row + lo[kX], row + hi[kX], op.value);
+    }
+  }
+}
+
+HWY_EXPORT(gain);
+void apply(const Gain& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(gain)(*op.field, canvas); }
+
+HWY_EXPORT(mix_in);
+void mix_in(const float* other, float mix, const Canvas& canvas) {
+  HWY_DYNAMIC_DISPATCH(mix_in)(other, mix, canvas);
+}
+
+HWY_EXPORT(read_colour);
+void read_colour(const float* values, int64_t count, bool in_density, float* colours) {
+  HWY_DYNAMIC_DISPATCH(read_colour)(values, count, in_density, colours);
+}
+
+HWY_EXPORT(write_colour);
+void write_colour(const float* colours, int64_t count, bool in_density, float* values) {
+  HWY_DYNAMIC_DISPATCH(write_colour)(colours, count, in_density, values);
+}
+
+}  // namespace starfeed::cpu
+#endif

@@ -1,0 +1,209 @@
+// A group of rows passes through loops that each do one thing, so that all but the loads from the
+// source are vectorised. Those are scalar: gathers are no faster, and would read beyond the array.
+#include "kernels/cpu/warp.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "kernels/buffer.h"
+#include "kernels/cpu/field_rows.h"
+#include "kernels/cpu/plain_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/warp.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace starfeed::cpu::HWY_NAMESPACE {
+
+constexpr int kBlock = 256;
+
+// Where a block of the patch's pixels lies in the source. Offsets count from the footprint.
+struct Places {
+  HWY_ALIGN float fractions[3][kBlock];
+  HWY_ALIGN uint32_t cells[3][kBlock];
+  HWY_ALIGN uint64_t corners[kBlock];
+  HWY_ALIGN uint64_t nearest[kBlock];
+  HWY_ALIGN int32_t beyond[kBlock];  // Only under Border::kIgnore.
+};
+
+struct Reader {
+  const SourceView& source;
+  Vec3 size;      // Of the footprint.
+  int64_t first;  // Its first pixel.
+  int first_axis;
+  bool ignores_border;
+};
+
+HWY_INLINE void fold(const float* HWY_RESTRICT positions, int size, uint32_t* HWY_RESTRICT cells,
+                     float* HWY_RESTRICT fractions) {
+  const auto last = static_cast<float>(size - 1);
+  const float period = 2 * last;
+  const float frequency = mirror_frequency(size);
+  const float last_cell = greater(last - 1, 0);
+  for (int i = 0; i < kBlock; ++i) {
+    float at = lesser(std::abs(positions[i]), kFarthestPosition);
+    at = std::abs(at - static_cast<float>(static_cast<int32_t>(at * frequency)) * period);
+    at = lesser(lesser(at, std::abs(period - at)), last);
+    const auto cell = static_cast<int32_t>(lesser(at, last_cell));
+    cells[i] = cell;
+    fractions[i] = at - static_cast<float>(cell);
+  }
+}
+
+HWY_NOINLINE void locate(const Reader& reader, const std::array<Buffer<float>, 3>& positions,
+                         int64_t start, Places& HWY_RESTRICT places) {
+  if (reader.ignores_border) std::fill_n(places.beyond, kBlock, 0);
+  for (int axis = reader.first_axis; axis < 3; ++axis) {
+    const float* HWY_RESTRICT along = &positions[axis][start];
+    fold(along, reader.size[axis], places.cells[axis], places.fractions[axis]);
+    if (!reader.ignores_border) continue;
+    const float end = static_cast<float>(reader.size[axis]) - 0.5F;
+    for (int i = 0; i < kBlock; ++i) places.beyond[i] |= along[i] < -0.5F || along[i] >= end;
+  }
+  const uint32_t height = reader.source.shape[kY];
+  const uint32_t width = reader.source.shape[kX];
+  for (int i = 0; i < kBlock; ++i) {
+    const auto rounds_up = [&](int axis) HWY_ATTR { return places.fractions[axis][i] >= 0.5F; };
+    const uint32_t row = places.cells[kZ][i] * height + places.cells[kY][i];
+    const uint32_t near_row = row + (rounds_up(kZ) ? height : 0) + (rounds_up(kY) ? 1 : 0);
+    const uint32_t near_column = places.cells[kX][i] + (rounds_up(kX) ? 1 : 0);
+    places.corners[i] = uint64_t{row} * width + places.cells[kX][i];
+    places.nearest[i] = uint64_t{near_row} * width + near_column;
+  }
+}
+
+template <class T>
+HWY_NOINLINE void pick_labels(const T* stored, const Reader& reader, const Places& places,
+                              int count, int32_t* HWY_RESTRICT labels) {
+  stored += reader.first;
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) labels[i] = static_cast<int32_t>(stored[places.nearest[i]]);
+  const SourceView source = reader.source;
+  for (int i = 0; i < count; ++i) labels[i] = source.patch_label(labels[i]);
+  if (!reader.ignores_border) return;
+  for (int i = 0; i < count; ++i) labels[i] = places.beyond[i] != 0 ? kIgnoreLabel : labels[i];
+}
+
+HWY_INLINE float mix(float from, float to, float fraction) { return from + fraction * (to - from); }
+
+// Interpolates between the pairs of neighbours in two rows, or in 3D in four.
+template <int kRows, class T>
+HWY_NOINLINE void blend(const T* pixels, const Reader& reader, const Places& places, int channel,
+                        float* HWY_RESTRICT out) {
+  const Vec3& shape = reader.source.shape;
+  const uint64_t channels = reader.source.channels();
+  const uint64_t right = reader.size[kX] > 1 ? channels : 0;
+  const uint64_t down = reader.size[kY] > 1 ? shape[kX] * channels : 0;
+  const uint64_t deeper = reader.size[kZ] > 1 ? flat_index(shape, 1, 0, 0) * channels : 0;
+  const T* rows[kRows];
+  for (int row = 0; row < kRows; ++row) {
+    rows[row] = pixels + reader.first * channels + channel + row % 2 * down + row / 2 * deeper;
+  }
+  HWY_ALIGN T pairs[kRows][kBlock][2];
+  if (right == 1) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kBlock; ++i) {
+      const uint64_t at = places.corners[i];
+      for (int row = 0; row < kRows; ++row) std::memcpy(pairs[row][i], rows[row] + at, 2 * sizeof(T));
+    }
+  } else {
+    for (int i = 0; i < kBlock; ++i) {
+      const uint64_t at = places.corners[i] * channels;
+      for (int row = 0; row < kRows; ++row) {
+        pairs[row][i][0] = rows[row][at];
+        pairs[row][i][1] = rows[row][at + right];
+      }
+    }
+  }
+  const Normalization normalization = reader.source.normalization[channel];
+  for (int i = 0; i < kBlock; ++i) {
+    const auto in_plane = [&](int row) HWY_ATTR {
+      const float across = places.fractions[kX][i];
+      return mix(mix(pairs[row][i][0], pairs[row][i][1], across),
+                 mix(pairs[row + 1][i][0], pairs[row + 1][i][1], across), places.fractions[kY][i]);
+    };
+    float value = in_plane(0);
+    if constexpr (kRows == 4) value = mix(value, in_plane(2), places.fractions[kZ][i]);
+    out[i] = (value - normalization.offset) / normalization.range;
+  }
+}
+
+void read_block(const Reader& reader, const Places& places, int count, float* image,
+                int32_t* labels) {
+  std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels); },
+             reader.source.labels);
+  const ptrdiff_t channels = reader.source.channels();
+  HWY_ALIGN float values[kBlock];
+  for (int channel = 0; channel < channels; ++channel) {
+    std::visit(
+        [&](auto* from) {
+          reader.first_axis == kZ ? blend<4>(from, reader, places, channel, values)
+                                  : blend<2>(from, reader, places, channel, values);
+        },
+        reader.source.pixels);
+    if (reader.ignores_border) {
+      for (int i = 0; i < kBlock; ++i) values[i] = places.beyond[i] != 0 ? 0 : values[i];
+    }
+    for (ptrdiff_t i = 0; i < count; ++i) image[i * channels + channel] = values[i];
+  }
+}
+
+void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& patch, int64_t begin,
+               int64_t end, float* image, int32_t* labels) {
+  const Box box = geometry.footprint(patch, source.shape);
+  const Geometry::Rows affine = geometry.rows(patch, box.lo);
+  const Reader reader{source, box.shape(),
+                      flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
+                      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ,
+ geometry.border == Border::kIgnore};
+  std::vector<FieldRows> fields(geometry.warp->displacements.begin(),
+                                geometry.warp->displacements.end());
+
+  const int width = patch[kX];
+  const int64_t group = ceil_div(3 * kBlock, width);
+  std::array<Buffer<float>, 3> positions;
+  for (Buffer<float>& along : positions) along.assign(round_up<size_t>(group * width, kBlock), 0);
+  Places places{};
+  for (int64_t first = begin; first < end; first += group) {
+    const int64_t rows = std::min(group, end - first);
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto z = static_cast<int>((first + row) / patch[kY]);
+      const auto y = static_cast<int>((first + row) % patch[kY]);
+      for (FieldRows& field : fields) field.move_to(z, y);
+      for (int axis = reader.first_axis; axis < 3; ++axis) {
+        const auto [by_z, by_y, by_x, start] = affine[axis];
+        const float left = (start + by_z * static_cast<float>(z)) + by_y * static_cast<float>(y);
+        float* HWY_RESTRICT along = &positions[axis][row * width];
+        for (int x = 0; x < width; ++x) along[x] = left + by_x * static_cast<float>(x);
+        for (const FieldRows& field : fields) field.add(axis, along);
+      }
+    }
+    for (int64_t done = 0; done < rows * width; done += kBlock) {
+      const int64_t pixel = first * width + done;
+      locate(reader, positions, done, places);
+      read_block(reader, places, static_cast<int>(std::min<int64_t>(kBlock, rows * width - done)),
+                 image + pixel * source.channels(), labels + pixel);
+    }
+  }
+}
+
+}  // namespace starfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace starfeed::cpu {
+
+HWY_EXPORT(warp_rows);
+void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels) {
+  constexpr int64_t kPixelsPerTask = 1 << 16;
+  const int64_t rows = int64_t{patch[kZ]} * patch[kY];
+  pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(warp_rows)(source, geometry, patch, begin, end, image.data(), labels.data());
+  });
+}
+
+}  // namespace starfeed::cpu
+#endif

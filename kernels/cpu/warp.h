@@ -1,0 +1,11 @@
+// read_window for a geometry with a warp.
+#pragma once
+
+#include "kernels/cpu/window.h"
+
+namespace starfeed::cpu {
+
+void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels);
+
+}  // namespace starfeed::cpu

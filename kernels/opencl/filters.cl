@@ -1,0 +1,164 @@
+// The ops that look at other pixels or channels. The last dimension of a range is the op, counted
+// from `first_op`. Fourier transforms and matrix products come between these kernels.
+
+// A channel has every `channels`-th value from here.
+size_t channel_start(Patch patch, Op op, int channel) {
+  return (size_t)op->sample * volume_of(patch->patch) * patch->channels + channel;
+}
+
+// One work-group per op.
+KERNEL stretch_contrast(Tables tables, int first_op, __global float* images) {
+  __local float sums[kGroupSize];
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op + get_global_id(1));
+  const size_t pixels = volume_of(patch->patch);
+  images += channel_start(patch, op, op->channel);
+
+  float sum = 0;
+  float lost = 0;  // Kahan's summation.
+  for (size_t i = get_local_id(0); i < pixels; i += kGroupSize) {
+    const float term = images[i * patch->channels] - lost;
+    lost = ((sum + term) - sum) - term;
+    sum += term;
+  }
+  sums[get_local_id(0)] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  sum = 0;
+  for (int i = 0; i < kGroupSize; ++i) sum += sums[i];
+  const float shift = sum / pixels * (1 - op->first);
+  for (size_t i = get_local_id(0); i < pixels; i += kGroupSize) {
+    images[i * patch->channels] = saturated(images[i * patch->channels] * op->first + shift);
+  }
+}
+
+// In units of 1 / bins of a pixel, all edges are integers.
+float bin_mean(__global const float* line, size_t stride, int length, int bins, int bin) {
+  const int begin = bin * length;
+  float sum = 0;
+  for (int i = begin / bins; i * bins < begin + length; ++i) {
+    sum += line[i * stride] * (min(begin + length, (i + 1) * bins) - max(begin, i * bins));
+  }
+  return sum / length;
+}
+
+float filter_line(Tables tables, Op op, int axis, __global const float* line, size_t stride, int at) {
+  const int length = ((Patch)tables)->patch[axis];
+  const int count = op->shape[axis];
+  if (op->kind == kCoarsen) {
+    const int twice = max((2 * at + 1) * count - length, 0);
+    const int bin = twice / (2 * length);
+    const float left = bin_mean(line, stride, length, count, bin);
+    const float right = bin_mean(line, stride, length, count, min(bin + 1, count - 1));
+    return left + (right - left) * (twice % (2 * length)) / (2 * length);
+  }
+  __global const float* taps = floats_at(tables, op->lists_at[axis]);
+  float sum = 0;
+  for (int i = 0; i < count; ++i) sum += taps[i] * line[mirror(at + i - count / 2, length) * stride];
+  return sum;
+}
+
+// Axes go from 2 down. The first pass reads the image instead of `from`, and the last writes it
+// instead of `to`. Both are [op][pixel].
+KERNEL filter_axis(Tables tables, int first_op, int axis, __global float* images,
+                   __global const float* from, __global float* to) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op + get_global_id(1));
+  const size_t pixel = get_global_id(0);
+  if (pixel >= volume_of(patch->patch)) return;
+  const size_t plane = get_global_id(1) * volume_of(patch->patch);
+  images += channel_start(patch, op, op->channel);
+
+  int at[3];
+  unflatten(patch->patch, pixel, at);
+  const size_t stride = flatten(patch->patch, axis == 0, axis == 1, axis == 2);
+  const size_t start = pixel - at[axis] * stride;
+  const float value =
+      axis == 2 ? filter_line(tables, op, axis, images + start * patch->channels, patch->channels, at[2])
+                : filter_line(tables, op, axis, from + plane + start, stride, at[axis]);
+  if (axis > 3 - patch->dimensions) {
+    to[plane + pixel] = value;
+  } else {
+    images += pixel * patch->channels;
+    images[0] = saturated((1 - op->first) * images[0] + op->first * value);
+  }
+}
+
+// Lays out the mirrored channel and the kernel for a cyclic convolution of the shape op->triple.
+// What lies before the first pixel, or before the kernel's centre, comes at the end.
+KERNEL pad_for_fourier(Tables tables, int first_op, __global const float* images,
+                       __global float2* signal, __global float2* response) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op);
+  const int index = get_global_id(0);
+  if (index >= volume_of(op->triple)) return;
+  int at[3];
+  unflatten(op->triple, index, at);
+  int tap = 0;
+  float weight = 1;
+  bool in_kernel = true;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int radius = op->shape[axis] / 2;
+    const int position = at[axis] < op->triple[axis] - radius ? at[axis] : at[axis] - op->triple[axis];
+    at[axis] = mirror(position, patch->patch[axis]);
+    in_kernel = in_kernel && position <= radius;
+    if (!in_kernel) continue;
+    tap = tap * op->shape[axis] + position + radius;
+    if (op->kind == kWideBlur) weight *= floats_at(tables, op->lists_at[axis])[position + radius];
+  }
+  if (in_kernel && op->kind == kConvolution) weight = floats_at(tables, op->lists_at[3])[tap];
+  const size_t pixel = flatten(patch->patch, at[0], at[1], at[2]);
+  signal[index] = (float2)(images[channel_start(patch, op, op->channel) + pixel * patch->channels], 0);
+  response[index] = (float2)(in_kernel ? weight : 0.0f, 0);
+}
+
+KERNEL multiply_spectra(Tables tables, int first_op, __global float2* signal,
+                        __global const float2* response) {
+  const int index = get_global_id(0);
+  if (index >= volume_of(op_table(tables, first_op)->triple)) return;
+  const float2 a = signal[index];
+  const float2 b = response[index];
+  signal[index] = (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+}
+
+KERNEL crop_from_fourier(Tables tables, int first_op, __global const float2* signal,
+                         __global float* images) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op);
+  const size_t pixel = get_global_id(0);
+  if (pixel >= volume_of(patch->patch)) return;
+  int at[3];
+  unflatten(patch->patch, pixel, at);
+  images += channel_start(patch, op, op->channel) + pixel * patch->channels;
+  const float value = signal[flatten(op->triple, at[0], at[1], at[2])].x;
+  images[0] = saturated((1 - op->first) * images[0] + op->first * value);
+}
+
+// colours: [three channels, and a row of ones][pixel]
+KERNEL read_colours(Tables tables, int first_op, __global const float* images,
+                    __global float* colours) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op);
+  const size_t pixels = volume_of(patch->patch);
+  const size_t pixel = get_global_id(0);
+  if (pixel >= pixels) return;
+  for (int i = 0; i < 3; ++i) {
+    const float value = images[channel_start(patch, op, op->triple[i]) + pixel * patch->channels];
+    colours[i * pixels + pixel] = op->kind == kDensityMatrix ? -log(fmax(value, op->first)) : value;
+  }
+  colours[3 * pixels + pixel] = 1;
+}
+
+KERNEL write_colours(Tables tables, int first_op, __global const float* colours,
+                     __global float* images) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op);
+  const size_t pixels = volume_of(patch->patch);
+  const size_t pixel = get_global_id(0);
+  if (pixel >= pixels) return;
+  for (int i = 0; i < 3; ++i) {
+    __global float* value = images + channel_start(patch, op, op->triple[i]) + pixel * patch->channels;
+    const float colour = colours[i * pixels + pixel];
+    value[0] = saturated(op->kind == kDensityMatrix ? exp(-colour) + fmin(value[0] - op->first, 0.0f) : colour);
+  }
+}

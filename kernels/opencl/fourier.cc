@@ -1,0 +1,139 @@
+// Each axis is one batch of 1D transforms that writes its output transposed, which brings the next
+// axis to the back. clFFT's own 2D and 3D plans compile for much longer, and allocate buffers that
+// device_memory could not count.
+#include "kernels/opencl/fourier.h"
+
+#include <clFFT.h>
+
+#include <bit>
+#include <complex>
+#include <numbers>
+
+#include "kernels/device_failure.h"
+
+namespace starfeed::opencl {
+namespace {
+
+// Longer ones take several kernels and a buffer of clFFT's own.
+constexpr int kLongestLength = 4096;
+
+// clFFT's set-up is global, and two bakes at once abort the process.
+std::mutex library_mutex;
+int live_plans = 0;
+
+void check(clfftStatus status, const char* what) {
+  if (status != CLFFT_SUCCESS) throw cl::Error(status, what);
+}
+
+size_t bake(const cl::CommandQueue& queue, size_t length, size_t batch) {
+  if (live_plans++ == 0) {
+    clfftSetupData setup{};
+    check(clfftInitSetupData(&setup), "clfftInitSetupData");
+    check(clfftSetup(&setup), "clfftSetup");
+  }
+  clfftPlanHandle plan = 0;
+  cl_command_queue handle = queue();
+  check(clfftCreateDefaultPlan(&plan, queue.getInfo<CL_QUEUE_CONTEXT>()(), CLFFT_1D, &length),
+        "clfftCreateDefaultPlan");
+  check(clfftSetResultLocation(plan, CLFFT_OUTOFPLACE), "clfftSetResultLocation");
+  check(clfftSetPlanBatchSize(plan, batch), "clfftSetPlanBatchSize");
+  check(clfftSetPlanOutStride(plan, CLFFT_1D, &batch), "clfftSetPlanOutStride");
+  check(clfftSetPlanDistance(plan, length, 1), "clfftSetPlanDistance");
+  check(clfftBakePlan(plan, 1, &handle, nullptr, nullptr), "clfftBakePlan");
+  return plan;
+}
+
+void transform(const cl::CommandQueue& queue, const std::vector<size_t>& plans,
+               Fourier::Direction direction, cl::Buffer& data, cl::Buffer& spare,
+               std::vector<cl::Event>& events) {
+  cl_command_queue handle = queue();
+  for (const size_t plan : plans) {
+    check(clfftEnqueueTransform(
+              plan, direction == Fourier::Direction::kForward ? CLFFT_FORWARD : CLFFT_BACKWARD, 1,
+              &handle, 0, nullptr, &events.emplace_back()(), &data(), &spare(), nullptr),
+          "clfftEnqueueTransform");
+    std::swap(data, spare);
+  }
+}
+
+// An impulse has a known spectrum, and must come back from it.
+void self_test(const cl::CommandQueue& queue, const std::vector<size_t>& plans, const Vec3& shape,
+               cl::Buffer& data, cl::Buffer& spare) {
+  const Vec3 impulse{shape[kZ] / 3, shape[kY] - 1, 1 % shape[kX]};
+  const int64_t place = flat_index(shape, impulse[kZ], impulse[kY], impulse[kX]);
+  std::vector<std::complex<float>> values(volume(shape));
+  const size_t bytes = values.size() * sizeof values[0];
+  values[place] = 1;
+  queue.enqueueWriteBuffer(data, CL_TRUE, 0, bytes, values.data());
+  std::vector<cl::Event> events;
+  for (const auto direction : {Fourier::Direction::kForward, Fourier::Direction::kBackward}) {
+    transform(queue, plans, direction, data, spare, events);
+    queue.enqueueReadBuffer(data, CL_TRUE, 0, bytes, values.data());
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      double turns = 0;
+      for (int64_t axis = kX, rest = i; axis >= 0; rest /= shape[axis--]) {
+        turns += static_cast<double>(rest % shape[axis] * impulse[axis]) / shape[axis];
+      }
+      const std::complex<double> expected = direction == Fourier::Direction::kForward
+                                                ? std::polar(1.0, -2 * std::numbers::pi * turns)
+                                                : (i == place ? 1.0 : 0.0);
+      if (!(std::norm(std::complex<double>(values[i]) - expected) < 1e-8)) {
+        throw DeviceFailure("clFFT computes a wrong transform on it");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Vec3 Fourier::shape_for(const Vec3& patch, const Vec3& reach) {
+  Vec3 shape{};
+  for (int axis = 0; axis < 3; ++axis) {
+    const int least = patch[axis] + 2 * reach[axis];
+    if (least > kLongestLength) {
+      throw DeviceFailure("on OpenCL, a side of patch_size and the width of a psf, defocus or wide "
+                          "blur may add up to " + std::to_string(kLongestLength) +
+                          " pixels: use a smaller patch, or data_gen_device: cpu.");
+    }
+    // A power of two, or three quarters of one.
+    const auto power = static_cast<int>(std::bit_ceil(static_cast<unsigned>(least)));
+    shape[axis] = power / 4 * 3 >= least ? power / 4 * 3 : power;
+  }
+  return shape;
+}
+
+Fourier::~Fourier() {
+  const std::lock_guard lock(library_mutex);
+  for (auto& [shape, plans] : plans_) {
+    for (size_t& plan : plans) {
+      clfftDestroyPlan(&plan);
+      if (--live_plans == 0) clfftTeardown();
+    }
+  }
+}
+
+bool Fourier::is_prepared(const Vec3& shape) const {
+  const std::lock_guard lock(mutex_);
+  return plans_.contains(shape);
+}
+
+void Fourier::prepare(const cl::CommandQueue& queue, const Vec3& shape, cl::Buffer data,
+                      cl::Buffer spare) {
+  const std::lock_guard baking(library_mutex);
+  if (is_prepared(shape)) return;
+  Plans plans;
+  for (const int axis : {kX, kY, kZ}) {
+    if (shape[axis] > 1) plans.push_back(bake(queue, shape[axis], volume(shape) / shape[axis]));
+  }
+  self_test(queue, plans, shape, data, spare);
+  const std::lock_guard lock(mutex_);
+  plans_[shape] = std::move(plans);
+}
+
+void Fourier::enqueue(const cl::CommandQueue& queue, const Vec3& shape, Direction direction,
+                      cl::Buffer& data, cl::Buffer& spare, std::vector<cl::Event>& events) const {
+  const std::lock_guard lock(mutex_);
+  transform(queue, plans_.at(shape), direction, data, spare, events);
+}
+
+}  // namespace starfeed::opencl

@@ -1,0 +1,42 @@
+// Complex Fourier transforms. This is the only use of clFFT, which is no longer maintained.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "kernels/opencl/cl.h"
+#include "kernels/shape.h"
+
+namespace starfeed::opencl {
+
+// Thread-safe, with one queue for all of enqueue(). Throws cl::Error and DeviceFailure.
+class Fourier {
+ public:
+  enum class Direction { kForward, kBackward };
+
+  // For a convolution whose kernel reaches this far. Few lengths are used, as each is compiled.
+  static Vec3 shape_for(const Vec3& patch, const Vec3& reach);
+
+  Fourier() = default;
+  Fourier(const Fourier&) = delete;
+  Fourier& operator=(const Fourier&) = delete;
+  ~Fourier();
+
+  bool is_prepared(const Vec3& shape) const;
+  // Compiles and tests the shape's plans, in two buffers that can hold it.
+  void prepare(const cl::CommandQueue& queue, const Vec3& shape, cl::Buffer data, cl::Buffer spare);
+
+  // The two buffers swap with each axis; `data` is the result in the end. The backward transform
+  // divides by the size.
+  void enqueue(const cl::CommandQueue& queue, const Vec3& shape, Direction direction,
+               cl::Buffer& data, cl::Buffer& spare, std::vector<cl::Event>& events) const;
+
+ private:
+  using Plans = std::vector<size_t>;  // clFFT's handles, from X to Z.
+
+  mutable std::mutex mutex_;
+  std::map<Vec3, Plans> plans_;
+};
+
+}  // namespace starfeed::opencl

@@ -1,0 +1,117 @@
+// Applies a sample's consecutive pointwise ops in one pass. A work-item has the four pixels of one
+// channel that share a Philox counter. intensity_ops.h defines the ops.
+
+// Philox4x32-10 (Salmon et al. 2011).
+void philox(uint counter, uint key0, uint key1, uint* words) {
+  words[0] = counter;
+  words[1] = words[2] = words[3] = 0;
+  for (int round = 0; round < 10; ++round) {
+    const ulong first = (ulong)words[0] * 0xD2511F53u;
+    const ulong second = (ulong)words[2] * 0xCD9E8D57u;
+    words[0] = (uint)(second >> 32) ^ words[1] ^ key0;
+    words[1] = (uint)second;
+    words[2] = (uint)(first >> 32) ^ words[3] ^ key1;
+    words[3] = (uint)first;
+    key0 += 0x9E3779B9u;
+    key1 += 0xBB67AE85u;
+  }
+}
+
+void draw_normals(Op op, uint counter, float* normals) {
+  uint words[4];
+  philox(counter, op->key[0], op->key[1], words);
+  for (int i = 0; i < 4; i += 2) {
+    const float radius = sqrt(-2.0f * log((float)((words[i] >> 8) + 1) * 0x1p-24f));
+    const float angle = (float)as_int(words[i + 1]) * (M_PI_F * 0x1p-32f);
+    normals[i] = radius * ((words[i + 1] & 1) ? -cos(angle) : cos(angle));
+    normals[i + 1] = radius * sin(angle);
+  }
+}
+
+float poisson(float mean, float w, float uniform) {
+  if (mean >= 10) {
+    const float root = sqrt(mean);
+    const float q = w * w;
+    const float last = (-8.f / 405 + q * (7.f / 810 + q * (1.f / 270))) / root;
+    const float rest = (last - w * (1.f / 36 + q * (1.f / 72))) / root;
+    return fmax(floor(mean + (root * w + (1.f / 3 + q * (1.f / 6) + rest))), 0.0f);
+  }
+  float count = 0;
+  for (float term = exp(-mean); (uniform -= term) > 0 && term > 1e-9f; term *= mean / count) {
+    count += 1;
+  }
+  return count;
+}
+
+float field_at(Tables tables, Op op, const int* at) {
+  __global const int* shape = ((Patch)tables)->patch;
+  __global const float* value = floats_at(tables, op->lists_at[3]);
+  float sum = 0;
+  for (int z = 0; z < op->shape[0]; ++z) {
+    for (int y = 0; y < op->shape[1]; ++y) {
+      float row = 0;
+      for (int x = 0; x < op->shape[2]; ++x) {
+        row += *value++ * floats_at(tables, op->lists_at[2])[x * shape[2] + at[2]];
+      }
+      sum += row * floats_at(tables, op->lists_at[1])[y * shape[1] + at[1]] *
+             floats_at(tables, op->lists_at[0])[z * shape[0] + at[0]];
+    }
+  }
+  return sum;
+}
+
+float change_value(Tables tables, Op op, int pixel, float value, float normal, uint word) {
+  int at[3];
+  switch (op->kind) {
+    case kScaleShift:
+      return value * op->first + op->second;
+    case kGaussianNoise:
+      return value + op->first * normal;
+    case kShotNoise:
+      return poisson(fmax(value, 0.0f) * op->first, normal, (word >> 8) * 0x1p-24f) / op->first +
+             fmin(value, 0.0f);
+    case kPower:
+      return fabs(value) < FLT_MIN ? 0.0f : copysign(exp(op->first * log(fabs(value))), value);
+    case kClip:
+      return fmin(fmax(value, op->first), op->second);
+    case kFill:
+      unflatten(((Patch)tables)->patch, pixel, at);
+      for (int axis = 0; axis < 3; ++axis) {
+        if ((uint)(at[axis] - op->triple[axis]) >= op->shape[axis]) return value;
+      }
+      return op->first;
+    default:
+      unflatten(((Patch)tables)->patch, pixel, at);
+      return value * fmax(field_at(tables, op, at), 0.0f);
+  }
+}
+
+// The list at `bounds_at` has each sample's first op, and the end. The range's last dimension is
+// [sample][channel].
+KERNEL apply_pointwise(Tables tables, int bounds_at, __global float* images) {
+  const Patch patch = (Patch)tables;
+  const size_t sample = get_global_id(1) / patch->channels;
+  const int channel = get_global_id(1) % patch->channels;
+  const int pixels = volume_of(patch->patch);
+  const int counter = get_global_id(0);
+  const int first = counter / 16 * 64 + counter % 16;
+  const int count = clamp((pixels - first + 15) / 16, 0, 4);
+  const size_t stride = 16 * patch->channels;
+  if (count == 0) return;
+  images += (sample * pixels + first) * patch->channels + channel;
+
+  float values[4] = {0, 0, 0, 0};
+  for (int i = 0; i < count; ++i) values[i] = images[i * stride];
+  for (int n = tables[bounds_at + sample]; n < tables[bounds_at + sample + 1]; ++n) {
+    const Op op = op_table(tables, n);
+    if (op->channel != channel) continue;
+    float normals[4] = {0, 0, 0, 0};
+    uint words[4] = {0, 0, 0, 0};
+    if (op->kind == kGaussianNoise || op->kind == kShotNoise) draw_normals(op, counter, normals);
+    if (op->kind == kShotNoise) philox(counter, op->key[0], ~op->key[1], words);
+    for (int i = 0; i < count; ++i) {
+      values[i] = saturated(change_value(tables, op, first + 16 * i, values[i], normals[i], words[i]));
+    }
+  }
+  for (int i = 0; i < count; ++i) images[i * stride] = values[i];
+}

@@ -1,0 +1,77 @@
+#include "server/config/geometric_steps.h"
+
+#include <fmt/core.h>
+
+#include "server/config/recipe.h"
+
+namespace starfeed {
+namespace {
+
+constexpr double kFarthest = 4096;
+
+void require_patch_has(const Axes& axes, std::string_view verb, const Parameters& p) {
+  p.require(axes.front() != kZ || p.recipe().dimensions == 3,
+            fmt::format("{} Z, but the patch is 2D: use axes: YX", verb));
+}
+
+// A range for each axis already says which axes there are.
+void describe_axes(const PerAxis& value, std::string_view verb, Axes& axes, Parameters& p) {
+  if (value.each) return p.exclude("axes", "cannot go with values per axis: remove one of the two");
+  p.axes("axes", axes, 1);
+  require_patch_has(axes, verb, p);
+}
+
+}  // namespace
+
+void FlipStep::describe(Parameters& p) {
+  p.axes("axes", axes, 1);
+  require_patch_has(axes, "flips", p);
+}
+
+void FlipRot90Step::describe(Parameters& p) {
+  p.axes("axes", axes, 2);
+  require_patch_has(axes, "turns", p);
+  const Recipe& recipe = p.recipe();
+  // Measured extents differ in Y and X by chance, where the pixels are square.
+  if (axes.front() != kZ && recipe.anisotropy_is_measured) return;
+  constexpr double kTolerance = 1.25;
+  for (const int a : axes) {
+    for (const int b : axes) {
+      p.require(recipe.anisotropy[a] <= kTolerance * recipe.anisotropy[b],
+                fmt::format("would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): "
+                            "list only axes of equal spacing in \"axes\", or use flip and rotate, "
+                            "which resamples",
+                            kAxisNames[a], kAxisNames[b], recipe.anisotropy[a], recipe.anisotropy[b]));
+    }
+  }
+}
+
+void RotateStep::describe(Parameters& p) {
+  p.range("degrees", degrees, {-360, 360});
+  p.axes("axes", axes, 1);
+  if (axes.size() == 1) {  // The axis to turn about.
+    const int still = axes.front();
+    axes = {kZ, kY, kX};
+    std::erase(axes, still);
+  }
+  require_patch_has(axes, "turns", p);
+}
+
+void ScaleStep::describe(Parameters& p) {
+  p.per_axis("factor", factor, {0.05, 20}, 1);
+  describe_axes(factor, "scales", axes, p);
+}
+
+void ShearStep::describe(Parameters& p) { p.per_axis("degrees", degrees, {-80, 80}, 0); }
+
+void TranslateStep::describe(Parameters& p) {
+  p.per_axis("amount", amount, {-kFarthest, kFarthest}, 0);
+}
+
+void ElasticStep::describe(Parameters& p) {
+  p.per_axis("points", points, {2, 32, true}, 5);
+  p.per_axis("amount", amount, {0, kFarthest}, 0);
+  describe_axes(amount, "moves along", axes, p);
+}
+
+}  // namespace starfeed

@@ -1,0 +1,129 @@
+#include "server/config/intensity_steps.h"
+
+#include <fmt/core.h>
+
+#include "server/common/text.h"
+#include "server/config/recipe.h"
+
+namespace starfeed {
+namespace {
+
+constexpr Limits kAnyValue{-1e6, 1e6};
+constexpr Limits kSigma{0, 64};
+constexpr Limits kCount{0, 64, true};
+
+void require_colour(const JointKind& step, const Parameters& p) {
+  p.require(step.channels.empty() || step.channels.size() == 3,
+            "needs three channels: list red, green and blue, as in channels: [0, 1, 2]");
+  const int count = p.recipe().facts.channels.value_or(3);
+  p.require(count >= 3, fmt::format("is a colour step, but the images have {}: remove it",
+                                    count_of(count, "channel")));
+  p.require(count == 3 || !step.channels.empty(),
+            fmt::format("needs to know which of the {} channels are red, green and blue: add e.g. "
+                        "channels: [0, 1, 2]", count));
+}
+
+}  // namespace
+
+void IntensityStep::describe(Parameters& p) {
+  // With neither it would do nothing, so it takes the ranges of StarDist's examples.
+  if (p.is_reading() && !p.is_given("scale") && !p.is_given("shift")) {
+    scale = {0.6, 2};
+    shift = {-0.2, 0.2};
+  }
+  p.range("scale", scale, kAnyValue);
+  p.range("shift", shift, kAnyValue);
+}
+
+void GammaStep::describe(Parameters& p) { p.range("gamma", gamma, {0.05, 20}); }
+
+void ContrastStep::describe(Parameters& p) { p.range("factor", factor, {0, 100}); }
+
+void NoiseStep::describe(Parameters& p) { p.range("sigma", sigma, {0, kAnyValue.most}); }
+
+void PoissonStep::describe(Parameters& p) { p.range("photons", photons, {1e-6, 1e6}); }
+
+void BlurStep::describe(Parameters& p) { p.per_axis("sigma", sigma, kSigma, 0); }
+
+void SharpenStep::describe(Parameters& p) {
+  p.range("amount", amount, {0, 100});
+  p.per_axis("sigma", sigma, kSigma, 0);
+}
+
+void PsfStep::describe(Parameters& p) {
+  constexpr std::string_view kModels[] = {"confocal", "widefield"};
+  p.names("names", names, "data.psfs", p.recipe().facts.psf_names);
+  if (!names.empty()) {
+    for (const char* name : {"model", "lateral", "axial"}) {
+      p.exclude(name, "cannot go with names, whose files give the shape: remove one of the two");
+    }
+    return;
+  }
+  p.word("model", model, kModels);
+  p.range("lateral", lateral, {0.1, 16});
+  if (p.recipe().dimensions == 2) return p.exclude("axial", "is for 3D patches only: remove it");
+  p.range("axial", axial, {0.1, 48});
+}
+
+void DefocusStep::describe(Parameters& p) { p.range("radius", radius, {0, 64}); }
+
+void IlluminationStep::describe(Parameters& p) {
+  p.range("strength", strength, {0, 1});
+  p.per_axis("points", points, {1, 8, true}, 1);
+}
+
+void DepthAttenuationStep::describe(Parameters& p) {
+  p.require_volumes();
+  p.range("factor", factor, {1e-3, 1e3});
+}
+
+void LowResolutionStep::describe(Parameters& p) { p.per_axis("factor", factor, {1, 64}, 1); }
+
+void CutoutStep::describe(Parameters& p) {
+  constexpr double kWholeAxis = 1 << 15;
+  p.range("count", count, kCount);
+  p.per_axis("size", size, {1, kWholeAxis}, kWholeAxis);
+  p.range("value", value, kAnyValue);
+}
+
+void DropPlanesStep::describe(Parameters& p) {
+  p.require_volumes();
+  p.range("count", count, kCount);
+  p.range("value", value, kAnyValue);
+  const int planes = p.recipe().patch[kZ];
+  p.require(count.high < planes,
+            fmt::format("could drop all of the patch's {}: lower its count", count_of(planes, "plane")));
+}
+
+void ClipStep::describe(Parameters& p) {
+  p.range("low", low, kAnyValue);
+  p.range("high", high, kAnyValue);
+  p.require(low.high <= high.low,
+            fmt::format("could have low ({:g}) above high ({:g}): keep low below it", low.high, high.low));
+}
+
+void DropChannelsStep::describe(Parameters& p) {
+  p.range("count", count, kCount);
+  p.range("value", value, kAnyValue);
+  p.require(channels.empty() || count.high <= static_cast<double>(channels.size()),
+            "could drop more channels than it lists: lower its count");
+  if (const std::optional<int> all = p.recipe().facts.channels) {
+    p.require(count.high < *all, fmt::format("would leave nothing of the images' {}: {}",
+                                             count_of(*all, "channel"),
+                                             *all == 1 ? "remove it" : "lower its count"));
+  }
+}
+
+void HueSaturationStep::describe(Parameters& p) {
+  require_colour(*this, p);
+  p.range("hue", hue, {-360, 360});
+  p.range("saturation", saturation, {0, 100});
+}
+
+void StainStep::describe(Parameters& p) {
+  require_colour(*this, p);
+  p.range("scale", scale, {0, 10});
+  p.range("shift", shift, {-10, 10});
+}
+
+}  // namespace starfeed

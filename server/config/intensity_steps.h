@@ -1,0 +1,146 @@
+// The steps that change values. docs/augmentations.md defines them.
+#pragma once
+
+#include "server/config/parameters.h"
+
+namespace starfeed {
+
+// A step that treats each channel by itself.
+struct ChannelKind {
+  std::vector<int> channels;  // None stands for all.
+  bool per_channel = false;
+};
+
+// A step that needs several channels at once.
+struct JointKind {
+  std::vector<int> channels;
+};
+
+struct IntensityStep : ChannelKind {
+  static constexpr std::string_view kName = "intensity";
+  Range scale{1, 1};
+  Range shift{0, 0};
+  void describe(Parameters& p);
+};
+
+struct GammaStep : ChannelKind {
+  static constexpr std::string_view kName = "gamma";
+  Range gamma{0.7, 1.5};
+  void describe(Parameters& p);
+};
+
+struct ContrastStep : ChannelKind {
+  static constexpr std::string_view kName = "contrast";
+  Range factor{0.7, 1.3};
+  void describe(Parameters& p);
+};
+
+struct NoiseStep : ChannelKind {
+  static constexpr std::string_view kName = "noise";
+  Range sigma{0, 0.02};
+  void describe(Parameters& p);
+};
+
+struct PoissonStep : ChannelKind {
+  static constexpr std::string_view kName = "poisson";
+  Range photons{20, 200};
+  void describe(Parameters& p);
+};
+
+struct BlurStep : ChannelKind {
+  static constexpr std::string_view kName = "blur";
+  PerAxis sigma{{0, 2}};
+  void describe(Parameters& p);
+};
+
+struct SharpenStep : ChannelKind {
+  static constexpr std::string_view kName = "sharpen";
+  Range amount{0, 2};
+  PerAxis sigma{{1, 1}};
+  void describe(Parameters& p);
+};
+
+struct PsfStep : ChannelKind {
+  static constexpr std::string_view kName = "psf";
+  enum Model : size_t { kConfocal, kWidefield };
+  std::vector<std::string> names;
+  size_t model = kConfocal;
+  Range lateral{1, 4};
+  Range axial{3, 10};
+  void describe(Parameters& p);
+};
+
+struct DefocusStep : ChannelKind {
+  static constexpr std::string_view kName = "defocus";
+  Range radius{1, 3};
+  void describe(Parameters& p);
+};
+
+struct IlluminationStep : ChannelKind {
+  static constexpr std::string_view kName = "illumination";
+  Range strength{0, 0.5};
+  PerAxis points{{3, 3}};
+  void describe(Parameters& p);
+};
+
+struct DepthAttenuationStep : ChannelKind {
+  static constexpr std::string_view kName = "depth_attenuation";
+  Range factor{0.3, 1};
+  void describe(Parameters& p);
+};
+
+struct LowResolutionStep : ChannelKind {
+  static constexpr std::string_view kName = "low_resolution";
+  PerAxis factor{{1, 3}};
+  void describe(Parameters& p);
+};
+
+struct CutoutStep : ChannelKind {
+  static constexpr std::string_view kName = "cutout";
+  Range count{1, 3};
+  PerAxis size{{8, 24}};
+  Range value{0, 0};
+  void describe(Parameters& p);
+};
+
+struct DropPlanesStep : ChannelKind {
+  static constexpr std::string_view kName = "drop_planes";
+  Range count{1, 2};
+  Range value{0, 0};
+  void describe(Parameters& p);
+};
+
+struct InvertStep : ChannelKind {
+  static constexpr std::string_view kName = "invert";
+  void describe(Parameters& /*p*/) {}
+};
+
+struct ClipStep : ChannelKind {
+  static constexpr std::string_view kName = "clip";
+  Range low{0, 0};
+  Range high{1, 1};
+  void describe(Parameters& p);
+};
+
+struct DropChannelsStep : JointKind {
+  static constexpr std::string_view kName = "drop_channels";
+  Range count{1, 1};
+  Range value{0, 0};
+  void describe(Parameters& p);
+};
+
+struct HueSaturationStep : JointKind {
+  static constexpr std::string_view kName = "hue_saturation";
+  Range hue{-15, 15};
+  Range saturation{0.7, 1.3};
+  void describe(Parameters& p);
+};
+
+struct StainStep : JointKind {
+  static constexpr std::string_view kName = "stain";
+  Range scale{0.75, 1.25};
+  Range shift{-0.05, 0.05};
+  void describe(Parameters& p);
+};
+
+}  // namespace starfeed

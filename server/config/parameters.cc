@@ -1,0 +1,164 @@
+#include "server/config/parameters.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/common/text.h"
+#include "server/config/recipe.h"
+#include "server/config/schema.h"
+
+namespace starfeed {
+namespace {
+
+constexpr std::string_view kAxisKeys[] = {"z", "y", "x"};
+
+double read_number(const Setting& value, const Limits& limits) {
+  if (!limits.whole) return value.number(limits.least, limits.most);
+  return static_cast<double>(
+      value.integer(static_cast<int64_t>(limits.least), static_cast<int64_t>(limits.most)));
+}
+
+Range read_range(const Setting& value, const Limits& limits, std::string_view forms) {
+  if (value.kind == Setting::Kind::kScalar) {
+    const double fixed = read_number(value, limits);
+    return {fixed, fixed};
+  }
+  const auto ends = value.list(2, 2, forms);
+  const Range range{read_number(ends[0], limits), read_number(ends[1], limits)};
+  if (range.low > range.high) {
+    value.refuse(fmt::format("is reversed: write [{:g}, {:g}]", range.high, range.low));
+  }
+  return range;
+}
+
+Range read_range(const Setting& value, const Limits& limits) {
+  return read_range(value, limits, "a number or a range [low, high]");
+}
+
+Json write_range(const Range& range, const Limits& limits) {
+  const auto write = [&](double end) {
+    return limits.whole ? Json(static_cast<int64_t>(end)) : Json(end);
+  };
+  return range.low == range.high ? write(range.low) : Json{write(range.low), write(range.high)};
+}
+
+}  // namespace
+
+const Setting* Parameters::given(std::string_view name) const {
+  return is_reading() ? map_->find(name) : nullptr;
+}
+
+void Parameters::report(std::string_view name, Json value) {
+  if (!is_reading()) (*report_)[std::string(name)] = std::move(value);
+}
+
+void Parameters::chance(std::string_view name, double& value) {
+  if (const Setting* setting = given(name)) value = setting->number(0, 1);
+  report(name, value);
+}
+
+void Parameters::flag(std::string_view name, bool& value) {
+  if (const Setting* setting = given(name)) value = setting->boolean();
+  report(name, value ? Json(true) : Json());
+}
+
+void Parameters::range(std::string_view name, Range& value, const Limits& limits) {
+  if (const Setting* setting = given(name)) value = read_range(*setting, limits);
+  report(name, write_range(value, limits));
+}
+
+void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& limits,
+                          double neutral) {
+  const int first_axis = 3 - recipe_.dimensions;
+  const Setting* setting = given(name);
+  if (setting != nullptr && setting->kind == Setting::Kind::kMap) {
+    if (const Setting* depth = setting->find("z"); depth != nullptr && first_axis > kZ) {
+      depth->refuse("is for 3D patches only: remove it");
+    }
+    check_keys(*setting, std::span(kAxisKeys).subspan(first_axis), {});
+    value.each.emplace().fill({neutral, neutral});
+    for (int axis = first_axis; axis < 3; ++axis) {
+      if (const Setting* own = setting->find(kAxisKeys[axis])) (*value.each)[axis] = read_range(*own, limits);
+    }
+  } else if (setting != nullptr) {
+    value = {read_range(*setting, limits,
+                        "a number, a range [low, high], or one of those per axis, as in {y: 1, x: [1, 2]}")};
+  }
+  if (!value.each) return report(name, write_range(value.all, limits));
+  Json each;
+  for (int axis = first_axis; axis < 3; ++axis) {
+    each[std::string(kAxisKeys[axis])] = write_range((*value.each)[axis], limits);
+  }
+  report(name, each);
+}
+
+void Parameters::axes(std::string_view name, Axes& value, size_t fewest) {
+  if (value.empty()) value = recipe_.dimensions == 2 ? Axes{kY, kX} : Axes{kZ, kY, kX};
+  if (const Setting* setting = given(name)) {
+    const std::string_view forms = fewest == 1 ? "letters from ZYX, as in YX" : "YX, ZY, ZX or ZYX";
+    if (setting->kind != Setting::Kind::kScalar) setting->refuse_value(forms);
+    const std::string letters = lower_case(setting->text());
+    value.clear();
+    for (const int axis : {kZ, kY, kX}) {
+      if (letters.find(kAxisKeys[axis]) != std::string::npos) value.push_back(axis);
+    }
+    if (value.size() < fewest || value.size() != letters.size()) setting->refuse_value(forms);
+  }
+  std::string letters;
+  for (const int axis : value) letters += kAxisNames[axis];
+  report(name, letters);
+}
+
+void Parameters::word(std::string_view name, size_t& index,
+                      std::span<const std::string_view> words) {
+  if (const Setting* setting = given(name)) index = setting->choice(words);
+  report(name, words[index]);
+}
+
+void Parameters::channels(std::vector<int>& value) {
+  if (const Setting* setting = given("channels")) {
+    constexpr int kMost = 1 << 16;
+    const int count = recipe_.facts.channels.value_or(kMost);
+    for (const Setting& item : setting->list(1, kMost, "a list of channels, counted from 0, as in [0, 2]")) {
+      const auto channel = static_cast<int>(item.integer(0, kMost - 1));
+      if (channel >= count) {
+        item.refuse(fmt::format("is {}, but the images have {}: count them from 0", channel,
+                                count_of(count, "channel")));
+      }
+      if (std::count(value.begin(), value.end(), channel) > 0) item.refuse("is listed twice: remove one");
+      value.push_back(channel);
+    }
+  }
+  report("channels", value.empty() ? Json() : Json(value));
+}
+
+void Parameters::names(std::string_view name, std::vector<std::string>& value,
+                       std::string_view section, std::span<const std::string> known) {
+  if (const Setting* setting = given(name)) {
+    for (const Setting& item : setting->list(1, 1024, "a list of names, as in [a, b]")) {
+      if (std::count(known.begin(), known.end(), item.text()) == 0) {
+        item.refuse(fmt::format("is \"{}\", which the config's {} lacks: add it there{}{}",
+                                item.text(), section, known.empty() ? "" : ", or use one of: ",
+                                fmt::join(known, ", ")));
+      }
+      value.push_back(item.text());
+    }
+  }
+  report(name, value.empty() ? Json() : Json(value));
+}
+
+void Parameters::exclude(std::string_view name, std::string_view complaint) {
+  if (const Setting* setting = given(name)) setting->refuse(complaint);
+  report(name, nullptr);
+}
+
+void Parameters::require(bool condition, std::string_view complaint) const {
+  if (is_reading() && !condition) map_->refuse(complaint);
+}
+
+void Parameters::require_volumes() const {
+  require(recipe_.dimensions == 3, "is a 3D step, but the patch is 2D: remove it");
+}
+
+}  // namespace starfeed

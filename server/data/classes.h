@@ -1,0 +1,23 @@
+// The class of each object of one mask.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/config/recipe.h"
+#include "server/data/mask.h"
+
+namespace starfeed {
+
+inline constexpr int32_t kNoClass = -1;
+
+struct ObjectClasses {
+  std::string file;              // Where they come from.
+  std::vector<int32_t> by_code;  // Empty without data.classes.
+};
+
+// An object takes its most frequent value other than 0, and the lowest of a tie. `values` is the
+// class image, of the mask's shape. Throws DataError.
+ObjectClasses classes_from_image(const std::string& file, const Mask& values, const Mask& mask);
+
+}  // namespace starfeed

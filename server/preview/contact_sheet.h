@@ -1,0 +1,29 @@
+// A labelled picture of samples: a column for each, or in 3D for each of three slices, and a row
+// for each panel.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "server/pipeline/pipeline.h"
+
+namespace starfeed {
+
+enum class Panel { kSource, kImage, kOutlines, kProb, kPolygons, kClasses };
+
+inline constexpr std::string_view kPanelNames[] = {"source", "image", "outlines", "prob", "polygons", "classes"};
+
+struct SheetOptions {
+  std::string title;
+  std::vector<Panel> panels;  // kClasses only if the recipe has them.
+  uint64_t first_sample;
+  int samples;
+  int side;  // Of a panel's longest side, in pixels.
+};
+
+// The pipeline has a batch size of 1, and float32. Throws RunError if the file cannot be written.
+void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOptions& options,
+                         const std::filesystem::path& file);
+
+}  // namespace starfeed

@@ -1,0 +1,179 @@
+#include "server/preview/panels.h"
+
+#include <map>
+
+#include "kernels/cpu/opencv.h"
+#include "server/preview/star_section.h"
+
+namespace starfeed {
+namespace {
+
+using Colour = cv::Vec3b;
+
+const Colour kIgnored(70, 90, 140);
+const Colour kUnknown(170, 170, 170);
+const Colour kClassZero(70, 70, 70);
+
+// Okabe and Ito's colours, which the colour-blind can tell apart, and a few more.
+Colour colour_of(uint64_t number) {
+  static const Colour kColours[] = {{230, 159, 0},  {86, 180, 233},  {0, 200, 140},   {240, 228, 66},
+                                    {255, 90, 40},  {224, 130, 190}, {150, 120, 255}, {150, 230, 90},
+                                    {255, 170, 160}, {0, 230, 230},  {200, 160, 110}};
+  return kColours[number % std::size(kColours)];
+}
+
+class Painter {
+ public:
+  Painter(const ShownSample& sample, const TargetSpec& spec, const Slice& slice)
+      : sample_(sample), spec_(spec), slice_(slice), shape_(spec.inner()) {
+    const auto [low, high] = std::minmax_element(sample.source.begin(), sample.source.end());
+    if (*high > 16 && *high > *low) {  // Not normalised.
+      black_ = *low;
+      white_ = *high;
+    }
+  }
+
+  cv::Mat picture(const std::vector<float>& image) const {
+    const size_t channels = image.size() / volume(shape_);
+    return paint({1, 1, 1}, [&](int64_t pixel) {
+      cv::Vec3f sum;
+      for (size_t c = 0; c < channels; ++c) {
+        sum += tint(c, channels) * std::clamp((image[pixel * channels + c] - black_) / (white_ - black_), 0.0F, 1.0F);
+      }
+      return Colour(sum);
+    });
+  }
+
+  cv::Mat outlines() const {
+    cv::Mat out = picture(sample_.image);
+    const auto label = [&](int y, int x) {
+      return sample_.labels[shown_at({1, 1, 1}, std::clamp(y, 0, out.rows - 1), std::clamp(x, 0, out.cols - 1))];
+    };
+    out.forEach<Colour>([&](Colour& colour, const int* at) {
+      const int y = at[0];
+      const int x = at[1];
+      const int64_t own = label(y, x);
+      if (own < 0) colour = colour / 2 + kIgnored / 2;
+      if (own > 0 && (label(y - 1, x) != own || label(y + 1, x) != own || label(y, x - 1) != own || label(y, x + 1) != own)) {
+        colour = colour_of(own);
+      }
+    });
+    return out;
+  }
+
+  cv::Mat probability() const {
+    cv::Mat levels(1, 256, CV_8U);
+    for (int i = 0; i < levels.cols; ++i) levels.at<uint8_t>(i) = static_cast<uint8_t>(i);
+    cv::Mat bgr;
+    cv::applyColorMap(levels, bgr, cv::COLORMAP_MAGMA);
+    return paint(spec_.grid, [&](int64_t cell) {
+      if (sample_.prob[cell] < 0) return kIgnored;
+      const Colour colour = bgr.at<Colour>(static_cast<int>(255 * sample_.prob[cell]));
+      return Colour(colour[2], colour[1], colour[0]);
+    });
+  }
+
+  cv::Mat classes() const {
+    const size_t channels = sample_.prob_class.size() / sample_.prob.size();
+    return paint(spec_.grid, [&](int64_t cell) {
+      const float* row = &sample_.prob_class[cell * channels];
+      if (row[1] < 0) return row[0] < 0 ? kIgnored : kUnknown;
+      const auto hot = static_cast<size_t>(std::find(row, row + channels, 1.0F) - row);
+      return hot == 0 ? Colour() : hot == channels ? kClassZero : class_colour(static_cast<int>(hot));
+    });
+  }
+
+  // Each object's, from where its dist_mask is highest within the slice.
+  cv::Mat polygons() const {
+    const size_t width = spec_.rays.size() + 1;
+    const auto values = [&](const Vec3& at) {
+      return std::span(sample_.dist_and_mask).subspan(index_of(at, spec_.grid) * width, width);
+    };
+    std::map<int64_t, Vec3> centres;
+    const int rows = slice_.row_axis;
+    const int columns = slice_.column_axis;
+    Vec3 at = slice_.through;
+    for (at[rows] = 0; at[rows] < shape_[rows]; at[rows] += spec_.grid[rows]) {
+      for (at[columns] = 0; at[columns] < shape_[columns]; at[columns] += spec_.grid[columns]) {
+        if (values(at).back() <= 0) continue;
+        Vec3& best = centres.try_emplace(sample_.labels[index_of(at, {1, 1, 1})], at).first->second;
+        if (values(at).back() > values(best).back()) best = at;
+      }
+    }
+    cv::Mat out = picture(sample_.image) * 0.6;
+    const StarSection section(spec_, rows, columns);
+    constexpr int kFractionBits = 4;
+    for (const auto& [label, centre] : centres) {
+      const auto place = [&, from = centre](double row, double column) {
+        return cv::Point(cv::Point2d((from[columns] + column + 0.5) * out.cols / shape_[columns] - 0.5,
+                                     (from[rows] + row + 0.5) * out.rows / shape_[rows] - 0.5) * (1 << kFractionBits));
+      };
+      std::vector<cv::Point> corners;
+      for (const auto& [row, column] : section.corners(values(centre))) corners.push_back(place(row, column));
+      if (!corners.empty()) cv::polylines(out, corners, true, colour_of(label), 1, cv::LINE_AA, kFractionBits);
+      cv::circle(out, place(0, 0), 1 << kFractionBits, colour_of(label), cv::FILLED, cv::LINE_AA, kFractionBits);
+    }
+    return out;
+  }
+
+ private:
+  static cv::Vec3f tint(size_t channel, size_t channels) {
+    static const cv::Vec3f kTints[] = {{255, 0, 0}, {0, 255, 0}, {0, 0, 255}, {128, 128, 128},
+                                       {0, 128, 128}, {128, 0, 128}, {128, 128, 0}};
+    if (channels == 1) return {255, 255, 255};
+    if (channels == 2 && channel == 0) return {255, 0, 255};
+    return kTints[channel % std::size(kTints)];
+  }
+
+  int64_t index_of(const Vec3& at, const Vec3& step) const {
+    return flat_index(ceil_div(shape_, step), at[kZ] / step[kZ], at[kY] / step[kY], at[kX] / step[kX]);
+  }
+
+  // What the panel's pixel shows of an array that has every `step`-th pixel of the image.
+  int64_t shown_at(const Vec3& step, int y, int x) const {
+    Vec3 at = slice_.through;
+    at[slice_.row_axis] = static_cast<int>((y + 0.5) * shape_[slice_.row_axis] / slice_.size.height);
+    at[slice_.column_axis] = static_cast<int>((x + 0.5) * shape_[slice_.column_axis] / slice_.size.width);
+    return index_of(at, step);
+  }
+
+  cv::Mat paint(const Vec3& step, const std::function<Colour(int64_t)>& colour_at) const {
+    cv::Mat out(slice_.size, CV_8UC3);
+    for (int y = 0; y < out.rows; ++y) {
+      for (int x = 0; x < out.cols; ++x) out.at<Colour>(y, x) = colour_at(shown_at(step, y, x));
+    }
+    return out;
+  }
+
+  const ShownSample& sample_;
+  const TargetSpec& spec_;
+  const Slice& slice_;
+  Vec3 shape_;
+  float black_ = 0;
+  float white_ = 1;
+};
+
+}  // namespace
+
+cv::Vec3b class_colour(int number) { return colour_of(number - 1); }
+
+cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec, const Slice& slice) {
+  const Painter painter(sample, spec, slice);
+  switch (panel) {
+    case Panel::kSource:
+      return painter.picture(sample.source);
+    case Panel::kImage:
+      return painter.picture(sample.image);
+    case Panel::kOutlines:
+      return painter.outlines();
+    case Panel::kProb:
+      return painter.probability();
+    case Panel::kPolygons:
+      return painter.polygons();
+    case Panel::kClasses:
+      break;
+  }
+  return painter.classes();
+}
+
+}  // namespace starfeed

@@ -1,0 +1,46 @@
+#include "server/preview/shown_sample.h"
+
+#include <cstring>
+
+#include "server/pipeline/batch_writer.h"
+
+namespace starfeed {
+
+ShownSample::ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) {
+  const TargetSpec& spec = pipeline.spec();
+  BatchWriter writer(pipeline, pool, true);
+  Buffer<std::byte> slot(writer.dense_bytes());
+  const auto take = [&]<class T>(std::string_view wanted, std::vector<T>& to) {
+    for (const ArrayLayout& array : writer.arrays()) {
+      if (array.name != wanted) continue;
+      to.resize(array.sample_bytes / sizeof(T));
+      std::memcpy(to.data(), &slot[array.offset], array.sample_bytes);
+    }
+  };
+
+  BatchPlan plan = pipeline.plan(number);
+  name = plan.sources[0]->name;
+  writer.write_dense(plan, slot.data());
+  take("image", image);
+  take("prob", prob);
+  take("dist_and_mask", dist_and_mask);
+  take("prob_class", prob_class);
+  std::vector<int64_t> uncropped;
+  take("labels", uncropped);
+  labels.resize(volume(spec.inner()));
+  spec.copy_inner(uncropped.data(), 1, labels.data());
+
+  SamplePlan& sample = plan.samples[0];
+  Geometry plain;
+  plain.border = sample.geometry.border;
+  for (int axis = 0; axis < 3; ++axis) {  // About the same centre, if the window was turned.
+    plain.origin[axis] = sample.geometry.origin[axis] +
+                         (sample.geometry.window_shape(spec.patch)[axis] - spec.patch[axis]) / 2;
+  }
+  sample.geometry = plain;
+  sample.intensity.clear();
+  writer.write_dense(plan, slot.data());
+  take("image", source);
+}
+
+}  // namespace starfeed

@@ -1,0 +1,26 @@
+// One sample, as a client would get it, beside the window that it was made from.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/pipeline/pipeline.h"
+
+namespace starfeed {
+
+// The arrays are as in a batch, but the labels are cropped like the image.
+struct ShownSample {
+  // The pipeline has a batch size of 1, and float32.
+  ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number);
+
+  std::string name;
+  std::vector<float> source;
+  std::vector<float> image;
+  std::vector<float> prob;
+  std::vector<float> dist_and_mask;
+  std::vector<float> prob_class;
+  std::vector<int64_t> labels;
+};
+
+}  // namespace starfeed
