@@ -23,7 +23,9 @@ inline int mirror(int position, int size) {
 }
 
 // 1 / the period of those reflections, for mirroring floats.
-inline float mirror_frequency(int size) { return size > 1 ? 0.5F / static_cast<float>(size - 1) : 0; }
+inline float mirror_frequency(int size) {
+  return size > 1 ? 0.5F / static_cast<float>(size - 1) : 0;
+}
 
 using Vector = std::array<double, 3>;
 using Matrix = std::array<Vector, 3>;
@@ -66,8 +68,8 @@ struct Geometry {
   Box footprint(const Vec3& patch, const Vec3& source_shape) const;
 
   // For a warp: without the displacements, pixel (z, y, x) shows the position
-  // ((row[3] + row[0] z) + row[1] y) + row[2] x along each axis, counted from `first`. Counting from
-  // the footprint keeps floats precise in an image of any size.
+  // ((row[3] + row[0] z) + row[1] y) + row[2] x along each axis, counted from `first`. Counting
+  // from the footprint keeps floats precise in an image of any size.
   using Rows = std::array<std::array<float, 4>, 3>;
   Rows rows(const Vec3& patch, const Vec3& first) const;
 };

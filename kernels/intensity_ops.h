@@ -1,6 +1,6 @@
-// What intensity steps come down to, once their parameters are drawn. Each back end has a kernel for
-// each. An op changes one channel, which it sees as an array of the patch's shape; filters mirror
-// that array at its edge.
+// What intensity steps come down to, once their parameters are drawn. Each back end has a kernel
+// for each. An op changes one channel, which it sees as an array of the patch's shape; filters
+// mirror that array at its edge.
 #pragma once
 
 #include <array>
@@ -87,7 +87,8 @@ struct Convolution {
   Vec3 reach;  // As Blur's.
 };
 
-// Averages the patch into fewer, equal bins by area, and interpolates linearly between their centres.
+// Averages the patch into fewer, equal bins by area, and interpolates linearly between their
+// centres.
 struct Coarsen {
   Vec3 bins;
 };

@@ -11,7 +11,7 @@ endfunction()
 
 starfeed_test(kernel_tests
   SOURCES kernels/expand_test.cc kernels/intensity_test.cc kernels/targets_test.cc
-          kernels/thread_pool_test.cc kernels/window_test.cc
+          kernels/thread_pool_test.cc kernels/warp_test.cc kernels/window_test.cc
   LIBRARIES starfeed_kernels_cpu random123)
 
 starfeed_test(server_tests

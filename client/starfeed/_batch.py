@@ -29,7 +29,7 @@ def read_source(message: pb.Source) -> Source:
 class Batch:
     """Writable arrays, channels last, that stay valid for as long as they are kept.
 
-    With `shape_completion`, all but `labels` lack `completion_crop` pixels of the patch on each side.
+    With `shape_completion`, all but `labels` lack `completion_crop` pixels on each side.
     """
 
     index: int

@@ -125,12 +125,16 @@ void apply(const ColourMatrix& op, const Canvas& canvas) {
   constexpr int64_t kPixelsInCache = 1 << 11;
   for (int64_t first = 0; first < canvas.size(); first += kPixelsInCache) {
     const int64_t count = std::min(kPixelsInCache, canvas.size() - first);
-    const auto channel = [&](int i) { return canvas.channels + op.channels[i] * canvas.size() + first; };
+    const auto channel = [&](int i) {
+      return canvas.channels + op.channels[i] * canvas.size() + first;
+    };
     const cv::Mat before(1, static_cast<int>(count), CV_32FC3, scratch_of(canvas, 0, 3 * count));
     const cv::Mat after(before.size(), CV_32FC3, scratch_of(canvas, 1, 3 * count));
-    for (int i = 0; i < 3; ++i) read_colour(channel(i), count, op.in_density, &canvas.scratch[0][i]);
+    for (int i = 0; i < 3; ++i)
+      read_colour(channel(i), count, op.in_density, &canvas.scratch[0][i]);
     cv::transform(before, after, matrix);
-    for (int i = 0; i < 3; ++i) write_colour(&canvas.scratch[1][i], count, op.in_density, channel(i));
+    for (int i = 0; i < 3; ++i)
+      write_colour(&canvas.scratch[1][i], count, op.in_density, channel(i));
   }
 }
 

@@ -6,8 +6,8 @@
 
 namespace starfeed::cpu {
 
-// Keeps it off threads of its own and off OpenCL, and on its baseline instructions: the code that it
-// would choose for newer processors rounds differently.
+// Keeps it off threads of its own and off OpenCL, and on its baseline instructions: the code that
+// it would choose for newer processors rounds differently.
 inline void prepare_opencv() {
   [[maybe_unused]] static const bool kPrepared = [] {
     cv::setNumThreads(0);

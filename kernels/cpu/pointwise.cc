@@ -2,7 +2,6 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/cpu/field_rows.h"
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/plain_math.h"
 
@@ -10,6 +9,8 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "kernels/cpu/field_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
@@ -44,9 +45,8 @@ void clip(Clip op, const Canvas& canvas) {
 }
 
 void mix_in(const float* other, float mix, const Canvas& canvas) {
-  change_each(canvas, [=](float value, int64_t i) HWY_ATTR {
-    return (1 - mix) * value + mix * other[i];
-  });
+  change_each(canvas,
+              [=](float value, int64_t i) HWY_ATTR { return (1 - mix) * value + mix * other[i]; });
 }
 
 void gain(const SmoothField& field, const Canvas& canvas) {
@@ -56,9 +56,9 @@ void gain(const SmoothField& field, const Canvas& canvas) {
   for (int z = 0; z < canvas.shape[kZ]; ++z) {
     for (int y = 0; y < canvas.shape[kY]; ++y, values += gains.size()) {
       std::fill(gains.begin(), gains.end(), 0.0F);
-      rows.move_to(z, y);
-      rows.add(0, gains.data());
-      for (size_t x = 0; x < gains.size(); ++x) values[x] = saturate(values[x] * greater(gains[x], 0));
+      rows.add<1>(z, y, {gains.data()});
+      for (size_t x = 0; x < gains.size(); ++x)
+        values[x] = saturate(values[x] * greater(gains[x], 0));
     }
   }
 }
@@ -66,7 +66,8 @@ void gain(const SmoothField& field, const Canvas& canvas) {
 void read_colour(const float* HWY_RESTRICT values, int64_t count, bool in_density,
                  float* HWY_RESTRICT colours) {
   for (int64_t i = 0; i < count; ++i) {
-    colours[3 * i] = in_density ? -plain_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
+    colours[3 * i] =
+        in_density ? -plain_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
   }
 }
 

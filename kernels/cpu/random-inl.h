@@ -133,8 +133,9 @@ HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, fl
 }
 
 HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
-  draw_block(key, first, out,
-             [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR { box_muller(a, b, to_a, to_b); });
+  draw_block(key, first, out, [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR {
+    box_muller(a, b, to_a, to_b);
+  });
 }
 
 // (word >> 8) / 2^24

@@ -100,7 +100,8 @@ TargetMaker::TargetMaker(const TargetSpec& spec, const RayTable& table, ThreadPo
       step_counter_(table, pool),
       distance_transform_(spec, pool) {}
 
-void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, Parts parts, StageTimer timer) {
+void TargetMaker::make(std::span<const int32_t> labels, PackedTargets& out, Parts parts,
+                       StageTimer timer) {
   const auto scratch = scratch_.lease();
   GridRuns& full = scratch->full;
   read_runs(labels, spec_, full);

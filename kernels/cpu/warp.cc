@@ -6,13 +6,14 @@
 #include <cstring>
 
 #include "kernels/buffer.h"
-#include "kernels/cpu/field_rows.h"
 #include "kernels/cpu/plain_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/warp.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "kernels/cpu/field_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
@@ -22,7 +23,6 @@ constexpr int kBlock = 256;
 // Where a block of the patch's pixels lies in the source. Offsets count from the footprint.
 struct Places {
   HWY_ALIGN float fractions[3][kBlock];
-  HWY_ALIGN uint32_t cells[3][kBlock];
   HWY_ALIGN uint64_t corners[kBlock];
   HWY_ALIGN uint64_t nearest[kBlock];
   HWY_ALIGN int32_t beyond[kBlock];  // Only under Border::kIgnore.
@@ -36,41 +36,86 @@ struct Reader {
   bool ignores_border;
 };
 
-HWY_INLINE void fold(const float* HWY_RESTRICT positions, int size, uint32_t* HWY_RESTRICT cells,
-                     float* HWY_RESTRICT fractions) {
-  const auto last = static_cast<float>(size - 1);
-  const float period = 2 * last;
-  const float frequency = mirror_frequency(size);
-  const float last_cell = greater(last - 1, 0);
-  for (int i = 0; i < kBlock; ++i) {
-    float at = lesser(std::abs(positions[i]), kFarthestPosition);
-    at = std::abs(at - static_cast<float>(static_cast<int32_t>(at * frequency)) * period);
-    at = lesser(lesser(at, std::abs(period - at)), last);
-    const auto cell = static_cast<int32_t>(lesser(at, last_cell));
-    cells[i] = cell;
-    fractions[i] = at - static_cast<float>(cell);
-  }
-}
+// Mirrors positions into one axis of the footprint.
+class Folder {
+ public:
+  explicit Folder(int size)
+      : last_(static_cast<float>(size - 1)),
+        last_cell_(greater(last_ - 1, 0)),
+        frequency_(mirror_frequency(size)) {}
 
-HWY_NOINLINE void locate(const Reader& reader, const std::array<Buffer<float>, 3>& positions,
-                         int64_t start, Places& HWY_RESTRICT places) {
-  if (reader.ignores_border) std::fill_n(places.beyond, kBlock, 0);
-  for (int axis = reader.first_axis; axis < 3; ++axis) {
-    const float* HWY_RESTRICT along = &positions[axis][start];
-    fold(along, reader.size[axis], places.cells[axis], places.fractions[axis]);
-    if (!reader.ignores_border) continue;
-    const float end = static_cast<float>(reader.size[axis]) - 0.5F;
-    for (int i = 0; i < kBlock; ++i) places.beyond[i] |= along[i] < -0.5F || along[i] >= end;
+  // Returns the pixel before the position.
+  template <bool kMayLeave>
+  HWY_INLINE uint32_t fold(float at, float& fraction) const {
+    if constexpr (kMayLeave) {
+      at = lesser(std::abs(at), kFarthestPosition);
+      at = std::abs(at - static_cast<float>(static_cast<int32_t>(at * frequency_)) * (2 * last_));
+      at = lesser(lesser(at, std::abs(2 * last_ - at)), last_);
+    }
+    const auto cell = static_cast<int32_t>(lesser(at, last_cell_));
+    fraction = at - static_cast<float>(cell);
+    return cell;
   }
+
+  HWY_INLINE bool is_beyond(float at) const { return at < -0.5F || at >= last_ + 0.5F; }
+
+  HWY_INLINE bool holds_all(const float* positions) const {
+    // Floats that are not negative order as their bits do, and the others come after them.
+    uint32_t highest = 0;
+    for (int i = 0; i < kBlock; ++i)
+      highest = std::max(highest, std::bit_cast<uint32_t>(positions[i]));
+    return highest <= std::bit_cast<uint32_t>(last_);
+  }
+
+ private:
+  float last_;
+  float last_cell_;
+  float frequency_;
+};
+
+using Positions = std::array<const float*, 3>;
+
+template <bool kVolume, bool kMayLeave>
+HWY_NOINLINE void locate(const Reader& reader, const Positions& positions,
+                         Places& HWY_RESTRICT places) {
+  const Folder depth(reader.size[kZ]);
+  const Folder rows(reader.size[kY]);
+  const Folder columns(reader.size[kX]);
+  const float* HWY_RESTRICT zs = positions[kZ];
+  const float* HWY_RESTRICT ys = positions[kY];
+  const float* HWY_RESTRICT xs = positions[kX];
   const uint32_t height = reader.source.shape[kY];
   const uint32_t width = reader.source.shape[kX];
   for (int i = 0; i < kBlock; ++i) {
-    const auto rounds_up = [&](int axis) HWY_ATTR { return places.fractions[axis][i] >= 0.5F; };
-    const uint32_t row = places.cells[kZ][i] * height + places.cells[kY][i];
-    const uint32_t near_row = row + (rounds_up(kZ) ? height : 0) + (rounds_up(kY) ? 1 : 0);
-    const uint32_t near_column = places.cells[kX][i] + (rounds_up(kX) ? 1 : 0);
-    places.corners[i] = uint64_t{row} * width + places.cells[kX][i];
-    places.nearest[i] = uint64_t{near_row} * width + near_column;
+    uint32_t row = rows.fold<kMayLeave>(ys[i], places.fractions[kY][i]);
+    uint32_t near_row = row + (places.fractions[kY][i] >= 0.5F ? 1 : 0);
+    if constexpr (kVolume) {
+      const uint32_t plane = depth.fold<kMayLeave>(zs[i], places.fractions[kZ][i]) * height;
+      row += plane;
+      near_row += plane + (places.fractions[kZ][i] >= 0.5F ? height : 0);
+    }
+    const uint32_t column = columns.fold<kMayLeave>(xs[i], places.fractions[kX][i]);
+    places.corners[i] = uint64_t{row} * width + column;
+    places.nearest[i] =
+        uint64_t{near_row} * width + (column + (places.fractions[kX][i] >= 0.5F ? 1 : 0));
+  }
+  if (!reader.ignores_border) return;
+  for (int i = 0; i < kBlock; ++i) {
+    places.beyond[i] = static_cast<int32_t>(depth.is_beyond(zs[i])) |
+                       static_cast<int32_t>(rows.is_beyond(ys[i])) |
+                       static_cast<int32_t>(columns.is_beyond(xs[i]));
+  }
+}
+
+void locate(const Reader& reader, const Positions& positions, Places& places) {
+  bool inside = true;
+  for (int axis = kX; axis >= reader.first_axis; --axis) {
+    inside = inside && Folder(reader.size[axis]).holds_all(positions[axis]);
+  }
+  if (reader.first_axis == kZ) {
+    (inside ? locate<true, false> : locate<true, true>)(reader, positions, places);
+  } else {
+    (inside ? locate<false, false> : locate<false, true>)(reader, positions, places);
   }
 }
 
@@ -106,7 +151,8 @@ HWY_NOINLINE void blend(const T* pixels, const Reader& reader, const Places& pla
 #pragma GCC unroll 4
     for (int i = 0; i < kBlock; ++i) {
       const uint64_t at = places.corners[i];
-      for (int row = 0; row < kRows; ++row) std::memcpy(pairs[row][i], rows[row] + at, 2 * sizeof(T));
+      for (int row = 0; row < kRows; ++row)
+        std::memcpy(pairs[row][i], rows[row] + at, 2 * sizeof(T));
     }
   } else {
     for (int i = 0; i < kBlock; ++i) {
@@ -135,7 +181,8 @@ void read_block(const Reader& reader, const Places& places, int count, float* im
   std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels); },
              reader.source.labels);
   const ptrdiff_t channels = reader.source.channels();
-  HWY_ALIGN float values[kBlock];
+  HWY_ALIGN float spare[kBlock];
+  float* values = channels == 1 && count == kBlock ? image : spare;
   for (int channel = 0; channel < channels; ++channel) {
     std::visit(
         [&](auto* from) {
@@ -146,6 +193,7 @@ void read_block(const Reader& reader, const Places& places, int count, float* im
     if (reader.ignores_border) {
       for (int i = 0; i < kBlock; ++i) values[i] = places.beyond[i] != 0 ? 0 : values[i];
     }
+    if (values == image) continue;
     for (ptrdiff_t i = 0; i < count; ++i) image[i * channels + channel] = values[i];
   }
 }
@@ -154,10 +202,9 @@ void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& p
                int64_t end, float* image, int32_t* labels) {
   const Box box = geometry.footprint(patch, source.shape);
   const Geometry::Rows affine = geometry.rows(patch, box.lo);
-  const Reader reader{source, box.shape(),
-                      flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
-                      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ,
- geometry.border == Border::kIgnore};
+  const Reader reader{
+      source, box.shape(), flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
+      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ, geometry.border == Border::kIgnore};
   std::vector<FieldRows> fields(geometry.warp->displacements.begin(),
                                 geometry.warp->displacements.end());
 
@@ -171,18 +218,21 @@ void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& p
     for (int64_t row = 0; row < rows; ++row) {
       const auto z = static_cast<int>((first + row) / patch[kY]);
       const auto y = static_cast<int>((first + row) % patch[kY]);
-      for (FieldRows& field : fields) field.move_to(z, y);
+      const std::array along{&positions[kZ][row * width], &positions[kY][row * width],
+                             &positions[kX][row * width]};
       for (int axis = reader.first_axis; axis < 3; ++axis) {
         const auto [by_z, by_y, by_x, start] = affine[axis];
         const float left = (start + by_z * static_cast<float>(z)) + by_y * static_cast<float>(y);
-        float* HWY_RESTRICT along = &positions[axis][row * width];
-        for (int x = 0; x < width; ++x) along[x] = left + by_x * static_cast<float>(x);
-        for (const FieldRows& field : fields) field.add(axis, along);
+        for (int x = 0; x < width; ++x) along[axis][x] = left + by_x * static_cast<float>(x);
+      }
+      for (FieldRows& field : fields) {
+        reader.first_axis == kZ ? field.add<3>(z, y, along)
+                                : field.add<2>(z, y, {along[kY], along[kX]});
       }
     }
     for (int64_t done = 0; done < rows * width; done += kBlock) {
       const int64_t pixel = first * width + done;
-      locate(reader, positions, done, places);
+      locate(reader, {&positions[kZ][done], &positions[kY][done], &positions[kX][done]}, places);
       read_block(reader, places, static_cast<int>(std::min<int64_t>(kBlock, rows * width - done)),
                  image + pixel * source.channels(), labels + pixel);
     }
@@ -201,7 +251,8 @@ void read_warped(const SourceView& source, const Geometry& geometry, const Vec3&
   constexpr int64_t kPixelsPerTask = 1 << 16;
   const int64_t rows = int64_t{patch[kZ]} * patch[kY];
   pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(warp_rows)(source, geometry, patch, begin, end, image.data(), labels.data());
+    HWY_DYNAMIC_DISPATCH(warp_rows)
+    (source, geometry, patch, begin, end, image.data(), labels.data());
   });
 }
 

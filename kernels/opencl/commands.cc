@@ -143,7 +143,8 @@ void Commands::make_probability(BufferName labels, BufferName out) {
   }
   run(kStage, "clear_maxima", each(launch.most_objects() + 1), kMaxima);
   run(kStage, "find_maxima", each(launch.field_pixels()), labels, squares, kMaxima);
-  run(kStage, "pack_probability", each(launch.cells()), labels, squares, kMaxima, kCells, kCounts, out);
+  run(kStage, "pack_probability", each(launch.cells()), labels, squares, kMaxima, kCells, kCounts,
+      out);
 }
 
 void Commands::make_targets() {

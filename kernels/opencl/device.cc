@@ -50,7 +50,8 @@ void Device::prepare(const Launch& launch, size_t lane_index) {
   Lane& lane = lanes_[lane_index];
   BufferSet& buffers = lane.buffers();
   buffers.fit(launch.sizes(), lane_bytes_);
-  if (launch.needs_products()) products_.prepare(lane.queue(), buffers[kScratchA], buffers[kScratchB]);
+  if (launch.needs_products())
+    products_.prepare(lane.queue(), buffers[kScratchA], buffers[kScratchB]);
   for (const Vec3& shape : launch.fourier_shapes()) {
     fourier_.prepare(lane.queue(), shape, buffers[kScratchA], buffers[kScratchB]);
   }

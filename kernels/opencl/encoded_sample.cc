@@ -24,7 +24,9 @@ class Encoder {
   Encoder(const Vec3& patch, std::vector<int>& lists) : patch_(patch), lists_(lists) {}
 
   OpTable operator()(const ScaleShift& op) { return numbers(kScaleShift, op.scale, op.shift); }
-  OpTable operator()(const GaussianNoise& op) { return numbers(kGaussianNoise, op.sigma, 0, op.key); }
+  OpTable operator()(const GaussianNoise& op) {
+    return numbers(kGaussianNoise, op.sigma, 0, op.key);
+  }
   OpTable operator()(const ShotNoise& op) { return numbers(kShotNoise, op.photons, 0, op.key); }
   OpTable operator()(const Power& op) { return numbers(kPower, op.exponent); }
   OpTable operator()(const Clip& op) { return numbers(kClip, op.low, op.high); }
@@ -125,7 +127,8 @@ EncodedSample::EncodedSample(const SamplePlan& plan, const Vec3& patch) : footpr
     put(rows[axis], table.rows[axis]);
     table.frequency[axis] = mirror_frequency(table.box_shape[axis]);
   }
-  for (const SmoothField& field : geometry.warp->displacements) displacements.push_back(encode(field));
+  for (const SmoothField& field : geometry.warp->displacements)
+    displacements.push_back(encode(field));
 }
 
 }  // namespace starfeed::opencl

@@ -42,7 +42,8 @@ float bin_mean(__global const float* line, size_t stride, int length, int bins, 
   return sum / length;
 }
 
-float filter_line(Tables tables, Op op, int axis, __global const float* line, size_t stride, int at) {
+float filter_line(Tables tables, Op op, int axis, __global const float* line, size_t stride,
+                  int at) {
   const int length = ((Patch)tables)->patch[axis];
   const int count = op->shape[axis];
   if (op->kind == kCoarsen) {
@@ -54,7 +55,8 @@ float filter_line(Tables tables, Op op, int axis, __global const float* line, si
   }
   __global const float* taps = floats_at(tables, op->lists_at[axis]);
   float sum = 0;
-  for (int i = 0; i < count; ++i) sum += taps[i] * line[mirror(at + i - count / 2, length) * stride];
+  for (int i = 0; i < count; ++i)
+    sum += taps[i] * line[mirror(at + i - count / 2, length) * stride];
   return sum;
 }
 
@@ -74,8 +76,9 @@ KERNEL filter_axis(Tables tables, int first_op, int axis, __global float* images
   const size_t stride = flatten(patch->patch, axis == 0, axis == 1, axis == 2);
   const size_t start = pixel - at[axis] * stride;
   const float value =
-      axis == 2 ? filter_line(tables, op, axis, images + start * patch->channels, patch->channels, at[2])
-                : filter_line(tables, op, axis, from + plane + start, stride, at[axis]);
+      axis == 2
+          ? filter_line(tables, op, axis, images + start * patch->channels, patch->channels, at[2])
+          : filter_line(tables, op, axis, from + plane + start, stride, at[axis]);
   if (axis > 3 - patch->dimensions) {
     to[plane + pixel] = value;
   } else {
@@ -99,7 +102,8 @@ KERNEL pad_for_fourier(Tables tables, int first_op, __global const float* images
   bool in_kernel = true;
   for (int axis = 0; axis < 3; ++axis) {
     const int radius = op->shape[axis] / 2;
-    const int position = at[axis] < op->triple[axis] - radius ? at[axis] : at[axis] - op->triple[axis];
+    const int position =
+        at[axis] < op->triple[axis] - radius ? at[axis] : at[axis] - op->triple[axis];
     at[axis] = mirror(position, patch->patch[axis]);
     in_kernel = in_kernel && position <= radius;
     if (!in_kernel) continue;
@@ -108,7 +112,8 @@ KERNEL pad_for_fourier(Tables tables, int first_op, __global const float* images
   }
   if (in_kernel && op->kind == kConvolution) weight = floats_at(tables, op->lists_at[3])[tap];
   const size_t pixel = flatten(patch->patch, at[0], at[1], at[2]);
-  signal[index] = (float2)(images[channel_start(patch, op, op->channel) + pixel * patch->channels], 0);
+  signal[index] =
+      (float2)(images[channel_start(patch, op, op->channel) + pixel * patch->channels], 0);
   response[index] = (float2)(in_kernel ? weight : 0.0f, 0);
 }
 
@@ -157,8 +162,10 @@ KERNEL write_colours(Tables tables, int first_op, __global const float* colours,
   const size_t pixel = get_global_id(0);
   if (pixel >= pixels) return;
   for (int i = 0; i < 3; ++i) {
-    __global float* value = images + channel_start(patch, op, op->triple[i]) + pixel * patch->channels;
+    __global float* value =
+        images + channel_start(patch, op, op->triple[i]) + pixel * patch->channels;
     const float colour = colours[i * pixels + pixel];
-    value[0] = saturated(op->kind == kDensityMatrix ? exp(-colour) + fmin(value[0] - op->first, 0.0f) : colour);
+    value[0] = saturated(
+        op->kind == kDensityMatrix ? exp(-colour) + fmin(value[0] - op->first, 0.0f) : colour);
   }
 }

@@ -91,9 +91,11 @@ Vec3 Fourier::shape_for(const Vec3& patch, const Vec3& reach) {
   for (int axis = 0; axis < 3; ++axis) {
     const int least = patch[axis] + 2 * reach[axis];
     if (least > kLongestLength) {
-      throw DeviceFailure("on OpenCL, a side of patch_size and the width of a psf, defocus or wide "
-                          "blur may add up to " + std::to_string(kLongestLength) +
-                          " pixels: use a smaller patch, or data_gen_device: cpu.");
+      throw DeviceFailure(
+          "on OpenCL, a side of patch_size and the width of a psf, defocus or wide "
+          "blur may add up to " +
+          std::to_string(kLongestLength) +
+          " pixels: use a smaller patch, or data_gen_device: cpu.");
     }
     // A power of two, or three quarters of one.
     const auto power = static_cast<int>(std::bit_ceil(static_cast<unsigned>(least)));

@@ -54,7 +54,8 @@ void Launch::add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) c
     const PassKind kind = pass_kind(op);
     if (kind == PassKind::kSeparable) planes = sample.footprint.source.channels();
     if (kind == PassKind::kFourier) {
-      for (const auto name : {kScratchA, kScratchB, kScratchC}) scratch(name, 2 * volume(as_vec3(op.triple)));
+      for (const auto name : {kScratchA, kScratchB, kScratchC})
+        scratch(name, 2 * volume(as_vec3(op.triple)));
     }
     if (kind == PassKind::kColour) {
       scratch(kScratchA, 4 * pixels());
@@ -65,7 +66,8 @@ void Launch::add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) c
     scratch(kScratchA, 3 * volume({patch_.patch[kZ], field.shape[kY], field.shape[kX]}));
     scratch(kScratchB, 3 * volume({patch_.patch[kZ], patch_.patch[kY], field.shape[kX]}));
   }
-  sizes[kPlanesA] += std::max<size_t>(planes, sample.displacements.empty() ? 0 : 3) * pixels() * kWord;
+  sizes[kPlanesA] +=
+      std::max<size_t>(planes, sample.displacements.empty() ? 0 : 3) * pixels() * kWord;
   sizes[kPlanesB] += planes * pixels() * kWord;
 }
 
@@ -90,7 +92,8 @@ BufferSizes Launch::sizes_with(const EncodedSample& sample) const {
   add_room_for_ops(sample, sizes);
 
   // Each pointwise pass lists all samples, and no sample has more of them than ops.
-  const size_t bounds = std::max(most_ops_, sample.ops.size()) * (samples() + 2) - most_ops_ * (samples() + 1);
+  const size_t bounds =
+      std::max(most_ops_, sample.ops.size()) * (samples() + 2) - most_ops_ * (samples() + 1);
   sizes[kTables] += sizeof(SampleTable) + sample.ops.size() * sizeof(OpTable) +
                     (2 * pages + sample.lists.size() + bounds) * kWord;
   return sizes;

@@ -105,8 +105,8 @@ class OpenclBackend final : public Backend {
         threads_[lane].within(kCompileTime,
                               [device = device_, launch, lane] { device->prepare(*launch, lane); });
       }
-      const StageTimes spent = threads_[lane].within(
-          options_.timeout, [device = device_, launch, lane, samples] {
+      const StageTimes spent =
+          threads_[lane].within(options_.timeout, [device = device_, launch, lane, samples] {
             return device->run(*launch, lane, *samples);
           });
       for (size_t i = 0; times != nullptr && i < kStageCount; ++i) (*times)[i] += spent[i];

@@ -12,8 +12,10 @@ KERNEL mark_cells(Tables tables, __global const int* labels, __global uint* mark
   if (cell < volume_of(patch->cells)) {
     int at[3];
     unflatten(patch->cells, cell, at);
-    for (int axis = 0; axis < 3; ++axis) at[axis] = at[axis] * patch->grid[axis] + patch->crop[axis];
-    const int label = labels[get_global_id(1) * volume_of(patch->patch) + flatten(patch->patch, at[0], at[1], at[2])];
+    for (int axis = 0; axis < 3; ++axis)
+      at[axis] = at[axis] * patch->grid[axis] + patch->crop[axis];
+    const int label = labels[get_global_id(1) * volume_of(patch->patch) +
+                             flatten(patch->patch, at[0], at[1], at[2])];
     const uint bit = 1u << (item % 32);
     if (label > 0) atomic_or(&words[2 * (item / 32)], bit);
     if (label < 0) atomic_or(&words[2 * (item / 32) + 1], bit);

@@ -8,8 +8,9 @@ namespace {
 // The ops at the front that can share a pass. Only a pointwise one takes a channel twice.
 size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
   size_t count = 0;
-  while (count < ops.size() && pass_kind(ops[count]) == kind &&
-         (kind == PassKind::kPointwise || count == 0 || ops[count].channel > ops[count - 1].channel)) {
+  while (
+      count < ops.size() && pass_kind(ops[count]) == kind &&
+      (kind == PassKind::kPointwise || count == 0 || ops[count].channel > ops[count - 1].channel)) {
     ++count;
   }
   return count;

@@ -110,7 +110,8 @@ KERNEL apply_pointwise(Tables tables, int bounds_at, __global float* images) {
     if (op->kind == kGaussianNoise || op->kind == kShotNoise) draw_normals(op, counter, normals);
     if (op->kind == kShotNoise) philox(counter, op->key[0], ~op->key[1], words);
     for (int i = 0; i < count; ++i) {
-      values[i] = saturated(change_value(tables, op, first + 16 * i, values[i], normals[i], words[i]));
+      values[i] =
+          saturated(change_value(tables, op, first + 16 * i, values[i], normals[i], words[i]));
     }
   }
   for (int i = 0; i < count; ++i) images[i * stride] = values[i];

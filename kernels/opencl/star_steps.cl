@@ -25,7 +25,8 @@ KERNEL count_steps(Tables tables, __global const int* labels, __global const int
   for (uint rank = get_global_id(0); rank < foreground; rank += get_global_size(0)) {
     int at[3];
     unflatten(patch->cells, cells[first_cell + rank], at);
-    for (int axis = 0; axis < 3; ++axis) at[axis] = at[axis] * patch->grid[axis] + patch->crop[axis];
+    for (int axis = 0; axis < 3; ++axis)
+      at[axis] = at[axis] * patch->grid[axis] + patch->crop[axis];
     const int own = labels[flatten(patch->patch, at[0], at[1], at[2])];
 
     int steps = 0;

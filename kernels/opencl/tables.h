@@ -43,14 +43,14 @@ struct PatchTable {
   int dimensions;
   int channels;
   int ray_count;
-  int mark_words;   // Of one bit per cell, in whole work-groups.
-  int has_high;     // Whether a ray can take more than 255 steps.
-  int samples_at;  // SampleTable [sample]
-  int ops_at;  // OpTable [op]
+  int mark_words;          // Of one bit per cell, in whole work-groups.
+  int has_high;            // Whether a ray can take more than 255 steps.
+  int samples_at;          // SampleTable [sample]
+  int ops_at;              // OpTable [op]
   int class_pixels_at[3];  // int [cell]
-  int fresh_at;     // int [uploaded page]: where it belongs
-  int rays_at;      // float [ray][3]
-  int costs_at[3];  // float [n]: the squared length of n pixels
+  int fresh_at;            // int [uploaded page]: where it belongs
+  int rays_at;             // float [ray][3]
+  int costs_at[3];         // float [n]: the squared length of n pixels
 };
 
 struct SampleTable {
@@ -75,7 +75,7 @@ struct SampleTable {
   int pixel_pages;       // A tile's pages hold its pixels, then its labels.
   int pages_at;          // int [tile][page]
   int normalization_at;  // float [channel][offset, range]
-  int first_maximum;  // In the buffer of the objects' maxima.
+  int first_maximum;     // In the buffer of the objects' maxima.
 };
 
 struct OpTable {

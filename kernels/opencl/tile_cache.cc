@@ -59,8 +59,10 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
     const int side = 1 << tile_bits[axis];
     tiles.lo[axis] = pixels.lo[axis] / side;
     tiles.hi[axis] = ceil_div(pixels.hi[axis], side);
-    const int extent = static_cast<int>(std::min<double>(2 * plan.geometry.reach(patch, axis), source.shape[axis]));
-    most_pages *= std::clamp(ceil_div(extent, side) + 1, tiles.hi[axis] - tiles.lo[axis], ceil_div(source.shape[axis], side));
+    const int extent = static_cast<int>(
+        std::min<double>(2 * plan.geometry.reach(patch, axis), source.shape[axis]));
+    most_pages *= std::clamp(ceil_div(extent, side) + 1, tiles.hi[axis] - tiles.lo[axis],
+                             ceil_div(source.shape[axis], side));
   }
 }
 

@@ -26,8 +26,8 @@ struct Footprint {
   int tile_pages() const { return pixel_pages + label_bytes; }
   size_t pages() const { return volume(tiles.shape()) * tile_pages(); }
 
-  // The most that this window, warped as it is, could touch anywhere in the image. Buffers are sized
-  // by it, so that whether a patch fits does not depend on where it happens to lie.
+  // The most that this window, warped as it is, could touch anywhere in the image. Buffers are
+  // sized by it, so that whether a patch fits does not depend on where it happens to lie.
   size_t most_pages;
   SourceView source;
   Vec3 tile_bits;

@@ -124,7 +124,8 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
   struct Place place = {{0, 0, 0}, {0, 0, 0}, 0};
   if (sample->is_warped) {
     const int slot = sample->displacement_slot;
-    place_warped(patch, sample, at, slot < 0 ? 0 : displacements + 3 * pixels * slot + pixel, &place);
+    place_warped(patch, sample, at, slot < 0 ? 0 : displacements + 3 * pixels * slot + pixel,
+                 &place);
   } else {
     place_exactly(patch, sample, at, &place);
   }

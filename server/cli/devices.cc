@@ -91,7 +91,7 @@ void require(const DeviceConfig& config, bool json) {
     report["passed"].push_back(
         {{"case", name}, {"image", deviation.image}, {"prob", deviation.prob}});
     if (json) return;
-    fmt::print("ok  {:<36} image within {:.0e}, prob within {:.0e}\n", name, deviation.image,
+    fmt::print("ok  {:<40} image within {:.0e}, prob within {:.0e}\n", name, deviation.image,
                deviation.prob);
   });
   fmt::print("{}\n", json ? report.dump(2) : device.description(pool.size()) + " works.");

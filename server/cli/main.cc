@@ -67,13 +67,26 @@ void add_options(CLI::App& command, DevicesOptions& options) {
 
 void add_options(CLI::App& command, PreviewOptions& options) {
   add_config_options(command, options);
-  command.add_option("-o,--output", options.output, "The picture to write")->type_name("FILE.png")->capture_default_str();
-  command.add_option("--step", options.step, "Show this step alone: a name, or e.g. 'blur: {sigma: 3}'")->type_name("NAME");
-  command.add_option("--panels", options.panels, "The rows, from source,image,outlines,prob,polygons,classes")
-      ->delimiter(',')->allow_extra_args(false);
-  command.add_option("--start", options.start, "The first sample's number")->check(CLI::Range(uint64_t{0}, uint64_t{1} << 62))->capture_default_str();
-  command.add_option("--count", options.count, "How many samples: 6, or 2 in 3D")->check(CLI::Range(1, 32));
-  command.add_option("--size", options.size, "A panel's longest side, in pixels")->check(CLI::Range(16, 1024))->capture_default_str();
+  command.add_option("-o,--output", options.output, "The picture to write")
+      ->type_name("FILE.png")
+      ->capture_default_str();
+  command
+      .add_option("--step", options.step,
+                  "Show this step alone: a name, or e.g. 'blur: {sigma: 3}'")
+      ->type_name("NAME");
+  command
+      .add_option("--panels", options.panels,
+                  "The rows, from source,image,outlines,prob,polygons,classes")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--start", options.start, "The first sample's number")
+      ->check(CLI::Range(uint64_t{0}, uint64_t{1} << 62))
+      ->capture_default_str();
+  command.add_option("--count", options.count, "How many samples: 6, or 2 in 3D")
+      ->check(CLI::Range(1, 32));
+  command.add_option("--size", options.size, "A panel's longest side, in pixels")
+      ->check(CLI::Range(16, 1024))
+      ->capture_default_str();
 }
 
 void add_options(CLI::App& command, BenchOptions& options) {

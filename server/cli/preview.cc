@@ -47,14 +47,16 @@ std::string title_of(const Recipe& recipe) {
   for (const Step& step : recipe.augment) steps.push_back(step.name());
   if (steps.empty()) steps.emplace_back("no augmentation");
   return fmt::format("{}, {} rays, grid {}: {}", format_shape(recipe.spatial(recipe.patch)),
-                     recipe.ray_count, format_shape(recipe.spatial(recipe.grid)), fmt::join(steps, ", "));
+                     recipe.ray_count, format_shape(recipe.spatial(recipe.grid)),
+                     fmt::join(steps, ", "));
 }
 
 }  // namespace
 
 void preview(const PreviewOptions& options) {
   if (lower_case(options.output.extension().string()) != ".png") {
-    throw ConfigError("-o {}: the picture is a PNG, so end its name in .png.", options.output.string());
+    throw ConfigError("-o {}: the picture is a PNG, so end its name in .png.",
+                      options.output.string());
   }
   const Config config = load_config(options.config, options.assignments);
   const DataDevice device(config.device);

@@ -112,8 +112,7 @@ void assign(Setting& root, const std::string& assignment) {
 
 Config read_daemon_keys(const Setting& settings) {
   refuse_use_gpu(settings);
-  check_keys(settings, joined(daemon_schema().names(), recipe_keys()),
-             daemon_schema().planned);
+  check_keys(settings, joined(daemon_schema().names(), recipe_keys()), daemon_schema().planned);
   Config config;
   read_known_keys(daemon_schema(), settings, config);
   return config;

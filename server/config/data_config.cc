@@ -15,7 +15,7 @@ template <class T>
 std::vector<Key<T>> pair_keys() {
   return {{"images", [](S v, T& c) { c.images = read_file_pattern(v); }},
           {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }},
- {"classes", [](S v, T& c) { c.classes = read_file_pattern(v); }}};
+          {"classes", [](S v, T& c) { c.classes = read_file_pattern(v); }}};
 }
 
 void require_pair(S map) {
@@ -73,7 +73,8 @@ void read_validation(S value, DataConfig& config) {
 }
 
 void read_psfs(S map, DataConfig& config) {
-  if (map.kind != Setting::Kind::kMap) map.refuse_value("names with their files, as in {bead: psfs/bead.tif}");
+  if (map.kind != Setting::Kind::kMap)
+    map.refuse_value("names with their files, as in {bead: psfs/bead.tif}");
   for (S entry : map.children) config.psfs[entry.name] = read_file_pattern(entry);
 }
 
@@ -89,14 +90,13 @@ FilePattern read_file_pattern(S value) {
 
 DataConfig read_data_config(S map) {
   using C = DataConfig;
-  Schema<C> schema{pair_keys<C>(),
-                   {"mask_axes", "mask_kind", "ignore_label", "nan", "channels"}};
+  Schema<C> schema{pair_keys<C>(), {"mask_axes", "mask_kind", "ignore_label", "nan", "channels"}};
   schema.keys.insert(schema.keys.end(),
                      {{"axes", read_axes},
                       {"normalize", read_normalize},
                       {"fill_holes", [](S v, C& c) { c.fill_holes = v.boolean(); }},
                       {"validation", read_validation},
-{"psfs", read_psfs},
+                      {"psfs", read_psfs},
                       {"split_seed", [](S v, C& c) { c.split_seed = v.unsigned_integer(); }}});
   DataConfig config;
   read_keys(schema, map, config);

@@ -37,11 +37,12 @@ void FlipRot90Step::describe(Parameters& p) {
   constexpr double kTolerance = 1.25;
   for (const int a : axes) {
     for (const int b : axes) {
-      p.require(recipe.anisotropy[a] <= kTolerance * recipe.anisotropy[b],
-                fmt::format("would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): "
-                            "list only axes of equal spacing in \"axes\", or use flip and rotate, "
-                            "which resamples",
-                            kAxisNames[a], kAxisNames[b], recipe.anisotropy[a], recipe.anisotropy[b]));
+      p.require(
+          recipe.anisotropy[a] <= kTolerance * recipe.anisotropy[b],
+          fmt::format("would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): "
+                      "list only axes of equal spacing in \"axes\", or use flip and rotate, "
+                      "which resamples",
+                      kAxisNames[a], kAxisNames[b], recipe.anisotropy[a], recipe.anisotropy[b]));
     }
   }
 }

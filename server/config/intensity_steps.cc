@@ -20,7 +20,8 @@ void require_colour(const JointKind& step, const Parameters& p) {
                                     count_of(count, "channel")));
   p.require(count == 3 || !step.channels.empty(),
             fmt::format("needs to know which of the {} channels are red, green and blue: add e.g. "
-                        "channels: [0, 1, 2]", count));
+                        "channels: [0, 1, 2]",
+                        count));
 }
 
 }  // namespace
@@ -91,15 +92,16 @@ void DropPlanesStep::describe(Parameters& p) {
   p.range("count", count, kCount);
   p.range("value", value, kAnyValue);
   const int planes = p.recipe().patch[kZ];
-  p.require(count.high < planes,
-            fmt::format("could drop all of the patch's {}: lower its count", count_of(planes, "plane")));
+  p.require(count.high < planes, fmt::format("could drop all of the patch's {}: lower its count",
+                                             count_of(planes, "plane")));
 }
 
 void ClipStep::describe(Parameters& p) {
   p.range("low", low, kAnyValue);
   p.range("high", high, kAnyValue);
   p.require(low.high <= high.low,
-            fmt::format("could have low ({:g}) above high ({:g}): keep low below it", low.high, high.low));
+            fmt::format("could have low ({:g}) above high ({:g}): keep low below it", low.high,
+                        high.low));
 }
 
 void DropChannelsStep::describe(Parameters& p) {
@@ -108,9 +110,9 @@ void DropChannelsStep::describe(Parameters& p) {
   p.require(channels.empty() || count.high <= static_cast<double>(channels.size()),
             "could drop more channels than it lists: lower its count");
   if (const std::optional<int> all = p.recipe().facts.channels) {
-    p.require(count.high < *all, fmt::format("would leave nothing of the images' {}: {}",
-                                             count_of(*all, "channel"),
-                                             *all == 1 ? "remove it" : "lower its count"));
+    p.require(count.high < *all,
+              fmt::format("would leave nothing of the images' {}: {}", count_of(*all, "channel"),
+                          *all == 1 ? "remove it" : "lower its count"));
   }
 }
 

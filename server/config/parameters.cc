@@ -79,11 +79,13 @@ void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& l
     check_keys(*setting, std::span(kAxisKeys).subspan(first_axis), {});
     value.each.emplace().fill({neutral, neutral});
     for (int axis = first_axis; axis < 3; ++axis) {
-      if (const Setting* own = setting->find(kAxisKeys[axis])) (*value.each)[axis] = read_range(*own, limits);
+      if (const Setting* own = setting->find(kAxisKeys[axis]))
+        (*value.each)[axis] = read_range(*own, limits);
     }
   } else if (setting != nullptr) {
-    value = {read_range(*setting, limits,
-                        "a number, a range [low, high], or one of those per axis, as in {y: 1, x: [1, 2]}")};
+    value = {read_range(
+        *setting, limits,
+        "a number, a range [low, high], or one of those per axis, as in {y: 1, x: [1, 2]}")};
   }
   if (!value.each) return report(name, write_range(value.all, limits));
   Json each;
@@ -120,13 +122,15 @@ void Parameters::channels(std::vector<int>& value) {
   if (const Setting* setting = given("channels")) {
     constexpr int kMost = 1 << 16;
     const int count = recipe_.facts.channels.value_or(kMost);
-    for (const Setting& item : setting->list(1, kMost, "a list of channels, counted from 0, as in [0, 2]")) {
+    for (const Setting& item :
+         setting->list(1, kMost, "a list of channels, counted from 0, as in [0, 2]")) {
       const auto channel = static_cast<int>(item.integer(0, kMost - 1));
       if (channel >= count) {
         item.refuse(fmt::format("is {}, but the images have {}: count them from 0", channel,
                                 count_of(count, "channel")));
       }
-      if (std::count(value.begin(), value.end(), channel) > 0) item.refuse("is listed twice: remove one");
+      if (std::count(value.begin(), value.end(), channel) > 0)
+        item.refuse("is listed twice: remove one");
       value.push_back(channel);
     }
   }
@@ -139,8 +143,8 @@ void Parameters::names(std::string_view name, std::vector<std::string>& value,
     for (const Setting& item : setting->list(1, 1024, "a list of names, as in [a, b]")) {
       if (std::count(known.begin(), known.end(), item.text()) == 0) {
         item.refuse(fmt::format("is \"{}\", which the config's {} lacks: add it there{}{}",
-                                item.text(), section, known.empty() ? "" : ", or use one of: ",
-                                fmt::join(known, ", ")));
+                                item.text(), section,
+                                known.empty() ? "" : ", or use one of: ", fmt::join(known, ", ")));
       }
       value.push_back(item.text());
     }

@@ -98,15 +98,19 @@ void read_ray_count(const Setting& value, Recipe& recipe) {
 void read_class_count(const Setting& value, Recipe& recipe) {
   recipe.class_count = static_cast<int>(value.integer(1, kMostClasses));
   if (recipe.class_count > 1 && !recipe.facts.has_classes) {
-    value.refuse("is above 1, but nothing gives the objects' classes: set data.classes in the "
-                 "config to class images or a table");
+    value.refuse(
+        "is above 1, but nothing gives the objects' classes: set data.classes in the "
+        "config to class images or a table");
   }
 }
 
 void read_sampling(const Setting& map, Recipe& recipe) {
   using S = const Setting&;
   read_keys<Sampling>(
-      {{{"images", [](S v, Sampling& s) { s.images = static_cast<Sampling::Images>(v.choice(kImageWeights)); }},
+      {{{"images",
+         [](S v, Sampling& s) {
+           s.images = static_cast<Sampling::Images>(v.choice(kImageWeights));
+         }},
         {"class_balance", [](S v, Sampling& s) { s.class_balance = v.number(0, 1); }}},
        {}},
       map, recipe.sampling);
@@ -131,9 +135,10 @@ void read_completion(const Setting& value, Recipe& recipe) {
                              round_up(crop, coarsest)));
   }
   if (2 * crop >= std::min(recipe.patch[kY], recipe.patch[kX])) {
-    value.refuse(fmt::format("would crop {} pixels off each side of a {} patch, and leave nothing: "
-                             "lower completion_crop, or enlarge patch_size",
-                             crop, format_shape(recipe.spatial(recipe.patch))));
+    value.refuse(
+        fmt::format("would crop {} pixels off each side of a {} patch, and leave nothing: "
+                    "lower completion_crop, or enlarge patch_size",
+                    crop, format_shape(recipe.spatial(recipe.patch))));
   }
 }
 
@@ -159,9 +164,11 @@ const Schema<Recipe>& schema() {
         [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
        {"validation_patches", [](S v, Recipe& r) { r.validation_patches = v.integer(1, 1 << 30); },
         [](R r) { return r.validation_patches == 0 ? Json() : Json(r.validation_patches); }},
-       {"n_classes", read_class_count, [](R r) { return r.class_count == 0 ? Json() : Json(r.class_count); }},
+       {"n_classes", read_class_count,
+        [](R r) { return r.class_count == 0 ? Json() : Json(r.class_count); }},
        {"sampling", read_sampling, write_sampling},
-       {"completion_crop", [](S v, Recipe& r) { r.completion_crop = static_cast<int>(v.integer(0, kLongestSide)); },
+       {"completion_crop",
+        [](S v, Recipe& r) { r.completion_crop = static_cast<int>(v.integer(0, kLongestSide)); },
         [](R r) { return r.completion_crop; }},
        {"shape_completion", read_completion, [](R r) { return r.shape_completion; }},
        {"border", [](S v, Recipe& r) { r.border = static_cast<Border>(v.choice(kBorders)); },

@@ -52,7 +52,9 @@ std::vector<Step> read_choices(const Setting& list, const Recipe& recipe) {
   for (const Setting& item : list_of_steps(list, 1)) {
     const Step& step = steps.emplace_back(read_step(item, recipe));
     if (step.is_geometric()) {
-      item.refuse("is a geometric step, but one_of picks among intensity steps: list it before them, with its own p");
+      item.refuse(
+          "is a geometric step, but one_of picks among intensity steps: list it before them, with "
+          "its own p");
     }
     if (std::holds_alternative<OneOfStep>(step.kind)) {
       item.refuse("is a one_of inside another: list its steps in the outer one");
@@ -68,7 +70,8 @@ std::string_view Step::name() const {
 }
 
 bool Step::is_geometric() const {
-  return std::visit([]<class Own>(const Own&) { return std::is_base_of_v<GeometricKind, Own>; }, kind);
+  return std::visit([]<class Own>(const Own&) { return std::is_base_of_v<GeometricKind, Own>; },
+                    kind);
 }
 
 Step read_step(const Setting& item, const Recipe& recipe) {
@@ -90,7 +93,8 @@ Step read_step(const Setting& item, const Recipe& recipe) {
 
   const Json defaults = report_of(step, recipe);
   std::vector<std::string_view> names;
-  for (auto entry = defaults.begin(); entry != defaults.end(); ++entry) names.emplace_back(entry.key());
+  for (auto entry = defaults.begin(); entry != defaults.end(); ++entry)
+    names.emplace_back(entry.key());
   check_keys(map, names, {});
   Parameters reader(recipe, map);
   describe(step, reader);

@@ -42,9 +42,10 @@ int32_t read_class(const Entry& entry) {
   if (std::count(std::begin(kNone), std::end(kNone), lower_case(entry.value)) > 0) return kNoClass;
   const std::optional<int64_t> value = whole_number(entry.value);
   if (!value || *value < 0 || *value > kMostClasses) {
-    throw DataError("{}: id {} of {} has the class \"{}\": number the classes from 1 to at most {}, "
-                    "and leave the class empty where it is unknown.",
-                    entry.place, entry.label, entry.image, entry.value.substr(0, 80), kMostClasses);
+    throw DataError(
+        "{}: id {} of {} has the class \"{}\": number the classes from 1 to at most {}, "
+        "and leave the class empty where it is unknown.",
+        entry.place, entry.label, entry.image, entry.value.substr(0, 80), kMostClasses);
   }
   return static_cast<int32_t>(*value);
 }
@@ -58,23 +59,27 @@ std::string text_of(const Json& value) {
 Json parse_json(const std::string& file, const std::string& text) {
   std::vector<std::set<std::string>> keys;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 16) throw DataError("{} is nested too deeply: check that it is a class table.", file);
+    if (depth > 16)
+      throw DataError("{} is nested too deeply: check that it is a class table.", file);
     if (event == Json::parse_event_t::object_start) keys.emplace_back();
     if (event == Json::parse_event_t::key && !keys.back().insert(text_of(value)).second) {
-      throw DataError("{} has the key \"{}\" twice in one object: remove one.", file, text_of(value));
+      throw DataError("{} has the key \"{}\" twice in one object: remove one.", file,
+                      text_of(value));
     }
     if (event == Json::parse_event_t::object_end) keys.pop_back();
     return true;
   };
   try {
     // The parser that takes a callback is quadratic in a list's length, unless it keeps nothing.
-    const Json nothing = Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& value) {
-      return check(depth, event, value) && event != Json::parse_event_t::object_end;
-    });
+    const Json nothing =
+        Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& value) {
+          return check(depth, event, value) && event != Json::parse_event_t::object_end;
+        });
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
-    throw DataError("{} is not valid JSON ({}): correct it.", file, what.substr(what.find(' ') + 1, 200));
+    throw DataError("{} is not valid JSON ({}): correct it.", file,
+                    what.substr(what.find(' ') + 1, 200));
   }
 }
 
@@ -86,7 +91,8 @@ std::vector<Entry> json_entries(const std::string& file, const std::string& text
     const std::string place = fmt::format("{}[{}]", file, item.key());
     std::map<std::string, std::string> cells;
     if (item.value().is_object()) {
-      for (const auto& cell : item.value().items()) cells[lower_case(cell.key())] = text_of(cell.value());
+      for (const auto& cell : item.value().items())
+        cells[lower_case(cell.key())] = text_of(cell.value());
     }
     const auto has = [&](std::string_view column) { return cells.contains(std::string(column)); };
     if (table.is_object() && item.value().is_object()) {
@@ -95,7 +101,8 @@ std::vector<Entry> json_entries(const std::string& file, const std::string& text
       entries.push_back({place, cells["image"], cells["label"], cells["class"]});
     } else {
       throw DataError(R"({} is not part of a class table: write [{{"image": "a.tif", "label": 1, )"
-                      R"("class": 2}}, ...] or {{"a.tif": {{"1": 2, ...}}, ...}}.)", place);
+                      R"("class": 2}}, ...] or {{"a.tif": {{"1": 2, ...}}, ...}}.)",
+                      place);
     }
   }
   return entries;
@@ -106,7 +113,8 @@ std::vector<Entry> read_entries(const fs::path& file) {
   if (lower_case(file.extension().string()) == ".json") return json_entries(file, text);
   std::vector<Entry> entries;
   for (const TableRow& row : parse_table(file, text, kColumns)) {
-    entries.push_back({fmt::format("{}:{}", file.string(), row.line), row.cells[0], row.cells[1], row.cells[2]});
+    entries.push_back(
+        {fmt::format("{}:{}", file.string(), row.line), row.cells[0], row.cells[1], row.cells[2]});
   }
   return entries;
 }
@@ -120,7 +128,8 @@ Names names_of(std::span<const FilePair> pairs) {
   for (const FilePair& pair : pairs) {
     for (const fs::path& path : {fs::path(pair.name), fs::absolute(pair.image).lexically_normal(),
                                  fs::absolute(pair.mask).lexically_normal()}) {
-      for (const std::string& whole : {path.string(), fs::path(path).replace_extension().string()}) {
+      for (const std::string& whole :
+           {path.string(), fs::path(path).replace_extension().string()}) {
         for (size_t start = 0; start != std::string::npos;) {
           const auto [known, added] = names.try_emplace(whole.substr(start), &pair);
           if (known->second != &pair) known->second = nullptr;
@@ -152,12 +161,14 @@ ClassTable::ClassTable(const fs::path& file, std::span<const FilePair> pairs) : 
       continue;
     }
     if (found->second == nullptr) {
-      throw DataError("{}: several images are called {}: write its folder too.", entry.place, entry.image);
+      throw DataError("{}: several images are called {}: write its folder too.", entry.place,
+                      entry.image);
     }
     const std::optional<int64_t> id = whole_number(entry.label);
     if (!id) {
-      throw DataError("{}: the label \"{}\" is not a plain whole number: write the object's id in the mask.",
-                      entry.place, entry.label.substr(0, 80));
+      throw DataError(
+          "{}: the label \"{}\" is not a plain whole number: write the object's id in the mask.",
+          entry.place, entry.label.substr(0, 80));
     }
     const int32_t value = read_class(entry);
     if (by_image_[found->second->image].try_emplace(*id, value).first->second != value) {
@@ -166,8 +177,9 @@ ClassTable::ClassTable(const fs::path& file, std::span<const FilePair> pairs) : 
     }
   }
   if (!strangers.empty()) {
-    spdlog::warn("{}: leaving out the rows of {} that the data lacks, such as \"{}\"", printable(file_),
-                 count_of(std::ssize(strangers), "image"), printable(strangers.begin()->substr(0, 200)));
+    spdlog::warn("{}: leaving out the rows of {} that the data lacks, such as \"{}\"",
+                 printable(file_), count_of(std::ssize(strangers), "image"),
+                 printable(strangers.begin()->substr(0, 200)));
   }
 }
 
@@ -176,13 +188,16 @@ ObjectClasses ClassTable::classes_of(const FilePair& pair, const Mask& mask) con
   ObjectClasses classes{file_, {0}};
   for (const int64_t id : std::span(mask.ids).subspan(1)) {
     if (rows == by_image_.end()) {
-      throw DataError("{} has no row for the image {}, such as for its id {}: add its objects, or "
-                      "correct its name there.", file_, pair.name, id);
+      throw DataError(
+          "{} has no row for the image {}, such as for its id {}: add its objects, or "
+          "correct its name there.",
+          file_, pair.name, id);
     }
     const auto row = rows->second.find(id);
     if (row == rows->second.end()) {
-      throw DataError("{} has no row for id {} of {}: add one, with an empty class if it is unknown.",
-                      file_, id, pair.mask.string());
+      throw DataError(
+          "{} has no row for id {} of {}: add one, with an empty class if it is unknown.", file_,
+          id, pair.mask.string());
     }
     classes.by_code.push_back(row->second);
   }

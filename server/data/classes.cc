@@ -15,8 +15,10 @@ ObjectClasses classes_from_image(const std::string& file, const Mask& values, co
           for (int x = run.begin, end = x; x < run.end; x = end) {
             while (end < run.end && row[end] == row[x]) ++end;
             if (row[x] >= values.ids.size()) {
-              throw DataError("{} is negative within id {}: number the classes from 1, and use 0 "
-                              "where the class is unknown.", file, mask.ids[run.label]);
+              throw DataError(
+                  "{} is negative within id {}: number the classes from 1, and use 0 "
+                  "where the class is unknown.",
+                  file, mask.ids[run.label]);
             }
             if (row[x] != 0) votes[{run.label, values.ids[row[x]]}] += end - x;
           }

@@ -10,7 +10,8 @@ namespace {
 template <class Wide>
 void widen(Mask& mask) {
   Buffer<Wide> wide(volume(mask.shape));
-  std::visit([&](const auto& codes) { std::copy(codes.begin(), codes.end(), wide.begin()); }, mask.codes);
+  std::visit([&](const auto& codes) { std::copy(codes.begin(), codes.end(), wide.begin()); },
+             mask.codes);
   mask.codes = std::move(wide);
 }
 
@@ -35,7 +36,8 @@ void mark_cut_pieces(Mask& mask, std::span<const cpu::Run> runs) {
   std::visit(
       [&](auto& codes) {
         for (const cpu::Run& run : cut) {
-          std::fill_n(&codes[flat_index(mask.shape, 0, run.y, run.begin)], run.end - run.begin, run.label);
+          std::fill_n(&codes[flat_index(mask.shape, 0, run.y, run.begin)], run.end - run.begin,
+                      run.label);
         }
       },
       mask.codes);

@@ -61,7 +61,8 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   Dataset dataset;
   dataset.psfs = load_psfs(config.data, config.dimensions);
   for (const auto& entry : config.data.psfs) dataset.files.push_back(entry.second.path());
-  for (const FilePair& pair : files) dataset.files.insert(dataset.files.end(), {pair.image, pair.mask, pair.classes});
+  for (const FilePair& pair : files)
+    dataset.files.insert(dataset.files.end(), {pair.image, pair.mask, pair.classes});
   const auto tables = read_tables(files);
   std::vector<SourceImage> images(files.size());
   std::atomic<size_t> loaded = 0;
@@ -70,7 +71,8 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   progress(0, files.size());
   pool.parallel_for(std::ssize(files), 1, [&](int64_t i, int64_t /*end*/) {
     const auto table = tables.find(files[i].classes);
-    images[i] = load_source(files[i], table == tables.end() ? nullptr : &table->second, config.data, config.dimensions);
+    images[i] = load_source(files[i], table == tables.end() ? nullptr : &table->second, config.data,
+                            config.dimensions);
     if (static_cast<double>(bytes += images[i].bytes) > 0.9 * memory) {
       throw DataError("{} and the files before it fill the {} of memory: use fewer files.",
                       files[i].image.string(), format_bytes(memory));

@@ -126,7 +126,8 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
       pixels.largest = std::max<double>(pixels.largest, std::abs(value));
     }
     // Interpolation takes differences.
-    if (!std::isfinite(static_cast<float>(ranking.percentile(100) - ranking.percentile(0)))) refuse();
+    if (!std::isfinite(static_cast<float>(ranking.percentile(100) - ranking.percentile(0))))
+      refuse();
   }
 }
 

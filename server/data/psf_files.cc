@@ -13,25 +13,32 @@ namespace {
 constexpr int kLongestSide = 257;
 
 Vec3 shape_of(const std::string& file, std::vector<Axis> axes, int dimensions) {
-  std::erase_if(axes, [](const Axis& axis) { return axis.size == 1 && axis.name != 'Y' && axis.name != 'X'; });
+  std::erase_if(axes, [](const Axis& axis) {
+    return axis.size == 1 && axis.name != 'Y' && axis.name != 'X';
+  });
   std::vector<int> sizes;
   bool spatial = true;
   for (const Axis& axis : axes) {
     // tifffile takes the first of three unnamed axes for colour planes if it has 3 or 4.
     const bool is_depth = axis.name == Axis::kSamples && sizes.empty();
-    const char expected = axes.size() - sizes.size() > 2 ? 'Z' : sizes.size() + 1 < axes.size() ? 'Y' : 'X';
+    const char expected = axes.size() - sizes.size() > 2   ? 'Z'
+                          : sizes.size() + 1 < axes.size() ? 'Y'
+                                                           : 'X';
     spatial = spatial && (axis.name == expected || axis.name == Axis::kUnnamed || is_depth);
     sizes.push_back(axis.size);
   }
   if (!spatial || std::ssize(sizes) > dimensions) {
-    throw DataError("{} ({}) is not a point-spread function for {}D patches: save it as one grey {}.",
-                    file, format_shape(sizes), dimensions, dimensions == 2 ? "plane" : "ZYX stack");
+    throw DataError(
+        "{} ({}) is not a point-spread function for {}D patches: save it as one grey {}.", file,
+        format_shape(sizes), dimensions, dimensions == 2 ? "plane" : "ZYX stack");
   }
   Vec3 shape{1, 1, 1};
   std::copy_backward(sizes.begin(), sizes.end(), shape.end());
   if (*std::max_element(shape.begin(), shape.end()) > kLongestSide) {
-    throw DataError("{} is {}, but a point-spread function has at most {} pixels a side: crop it around its centre.",
-                    file, format_shape(sizes), kLongestSide);
+    throw DataError(
+        "{} is {}, but a point-spread function has at most {} pixels a side: crop it around its "
+        "centre.",
+        file, format_shape(sizes), kLongestSide);
   }
   return shape;
 }
@@ -46,8 +53,10 @@ DenseKernel make_kernel(const std::string& file, const Buffer<T>& values, const 
     magnitude += std::abs(static_cast<double>(value));
   }
   if (!(std::isfinite(magnitude) && sum > magnitude / 10)) {
-    throw DataError("{} is empty, largely negative or not finite: a point-spread function is a "
-                    "bright spot on a background of 0.", file);
+    throw DataError(
+        "{} is empty, largely negative or not finite: a point-spread function is a "
+        "bright spot on a background of 0.",
+        file);
   }
   DenseKernel kernel{{shape[kZ] | 1, shape[kY] | 1, shape[kX] | 1}, {}};
   kernel.weights.resize(volume(kernel.shape));
@@ -58,13 +67,16 @@ DenseKernel make_kernel(const std::string& file, const Buffer<T>& values, const 
       for (int x = 0; x < shape[kX]; ++x) {
         const double weight = static_cast<double>(*next++) / sum;
         kernel.weights[flat_index(kernel.shape, z, y, x)] = static_cast<float>(weight);
-        for (int axis = 0; axis < 3; ++axis) offset[axis] += weight * (Vec3{z, y, x}[axis] - kernel.radius()[axis]);
+        for (int axis = 0; axis < 3; ++axis)
+          offset[axis] += weight * (Vec3{z, y, x}[axis] - kernel.radius()[axis]);
       }
     }
   }
   if (const double off = std::hypot(offset[kZ], offset[kY], offset[kX]); off > 1) {
-    spdlog::warn("{} is off centre by {:.1f} pixels, and moves images against their labels by as "
-                 "much: crop it around its centre", printable(file), off);
+    spdlog::warn(
+        "{} is off centre by {:.1f} pixels, and moves images against their labels by as "
+        "much: crop it around its centre",
+        printable(file), off);
   }
   return kernel;
 }
@@ -80,8 +92,8 @@ PsfFiles load_psfs(const DataConfig& config, int dimensions) {
     }
     const RawArray array = read_array(file, FileRole::kImage);
     const Vec3 shape = shape_of(file, array.axes, dimensions);
-    psfs[name] = std::make_shared<const DenseKernel>(
-        std::visit([&](const auto& values) { return make_kernel(file, values, shape); }, array.values));
+    psfs[name] = std::make_shared<const DenseKernel>(std::visit(
+        [&](const auto& values) { return make_kernel(file, values, shape); }, array.values));
   }
   return psfs;
 }

@@ -51,11 +51,14 @@ void add_up_contents(SourceImage& source) {
 ObjectClasses read_class_image(const FilePair& files, const NamedAxes& image, const Mask& mask,
                                const DataConfig& config, int dimensions) {
   const RawArray values = read_array(files.classes, FileRole::kMask);
-  const Reading reading = read_axes(image, {files.classes, values.axes}, dimensions, config.axes).mask;
+  const Reading reading =
+      read_axes(image, {files.classes, values.axes}, dimensions, config.axes).mask;
   if (reading.shape != mask.shape) {
-    throw DataError("{} is not of the size of {}: export it at that size.", files.classes.string(), files.mask.string());
+    throw DataError("{} is not of the size of {}: export it at that size.", files.classes.string(),
+                    files.mask.string());
   }
-  return classes_from_image(files.classes, encode_mask(files.classes, values.values, reading), mask);
+  return classes_from_image(files.classes, encode_mask(files.classes, values.values, reading),
+                            mask);
 }
 
 }  // namespace
@@ -69,7 +72,8 @@ SourceView SourceImage::view() const {
           hash};
 }
 
-SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config, int dimensions) {
+SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config,
+                        int dimensions) {
   RawArray image = read_array(files.image, FileRole::kImage);
   RawArray labels = read_array(files.mask, FileRole::kMask);
   const PairReading reading =
@@ -89,7 +93,8 @@ SourceImage load_source(const FilePair& files, const ClassTable* table, const Da
       std::move(mask), std::move(classes), dimensions);
 }
 
-SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes, int dimensions) {
+SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
+                        int dimensions) {
   const std::vector<cpu::Run> runs = mask.runs();
   SourceImage source;
   source.foreground = ForegroundIndex(mask.shape, runs);

@@ -35,9 +35,11 @@ struct SourceImage {
 };
 
 // `table` is the one that `files.classes` names, if it names one. Throws DataError.
-SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config, int dimensions);
+SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config,
+                        int dimensions);
 
-SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes, int dimensions);
+SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
+                        int dimensions);
 
 // Per axis. Nothing for an empty list.
 std::optional<Extents> median_of(std::vector<Extents> extents);

@@ -95,7 +95,8 @@ struct Header {
   std::vector<size_t> places;
 };
 
-Header take_header(const std::string& file, Cursor& cursor, std::span<const std::string_view> columns) {
+Header take_header(const std::string& file, Cursor& cursor,
+                   std::span<const std::string_view> columns) {
   constexpr int kMostLinesAbove = 100;
   while (!cursor.rest.empty() && cursor.line <= kMostLinesAbove) {
     const std::string_view line = cursor.rest.substr(0, cursor.rest.find_first_of("\r\n"));
@@ -127,7 +128,8 @@ std::string read_text_file(const std::filesystem::path& file) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(file, error);
   if (!error && size > kMostBytes) {
-    throw DataError("{} has over {}: check that it is a table.", file.string(), format_bytes(kMostBytes));
+    throw DataError("{} has over {}: check that it is a table.", file.string(),
+                    format_bytes(kMostBytes));
   }
   std::string text(error ? 0 : size, '\0');
   if (error || !std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
@@ -147,18 +149,24 @@ std::vector<TableRow> parse_table(const std::string& file, std::string_view text
     TableRow row{cursor.line, {}};
     const std::optional<Cells> cells = cursor.take_row(header.separator);
     if (!cells) throw DataError("{}:{}: a quote is never closed: add one.", file, row.line);
-    const auto last = std::find_if(cells->rbegin(), cells->rend(), [](const auto& c) { return !c.empty(); });
+    const auto last =
+        std::find_if(cells->rbegin(), cells->rend(), [](const auto& c) { return !c.empty(); });
     const auto used = static_cast<size_t>(cells->rend() - last);
     if (used == 0) continue;
-    if (used > header.width || cells->size() <= *std::max_element(header.places.begin(), header.places.end())) {
-      throw DataError("{}:{}: the row has {}, but the header has {}: give it one for each column, "
-                      "and quote text that has a \"{}\" in it.",
-                      file, row.line, count_of(std::ssize(*cells), "cell"), header.width, header.separator);
+    if (used > header.width ||
+        cells->size() <= *std::max_element(header.places.begin(), header.places.end())) {
+      throw DataError(
+          "{}:{}: the row has {}, but the header has {}: give it one for each column, "
+          "and quote text that has a \"{}\" in it.",
+          file, row.line, count_of(std::ssize(*cells), "cell"), header.width, header.separator);
     }
     for (const size_t place : header.places) row.cells.push_back((*cells)[place]);
     // Tables that were joined repeat their header.
-    const auto is_name = [](const std::string& cell, auto name) { return lower_case(cell) == name; };
-    if (!std::equal(row.cells.begin(), row.cells.end(), columns.begin(), is_name)) rows.push_back(std::move(row));
+    const auto is_name = [](const std::string& cell, auto name) {
+      return lower_case(cell) == name;
+    };
+    if (!std::equal(row.cells.begin(), row.cells.end(), columns.begin(), is_name))
+      rows.push_back(std::move(row));
   }
   return rows;
 }

@@ -33,13 +33,15 @@ std::vector<Outcome> render(Pipeline& pipeline, const BatchPlan& plan) {
   std::vector<Outcome> outcomes(plan.samples.size());
   pipeline.render(plan, {.with_labels = true}, [&](size_t slot, const RenderedSample& sample) {
     const PackedTargets& targets = sample.targets;
-    Outcome& outcome = outcomes[slot] = {{sample.image.begin(), sample.image.end()},
-                                         {sample.labels.begin(), sample.labels.end()},
-                                         targets.foreground,
-                                         targets.ignored,
-                                         {targets.prob.begin(), targets.prob.end()},
-{}, {targets.dist_mask.begin(), targets.dist_mask.end()},
-{targets.class_labels.begin(), targets.class_labels.end()}};
+    Outcome& outcome =
+        outcomes[slot] = {{sample.image.begin(), sample.image.end()},
+                          {sample.labels.begin(), sample.labels.end()},
+                          targets.foreground,
+                          targets.ignored,
+                          {targets.prob.begin(), targets.prob.end()},
+                          {},
+                          {targets.dist_mask.begin(), targets.dist_mask.end()},
+                          {targets.class_labels.begin(), targets.class_labels.end()}};
     for (size_t i = 0; i < targets.steps.size(); i += targets.step_bytes) {
       const int high = targets.step_bytes == 2 ? targets.steps[i + 1] : 0;
       outcome.steps.push_back(static_cast<uint16_t>(targets.steps[i] | high << 8));
@@ -49,7 +51,8 @@ std::vector<Outcome> render(Pipeline& pipeline, const BatchPlan& plan) {
 }
 
 // But for the `outliers` largest. Infinite for NaN. Precondition: equal sizes.
-double relative_difference(const std::vector<float>& got, const std::vector<float>& expected, size_t outliers = 0) {
+double relative_difference(const std::vector<float>& got, const std::vector<float>& expected,
+                           size_t outliers = 0) {
   double largest = 1;
   std::vector<double> differences(outliers + 1, 0);
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -64,7 +67,9 @@ double relative_difference(const std::vector<float>& got, const std::vector<floa
 
 // Where the last bit of a displacement decides the nearest pixel, or that of a mean the count of
 // photons, one pixel in so many may come out otherwise.
-size_t allowed_ties(bool possible, size_t pixels, size_t one_in) { return possible ? 2 + pixels / one_in : 0; }
+size_t allowed_ties(bool possible, size_t pixels, size_t one_in) {
+  return possible ? 2 + pixels / one_in : 0;
+}
 
 class Comparison {
  public:
@@ -78,7 +83,8 @@ class Comparison {
       const BatchPlan plan = reference.plan(index);
       const std::vector<Outcome> got = render(tested, plan);
       const std::vector<Outcome> expected = render(reference, plan);
-      for (size_t i = 0; i < got.size(); ++i) compare(plan.samples[i], got[i], expected[i], tolerance);
+      for (size_t i = 0; i < got.size(); ++i)
+        compare(plan.samples[i], got[i], expected[i], tolerance);
     }
   }
 
@@ -93,15 +99,19 @@ class Comparison {
         backend_.identity(), what);
   }
 
-  void compare(const SamplePlan& plan, const Outcome& got, const Outcome& expected, double tolerance) {
+  void compare(const SamplePlan& plan, const Outcome& got, const Outcome& expected,
+               double tolerance) {
     const bool elastic = plan.geometry.warp && !plan.geometry.warp->displacements.empty();
-    const bool counts = std::any_of(plan.intensity.begin(), plan.intensity.end(), [](const auto& op) {
-      return std::holds_alternative<ShotNoise>(op.kind);
-    });
-    const size_t other_labels = std::transform_reduce(got.labels.begin(), got.labels.end(), expected.labels.begin(), size_t{0}, std::plus(), std::not_equal_to());
+    const bool counts =
+        std::any_of(plan.intensity.begin(), plan.intensity.end(),
+                    [](const auto& op) { return std::holds_alternative<ShotNoise>(op.kind); });
+    const size_t other_labels =
+        std::transform_reduce(got.labels.begin(), got.labels.end(), expected.labels.begin(),
+                              size_t{0}, std::plus(), std::not_equal_to());
     require(other_labels <= allowed_ties(elastic, got.labels.size(), 1000), "labels");
     const bool jumps = counts || (elastic && plan.geometry.border == Border::kIgnore);
-    const double image = relative_difference(got.image, expected.image, allowed_ties(jumps, got.image.size(), 100));
+    const double image =
+        relative_difference(got.image, expected.image, allowed_ties(jumps, got.image.size(), 100));
     require(image <= tolerance, "images");
     worst_.image = std::max(worst_.image, image);
     if (other_labels > 0) return;
@@ -166,20 +176,26 @@ std::vector<Case> cases() {
       {"2D, warps, classes and shape completion",
        {{1, 20, 140}, 2, 2, Buffer<uint8_t>(), 60, {1, 3, 3}, true},
        "patch_size: [16, 20], grid: [2, 4], n_rays: 6, batch_size: 2, n_classes: 1, "
-       "shape_completion: true, completion_crop: 4, augment: [rotate, flip_rot90, scale, shear, translate]"},
+       "shape_completion: true, completion_crop: 4, augment: [rotate, flip_rot90, scale, shear, "
+       "translate]"},
       {"3D, warps, ignored border",
        {{18, 12, 34}, 1, 1, Buffer<int16_t>(), 20, {2, 3, 3}, false},
-       "patch_size: [4, 8, 6], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 2, n_classes: 1, border: ignore, "
+       "patch_size: [4, 8, 6], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 2, n_classes: 1, "
+       "border: ignore, "
        "augment: [{flip: {axes: ZYX}}, {rotate: {axes: ZYX}}, scale, translate]"},
       {"2D, pointwise steps",
        {{1, 20, 20}, 1, 3, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
-       "patch_size: [9, 10], grid: [1, 2], n_rays: 3, batch_size: 2, augment: [{poisson: {photons: [5, 50]}}, "
+       "patch_size: [9, 10], grid: [1, 2], n_rays: 3, batch_size: 2, augment: [{poisson: {photons: "
+       "[5, 50]}}, "
        "{gamma: {gamma: [1, 2], per_channel: true}}, illumination, {invert: {channels: [1]}}, "
-       "{cutout: {size: [2, 4]}}, {drop_channels: {p: 0.5}}, clip]", kSmallPatchTolerance},
+       "{cutout: {size: [2, 4]}}, {drop_channels: {p: 0.5}}, clip]",
+       kSmallPatchTolerance},
       {"3D, filters",
        {{8, 10, 10}, 1, 2, Buffer<float>(), 5, {2, 3, 3}, false},
-       "patch_size: [5, 6, 8], grid: [1, 2, 8], n_rays: 4, batch_size: 2, augment: [{blur: {sigma: [0, 1], p: 0.7}}, "
-       "depth_attenuation, {one_of: [sharpen, contrast]}, {contrast: {channels: [1]}}, low_resolution, drop_planes]",
+       "patch_size: [5, 6, 8], grid: [1, 2, 8], n_rays: 4, batch_size: 2, augment: [{blur: {sigma: "
+       "[0, 1], p: 0.7}}, "
+       "depth_attenuation, {one_of: [sharpen, contrast]}, {contrast: {channels: [1]}}, "
+       "low_resolution, drop_planes]",
        kSmallPatchTolerance},
       {"3D, elastic, by CLBlast",
        {{8, 10, 10}, 1, 1, Buffer<uint8_t>(), 5, {2, 3, 3}, false},
@@ -188,22 +204,27 @@ std::vector<Case> cases() {
        kSmallPatchTolerance},
       {"2D, elastic and colour, by CLBlast",
        {{1, 20, 20}, 1, 4, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
-       "patch_size: [6, 8], n_rays: 3, batch_size: 1, augment: [{elastic: {amount: 2}}, {intensity: {shift: 0.3}}, "
-       "{stain: {channels: [3, 0, 1]}}, {hue_saturation: {channels: [0, 1, 2]}}]", kSmallPatchTolerance},
+       "patch_size: [6, 8], n_rays: 3, batch_size: 1, augment: [{elastic: {amount: 2}}, "
+       "{intensity: {shift: 0.3}}, "
+       "{stain: {channels: [3, 0, 1]}}, {hue_saturation: {channels: [0, 1, 2]}}]",
+       kSmallPatchTolerance},
       {"2D, wide filters, by clFFT",
        {{1, 20, 20}, 1, 1, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
        "patch_size: [4, 4], n_rays: 3, batch_size: 1, augment: [{sharpen: {sigma: {x: [1, 8.5]}}}, "
-       "{defocus: {radius: 2}}]", kSmallPatchTolerance},
+       "{defocus: {radius: 2}}]",
+       kSmallPatchTolerance},
       {"3D, point-spread function, by clFFT",
        {{8, 10, 10}, 1, 1, Buffer<uint8_t>(), 5, {2, 3, 3}, false},
-       "patch_size: [2, 4, 4], n_rays: 4, batch_size: 1, augment: [{psf: {lateral: 1.4, axial: 2}}]",
+       "patch_size: [2, 4, 4], n_rays: 4, batch_size: 1, augment: [{psf: {lateral: 1.4, axial: "
+       "2}}]",
        kSmallPatchTolerance},
   };
 }
 
 }  // namespace
 
-Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend, ThreadPool& pool) {
+Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend,
+                       ThreadPool& pool) {
   Comparison comparison(data, backend, pool);
   Recipe part = recipe;
   part.augment.clear();
@@ -211,7 +232,8 @@ Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backe
 
   part.batch_size = 1;
   const std::vector<Step> steps = possible_steps(recipe.augment);
-  const auto first_intensity = std::partition_point(steps.begin(), steps.end(), std::mem_fn(&Step::is_geometric));
+  const auto first_intensity =
+      std::partition_point(steps.begin(), steps.end(), std::mem_fn(&Step::is_geometric));
   part.augment.assign(steps.begin(), first_intensity);
   if (!part.augment.empty()) comparison.check(part, 1, kAnyPatchTolerance);
   for (const Step& step : std::span(first_intensity, steps.end())) {

@@ -17,7 +17,8 @@ struct Deviation {
 // Makes a batch without steps, a sample with the geometric ones, and a sample for each intensity
 // step, on `backend` and on the CPU. A step is checked alone because some magnify the rounding of
 // those before them. Throws a DeviceError if they differ by more than docs/devices.md allows.
-Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend, ThreadPool& pool);
+Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend,
+                       ThreadPool& pool);
 
 // Checks whole recipes, on small generated cases that reach every path of the kernels.
 void run_conformance_suite(const DataDevice& device, ThreadPool& pool,

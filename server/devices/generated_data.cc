@@ -63,7 +63,8 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
   const std::string name = "generated " + std::to_string(number);
   return make_source(
       name, prepare_pixels(name, std::move(pixels), plain_reading(spec.shape, spec.channels), {}),
-      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)), {}, spec.shape[kZ] == 1 ? 2 : 3);
+      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)), {},
+      spec.shape[kZ] == 1 ? 2 : 3);
 }
 
 }  // namespace

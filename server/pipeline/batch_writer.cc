@@ -79,7 +79,8 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
   add_array("image", spec.inner(), pipeline.channels());
   add_array("prob", spec.grid_shape(), 1);
   add_array("dist_and_mask", spec.grid_shape(), pipeline.table().ray_count() + 1);
-  if (spec.with_classes) add_array("prob_class", spec.grid_shape(), pipeline.recipe().class_count + 1);
+  if (spec.with_classes)
+    add_array("prob_class", spec.grid_shape(), pipeline.recipe().class_count + 1);
   if (with_labels) add_array("labels", spec.patch, 0);
   if (halves()) {
     half_distances_.resize(pipeline.table().distances().size());
@@ -126,14 +127,16 @@ void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Rend
         {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
     if (!pipeline_.spec().with_classes) return;
     ClassRuns(*plan.sources[i], sample.targets)
-        .expand(arrays_[kProbClass].shape.back(), one, minus_one, sample_in<T>(arrays_[kProbClass], slot, i).data());
+        .expand(arrays_[kProbClass].shape.back(), one, minus_one,
+                sample_in<T>(arrays_[kProbClass], slot, i).data());
   };
   if (halves()) {
     Buffer<float> room;
     cpu::to_halves(cropped_image(sample, room), sample_in<Half>(arrays_[kImage], slot, i).data());
     expand(half_distances_, to_half(1), to_half(-1));
   } else {
-    pipeline_.spec().copy_inner(sample.image.data(), pipeline_.channels(), sample_in<float>(arrays_[kImage], slot, i).data());
+    pipeline_.spec().copy_inner(sample.image.data(), pipeline_.channels(),
+                                sample_in<float>(arrays_[kImage], slot, i).data());
     expand(pipeline_.table().distances(), 1.0F, -1.0F);
   }
   if (with_labels_) {
@@ -143,7 +146,8 @@ void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Rend
   }
 }
 
-std::span<const float> BatchWriter::cropped_image(const RenderedSample& sample, Buffer<float>& room) const {
+std::span<const float> BatchWriter::cropped_image(const RenderedSample& sample,
+                                                  Buffer<float>& room) const {
   const TargetSpec& spec = pipeline_.spec();
   if (!spec.completion_crop) return sample.image;
   room.resize(volume(spec.inner()) * pipeline_.channels());
@@ -151,7 +155,8 @@ std::span<const float> BatchWriter::cropped_image(const RenderedSample& sample, 
   return room;
 }
 
-void BatchWriter::pack(const SourceImage& source, const RenderedSample& sample, PackedSample& packed) const {
+void BatchWriter::pack(const SourceImage& source, const RenderedSample& sample,
+                       PackedSample& packed) const {
   const PackedTargets& targets = sample.targets;
   packed.foreground_spans = static_cast<uint32_t>(targets.foreground.size());
   packed.ignored_spans = static_cast<uint32_t>(targets.ignored.size());
@@ -175,8 +180,9 @@ void BatchWriter::pack(const SourceImage& source, const RenderedSample& sample, 
 
 std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan) {
   std::vector<PackedSample> samples(plan.samples.size());
-  pipeline_.render(plan, {.with_labels = with_labels_},
-                   [&](size_t i, const RenderedSample& sample) { pack(*plan.sources[i], sample, samples[i]); });
+  pipeline_.render(
+      plan, {.with_labels = with_labels_},
+      [&](size_t i, const RenderedSample& sample) { pack(*plan.sources[i], sample, samples[i]); });
   return samples;
 }
 

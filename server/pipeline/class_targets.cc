@@ -44,9 +44,11 @@ void check_classes(std::span<const SourceImage> images, int class_count) {
     const std::vector<int32_t>& classes = image.classes.by_code;
     const auto highest = std::max_element(classes.begin(), classes.end());
     if (highest == classes.end() || *highest <= class_count) continue;
-    throw DataError("{} gives id {} of {} the class {}, but n_classes is {}: raise n_classes, or "
-                    "correct the class.", image.classes.file,
-                    image.mask.ids[highest - classes.begin()], image.name, *highest, class_count);
+    throw DataError(
+        "{} gives id {} of {} the class {}, but n_classes is {}: raise n_classes, or "
+        "correct the class.",
+        image.classes.file, image.mask.ids[highest - classes.begin()], image.name, *highest,
+        class_count);
   }
 }
 

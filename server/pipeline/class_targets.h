@@ -22,7 +22,8 @@ struct ClassRuns {
   void expand(size_t channels, T one, T minus_one, T* out) const {
     for (size_t run = 0; run < codes.size(); ++run) {
       const int32_t code = codes[run];
-      std::fill_n(out, lengths[run] * channels, code == kIgnored || code == kUnknown ? minus_one : T{0});
+      std::fill_n(out, lengths[run] * channels,
+                  code == kIgnored || code == kUnknown ? minus_one : T{0});
       for (uint32_t i = 0; i < lengths[run]; ++i, out += channels) {
         if (code >= 0) out[code] = one;
         if (code == kUnknown) out[0] = 0;

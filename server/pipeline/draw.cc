@@ -15,8 +15,9 @@ Vector Dice::lengths(const PerAxis& ranges, Draws draws) {
   const double shared = number(ranges.all);
   Vector result{};
   for (int axis = 3 - recipe.dimensions; axis < 3; ++axis) {
-    result[axis] = ranges.each ? number((*ranges.each)[axis])
-                               : (draws == Draws::kOne ? shared : number(ranges.all)) / recipe.spacing()[axis];
+    result[axis] =
+        ranges.each ? number((*ranges.each)[axis])
+                    : (draws == Draws::kOne ? shared : number(ranges.all)) / recipe.spacing()[axis];
   }
   return result;
 }

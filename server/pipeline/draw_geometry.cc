@@ -22,7 +22,8 @@ Warp& warp_of(Geometry& geometry) {
 void append_in_physical_space(Matrix inverse, const Dice& dice, Geometry& geometry) {
   const Vector spacing = dice.recipe.spacing();
   for (int row = 0; row < 3; ++row) {
-    for (int column = 0; column < 3; ++column) inverse[row][column] *= spacing[column] / spacing[row];
+    for (int column = 0; column < 3; ++column)
+      inverse[row][column] *= spacing[column] / spacing[row];
   }
   Warp& warp = warp_of(geometry);
   warp.matrix = warp.matrix * inverse;
@@ -48,7 +49,9 @@ Vector point_in_ball(const Vector& radii, Random& random) {
 
 bool lists(const Axes& axes, int axis) { return std::count(axes.begin(), axes.end(), axis) > 0; }
 
-void draw(const FlipStep& step, Dice& dice, Geometry& geometry) { flip_some(step.axes, dice, geometry); }
+void draw(const FlipStep& step, Dice& dice, Geometry& geometry) {
+  flip_some(step.axes, dice, geometry);
+}
 
 // Uniform over all orders and directions of the axes: 8 for two, 48 for three.
 void draw(const FlipRot90Step& step, Dice& dice, Geometry& geometry) {
@@ -118,8 +121,9 @@ void draw(const ElasticStep& step, Dice& dice, Geometry& geometry) {
   for (auto value = field.values.begin(); value != field.values.end();) {
     Vector move = point_in_ball(radii, dice.random);
     for (int axis = 0; axis < 3; ++axis) move[axis] *= radii[axis];
-    for (const double part : warp.matrix * move) {
-      *value++ = static_cast<float>(std::clamp<double>(part, -kFarthestPosition, kFarthestPosition));
+    for (const double part : warp.matrix* move) {
+      *value++ =
+          static_cast<float>(std::clamp<double>(part, -kFarthestPosition, kFarthestPosition));
     }
   }
   warp.displacements.push_back(std::move(field));

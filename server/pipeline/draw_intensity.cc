@@ -127,7 +127,8 @@ Ops draw(const DropPlanesStep& step, Dice& dice) {
   const Vec3& patch = dice.recipe.patch;
   Ops planes;
   for (const int z : some_of(first_integers(patch[kZ]), dice.whole(step.count), dice.random)) {
-    planes.emplace_back(Fill{Box::at({z, 0, 0}, {1, patch[kY], patch[kX]}), dice.value(step.value)});
+    planes.emplace_back(
+        Fill{Box::at({z, 0, 0}, {1, patch[kY], patch[kX]}), dice.value(step.value)});
   }
   return planes;
 }
@@ -150,21 +151,25 @@ void draw(const DropChannelsStep& step, Channels channels, Dice& dice, SamplePla
 
 void draw(const HueSaturationStep& step, Channels rgb, Dice& dice, SamplePlan& plan) {
   const double radians = dice.number(step.hue) * std::numbers::pi / 180;
-  plan.intensity.push_back({ColourMatrix{
-      {rgb[0], rgb[1], rgb[2]}, hue_saturation_matrix(radians, dice.number(step.saturation)), false}});
+  plan.intensity.push_back(
+      {ColourMatrix{{rgb[0], rgb[1], rgb[2]},
+                    hue_saturation_matrix(radians, dice.number(step.saturation)),
+                    false}});
 }
 
 void draw(const StainStep& step, Channels rgb, Dice& dice, SamplePlan& plan) {
   const std::array scale{dice.number(step.scale), dice.number(step.scale)};
   const std::array shift{dice.number(step.shift), dice.number(step.shift)};
-  plan.intensity.push_back({ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift), true}});
+  plan.intensity.push_back(
+      {ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift), true}});
 }
 
 void add_with_own_noise(const Ops& ops, int channel, Dice& dice, SamplePlan& plan) {
   for (IntensityOp::Kind op : ops) {
     std::visit(
         [&](auto& kind) {
-          if constexpr (requires { kind.key; }) kind.key = std::bit_cast<NoiseKey>(dice.random.bits());
+          if constexpr (requires { kind.key; })
+            kind.key = std::bit_cast<NoiseKey>(dice.random.bits());
         },
         op);
     plan.intensity.push_back({std::move(op), channel});

@@ -16,7 +16,8 @@ ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& 
       totals_.push_back(total);
     }
     if (total == 0) {
-      throw ConfigError("sampling.images is by_objects, but the masks have no object: use uniform.");
+      throw ConfigError(
+          "sampling.images is by_objects, but the masks have no object: use uniform.");
     }
   }
   if (class_balance_ == 0) return;
@@ -29,8 +30,9 @@ ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& 
   }
   std::erase_if(by_class_, [](const auto& objects) { return objects.empty(); });
   if (by_class_.empty()) {
-    throw ConfigError("sampling.class_balance is set, but no training object has a class from 1 "
-                      "on: remove the key, or check data.classes.");
+    throw ConfigError(
+        "sampling.class_balance is set, but no training object has a class from 1 "
+        "on: remove the key, or check data.classes.");
   }
 }
 
@@ -41,11 +43,13 @@ ImageSampler::Choice ImageSampler::choose(uint64_t seed, Split split, uint64_t s
     return objects[random.below(objects.size())];
   }
   if (!totals_.empty()) {
-    const auto drawn = std::upper_bound(totals_.begin(), totals_.end(), random.below(totals_.back()));
+    const auto drawn =
+        std::upper_bound(totals_.begin(), totals_.end(), random.below(totals_.back()));
     return {&images_[drawn - totals_.begin()]};
   }
   const uint64_t count = images_.size();
-  return {&images_[permuted(sample % count, count, Random(seed, split, sample / count, Random::kOrder))]};
+  return {&images_[permuted(sample % count, count,
+                            Random(seed, split, sample / count, Random::kOrder))]};
 }
 
 }  // namespace starfeed

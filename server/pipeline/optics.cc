@@ -54,7 +54,8 @@ std::vector<float> gaussian_taps(double sigma) {
 }
 
 Vec3 disc_radius(double radius, const Vector& spacing) {
-  return {0, static_cast<int>((radius + 0.5) / spacing[kY]), static_cast<int>((radius + 0.5) / spacing[kX])};
+  return {0, static_cast<int>((radius + 0.5) / spacing[kY]),
+          static_cast<int>((radius + 0.5) / spacing[kX])};
 }
 
 DenseKernel disc_kernel(double radius, const Vector& spacing) {
@@ -71,12 +72,13 @@ DenseKernel disc_kernel(double radius, const Vector& spacing) {
 
 Vec3 Microscope::radius(const Vector& spacing) const {
   const double widths = confocal ? 2 : 4;  // Out of focus, a widefield image spreads much further.
-  return {static_cast<int>(1.5 * axial / spacing[kZ]), static_cast<int>(widths * lateral / spacing[kY]),
+  return {static_cast<int>(1.5 * axial / spacing[kZ]),
+          static_cast<int>(widths * lateral / spacing[kY]),
           static_cast<int>(widths * lateral / spacing[kX])};
 }
 
-// The amplitude at the optical coordinates (u, v) is the integral of J0(v r) exp(i u r^2 / 2) r over
-// the pupil's radius r, from 0 to 1. Simpson's rule takes it.
+// The amplitude at the optical coordinates (u, v) is the integral of J0(v r) exp(i u r^2 / 2) r
+// over the pupil's radius r, from 0 to 1. Simpson's rule takes it.
 DenseKernel Microscope::psf(const Vector& spacing) const {
   constexpr int kIntervals = 48;
   const double v_per_length = (confocal ? 2.32057 : 3.23268) / lateral;
@@ -125,7 +127,8 @@ ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<dou
   for (int stain = 0; stain < 2; ++stain) {
     for (int row = 0; row < 3; ++row) {
       for (int column = 0; column < 3; ++column) {
-        const double amount = (stains[stain][column] - overlap * stains[1 - stain][column]) / (1 - overlap * overlap);
+        const double amount =
+            (stains[stain][column] - overlap * stains[1 - stain][column]) / (1 - overlap * overlap);
         rows[row][column] += static_cast<float>((scale[stain] - 1) * amount * stains[stain][row]);
       }
       rows[row][3] += static_cast<float>(shift[stain] * stains[stain][row]);

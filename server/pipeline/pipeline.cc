@@ -39,15 +39,16 @@ void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) 
           kLargestHalf, image.name, image.pixels.largest);
     }
     if (changes_values && image.pixels.largest > kLargestValue) {
-      throw ConfigError("the intensity steps in augment take values up to {:g}, but {} reaches {:g}: "
-                        "scale the images down with data.normalize.",
-                        kLargestValue, image.name, image.pixels.largest);
+      throw ConfigError(
+          "the intensity steps in augment take values up to {:g}, but {} reaches {:g}: "
+          "scale the images down with data.normalize.",
+          kLargestValue, image.name, image.pixels.largest);
     }
   }
 }
 
-std::string make_fingerprint(const Dataset& data, const Backend& backend,
-                             const Recipe& recipe, Split split, const std::vector<Ray>& rays) {
+std::string make_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
+                             Split split, const std::vector<Ray>& rays) {
   // The rays come from the C library's sine, which may differ between hosts in the last bit.
   std::string text =
       fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
@@ -109,13 +110,15 @@ SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sa
   for (uint32_t i = 0; i < recipe_.augment.size(); ++i) {
     const Step& step = recipe_.augment[i];
     Dice dice{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_, data_.psfs};
-    step.is_geometric() ? draw_geometry(step, dice, plan.geometry) : draw_intensity(step, dice, plan);
+    step.is_geometric() ? draw_geometry(step, dice, plan.geometry)
+                        : draw_intensity(step, dice, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
   const Vec3 window = plan.geometry.window_shape(recipe_.patch);
   Random random(recipe_.seed, split_, sample, Random::kWindow);
   if (choice.object != 0) {
-    plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window, random);
+    plan.geometry.origin =
+        WindowSampler::on_object(image, image.places[choice.object], window, random);
   } else if (random.chance(recipe_.foreground_prob)) {
     plan.geometry.origin = windows_.on_foreground(image, window, random);
   } else {

@@ -39,7 +39,8 @@ Vec3 WindowSampler::anywhere(const SourceImage& image, const Vec3& window, Rando
   return point_in(all_origins(image, window), random);
 }
 
-Vec3 WindowSampler::on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window, Random& random) {
+Vec3 WindowSampler::on_object(const SourceImage& image, const ObjectPlace& object,
+                              const Vec3& window, Random& random) {
   Box origins;
   for (int axis = 0; axis < 3; ++axis) {
     const bool fits = object.box.shape()[axis] <= window[axis];

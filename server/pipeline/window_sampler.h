@@ -24,7 +24,8 @@ class WindowSampler {
 
   // Uniform over the windows that hold all of the object. Along an axis where it is too long for
   // that, they hold its pixel.
-  static Vec3 on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window, Random& random);
+  static Vec3 on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window,
+                        Random& random);
 
  private:
   struct WeightedCells {

@@ -21,10 +21,12 @@ const cv::Scalar kPaper(24, 24, 28);
 const cv::Scalar kInk(225, 225, 225);
 
 // Returns its width. The font has only ASCII, and draws "?" for the rest.
-int write_text(cv::Mat& sheet, std::string text, cv::Point corner, int room, const cv::Scalar& colour = kInk) {
+int write_text(cv::Mat& sheet, std::string text, cv::Point corner, int room,
+               const cv::Scalar& colour = kInk) {
   const auto width = [&] { return cv::getTextSize(text, kFont, kFontScale, 1, nullptr).width; };
   while (width() > room && text.size() > 3) text.replace(text.size() - 3, 3, "..");
-  cv::putText(sheet, text, corner + cv::Point(0, kLine - kGap), kFont, kFontScale, colour, 1, cv::LINE_AA);
+  cv::putText(sheet, text, corner + cv::Point(0, kLine - kGap), kFont, kFontScale, colour, 1,
+              cv::LINE_AA);
   return width();
 }
 
@@ -48,10 +50,13 @@ Vec3 point_of_interest(const ShownSample& sample, const TargetSpec& spec) {
 // At the voxels' true proportions.
 std::vector<Slice> slices_of(const TargetSpec& spec, int side) {
   Vector extent{};
-  for (int axis = 3 - spec.dimensions; axis < 3; ++axis) extent[axis] = spec.inner()[axis] * spec.anisotropy[axis];
+  for (int axis = 3 - spec.dimensions; axis < 3; ++axis)
+    extent[axis] = spec.inner()[axis] * spec.anisotropy[axis];
   const double zoom = side / *std::max_element(extent.begin(), extent.end());
   const auto slice = [&](int rows, int columns) {
-    const auto pixels = [&](int axis) { return std::max(static_cast<int>(std::lround(extent[axis] * zoom)), 1); };
+    const auto pixels = [&](int axis) {
+      return std::max(static_cast<int>(std::lround(extent[axis] * zoom)), 1);
+    };
     return Slice{rows, columns, {}, {pixels(columns), pixels(rows)}};
   };
   if (spec.dimensions == 2) return {slice(kY, kX)};
@@ -73,7 +78,8 @@ void write_png(const cv::Mat& sheet, const std::filesystem::path& file) {
   out.write(bytes.data(), static_cast<std::streamsize>(size));
   out.close();
   if (!out) {
-    throw RunError("{} cannot be written ({}): name another file after -o.", file.string(), system_message(errno));
+    throw RunError("{} cannot be written ({}): name another file after -o.", file.string(),
+                   system_message(errno));
   }
 }
 
@@ -86,34 +92,43 @@ void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOption
   std::vector<Slice> slices = slices_of(spec, options.side);
   cv::Size block(0, 0);  // Of one sample's slices in one row.
   for (const Slice& slice : slices) {
-    block = {block.width + slice.size.width + kGap, std::max(block.height, slice.size.height + kGap)};
+    block = {block.width + slice.size.width + kGap,
+             std::max(block.height, slice.size.height + kGap)};
   }
-  const bool has_key = std::count(options.panels.begin(), options.panels.end(), Panel::kClasses) > 0;
+  const bool has_key =
+      std::count(options.panels.begin(), options.panels.end(), Panel::kClasses) > 0;
   const int top = kLine * spec.dimensions;
   const int bottom = top + block.height * static_cast<int>(options.panels.size());
-  cv::Mat sheet(bottom + (has_key ? kLine : 0), kMargin + block.width * options.samples, CV_8UC3, kPaper);
+  cv::Mat sheet(bottom + (has_key ? kLine : 0), kMargin + block.width * options.samples, CV_8UC3,
+                kPaper);
 
   write_text(sheet, options.title, {kGap, 0}, sheet.cols - kGap);
   for (int row = 0; row < std::ssize(options.panels); ++row) {
     write_text(sheet, std::string(kPanelNames[static_cast<int>(options.panels[row])]),
                {kGap, top + row * block.height + (block.height - kLine) / 2}, kMargin);
   }
-  for (int number = 1, left = kMargin; has_key && number <= pipeline.recipe().class_count && left < sheet.cols; ++number) {
-    left += 2 * kGap + write_text(sheet, fmt::format("class {}", number), {left, bottom - kGap / 2}, sheet.cols, class_colour(number));
+  for (int number = 1, left = kMargin;
+       has_key && number <= pipeline.recipe().class_count && left < sheet.cols; ++number) {
+    left += 2 * kGap + write_text(sheet, fmt::format("class {}", number), {left, bottom - kGap / 2},
+                                  sheet.cols, class_colour(number));
   }
   for (int i = 0; i < options.samples; ++i) {
     const ShownSample sample(pipeline, pool, options.first_sample + i);
     const Vec3 through = point_of_interest(sample, spec);
     int left = kMargin + i * block.width;
-    write_text(sheet, fmt::format("{}: {}", options.first_sample + i, printable(sample.name)), {left, kLine}, block.width - kGap);
+    write_text(sheet, fmt::format("{}: {}", options.first_sample + i, printable(sample.name)),
+               {left, kLine}, block.width - kGap);
     for (Slice& slice : slices) {
       slice.through = through;
       if (const int across = 3 - slice.row_axis - slice.column_axis; spec.dimensions == 3) {
-        write_text(sheet, fmt::format("{}{} at {} = {}", kAxisNames[slice.row_axis], kAxisNames[slice.column_axis], kAxisNames[across], through[across]),
+        write_text(sheet,
+                   fmt::format("{}{} at {} = {}", kAxisNames[slice.row_axis],
+                               kAxisNames[slice.column_axis], kAxisNames[across], through[across]),
                    {left, 2 * kLine}, slice.size.width);
       }
       for (int row = 0; row < std::ssize(options.panels); ++row) {
-        draw_panel(options.panels[row], sample, spec, slice).copyTo(sheet({cv::Point(left, top + row * block.height), slice.size}));
+        draw_panel(options.panels[row], sample, spec, slice)
+            .copyTo(sheet({cv::Point(left, top + row * block.height), slice.size}));
       }
       left += slice.size.width + kGap;
     }

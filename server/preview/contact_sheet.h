@@ -12,7 +12,8 @@ namespace starfeed {
 
 enum class Panel { kSource, kImage, kOutlines, kProb, kPolygons, kClasses };
 
-inline constexpr std::string_view kPanelNames[] = {"source", "image", "outlines", "prob", "polygons", "classes"};
+inline constexpr std::string_view kPanelNames[] = {"source", "image",    "outlines",
+                                                   "prob",   "polygons", "classes"};
 
 struct SheetOptions {
   std::string title;

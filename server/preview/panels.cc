@@ -3,6 +3,7 @@
 #include <map>
 
 #include "kernels/cpu/opencv.h"
+#include "kernels/cpu/pieces.h"
 #include "server/preview/star_section.h"
 
 namespace starfeed {
@@ -16,9 +17,10 @@ const Colour kClassZero(70, 70, 70);
 
 // Okabe and Ito's colours, which the colour-blind can tell apart, and a few more.
 Colour colour_of(uint64_t number) {
-  static const Colour kColours[] = {{230, 159, 0},  {86, 180, 233},  {0, 200, 140},   {240, 228, 66},
-                                    {255, 90, 40},  {224, 130, 190}, {150, 120, 255}, {150, 230, 90},
-                                    {255, 170, 160}, {0, 230, 230},  {200, 160, 110}};
+  static const Colour kColours[] = {{230, 159, 0},   {86, 180, 233}, {0, 200, 140},
+                                    {240, 228, 66},  {255, 90, 40},  {224, 130, 190},
+                                    {150, 120, 255}, {150, 230, 90}, {255, 170, 160},
+                                    {0, 230, 230},   {200, 160, 110}};
   return kColours[number % std::size(kColours)];
 }
 
@@ -38,7 +40,8 @@ class Painter {
     return paint({1, 1, 1}, [&](int64_t pixel) {
       cv::Vec3f sum;
       for (size_t c = 0; c < channels; ++c) {
-        sum += tint(c, channels) * std::clamp((image[pixel * channels + c] - black_) / (white_ - black_), 0.0F, 1.0F);
+        sum += tint(c, channels) *
+               std::clamp((image[pixel * channels + c] - black_) / (white_ - black_), 0.0F, 1.0F);
       }
       return Colour(sum);
     });
@@ -47,14 +50,16 @@ class Painter {
   cv::Mat outlines() const {
     cv::Mat out = picture(sample_.image);
     const auto label = [&](int y, int x) {
-      return sample_.labels[shown_at({1, 1, 1}, std::clamp(y, 0, out.rows - 1), std::clamp(x, 0, out.cols - 1))];
+      return sample_.labels[shown_at({1, 1, 1}, std::clamp(y, 0, out.rows - 1),
+                                     std::clamp(x, 0, out.cols - 1))];
     };
     out.forEach<Colour>([&](Colour& colour, const int* at) {
       const int y = at[0];
       const int x = at[1];
       const int64_t own = label(y, x);
       if (own < 0) colour = colour / 2 + kIgnored / 2;
-      if (own > 0 && (label(y - 1, x) != own || label(y + 1, x) != own || label(y, x - 1) != own || label(y, x + 1) != own)) {
+      if (own > 0 && (label(y - 1, x) != own || label(y + 1, x) != own || label(y, x - 1) != own ||
+                      label(y, x + 1) != own)) {
         colour = colour_of(own);
       }
     });
@@ -79,46 +84,81 @@ class Painter {
       const float* row = &sample_.prob_class[cell * channels];
       if (row[1] < 0) return row[0] < 0 ? kIgnored : kUnknown;
       const auto hot = static_cast<size_t>(std::find(row, row + channels, 1.0F) - row);
-      return hot == 0 ? Colour() : hot == channels ? kClassZero : class_colour(static_cast<int>(hot));
+      return hot == 0          ? Colour()
+             : hot == channels ? kClassZero
+                               : class_colour(static_cast<int>(hot));
     });
   }
 
-  // Each object's, from where its dist_mask is highest within the slice.
+  // Each piece's, from where its dist_mask is highest within the slice.
   cv::Mat polygons() const {
-    const size_t width = spec_.rays.size() + 1;
-    const auto values = [&](const Vec3& at) {
-      return std::span(sample_.dist_and_mask).subspan(index_of(at, spec_.grid) * width, width);
-    };
-    std::map<int64_t, Vec3> centres;
     const int rows = slice_.row_axis;
     const int columns = slice_.column_axis;
-    Vec3 at = slice_.through;
-    for (at[rows] = 0; at[rows] < shape_[rows]; at[rows] += spec_.grid[rows]) {
-      for (at[columns] = 0; at[columns] < shape_[columns]; at[columns] += spec_.grid[columns]) {
-        if (values(at).back() <= 0) continue;
-        Vec3& best = centres.try_emplace(sample_.labels[index_of(at, {1, 1, 1})], at).first->second;
-        if (values(at).back() > values(best).back()) best = at;
-      }
-    }
     cv::Mat out = picture(sample_.image) * 0.6;
     const StarSection section(spec_, rows, columns);
     constexpr int kFractionBits = 4;
-    for (const auto& [label, centre] : centres) {
-      const auto place = [&, from = centre](double row, double column) {
-        return cv::Point(cv::Point2d((from[columns] + column + 0.5) * out.cols / shape_[columns] - 0.5,
-                                     (from[rows] + row + 0.5) * out.rows / shape_[rows] - 0.5) * (1 << kFractionBits));
+    for (const Vec3& from : centres()) {
+      const int64_t label = sample_.labels[index_of(from, {1, 1, 1})];
+      const auto place = [&](double row, double column) {
+        return cv::Point(
+            cv::Point2d((from[columns] + column + 0.5) * out.cols / shape_[columns] - 0.5,
+                        (from[rows] + row + 0.5) * out.rows / shape_[rows] - 0.5) *
+            (1 << kFractionBits));
       };
       std::vector<cv::Point> corners;
-      for (const auto& [row, column] : section.corners(values(centre))) corners.push_back(place(row, column));
-      if (!corners.empty()) cv::polylines(out, corners, true, colour_of(label), 1, cv::LINE_AA, kFractionBits);
-      cv::circle(out, place(0, 0), 1 << kFractionBits, colour_of(label), cv::FILLED, cv::LINE_AA, kFractionBits);
+      for (const auto& [row, column] : section.corners(dist_and_mask(from)))
+        corners.push_back(place(row, column));
+      if (!corners.empty())
+        cv::polylines(out, corners, true, colour_of(label), 1, cv::LINE_AA, kFractionBits);
+      cv::circle(out, place(0, 0), 1 << kFractionBits, colour_of(label), cv::FILLED, cv::LINE_AA,
+                 kFractionBits);
     }
     return out;
   }
 
  private:
+  std::span<const float> dist_and_mask(const Vec3& at) const {
+    const size_t width = spec_.rays.size() + 1;
+    return std::span(sample_.dist_and_mask).subspan(index_of(at, spec_.grid) * width, width);
+  }
+
+  std::vector<Vec3> centres() const {
+    const Vec3 grid = spec_.grid_shape();
+    const Vec3 cells{1, grid[slice_.row_axis], grid[slice_.column_axis]};
+    const auto pixel = [&](int row, int column) {
+      Vec3 at = slice_.through;
+      at[slice_.row_axis] = row * spec_.grid[slice_.row_axis];
+      at[slice_.column_axis] = column * spec_.grid[slice_.column_axis];
+      return at;
+    };
+    std::map<int64_t, int32_t> codes{{0, 0}};
+    std::vector<int32_t> line(cells[kX]);
+    std::vector<cpu::Run> runs;
+    for (int row = 0; row < cells[kY]; ++row) {
+      for (int column = 0; column < cells[kX]; ++column) {
+        const Vec3 at = pixel(row, column);
+        const int64_t id =
+            dist_and_mask(at).back() > 0 ? sample_.labels[index_of(at, {1, 1, 1})] : 0;
+        line[column] = codes.try_emplace(id, codes.size()).first->second;
+      }
+      cpu::append_runs(line, 0, row, runs);
+    }
+    std::vector<Vec3> found;
+    cpu::PieceFinder finder;
+    for (const cpu::Piece& piece : finder.connected(runs, cells)) {
+      Vec3& best = found.emplace_back(pixel(runs[piece.runs[0]].y, runs[piece.runs[0]].begin));
+      for (const uint32_t i : piece.runs) {
+        for (int column = runs[i].begin; column < runs[i].end; ++column) {
+          const Vec3 at = pixel(runs[i].y, column);
+          if (dist_and_mask(at).back() > dist_and_mask(best).back()) best = at;
+        }
+      }
+    }
+    return found;
+  }
+
   static cv::Vec3f tint(size_t channel, size_t channels) {
-    static const cv::Vec3f kTints[] = {{255, 0, 0}, {0, 255, 0}, {0, 0, 255}, {128, 128, 128},
+    static const cv::Vec3f kTints[] = {{255, 0, 0},   {0, 255, 0},   {0, 0, 255},  {128, 128, 128},
                                        {0, 128, 128}, {128, 0, 128}, {128, 128, 0}};
     if (channels == 1) return {255, 255, 255};
     if (channels == 2 && channel == 0) return {255, 0, 255};
@@ -126,14 +166,17 @@ class Painter {
   }
 
   int64_t index_of(const Vec3& at, const Vec3& step) const {
-    return flat_index(ceil_div(shape_, step), at[kZ] / step[kZ], at[kY] / step[kY], at[kX] / step[kX]);
+    return flat_index(ceil_div(shape_, step), at[kZ] / step[kZ], at[kY] / step[kY],
+                      at[kX] / step[kX]);
   }
 
   // What the panel's pixel shows of an array that has every `step`-th pixel of the image.
   int64_t shown_at(const Vec3& step, int y, int x) const {
     Vec3 at = slice_.through;
-    at[slice_.row_axis] = static_cast<int>((y + 0.5) * shape_[slice_.row_axis] / slice_.size.height);
-    at[slice_.column_axis] = static_cast<int>((x + 0.5) * shape_[slice_.column_axis] / slice_.size.width);
+    at[slice_.row_axis] =
+        static_cast<int>((y + 0.5) * shape_[slice_.row_axis] / slice_.size.height);
+    at[slice_.column_axis] =
+        static_cast<int>((x + 0.5) * shape_[slice_.column_axis] / slice_.size.width);
     return index_of(at, step);
   }
 
@@ -157,7 +200,8 @@ class Painter {
 
 cv::Vec3b class_colour(int number) { return colour_of(number - 1); }
 
-cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec, const Slice& slice) {
+cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec,
+                   const Slice& slice) {
   const Painter painter(sample, spec, slice);
   switch (panel) {
     case Panel::kSource:

@@ -16,7 +16,8 @@ struct Slice {
 };
 
 // RGB, 8 bits.
-cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec, const Slice& slice);
+cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec,
+                   const Slice& slice);
 
 cv::Vec3b class_colour(int number);
 

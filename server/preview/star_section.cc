@@ -15,7 +15,8 @@ StarSection::StarSection(const TargetSpec& spec, int row_axis, int column_axis) 
     return;
   }
   std::vector<cv::Vec3d> rays;
-  for (const Ray& ray : spec.rays) rays.push_back(cv::normalize(cv::Vec3d(ray[kZ], ray[kY], ray[kX])));
+  for (const Ray& ray : spec.rays)
+    rays.push_back(cv::normalize(cv::Vec3d(ray[kZ], ray[kY], ray[kX])));
   std::vector<size_t> nearest(rays.size());
   std::iota(nearest.begin(), nearest.end(), 0);
   constexpr int kSpokes = 72;
@@ -35,7 +36,9 @@ StarSection::StarSection(const TargetSpec& spec, int row_axis, int column_axis) 
                                direction.dot(rays[c].cross(rays[a])) / whole,
                                direction.dot(rays[a].cross(rays[b])) / whole};
       const double sum = weights[0] + weights[1] + weights[2];
-      if (std::abs(whole) < 1e-9 || std::min({weights[0], weights[1], weights[2]}) < -1e-9 || sum >= least) return;
+      if (std::abs(whole) < 1e-9 || std::min({weights[0], weights[1], weights[2]}) < -1e-9 ||
+          sum >= least)
+        return;
       least = sum;
       best.rays = {a, b, c};
       best.weights = weights;
@@ -53,7 +56,8 @@ std::vector<std::array<double, 2>> StarSection::corners(std::span<const float> d
   std::vector<std::array<double, 2>> result;
   for (const Spoke& spoke : spokes_) {
     double reciprocal = 0;
-    for (int i = 0; i < 3; ++i) reciprocal += spoke.weights[i] / std::max(distances[spoke.rays[i]], 1e-3F);
+    for (int i = 0; i < 3; ++i)
+      reciprocal += spoke.weights[i] / std::max(distances[spoke.rays[i]], 1e-3F);
     result.push_back({spoke.direction[0] / reciprocal, spoke.direction[1] / reciprocal});
   }
   return result;

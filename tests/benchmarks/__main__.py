@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from statistics import median
 
 import tifffile
@@ -46,6 +47,18 @@ def compare_speed(run, baseline, arguments):
         )
 
 
+def compare_with_plain(run, workload, folder, arguments):
+    plain = replace(workload, warps=False).config(folder)["augment"]
+    shares = [
+        run.rate("shm", arguments.seconds) / run.rate("shm", arguments.seconds, augment=plain)
+        for _ in range(arguments.repeats)
+    ]
+    print(
+        f"  the warps keep {median(shares):.0%} of the plain rate "
+        f"({min(shares):.0%} to {max(shares):.0%})"
+    )
+
+
 def report_resources(run, folder, arguments):
     if arguments.soak:
         for who, sizes in zip(
@@ -78,6 +91,8 @@ def main():
         with closing(Run(WORKLOADS[name].config(folder))) as run:
             with closing(Baseline(name, folder, cores)) as baseline:
                 compare_speed(run, baseline, arguments)
+            if WORKLOADS[name].warps:
+                compare_with_plain(run, WORKLOADS[name], folder, arguments)
             report_resources(run, folder, arguments)
 
 

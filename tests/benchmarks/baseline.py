@@ -58,8 +58,27 @@ def _read_number(worker):
     return float(line)
 
 
-def _augmenter(with_noise):
+def _warper(workload):
+    """Images are interpolated linearly and labels by the nearest pixel, as Starfeed's are."""
+    import augmend
+
+    amount = workloads.AMOUNT
+    if workload.anisotropy:
+        amount = tuple(amount * min(workload.anisotropy) / size for size in workload.anisotropy)
+    warp = augmend.Augmend()
+    for step, options in [
+        (augmend.Rotate, {"axis": (-2, -1), "mode": "mirror"}),
+        (augmend.IsotropicScale, {"amount": workloads.ZOOM, "mode": "reflect"}),
+        (augmend.Elastic, {"grid": workloads.POINTS, "amount": amount}),
+    ]:
+        warp.add([step(order=order, **options) for order in (1, 0)])
+    return warp
+
+
+def _augmenter(workload):
     random = np.random.default_rng()
+    warp = _warper(workload) if workload.warps else None
+    with_noise = len(workload.patch_size) == 2
 
     def augment(x, y):
         rows, columns = y.ndim - 2, y.ndim - 1
@@ -67,6 +86,8 @@ def _augmenter(with_noise):
             x, y = x.swapaxes(rows, columns), y.swapaxes(rows, columns)
         flipped = tuple(axis for axis in (rows, columns) if random.random() < 0.5)
         x, y = np.flip(x, flipped), np.flip(y, flipped)
+        if warp:
+            x, y = warp([x, y])
         x = x * random.uniform(*workloads.SCALE) + random.uniform(*workloads.SHIFT)
         if with_noise:
             x += random.uniform(*workloads.SIGMA) * random.standard_normal(x.shape, np.float32)
@@ -89,7 +110,7 @@ def _make_generator(workload, folder):
         "patch_size": workload.patch_size,
         "grid": workload.grid,
         "foreground_prob": workloads.FOREGROUND_PROB,
-        "augmenter": _augmenter(with_noise=flat),
+        "augmenter": _augmenter(workload),
         "length": 10**6,
     }
     if flat:

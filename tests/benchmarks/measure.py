@@ -23,9 +23,9 @@ class Run:
         self._next_index = 1000
         self.peak_bytes = 0
 
-    def _stream(self, transport):
+    def _stream(self, transport, **recipe):
         self._next_index += 10**9
-        return self._feed.stream(self._next_index, transport=transport)
+        return self._feed.stream(self._next_index, transport=transport, **recipe)
 
     def _resident_bytes(self):
         """Shared memory included."""
@@ -33,8 +33,8 @@ class Run:
         self.peak_bytes = max(self.peak_bytes, resident)
         return resident
 
-    def rate(self, transport, seconds):
-        with self._stream(transport) as stream:
+    def rate(self, transport, seconds, **recipe):
+        with self._stream(transport, **recipe) as stream:
             for _ in zip(range(WARM_UP_BATCHES), stream, strict=False):
                 pass
             patches, started = 0, time.perf_counter()

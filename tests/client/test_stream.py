@@ -175,7 +175,7 @@ def test_only_a_finite_stream_has_a_length(feed):
         ({"grid": (3, 3)}, "grid must be powers of two"),
         ({"patch_size": [33, 48]}, "grid 2 does not divide patch_size 33x48"),
         ({"patch_size": [8, 8, 8]}, "patch_size must be 2 numbers"),
-        ({"n_classes": 2}, "not supported"),
+        ({"n_classes": 2}, "set data.classes"),
         ({"data": {"images": "/"}}, "not part of the recipe"),
         ({"seed": object()}, "seed cannot be sent"),
         ({"augment": [lambda x, y: (x, y)]}, "augment cannot be sent"),

@@ -151,7 +151,7 @@ def test_each_way_to_name_a_gpu_reaches_it(host, config, spec):
 def test_cpu_loads_no_driver_and_says_so(host, config):
     host()
     with serving(config) as daemon, starfeed.connect(daemon.address) as feed:
-        feed.batch(0)
+        feed.batch(0, augment=["elastic", "blur", "psf", "contrast", "low_resolution"])
         with open(f"/proc/{daemon.pid}/maps") as maps:
             assert not re.search("opencl|pocl|nvidia|cuda|fake_drivers", maps.read(), re.I)
         line = status_of(daemon.address)["device"]

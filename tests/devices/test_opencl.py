@@ -41,11 +41,41 @@ def test_both_back_ends_draw_and_compute_alike_for_concurrent_recipes(config, fe
         assert opencl.stream().fingerprint != feed.stream().fingerprint
 
 
+@pytest.mark.parametrize("shape", [(300, 280), (30, 70, 60)])
+def test_the_back_ends_agree_on_warps_and_steps_for_concurrent_recipes(start, tmp_path, shape):
+    data = write_pairs(tmp_path, [blobs(shape, seed) for seed in range(2)])
+    patch = [30, 36] if len(shape) == 2 else [12, 18, 18]
+    feeds = [start(data, patch, threads=4, n_rays=8, batch_size=3, **keys) for keys in (POCL, {})]
+    affine = ["flip_rot90", "rotate", "scale", "shear", "translate"]
+    choices = ["blur", "sharpen", "contrast", "low_resolution", "illumination", "cutout", "noise"]
+    filters = [{"one_of": choices}] * 3 + [{"defocus": {"radius": [0, 6], "p": 0.5}}]
+
+    def compare(steps):
+        streams = [feed.stream(count=15, augment=steps, with_labels=True) for feed in feeds]
+        ties = 0
+        for got, expected in zip(*streams, strict=True):
+            if "elastic" not in steps:
+                assert_alike(got, expected)
+            np.testing.assert_allclose(got.image, expected.image, atol=1e-4, rtol=0)
+            ties += (got.labels != expected.labels).sum()
+        assert ties <= 2
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(compare, [affine, affine + filters, filters, [*affine, "elastic", *filters]]))
+
+
+def test_a_filter_too_long_for_clfft_is_refused_and_harms_nothing(config):
+    with starfeed.local(config, **POCL) as feed:
+        with pytest.raises(starfeed.DeviceError, match="may add up to 4096 pixels"):
+            feed.batch(0, patch_size=[2, 4096], augment=["defocus"])
+        assert feed.batch(0).dist.max() > 1
+
+
 @pytest.mark.parametrize("spec", ["cpu", "opencl:cpu"])
 def test_require_runs_the_conformance_suite(spec):
     result = starfeed_command("devices", "--require", spec, "--json")
     assert result.returncode == 0, result.stderr
-    assert len(json.loads(result.stdout)["passed"]) == 9
+    assert len(json.loads(result.stdout)["passed"]) == 17
 
 
 def test_the_kernels_pass_oclgrind(tmp_path):

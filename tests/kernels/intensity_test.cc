@@ -13,18 +13,21 @@ namespace {
 
 class Intensity : public EveryTarget {
  protected:
-  std::vector<float> noise(size_t count) {
-    std::vector<float> image(count, 0);
-    cpu::apply(GaussianNoise{1, {123, 456}}, image, pool_);
+  std::vector<float> applied(const IntensityOp& op, const Vec3& shape, std::vector<float> image) {
+    std::array<Buffer<float>, 3> scratch;
+    cpu::apply_intensity({&op, 1}, shape, image, pool_, scratch);
     return image;
+  }
+
+  std::vector<float> noise(int count) {
+    return applied({GaussianNoise{1, {123, 456}}}, {1, 1, count}, std::vector<float>(count, 0));
   }
 };
 STARFEED_ON_EVERY_TARGET(Intensity);
 
 TEST_P(Intensity, ScalesThenShifts) {
-  std::vector<float> image(37, 2);
-  cpu::apply(ScaleShift{3, -1}, image, pool_);
-  EXPECT_EQ(image, std::vector<float>(37, 5));
+  EXPECT_EQ(applied({ScaleShift{3, -1}}, {1, 1, 37}, std::vector<float>(37, 2)),
+            std::vector<float>(37, 5));
 }
 
 TEST_P(Intensity, NoiseIsBoxMullerOfRandom123sPhilox) {
@@ -42,7 +45,37 @@ TEST_P(Intensity, NoiseIsBoxMullerOfRandom123sPhilox) {
 TEST_P(Intensity, NoiseHasTheSameBytesAsOnTheBestTarget) {
   const std::vector<float> here = noise(100'003);
   cpu::use_simd_target(cpu::simd_targets().front());
-  EXPECT_EQ(noise(here.size()), here);
+  EXPECT_EQ(noise(100'003), here);
+}
+
+TEST_P(Intensity, PowersAreAccurateAtEveryMagnitude) {
+  std::vector<float> values;
+  for (int i = -300; i < 150; ++i) values.push_back(std::pow(1.2F, static_cast<float>(i)));
+  const std::vector<float> roots = applied({Power{0.4F}}, {1, 1, 450}, values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    ASSERT_NEAR(roots[i] / std::pow(double{values[i]}, 0.4F), 1, 5e-6) << values[i];
+  }
+}
+
+TEST_P(Intensity, EveryOpHasTheSameBytesAsOnTheBestTarget) {
+  const Vec3 shape{3, 19, 37};
+  const std::vector<float> image = noise(3 * static_cast<int>(volume(shape)));
+  SmoothField field = SmoothField::splines({2, 3, 4}, shape, 1);
+  field.values = noise(24);
+  const std::vector<float> taps{0.2F, 0.6F, 0.2F};
+  const auto kernel = std::make_shared<DenseKernel>(DenseKernel{{3, 5, 7}, noise(105)});
+  for (const IntensityOp::Kind& kind : std::vector<IntensityOp::Kind>{
+           ShotNoise{17, {1, 2}}, Power{1.7F}, Clip{0, 1},
+           Gain{std::make_shared<SmoothField>(field)}, Contrast{1.3F},
+           Blur{{taps, taps, taps}, -0.7F, {}}, Convolution{kernel, {}}, Coarsen{{2, 7, 11}},
+           ColourMatrix{
+               {2, 0, 1}, {{{1, 0.1F, 0, 0.2F}, {0, 1, 0.3F, 0}, {0.2F, 0, 1, 0}}}, true}}) {
+    cpu::use_simd_target(GetParam());
+    const std::vector<float> here = applied({kind, 1}, shape, image);
+    cpu::use_simd_target(cpu::simd_targets().front());
+    EXPECT_NE(here, image) << kind.index();
+    EXPECT_EQ(applied({kind, 1}, shape, image), here) << kind.index();
+  }
 }
 
 }  // namespace

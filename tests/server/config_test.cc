@@ -32,9 +32,11 @@ TEST(Config, HasTheDocumentedDefaults) {
   EXPECT_EQ(config.listen.port, 50051);
   EXPECT_EQ(config.data.images.path(), "/base/i");
   EXPECT_TRUE(config.data.fill_holes);
-  EXPECT_EQ(recipe_json(stream_recipe(config, "", {})),
-            R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"n_rays":32,)"
-            R"("grid":[1,1],"border":"mirror","dtype":"float32","augment":[]})");
+  EXPECT_EQ(
+      recipe_json(stream_recipe(config, "", {})),
+      R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"n_rays":32,)"
+      R"("grid":[1,1],"sampling":{"images":"uniform","class_balance":0.0},)"
+      R"("completion_crop":32,"shape_completion":false,"border":"mirror","dtype":"float32","augment":[]})");
   EXPECT_EQ(stream_recipe(read(solid("")), "", {}).ray_count, 96);
 }
 
@@ -106,11 +108,86 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
   }
 }
 
+TEST(Config, RefusesImpossibleStepsAndTargets) {
+  const std::pair<std::string, std::string> cases[] = {
+      {flat("augment: [{scale: {factor: {x: [2, 1]}}}]"),
+       "scale.factor.x is reversed: write [1, 2]"},
+      {flat("augment: [{scale: {factor: 0}}]"), "factor must be a number from 0.05 to 20"},
+      {flat("augment: [{scale: {factor: {x: 2}, axes: X}}]"),
+       "axes cannot go with values per axis"},
+      {flat("augment: [{blur: {sigma: {z: 1}}}]"),
+       "blur.sigma.z is for 3D patches only: remove it"},
+      {flat("augment: [{blur: {sigma: {w: 1}}}]"), "unknown key \"augment[0].blur.sigma.w\""},
+      {solid("augment: [{blur: {sigma: [1, 2, 2]}}]"), "or one of those per axis, as in {y: 1"},
+      {flat("augment: [{rotate: {angle: 3}}]"), "use one of: degrees, axes, p."},
+      {flat("augment: [{rotate: {channels: [0]}}]"), "unknown key"},
+      {flat("augment: [{rotate: {axes: X}}]"), "rotate turns Z, but the patch is 2D"},
+      {flat("augment: [{flip: {axes: Z}}]"), "flip flips Z, but the patch is 2D"},
+      {flat("augment: [{elastic: {points: 2.5}}]"), "points must be a whole number from 2 to 32"},
+      {flat("augment: [depth_attenuation]"),
+       "c.yaml:3: augment[0].depth_attenuation is a 3D step, but the patch is 2D: remove it"},
+      {flat("augment: [{one_of: [drop_planes]}]"), "one_of[0].drop_planes is a 3D step"},
+      {flat("augment: [{psf: {axial: 4}}]"), "psf.axial is for 3D patches only"},
+      {flat("augment: [{psf: {names: [a]}}]"), "which the config's data.psfs lacks"},
+      {with_data("psfs: {a: b}\naugment: [{psf: {names: [a], lateral: 2}}]"),
+       "cannot go with names"},
+      {solid("augment: [{drop_planes: {count: [1, 8]}}]"),
+       "could drop all of the patch's 8 planes"},
+      {flat("augment: [{clip: {low: [0, 2]}}]"), "could have low (2) above high (1)"},
+      {flat("augment: [{noise: {channels: [1, 1]}}]"), "channels[1] is listed twice"},
+      {flat("augment: [{noise: {channels: 0}}]"), "channels must be a list of channels"},
+      {flat("augment: [{stain: {channels: [0, 1]}}]"), "needs three channels"},
+      {flat("augment: [{stain: {per_channel: true}}]"), "unknown key"},
+      {flat("augment: [one_of]"), "one_of.steps is missing"},
+      {flat("augment: [{one_of: []}]"), "must be a list of 1 to 64 steps"},
+      {flat("augment: [{one_of: [blur, rotate]}]"),
+       "one_of[1] is a geometric step, but one_of picks"},
+      {flat("augment: [{one_of: [{one_of: [blur]}]}]"), "is a one_of inside another"},
+      {flat("augment: [{one_of: [blur]}, rotate]"), "is a geometric step after"},
+      {flat("n_classes: 2"), "n_classes is above 1, but nothing gives the objects' classes"},
+      {flat("sampling: {class_balance: 0.5}"), "class_balance needs the objects' classes"},
+      {flat("sampling: {images: large}"), "must be uniform or by_area or by_objects"},
+      {flat("shape_completion: true"), "would crop 32 pixels off each side of a 64x60 patch"},
+      {flat("shape_completion: true\ngrid: [4, 2]\ncompletion_crop: 6"), "change 6 to 8"},
+      {solid("shape_completion: true"), "shape_completion is for 2D patches only"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { read(each.first); }, ThrowsMessage<ConfigError>(HasSubstr(each.second)))
+        << each.first;
+  }
+}
+
+TEST(Config, RefusesStepsThatTheChannelsDoNotAllow) {
+  const std::tuple<int, std::string, std::string> cases[] = {
+      {1, "stain", "augment[0].stain is a colour step, but the images have 1 channel: remove it"},
+      {2, "hue_saturation", "is a colour step, but the images have 2 channels"},
+      {4, "stain", "which of the 4 channels are red, green and blue"},
+      {2, "{blur: {channels: [2]}}", "blur.channels[0] is 2, but the images have 2 channels"},
+      {1, "drop_channels", "would leave nothing of the images' 1 channel: remove it"},
+      {3, "{drop_channels: {channels: [0], count: 2}}", "could drop more channels than it lists"},
+  };
+  for (const auto& each : cases) {
+    const std::string yaml = flat("augment: [" + std::get<1>(each) + "]");
+    EXPECT_THAT([&] { stream_recipe(read(yaml), "", {.channels = std::get<0>(each)}); },
+                ThrowsMessage<ConfigError>(HasSubstr(std::get<2>(each))));
+  }
+}
+
+TEST(Config, EveryStepReadsBackAsItself) {
+  const Config config = read(solid(
+      "augment: [flip, {rotate: {axes: X}}, {scale: {factor: {z: [1, 2]}}}, scale, shear, "
+      "translate, "
+      "{elastic: {points: {y: [2, 4]}, axes: YX}}, {gamma: {channels: [2, 0], per_channel: true}}, "
+      "contrast, poisson, blur, sharpen, psf, defocus, illumination, depth_attenuation, "
+      "low_resolution, {cutout: {size: {x: 3}}}, drop_planes, drop_channels, invert, clip, "
+      "hue_saturation, stain, {one_of: {steps: [{noise: {p: 0.1}}], p: 0.5}}]"));
+  const std::string json = recipe_json(stream_recipe(config, "", {}));
+  EXPECT_THAT(json, HasSubstr(R"({"rotate":{"degrees":[0.0,360.0],"axes":"ZY","p":1.0}})"));
+  EXPECT_EQ(recipe_json(stream_recipe(read(solid("")), json, {3})), json);
+}
+
 TEST(Config, RefusesWhatIsNotBuiltYet) {
-  for (const std::string& yaml :
-       {flat("memory_limit: 4GiB"), flat("n_classes: 2"), flat("shape_completion: true"),
-        flat("completion_crop: 32"), flat("augment: [rotate]"),
-        flat("augment: [{noise: {channels: [0]}}]"), with_data("classes: c")}) {
+  for (const std::string& yaml : {flat("memory_limit: 4GiB"), with_data("mask_kind: binary")}) {
     EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported")))
         << yaml;
   }

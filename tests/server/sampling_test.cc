@@ -28,7 +28,8 @@ void expect_uniform_over_foreground(const Vec3& shape, const Vec3& window,
   raw[raw.size() / 2] = -1;  // Ignored pixels are not foreground.
   for (const Vec3& p : pixels) raw[flat_index(shape, p[kZ], p[kY], p[kX])] = 5;
   const Reading reading{shape, 1, {int64_t{shape[kY]} * shape[kX], shape[kX], 1, 0}};
-  const SourceImage image = make_source("a", {}, encode_mask("a", raw, reading));
+  const SourceImage image =
+      make_source("a", {}, encode_mask("a", raw, reading), {}, shape[kZ] == 1 ? 2 : 3);
 
   std::map<Vec3, int> counts;
   for (const Vec3& pixel : pixels) {

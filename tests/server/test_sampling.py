@@ -9,10 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
 import starfeed
-from support.data import blobs, window, write_pairs
-
-UNLIKELY = 1e-3
-RAW = {"normalize": "none", "fill_holes": False}
+from support.data import RAW, UNLIKELY, blobs, window, write_pairs
 
 
 def sources(feed, count, **recipe):

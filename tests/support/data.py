@@ -9,6 +9,8 @@ import tifffile
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC = Path(os.environ.get("STARFEED_TEST_DATA", ROOT.parent / "shared/data"))
+RAW = {"normalize": "none", "fill_holes": False}
+UNLIKELY = 1e-3  # For statistical tests.
 
 
 def public(name):
@@ -34,6 +36,13 @@ def write_pairs(root, masks, images=None, **options):
     return data
 
 
+def feed_of(start, root, image, mask, patch, psfs=None, **keys):
+    """Serves one image, channels last, as it is."""
+    data = write_pairs(root, [mask], [image.astype(np.float32)], photometric="minisblack")
+    data |= RAW | {"axes": "ZYXC"[-image.ndim :], "psfs": psfs}
+    return start(data, patch, **({"n_rays": 4} | keys))
+
+
 def blobs(shape, seed, count=12, ignored=False):
     """Touching, concave, split and one-pixel objects, some cut by the edge."""
     random = np.random.default_rng(seed)
@@ -56,5 +65,5 @@ def window(array, origin, shape):
 
 
 def batch_bytes(batch):
-    arrays = (batch.image, batch.prob, batch.dist_and_mask, batch.labels)
+    arrays = (batch.image, batch.prob, batch.dist_and_mask, batch.prob_class, batch.labels)
     return batch.index, batch.sources, [a.tobytes() for a in arrays if a is not None]
