@@ -11,6 +11,7 @@ endif()
 project(starfeed VERSION ${version} LANGUAGES C CXX)
 
 option(STARFEED_TESTS "Build the C++ tests" ON)
+option(STARFEED_FUZZ "Instrument for libFuzzer, ASan and UBSan; needs Clang" OFF)
 option(STARFEED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -25,6 +26,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # A fused multiply-add rounds differently, so it would make the bytes depend on the machine.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
                     $<$<BOOL:${STARFEED_WERROR}>:-Werror>)
+
+if(STARFEED_FUZZ)
+  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
+                      -fno-sanitize-recover=all)
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC _GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+set(STARFEED_PRIVATE_DIR lib/starfeed)
+if(SKBUILD)
+  set(STARFEED_PRIVATE_DIR ${SKBUILD_DATA_DIR}/lib/starfeed)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)

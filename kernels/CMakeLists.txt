@@ -1,6 +1,6 @@
 # What every back end shares: plans, ray tables, the packed form and the thread pool.
 starfeed_library(kernels
-  SOURCES geometry.cc ray_table.cc rays.cc smooth_field.cc thread_pool.cc
+  SOURCES geometry.cc ray_faces.cc ray_table.cc rays.cc smooth_field.cc thread_pool.cc
   PUBLIC Threads::Threads)
 
 starfeed_library(kernels_cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
 #include <new>
 #include <vector>
 
@@ -9,20 +10,28 @@ namespace starfeed {
 
 inline constexpr size_t kCacheLine = 64;
 
+// A Buffer takes its memory from the resource that its thread had when it was made.
+inline thread_local std::pmr::memory_resource* bulk_resource = std::pmr::new_delete_resource();
+
 template <class T>
 struct BulkAllocator {
   using value_type = T;
+  using propagate_on_container_move_assignment = std::true_type;
+  using propagate_on_container_swap = std::true_type;
 
   BulkAllocator() = default;
   template <class U>
-  explicit BulkAllocator(const BulkAllocator<U>& /*other*/) {}
+  explicit BulkAllocator(const BulkAllocator<U>& other) : resource(other.resource) {}
   bool operator==(const BulkAllocator&) const = default;
+  BulkAllocator select_on_container_copy_construction() const { return {}; }
+
+  std::pmr::memory_resource* resource = bulk_resource;
 
   T* allocate(size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t(kCacheLine)));
+    return static_cast<T*>(resource->allocate(count * sizeof(T), kCacheLine));
   }
-  void deallocate(T* data, size_t /*count*/) {
-    ::operator delete(data, std::align_val_t(kCacheLine));
+  void deallocate(T* data, size_t count) {
+    resource->deallocate(data, count * sizeof(T), kCacheLine);
   }
   template <class U>
   void construct(U* place) {

@@ -5,8 +5,10 @@
 namespace starfeed {
 namespace {
 
-double centre_of(const Geometry& geometry, const Vec3& patch, int axis) {
-  const double centre = geometry.origin[axis] + (geometry.window_shape(patch)[axis] - 1) / 2.0;
+// Counted from `first`, before anything rounds, so that an excerpt gives what its image would.
+double centre_of(const Geometry& geometry, const Vec3& patch, int axis, int first = 0) {
+  const double centre =
+      geometry.origin[axis] - first + (geometry.window_shape(patch)[axis] - 1) / 2.0;
   return geometry.warp ? centre + geometry.warp->shift[axis] : centre;
 }
 
@@ -71,7 +73,7 @@ Geometry::Rows Geometry::rows(const Vec3& patch, const Vec3& first) const {
   };
   Rows result{};
   for (int axis = 0; axis < 3; ++axis) {
-    double start = centre_of(*this, patch, axis) - first[axis];
+    double start = centre_of(*this, patch, axis, first[axis]);
     for (int from = 0; from < 3; ++from) {
       result[axis][from] = bounded(warp->matrix[axis][from]);
       start -= warp->matrix[axis][from] * (patch[from] - 1) / 2;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <variant>
 #include <vector>
@@ -27,17 +28,18 @@ using PixelPointer =
     std::variant<const uint8_t*, const int8_t*, const uint16_t*, const int16_t*, const float*>;
 using LabelPointer = std::variant<const uint8_t*, const uint16_t*, const uint32_t*>;
 
-// A whole source image and its mask, as they are stored.
+// A source image and its mask, or at least the footprint of a patch in them, as they are stored.
 struct SourceView {
   Vec3 shape{};
-  PixelPointer pixels;                           // [z][y][x][channel]
-  std::span<const Normalization> normalization;  // One per channel.
+  PixelPointer pixels{};                           // [z][y][x][channel]
+  std::span<const Normalization> normalization{};  // One per channel.
   // [z][y][x]: 0, an object from 1 to object_count, or one more for "ignore". In a piece that
   // touches the edge of a 2D image, it is the code for "ignore" plus the object.
-  LabelPointer labels;
+  LabelPointer labels{};
   int32_t object_count = 0;
   uint64_t key = 0;      // Equal only for equal contents, so that a device can keep them.
   int32_t cut_mark = 0;  // Or kCutMark.
+  std::shared_ptr<const void> owner{};  // Of arrays that are read for one sample.
 
   int channels() const { return static_cast<int>(normalization.size()); }
   int32_t patch_label(uint32_t stored) const {

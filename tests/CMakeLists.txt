@@ -20,6 +20,16 @@ starfeed_test(server_tests
 
 starfeed_test(device_tests SOURCES devices/policy_test.cc LIBRARIES starfeed_devices)
 
+# Other builds only compile it, so that it cannot rot.
+if(STARFEED_FUZZ)
+  add_executable(fuzz_parsers fuzz/parsers.cc)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_parsers OBJECT fuzz/parsers.cc)
+  target_compile_options(fuzz_parsers PRIVATE -O1)
+endif()
+target_link_libraries(fuzz_parsers PRIVATE starfeed_cache spdlog::spdlog)
+
 # For tests/devices: drivers that pose as a host with several GPUs, and faults for a real driver.
 add_library(fake_drivers MODULE devices/fakes/nvidia.cc devices/fakes/opencl.cc)
 add_library(opencl_faults MODULE devices/fakes/faults.cc)

@@ -6,6 +6,7 @@ with starfeed.local("config.yaml") as feed:
 """
 
 from starfeed._batch import Batch, Source
+from starfeed._dataset import write_dataset
 from starfeed._devices import Device, devices
 from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._feed import Feed, connect, local
@@ -31,4 +32,5 @@ __all__ = [
     "devices",
     "local",
     "pin_training_device",
+    "write_dataset",
 ]

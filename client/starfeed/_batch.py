@@ -19,10 +19,12 @@ class Source(NamedTuple):
     """The image's file name."""
     origin: tuple[int, ...]
     """The unaugmented window's first pixel; negative where the image is smaller than the patch."""
+    frame: int = 0
+    """Counts through the file's time points and, under a 2D patch, its planes."""
 
 
 def read_source(message: pb.Source) -> Source:
-    return Source(os.fsdecode(message.name), tuple(message.origin))
+    return Source(os.fsdecode(message.name), tuple(message.origin), message.frame)
 
 
 @dataclass(eq=False, repr=False)

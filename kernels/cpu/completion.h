@@ -15,7 +15,7 @@ class CompletionMaker {
 
  private:
   struct Scratch {
-    std::vector<Run> runs;
+    Buffer<Run> runs;
     PieceFinder finder;
     Buffer<int32_t> marked;
     Buffer<int32_t> cleared;

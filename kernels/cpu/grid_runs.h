@@ -19,7 +19,7 @@ struct GridRuns {
 
   Vec3 shape{};
   Vec3 grid{};                  // Powers of two.
-  std::vector<Run> runs;        // In raster order.
+  Buffer<Run> runs;             // In raster order.
   std::vector<uint32_t> ranks;  // Of each run's first grid pixel.
 
   // The grid's columns that a run covers: none if its row is not on the grid.

@@ -67,7 +67,7 @@ std::span<const Piece> PieceFinder::collect(std::span<const Run> runs) {
   pieces_.clear();
   cursor_.clear();
   // Parents come first, so one pass turns each parent into the number of its piece.
-  std::vector<uint32_t>& piece_of = parent_;
+  Buffer<uint32_t>& piece_of = parent_;
   for (uint32_t i = 0; i < runs.size(); ++i) {
     if (runs[i].label < 0) continue;
     if (parent_[i] == i) {

@@ -33,10 +33,10 @@ class PieceFinder {
   void join_rows(std::span<const Run> runs, int64_t row, int64_t earlier_row);
   std::span<const Piece> collect(std::span<const Run> runs);
 
-  std::vector<uint32_t> row_start_;
-  std::vector<uint32_t> parent_;  // Union-find. A parent precedes its child.
+  Buffer<uint32_t> row_start_;
+  Buffer<uint32_t> parent_;  // Union-find. A parent precedes its child.
   std::vector<uint32_t> cursor_;
-  std::vector<uint32_t> members_;
+  Buffer<uint32_t> members_;
   std::vector<Piece> pieces_;
 };
 

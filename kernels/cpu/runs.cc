@@ -27,7 +27,7 @@ HWY_INLINE uint64_t changes(const int32_t* labels, int count) {
   return all;
 }
 
-void append_runs(std::span<const int32_t> row, int z, int y, std::vector<Run>& runs) {
+void append_runs(std::span<const int32_t> row, int z, int y, Buffer<Run>& runs) {
   const auto width = static_cast<int>(row.size());
   int begin = 0;
   const auto end_run = [&](int end) {
@@ -53,7 +53,7 @@ HWY_AFTER_NAMESPACE();
 namespace starfeed::cpu {
 
 HWY_EXPORT(append_runs);
-void append_runs(std::span<const int32_t> row, int z, int y, std::vector<Run>& runs) {
+void append_runs(std::span<const int32_t> row, int z, int y, Buffer<Run>& runs) {
   HWY_DYNAMIC_DISPATCH(append_runs)(row, z, y, runs);
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/buffer.h"
 #include "kernels/shape.h"
 
 namespace starfeed::cpu {
@@ -20,6 +21,6 @@ struct Run {
 };
 
 // Appends the longest stretches of equal, non-zero labels in row (z, y).
-void append_runs(std::span<const int32_t> row, int z, int y, std::vector<Run>& runs);
+void append_runs(std::span<const int32_t> row, int z, int y, Buffer<Run>& runs);
 
 }  // namespace starfeed::cpu

@@ -125,7 +125,8 @@ HWY_NOINLINE void pick_labels(const T* stored, const Reader& reader, const Place
   stored += reader.first;
 #pragma GCC unroll 8
   for (int i = 0; i < count; ++i) labels[i] = static_cast<int32_t>(stored[places.nearest[i]]);
-  const SourceView source = reader.source;
+  const SourceView source{.object_count = reader.source.object_count,
+                          .cut_mark = reader.source.cut_mark};
   for (int i = 0; i < count; ++i) labels[i] = source.patch_label(labels[i]);
   if (!reader.ignores_border) return;
   for (int i = 0; i < count; ++i) labels[i] = places.beyond[i] != 0 ? kIgnoreLabel : labels[i];

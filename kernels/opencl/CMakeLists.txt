@@ -19,8 +19,4 @@ target_link_options(starfeed_opencl PRIVATE LINKER:--no-undefined)
 # The daemon looks for it in ../lib/starfeed, from its own folder.
 set_target_properties(starfeed_opencl PROPERTIES
   CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
-if(SKBUILD)
-  install(TARGETS starfeed_opencl DESTINATION ${SKBUILD_DATA_DIR}/lib/starfeed)
-else()
-  install(TARGETS starfeed_opencl DESTINATION lib/starfeed)
-endif()
+install(TARGETS starfeed_opencl DESTINATION ${STARFEED_PRIVATE_DIR})

@@ -145,7 +145,7 @@ void bench(const BenchOptions& options) {
 
   ThreadPool pool(config.thread_count());
   const Dataset data = options.generated ? generated_data(config.dimensions)
-                                         : load_dataset(config, pool, [](size_t, size_t) {});
+                                         : load_dataset(config, pool, logged_progress());
   const Recipe recipe = stream_recipe(config, "", data.facts);
   std::vector<Result> results;
   std::vector<std::string> failed;

@@ -39,6 +39,27 @@ struct DevicesOptions : ConfigOptions {
 
 void devices(const DevicesOptions& options);
 
+struct ReportOptions : ConfigOptions {
+  bool json = false;
+};
+
+void check(const ReportOptions& options);
+
+struct InitOptions {
+  std::filesystem::path folder;
+  std::filesystem::path output = "config.yaml";  // Or "-" for stdout.
+  std::optional<int> dimensions;
+  std::vector<std::string> assignments;
+};
+
+void init(const InitOptions& options);
+
+struct CacheCommandOptions : ReportOptions {
+  bool clear = false;
+};
+
+void cache(const CacheCommandOptions& options);
+
 struct PreviewOptions : ConfigOptions {
   std::filesystem::path output = "preview.png";
   std::optional<std::string> step;

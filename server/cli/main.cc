@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdlib>
 
 #include "kernels/cpu/simd.h"
@@ -63,6 +64,31 @@ void add_options(CLI::App& command, DevicesOptions& options) {
                   "Fail unless this data_gen_device gives the CPU's answers")
       ->type_name("SPEC");
   command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_options(CLI::App& command, ReportOptions& options) {
+  add_config_options(command, options);
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_options(CLI::App& command, InitOptions& options) {
+  command.add_option("DIR", options.folder, "The folder with the images and masks")
+      ->type_name("")
+      ->required();
+  command.add_option("-o,--output", options.output, "The config to write, or - for stdout")
+      ->type_name("FILE")
+      ->capture_default_str();
+  command.add_option("--dimensions", options.dimensions, "2 takes the planes of stacks as images")
+      ->check(CLI::Range(2, 3));
+  command
+      .add_option("--set", options.assignments, "Say what the files do not, e.g. data.axes=ZCYX")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+void add_options(CLI::App& command, CacheCommandOptions& options) {
+  add_options(command, static_cast<ReportOptions&>(options));
+  command.add_flag("--clear", options.clear, "Remove it all; it is made again when it is needed");
 }
 
 void add_options(CLI::App& command, PreviewOptions& options) {
@@ -127,11 +153,17 @@ int run(int argc, char** argv) {
   DevicesOptions listing;
   BenchOptions measuring;
   PreviewOptions drawing;
+  InitOptions starting;
+  ReportOptions checking;
+  CacheCommandOptions tidying;
   add_command("serve", "Load the data and serve batches", serving, serve);
+  add_command("init", "Write a config that fits a data folder", starting, init);
+  add_command("check", "List every problem, and describe the data", checking, check);
   add_command("preview", "Draw augmented patches and their targets", drawing, preview);
   add_command("status", "Show a daemon's device, data, streams and throughput", asking, status);
   add_command("devices", "List the devices and who may use them, or test one", listing, devices);
   add_command("bench", "Time each stage on each device", measuring, bench);
+  add_command("cache", "Show or clear what is kept on disk", tidying, cache);
 
   try {
     app.parse(argc, argv);
@@ -143,6 +175,8 @@ int run(int argc, char** argv) {
   spdlog::set_level(spdlog::level::from_str(log_level));
 
   try {
+    std::signal(SIGXFSZ,
+                SIG_IGN);  // A file that grows too large is then an error like a full disk.
     choose_simd_target();
     chosen();
     return EXIT_SUCCESS;

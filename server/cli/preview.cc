@@ -61,7 +61,7 @@ void preview(const PreviewOptions& options) {
   const Config config = load_config(options.config, options.assignments);
   const DataDevice device(config.device);
   ThreadPool pool(config.thread_count());
-  const Dataset data = load_dataset(config, pool, [](size_t, size_t) {});
+  const Dataset data = load_dataset(config, pool, logged_progress());
   for (const std::filesystem::path& file : data.files) {
     if (std::error_code error; std::filesystem::equivalent(file, options.output, error)) {
       throw ConfigError("-o {} is one of the data's files: name another.", options.output.string());

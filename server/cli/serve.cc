@@ -114,7 +114,7 @@ void serve(const ServeOptions& options) {
   Events events(options.is_private);
   Engine engine(std::move(config), std::move(device));
   listen_until_stopped(options, engine, events);
-  // Loading writes nothing, and one large file could hold up the stop for minutes.
+  // One large file could hold up the stop for minutes, and the cache survives any end.
   if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);
   // A failed driver's exit handlers may hang.
   if (engine.device_failure()) std::_Exit(EXIT_FAILURE);

@@ -32,7 +32,8 @@ void print_json(const v1::GetStatusResponse& status) {
     report["data"] = {
         {"dimensions", data.dimensions()},     {"channels", data.channels()},
         {"train_images", data.train_images()}, {"validation_images", data.validation_images()},
-        {"objects", data.objects()},           {"bytes", data.bytes()}};
+        {"objects", data.objects()},           {"bytes", data.bytes()},
+        {"cached_bytes", data.cached_bytes()}};
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     report["streams"].push_back({{"id", stream.id()},
@@ -54,13 +55,14 @@ void print_text(const v1::GetStatusResponse& status) {
   row("device", status.device());
   if (status.state() == v1::GetStatusResponse::STATE_FAILED) row("problem", status.activity());
   const v1::DataSummary& data = status.data();
-  row("data", !status.has_data()
-                  ? status.activity()
-                  : fmt::format("{}D, {}, {} for training and {} for validation, {}, {}",
-                                data.dimensions(), count_of(data.channels(), "channel"),
-                                count_of(data.train_images(), "image"), data.validation_images(),
-                                count_of(static_cast<int64_t>(data.objects()), "object"),
-                                format_bytes(static_cast<double>(data.bytes()))));
+  row("data",
+      !status.has_data()
+          ? status.activity()
+          : fmt::format("{}D, {}, {} for training and {} for validation, {}, {}", data.dimensions(),
+                        count_of(data.channels(), "channel"),
+                        count_of(data.train_images(), "image"), data.validation_images(),
+                        count_of(static_cast<int64_t>(data.objects()), "object"),
+                        format_bytes(static_cast<double>(data.bytes() + data.cached_bytes()))));
   row("batches", std::to_string(status.batches_served()));
   row("streams", std::to_string(status.streams_size()));
   for (const v1::StreamStatus& stream : status.streams()) {

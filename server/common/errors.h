@@ -19,6 +19,11 @@ class Error : public std::runtime_error {
       : std::runtime_error(printable(message)), kind_(kind) {}
 
   ErrorKind kind() const { return kind_; }
+  // The path of the setting at fault, where that is known.
+  const std::string& key() const { return key_; }
+
+ protected:
+  std::string key_;
 
  private:
   ErrorKind kind_;
@@ -29,6 +34,11 @@ struct ErrorOfKind : Error {
   template <class... Args>
   explicit ErrorOfKind(fmt::format_string<Args...> format, Args&&... args)
       : Error(kKind, fmt::format(format, std::forward<Args>(args)...)) {}
+
+  ErrorOfKind about(const std::string& key) && {
+    key_ = key;
+    return std::move(*this);
+  }
 };
 
 using ConfigError = ErrorOfKind<ErrorKind::kConfig>;  // Names a key.

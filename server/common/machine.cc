@@ -56,6 +56,12 @@ int usable_cpus() {
                   static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
 }
 
+fs::path installed_file(std::string_view name) {
+  std::error_code error;
+  return fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib/starfeed" /
+         name;
+}
+
 std::string boot_id() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;

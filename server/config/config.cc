@@ -49,6 +49,11 @@ void read_threads(S value, Config& config) {
   if (!value.is_word("auto")) config.threads = static_cast<int>(value.integer(1, 1024));
 }
 
+void read_memory_limit(S value, Config& config) {
+  config.memory_limit = value.bytes();
+  if (config.memory_limit < 1 << 20) value.refuse_value("at least 1MiB");
+}
+
 const Schema<Config>& daemon_schema() {
   static const Schema<Config> kSchema{
       {{"data", [](S v, Config& c) { c.data = read_data_config(v); }},
@@ -60,8 +65,8 @@ const Schema<Config>& daemon_schema() {
        {"device_timeout", [](S v, Config& c) { c.device.timeout_seconds = v.number(1, 86400); }},
        {"cache_dir", read_cache_dir},
        {"listen", read_listen},
-       {"threads", read_threads}},
-      {"memory_limit"}};
+       {"threads", read_threads},
+       {"memory_limit", read_memory_limit}}};
   return kSchema;
 }
 
@@ -112,19 +117,10 @@ void assign(Setting& root, const std::string& assignment) {
 
 Config read_daemon_keys(const Setting& settings) {
   refuse_use_gpu(settings);
-  check_keys(settings, joined(daemon_schema().names(), recipe_keys()), daemon_schema().planned);
+  check_keys(settings, joined(daemon_schema().names(), recipe_keys()));
   Config config;
   read_known_keys(daemon_schema(), settings, config);
   return config;
-}
-
-Setting load_settings(const std::optional<std::filesystem::path>& file,
-                      std::span<const std::string> assignments) {
-  Setting settings = file ? load_yaml(*file) : Setting();
-  if (settings.kind == Setting::Kind::kMap || settings.kind == Setting::Kind::kNull) {
-    for (const std::string& assignment : assignments) assign(settings, assignment);
-  }
-  return settings;
 }
 
 }  // namespace
@@ -132,9 +128,23 @@ Setting load_settings(const std::optional<std::filesystem::path>& file,
 int Config::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
 
 DataFacts Config::declared_facts() const {
-  DataFacts facts{.has_classes = data.classes.has_value()};
+  DataFacts facts{.has_classes = data.manifest.has_value()};  // Its rows may name them.
+  for (const PairPatterns& source : data.sources)
+    facts.has_classes = facts.has_classes || source.classes;
   for (const auto& entry : data.psfs) facts.psf_names.push_back(entry.first);
   return facts;
+}
+
+void apply_assignments(std::span<const std::string> assignments, Setting& settings) {
+  if (settings.kind != Setting::Kind::kMap && settings.kind != Setting::Kind::kNull) return;
+  for (const std::string& assignment : assignments) assign(settings, assignment);
+}
+
+Setting load_settings(const std::optional<std::filesystem::path>& file,
+                      std::span<const std::string> assignments) {
+  Setting settings = file ? load_yaml(*file) : Setting();
+  apply_assignments(assignments, settings);
+  return settings;
 }
 
 Config read_config(Setting settings) {
@@ -163,7 +173,7 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
     }
   }
   refuse_use_gpu(layer);
-  check_keys(layer, recipe_keys(), {});
+  check_keys(layer, recipe_keys());
   Setting settings = config.settings;
   override_keys(settings, layer.children);
   return read_recipe(settings, facts);

@@ -22,6 +22,7 @@ struct Config {
   DeviceConfig device;
   ListenAddress listen;
   int threads = 0;  // 0 stands for auto.
+  uint64_t memory_limit = uint64_t{4} << 30;
   DataConfig data;
   int dimensions = 2;
   // As it was written: a recipe is read from it for each stream, once the data is known.
@@ -35,6 +36,9 @@ struct Config {
 Config read_config(Setting settings);
 
 // Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.
+void apply_assignments(std::span<const std::string> assignments, Setting& settings);
+Setting load_settings(const std::optional<std::filesystem::path>& file,
+                      std::span<const std::string> assignments);
 Config load_config(const std::optional<std::filesystem::path>& file,
                    std::span<const std::string> assignments);
 

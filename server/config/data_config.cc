@@ -11,11 +11,42 @@ namespace {
 
 using S = const Setting&;
 
+std::string read_axes(S value) {
+  constexpr std::string_view kForms = "the file's axes, from T, Z, C, Y and X, e.g. ZCYX";
+  if (value.kind != Setting::Kind::kScalar) value.refuse_value(kForms);
+  std::string axes;
+  for (const char letter : lower_case(value.text())) {
+    const size_t known = std::string_view("tzcyxs").find(letter);  // tifffile calls colours S.
+    if (known == std::string::npos || axes.find("TZCYXC"[known]) != std::string::npos)
+      value.refuse_value(kForms);
+    axes += "TZCYXC"[known];
+  }
+  if (axes.find('Y') == std::string::npos || axes.find('X') == std::string::npos)
+    value.refuse_value(kForms);
+  return axes;
+}
+
+std::vector<int> read_channels(S value) {
+  std::vector<int> channels;
+  for (S item : value.list(1, 1024, "a list of channels, counted from 0, as in [0, 2]")) {
+    channels.push_back(static_cast<int>(item.integer(0, 1 << 16)));
+  }
+  return channels;
+}
+
 template <class T>
-std::vector<Key<T>> pair_keys() {
-  return {{"images", [](S v, T& c) { c.images = read_file_pattern(v); }},
-          {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }},
-          {"classes", [](S v, T& c) { c.classes = read_file_pattern(v); }}};
+Schema<T> pair_schema() {
+  static constexpr std::string_view kMaskKinds[] = {"labels", "binary"};
+  return {{{"images", [](S v, T& c) { c.images = read_file_pattern(v); }},
+           {"masks", [](S v, T& c) { c.masks = read_file_pattern(v); }},
+           {"classes", [](S v, T& c) { c.classes = read_file_pattern(v); }},
+           {"axes", [](S v, T& c) { c.options.axes = read_axes(v); }},
+           {"mask_axes", [](S v, T& c) { c.options.mask_axes = read_axes(v); }},
+           {"mask_kind", [](S v, T& c) { c.options.mask_is_binary = v.choice(kMaskKinds) == 1; }},
+           {"ignore_label",
+            [](S v, T& c) { c.options.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
+           {"nan", [](S v, T& c) { c.options.nan = v.number(-1e30, 1e30); }},
+           {"channels", [](S v, T& c) { c.options.channels = read_channels(v); }}}};
 }
 
 void require_pair(S map) {
@@ -23,17 +54,33 @@ void require_pair(S map) {
   require_key(map, "masks", "train/masks");
 }
 
-void read_axes(S value, DataConfig& config) {
-  size_t known = 0;
-  const std::string letters = lower_case(value.text());
-  for (const char axis : {'z', 'c', 'y', 'x'}) {
-    known += letters.find(axis) != std::string::npos ? 1 : 0;
+// It takes the options of `data`, but none of its files.
+PairPatterns read_pair(S map, const Schema<PairPatterns>& schema, const DataConfig& config) {
+  PairPatterns pair{{}, {}, {}, config.options, {}};
+  read_keys(schema, map, pair);
+  require_pair(map);
+  return pair;
+}
+
+void read_sources(S list, DataConfig& config) {
+  Schema<PairPatterns> schema = pair_schema<PairPatterns>();
+  schema.keys.emplace_back(
+      "weight", [](S v, PairPatterns& c) { c.weight = v.number(kLeastWeight, kMostWeight); });
+  for (S item : list.list(1, 1024, "a list of {images: ..., masks: ...}, each after a \"-\"")) {
+    config.sources.push_back(read_pair(item, schema, config));
   }
-  if (known != letters.size() || letters.find('y') >= letters.find('x') ||
-      letters.find('x') == std::string::npos) {
-    value.refuse_value("the image's axes, from Z, C, Y and X with Y before X, e.g. ZCYX");
+}
+
+void check_where_files_come_from(S map) {
+  const Setting* list = map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
+  if (list == nullptr) return require_pair(map);
+  for (const char* key : {"images", "masks", "manifest", "classes"}) {
+    const Setting* other = map.find(key);
+    if (other == nullptr || other == list || (other->name == "classes" && list->name == "manifest"))
+      continue;
+    other->refuse("cannot go with " + list->path +
+                  ", which lists all files: move it there, or remove it");
   }
-  for (const char letter : letters) config.axes += static_cast<char>(letter - 'a' + 'A');
 }
 
 void read_normalize(S value, DataConfig& config) {
@@ -49,8 +96,7 @@ void read_normalize(S value, DataConfig& config) {
   const Schema<N> schema{{{"pmin", [](S v, N& n) { n.pmin = v.number(0, 100); }},
                           {"pmax", [](S v, N& n) { n.pmax = v.number(0, 100); }},
                           {"joint", [](S v, N& n) { n.joint = v.boolean(); }},
-                          {"divide_by", [](S v, N& n) { n.divide_by = v.number(1e-20, 1e20); }}},
-                         {}};
+                          {"divide_by", [](S v, N& n) { n.divide_by = v.number(1e-20, 1e20); }}}};
   read_keys(schema, value, normalize);
   if (normalize.divide_by && value.children.size() > 1) {
     value.refuse("has both divide_by and percentiles: keep one of them");
@@ -60,12 +106,8 @@ void read_normalize(S value, DataConfig& config) {
 
 void read_validation(S value, DataConfig& config) {
   if (value.kind == Setting::Kind::kMap) {
-    read_keys({pair_keys<PairPatterns>(), {}}, value, config.validation_files.emplace());
-    require_pair(value);
+    config.validation_files = read_pair(value, pair_schema<PairPatterns>(), config);
     if (config.classes) require_key(value, "classes", "validation/classes");
-    if (const Setting* own = value.find("classes"); own != nullptr && !config.classes) {
-      own->refuse("is given, but data.classes is not: give both or neither");
-    }
     return;
   }
   config.validation_share = value.number(0, 1);
@@ -90,9 +132,10 @@ FilePattern read_file_pattern(S value) {
 
 DataConfig read_data_config(S map) {
   using C = DataConfig;
-  Schema<C> schema{pair_keys<C>(), {"mask_axes", "mask_kind", "ignore_label", "nan", "channels"}};
+  Schema<C> schema = pair_schema<C>();
   schema.keys.insert(schema.keys.end(),
-                     {{"axes", read_axes},
+                     {{"sources", read_sources},
+                      {"manifest", [](S v, C& c) { c.manifest = read_file_pattern(v); }},
                       {"normalize", read_normalize},
                       {"fill_holes", [](S v, C& c) { c.fill_holes = v.boolean(); }},
                       {"validation", read_validation},
@@ -100,7 +143,8 @@ DataConfig read_data_config(S map) {
                       {"split_seed", [](S v, C& c) { c.split_seed = v.unsigned_integer(); }}});
   DataConfig config;
   read_keys(schema, map, config);
-  require_pair(map);
+  check_where_files_come_from(map);
+  if (config.sources.empty() && !config.manifest) config.sources = {config};
   for (S entry : map.children) {
     // Python's None arrives as null, which elsewhere asks for the default.
     if (entry.name == "normalize" && entry.kind == Setting::Kind::kNull)

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/config/setting.h"
 
@@ -22,10 +23,25 @@ struct FilePattern {
 
 FilePattern read_file_pattern(const Setting& value);
 
+// What the files do not say themselves.
+struct ReadOptions {
+  std::string axes;  // Upper case; empty if not given.
+  std::string mask_axes;
+  bool mask_is_binary = false;
+  std::optional<int64_t> ignore_label;
+  std::optional<double> nan;
+  std::vector<int> channels;  // None stands for all.
+};
+
+inline constexpr double kLeastWeight = 1e-6;
+inline constexpr double kMostWeight = 1e6;
+
 struct PairPatterns {
   FilePattern images;
   FilePattern masks;
   std::optional<FilePattern> classes;  // Class images, or a table.
+  ReadOptions options;
+  std::optional<double> weight;
 };
 
 struct NormalizeConfig {
@@ -35,8 +51,10 @@ struct NormalizeConfig {
   bool joint = false;
 };
 
+// Its own patterns and options are what `sources` and `validation_files` start from.
 struct DataConfig : PairPatterns {
-  std::string axes;  // Upper case; empty if not given.
+  std::vector<PairPatterns> sources;  // Itself, unless it lists sources or has a manifest.
+  std::optional<FilePattern> manifest;
   NormalizeConfig normalize;
   bool fill_holes = true;
   double validation_share = 0;

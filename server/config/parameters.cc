@@ -76,7 +76,7 @@ void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& l
     if (const Setting* depth = setting->find("z"); depth != nullptr && first_axis > kZ) {
       depth->refuse("is for 3D patches only: remove it");
     }
-    check_keys(*setting, std::span(kAxisKeys).subspan(first_axis), {});
+    check_keys(*setting, std::span(kAxisKeys).subspan(first_axis));
     value.each.emplace().fill({neutral, neutral});
     for (int axis = first_axis; axis < 3; ++axis) {
       if (const Setting* own = setting->find(kAxisKeys[axis]))

@@ -111,8 +111,7 @@ void read_sampling(const Setting& map, Recipe& recipe) {
          [](S v, Sampling& s) {
            s.images = static_cast<Sampling::Images>(v.choice(kImageWeights));
          }},
-        {"class_balance", [](S v, Sampling& s) { s.class_balance = v.number(0, 1); }}},
-       {}},
+        {"class_balance", [](S v, Sampling& s) { s.class_balance = v.number(0, 1); }}}},
       map, recipe.sampling);
   if (recipe.sampling.class_balance > 0 && !recipe.facts.has_classes) {
     map.find("class_balance")->refuse("needs the objects' classes: set data.classes in the config");
@@ -176,8 +175,7 @@ const Schema<Recipe>& schema() {
        {"dtype", [](S v, Recipe& r) { r.dtype = static_cast<Dtype>(v.choice(kDtypes)); },
         [](R r) { return dtype_name(r.dtype); }},
        {"augment", [](S v, Recipe& r) { r.augment = read_steps(v, r); },
-        [](R r) { return write_steps(r.augment, r); }}},
-      {}};
+        [](R r) { return write_steps(r.augment, r); }}}};
   return kSchema;
 }
 

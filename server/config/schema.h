@@ -32,8 +32,6 @@ struct Key {
 template <class T>
 struct Schema {
   std::vector<Key<T>> keys;
-  // Names that are reserved for a later version.
-  std::vector<std::string_view> planned;
 
   std::vector<std::string_view> names() const {
     std::vector<std::string_view> result;
@@ -42,14 +40,12 @@ struct Schema {
   }
 };
 
-// Refuses `name` as planned, as a misspelling, or as unknown.
+// Refuses `name` as a misspelling, or as unknown.
 [[noreturn]] void refuse_name(const Setting& at, std::string_view noun, std::string_view name,
-                              std::span<const std::string_view> known,
-                              std::span<const std::string_view> planned);
+                              std::span<const std::string_view> known);
 
 // Refuses anything but a map of known keys, or null.
-void check_keys(const Setting& map, std::span<const std::string_view> known,
-                std::span<const std::string_view> planned);
+void check_keys(const Setting& map, std::span<const std::string_view> known);
 
 // Refuses a map that lacks the key.
 void require_key(const Setting& map, std::string_view key, std::string_view example);
@@ -63,7 +59,7 @@ void read_known_keys(const Schema<T>& schema, const Setting& map, T& target) {
 
 template <class T>
 void read_keys(const Schema<T>& schema, const Setting& map, T& target) {
-  check_keys(map, schema.names(), schema.planned);
+  check_keys(map, schema.names());
   read_known_keys(schema, map, target);
 }
 

@@ -42,7 +42,8 @@ std::string show(const Setting& setting) {
 std::string Setting::prefix() const { return where.empty() ? "" : where + ": "; }
 
 void Setting::refuse(std::string_view complaint) const {
-  throw ConfigError("{}{} {}.", prefix(), path.empty() ? "the config" : path, complaint);
+  throw ConfigError("{}{} {}.", prefix(), path.empty() ? "the config" : path, complaint)
+      .about(path);
 }
 
 void Setting::refuse_value(std::string_view expected) const {

@@ -16,7 +16,7 @@ Step::Kind kind_named(const Setting& at, std::string_view name,
                       const std::variant<Kinds...>& /*all*/) {
   constexpr std::array kNames{Kinds::kName...};
   const auto found = std::find(kNames.begin(), kNames.end(), name);
-  if (found == kNames.end()) refuse_name(at, "step", name, kNames, {});
+  if (found == kNames.end()) refuse_name(at, "step", name, kNames);
   static const Step::Kind kDefaults[] = {Kinds{}...};
   return kDefaults[found - kNames.begin()];
 }
@@ -95,7 +95,7 @@ Step read_step(const Setting& item, const Recipe& recipe) {
   std::vector<std::string_view> names;
   for (auto entry = defaults.begin(); entry != defaults.end(); ++entry)
     names.emplace_back(entry.key());
-  check_keys(map, names, {});
+  check_keys(map, names);
   Parameters reader(recipe, map);
   describe(step, reader);
   if (group != nullptr) {

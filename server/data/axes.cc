@@ -1,22 +1,33 @@
 #include "server/data/axes.h"
 
 #include <algorithm>
-#include <optional>
+#include <functional>
 
 #include "server/common/errors.h"
 
 namespace starfeed {
 namespace {
 
+using Axes = std::vector<Axis>;
+
+constexpr std::string_view kRoles = "TZYXC";
 constexpr std::string_view kNameAxes =
     "say so in the file (Fiji: Image > Properties; tifffile: metadata={'axes': 'ZYX'})";
 
-std::vector<Axis> squeezed(std::vector<Axis> axes) {
+bool is_open(const Axis& axis) {
+  return axis.name == Axis::kUnnamed || axis.name == Axis::kSamples;
+}
+
+bool has(const Axes& axes, char name) {
+  return std::any_of(axes.begin(), axes.end(), [&](const Axis& axis) { return axis.name == name; });
+}
+
+Axes squeezed(Axes axes) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
   return axes;
 }
 
-std::string shape_of(const std::vector<Axis>& axes) {
+std::string shape_of(const Axes& axes) {
   std::vector<int> sizes;
   for (const Axis& axis : axes) {
     if (axis.size > 1 || axis.name == 'Y' || axis.name == 'X') sizes.push_back(axis.size);
@@ -25,130 +36,208 @@ std::string shape_of(const std::vector<Axis>& axes) {
 }
 
 // With the file's names for its axes, where they may explain a mismatch: "6x20x23 (CYX)".
-std::string named_shape_of(const std::vector<Axis>& axes) {
+std::string named_shape_of(const Axes& axes) {
   std::string names;
   for (const Axis& axis : squeezed(axes)) names += axis.name;
-  const bool telling = names.find_first_of("ZC") != std::string::npos;
+  const bool telling = names.find_first_of("TZC") != std::string::npos;
   return shape_of(axes) + (telling ? " (" + names + ")" : "");
 }
 
-// `names` has a letter of ZYXC for each axis.
-Reading make_reading(const std::vector<Axis>& axes, std::string_view names) {
+// A letter of kRoles for each axis, and what follows from that.
+struct Candidate {
+  Candidate(const Axes& axes, std::string letters, int dimensions) : names(std::move(letters)) {
+    std::array<Reading::Outer, 2> outer{{{1, 0}, {1, 0}}};
+    int64_t stride = 1;
+    for (size_t i = axes.size(); i-- > 0; stride *= axes[i].size) {
+      const size_t role = kRoles.find(names[i]);
+      if (names[i] == 'T' || (names[i] == 'Z' && dimensions == 2)) {
+        outer[role] = {axes[i].size, stride};
+      } else {
+        (names[i] == 'C' ? reading.channels : reading.shape[role - 1]) = axes[i].size;
+        reading.strides[role - 1] = stride;
+      }
+      takes_samples_as_space =
+          takes_samples_as_space || (axes[i].name == Axis::kSamples && names[i] != 'C');
+    }
+    std::copy_if(outer.begin(), outer.end(), std::back_inserter(reading.frames),
+                 [](const auto& o) { return o.size > 1; });
+  }
+
+  bool fits(const Reading& other) const {
+    const auto same_size = [](const auto& a, const auto& b) { return a.size == b.size; };
+    return reading.shape == other.shape &&
+           std::equal(reading.frames.begin(), reading.frames.end(), other.frames.begin(),
+                      other.frames.end(), same_size);
+  }
+
+  std::string names;
   Reading reading;
-  int64_t stride = 1;
-  for (size_t i = axes.size(); i-- > 0;) {
-    const size_t role = std::string_view("ZYXC").find(names[i]);
-    (role == 3 ? reading.channels : reading.shape[role]) = axes[i].size;
-    reading.strides[role] = stride;
-    stride *= axes[i].size;
-  }
-  return reading;
-}
+  bool takes_samples_as_space = false;  // A weak sign: they are channels unless nothing else fits.
+};
 
-// A weak sign: samples are channels unless nothing else fits.
-bool takes_samples_as_space(const std::vector<Axis>& axes, std::string_view names) {
-  for (size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i].name == Axis::kSamples && names[i] != 'C') return true;
-  }
-  return false;
-}
-
-// Every naming of the axes that agrees with the names that the file gives. Unnamed spatial axes
-// go in the order Z, Y, X, and any of them may be missing, having had length one.
-void list_namings(const std::vector<Axis>& axes, std::string_view roles, const std::string& so_far,
+// Every naming of the axes that agrees with the names that the file gives. Unnamed axes other than
+// the channels go in the order T, Z, Y, X, and any of them may be missing, having had length one.
+// The last naming has the latest roles.
+void list_namings(const Axes& axes, std::string_view roles, const std::string& so_far,
                   std::vector<std::string>& namings) {
   if (so_far.size() == axes.size()) {
     namings.push_back(so_far);
     return;
   }
-  const char given = axes[so_far.size()].name;
+  const Axis& axis = axes[so_far.size()];
   for (const char role : roles) {
-    const auto comes_later = [&](char earlier) { return earlier != 'C' && earlier < role; };
+    const auto comes_later = [&](char earlier) {
+      return earlier != 'C' && kRoles.find(earlier) > kRoles.find(role);
+    };
     const bool in_order = role == 'C' || std::none_of(so_far.begin(), so_far.end(), comes_later);
-    const bool open = given == Axis::kUnnamed || given == Axis::kSamples;
-    if (so_far.find(role) == std::string::npos && (open ? in_order : given == role)) {
+    if (so_far.find(role) == std::string::npos && (is_open(axis) ? in_order : axis.name == role)) {
       list_namings(axes, roles, so_far + role, namings);
     }
   }
 }
 
-// `image_order` is the spatial axes that the image names, in its order.
-Reading read_mask_axes(const NamedAxes& mask, int dimensions, const std::string& image_order) {
-  std::vector<Axis> axes = mask.axes;
+// Gives the configured names to a file that leaves some open.
+Axes with_configured_names(const NamedAxes& file, const std::string& configured,
+                           std::string_view key) {
+  if (configured.empty()) return file.axes;
+  Axes axes = file.axes;
+  if (axes.size() != configured.size()) axes = squeezed(axes);
+  bool agrees = axes.size() == configured.size();
+  for (size_t i = 0; agrees && i < axes.size(); ++i) {
+    agrees = axes[i].name == configured[i] || is_open(axes[i]);
+    axes[i].name = configured[i];
+  }
+  if (!agrees) {
+    throw DataError(
+        "{} is {}, which does not fit {}: {}. Correct that key or, as the file's own names win, "
+        "{}.",
+        file.file, named_shape_of(file.axes), key, configured, kNameAxes);
+  }
+  return axes;
+}
+
+// A length-one axis that has no name counts only where the patch needs it.
+Axes significant_axes(Axes axes, int dimensions) {
   if (axes.size() > 2 && axes.back() == Axis{Axis::kUnnamed, 1}) axes.pop_back();  // One channel.
-  // A length-one axis that has no name counts only where the patch needs it.
-  std::erase_if(axes, [](const Axis& axis) {
+  std::erase_if(axes, [&](const Axis& axis) {
     return axis.size == 1 && axis.name != 'Y' && axis.name != 'X' && axis.name != Axis::kUnnamed;
   });
   for (auto axis = axes.begin(); axis != axes.end() && std::ssize(axes) > dimensions;) {
     axis = *axis == Axis{Axis::kUnnamed, 1} ? axes.erase(axis) : axis + 1;
   }
-  const auto has = [&](char name) {
-    return std::any_of(axes.begin(), axes.end(), [&](const Axis& a) { return a.name == name; });
-  };
-  const bool takes_order = std::ssize(axes) == dimensions && axes.size() == image_order.size() &&
-                           !has('Z') && !has('Y') && !has('X') && !has('C');
-  if (takes_order && image_order.back() != 'X') return make_reading(axes, image_order);
-  // Only a stack that tifffile took for colour planes can have a spatial axis in its samples.
-  const bool colour = has(Axis::kSamples) && (has('Y') || std::ssize(axes) > dimensions ||
-                                              axes.front().name != Axis::kSamples);
-  if (has('C') || colour) {
-    throw DataError(
-        "{} has colours or channels ({}), but a mask has one id per pixel: export it as "
-        "a grey label image, e.g. 16-bit{}.",
-        mask.file, shape_of(mask.axes),
-        has('C') ? fmt::format(", or if its pages are Z planes, {}", kNameAxes) : "");
-  }
-  if (std::ssize(axes) > dimensions) {
-    throw DataError(
-        "{} is a stack ({}), but patch_size is {}D: {}save each {} to a file of its own.",
-        mask.file, shape_of(mask.axes), dimensions,
-        axes.size() == 3 ? "give patch_size three numbers, or " : "",
-        dimensions == 2 ? "plane" : "volume");
-  }
-  if (dimensions == 3 && !has('Z') && (axes.size() < 3 || (has('Y') && axes[0].size == 1))) {
-    throw DataError("{} is one plane ({}), but patch_size is 3D: give patch_size two numbers.",
-                    mask.file, shape_of(mask.axes));
-  }
-  std::vector<std::string> namings;
-  list_namings(axes, std::string_view("ZYX").substr(3 - dimensions), "", namings);
-  if (namings.empty()) {
-    throw DataError("{} ({}) does not have the axes of a {}D mask: save it again as {}.", mask.file,
-                    shape_of(mask.axes), dimensions, dimensions == 2 ? "YX" : "ZYX");
-  }
-  return make_reading(axes, takes_order ? image_order : namings.back());
-}
-
-void refuse_time_series(const NamedAxes& file) {
-  for (const Axis& axis : file.axes) {
-    if (axis.name != 'T' || axis.size == 1) continue;
-    throw DataError(
-        "{} has {} time points: save each to a file of its own or, if they are really "
-        "Z planes, {}.",
-        file.file, axis.size, kNameAxes);
-  }
-}
-
-// Gives the configured names to a file that leaves some open.
-std::vector<Axis> with_configured_names(const NamedAxes& image, const std::string& configured) {
-  std::vector<Axis> axes = image.axes;
-  if (axes.size() != configured.size()) axes = squeezed(axes);
-  bool agrees = axes.size() == configured.size();
-  for (size_t i = 0; agrees && i < axes.size(); ++i) {
-    agrees = axes[i].name == configured[i] || axes[i].name == Axis::kUnnamed ||
-             axes[i].name == Axis::kSamples;
-    axes[i].name = configured[i];
-  }
-  if (!agrees) {
-    throw DataError(
-        "{} is {}, which does not fit data.axes: {}. Correct that key or, as the "
-        "file's own names win, {}.",
-        image.file, named_shape_of(image.axes), configured, kNameAxes);
-  }
   return axes;
 }
 
+// With a colour axis, without one, or both. `image_order` is what the image names, but for
+// channels.
+std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions& options,
+                                       int dimensions, const std::string& image_order) {
+  const Axes axes = significant_axes(
+      with_configured_names(mask, options.mask_axes, "data.mask_axes"), dimensions);
+  const bool in_image_order = std::ssize(axes) >= dimensions && axes.size() == image_order.size() &&
+                              std::all_of(axes.begin(), axes.end(), is_open) &&
+                              (dimensions == 2 || image_order.find('Z') != std::string::npos);
+  if (in_image_order) return {{axes, image_order, dimensions}};
+
+  const auto colour = std::find_if(axes.begin(), axes.end(), [&](const Axis& axis) {
+    const bool trails = &axis == &axes.back() && axis.name == Axis::kUnnamed && axis.size <= 4 &&
+                        axes.size() > 2 && (std::ssize(axes) > dimensions || axis.size == 3);
+    return axis.name == Axis::kSamples || axis.name == 'C' ||
+           (trails && options.mask_axes.empty() && axis.size > 1);
+  });
+  // Only a thin stack that tifffile took for colour planes can have another axis in its samples.
+  const bool may_be_space = colour != axes.end() && colour->name == Axis::kSamples &&
+                            !has(axes, 'Y') && colour + 1 != axes.end();
+  const bool may_be_colour =
+      colour != axes.end() && colour->size <= 4 && mask.value_bytes <= (may_be_space ? 1 : 2) &&
+      (colour->name == Axis::kSamples ||
+       (colour->size > 2 && (colour->name != 'C' || !options.mask_axes.empty())));
+  if (colour != axes.end() && !may_be_space && !may_be_colour) {
+    throw DataError(
+        "{} has channels ({}), but a mask has one id per pixel, so objects cannot overlap: export "
+        "one grey label image. If that axis is no channel, set data.mask_axes or {}.",
+        mask.file, named_shape_of(mask.axes), kNameAxes);
+  }
+  std::vector<Candidate> candidates;
+  for (const bool coloured : {false, true}) {
+    if (coloured ? !may_be_colour : colour != axes.end() && !may_be_space) continue;
+    Axes rest = axes;
+    if (coloured) rest.erase(rest.begin() + (colour - axes.begin()));
+    if (dimensions == 3 && !has(rest, 'Z') &&
+        (rest.size() < 3 || has(rest, 'T') + 2 == std::ssize(rest) ||
+         (has(rest, 'Y') && rest[0].size == 1)))
+      continue;
+    std::vector<std::string> namings;
+    list_namings(rest, "TZYX", "", namings);
+    if (namings.empty()) {
+      throw DataError("{} ({}) has more axes than a mask, which is TZYX at most: save it again.",
+                      mask.file, named_shape_of(mask.axes));
+    }
+    candidates.emplace_back(
+        axes, coloured ? namings.back().insert(colour - axes.begin(), "C") : namings.back(),
+        dimensions);
+  }
+  if (candidates.empty()) {
+    throw DataError("{} is one plane ({}){}, but patch_size is 3D: give patch_size two numbers{}.",
+                    mask.file, shape_of(mask.axes), has(axes, 'T') ? " at each time point" : "",
+                    has(axes, 'T') ? fmt::format(" or, if those are Z planes, {}", kNameAxes) : "");
+  }
+  return candidates;
+}
+
+std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Reading& mask) {
+  std::vector<Candidate> fits;
+  for (auto image = images.rbegin(); image != images.rend(); ++image) {
+    const auto same = [&](const Candidate& other) { return other.reading == image->reading; };
+    if (image->fits(mask) && std::none_of(fits.begin(), fits.end(), same))
+      fits.insert(fits.begin(), *image);
+  }
+  const auto unlikely = std::mem_fn(&Candidate::takes_samples_as_space);
+  if (!std::all_of(fits.begin(), fits.end(), unlikely)) std::erase_if(fits, unlikely);
+  return fits;
+}
+
+[[noreturn]] void refuse_misfit(const NamedAxes& image, const std::vector<Candidate>& images,
+                                const NamedAxes& mask, const Reading& reading,
+                                const ReadOptions& options) {
+  const auto fits_after = [&](const auto& change) {
+    Reading changed = reading;
+    change(changed);
+    return !fitting(images, changed).empty();
+  };
+  std::string remedy = fmt::format("export the mask at the image's size{}",
+                                   options.axes.empty() ? "" : ", or correct data.axes");
+  if (shape_of(image.axes) == shape_of(mask.axes)) {
+    remedy = fmt::format("if the image's pages are Z planes, {}", kNameAxes);
+  } else if (fits_after([](Reading& r) { std::swap(r.shape[kY], r.shape[kX]); }) ||
+             fits_after([](Reading& r) { std::swap(r.shape[kZ], r.shape[kX]); })) {
+    remedy =
+        "the mask looks transposed. Save it in the image's order, or give its own in "
+        "data.mask_axes, e.g. XY";
+  } else if (!reading.frames.empty() &&
+             fits_after([](Reading& r) { r.frames.erase(r.frames.begin()); })) {
+    remedy = "if its pages are objects, merge them into one label image, as objects cannot overlap";
+  }
+  throw DataError("{} is {} but {} is {}: {}.", mask.file, named_shape_of(mask.axes), image.file,
+                  named_shape_of(image.axes), remedy);
+}
+
 }  // namespace
+
+int64_t Reading::frame_count() const {
+  int64_t count = 1;
+  for (const Outer& axis : frames) count *= axis.size;
+  return count;
+}
+
+Reading Reading::frame(int64_t number) const {
+  Reading one = *this;
+  for (; !one.frames.empty(); one.frames.pop_back()) {
+    one.first += number % one.frames.back().size * one.frames.back().stride;
+    number /= one.frames.back().size;
+  }
+  return one;
+}
 
 bool Reading::in_order() const {
   int64_t expected = 1;
@@ -157,45 +246,48 @@ bool Reading::in_order() const {
     if (size > 1 && strides[axis] != expected) return false;
     expected *= size;
   }
-  return true;
+  return first == 0 && picked.empty();
 }
 
 PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
-                      const std::string& configured) {
-  refuse_time_series(image);
-  refuse_time_series(mask);
-  const std::vector<Axis> axes =
-      squeezed(configured.empty() ? image.axes : with_configured_names(image, configured));
+                      const ReadOptions& options) {
+  const Axes axes = squeezed(with_configured_names(image, options.axes, "data.axes"));
   std::string image_order;
   for (const Axis& axis : axes) {
-    if (axis.name == 'Z' || axis.name == 'Y' || axis.name == 'X') image_order += axis.name;
+    if (!is_open(axis) && axis.name != 'C') image_order += axis.name;
   }
-  const Reading mask_reading = read_mask_axes(mask, dimensions, image_order);
+  std::vector<std::string> namings;
+  list_namings(axes, kRoles, "", namings);
+  std::vector<Candidate> images;
+  images.reserve(namings.size());
+  for (const std::string& names : namings) images.emplace_back(axes, names, dimensions);
 
-  std::vector<std::string> fits;
-  list_namings(axes, dimensions == 2 ? "YXC" : "ZYXC", "", fits);
-  std::erase_if(fits, [&](const std::string& names) {
-    return make_reading(axes, names).shape != mask_reading.shape;
-  });
-  const auto unlikely = [&](const std::string& names) {
-    return takes_samples_as_space(axes, names);
-  };
-  if (!std::all_of(fits.begin(), fits.end(), unlikely)) std::erase_if(fits, unlikely);
-
-  if (fits.empty() && shape_of(axes) == shape_of(mask.axes)) {
-    throw DataError("{} is {} but {} is {}: if the image's pages are Z planes, {}.", mask.file,
-                    named_shape_of(mask.axes), image.file, named_shape_of(axes), kNameAxes);
+  const std::vector<Candidate> masks = mask_candidates(mask, options, dimensions, image_order);
+  std::vector<std::pair<Candidate, const Candidate*>> fits;
+  for (const Candidate& candidate : masks) {
+    for (Candidate& own : fitting(images, candidate.reading))
+      fits.emplace_back(std::move(own), &candidate);
   }
-  if (fits.empty()) {
-    throw DataError("{} is {} but {} is {}: export the mask at the image's size{}.", mask.file,
-                    named_shape_of(mask.axes), image.file, named_shape_of(image.axes),
-                    configured.empty() ? "" : ", or correct data.axes");
+  if (fits.empty()) refuse_misfit(image, images, mask, masks[0].reading, options);
+  if (fits.front().second != fits.back().second) {
+    throw DataError(
+        "{} ({}) fits its image both as {}, a stack, and as {}, in colour: set data.mask_axes to "
+        "one of them.",
+        mask.file, shape_of(mask.axes), masks[0].names, masks[1].names);
   }
   if (fits.size() > 1) {
     throw DataError("{} ({}) fits its mask both as {} and as {}: set data.axes to one of them.",
-                    image.file, shape_of(image.axes), fits[0], fits[1]);
+                    image.file, shape_of(image.axes), fits[0].first.names, fits[1].first.names);
   }
-  return {make_reading(axes, fits[0]), mask_reading};
+  Reading reading = fits[0].first.reading;
+  for (const int channel : options.channels) {
+    if (channel < reading.channels) continue;
+    throw DataError("{} has {}, but data.channels asks for channel {}: count them from 0.",
+                    image.file, count_of(reading.channels, "channel"), channel);
+  }
+  reading.picked = options.channels;
+  if (!reading.picked.empty()) reading.channels = static_cast<int>(reading.picked.size());
+  return {reading, fits[0].second->reading};
 }
 
 }  // namespace starfeed

@@ -1,4 +1,4 @@
-// Decides which of a file's axes are Z, Y, X and channels.
+// Decides which of a file's axes are time, Z, Y, X and channels.
 #pragma once
 
 #include <array>
@@ -7,24 +7,53 @@
 #include <vector>
 
 #include "kernels/shape.h"
-#include "server/data/raw_array.h"
+#include "server/config/data_config.h"
+#include "server/formats/raw_array.h"
 
 namespace starfeed {
 
-// One way to see a file's values as [z][y][x][channel].
+// One way to see a file's values as frames of [z][y][x][channel]. A frame is a time point, or under
+// a 2D patch a plane.
 struct Reading {
+  struct Outer {
+    int size;
+    int64_t stride;
+
+    bool operator==(const Outer&) const = default;
+  };
+
   Vec3 shape{1, 1, 1};
   int channels = 1;
   std::array<int64_t, 4> strides{};  // In values: z, y, x, channel.
+  std::vector<Outer> frames{};       // Time before Z, where they are longer than 1.
+  int64_t first = 0;
+  std::vector<int> picked{};  // The file's channel for each of `channels`, unless they are all.
 
-  // Calls `visit` with the index of each value, in [z][y][x][channel] order.
+  // Of an array that is [z][y][x][channel] already.
+  static Reading plain(const Vec3& shape, int64_t channels) {
+    const int64_t row = shape[kX] * channels;
+    return {shape, static_cast<int>(channels), {row * shape[kY], row, channels, 1}};
+  }
+
+  bool operator==(const Reading&) const = default;
+
+  int64_t frame_count() const;
+  Reading frame(int64_t number) const;
+  size_t value_count() const { return volume(shape) * channels; }
+
+  // Calls `visit` with the index of each value of the first frame, in [z][y][x][channel] order.
   template <class Visit>
   void for_each_index(const Visit& visit) const {
     for (int64_t z = 0; z < shape[kZ]; ++z) {
       for (int64_t y = 0; y < shape[kY]; ++y) {
+        const int64_t row = first + z * strides[kZ] + y * strides[kY];
+        if (channels == 1 && picked.empty()) {
+          for (int64_t x = 0; x < shape[kX]; ++x) visit(row + x * strides[kX]);
+          continue;
+        }
         for (int64_t x = 0; x < shape[kX]; ++x) {
-          const int64_t pixel = z * strides[kZ] + y * strides[kY] + x * strides[kX];
-          for (int64_t c = 0; c < channels; ++c) visit(pixel + c * strides[3]);
+          for (int c = 0; c < channels; ++c)
+            visit(row + x * strides[kX] + (picked.empty() ? c : picked[c]) * strides[3]);
         }
       }
     }
@@ -37,16 +66,17 @@ struct Reading {
 struct NamedAxes {
   std::string file;
   std::vector<Axis> axes;
+  size_t value_bytes = 1;
 };
 
 struct PairReading {
   Reading image;
-  Reading mask;
+  Reading mask;  // Its channels are colours.
 };
 
-// The one reading in which image and mask have the same shape, of the patch's dimensions.
-// `configured` is data.axes, or empty. Throws DataError if there is none, or more than one.
+// The one reading in which image and mask have the same frames, of the patch's dimensions.
+// Throws DataError if there is none, or more than one.
 PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
-                      const std::string& configured);
+                      const ReadOptions& options);
 
 }  // namespace starfeed

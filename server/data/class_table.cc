@@ -8,7 +8,7 @@
 #include <set>
 
 #include "server/common/errors.h"
-#include "server/data/table.h"
+#include "server/formats/table.h"
 
 namespace starfeed {
 namespace {

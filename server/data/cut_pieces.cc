@@ -19,7 +19,7 @@ void widen(Mask& mask) {
 
 void mark_cut_pieces(Mask& mask, std::span<const cpu::Run> runs) {
   cpu::PieceFinder finder;
-  std::vector<cpu::Run> cut;
+  Buffer<cpu::Run> cut;
   int32_t highest = 0;
   for (const cpu::Piece& piece : finder.connected(runs, mask.shape)) {
     const auto& [lo, hi] = piece.box;

@@ -21,8 +21,13 @@ class ForegroundIndex {
   // Empty if the cell has no foreground.
   Box box(int64_t cell) const;
 
-  // The first cell for which `accept(its box within the window)` holds, or -1. Cells whose box
-  // misses the window are skipped.
+  template <class Archive>
+  void list_fields(Archive& archive) {
+    archive(shape_, cell_shape_, counts_, cells_);
+  }
+
+  // The first cell for which `accept(its box within the window, whether that is all of it)` holds,
+  // or -1. Cells whose box misses the window are skipped.
   template <class Accept>
   int64_t find(const Box& window, const Accept& accept) const {
     const Box inside = window.intersect({{}, shape_});
@@ -31,8 +36,9 @@ class ForegroundIndex {
     for (int z = inside.lo[kZ] / cell_shape_[kZ]; z < end[kZ]; ++z) {
       for (int y = inside.lo[kY] / cell_shape_[kY]; y < end[kY]; ++y) {
         for (int x = inside.lo[kX] / cell_shape_[kX]; x < end[kX]; ++x) {
-          const Box seen = box_at({z, y, x}).intersect(inside);
-          if (!seen.empty() && accept(seen)) return flat_index(counts_, z, y, x);
+          const Box own = box_at({z, y, x});
+          const Box seen = own.intersect(inside);
+          if (!seen.empty() && accept(seen, seen == own)) return flat_index(counts_, z, y, x);
         }
       }
     }

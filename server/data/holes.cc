@@ -13,7 +13,7 @@ using cpu::Run;
 // The stretches of a piece's box that are not the piece, row by row.
 class Gaps {
  public:
-  Gaps(const Piece& piece, const std::vector<Run>& runs) : box_(piece.box) {
+  Gaps(const Piece& piece, const Buffer<Run>& runs) : box_(piece.box) {
     auto next = piece.runs.begin();
     for (int z = box_.lo[kZ]; z < box_.hi[kZ]; ++z) {
       for (int y = box_.lo[kY]; y < box_.hi[kY]; ++y) {
@@ -30,7 +30,7 @@ class Gaps {
   }
 
   // Those with no way out of the box from face to face.
-  std::vector<Run> enclosed(int dimensions) const {
+  Buffer<Run> enclosed(int dimensions) const {
     std::vector<bool> open(gaps_.size());
     std::vector<size_t> pending;
     const auto reach = [&](size_t gap) {
@@ -50,7 +50,7 @@ class Gaps {
         for_each_overlap({gap.z + dz, gap.y + dy, gap.begin, gap.end, 0}, reach);
       }
     }
-    std::vector<Run> holes;
+    Buffer<Run> holes;
     for (size_t i = 0; i < gaps_.size(); ++i) {
       if (!open[i]) holes.push_back(gaps_[i]);
     }
@@ -71,12 +71,12 @@ class Gaps {
   }
 
   Box box_;
-  std::vector<Run> gaps_;
-  std::vector<size_t> row_start_;
+  Buffer<Run> gaps_;
+  Buffer<size_t> row_start_;
 };
 
 // A hole lies between two runs of one row.
-bool may_have_holes(const Piece& piece, const std::vector<Run>& runs) {
+bool may_have_holes(const Piece& piece, const Buffer<Run>& runs) {
   return std::adjacent_find(piece.runs.begin(), piece.runs.end(), [&](uint32_t a, uint32_t b) {
            return runs[a].z == runs[b].z && runs[a].y == runs[b].y;
          }) != piece.runs.end();
@@ -85,7 +85,7 @@ bool may_have_holes(const Piece& piece, const std::vector<Run>& runs) {
 }  // namespace
 
 void fill_holes(Mask& mask, int dimensions) {
-  const std::vector<Run> runs = mask.runs();
+  const Buffer<Run> runs = mask.runs();
   cpu::PieceFinder finder;
   const std::span<const Piece> pieces = finder.connected(runs, mask.shape);
   // A piece inside another starts later in raster order, so going backwards puts it first.

@@ -1,10 +1,9 @@
 #include "server/data/mask.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 #include "server/common/errors.h"
 
@@ -14,38 +13,42 @@ namespace {
 constexpr size_t kMostObjects = 1 << 29;
 
 template <class Raw>
-bool is_negative(Raw value) {
-  if constexpr (std::is_signed_v<Raw>) return value < 0;
-  return false;
+bool is_ignored(Raw value, std::optional<int64_t> ignore_label) {
+  if constexpr (std::is_floating_point_v<Raw>) {
+    return value < 0 || (ignore_label && value == static_cast<Raw>(*ignore_label));
+  } else {
+    return std::cmp_less(+value, 0) || (ignore_label && std::cmp_equal(+value, *ignore_label));
+  }
 }
 
-// The bits of a value that is not negative.
+// The bits of a whole value.
 template <class Raw>
 uint64_t id_of(const std::string& file, Raw value) {
   if constexpr (std::is_floating_point_v<Raw>) {
-    if (!(value == std::floor(value) && value < Raw{0x1p63})) {
+    if (!(value == std::floor(value) && std::abs(value) < Raw{0x1p63})) {
       throw DataError(
           "{} has the value {}, but a mask holds whole ids: export it as a label image, "
           "and resize it by nearest neighbour only.",
           file, value);
     }
   }
-  return is_negative(value) ? 0 : static_cast<uint64_t>(static_cast<int64_t>(value));
+  return static_cast<uint64_t>(static_cast<int64_t>(value));
 }
 
 using Codes = std::unordered_map<uint64_t, uint32_t>;
 
 template <class Code, class Raw>
 Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
-                       const Codes& codes) {
-  Buffer<Code> result(raw.size());
+                       const Codes& codes, std::optional<int64_t> ignore_label) {
+  Buffer<Code> result(reading.value_count());
   Code* next = result.data();
   Raw last = 0;
-  Code code = 0;
+  auto code = static_cast<Code>(ignore_label == 0 ? codes.size() : 0);
   reading.for_each_index([&](int64_t i) {
     if (raw[i] != last) {
       last = raw[i];
-      code = static_cast<Code>(is_negative(last) ? codes.size() : codes.at(id_of(file, last)));
+      code = static_cast<Code>(is_ignored(last, ignore_label) ? codes.size()
+                                                              : codes.at(id_of(file, last)));
     }
     *next++ = code;
   });
@@ -53,9 +56,9 @@ Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const Re
 }
 
 // batch.labels is int64, where ids from 2^63 on would read as "ignore".
-void replace_huge_ids(const std::string& file, const Codes& codes, std::vector<int64_t>& ids) {
+void replace_huge_ids(const std::string& file, const Codes& codes, Mask& mask) {
   uint64_t unused = 0;
-  for (int64_t& id : ids) {
+  for (int64_t& id : mask.ids) {
     if (id >= 0) continue;
     do {
       ++unused;
@@ -63,44 +66,48 @@ void replace_huge_ids(const std::string& file, const Codes& codes, std::vector<i
     id = static_cast<int64_t>(unused);
   }
   if (unused > 0) {
-    spdlog::warn("{} has ids beyond int64: batch.labels shows unused small ids in their place",
-                 printable(file));
+    mask.warnings.push_back(
+        file + " has ids beyond int64: batch.labels shows unused small ids in their place");
   }
 }
 
 template <class Raw>
-Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& reading) {
+Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
+            std::optional<int64_t> ignore_label) {
   Mask mask{reading.shape, {}, {0}};
   Codes codes{{0, 0}};
-  bool any_ignored = false;
+  bool any_ignored = ignore_label == 0;
   Raw last = 0;
   reading.for_each_index([&](int64_t i) {
     if (raw[i] == last) return;
     last = raw[i];
-    any_ignored = any_ignored || is_negative(last);
     const uint64_t id = id_of(file, last);
-    if (codes.try_emplace(id, codes.size()).second) mask.ids.push_back(static_cast<int64_t>(id));
+    if (is_ignored(last, ignore_label)) {
+      any_ignored = true;
+    } else if (codes.try_emplace(id, codes.size()).second) {
+      mask.ids.push_back(static_cast<int64_t>(id));
+    }
   });
   if (codes.size() > kMostObjects) {
     throw DataError("{} has over {} ids: check that it is a mask.", file, kMostObjects);
   }
-  replace_huge_ids(file, codes, mask.ids);
+  replace_huge_ids(file, codes, mask);
 
   const size_t code_count = codes.size() + (any_ignored ? 1 : 0);
   if (code_count <= 1 << 8) {
-    mask.codes = translate<uint8_t>(file, raw, reading, codes);
+    mask.codes = translate<uint8_t>(file, raw, reading, codes, ignore_label);
   } else if (code_count <= 1 << 16) {
-    mask.codes = translate<uint16_t>(file, raw, reading, codes);
+    mask.codes = translate<uint16_t>(file, raw, reading, codes, ignore_label);
   } else {
-    mask.codes = translate<uint32_t>(file, raw, reading, codes);
+    mask.codes = translate<uint32_t>(file, raw, reading, codes, ignore_label);
   }
   return mask;
 }
 
 }  // namespace
 
-std::vector<cpu::Run> Mask::runs() const {
-  std::vector<cpu::Run> result;
+Buffer<cpu::Run> Mask::runs() const {
+  Buffer<cpu::Run> result;
   std::vector<int32_t> row(shape[kX]);
   for (int z = 0; z < shape[kZ]; ++z) {
     for (int y = 0; y < shape[kY]; ++y) {
@@ -114,26 +121,10 @@ std::vector<cpu::Run> Mask::runs() const {
   return result;
 }
 
-bool Mask::has_object_in(const Box& box) const {
-  const auto ignored = static_cast<uint32_t>(ignore_code());
-  return std::visit(
-      [&](const auto& all) {
-        for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
-          for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
-            const auto* row = &all[flat_index(shape, z, y, 0)];
-            if (std::any_of(row + box.lo[kX], row + box.hi[kX],
-                            [&](uint32_t code) { return code != 0 && code != ignored; })) {
-              return true;
-            }
-          }
-        }
-        return false;
-      },
-      codes);
-}
-
-Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading) {
-  return std::visit([&](const auto& values) { return encode(file, values, reading); }, raw);
+Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
+                 std::optional<int64_t> ignore_label) {
+  return std::visit([&](const auto& values) { return encode(file, values, reading, ignore_label); },
+                    raw);
 }
 
 }  // namespace starfeed

@@ -17,18 +17,18 @@ struct Mask {
   // mark_cut_pieces adds the codes above that.
   std::variant<Buffer<uint8_t>, Buffer<uint16_t>, Buffer<uint32_t>> codes;
   std::vector<int64_t> ids;  // The file's id of each code; ids[0] is 0.
+  std::vector<std::string> warnings{};
 
   int32_t object_count() const { return static_cast<int32_t>(ids.size()) - 1; }
   int32_t ignore_code() const { return object_count() + 1; }
 
   // The objects' runs, labelled by code. Ignored pixels have none.
   // Precondition: no piece is marked as cut.
-  std::vector<cpu::Run> runs() const;
-
-  bool has_object_in(const Box& box) const;
+  Buffer<cpu::Run> runs() const;
 };
 
 // Throws DataError.
-Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading);
+Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
+                 std::optional<int64_t> ignore_label = std::nullopt);
 
 }  // namespace starfeed

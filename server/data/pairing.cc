@@ -1,202 +1,168 @@
 #include "server/data/pairing.h"
 
-#include <glob.h>
 #include <spdlog/spdlog.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
+#include <set>
 
-#include "server/common/errors.h"
 #include "server/data/class_table.h"
-#include "server/data/raw_array.h"
+#include "server/data/file_listing.h"
+#include "server/data/name_affixes.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
+using Files = std::vector<Listed>;
 
-constexpr std::string_view kWildcards = "*?[";
+[[noreturn]] void refuse_empty(const FilePattern& pattern) {
+  throw DataError(
+      "{} has no image file: point {} at the folder that holds the files, or "
+      "at a glob such as 'plates/*/images/*.tif'.",
+      pattern.path().string(), pattern.key);
+}
 
-std::vector<fs::path> list_folder(const FilePattern& pattern, const fs::path& folder) {
+std::string identity(const Listed& file) {
   std::error_code error;
-  std::vector<fs::path> files;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    files.push_back(entry->path());
-  }
-  if (error) {
-    throw DataError("{} cannot be listed ({}): check {} and the folder's permissions.",
-                    folder.string(), error.message(), pattern.key);
-  }
-  return files;
+  return fs::weakly_canonical(file.path, error);
 }
 
-std::vector<fs::path> expand_glob(const FilePattern& pattern) {
-  std::string escaped;
-  for (const char letter : pattern.folder.string()) {
-    if (letter == '\\' || kWildcards.find(letter) != std::string::npos) escaped += '\\';
-    escaped += letter;
-  }
-  glob_t found{};
-  // A folder that cannot be read would otherwise just be missing from the data.
-  const int status = glob((fs::path(escaped) / pattern.pattern).c_str(), 0,
-                          [](const char*, int error) { return error == EACCES ? 1 : 0; }, &found);
-  std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  if (status == GLOB_ABORTED) {
-    throw DataError("{} ({}) leads to a folder that cannot be listed: check its permissions.",
-                    pattern.path().string(), pattern.key);
-  }
-  return matches;
-}
-
-bool looks_like_other_image(const fs::path& file) {
-  constexpr std::string_view kFormats[] = {".jpg", ".jpeg", ".bmp", ".npy", ".h5",  ".hdf5",
-                                           ".czi", ".nd2",  ".lif", ".lsm", ".zarr"};
-  const std::string extension = lower_case(file.extension().string());
-  return std::find(std::begin(kFormats), std::end(kFormats), extension) != std::end(kFormats);
-}
-
-std::vector<fs::path> list_images(const FilePattern& pattern) {
-  const fs::path path = pattern.path();
-  std::error_code error;
-  std::vector<fs::path> entries;
-  if (fs::is_directory(path, error)) {
-    entries = list_folder(pattern, path);
-  } else if (fs::exists(path, error)) {
-    entries = {path};
-  } else if (pattern.pattern.find_first_of(kWildcards) != std::string::npos) {
-    entries = expand_glob(pattern);
-  } else {
-    throw DataError("{} {}: correct {}.", fs::absolute(path).lexically_normal().string(),
-                    error ? "cannot be read (" + error.message() + ")" : "does not exist",
-                    pattern.key);
-  }
-  std::erase_if(entries, [](const fs::path& p) { return p.filename().string().starts_with('.'); });
-  std::sort(entries.begin(), entries.end());
-  const auto others = std::count_if(entries.begin(), entries.end(), looks_like_other_image);
-  if (others > 0) {
-    const fs::path& example = *std::find_if(entries.begin(), entries.end(), looks_like_other_image);
-    spdlog::warn("{}: leaving out {} such as {}: only TIFF and PNG are read", pattern.key,
-                 count_of(others, "file"), printable(example.string()));
-  }
-  std::erase_if(entries, [](const fs::path& entry) { return !is_image_file(entry); });
-  if (entries.empty()) {
-    throw DataError(
-        "{} has no TIFF or PNG file: point {} at the folder that holds the files, or "
-        "at a glob such as 'plates/*/images/*.tif'.",
-        path.string(), pattern.key);
-  }
-  return entries;
-}
-
-// The folders of `file` that wildcards matched, and its own name.
-fs::path varying_part(const FilePattern& pattern, const fs::path& file) {
-  fs::path name = file.filename();
-  std::error_code error;
-  if (fs::exists(pattern.path(), error)) return name;
-  fs::path folder = file.parent_path();
-  for (fs::path rest = fs::path(pattern.pattern).parent_path(); rest.has_relative_path();
-       rest = rest.parent_path(), folder = folder.parent_path()) {
-    if (rest.filename().string().find_first_of(kWildcards) != std::string::npos) {
-      name = folder.filename() / name;
-    }
-  }
-  return name;
-}
-
-struct Named {
-  fs::path name;
-  fs::path file;
-};
-using ByStem = std::map<std::string, Named>;
-
-ByStem by_stem(const FilePattern& pattern) {
-  ByStem files;
-  for (const fs::path& file : list_images(pattern)) {
-    const fs::path name = varying_part(pattern, file);
-    const auto [known, added] =
-        files.try_emplace(fs::path(name).replace_extension().string(), Named{name, file});
-    if (!added) {
-      throw DataError("{} and {} have the same name: remove one, or narrow {} with a glob.",
-                      known->second.file.string(), file.string(), pattern.key);
-    }
-  }
-  return files;
-}
-
-void refuse_unpaired(const ByStem& files, const ByStem& partners, std::string_view partner_kind,
-                     const FilePattern& partner_pattern) {
-  const auto alone = [&](const auto& entry) { return !partners.contains(entry.first); };
-  const auto first = std::find_if(files.begin(), files.end(), alone);
-  if (first == files.end()) return;
-  const auto more = std::count_if(files.begin(), files.end(), alone) - 1;
-  throw DataError("{} has no {} named {}.tif or .png in {}{}: add one, or remove the file.",
-                  first->second.file.string(), partner_kind, first->first,
-                  partner_pattern.path().string(),
-                  more > 0 ? fmt::format(" (and {} more have none)", more) : "");
-}
-
-std::vector<FilePair> pair_up(const PairPatterns& patterns) {
-  const ByStem images = by_stem(patterns.images);
-  const ByStem masks = by_stem(patterns.masks);
-  refuse_unpaired(images, masks, "mask", patterns.masks);
-  const bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
-  const ByStem classes = has_class_images ? by_stem(*patterns.classes) : ByStem();
-  if (has_class_images) refuse_unpaired(images, classes, "class image", *patterns.classes);
-  std::vector<FilePair> pairs;
-  for (const auto& [stem, image] : images) {
-    const fs::path& mask = masks.at(stem).file;
-    if (std::error_code error; fs::equivalent(image.file, mask, error)) {
-      throw DataError("{} would be its own mask: point {} and {} at different files.",
-                      mask.string(), patterns.images.key, patterns.masks.key);
-    }
-    pairs.push_back({image.name.string(), image.file, mask});
-    if (patterns.classes) {
-      pairs.back().classes = has_class_images ? classes.at(stem).file : patterns.classes->path();
-    }
-  }
-  // A glob or a single file may well pick some of the images on purpose; a folder does not.
-  std::error_code error;
-  if (fs::is_directory(patterns.images.path(), error)) {
-    refuse_unpaired(masks, images, "image", patterns.images);
-  }
-  return pairs;
-}
-
-// Holds out the files whose names hash lowest, so that a new file moves at most one old one.
-void hold_out(const DataConfig& config, SplitFiles& files) {
-  if (files.train.size() < 2) {
-    throw ConfigError(
-        "data.validation would leave no image for training, as there is only one: "
-        "remove the key, or add images.");
-  }
-  const int64_t total = std::ssize(files.train);
-  const int64_t count = std::clamp<int64_t>(
-      std::llround(config.validation_share * static_cast<double>(total)), 1, total - 1);
-  const auto rank = [&](const FilePair& pair) {
-    return std::pair(XXH3_64bits_withSeed(pair.name.data(), pair.name.size(), config.split_seed),
-                     std::string_view(pair.name));
+// Where two keys reach the same files, as in one folder for all, names tell them apart.
+void take_out(Files& partners, Role role, Files& all) {
+  std::set<std::string> shared;
+  for (const Listed& file : all) shared.insert(identity(file));
+  const auto is_shared = [&](const Listed& file) { return shared.contains(identity(file)); };
+  if (std::none_of(partners.begin(), partners.end(), is_shared)) return;
+  const auto unmarked = [&](const Listed& file) {
+    return !is_named_as(role, file.stem.filename());
   };
-  std::sort(files.train.begin(), files.train.end(),
-            [&](const FilePair& a, const FilePair& b) { return rank(a) > rank(b); });
-  files.validation.assign(files.train.end() - count, files.train.end());
-  files.train.resize(total - count);
+  if (!std::all_of(partners.begin(), partners.end(), unmarked)) std::erase_if(partners, unmarked);
+  shared.clear();
+  for (const Listed& file : partners) shared.insert(identity(file));
+  std::erase_if(all, is_shared);
+}
+
+// Each image's partner, or null. A closer likeness of the names goes first.
+std::vector<const Listed*> match(const Files& images, const Files& partners, Role role,
+                                 Problems& problems) {
+  std::vector<const Listed*> found(images.size());
+  std::vector<bool> settled(images.size());
+  std::vector<bool> taken(partners.size());
+  for (const Likeness likeness :
+       {Likeness::kExact, Likeness::kAnyCase, Likeness::kPartnerAffix, Likeness::kAnyAffix}) {
+    std::map<std::string, std::array<std::vector<size_t>, 2>> groups;
+    for (size_t i = 0; i < images.size(); ++i) {
+      if (!settled[i]) groups[pairing_key(images[i].stem, Role::kImage, likeness)][0].push_back(i);
+    }
+    for (size_t i = 0; i < partners.size(); ++i) {
+      if (!taken[i]) groups[pairing_key(partners[i].stem, role, likeness)][1].push_back(i);
+    }
+    for (const auto& entry : groups) {
+      const auto& [own, theirs] = entry.second;
+      if (own.empty() || theirs.empty()) continue;
+      for (const size_t i : own) settled[i] = true;
+      for (const size_t i : theirs) taken[i] = true;
+      for (const size_t i : own) found[i] = &partners[theirs[0]];
+      if (own.size() == 1 && theirs.size() == 1) continue;
+      const Files& files = own.size() > 1 ? images : partners;
+      const std::vector<size_t>& twins = own.size() > 1 ? own : theirs;
+      problems.report(
+          DataError("{} and {} have the same name, as far as pairing goes: remove one, or narrow "
+                    "the key with a glob.",
+                    files[twins[0]].path.string(), files[twins[1]].path.string()));
+    }
+  }
+  return found;
+}
+
+// A folder stands for the image of its name, or for the one image beside it.
+Files named_by_folder(Files images, const Files& folders) {
+  std::set<fs::path> stems;
+  for (const Listed& folder : folders) stems.insert(folder.stem);
+  for (Listed& image : images) {
+    if (stems.contains(image.stem.parent_path())) image.stem = image.stem.parent_path();
+  }
+  return images;
+}
+
+void report_unpaired(const Listed& file, std::string_view partner, const FilePattern& pattern,
+                     Problems& problems) {
+  problems.report(DataError("{} has no {} named {} in {}: add one, or remove the file.",
+                            file.path.string(), partner, file.stem.string(),
+                            pattern.path().string()));
+}
+
+bool none_found(const std::vector<const Listed*>& found) {
+  return std::count(found.begin(), found.end(), nullptr) == std::ssize(found);
 }
 
 }  // namespace
 
-SplitFiles find_files(const DataConfig& config) {
-  SplitFiles files{pair_up(config), {}};
-  if (config.validation_files) files.validation = pair_up(*config.validation_files);
-  if (config.validation_share > 0) hold_out(config, files);
-  for (std::vector<FilePair>* pairs : {&files.train, &files.validation}) {
-    std::sort(pairs->begin(), pairs->end(),
-              [](const FilePair& a, const FilePair& b) { return a.name < b.name; });
+std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) {
+  const bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
+  Listing images = list_files(patterns.images);
+  Listing masks = list_files(patterns.masks);
+  Listing classes = has_class_images ? list_files(*patterns.classes) : Listing();
+  if (images.files.empty()) refuse_empty(patterns.images);
+  if (masks.files.empty() && masks.folders.empty()) refuse_empty(patterns.masks);
+  take_out(classes.files, Role::kClasses, images.files);
+  take_out(classes.files, Role::kClasses, masks.files);
+  take_out(masks.files, Role::kMask, images.files);
+  if (images.files.empty()) {
+    throw DataError(
+        "each image in {} would be its own mask: point {} and {} at different files, or end the "
+        "masks' names in _masks.",
+        patterns.images.path().string(), patterns.images.key, patterns.masks.key);
   }
-  return files;
+  for (Listing* partners : {&masks, &classes}) {
+    if (images.is_one_file && partners->is_one_file && !partners->files.empty())
+      partners->files[0].stem = images.files[0].stem;
+  }
+
+  std::vector<const Listed*> mask_of = match(images.files, masks.files, Role::kMask, problems);
+  bool by_object = false;
+  if (none_found(mask_of) && !masks.folders.empty()) {
+    mask_of =
+        match(named_by_folder(images.files, masks.folders), masks.folders, Role::kMask, problems);
+    by_object = !none_found(mask_of);
+  }
+  const std::vector<const Listed*> classes_of =
+      match(images.files, classes.files, Role::kClasses, problems);
+  // The Cell Tracking Challenge annotates only some frames.
+  const bool sparse = !masks.files.empty() &&
+                      std::all_of(masks.files.begin(), masks.files.end(), [](const Listed& mask) {
+                        return mask.stem.filename().string().starts_with("man_");
+                      });
+
+  std::vector<FilePair> pairs;
+  for (size_t i = 0; i < images.files.size(); ++i) {
+    const Listed& image = images.files[i];
+    if (mask_of[i] == nullptr) {
+      if (!sparse) report_unpaired(image, "mask", patterns.masks, problems);
+    } else if (has_class_images && classes_of[i] == nullptr) {
+      report_unpaired(image, "class image", *patterns.classes, problems);
+    } else {
+      const fs::path own = has_class_images   ? classes_of[i]->path
+                           : patterns.classes ? patterns.classes->path()
+                                              : fs::path();
+      pairs.push_back({image.name, image.path, mask_of[i]->path, own, by_object, patterns.options,
+                       0, patterns.weight});
+    }
+  }
+  if (sparse && pairs.size() < images.files.size()) {
+    spdlog::info("{}: leaving out {} without a mask", patterns.images.key,
+                 count_of(std::ssize(images.files) - std::ssize(pairs), "frame"));
+  }
+  // A glob or a single file may well pick some of the images on purpose; a folder does not.
+  const std::set<const Listed*> used(mask_of.begin(), mask_of.end());
+  std::set<fs::path> used_stems;
+  for (const Listed* mask : used) used_stems.insert(mask != nullptr ? mask->stem : "");
+  for (const Listed& mask : by_object ? masks.folders : masks.files) {
+    if ((images.is_whole_folder || pairs.empty()) && !used_stems.contains(mask.stem))
+      report_unpaired(mask, "image", patterns.images, problems);
+  }
+  return pairs;
 }
 
 }  // namespace starfeed

@@ -1,10 +1,11 @@
-// Finds the files and gives each image its mask, by name and never by order.
+// Gives each image its mask, by name and never by order.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "server/common/problems.h"
 #include "server/config/data_config.h"
 
 namespace starfeed {
@@ -14,14 +15,14 @@ struct FilePair {
   std::filesystem::path image;
   std::filesystem::path mask;
   std::filesystem::path classes{};  // A class image, a table of many pairs, or empty.
+  bool mask_is_object_folder = false;
+  ReadOptions options{};
+  // The pairs of one source share its weight, if there are weights.
+  int source = 0;
+  std::optional<double> weight{};
 };
 
-struct SplitFiles {
-  std::vector<FilePair> train;
-  std::vector<FilePair> validation;
-};
-
-// Each list is sorted by name. Throws DataError and ConfigError.
-SplitFiles find_files(const DataConfig& config);
+// Reports the files that have no partner, and throws DataError for the rest.
+std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems);
 
 }  // namespace starfeed

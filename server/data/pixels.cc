@@ -1,7 +1,5 @@
 #include "server/data/pixels.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -16,9 +14,9 @@ template <class Raw>
 auto arrange(Buffer<Raw>& raw, const Reading& reading) {
   using Stored = std::conditional_t<sizeof(Raw) <= 2, Raw, float>;
   if constexpr (std::is_same_v<Stored, Raw>) {
-    if (reading.in_order()) return std::move(raw);
+    if (reading.in_order() && raw.size() == reading.value_count()) return std::move(raw);
   }
-  Buffer<Stored> stored(raw.size());
+  Buffer<Stored> stored(reading.value_count());
   Stored* next = stored.data();
   reading.for_each_index([&](int64_t i) { *next++ = static_cast<Stored>(raw[i]); });
   return stored;
@@ -88,28 +86,36 @@ class Ranking {
 
 template <class T>
 Normalization measure(const std::string& what, const Ranking<T>& ranking,
-                      const NormalizeConfig& config) {
+                      const NormalizeConfig& config, std::vector<std::string>& warnings) {
   if (config.divide_by) return {0, static_cast<float>(*config.divide_by)};
   auto low = static_cast<float>(ranking.percentile(config.pmin));
   auto high = static_cast<float>(ranking.percentile(config.pmax));
   if (low == high) {
     low = static_cast<float>(ranking.percentile(0));
     high = static_cast<float>(ranking.percentile(100));
-    spdlog::warn("{} is {}", printable(what),
-                 low == high ? "constant, and becomes 0"
-                             : "nearly constant: normalising by its full range, not percentiles");
+    warnings.push_back(what + " is " +
+                       (low == high
+                            ? "constant, and becomes 0"
+                            : "nearly constant: normalising by its full range, not percentiles"));
   }
   return {low, low == high ? 1 : high - low};
+}
+
+void replace_non_finite(const std::string& file, Buffer<float>& values, std::optional<double> nan) {
+  for (float& value : values) {
+    if (std::isfinite(value)) continue;
+    if (!nan) {
+      throw DataError(
+          "{} has NaN or infinite pixels: set data.nan to the value that they shall take, e.g. 0.",
+          file);
+    }
+    value = static_cast<float>(*nan);
+  }
 }
 
 template <class T>
 void normalise(const std::string& file, std::span<const T> values, int channels,
                const NormalizeConfig& config, Pixels& pixels) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (!std::all_of(values.begin(), values.end(), [](T v) { return std::isfinite(v); })) {
-      throw DataError("{} has NaN or infinite pixels: replace them, e.g. with 0.", file);
-    }
-  }
   const auto refuse = [&] {
     throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
   };
@@ -117,7 +123,8 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
   for (int group = 0; group < groups; ++group) {
     const Ranking<T> ranking(values.subspan(group), groups);
     const Normalization found =
-        measure(groups == 1 ? file : fmt::format("channel {} of {}", group, file), ranking, config);
+        measure(groups == 1 ? file : fmt::format("channel {} of {}", group, file), ranking, config,
+                pixels.warnings);
     pixels.normalization.insert(pixels.normalization.end(), channels / groups, found);
     for (const double end : {0, 100}) {
       const float value =
@@ -133,10 +140,12 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
 
 }  // namespace
 
-Pixels prepare_pixels(const std::string& file, RawValues raw, const Reading& reading,
-                      const NormalizeConfig& config) {
+Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& reading,
+                      const NormalizeConfig& config, std::optional<double> nan) {
   Pixels pixels;
   std::visit([&](auto& values) { pixels.values = arrange(values, reading); }, raw);
+  if (auto* floats = std::get_if<Buffer<float>>(&pixels.values))
+    replace_non_finite(file, *floats, nan);
   std::visit(
       [&](const auto& values) {
         normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);

@@ -17,10 +17,12 @@ struct Pixels {
       values;
   std::vector<Normalization> normalization;  // One per channel.
   double largest = 0;                        // The greatest magnitude after normalisation.
+  std::vector<std::string> warnings{};
 };
 
-// Throws DataError.
-Pixels prepare_pixels(const std::string& file, RawValues raw, const Reading& reading,
-                      const NormalizeConfig& config);
+// Takes `raw` over if it is just this frame. `nan` stands in for what is not finite. Throws
+// DataError.
+Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& reading,
+                      const NormalizeConfig& config, std::optional<double> nan = std::nullopt);
 
 }  // namespace starfeed

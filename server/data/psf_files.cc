@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "server/common/errors.h"
-#include "server/data/raw_array.h"
+#include "server/formats/raw_array.h"
 
 namespace starfeed {
 namespace {
@@ -87,10 +87,10 @@ PsfFiles load_psfs(const DataConfig& config, int dimensions) {
   PsfFiles psfs;
   for (const auto& [name, pattern] : config.psfs) {
     const std::string file = pattern.path();
-    if (std::error_code error; !std::filesystem::is_regular_file(file, error)) {
-      throw DataError("{} is not a file: correct {}.", file, pattern.key);
+    if (std::error_code error; !std::filesystem::exists(Location(file).container, error)) {
+      throw DataError("{} does not exist: correct {}.", file, pattern.key);
     }
-    const RawArray array = read_array(file, FileRole::kImage);
+    const RawArray array = read_array(file);
     const Vec3 shape = shape_of(file, array.axes, dimensions);
     psfs[name] = std::make_shared<const DenseKernel>(std::visit(
         [&](const auto& values) { return make_kernel(file, values, shape); }, array.values));

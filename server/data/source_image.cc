@@ -3,19 +3,19 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "server/common/errors.h"
 #include "server/data/cut_pieces.h"
-#include "server/data/holes.h"
 
 namespace starfeed {
 namespace {
 
-std::vector<ObjectPlace> find_places(const std::vector<cpu::Run>& runs, int32_t object_count) {
+std::vector<ObjectPlace> find_places(const Buffer<cpu::Run>& runs, int32_t object_count) {
   std::vector<ObjectPlace> places(object_count + 1);
   std::vector<int> longest(places.size(), 0);
   for (const cpu::Run& run : runs) {
     places[run.label].box.include(run.box());
+    places[run.label].pixels += run.end - run.begin;
     if (run.end - run.begin <= longest[run.label]) continue;
     longest[run.label] = run.end - run.begin;
     places[run.label].pixel = {run.z, run.y, (run.begin + run.end) / 2};
@@ -23,45 +23,39 @@ std::vector<ObjectPlace> find_places(const std::vector<cpu::Run>& runs, int32_t 
   return places;
 }
 
-std::optional<Extents> median_extents(std::span<const ObjectPlace> places) {
-  std::vector<Extents> extents(places.size());
-  for (size_t i = 0; i < places.size(); ++i) {
-    const Vec3 shape = places[i].box.shape();
-    std::copy(shape.begin(), shape.end(), extents[i].begin());
-  }
-  return median_of(std::move(extents));
-}
-
-void add_up_contents(SourceImage& source) {
+uint64_t hash_of(const SourceImage& source) {
+  uint64_t hash = 0;
   const auto add = [&](const auto& values) {
-    const size_t bytes = values.size() * sizeof values[0];
-    source.hash = XXH3_64bits_withSeed(values.data(), bytes, source.hash);
-    source.bytes += bytes;
+    hash = XXH3_64bits_withSeed(values.data(), values.size() * sizeof values[0], hash);
   };
   add(source.name);
   add(source.mask.shape);
   add(source.mask.ids);
   std::visit(add, source.mask.codes);
-  add(source.classes.by_code);
   add(source.pixels.normalization);
   add(std::array{source.pixels.values.index()});
   std::visit(add, source.pixels.values);
+  return hash;
 }
 
-ObjectClasses read_class_image(const FilePair& files, const NamedAxes& image, const Mask& mask,
-                               const DataConfig& config, int dimensions) {
-  const RawArray values = read_array(files.classes, FileRole::kMask);
-  const Reading reading =
-      read_axes(image, {files.classes, values.axes}, dimensions, config.axes).mask;
-  if (reading.shape != mask.shape) {
-    throw DataError("{} is not of the size of {}: export it at that size.", files.classes.string(),
-                    files.mask.string());
-  }
-  return classes_from_image(files.classes, encode_mask(files.classes, values.values, reading),
-                            mask);
-}
+constexpr auto kValueBytes = [](const auto& values) { return sizeof values[0]; };
 
 }  // namespace
+
+size_t SourceImage::pixel_bytes() const {
+  return std::visit(kValueBytes, pixels.values) * channels();
+}
+
+size_t SourceImage::code_bytes() const { return std::visit(kValueBytes, mask.codes); }
+
+std::optional<Extents> SourceImage::median_extents() const {
+  std::vector<Extents> extents(mask.object_count());
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const Vec3 shape = places[i + 1].box.shape();
+    std::copy(shape.begin(), shape.end(), extents[i].begin());
+  }
+  return median_of(std::move(extents));
+}
 
 SourceView SourceImage::view() const {
   return {mask.shape,
@@ -72,41 +66,48 @@ SourceView SourceImage::view() const {
           hash};
 }
 
-SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config,
-                        int dimensions) {
-  RawArray image = read_array(files.image, FileRole::kImage);
-  RawArray labels = read_array(files.mask, FileRole::kMask);
-  const PairReading reading =
-      read_axes({files.image, image.axes}, {files.mask, labels.axes}, dimensions, config.axes);
-  Mask mask = encode_mask(files.mask, labels.values, reading.mask);
-  labels = {};
-  ObjectClasses classes;
-  if (table != nullptr) {
-    classes = table->classes_of(files, mask);
-  } else if (!files.classes.empty()) {
-    classes = read_class_image(files, {files.image, image.axes}, mask, config, dimensions);
+Excerpt SourceImage::excerpt(const Box& box) const {
+  SourceView part = view();
+  if (!store) return {part, {}};
+  part.shape = box.shape();
+  part.key = XXH3_64bits_withSeed(&box, sizeof box, hash);
+  const size_t count = volume(part.shape);
+  const size_t codes_at = round_up(count * pixel_bytes(), kCacheLine);
+  const auto bytes = std::make_shared<Buffer<std::byte>>(codes_at + count * code_bytes());
+  store->read(*this, box, bytes->data(), &(*bytes)[codes_at]);
+  std::visit([&]<class T>(T& to) { to = reinterpret_cast<T>(bytes->data()); }, part.pixels);
+  std::visit([&]<class T>(T& to) { to = reinterpret_cast<T>(&(*bytes)[codes_at]); }, part.labels);
+  part.owner = bytes;
+  return {part, box.lo};
+}
+
+bool SourceImage::has_object_in(const Box& box) const {
+  const Excerpt part = excerpt(box);
+  for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
+    for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
+      for (int x = box.lo[kX]; x < box.hi[kX]; ++x) {
+        if (part.label_at({z, y, x}) > 0) return true;
+      }
+    }
   }
-  if (config.fill_holes) fill_holes(mask, dimensions);
-  return make_source(
-      files.name,
-      prepare_pixels(files.image, std::move(image.values), reading.image, config.normalize),
-      std::move(mask), std::move(classes), dimensions);
+  return false;
 }
 
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions) {
-  const std::vector<cpu::Run> runs = mask.runs();
+  const Buffer<cpu::Run> runs = mask.runs();
   SourceImage source;
   source.foreground = ForegroundIndex(mask.shape, runs);
-  std::vector<ObjectPlace> places = find_places(runs, mask.object_count());
-  source.median_extents = median_extents(std::span(places).subspan(1));
-  if (!classes.by_code.empty()) source.places = std::move(places);
+  source.places = find_places(runs, mask.object_count());
   if (dimensions == 2) mark_cut_pieces(mask, runs);
+  source.warnings = std::exchange(pixels.warnings, {});
+  for (std::string& warning : std::exchange(mask.warnings, {}))
+    source.warnings.push_back(std::move(warning));
   source.classes = std::move(classes);
   source.name = std::move(name);
   source.pixels = std::move(pixels);
   source.mask = std::move(mask);
-  add_up_contents(source);
+  source.hash = hash_of(source);
   return source;
 }
 

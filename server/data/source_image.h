@@ -2,13 +2,13 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "server/data/class_table.h"
+#include "server/data/classes.h"
 #include "server/data/foreground_index.h"
 #include "server/data/mask.h"
-#include "server/data/pairing.h"
 #include "server/data/pixels.h"
 
 namespace starfeed {
@@ -17,26 +17,65 @@ using Extents = std::array<double, 3>;
 
 struct ObjectPlace {
   Box box;
-  Vec3 pixel;  // One of its own.
+  Vec3 pixel{};  // One of its own.
+  int64_t pixels = 0;
+};
+
+// A part of an image, or all of it.
+struct Excerpt {
+  SourceView view;
+  Vec3 origin;
+
+  // Of a pixel of the image that lies within it.
+  int32_t label_at(const Vec3& pixel) const {
+    const int64_t index = flat_index(view.shape, pixel[kZ] - origin[kZ], pixel[kY] - origin[kY],
+                                     pixel[kX] - origin[kX]);
+    return view.patch_label(
+        std::visit([&](const auto* codes) { return uint32_t{codes[index]}; }, view.labels));
+  }
+};
+
+struct SourceImage;
+
+// Keeps the pixels and codes of an image that is not in memory. Thread-safe.
+class ImageStore {
+ public:
+  virtual ~ImageStore() = default;
+  // Fills both arrays, which have the box's shape. Throws DataError.
+  virtual void read(const SourceImage& image, const Box& box, std::byte* pixels,
+                    std::byte* codes) = 0;
 };
 
 struct SourceImage {
   std::string name;
+  int64_t frame = 0;  // Among its file's time points and planes.
+  // With a store, the values and codes are empty, but of the right types.
   Pixels pixels;
   Mask mask;
+  std::shared_ptr<ImageStore> store;
   ObjectClasses classes;
-  std::vector<ObjectPlace> places;  // By code, where there are classes.
+  std::vector<ObjectPlace> places;  // By code.
   ForegroundIndex foreground;
-  std::optional<Extents> median_extents;  // Of the objects' bounding boxes, if there are any.
-  uint64_t hash = 0;                      // Of all that batches depend on.
-  size_t bytes = 0;
+  VoxelSize voxel_size{};
+  std::vector<std::string> warnings;
+  uint64_t hash = 0;  // Of the name, the pixels and the mask.
+  int source = 0;     // As its FilePair's.
+  std::optional<double> weight;
 
+  int channels() const { return static_cast<int>(pixels.normalization.size()); }
+  size_t pixel_bytes() const;
+  size_t code_bytes() const;
+  // Of the pixels and the mask, wherever they are.
+  size_t bytes() const { return volume(mask.shape) * (pixel_bytes() + code_bytes()); }
+  // Of the objects' bounding boxes, if there are any.
+  std::optional<Extents> median_extents() const;
+
+  // With a store, it has no pixels or labels.
   SourceView view() const;
+  // It holds at least the box, which lies within the image. These two throw DataError.
+  Excerpt excerpt(const Box& box) const;
+  bool has_object_in(const Box& box) const;
 };
-
-// `table` is the one that `files.classes` names, if it names one. Throws DataError.
-SourceImage load_source(const FilePair& files, const ClassTable* table, const DataConfig& config,
-                        int dimensions);
 
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions);

@@ -6,17 +6,14 @@
 #include <cstdlib>
 
 #include "server/common/errors.h"
+#include "server/common/machine.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path module_path() {
-  std::error_code error;
-  const fs::path program = fs::read_symlink("/proc/self/exe", error);
-  return program.parent_path().parent_path() / "lib/starfeed/libstarfeed_opencl.so";
-}
+fs::path module_path() { return installed_file("libstarfeed_opencl.so"); }
 
 std::optional<std::string> variable(const char* name) {
   const char* value = std::getenv(name);

@@ -35,11 +35,6 @@ void draw_ellipsoid(const GeneratedData& spec, int32_t id, Random& random,
   }
 }
 
-Reading plain_reading(const Vec3& shape, int64_t channels) {
-  const int64_t row = shape[kX] * channels;
-  return {shape, static_cast<int>(channels), {row * shape[kY], row, channels, 1}};
-}
-
 SourceImage generate_source(const GeneratedData& spec, int number) {
   Random random(0, Split::kTrain, number, 0);
   Buffer<int32_t> labels(volume(spec.shape));
@@ -61,10 +56,10 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
       },
       pixels);
   const std::string name = "generated " + std::to_string(number);
-  return make_source(
-      name, prepare_pixels(name, std::move(pixels), plain_reading(spec.shape, spec.channels), {}),
-      encode_mask(name, std::move(labels), plain_reading(spec.shape, 1)), {},
-      spec.shape[kZ] == 1 ? 2 : 3);
+  return make_source(name,
+                     prepare_pixels(name, pixels, Reading::plain(spec.shape, spec.channels), {}),
+                     encode_mask(name, std::move(labels), Reading::plain(spec.shape, 1)), {},
+                     spec.shape[kZ] == 1 ? 2 : 3);
 }
 
 }  // namespace

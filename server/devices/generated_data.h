@@ -1,7 +1,7 @@
 // Nuclei-like data for checks and benchmarks that need no files.
 #pragma once
 
-#include "server/data/dataset.h"
+#include "server/pipeline/dataset.h"
 
 namespace starfeed {
 

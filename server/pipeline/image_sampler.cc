@@ -1,25 +1,48 @@
 #include "server/pipeline/image_sampler.h"
 
 #include <algorithm>
+#include <map>
 
 #include "server/common/errors.h"
 
 namespace starfeed {
 
-ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& sampling)
-    : images_(images), class_balance_(sampling.class_balance) {
-  if (sampling.images != Sampling::Images::kUniform) {
-    uint64_t total = 0;
-    for (const SourceImage& image : images) {
-      total += sampling.images == Sampling::Images::kByArea ? volume(image.mask.shape)
-                                                            : image.mask.object_count();
-      totals_.push_back(total);
-    }
-    if (total == 0) {
-      throw ConfigError(
-          "sampling.images is by_objects, but the masks have no object: use uniform.");
-    }
+namespace {
+
+std::vector<double> running_weights(std::span<const SourceImage> images, Sampling::Images rule,
+                                    bool by_source) {
+  const auto size_of = [&](const SourceImage& image) {
+    if (rule == Sampling::Images::kUniform) return 1.0;
+    return static_cast<double>(rule == Sampling::Images::kByArea ? volume(image.mask.shape)
+                                                                 : image.mask.object_count());
+  };
+  std::map<int, double> source_sizes;
+  for (const SourceImage& image : images) source_sizes[image.source] += size_of(image);
+  std::vector<double> totals;
+  double total = 0;
+  for (const SourceImage& image : images) {
+    const double size = size_of(image);
+    total +=
+        by_source && size > 0 ? image.weight.value_or(1) * size / source_sizes[image.source] : size;
+    totals.push_back(total);
   }
+  if (total == 0) {
+    throw ConfigError("sampling.images is by_objects, but the masks have no object: use uniform.");
+  }
+  return totals;
+}
+
+}  // namespace
+
+ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& sampling,
+                           Split split)
+    : images_(images), class_balance_(sampling.class_balance) {
+  const bool by_source = split == Split::kTrain &&
+                         std::any_of(images.begin(), images.end(), [](const SourceImage& image) {
+                           return image.weight.has_value();
+                         });
+  if (by_source || sampling.images != Sampling::Images::kUniform)
+    totals_ = running_weights(images, sampling.images, by_source);
   if (class_balance_ == 0) return;
   by_class_.resize(kMostClasses);
   for (const SourceImage& image : images) {
@@ -44,7 +67,7 @@ ImageSampler::Choice ImageSampler::choose(uint64_t seed, Split split, uint64_t s
   }
   if (!totals_.empty()) {
     const auto drawn =
-        std::upper_bound(totals_.begin(), totals_.end(), random.below(totals_.back()));
+        std::upper_bound(totals_.begin(), totals_.end() - 1, random.uniform(0, totals_.back()));
     return {&images_[drawn - totals_.begin()]};
   }
   const uint64_t count = images_.size();

@@ -18,14 +18,14 @@ class ImageSampler {
   };
 
   // The images must outlive it. Throws ConfigError if they leave nothing to draw.
-  ImageSampler(std::span<const SourceImage> images, const Sampling& sampling);
+  ImageSampler(std::span<const SourceImage> images, const Sampling& sampling, Split split);
 
   Choice choose(uint64_t seed, Split split, uint64_t sample) const;
 
  private:
   std::span<const SourceImage> images_;
   double class_balance_;
-  std::vector<uint64_t> totals_;               // The weights up to each image, unless uniform.
+  std::vector<double> totals_;                 // The weights up to each image, unless uniform.
   std::vector<std::vector<Choice>> by_class_;  // Of the classes that occur.
 };
 

@@ -53,7 +53,12 @@ std::string make_fingerprint(const Dataset& data, const Backend& backend, const 
   std::string text =
       fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
                   static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
-  for (const SourceImage& image : images_of(data, split)) text += fmt::format(" {}", image.hash);
+  for (const SourceImage& image : images_of(data, split)) {
+    const std::vector<int32_t>& classes = image.classes.by_code;
+    text += fmt::format(" {} {}", image.hash,
+                        XXH3_64bits(classes.data(), classes.size() * sizeof(int32_t)));
+    if (image.weight) text += fmt::format(" {} {}", image.source, *image.weight);
+  }
   for (const auto& [name, psf] : data.psfs) {
     text += fmt::format(" {} {} {}", name, format_shape(psf->shape),
                         XXH3_64bits(psf->weights.data(), psf->weights.size() * sizeof(float)));
@@ -72,7 +77,7 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       spec_(recipe_.target_spec()),
       table_(spec_),
       fingerprint_(make_fingerprint(data, backend, recipe_, split, spec_.rays)),
-      images_(images_of(data, split), recipe_.sampling),
+      images_(images_of(data, split), recipe_.sampling, split),
       renderer_(backend.make_renderer(spec_, table_)) {
   check_values(images_of(data, split), recipe_);
   if (recipe_.class_count == 0) return;
@@ -100,6 +105,33 @@ BatchPlan Pipeline::plan(uint64_t index) {
     plan.samples.push_back(plan_sample(choice, sample));
   }
   return plan;
+}
+
+void Pipeline::render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
+  const auto is_stored = [](const SourceImage* image) { return image->store != nullptr; };
+  if (std::none_of(plan.sources.begin(), plan.sources.end(), is_stored))
+    return renderer_->render(plan.samples, options, sink);
+  // A few samples at a time, so that the excerpts of a large batch do not fill the memory.
+  constexpr size_t kBytesAtOnce = 16 << 20;
+  for (size_t done = 0; done < plan.samples.size();) {
+    StageTimer timer(options.times);
+    std::vector<SamplePlan> samples;
+    for (size_t i = done, bytes = 0; i < plan.samples.size() && bytes < kBytesAtOnce; ++i) {
+      const SourceImage& image = *plan.sources[i];
+      SamplePlan& sample = samples.emplace_back(plan.samples[i]);
+      const Box box = sample.geometry.footprint(spec_.patch, image.mask.shape);
+      const Excerpt part = image.excerpt(box);
+      sample.source = part.view;
+      sample.source.cut_mark = plan.samples[i].source.cut_mark;
+      for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
+      bytes += volume(box.shape()) * (image.pixel_bytes() + image.code_bytes());
+    }
+    timer.lap(Stage::kWindow);
+    renderer_->render(samples, options, [&](size_t slot, const RenderedSample& sample) {
+      sink(done + slot, sample);
+    });
+    done += samples.size();
+  }
 }
 
 SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sample) {

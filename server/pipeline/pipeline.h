@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "server/data/dataset.h"
+#include "server/pipeline/dataset.h"
 #include "server/pipeline/image_sampler.h"
 #include "server/pipeline/window_sampler.h"
 
@@ -37,9 +37,8 @@ class Pipeline {
   // Throws ConfigError for an index beyond the end.
   BatchPlan plan(uint64_t index);
 
-  void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
-    renderer_->render(plan.samples, options, sink);
-  }
+  // Throws DataError and DeviceFailure.
+  void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
 
  private:
   SamplePlan plan_sample(const ImageSampler::Choice& choice, uint64_t sample);

@@ -28,9 +28,11 @@ Vec3 point_in(const Box& box, Random& random) {
   return point;
 }
 
+// Mostly the index can tell, without a look at the mask.
 bool holds_foreground(const SourceImage& image, const Box& window) {
-  return image.foreground.find(
-             window, [&](const Box& part) { return image.mask.has_object_in(part); }) >= 0;
+  return image.foreground.find(window, [](const Box&, bool whole) { return whole; }) >= 0 ||
+         image.foreground.find(
+             window, [&](const Box& part, bool) { return image.has_object_in(part); }) >= 0;
 }
 
 }  // namespace
@@ -71,7 +73,7 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
     const Vec3 origin =
         point_in(origins_meeting(image.foreground.box(cell), image, window), random);
     const Box placed = Box::at(origin, window);
-    if (image.foreground.find(placed, [](const Box&) { return true; }) == cell &&
+    if (image.foreground.find(placed, [](const Box&, bool) { return true; }) == cell &&
         holds_foreground(image, placed)) {
       return origin;
     }

@@ -1,10 +1,11 @@
 #include "server/preview/panels.h"
 
 #include <map>
+#include <numbers>
 
 #include "kernels/cpu/opencv.h"
 #include "kernels/cpu/pieces.h"
-#include "server/preview/star_section.h"
+#include "kernels/ray_faces.h"
 
 namespace starfeed {
 namespace {
@@ -95,7 +96,9 @@ class Painter {
     const int rows = slice_.row_axis;
     const int columns = slice_.column_axis;
     cv::Mat out = picture(sample_.image) * 0.6;
-    const StarSection section(spec_, rows, columns);
+    const std::vector<RayFace> faces = ray_faces(spec_);
+    // In 2D each ray ends in a corner. A section of a polyhedron is sampled.
+    const size_t spokes = spec_.dimensions == 2 ? spec_.rays.size() : 72;
     constexpr int kFractionBits = 4;
     for (const Vec3& from : centres()) {
       const int64_t label = sample_.labels[index_of(from, {1, 1, 1})];
@@ -106,10 +109,18 @@ class Painter {
             (1 << kFractionBits));
       };
       std::vector<cv::Point> corners;
-      for (const auto& [row, column] : section.corners(dist_and_mask(from)))
-        corners.push_back(place(row, column));
-      if (!corners.empty())
-        cv::polylines(out, corners, true, colour_of(label), 1, cv::LINE_AA, kFractionBits);
+      for (size_t i = 0; i < spokes; ++i) {
+        const double angle =
+            2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(spokes);
+        Vector direction{};
+        direction[rows] = std::sin(angle);
+        direction[columns] = std::cos(angle);
+        double reach = HUGE_VAL;
+        for (const RayFace& face : faces)
+          reach = std::min(reach, face.reach(direction, dist_and_mask(from).data()));
+        corners.push_back(place(direction[rows] / reach, direction[columns] / reach));
+      }
+      cv::polylines(out, corners, true, colour_of(label), 1, cv::LINE_AA, kFractionBits);
       cv::circle(out, place(0, 0), 1 << kFractionBits, colour_of(label), cv::FILLED, cv::LINE_AA,
                  kFractionBits);
     }
@@ -133,7 +144,7 @@ class Painter {
     };
     std::map<int64_t, int32_t> codes{{0, 0}};
     std::vector<int32_t> line(cells[kX]);
-    std::vector<cpu::Run> runs;
+    Buffer<cpu::Run> runs;
     for (int row = 0; row < cells[kY]; ++row) {
       for (int column = 0; column < cells[kX]; ++column) {
         const Vec3 at = pixel(row, column);

@@ -22,13 +22,17 @@ std::optional<std::string> Engine::device_failure() const {
 void Engine::load() {
   if (device_.is_opencl()) report("preparing the OpenCL kernels");
   backend_ = device_.open(pool_);
-  data_ = load_dataset(config_, pool_,
-                       [this](size_t loaded, size_t total) { report_progress(loaded, total); });
+  data_ =
+      load_dataset(config_, pool_, [this, log = logged_progress()](const std::string& activity) {
+        log(activity);
+        const std::lock_guard lock(mutex_);
+        activity_ = activity;
+      });
   const Pipeline trial(data_, *backend_, stream_recipe(config_, "", data_.facts), Split::kTrain);
   spdlog::info("loaded {} for training and {} for validation: {}, {}, {}",
                count_of(std::ssize(data_.train), "image"), data_.validation.size(),
                count_of(data_.channels, "channel"), count_of(data_.object_count(), "object"),
-               format_bytes(static_cast<double>(data_.bytes())));
+               format_bytes(static_cast<double>(data_.bytes_in_memory() + data_.bytes_in_cache())));
   if (const Anisotropy& measured = trial.recipe().anisotropy;
       trial.recipe().anisotropy_is_measured) {
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
@@ -49,16 +53,6 @@ void Engine::report(const std::string& activity) {
   const std::lock_guard lock(mutex_);
   activity_ = activity;
   spdlog::info("{}", activity_);
-}
-
-void Engine::report_progress(size_t loaded, size_t total) {
-  const std::lock_guard lock(mutex_);
-  activity_ = fmt::format("loading images: {} of {}", loaded, total);
-  const auto now = std::chrono::steady_clock::now();
-  if (loaded == 0 || now - last_report_ >= std::chrono::seconds(2)) {
-    spdlog::info("{}", activity_);
-    last_report_ = now;
-  }
 }
 
 std::string Engine::activity() const {

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <memory>
 #include <mutex>
 #include <string>
 
 #include "kernels/backend.h"
 #include "kernels/thread_pool.h"
-#include "server/data/dataset.h"
 #include "server/devices/data_device.h"
+#include "server/pipeline/dataset.h"
 #include "server/service/shared_slots.h"
 
 namespace starfeed {
@@ -41,7 +40,6 @@ class Engine {
 
  private:
   void report(const std::string& activity);
-  void report_progress(size_t loaded, size_t total);
 
   const Config config_;
   const DataDevice device_;
@@ -50,7 +48,6 @@ class Engine {
 
   mutable std::mutex mutex_;
   std::string activity_ = "starting";
-  std::chrono::steady_clock::time_point last_report_ = std::chrono::steady_clock::now();
   std::unique_ptr<TicketCounter> tickets_;
 
   std::unique_ptr<Backend> backend_;

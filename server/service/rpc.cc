@@ -89,7 +89,8 @@ class Service final : public v1::Starfeed::Service {
     summary.set_train_images(static_cast<uint32_t>(data.train.size()));
     summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
     summary.set_objects(data.object_count());
-    summary.set_bytes(data.bytes());
+    summary.set_bytes(data.bytes_in_memory());
+    summary.set_cached_bytes(data.bytes_in_cache());
   }
 
   void serve(const std::shared_ptr<Session>& session, grpc::ServerContext& context, Call& call) {

@@ -22,6 +22,7 @@ Split split_of(const v1::Open& open) {
 
 void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::Source& source) {
   source.set_name(plan.sources[i]->name);
+  source.set_frame(plan.sources[i]->frame);
   for (const int position : recipe.spatial(plan.samples[i].geometry.origin)) {
     source.add_origin(position);
   }
@@ -59,7 +60,7 @@ uint32_t Session::choose_prefetch(uint32_t wanted) const {
   const auto bytes = static_cast<double>(writer_.dense_bytes());
   const double chosen = wanted > 0 ? wanted : writer_.usual_prefetch();
   static const double kMemory = usable_memory_bytes();
-  const double free = kMemory - static_cast<double>(engine_.data()->bytes());
+  const double free = kMemory - static_cast<double>(engine_.data()->bytes_in_memory());
   const double fitting = free / bytes - kLentSlots;
   if (free / bytes < kFewestSlots) {
     throw ConfigError(

@@ -166,6 +166,7 @@ def test_closing_from_another_thread_ends_a_wait(config, action):
 def test_ctrl_c_interrupts_a_wait_and_the_stream_can_go_on(config):
     script = """
         import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         feed = starfeed.local(sys.argv[1])
         stream = feed.stream()
         os.kill(feed.pid, signal.SIGSTOP)

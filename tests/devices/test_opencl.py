@@ -73,11 +73,12 @@ def test_a_filter_too_long_for_clfft_is_refused_and_harms_nothing(config):
 
 @pytest.mark.parametrize("spec", ["cpu", "opencl:cpu"])
 def test_require_runs_the_conformance_suite(spec):
-    result = starfeed_command("devices", "--require", spec, "--json")
+    result = starfeed_command("devices", "--require", spec, "--json", timeout=170)  # It compiles.
     assert result.returncode == 0, result.stderr
     assert len(json.loads(result.stdout)["passed"]) == 17
 
 
+@pytest.mark.timeout(900)  # It simulates clFFT and CLBlast too.
 def test_the_kernels_pass_oclgrind(tmp_path):
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")

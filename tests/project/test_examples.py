@@ -97,3 +97,10 @@ def test_the_warp_benchmark_runs_both_rivals(tmp_path):
     command = [sys.executable, "-m", "benchmarks.warp_alone", "--seconds=0.05", "--repeats=1"]
     output = subprocess.check_output([*command, *tmp_path.iterdir()], text=True, cwd=ROOT / "tests")
     assert len(re.findall(r"(Albumentations|batchgeneratorsv2) .*\dx as long", output)) == 4
+
+
+@pytest.mark.slow
+def test_the_data_benchmark(tmp_path):
+    small = ["--gigabytes=0.3", "--memory-limit=64MiB", "--files=20", "--seconds=0.05"]
+    command = [sys.executable, "-m", "benchmarks.large_data", tmp_path, *small]
+    assert subprocess.check_output(command, text=True, cwd=ROOT / "tests").count("identical") == 2

@@ -97,7 +97,13 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
       {with_data("validation: 15"), "data.validation must be a number from 0 to 1"},
       {with_data("validation: {images: v}"), "c.yaml:5: data.validation.masks is missing"},
       {with_data("fill_holes: maybe"), "data.fill_holes must be true or false"},
-      {with_data("axes: XY"), "data.axes must be"},
+      {with_data("axes: ZZYX"), "data.axes must be"},
+      {with_data("mask_axes: ZY"), "data.mask_axes must be"},
+      {with_data("mask_kind: semantic"), "data.mask_kind must be labels or binary"},
+      {with_data("channels: 1"), "data.channels must be a list of channels"},
+      {with_data("manifest: a.csv"), "data.images cannot go with data.manifest"},
+      {"patch_size: [8, 8]\ndata: {sources: [{images: a}]}", "data.sources[0].masks is missing"},
+      {flat("memory_limit: 1KiB"), "memory_limit must be at least 1MiB"},
       {std::string(kData), "patch_size is missing: add it"},
       {"", "data is missing"},
       {"[1]", "the config must be a map"},
@@ -184,13 +190,6 @@ TEST(Config, EveryStepReadsBackAsItself) {
   const std::string json = recipe_json(stream_recipe(config, "", {}));
   EXPECT_THAT(json, HasSubstr(R"({"rotate":{"degrees":[0.0,360.0],"axes":"ZY","p":1.0}})"));
   EXPECT_EQ(recipe_json(stream_recipe(read(solid("")), json, {3})), json);
-}
-
-TEST(Config, RefusesWhatIsNotBuiltYet) {
-  for (const std::string& yaml : {flat("memory_limit: 4GiB"), with_data("mask_kind: binary")}) {
-    EXPECT_THAT([&] { read(yaml); }, ThrowsMessage<ConfigError>(HasSubstr("not supported")))
-        << yaml;
-  }
 }
 
 TEST(Config, ReadsSizesInEitherKindOfUnit) {

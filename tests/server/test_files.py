@@ -1,6 +1,5 @@
 """Files are read as they were stored, or refused by name."""
 
-import os
 import shutil
 
 import imagecodecs
@@ -10,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import starfeed
-from support.data import blobs, folders, public, write_pairs
+from support.data import blobs, public
 
 MASK = np.maximum(blobs((37, 45), 0), 0).astype("u2")
 VOLUME = np.maximum(blobs((6, 20, 23), 0), 0).astype("u2")
@@ -18,27 +17,6 @@ VOLUME = np.maximum(blobs((6, 20, 23), 0), 0).astype("u2")
 
 def noise(shape, dtype="u2"):
     return np.random.default_rng(1).integers(0, 250, shape).astype(dtype)
-
-
-@pytest.fixture
-def data(tmp_path):
-    for folder in folders(tmp_path).values():
-        folder.mkdir()
-    return folders(tmp_path) | {"normalize": "none", "fill_holes": False}
-
-
-@pytest.fixture
-def check(start, data):
-    """The one pair in `data` loads as these arrays."""
-
-    def check(image, mask, **keys):
-        feed = start(data | keys, mask.shape, batch_size=1, n_rays=4)
-        batch = feed.batch(0, with_labels=True)
-        np.testing.assert_array_equal(batch.image[0], image.reshape(*mask.shape, -1).astype("f4"))
-        np.testing.assert_array_equal(batch.labels[0], mask)
-        assert feed.n_channels == image.size // mask.size
-
-    return check
 
 
 @pytest.mark.parametrize(
@@ -169,33 +147,3 @@ def test_files_saved_by_imagej(data, check):
         image = np.moveaxis(image, axes.index("C"), -1) if "C" in axes else image[..., None]
         tifffile.imwrite(data["masks"] / "a.tif", mask := np.zeros(image.shape[:-1], "u1"))
         check(image, mask)
-
-
-def test_pairs_go_by_name_whatever_else_is_in_the_folder(start, data):
-    names = ["a", "a.b", "Zelle ä 10", "{}%s", os.fsdecode(b"caf\xe9"), "\U0001f52c"]
-    for i, name in enumerate(names):
-        tifffile.imwrite(data["images"] / f"{name}.tif", np.full((4, 4), i, "u1"))
-        (data["masks"] / f"{name}.png").write_bytes(
-            imagecodecs.png_encode(np.full((4, 4), i, "u1"))
-        )
-    for clutter in ("._a.tif", "Thumbs.db", "notes.txt"):
-        (data["images"] / clutter).write_text("not an image")
-    batch = start(data, [4, 4], batch_size=6).batch(0, with_labels=True)
-    np.testing.assert_array_equal(batch.image[..., 0], batch.labels)
-    assert [s.name for s in batch.sources] == [f"{names[i]}.tif" for i in batch.labels[:, 0, 0]]
-
-
-def test_globs_pair_within_each_folder_that_they_match(tmp_path):
-    root = tmp_path / "odd [name] \U0001f52c"
-    for i in (1, 2):
-        write_pairs(root / f"plate{i}", *[[np.full((4, 4), i, "u1")]] * 2)
-    (root / "c.yaml").write_text(
-        "data: {images: 'plate*/images/*.tif', masks: 'plate?/masks/*', normalize: none}\n"
-        "patch_size: [4, 4]\nbatch_size: 2"
-    )
-    with starfeed.local(root / "c.yaml") as feed:
-        batch = feed.batch(0, with_labels=True)
-    np.testing.assert_array_equal(batch.image[..., 0], batch.labels)
-    assert {s.name for s in batch.sources} == {"plate1/0.tif", "plate2/0.tif"}
-    with starfeed.local(root / "c.yaml", data=folders(root / "plate2")) as feed:
-        assert (feed.batch(0).image == 2).all()

@@ -16,9 +16,9 @@ from starfeed._daemon import find_binary
 PATIENCE = 60
 
 
-def starfeed_command(*arguments, **options):
+def starfeed_command(*arguments, timeout=PATIENCE, **options):
     command = [find_binary(), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def status_of(address):

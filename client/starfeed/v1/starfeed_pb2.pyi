@@ -21,20 +21,22 @@ class Array(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class DataSummary(_message.Message):
-    __slots__ = ["bytes", "channels", "dimensions", "objects", "train_images", "validation_images"]
+    __slots__ = ["bytes", "cached_bytes", "channels", "dimensions", "objects", "train_images", "validation_images"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     TRAIN_IMAGES_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_IMAGES_FIELD_NUMBER: _ClassVar[int]
     bytes: int
+    cached_bytes: int
     channels: int
     dimensions: int
     objects: int
     train_images: int
     validation_images: int
-    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., cached_bytes: _Optional[int] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ["kind", "message"]
@@ -192,12 +194,14 @@ class SharedMemory(_message.Message):
     def __init__(self, socket: _Optional[bytes] = ..., ticket: _Optional[bytes] = ..., slots: _Optional[int] = ..., slot_bytes: _Optional[int] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ["name", "origin"]
+    __slots__ = ["frame", "name", "origin"]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    frame: int
     name: bytes
     origin: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ..., frame: _Optional[int] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ["fetch", "open"]

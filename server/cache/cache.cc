@@ -1,0 +1,258 @@
+#include "server/cache/cache.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <cerrno>
+#include <random>
+
+#include "server/cache/chunks.h"
+#include "server/cache/spill.h"
+#include "server/common/file_descriptor.h"
+#include "server/data/class_table.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFolder = "data";
+
+uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
+
+std::vector<fs::path> sources_of(const FilePair& files) {
+  std::vector<fs::path> paths{files.image, files.mask};
+  if (!files.classes.empty() && !is_class_table(files.classes)) paths.push_back(files.classes);
+  for (fs::path& path : paths) path = fs::absolute(path).lexically_normal();
+  return paths;
+}
+
+// It leaves out the files' state, so that a new entry replaces a stale one.
+std::string entry_name(const FilePair& files, const Preparation& preparation) {
+  const ReadOptions& options = files.options;
+  const NormalizeConfig& normalize = preparation.normalize;
+  std::string text = fmt::format(
+      "{}\n{} {} {} {} {} {} {} {}\n{} {} {} {} {} {}", files.name, options.axes, options.mask_axes,
+      options.mask_is_binary, options.ignore_label.has_value(), options.ignore_label.value_or(0),
+      options.nan.value_or(NAN), fmt::join(options.channels, ","), files.mask_is_object_folder,
+      normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax, normalize.joint,
+      preparation.fill_holes, preparation.dimensions);
+  for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+// The time of the last change of any kind, which unlike the modification time no copy preserves.
+uint64_t stamp_of(const FilePair& files) {
+  uint64_t stamp = 0;
+  const auto add = [&](const fs::path& file) {
+    struct stat status {};
+    stat(file.c_str(), &status);
+    stamp += hash_of(fmt::format("{} {} {} {} {} {}", file.string(), status.st_size,
+                                 status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                                 status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+  };
+  for (const fs::path& path : sources_of(files)) {
+    std::error_code error;
+    if (!fs::is_directory(path, error)) {
+      add(fs::exists(path, error) ? path : Location(path).container);
+      continue;
+    }
+    // The group above a Zarr array names its axes.
+    for (const char* name : {"zarr.json", ".zattrs"}) add(path.parent_path() / name);
+    for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error)) {
+      if (entry->is_regular_file(error)) add(entry->path());
+    }
+  }
+  return stamp;
+}
+
+// An entry while it is written. Its lock makes other daemons wait, and ends with its process.
+class Draft {
+ public:
+  explicit Draft(const fs::path& entry) : path_(fs::path(entry).replace_extension(".draft")) {
+    std::error_code error;
+    fs::create_directories(entry.parent_path(), error);
+    if (error) refuse_cache_folder(entry.parent_path(), error.value());
+    // The daemon before may have renamed or removed the file meanwhile.
+    for (struct stat own{}, named{};;) {
+      open_file();
+      if (flock(file_.get(), LOCK_EX) != 0) {
+        if (errno == EINTR) continue;
+        // Without locks, each daemon converts for itself.
+        path_.replace_extension(fmt::format(".{}.draft", std::random_device()()));
+        open_file();
+        break;
+      }
+      if (fstat(file_.get(), &own) == 0 && stat(path_.c_str(), &named) == 0 &&
+          own.st_ino == named.st_ino)
+        break;
+    }
+    check(ftruncate(file_.get(), 0) == 0);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (!path_.empty()) unlink(path_.c_str());
+  }
+
+  uint64_t append(std::string_view bytes) {
+    const uint64_t start = size_;
+    while (!bytes.empty()) {
+      const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+      check(count > 0);
+      bytes.remove_prefix(count);
+      size_ += count;
+    }
+    return start;
+  }
+
+  // There is no sync: after a power cut, the checksums tell.
+  void publish(const fs::path& entry) {
+    check(rename(path_.c_str(), entry.c_str()) == 0);
+    path_.clear();
+  }
+
+ private:
+  void open_file() {
+    file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+    check(file_.valid());
+  }
+
+  void check(bool succeeded) const {
+    if (!succeeded) refuse_cache_folder(path_.parent_path(), errno);
+  }
+
+  fs::path path_;
+  FileDescriptor file_;
+  uint64_t size_ = 0;
+};
+
+class Entry final : public ImageStore {
+ public:
+  Entry(FilePair files, const Preparation& preparation, const CacheOptions& options)
+      : files_(std::move(files)),
+        preparation_(preparation),
+        spill_bytes_(options.spill_bytes),
+        path_(options.cache_dir / kFolder / (entry_name(files_, preparation) + ".chunks")) {}
+
+  std::vector<SourceImage> load() {
+    stamp_ = stamp_of(files_);
+    std::optional<EntryIndex> index;
+    const auto is_fresh = [&] { return (index = read_index(path_)) && index->stamp == stamp_; };
+    if (!is_fresh()) {
+      Draft draft(path_);
+      if (!is_fresh()) {
+        convert(draft);
+        if (!is_fresh()) refuse_cache_folder(path_.parent_path(), EIO);
+      }
+    }
+    std::vector<SourceImage> frames;
+    for (EntryIndex::Frame& frame : index->frames) {
+      frames.push_back(std::move(frame.image));
+      chunks_.push_back(std::move(frame.chunks));
+    }
+    return frames;
+  }
+
+  void read(const SourceImage& image, const Box& box, std::byte* pixels,
+            std::byte* codes) override {
+    const auto succeeds = [&] {
+      return read_chunks(path_, image, chunks_[image.frame], box, pixels, codes);
+    };
+    if (succeeds()) return;
+    const std::lock_guard lock(repair_);
+    if (succeeds()) return;
+    if (stamp_of(files_) != stamp_) refuse_as_changed();
+    Draft draft(path_);
+    if (succeeds()) return;
+    spdlog::warn("the cache of {} is damaged or gone: converting it again",
+                 printable(files_.image.string()));
+    convert(draft);
+    if (!succeeds()) refuse_cache_folder(path_.parent_path(), EIO);
+  }
+
+ private:
+  [[noreturn]] void refuse_as_changed() const {
+    throw DataError("{} or its mask changed while the daemon used it: start the daemon again.",
+                    files_.image.string());
+  }
+
+  void convert(Draft& draft) const {
+    std::error_code error;
+    const fs::space_info space = fs::space(path_.parent_path(), error);
+    if (const double bytes = measure_pair(files_).kept;
+        !error && bytes / 2 > static_cast<double>(space.available)) {
+      throw DataError(
+          "{} claims {} with its mask, but {} has {} free: check the file, make room (see "
+          "`starfeed cache`), or set cache_dir to another folder.",
+          files_.image.string(), format_bytes(bytes), path_.parent_path().string(),
+          format_bytes(static_cast<double>(space.available)));
+    }
+    const Spill spill(path_.parent_path(), spill_bytes_);
+    EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
+    load_pair(files_, preparation_, 0x1p46, [&](SourceImage image) {
+      std::vector<Chunk> chunks =
+          write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
+      const auto release = []<class Values>(Values& values) { values = Values(); };
+      std::visit(release, image.pixels.values);
+      std::visit(release, image.mask.codes);
+      index.frames.push_back({std::move(image), std::move(chunks)});
+    });
+    if (stamp_of(files_) != stamp_) refuse_as_changed();
+    draft.append(encode_index(index));
+    draft.publish(path_);
+  }
+
+  const FilePair files_;
+  const Preparation preparation_;
+  const size_t spill_bytes_;
+  const fs::path path_;
+  uint64_t stamp_ = 0;
+  std::vector<std::vector<Chunk>> chunks_;  // By frame.
+  std::mutex repair_;
+};
+
+}  // namespace
+
+std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
+                                            const CacheOptions& options) {
+  const auto entry = std::make_shared<Entry>(files, preparation, options);
+  std::vector<SourceImage> frames = entry->load();
+  for (SourceImage& frame : frames) frame.store = entry;
+  return frames;
+}
+
+std::vector<CachedFile> list_cache(const fs::path& cache_dir) {
+  std::vector<CachedFile> all;
+  for (const std::string_view folder : {kFolder, std::string_view("opencl")}) {
+    std::error_code error;
+    for (fs::directory_iterator entry(cache_dir / folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      const fs::path& file = entry->path();
+      const std::string name = file.filename();
+      const bool named_by_hash =
+          name.find_first_not_of("0123456789abcdef") == name.find('.') && name.find('.') > 8;
+      std::error_code gone;
+      const uint64_t bytes = entry->file_size(gone);
+      if (gone || !named_by_hash) continue;
+      if (folder != kFolder) {
+        if (file.extension() == ".bin") all.push_back({file, "a compiled OpenCL program", bytes});
+      } else if (file.extension() == ".chunks") {
+        const std::optional<EntryIndex> index = read_index(file);
+        all.push_back({file, index ? index->source : "damaged, or of another version", bytes});
+      } else if (file.extension() == ".draft") {
+        all.push_back({file, "an unfinished conversion", bytes});
+      }
+    }
+  }
+  std::sort(all.begin(), all.end(),
+            [](const CachedFile& a, const CachedFile& b) { return a.what < b.what; });
+  return all;
+}
+
+}  // namespace starfeed

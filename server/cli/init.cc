@@ -1,0 +1,219 @@
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+
+#include <cerrno>
+
+#include "server/cli/commands.h"
+#include "server/common/file_descriptor.h"
+#include "server/data/data_files.h"
+#include "server/data/guesses.h"
+#include "server/survey/advice.h"
+#include "server/survey/layout.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string in_quotes(std::string_view text) {
+  std::string result = "\"";
+  for (const char letter : text) {
+    const bool control = static_cast<unsigned char>(letter) < 32 || letter == 127;
+    if (letter == '"' || letter == '\\') result += '\\';
+    result += control ? fmt::format("\\x{:02x}", letter) : std::string(1, letter);
+  }
+  return result + '"';
+}
+
+// The config's text, put together as the data becomes known.
+class Draft {
+ public:
+  Draft(const InitOptions& options, FolderLayout layout)
+      : options_(options),
+        home_(fs::weakly_canonical(fs::absolute(options.output)).parent_path()),
+        layout_(std::move(layout)) {}
+
+  void add_data_key(const std::string& line) { data_keys_ += "  " + line + "\n"; }
+
+  std::string data_section() const {
+    std::string text = "data:\n" + part(layout_.train, "  ");
+    if (layout_.validation) text += "  validation:\n" + part(*layout_.validation, "    ");
+    return text + data_keys_;
+  }
+
+  Config config(int dimensions) const {
+    Setting settings = parse_yaml(
+        data_section() + (dimensions == 2 ? "patch_size: [1, 1]" : "patch_size: [1, 1, 1]"), "",
+        home_);
+    apply_assignments(options_.assignments, settings);
+    return read_config(std::move(settings));
+  }
+
+ private:
+  std::string path(const std::string& pattern) const {
+    const fs::path folder = fs::weakly_canonical(fs::absolute(options_.folder));
+    const fs::path relative = folder.lexically_relative(home_);
+    std::string start = options_.output == "-" || *relative.begin() == ".." ? folder : relative;
+    if (pattern.find_first_of("*[") != std::string::npos) {
+      for (size_t at = 0; (at = start.find_first_of("*?[\\", at)) != std::string::npos; at += 2)
+        start.insert(at, "\\");
+    }
+    return in_quotes(pattern == "." ? start : start == "." ? pattern : start + "/" + pattern);
+  }
+
+  std::string part(const FolderLayout::Part& files, std::string_view indent) const {
+    return fmt::format("{0}images: {1}\n{0}masks: {2}\n", indent, path(files.images),
+                       path(files.masks)) +
+           (files.classes.empty() ? ""
+                                  : fmt::format("{}classes: {}\n", indent, path(files.classes)));
+  }
+
+  const InitOptions& options_;
+  fs::path home_;
+  FolderLayout layout_;
+  std::string data_keys_;
+};
+
+// Whether the first mask has planes. Time points, colours and channels are none.
+bool holds_volumes(const FilePair& first) {
+  if (first.mask_is_object_folder) return false;
+  const ReadRequest request{.role = ReadRequest::Role::kMask, .with_values = false};
+  const auto has_time = [](const RawArray& array) {
+    return std::any_of(array.axes.begin(), array.axes.end(),
+                       [](const Axis& axis) { return axis.name == 'T' && axis.size > 1; });
+  };
+  const RawArray mask = read_array(first.mask, request);
+  const bool hidden_time = !has_time(mask) && (has_time(read_array(first.image, request)) ||
+                                               first.options.mask_axes.starts_with('T'));
+  const auto spatial = std::count_if(mask.axes.begin(), mask.axes.end(), [](const Axis& axis) {
+    return axis.name == Axis::kUnnamed
+               ? axis.size > 4
+               : axis.size > 1 && std::string_view("ZYX").find(axis.name) != std::string::npos;
+  });
+  return spatial - (hidden_time ? 1 : 0) > 2;
+}
+
+bool looks_binary(const Dataset& data) {
+  const std::vector<std::string> warnings = data.warnings();
+  return std::all_of(data.train.begin(), data.train.end(),
+                     [](const SourceImage& image) { return image.mask.object_count() <= 1; }) &&
+         std::any_of(warnings.begin(), warnings.end(), [](const std::string& w) {
+           return w.find(kLooksBinary) != std::string::npos;
+         });
+}
+
+std::string recipe_section(const Recipe& recipe, const Survey& survey) {
+  const auto list = [&](const Vec3& all) {
+    return fmt::format("[{}]", fmt::join(recipe.spatial(all), ", "));
+  };
+  const auto shape = [&](const Vec3& all) { return format_shape(recipe.spatial(all)); };
+  std::string text;
+  const auto add = [&](const std::string& line, const std::string& comment) {
+    text += fmt::format("{:<27} # {}\n", line, comment);
+  };
+  add(fmt::format("batch_size: {}", recipe.batch_size),
+      "raise it as far as the GPU's memory allows");
+  add("patch_size: " + list(recipe.patch),
+      fmt::format("the images are {} and up; 95 % of the objects fit in {}",
+                  shape(survey.smallest_image), shape(survey.extents_at(0.95))));
+  add("grid: " + list(recipe.grid), "the median object is " + shape(survey.extents_at(0.5)));
+  add(fmt::format("n_rays: {}", recipe.ray_count),
+      "`starfeed check` shows how well they rebuild the objects");
+  if (recipe.dimensions == 3) {
+    add(fmt::format("anisotropy: [{:g}]", fmt::join(recipe.anisotropy, ", ")),
+        *std::min_element(survey.voxel_size.begin(), survey.voxel_size.end()) > 0
+            ? "from the files' voxel size"
+            : "from the objects' extents");
+  }
+  if (recipe.class_count > 0)
+    add(fmt::format("n_classes: {}", recipe.class_count), "the highest class");
+  add("\naugment:", "`starfeed preview` shows their effect");
+  text += recipe.anisotropy[kY] == recipe.anisotropy[kX] ? "  - flip_rot90: {axes: YX}\n"
+                                                         : "  - flip: {axes: YX}\n";
+  return text +
+         "  - rotate: {degrees: [0, 360], p: 0.5}\n  - scale: {factor: [0.8, 1.25], p: 0.5}\n"
+         "  - intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}\n  - noise: {sigma: [0, 0.02]}\n";
+}
+
+[[noreturn]] void refuse_to_overwrite(const fs::path& file) {
+  throw ConfigError("{} exists: remove it, or name another file after -o.", file.string());
+}
+
+void write_new_file(const fs::path& path, const std::string& text) {
+  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.valid() && errno == EEXIST) refuse_to_overwrite(path);
+  if (file.valid() && write(file.get(), text.data(), text.size()) == std::ssize(text)) return;
+  const int error = errno;
+  if (file.valid()) unlink(path.c_str());
+  throw RunError("{} cannot be written ({}): name another file after -o.", path.string(),
+                 system_message(error));
+}
+
+}  // namespace
+
+void init(const InitOptions& options) {
+  std::error_code error;
+  if (options.output != "-" && fs::exists(options.output, error))
+    refuse_to_overwrite(options.output);
+  if (!fs::is_directory(options.folder, error)) {
+    throw DataError("{} is not a folder: name the one that holds the images and masks.",
+                    options.folder.string());
+  }
+  const FolderLayout layout = find_layout(options.folder);
+  Draft draft(options, layout);
+  // What was set on the command line goes into the file too.
+  std::string own_keys;
+
+  for (const std::string& assignment : options.assignments) {
+    const size_t equals = assignment.find('=');
+    const std::string key = assignment.substr(0, equals);
+    const std::string line = key.substr(key.find('.') + 1) + ": " + assignment.substr(equals + 1);
+    constexpr std::string_view kAllowed[] = {
+        "data.axes",     "data.mask_axes", "data.mask_kind", "data.ignore_label", "data.nan",
+        "data.channels", "data.normalize", "memory_limit",   "cache_dir"};
+    if (equals == std::string::npos ||
+        std::count(std::begin(kAllowed), std::end(kAllowed), key) == 0) {
+      throw ConfigError("--set {}: init takes one of {}. Edit the rest in the file that it writes.",
+                        assignment, fmt::join(kAllowed, ", "));
+    }
+    if (key.starts_with("data.")) {
+      draft.add_data_key(line);
+    } else {
+      own_keys += key == "cache_dir"
+                      ? "cache_dir: " + in_quotes(draft.config(2).device.cache_dir.string()) + "\n"
+                      : line + "\n";
+    }
+  }
+
+  Problems first_only;
+  const std::vector<FilePair> files = find_files(draft.config(2).data, first_only).train;
+  const int dimensions = options.dimensions.value_or(holds_volumes(files.at(0)) ? 3 : 2);
+  if (!layout.validation && files.size() > 1)
+    draft.add_data_key("validation: 0.15          # hold out this share of the files");
+  ThreadPool pool(draft.config(2).thread_count());
+  Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
+  if (looks_binary(data) && draft.data_section().find("mask_kind:") == std::string::npos) {
+    spdlog::info("all masks look binary, so the config gets data.mask_kind: binary");
+    draft.add_data_key("mask_kind: binary         # each connected piece is an object");
+    data = {};
+    data = load_dataset(draft.config(dimensions), pool, logged_progress());
+  }
+  const Survey survey(data.train);
+  if (survey.extents.empty()) {
+    throw DataError(
+        "the masks in {} have no object to choose a recipe by: check that they are label images.",
+        options.folder.string());
+  }
+  const std::string text =
+      fmt::format("# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
+                  count_of(std::ssize(data.train) + std::ssize(data.validation),
+                           dimensions == 2 ? "image" : "volume"),
+                  count_of(data.channels, "channel"), count_of(data.object_count(), "object"),
+                  own_keys, draft.data_section(), recipe_section(advise(data, survey), survey));
+  if (options.output == "-") return fmt::print("{}", text);
+  write_new_file(options.output, text);
+  fmt::print("wrote {0}; next, try `starfeed check {0}` and `starfeed preview {0}`\n",
+             printable(options.output.string()));
+}
+
+}  // namespace starfeed

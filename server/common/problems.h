@@ -1,0 +1,46 @@
+// Where a search for faults puts what it finds: `starfeed check` wants all, and others the first.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+
+// Thread-safe.
+class Problems {
+ public:
+  enum class Mode { kThrow, kCollect };
+
+  explicit Problems(Mode mode = Mode::kThrow) : mode_(mode) {}
+
+  // Returns whether `work` got through. Only refusals of the config or the data are collected.
+  template <class Work>
+  bool attempt(const Work& work) {
+    try {
+      work();
+      return true;
+    } catch (const Error& error) {
+      if (mode_ == Mode::kThrow || error.kind() == ErrorKind::kOther) throw;
+      const std::lock_guard lock(mutex_);
+      found_.push_back(error);
+      return false;
+    }
+  }
+
+  template <ErrorKind kKind>
+  void report(const ErrorOfKind<kKind>& error) {
+    attempt([&] { throw ErrorOfKind<kKind>(error); });
+  }
+
+  // Once the search is over.
+  const std::vector<Error>& found() const { return found_; }
+
+ private:
+  Mode mode_;
+  std::mutex mutex_;
+  std::vector<Error> found_;
+};
+
+}  // namespace starfeed

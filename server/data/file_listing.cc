@@ -1,0 +1,207 @@
+#include "server/data/file_listing.h"
+
+#include <glob.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/common/errors.h"
+#include "server/formats/raw_array.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kWildcards = "*?[";
+
+bool has_wildcard(const std::string& text) {
+  return text.find_first_of(kWildcards) != std::string::npos;
+}
+
+bool is_zarr_node(const fs::path& folder) {
+  std::error_code error;
+  return fs::exists(folder / "zarr.json", error) || fs::exists(folder / ".zarray", error) ||
+         fs::exists(folder / ".zattrs", error) || fs::exists(folder / ".zgroup", error);
+}
+
+// Cellpose keeps its session in a pickle whose name a mask could have too.
+bool is_cellpose_session(const fs::path& file) {
+  if (!file.filename().string().ends_with("_seg.npy")) return false;
+  try {
+    read_array(file, {.with_values = false});
+    return false;
+  } catch (const DataError& error) {
+    return std::string_view(error.what()).find("Python objects") != std::string::npos;
+  }
+}
+
+bool is_clutter(const fs::path& path) {
+  constexpr std::string_view kEndings[] = {"_flows",    "_outlines", "_cp_output", "_dp",
+                                           "_cellprob", "_thumb",    "-thumb",     "thumbnail"};
+  const std::string name = path.filename();
+  const std::string stem = lower_case(path.stem().string());
+  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" ||
+         is_cellpose_session(path) ||
+         std::any_of(std::begin(kEndings), std::end(kEndings),
+                     [&](auto ending) { return stem.ends_with(ending); });
+}
+
+bool is_other_image(const fs::path& file) {
+  constexpr std::string_view kFormats[] = {".bmp", ".gif", ".webp", ".jp2", ".npz",  ".czi",
+                                           ".nd2", ".lif", ".lsm",  ".svs", ".ndpi", ".ims",
+                                           ".nii", ".gz",  ".mrc",  ".dv",  ".oib",  ".n5"};
+  return std::count(std::begin(kFormats), std::end(kFormats),
+                    lower_case(file.extension().string())) > 0;
+}
+
+fs::path without_extension(const fs::path& name) {
+  const fs::path stem = name.stem();
+  return lower_case(stem.extension().string()) == ".ome" ? stem.stem() : stem;
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code error;
+  std::vector<fs::path> paths;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  if (error) {
+    throw DataError("{} cannot be listed ({}): check its permissions.", folder.string(),
+                    error.message());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::vector<fs::path> expand_glob(const FilePattern& pattern, const fs::path& glob_text) {
+  std::string escaped;
+  for (const char letter : pattern.folder.string()) {
+    if (letter == '\\' || kWildcards.find(letter) != std::string::npos) escaped += '\\';
+    escaped += letter;
+  }
+  glob_t found{};
+  // A folder that cannot be read would otherwise just be missing from the data.
+  const int status = glob((fs::path(escaped) / glob_text).c_str(), GLOB_NOSORT,
+                          [](const char*, int error) { return error == EACCES ? 1 : 0; }, &found);
+  std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  if (status == GLOB_ABORTED) {
+    throw DataError("{} ({}) leads to a folder that cannot be listed: check its permissions.",
+                    pattern.path().string(), pattern.key);
+  }
+  std::sort(matches.begin(), matches.end());
+  return matches;
+}
+
+// The parts of `path` that wildcards matched, and for an array the part that is its container.
+Listed named(const fs::path& path, fs::path glob_text, bool is_array) {
+  const fs::path container = is_array ? Location(path).container : fs::path();
+  Listed listed{path, {}, {}};
+  const auto prepend = [](const fs::path& part, fs::path& to) {
+    to = to.empty() ? part : part / to;
+  };
+  for (fs::path rest = path; rest.has_relative_path();
+       rest = rest.parent_path(), glob_text = glob_text.parent_path()) {
+    if (rest != container && !has_wildcard(glob_text.filename())) continue;
+    prepend(rest.filename(), listed.name);
+    prepend(rest == container ? without_extension(rest) : rest.filename(), listed.stem);
+  }
+  return listed;
+}
+
+class Lister {
+ public:
+  // `data_set` follows each HDF5 file.
+  explicit Lister(std::string data_set = "") : data_set_(std::move(data_set)) {}
+
+  bool is_array(const fs::path& path) const {
+    std::error_code error;
+    return fs::is_directory(path, error) ? is_zarr_node(path) || path.extension() == ".zarr"
+                                         : is_array_name(path);
+  }
+
+  void add(Listed listed) {
+    std::error_code error;
+    if (is_array(listed.path)) {
+      listed.path += data_set_;
+      listing.files.push_back(std::move(listed));
+    } else if (fs::is_directory(listed.path, error)) {
+      listing.folders.push_back(std::move(listed));
+    } else if (is_other_image(listed.path)) {
+      others.push_back(listed.path);
+    }
+  }
+
+  void add_contents(const fs::path& folder, const fs::path& name, bool with_folders) {
+    for (const fs::path& path : entries_of(folder)) {
+      std::error_code error;
+      const bool array = is_array(path);
+      if (is_clutter(path) || (!array && !with_folders && fs::is_directory(path, error))) continue;
+      add({path, name / path.filename(),
+           name / (array ? without_extension(path) : path.filename())});
+    }
+  }
+
+  Listing listing;
+  std::vector<fs::path> others;  // Images in formats that are not read.
+
+ private:
+  std::string data_set_;
+};
+
+}  // namespace
+
+Listing list_folder(const fs::path& folder) {
+  Lister lister;
+  lister.add_contents(folder, {}, true);
+  return lister.listing;
+}
+
+Listing list_files(const FilePattern& pattern) {
+  const Location location(pattern.pattern);
+  const bool in_hdf5 = location.inside.starts_with(':');
+  fs::path text = in_hdf5 ? location.container : fs::path(pattern.pattern);
+  if (!text.has_filename()) text = text.parent_path();
+  const fs::path path = pattern.folder / text;
+  Lister lister(in_hdf5 ? location.inside : "");
+  Listing& listing = lister.listing;
+  std::error_code error;
+  if (fs::is_directory(path, error) && !lister.is_array(path)) {
+    lister.add_contents(path, {}, true);
+    listing.is_whole_folder = true;
+  } else if (fs::exists(path, error)) {
+    lister.add(named(path, {}, true));
+    listing.is_one_file = true;
+  } else if (has_wildcard(text)) {
+    for (const fs::path& match : expand_glob(pattern, text)) {
+      const Listed listed = named(match, text, lister.is_array(match));
+      if (std::any_of(listed.name.begin(), listed.name.end(),
+                      [](const fs::path& part) { return part == "__MACOSX"; }) ||
+          is_clutter(match))
+        continue;
+      lister.add(listed);
+      if (!lister.is_array(match) && fs::is_directory(match, error))
+        lister.add_contents(match, listed.name, false);
+    }
+  } else {
+    throw DataError("{} {}: correct {}.", fs::absolute(path).lexically_normal().string(),
+                    error ? "cannot be read (" + error.message() + ")" : "does not exist",
+                    pattern.key);
+  }
+
+  constexpr std::string_view kConvert = "convert them, e.g. with starfeed.write_dataset";
+  if (listing.files.empty() && !lister.others.empty()) {
+    throw DataError("{} is in a format that is not read, like all in {}: {}.",
+                    lister.others[0].string(), pattern.key, kConvert);
+  }
+  if (!lister.others.empty()) {
+    spdlog::warn("{}: leaving out {} such as {}: to use them, {}", pattern.key,
+                 count_of(std::ssize(lister.others), "file"), printable(lister.others[0].string()),
+                 kConvert);
+  }
+  return listing;
+}
+
+}  // namespace starfeed

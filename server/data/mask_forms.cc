@@ -1,0 +1,129 @@
+#include "server/data/mask_forms.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/cpu/pieces.h"
+#include "server/common/errors.h"
+#include "server/data/file_listing.h"
+
+namespace starfeed {
+
+Buffer<uint64_t> ids_of_colours(const RawValues& raw, const Reading& reading) {
+  const int channels = reading.channels;
+  Reading pixels = reading;
+  pixels.channels = 1;
+  Buffer<uint64_t> ids;
+  ids.reserve(volume(reading.shape));
+  std::visit(
+      [&]<class T>(const Buffer<T>& values) {
+        if constexpr (sizeof(T) <= 2) {
+          constexpr int kBits = 8 * sizeof(T);
+          bool grey = true;
+          pixels.for_each_index([&](int64_t i) {
+            const auto part = [&](int c) {
+              return uint64_t{
+                  static_cast<std::make_unsigned_t<T>>(values[i + c * reading.strides[3]])};
+            };
+            const bool transparent = channels % 2 == 0 && part(channels - 1) == 0;
+            const bool coloured = channels > 2;
+            grey = grey && (transparent || !coloured || (part(0) == part(1) && part(1) == part(2)));
+            ids.push_back(transparent ? 0
+                          : coloured  ? (part(0) << kBits | part(1)) << kBits | part(2)
+                                      : part(0));
+          });
+          for (uint64_t& id : ids) id = grey ? id % (1U << kBits) : id;
+        }
+      },
+      raw);
+  return ids;
+}
+
+RawArray read_object_folder(const std::filesystem::path& folder, const ReadRequest& request,
+                            std::vector<std::string>& warnings) {
+  const std::vector<Listed> files = list_folder(folder).files;
+  if (files.empty()) {
+    throw DataError("{} has no mask file: add one for each object, or remove the image.",
+                    folder.string());
+  }
+  RawArray merged{{}, Buffer<uint32_t>()};
+  auto& ids = std::get<Buffer<uint32_t>>(merged.values);
+  int64_t overlaps = 0;
+  for (uint32_t id = 1; id <= (request.with_values ? files.size() : 1); ++id) {
+    const std::string file = files[id - 1].path;
+    RawArray object = read_array(file, request);
+    Reading reading;
+    if (object.axes.back().name == Axis::kSamples) {
+      reading.channels = object.axes.back().size;
+      object.axes.pop_back();
+    }
+    if (id == 1) merged.axes = object.axes;
+    merged.is_lossy = merged.is_lossy || object.is_lossy;
+    if (!request.with_values) break;
+    if (object.axes != merged.axes || reading.channels > 4 ||
+        (reading.channels > 1 && object.value_bytes() > 2)) {
+      throw DataError(
+          "{} is not a plain mask of the size of {}: export each object at the image's size.", file,
+          files[0].path.string());
+    }
+    if (id == 1) ids.assign(static_cast<size_t>(merged.value_count()), 0);
+    if (reading.channels > 1) {
+      reading.shape[kX] = static_cast<int>(ids.size());
+      reading.strides = {0, 0, reading.channels, 1};
+      object.values = ids_of_colours(object.values, reading);
+    }
+    std::visit(
+        [&](const auto& values) {
+          const auto first =
+              std::find_if(values.begin(), values.end(), [](auto value) { return value != 0; });
+          for (size_t i = first - values.begin(); i < ids.size(); ++i) {
+            if (values[i] == 0) continue;
+            if (values[i] != *first) {
+              throw DataError(
+                  "{} has several values besides 0, but in a folder of masks each file is one "
+                  "object. If these are label images, name them like their images.",
+                  file);
+            }
+            overlaps += std::exchange(ids[i], id) != 0 ? 1 : 0;
+          }
+        },
+        object.values);
+  }
+  if (overlaps > 0) {
+    warnings.push_back(fmt::format("the objects in {} overlap in {}, where the later file wins",
+                                   folder.string(), count_of(overlaps, "pixel")));
+  }
+  return merged;
+}
+
+void label_pieces(Mask& mask) {
+  Buffer<int32_t> labels(volume(mask.shape));
+  const auto ignored = static_cast<uint32_t>(mask.ignore_code());
+  std::visit(
+      [&](const auto& codes) {
+        std::transform(codes.begin(), codes.end(), labels.begin(), [&](uint32_t code) {
+          return code == ignored ? -1 : code > 0 ? 1 : 0;
+        });
+      },
+      mask.codes);
+  mask.codes = Buffer<uint8_t>();
+  Buffer<cpu::Run> runs;
+  for (int z = 0; z < mask.shape[kZ]; ++z) {
+    for (int y = 0; y < mask.shape[kY]; ++y) {
+      cpu::append_runs(std::span(labels).subspan(flat_index(mask.shape, z, y, 0), mask.shape[kX]),
+                       z, y, runs);
+    }
+  }
+  cpu::PieceFinder finder;
+  int32_t id = 0;
+  for (const cpu::Piece& piece : finder.connected(runs, mask.shape)) {
+    ++id;
+    for (const uint32_t i : piece.runs) {
+      std::fill_n(&labels[flat_index(mask.shape, runs[i].z, runs[i].y, runs[i].begin)],
+                  runs[i].end - runs[i].begin, id);
+    }
+  }
+  mask = encode_mask("", std::move(labels), Reading::plain(mask.shape, 1));
+}
+
+}  // namespace starfeed

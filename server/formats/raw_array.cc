@@ -1,0 +1,135 @@
+#include "server/formats/raw_array.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <limits>
+
+#include "server/common/errors.h"
+#include "server/formats/readers.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class T>
+void drop_alpha_if_opaque(std::vector<Axis>& axes, Buffer<T>& values) {
+  const auto samples = std::find_if(axes.begin(), axes.end(),
+                                    [](const Axis& axis) { return axis.name == Axis::kSamples; });
+  if (samples == axes.end() || samples->size < 2) return;
+  size_t alpha = 1;  // The length of a stretch of alpha values, which comes once in each period.
+  for (auto axis = samples + 1; axis != axes.end(); ++axis) alpha *= axis->size;
+  const size_t period = alpha * samples->size;
+  const T opaque = std::is_integral_v<T> ? std::numeric_limits<T>::max() : T{1};
+  for (size_t end = period; end <= values.size(); end += period) {
+    const T* last = values.data() + end;
+    if (!std::all_of(last - alpha, last, [&](T value) { return value == opaque; })) return;
+  }
+  size_t kept = 0;
+  for (size_t start = 0; start < values.size(); start += period) {
+    for (size_t i = 0; i < period - alpha; ++i) values[kept++] = values[start + i];
+  }
+  values.resize(kept);
+  values.shrink_to_fit();
+  --samples->size;
+}
+
+bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+  return std::count(extensions.begin(), extensions.end(), lower_case(path.extension().string())) >
+         0;
+}
+
+bool is_hdf5_name(const fs::path& path) { return has_extension(path, {".h5", ".hdf5", ".hdf"}); }
+
+RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) return read_zarr(path, request);
+  const Location location(path);
+  const fs::path& file = is_hdf5_name(location.container) ? location.container : path;
+  if (!fs::is_regular_file(file, error)) {
+    throw DataError("{} cannot be read ({}): restore the file, or remove the link to it.",
+                    file.string(), error ? error.message() : "not a regular file");
+  }
+  std::ifstream in(file, std::ios::binary);
+  if (!in) {
+    throw DataError("{} cannot be read ({}): check its permissions.", file.string(),
+                    system_message(errno));
+  }
+  std::string magic(4, '\0');
+  in.read(magic.data(), std::ssize(magic));
+  if (magic == "\x89PNG") return read_png(file, request);
+  if (magic.starts_with("II") || magic.starts_with("MM")) return read_tiff(file, request);
+  if (magic.starts_with("\xFF\xD8\xFF")) return read_jpeg(file, request);
+  if (magic == "\x93NUM") return read_npy(file, request);
+  if (magic == "\x89HDF" || (is_hdf5_name(file) && in)) return read_hdf5(location, request);
+  throw DataError("{} is {}: save it again as one of them, or remove it.", file.string(),
+                  fmt::format("{} a TIFF, PNG, JPEG, NumPy or HDF5 file",
+                              in.gcount() == 0 ? "empty, and so not" : "not"));
+}
+
+}  // namespace
+
+char Axis::named(std::string_view word) {
+  const std::string name = lower_case(word);
+  if (name == "time") return 'T';
+  if (name == "channel") return 'C';
+  const size_t known = name.size() == 1 ? std::string_view("tzyxc").find(name) : std::string::npos;
+  return known == std::string::npos ? kUnnamed : "TZYXC"[known];
+}
+
+double micrometres_in(std::string_view unit) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"um", 1},       {"\u00b5m", 1},      {"\u03bcm", 1}, {"\xb5m", 1},
+      {"\\u00b5m", 1}, {"micron", 1},       {"microns", 1}, {"micrometer", 1},
+      {"nm", 1e-3},    {"nanometer", 1e-3}, {"mm", 1e3},    {"millimeter", 1e3}};
+  for (const auto& [name, size] : kUnits) {
+    if (name == lower_case(unit)) return size;
+  }
+  return 0;
+}
+
+double RawArray::value_count() const {
+  double count = 1;
+  for (const Axis& axis : axes) count *= axis.size;
+  return count;
+}
+
+size_t RawArray::value_bytes() const {
+  return std::visit([](const auto& all) { return sizeof all[0]; }, values);
+}
+
+std::span<uint8_t> RawArray::bytes() {
+  return std::visit(
+      [](auto& all) {
+        return std::span(reinterpret_cast<uint8_t*>(all.data()), all.size() * sizeof all[0]);
+      },
+      values);
+}
+
+Location::Location(const std::string& path) : container(path) {
+  for (size_t end = 0; (end = path.find_first_of(":/", end + 1)) != std::string::npos;) {
+    const fs::path start = path.substr(0, end);
+    if (path[end] == ':' ? is_hdf5_name(start) : has_extension(start, {".zarr"})) {
+      container = start;
+      inside = path.substr(end);
+      return;
+    }
+  }
+}
+
+bool is_array_name(const fs::path& path) {
+  return is_hdf5_name(path) || has_extension(path, {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".png",
+                                                    ".jpg", ".jpeg", ".npy", ".zarr"});
+}
+
+RawArray read_array(const fs::path& path, const ReadRequest& request) {
+  RawArray array = read_by_content(path, request);
+  if (array.last_sample_is_alpha && request.with_values) {
+    std::visit([&](auto& values) { drop_alpha_if_opaque(array.axes, values); }, array.values);
+  }
+  for (double& size : array.voxel_size) size = size > 1e-9 && size < 1e9 ? size : 0;
+  return array;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,80 @@
+// An array as a file stores it, before anyone decides what its axes and values mean.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/buffer.h"
+
+namespace starfeed {
+
+using RawValues = std::variant<Buffer<uint8_t>, Buffer<int8_t>, Buffer<uint16_t>, Buffer<int16_t>,
+                               Buffer<uint32_t>, Buffer<int32_t>, Buffer<uint64_t>, Buffer<int64_t>,
+                               Buffer<float>, Buffer<double>>;
+
+struct Axis {
+  static constexpr char kUnnamed = '?';
+  // TIFF's and PNG's samples per pixel: channels, unless the file is an array that only fits so.
+  static constexpr char kSamples = 'S';
+
+  char name;  // T, Z, Y, X, C, or one of the above.
+  int size;
+
+  // For a letter or word from a file's metadata.
+  static char named(std::string_view word);
+
+  bool operator==(const Axis&) const = default;
+};
+
+// In micrometres, as (z, y, x); 0 where the file does not say.
+using VoxelSize = std::array<double, 3>;
+
+// 0 for a unit that is not a length.
+double micrometres_in(std::string_view unit);
+
+struct RawArray {
+  std::vector<Axis> axes;  // Slowest first.
+  RawValues values;        // Of the right type even where they are not read.
+  bool last_sample_is_alpha = false;
+  bool is_lossy = false;
+  VoxelSize voxel_size{};
+
+  double value_count() const;
+  size_t value_bytes() const;
+  std::span<uint8_t> bytes();
+};
+
+struct ReadRequest {
+  enum class Role { kImage, kMask };
+
+  Role role = Role::kImage;  // Decides what a palette means.
+  bool with_values = true;
+  // Of a pyramid that names its axes, the level with these Y and X; otherwise the full one.
+  std::array<int, 2> plane{};
+  // More values than this many bytes are refused.
+  double most_bytes = 0x1p32;
+};
+
+// "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.
+struct Location {
+  explicit Location(const std::string& path);
+
+  std::filesystem::path container;
+  std::string inside;  // With its separator.
+};
+
+// By its name: a file that holds an array, or a Zarr store.
+bool is_array_name(const std::filesystem::path& path);
+
+// Some of those that have two or more axes.
+std::vector<std::string> hdf5_data_sets(const std::filesystem::path& file);
+
+// Goes by the content, and drops an opaque alpha channel. Throws DataError.
+RawArray read_array(const std::filesystem::path& path, const ReadRequest& request = {});
+
+}  // namespace starfeed

@@ -1,0 +1,134 @@
+#include "server/formats/readers.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/half.h"
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+template <class Unsigned>
+RawValues integers(char kind) {
+  return kind == 'i' ? RawValues(Buffer<std::make_signed_t<Unsigned>>()) : Buffer<Unsigned>();
+}
+
+}  // namespace
+
+void refuse_damaged(const std::filesystem::path& file, std::string_view detail) {
+  throw DataError("{} is damaged or cut short ({}): copy or export it again.", file.string(),
+                  detail);
+}
+
+bool allocate_values(const std::filesystem::path& file, const ReadRequest& request, RawArray& array,
+                     std::optional<double> most_ratio) {
+  constexpr size_t kMostAxes = 16;
+  const auto impossible = [](const Axis& axis) { return axis.size < 1 || axis.size > 1 << 28; };
+  if (array.axes.size() > kMostAxes ||
+      std::any_of(array.axes.begin(), array.axes.end(), impossible)) {
+    refuse_damaged(file, "an axis is empty, or has an impossible size");
+  }
+  if (array.axes.size() < 2) {
+    throw DataError("{} has fewer than two axes, so it is no image: remove it.", file.string());
+  }
+  const double bytes = array.value_count() * static_cast<double>(array.value_bytes());
+  std::error_code error;
+  if (most_ratio &&
+      bytes > *most_ratio * static_cast<double>(std::filesystem::file_size(file, error))) {
+    refuse_damaged(file,
+                   fmt::format("it claims {}, which it is too small to hold", format_bytes(bytes)));
+  }
+  if (!request.with_values) return false;
+  if (bytes > request.most_bytes) {
+    throw DataError(
+        "{} claims {}, but there is room for {}: check the file, or split it into parts.",
+        file.string(), format_bytes(bytes), format_bytes(request.most_bytes));
+  }
+  std::visit([&](auto& values) { values.resize(static_cast<size_t>(array.value_count())); },
+             array.values);
+  return true;
+}
+
+NumberType::NumberType(const std::filesystem::path& file, std::string_view code) {
+  constexpr std::string_view kKnown[] = {"b1", "u1", "u2", "u4", "u8", "i1",
+                                         "i2", "i4", "i8", "f2", "f4", "f8"};
+  if (code.size() != 3 || std::string_view("<>|=").find(code[0]) == std::string_view::npos ||
+      std::count(std::begin(kKnown), std::end(kKnown), code.substr(1)) == 0) {
+    throw DataError("{} holds values of the type {}: save it again as plain integers or floats.",
+                    file.string(), code.substr(0, 40));
+  }
+  kind = code[1];
+  bytes = code[2] - '0';
+  big_endian = code[0] == '>';
+}
+
+RawValues NumberType::values() const {
+  if (bytes == 1) return integers<uint8_t>(kind);
+  if (bytes == 2) return integers<uint16_t>(kind);
+  if (bytes == 4) return kind == 'f' ? Buffer<float>() : integers<uint32_t>(kind);
+  return kind == 'f' ? Buffer<double>() : integers<uint64_t>(kind);
+}
+
+void NumberType::finish(RawArray& array) const {
+  const std::span<uint8_t> all = array.bytes();
+  for (size_t i = 0; big_endian && i < all.size(); i += bytes)
+    std::reverse(&all[i], &all[i] + bytes);
+  if (kind != 'f' || bytes != 2) return;
+  const auto& halves = std::get<Buffer<Half>>(array.values);
+  Buffer<float> floats(halves.size());
+  std::transform(halves.begin(), halves.end(), floats.begin(), from_half);
+  array.values = std::move(floats);
+}
+
+Index strides_of(const Index& shape, const Index& order) {
+  Index strides(shape.size());
+  int64_t stride = 1;
+  for (size_t i = shape.size(); i-- > 0;) {
+    const size_t axis = order.empty() ? i : order[i];
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+Index shape_of(const RawArray& array) {
+  Index shape;
+  for (const Axis& axis : array.axes) shape.push_back(axis.size);
+  return shape;
+}
+
+Strided part_of(RawArray& array, const Index& corner) {
+  Strided part{array.bytes().data(), strides_of(shape_of(array))};
+  for (size_t i = 0; i < corner.size(); ++i)
+    part.first += corner[i] * part.strides[i] * array.value_bytes();
+  return part;
+}
+
+bool advance(Index& index, const Index& limits) {
+  for (size_t i = index.size(); i-- > 0;) {
+    if (++index[i] < limits[i]) return true;
+    index[i] = 0;
+  }
+  return false;
+}
+
+void copy_block(const Strided& from, const Strided& to, const Index& shape, size_t value_bytes) {
+  const bool by_rows = from.strides.back() == 1 && to.strides.back() == 1;
+  Index index(shape.size() - 1, 0);
+  do {
+    const uint8_t* source = from.first;
+    uint8_t* target = to.first;
+    for (size_t i = 0; i < index.size(); ++i) {
+      source += index[i] * from.strides[i] * value_bytes;
+      target += index[i] * to.strides[i] * value_bytes;
+    }
+    for (int64_t x = 0; x < (by_rows ? 1 : shape.back()); ++x) {
+      std::memcpy(target + x * to.strides.back() * value_bytes,
+                  source + x * from.strides.back() * value_bytes,
+                  (by_rows ? shape.back() : 1) * value_bytes);
+    }
+  } while (advance(index, shape));
+}
+
+}  // namespace starfeed

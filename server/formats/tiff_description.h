@@ -1,0 +1,27 @@
+// TIFF itself knows only a list of pages. ImageJ, OME and tifffile each say in the first page's
+// description how those pages form a stack.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "server/formats/raw_array.h"
+
+namespace starfeed {
+
+struct TiffStack {
+  std::vector<Axis> axes;  // Of the whole array, the page's own included.
+  // May be more than the directories: one can stand for all pages, stored back to back.
+  int64_t pages = 1;
+  std::vector<int64_t> places{};  // Of each page in the array, unless they are in order.
+  VoxelSize voxel_size{};
+};
+
+// `page` is the axes of one page. Throws DataError.
+TiffStack describe_stack(const std::filesystem::path& file, const std::string& description,
+                         const std::vector<Axis>& page, int directories,
+                         const std::array<double, 2>& pixel_size);
+
+}  // namespace starfeed

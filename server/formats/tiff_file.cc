@@ -1,0 +1,203 @@
+#include "server/formats/tiff_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+
+#include "server/common/errors.h"
+#include "server/formats/readers.h"
+
+namespace starfeed {
+namespace {
+
+// Values that are no whole number of bytes wide are packed from the highest bit down.
+void unpack_row(const uint8_t* from, size_t count, const PageFormat& format, uint8_t* to) {
+  const size_t bytes = format.value_bytes();
+  if (format.bits == bytes * 8) {
+    std::memcpy(to, from, count * bytes);
+    return;
+  }
+  const int spare = 64 - format.bits;
+  for (size_t i = 0, bit = 0; i < count; ++i, bit += format.bits) {
+    uint64_t value = 0;
+    if (format.bits == 24) {  // libtiff has put these in the host's byte order.
+      std::memcpy(&value, from + bit / 8, 3);
+    } else {
+      __uint128_t window = 0;
+      for (size_t byte = bit / 8; byte * 8 < bit + format.bits; ++byte)
+        window = window << 8 | from[byte];
+      value = static_cast<uint64_t>(window >> (-(bit + format.bits) % 8));
+    }
+    value <<= spare;
+    value = format.sample_format == SAMPLEFORMAT_INT ? static_cast<int64_t>(value) >> spare
+                                                     : value >> spare;
+    std::memcpy(to + i * bytes, &value, bytes);
+  }
+}
+
+}  // namespace
+
+TiffFile::TiffFile(std::filesystem::path path) : path_(std::move(path)), tiff_(nullptr, TIFFClose) {
+  const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
+                                                                             TIFFOpenOptionsFree);
+  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), on_error, this);
+  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), on_warning, this);
+  // "m": a mapped file that shrinks would kill the process.
+  tiff_.reset(TIFFOpenExt(path_.c_str(), "rm", options.get()));
+  check(tiff_ != nullptr);
+  if (is_reduced()) check(next_page());
+  first_ = format();
+}
+
+int TiffFile::on_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
+                       va_list args) {
+  char text[256];
+  std::vsnprintf(text, sizeof text, format, args);
+  std::string& problem = static_cast<TiffFile*>(self)->problem_;
+  if (problem.empty()) problem = text;
+  return 1;
+}
+
+int TiffFile::on_warning(TIFF* tiff, void* self, const char* module, const char* format,
+                         va_list args) {
+  // libjpeg only warns of corrupt data, and makes up the rest.
+  const bool corrupt = static_cast<TiffFile*>(self)->decoding_ && module != nullptr &&
+                       std::string_view(module) == "JPEGLib";
+  return corrupt ? on_error(tiff, self, module, format, args) : 1;
+}
+
+void TiffFile::check(bool succeeded) const {
+  if (!succeeded) refuse_damaged(path_, problem_.empty() ? "data is missing" : problem_);
+}
+
+template <class T>
+T TiffFile::field(uint32_t tag, T otherwise) {
+  T value = otherwise;
+  TIFFGetField(tiff_.get(), tag, &value);
+  return value;
+}
+
+bool TiffFile::is_reduced() {
+  return (field<uint32_t>(TIFFTAG_SUBFILETYPE, 0) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0;
+}
+
+// Not every writer marks a pyramid's levels.
+bool TiffFile::is_lower_level() {
+  PageFormat page = format();
+  const double shrink = static_cast<double>(first_.width) / std::max(page.width, 1U);
+  const bool in_proportion = shrink > 1.5 && std::abs(first_.height / shrink - page.height) <= 1.5;
+  page.width = first_.width;
+  page.height = first_.height;
+  return in_proportion && page == first_;
+}
+
+bool TiffFile::is_compressed() {
+  return field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE;
+}
+
+bool TiffFile::is_lossy() {
+  const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  return compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
+}
+
+std::array<double, 2> TiffFile::pixel_size() {
+  const auto size = [&](uint32_t tag) {
+    const auto per_unit = field<float>(tag, 0);
+    return per_unit > 0 ? 1.0 / per_unit : 0;
+  };
+  return {size(TIFFTAG_YRESOLUTION), size(TIFFTAG_XRESOLUTION)};
+}
+
+bool TiffFile::next_page() {
+  do {
+    if (TIFFLastDirectory(tiff_.get()) != 0) return false;
+    problem_.clear();
+    check(TIFFReadDirectory(tiff_.get()) != 0);
+  } while (is_reduced() || is_lower_level());
+  return true;
+}
+
+PageFormat TiffFile::format() {
+  PageFormat format;
+  format.width = field<uint32_t>(TIFFTAG_IMAGEWIDTH, 0);
+  format.height = field<uint32_t>(TIFFTAG_IMAGELENGTH, 0);
+  format.samples = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
+  format.bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE, 1);
+  format.sample_format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+  format.planar =
+      format.samples > 1 && field<uint16_t>(TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
+  uint16_t count = 0;
+  const uint16_t* extras = nullptr;
+  if (TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &extras) != 0 && count > 0) {
+    format.has_alpha = extras[count - 1] != EXTRASAMPLE_UNSPECIFIED;
+  }
+  return format;
+}
+
+std::string TiffFile::description() { return field<const char*>(TIFFTAG_IMAGEDESCRIPTION, ""); }
+
+void TiffFile::read_page(uint8_t* out) {
+  TIFF* tiff = tiff_.get();
+  const PageFormat page = format();
+  const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  const auto colours = field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+  const bool jpeg_colour =
+      colours == PHOTOMETRIC_YCBCR && compression == COMPRESSION_JPEG && !page.planar;
+  if (TIFFIsCODECConfigured(compression) == 0 || (colours >= PHOTOMETRIC_YCBCR && !jpeg_colour) ||
+      field<uint32_t>(TIFFTAG_IMAGEDEPTH, 1) != 1) {
+    throw DataError(
+        "{} uses a TIFF compression ({}), colour space ({}) or tile depth that is not "
+        "supported: save it again as grey or RGB, with Deflate, LZW or no compression.",
+        path_.string(), compression, colours);
+  }
+  if (jpeg_colour) TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+
+  // A strip is a tile as wide as the page.
+  const bool tiled = TIFFIsTiled(tiff) != 0;
+  const size_t tile_width = tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH, 0) : page.width;
+  const size_t tile_height = tiled
+                                 ? field<uint32_t>(TIFFTAG_TILELENGTH, 0)
+                                 : std::min(field(TIFFTAG_ROWSPERSTRIP, page.height), page.height);
+  const size_t samples = page.planar ? 1 : page.samples;
+  const size_t row_bytes = (tile_width * samples * page.bits + 7) / 8;
+  const size_t pixel_bytes = samples * page.value_bytes();
+  check(row_bytes > 0 && tile_height > 0 &&
+        tile_height <= (page.page_bytes() + (64U << 20)) / row_bytes);
+  Buffer<uint8_t> tile(row_bytes * tile_height);
+
+  problem_.clear();
+  decoding_ = true;
+  uint32_t index = 0;
+  for (size_t plane = 0; plane < page.samples / samples; ++plane) {
+    for (size_t top = 0; top < page.height; top += tile_height) {
+      const size_t rows = std::min(tile_height, page.height - top);
+      for (size_t left = 0; left < page.width; left += tile_width, ++index) {
+        const tmsize_t got = tiled
+                                 ? TIFFReadEncodedTile(tiff, index, tile.data(), std::ssize(tile))
+                                 : TIFFReadEncodedStrip(tiff, index, tile.data(), std::ssize(tile));
+        check(got >= static_cast<tmsize_t>(rows * row_bytes) && problem_.empty());
+        for (size_t y = 0; y < rows; ++y) {
+          unpack_row(&tile[y * row_bytes], std::min(tile_width, page.width - left) * samples, page,
+                     out + ((plane * page.height + top + y) * page.width + left) * pixel_bytes);
+        }
+      }
+    }
+  }
+  decoding_ = false;
+}
+
+void TiffFile::read_contiguous_pages(std::span<uint8_t> out) {
+  const PageFormat page = format();
+  check(!is_compressed() && TIFFIsTiled(tiff_.get()) == 0 && page.bits == page.value_bytes() * 8);
+  std::ifstream in(path_, std::ios::binary);
+  in.seekg(static_cast<std::streamoff>(TIFFGetStrileOffset(tiff_.get(), 0)));
+  check(in.read(reinterpret_cast<char*>(out.data()), std::ssize(out)).good());
+  if (TIFFIsByteSwapped(tiff_.get()) == 0) return;
+  for (size_t i = 0; i < out.size(); i += page.value_bytes()) {
+    std::reverse(&out[i], &out[i] + page.value_bytes());
+  }
+}
+
+}  // namespace starfeed

@@ -1,0 +1,71 @@
+// libtiff, with its errors as DataErrors and its strips and tiles put together into pages.
+#pragma once
+
+#include <tiffio.h>
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace starfeed {
+
+struct PageFormat {
+  uint32_t width = 0;
+  uint32_t height = 0;
+  uint16_t samples = 1;
+  uint16_t bits = 1;
+  uint16_t sample_format = SAMPLEFORMAT_UINT;
+  bool planar = false;
+  bool has_alpha = false;
+
+  bool operator==(const PageFormat&) const = default;
+
+  // Of a decoded value: packed integers are widened.
+  size_t value_bytes() const { return bits <= 8 ? 1 : (bits <= 16 ? 2 : (bits <= 32 ? 4 : 8)); }
+  size_t page_bytes() const { return size_t{width} * height * samples * value_bytes(); }
+};
+
+// Starts at the first page. Pages do not include thumbnails and a pyramid's lower levels.
+class TiffFile {
+ public:
+  explicit TiffFile(std::filesystem::path path);
+  TiffFile(const TiffFile&) = delete;
+  TiffFile& operator=(const TiffFile&) = delete;
+
+  // Returns false after the last page.
+  bool next_page();
+
+  PageFormat format();
+  std::string description();
+  bool is_compressed();
+  bool is_lossy();
+  // As (y, x), in the unit that the description names; 0 if the file has none.
+  std::array<double, 2> pixel_size();
+
+  // Decodes the page, in the order that it is stored in, to format().page_bytes() bytes.
+  void read_page(uint8_t* out);
+
+  // Reads uncompressed pages that follow this one without directories of their own.
+  void read_contiguous_pages(std::span<uint8_t> out);
+
+ private:
+  static int on_error(TIFF* tiff, void* self, const char* module, const char* format, va_list args);
+  static int on_warning(TIFF* tiff, void* self, const char* module, const char* format,
+                        va_list args);
+  void check(bool succeeded) const;
+  bool is_reduced();
+  bool is_lower_level();
+  template <class T>
+  T field(uint32_t tag, T otherwise);
+
+  std::filesystem::path path_;
+  std::string problem_;  // The first that libtiff reported.
+  PageFormat first_;
+  bool decoding_ = false;
+  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
+};
+
+}  // namespace starfeed

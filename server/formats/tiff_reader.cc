@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "server/common/errors.h"
+#include "server/formats/readers.h"
+#include "server/formats/tiff_description.h"
+#include "server/formats/tiff_file.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+NumberType type_of(const fs::path& file, const PageFormat& page) {
+  const bool real = page.sample_format == SAMPLEFORMAT_IEEEFP;
+  const bool plain = page.sample_format == SAMPLEFORMAT_UINT;
+  const bool whole = plain || page.sample_format == SAMPLEFORMAT_INT;
+  if ((whole && page.bits >= 1 && page.bits <= 64) ||
+      (real && page.bits > 8 && page.bits == 8 * page.value_bytes())) {
+    return {file, fmt::format("<{}{}", real ? 'f' : plain ? 'u' : 'i', page.value_bytes())};
+  }
+  throw DataError(
+      "{} has {}-bit values of TIFF sample format {}, which are not supported: save it "
+      "again as 8, 16 or 32-bit.",
+      file.string(), page.bits, page.sample_format);
+}
+
+int count_pages(const fs::path& file) {
+  TiffFile tiff(file);
+  const PageFormat first = tiff.format();
+  int pages = 1;
+  for (; tiff.next_page(); ++pages) {
+    if (tiff.format() != first) {
+      throw DataError(
+          "{}: page {} differs from the first in size or type: save each image to a "
+          "file of its own.",
+          file.string(), pages + 1);
+    }
+  }
+  return pages;
+}
+
+std::vector<Axis> page_axes(const PageFormat& page) {
+  std::vector<Axis> axes{{'Y', static_cast<int>(page.height)}, {'X', static_cast<int>(page.width)}};
+  axes.insert(page.planar ? axes.begin() : axes.end(), {Axis::kSamples, page.samples});
+  return axes;
+}
+
+}  // namespace
+
+RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
+  const int directories = count_pages(file);
+  TiffFile tiff(file);
+  const PageFormat page = tiff.format();
+  const TiffStack stack =
+      describe_stack(file, tiff.description(), page_axes(page), directories, tiff.pixel_size());
+  const NumberType type = type_of(file, page);
+
+  RawArray array{stack.axes, type.values(), page.has_alpha, tiff.is_lossy(), stack.voxel_size};
+  // No codec that TIFF has does better than zstd on zeros. Single bits widen eightfold.
+  if (allocate_values(file, request, array, (tiff.is_compressed() ? 1e5 : 1) * 8)) {
+    const std::span<uint8_t> bytes = array.bytes();
+    if (stack.pages > directories) tiff.read_contiguous_pages(bytes);
+    for (int64_t i = 0; stack.pages == directories && i < directories; ++i) {
+      if ((i > 0 && !tiff.next_page()) || tiff.format() != page) {
+        refuse_damaged(file, "it changed while it was read");
+      }
+      tiff.read_page(&bytes[(stack.places.empty() ? i : stack.places[i]) * page.page_bytes()]);
+    }
+  }
+  type.finish(array);
+  return array;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,42 @@
+// All of a daemon's data. It never changes once loaded, and every stream reads the same copy.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kernels/thread_pool.h"
+#include "server/common/problems.h"
+#include "server/config/config.h"
+#include "server/data/psf_files.h"
+#include "server/data/source_image.h"
+
+namespace starfeed {
+
+struct Dataset {
+  std::vector<SourceImage> train;
+  std::vector<SourceImage> validation;
+  PsfFiles psfs;
+  std::vector<std::filesystem::path> files;  // All that was read.
+  int channels = 1;
+  DataFacts facts;
+
+  int64_t object_count() const;
+  size_t bytes_in_memory() const;
+  size_t bytes_in_cache() const;
+  std::vector<std::string> warnings() const;
+};
+
+// For people. May be called from several threads at once.
+using LoadProgress = std::function<void(const std::string& activity)>;
+
+// Leaves out the files that have a problem.
+Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress,
+                     Problems& problems);
+
+// Throws DataError and ConfigError, for the first bad file by name, and logs the first warnings.
+Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress);
+
+// Logs an activity every few seconds.
+LoadProgress logged_progress();
+
+}  // namespace starfeed

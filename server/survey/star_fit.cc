@@ -1,0 +1,119 @@
+#include "server/survey/star_fit.h"
+
+#include <cmath>
+
+#include "kernels/ray_faces.h"
+#include "kernels/ray_table.h"
+
+namespace starfeed {
+namespace {
+
+template <class Visit>
+void for_each_pixel(const Box& box, const Visit& visit) {
+  for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
+    for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
+      for (int x = box.lo[kX]; x < box.hi[kX]; ++x) visit(Vec3{z, y, x});
+    }
+  }
+}
+
+class Object {
+ public:
+  Object(const SourceImage& image, int32_t code)
+      : code_(code), place_(image.places[code]), part_(image.excerpt(place_.box)) {}
+
+  double fit(TargetSpec spec, const std::vector<RayFace>& faces, const Vec3& image_shape) const {
+    spec.patch = place_.box.shape();
+    const Vec3 from = centre();
+    const std::vector<float> distances = distances_from(from, RayTable(spec));
+    Box around;  // A ray ends a step beyond the object.
+    for (int axis = 0; axis < 3; ++axis) {
+      around.lo[axis] = std::max(place_.box.lo[axis] - 2, 0);
+      around.hi[axis] = std::min(place_.box.hi[axis] + 2, image_shape[axis]);
+    }
+    double both = 0;
+    auto either = static_cast<double>(place_.pixels);
+    size_t face = 0;  // Neighbours mostly lie in the same cone.
+    for_each_pixel(around, [&](const Vec3& pixel) {
+      Vector offset{};
+      for (int axis = 0; axis < 3; ++axis) offset[axis] = pixel[axis] - from[axis];
+      double reach = HUGE_VAL;
+      for (size_t tried = 0; tried < faces.size(); ++tried, face = (face + 1) % faces.size()) {
+        if ((reach = faces[face].reach(offset, distances.data())) != HUGE_VAL) break;
+      }
+      if (reach < 1 - 1e-6) ++(holds(pixel) ? both : either);
+    });
+    return both / either;
+  }
+
+ private:
+  bool holds(const Vec3& pixel) const {
+    return !Box::at(pixel, {1, 1, 1}).intersect(place_.box).empty() &&
+           part_.label_at(pixel) == code_;
+  }
+
+  // Its pixel that is nearest to its centre of mass.
+  Vec3 centre() const {
+    Vector mean{};
+    for_each_pixel(place_.box, [&](const Vec3& pixel) {
+      if (!holds(pixel)) return;
+      for (int axis = 0; axis < 3; ++axis)
+        mean[axis] += pixel[axis] / static_cast<double>(place_.pixels);
+    });
+    const auto away = [&](const Vec3& p) {
+      return std::hypot(p[kZ] - mean[kZ], p[kY] - mean[kY], p[kX] - mean[kX]);
+    };
+    Vec3 best = place_.pixel;
+    for_each_pixel(place_.box, [&](const Vec3& pixel) {
+      if (holds(pixel) && away(pixel) < away(best)) best = pixel;
+    });
+    return best;
+  }
+
+  std::vector<float> distances_from(const Vec3& from, const RayTable& table) const {
+    std::vector<float> distances;
+    for (int ray = 0; ray < table.ray_count(); ++ray) {
+      size_t steps = 0;
+      for (const RayTable::Probe& probe : table.probes(ray)) {
+        if (!holds({from[kZ] + probe.shift[kZ], from[kY] + probe.shift[kY],
+                    from[kX] + probe.shift[kX]}))
+          break;
+        ++steps;
+      }
+      distances.push_back(
+          table.distances()[std::min<size_t>(steps, table.length() - 1) * table.ray_count() + ray]);
+    }
+    return distances;
+  }
+
+  int32_t code_;
+  const ObjectPlace& place_;
+  Excerpt part_;
+};
+
+}  // namespace
+
+std::optional<double> mean_star_fit(std::span<const SourceImage> images, const TargetSpec& spec) {
+  const int64_t most_objects = spec.dimensions == 2 ? 500 : 60;
+  int64_t objects = 0;
+  for (const SourceImage& image : images) objects += image.mask.object_count();
+  const int64_t stride = std::max<int64_t>(ceil_div(objects, most_objects), 1);
+  const std::vector<RayFace> faces = ray_faces(spec);
+  double sum = 0;
+  int count = 0;
+  int64_t number = 0;
+  for (const SourceImage& image : images) {
+    for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
+      if (number++ % stride != 0) continue;
+      TargetSpec own = spec;
+      own.patch = image.places[code].box.shape();
+      // Such an object would take minutes, and no patch would hold it.
+      if (volume(own.patch) > 1 << 22 || RayTable::length_needed(own) > 1 << 13) continue;
+      sum += Object(image, code).fit(spec, faces, image.mask.shape);
+      ++count;
+    }
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,139 @@
+// A libFuzzer target for each of our parsers. STARFEED_FUZZ names the one to run. A parser may
+// accept its input or throw an Error; anything else is a finding.
+#include <spdlog/spdlog.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <map>
+
+#include "server/cache/entry_index.h"
+#include "server/config/all_faults.h"
+#include "server/config/config.h"
+#include "server/data/class_table.h"
+#include "server/data/data_files.h"
+#include "server/data/load_pair.h"
+#include "server/data/name_affixes.h"
+#include "server/formats/tiff_description.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Scratch {
+  Scratch() {
+    std::string name = fs::temp_directory_path() / "starfeed-fuzz-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) std::abort();
+    folder = name;
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    std::error_code error;
+    fs::remove_all(folder, error);
+  }
+
+  fs::path folder;
+};
+
+fs::path saved(const fs::path& name, std::string_view bytes) {
+  static const Scratch kScratch;
+  fs::path file = kScratch.folder / name;
+  fs::create_directories(file.parent_path());
+  std::ofstream(file, std::ios::binary) << bytes;
+  return file;
+}
+
+// An input that stands for several files has them between these marks.
+std::string_view take_part(std::string_view& input) {
+  constexpr std::string_view kMark = "<<>>";
+  const std::string_view part = input.substr(0, input.find(kMark));
+  input.remove_prefix(std::min(part.size() + kMark.size(), input.size()));
+  return part;
+}
+
+void config(std::string_view input) {
+  Setting settings = parse_yaml(std::string(input), "c.yaml", "");
+  Problems problems(Problems::Mode::kCollect);
+  read_past_faults(settings, problems,
+                   [&] { recipe_json(stream_recipe(read_config(settings), "", {})); });
+}
+
+// TIFF, PNG, JPEG or NumPy, as an image and its mask: also the axes, the mask and the pixels.
+void pair(std::string_view input) {
+  if (input.find("\x89HDF") != std::string::npos) return;  // Another process reads that.
+  const fs::path image = saved("image", take_part(input));
+  FilePair files{"a", image, saved("mask", input)};
+  files.options.mask_is_binary = input.size() % 4 == 0;
+  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, 1 << 16,
+            [](const SourceImage&) {});
+}
+
+void tiff_description(std::string_view input) {
+  for (const int pages : {1, 6}) {
+    const TiffStack stack =
+        describe_stack("a", std::string(input), {{'Y', 4}, {'X', 5}, {'S', 1}}, pages, {1, 1});
+    if (!stack.places.empty() && std::ssize(stack.places) != pages) std::abort();
+  }
+}
+
+void zarr(std::string_view input) {
+  const bool modern = input.find("zarr_format\": 3") != std::string::npos;
+  const fs::path root =
+      saved(modern ? "3.zarr/zarr.json" : "2.zarr/.zattrs", take_part(input)).parent_path();
+  saved(root / "0" / (modern ? "zarr.json" : ".zarray"), take_part(input));
+  saved(root / "0" / (modern ? "c/0/0" : "0.0"), input);
+  read_array(root, {.most_bytes = 1 << 12});
+}
+
+void class_table(std::string_view input) {
+  const FilePair files{"a.tif", "images/a.tif", "masks/a.tif"};
+  const ClassTable table(
+      saved(input.starts_with('{') || input.starts_with('[') ? "c.json" : "c.csv", input),
+      {&files, 1});
+  table.classes_of(files, {{1, 1, 1}, {}, {0, 1, 2}});
+}
+
+void manifest(std::string_view input) {
+  DataConfig data;
+  data.manifest = {"data.manifest", "", saved("m.csv", input)};
+  Problems problems(Problems::Mode::kCollect);
+  find_files(data, problems);
+}
+
+void names(std::string_view input) {
+  for (const Role role : {Role::kImage, Role::kMask}) pairing_key(input, role, Likeness::kAnyAffix);
+  const Location location{std::string(input)};
+  if (location.container.string() + location.inside != input) std::abort();
+  parse_device_spec(std::string(input));
+}
+
+void cache_index(std::string_view input) { decode_index(input); }
+
+}  // namespace
+}  // namespace starfeed
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
+  using namespace starfeed;
+  static const auto kTarget = [] {
+    spdlog::set_level(spdlog::level::off);
+    const std::map<std::string, void (*)(std::string_view)> targets{
+        {"config", config},
+        {"pair", pair},
+        {"tiff_description", tiff_description},
+        {"zarr", zarr},
+        {"class_table", class_table},
+        {"manifest", manifest},
+        {"names", names},
+        {"cache_index", cache_index}};
+    const char* name = std::getenv("STARFEED_FUZZ");
+    return targets.at(name == nullptr ? "" : name);
+  }();
+  try {
+    kTarget({reinterpret_cast<const char*>(bytes), size});
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,90 @@
+"""Writes a folder of seeds for each target of parsers.cc into the folder that it is given."""
+
+import io
+import json
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+import zarr
+
+MARK = b"<<>>"
+VALUES = np.arange(120, dtype=np.uint8).reshape(6, 4, 5) // 7
+DESCRIBED = [
+    {"imagej": True, "metadata": {"axes": "ZCYX", "unit": "um", "spacing": 2}},
+    {"ome": True, "metadata": {"axes": "TZYX", "PhysicalSizeX": 0.5}},
+    {"metadata": {"axes": "CZYX"}},
+]
+
+
+def tiff(array, **options):
+    tifffile.imwrite(file := io.BytesIO(), array, photometric="minisblack", **options)
+    return file.getvalue()
+
+
+def pairs():
+    stack = VALUES.reshape(2, 3, 4, 5)
+    files = [tiff(stack, **options) for options in DESCRIBED]
+    files += [tiff(VALUES, tile=(16, 16), compression="zlib"), tiff(VALUES[0], bitspersample=5)]
+    files += [tiff(VALUES.astype(">f2"), truncate=True), imagecodecs.jpeg8_encode(VALUES[0])]
+    files += [imagecodecs.png_encode(each) for each in (VALUES[0], np.dstack(VALUES[:4]))]
+    files += [imagecodecs.numpy_encode(each) for each in (VALUES, np.asfortranarray(VALUES, "f8"))]
+    for padding in (b"", b"\0"):  # The length picks the dimensions.
+        yield from (file + MARK + file + padding for file in files)
+
+
+def descriptions():
+    for options in DESCRIBED:
+        with tifffile.TiffFile(io.BytesIO(tiff(VALUES.reshape(2, 3, 4, 5), **options))) as file:
+            yield file.pages[0].description
+
+
+def stores():
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 2]}]}
+    attributes = {"multiscales": [{"axes": axes, "datasets": [level]}]}
+    for options in [
+        {"zarr_format": 2, "compressors": None, "order": "F"},
+        {"zarr_format": 2, "compressors": {"id": "blosc"}},
+        {"compressors": zarr.codecs.GzipCodec()},
+        {"shards": (4, 6), "chunks": (2, 3)},
+    ]:
+        with tempfile.TemporaryDirectory() as folder:
+            zarr.create_array(folder, data=VALUES[0].astype("f4"), **options)
+            old = "zarr_format" in options
+            group = attributes if old else {"zarr_format": 3, "attributes": {"ome": attributes}}
+            names = (".zarray", "0.0") if old else ("zarr.json", "c/0/0")
+            parts = [Path(folder, name).read_bytes() for name in names]
+            yield MARK.join([json.dumps(group).encode(), *parts])
+
+
+def seeds():
+    configs = [file.read_text() for file in (Path(__file__).parents[2] / "config").glob("*.yaml")]
+    sources = "data: {sources: [{images: a, masks: b, weight: 2, axes: CYX}]}\npatch_size: [8, 8]"
+    return {
+        "config": [*configs, sources],
+        "pair": pairs(),
+        "tiff_description": descriptions(),
+        "zarr": stores(),
+        "class_table": [
+            'A title\nimage;label;class\r\n"a.tif";1;2.0\na;2;\n',
+            "image\tlabel\tclass\na\t1\t1\n".encode("utf-16"),
+            '{"a": {"1": 2, "2": null}}',
+            '[{"image": "a", "label": 1, "class": 2}]',
+        ],
+        "manifest": ["image,mask,classes,weight,split\na,b,c,0.5,train\nd,e,,,val\n"],
+        "names": ["01_GT/man_seg000", "a_img", "a.h5:/raw", "a.zarr/0", "opencl:0000:3b:00.0"],
+        "cache_index": [struct.pack("<QsQQ", 1, b"a", 7, 1) + bytes(size) for size in (100, 200)],
+    }
+
+
+if __name__ == "__main__":
+    for target, inputs in seeds().items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(inputs):
+            (folder / f"seed{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)

@@ -1,0 +1,170 @@
+"""`starfeed check` and `starfeed init`."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+import yaml
+
+import starfeed
+from support.data import blobs, folders, public, write_pairs
+from support.processes import starfeed_command
+
+
+def check(config, *options):
+    result = starfeed_command("check", config, "--json", *options)
+    report = json.loads(result.stdout)
+    assert result.returncode == (0 if report["ok"] else 2)
+    return report
+
+
+def test_every_problem_is_reported_at_once(tmp_path):
+    mask = blobs((30, 40), 0)
+    data = write_pairs(
+        tmp_path, [mask, mask.T, mask / 2, mask, mask, (mask > 0).astype("u1"), mask], [mask] * 7
+    )
+    (data["masks"] / "3.tif").unlink()
+    (data["images"] / "4.tif").write_text("no image")
+    tifffile.imwrite(data["images"] / "6.tif", np.stack([mask] * 2))
+    (tmp_path / "c.yaml").write_text(
+        "data: {images: images, masks: masks, fill_hole: true}\npatch_size: [16, 16]\n"
+        "grid: [3, 3]\nbatch_size: none\naugment: [rotat, {blur: {sigma: [2, 1], q: 1}}, stain]\n"
+    )
+    report = check(tmp_path / "c.yaml")
+    expected = [
+        "fill_hole",
+        "grid must",
+        "batch_size must",
+        '"rotat"',
+        "is reversed",
+        "blur.q",
+        "colour step",
+    ]
+    expected += [
+        "looks transposed",
+        "has the value",
+        "3.tif has no mask",
+        "4.tif is not a",
+        "6.tif has 2 channels",
+    ]
+    assert [sum(text in error for error in report["errors"]) for text in expected] == [1] * 12
+    assert len(report["errors"]) == 12
+    assert any("5.tif looks binary" in warning for warning in report["warnings"])
+    assert starfeed_command("check", tmp_path / "c.yaml").stdout.count("\nerror: ") == 12
+
+
+def test_it_describes_the_data(tmp_path):
+    mask = np.zeros((12, 50, 60), np.uint8)
+    mask[1:5, 2:10, 2:10], mask[6:10, 2:10, 20:28], mask[2:6, 20:28, 5:55] = 1, 2, 3
+    metadata = {"axes": "ZYX", "unit": "um", "spacing": 1.5}
+    data = write_pairs(
+        tmp_path, [mask, 0 * mask], imagej=True, resolution=(2, 2), metadata=metadata
+    )
+    (tmp_path / "c.csv").write_text("image,label,class\n0,1,1\n0,2,1\n0,3,")
+    config = {"data": data | {"classes": "c.csv"}, "patch_size": [8, 32, 32], "n_classes": 1}
+    (tmp_path / "c.yaml").write_text(json.dumps(config, default=str))
+    report = check(tmp_path / "c.yaml")
+    facts = report["data"]
+    assert facts["images"] == {"train": 2, "validation": 0, "empty": 1}
+    assert facts["object_size"] == {"min": [4, 8, 8], "median": [4, 8, 8], "max": [4, 8, 50]}
+    assert (facts["anisotropy"], facts["voxel_size_um"]) == ([2, 1, 1], [1.5, 0.5, 0.5])
+    assert (facts["classes"], facts["objects_larger_than_patch"]) == ({"none": 1, "1": 2}, 1)
+    assert any("such as id 3 of 0.tif (4x8x50)" in warning for warning in report["warnings"])
+    assert "Ready to serve" in starfeed_command("check", tmp_path / "c.yaml").stdout
+
+
+@pytest.mark.parametrize(("dimensions", "rays"), [(2, 6), (2, 32), (3, 16), (3, 96)])
+def test_the_star_fit_is_stardists(tmp_path, dimensions, rays):
+    import stardist
+    from stardist.matching import matching
+
+    shape, spacing = ((80, 200), [1, 1]) if dimensions == 2 else ((24, 50, 120), [2, 1, 1])
+    places = np.moveaxis(np.indices(shape), 0, -1) * spacing
+    mask = np.zeros(shape, np.uint16)
+    for label, width in enumerate([9, 13, 16], 1):
+        radii = [18] * (dimensions - 1) + [width]
+        mask[
+            np.linalg.norm((places - [*[24] * (dimensions - 1), 38 * label - 18]) / radii, axis=-1)
+            < 1
+        ] = label
+    if dimensions == 2:
+        keys, rebuilt = {}, stardist.relabel_image_stardist(mask, rays)
+    else:
+        spiral = stardist.Rays_GoldenSpiral(rays, anisotropy=spacing)
+        keys, rebuilt = {"anisotropy": spacing}, stardist.relabel_image_stardist3D(mask, spiral)
+    config = {"data": write_pairs(tmp_path, [mask]), "patch_size": shape, "n_rays": rays} | keys
+    (tmp_path / "c.yaml").write_text(json.dumps(config, default=str))
+    expected = matching(mask, rebuilt, thresh=0).mean_true_score
+    assert check(tmp_path / "c.yaml")["data"]["mean_iou"] == pytest.approx(expected, abs=0.03)
+
+
+def init(folder, place, *options):
+    result = starfeed_command("init", folder, *options, cwd=place)
+    assert result.returncode == 0, result.stderr
+    assert check(place / "config.yaml")["errors"] == []
+    with starfeed.local(place / "config.yaml") as feed:
+        assert feed.batch(0).dist.max() > 1
+    return yaml.safe_load((place / "config.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dsb2018_fluo", {"patch_size": [256, 256], "grid": [2, 2], "n_rays": 32}),
+        ("dsb2018_histology", {"patch_size": [256, 256]}),
+        ("gonuclear_3d", {"anisotropy": [2.24, 1, 1], "grid": [1, 2, 2]}),
+        ("gonuclear_3d/h5", {"anisotropy": [2.24, 1, 1]}),
+        ("idr0062_3d_omezarr", {"anisotropy": [1, 2.88, 2.88]}),
+        ("neubias_imagej", {"patch_size": [256, 256]}),
+        *(
+            (f"derived_layouts/{name}", {"batch_size": 4})
+            for name in ("cellpose_png", "ctc", "rgb_png")
+        ),
+    ],
+)
+def test_init_on_public_data(tmp_path, name, expected):
+    config = init(public(name), tmp_path)
+    assert {key: config[key] for key in expected} == expected
+
+
+def test_init_finds_splits_and_binary_masks_and_overwrites_nothing(tmp_path):
+    root = tmp_path / 'my "data" [1]: #2'
+    mask = np.kron(np.indices((5, 7)).prod(axis=0) % 2, np.ones((20, 20))).astype("u1")
+    for part in ("train", "val", "test"):
+        write_pairs(root / part, [mask * 255])
+    config = init(root, tmp_path)
+    assert config["data"]["validation"]["masks"] == f"{root.name}/val/masks"
+    assert (config["data"]["mask_kind"], config["grid"], config["patch_size"]) == (
+        "binary",
+        [2, 2],
+        [96, 96],
+    )
+    before = (tmp_path / "config.yaml").read_text()
+    assert "config.yaml exists" in starfeed_command("init", root, cwd=tmp_path).stderr
+    assert (tmp_path / "config.yaml").read_text() == before
+    assert yaml.safe_load(starfeed_command("init", root, "-o", "-").stdout)["grid"] == [2, 2]
+    assert (
+        "has no one layout"
+        in starfeed_command("init", folders(root / "val")["masks"], "-o-").stderr
+    )
+
+
+def test_init_on_kaggles_layout(tmp_path):
+    for name in "ab":
+        for kind, files in (("images", [name]), ("masks", ["x", "y"])):
+            (tmp_path / "k [1]" / name / kind).mkdir(parents=True)
+            for i, file in enumerate(files):
+                np.save(
+                    tmp_path / "k [1]" / name / kind / file,
+                    np.pad(np.ones((9, 9)), [(20 * i, 30 - 20 * i), (9, 9)]),
+                )
+    assert init(tmp_path / "k [1]", tmp_path)["data"]["masks"].endswith("/*/masks")
+
+
+def test_init_takes_what_the_files_do_not_say(tmp_path):
+    mask = blobs((6, 40, 40), 0)
+    write_pairs(tmp_path / "d", [mask], [np.stack([mask] * 6)])
+    assert "set data.axes" in starfeed_command("init", tmp_path / "d", "-o-").stderr
+    config = init(tmp_path / "d", tmp_path, "--set=data.axes=CZYX", "--dimensions=2")
+    assert (config["data"]["axes"], len(config["patch_size"])) == ("CZYX", 2)
