@@ -56,7 +56,7 @@ class Draft {
     std::string start = options_.output == "-" || *relative.begin() == ".." ? folder : relative;
     if (pattern.find_first_of("*[") != std::string::npos) {
       for (size_t at = 0; (at = start.find_first_of("*?[\\", at)) != std::string::npos; at += 2)
-        start.insert(at, "\\");
+        start.insert(at, 1, '\\');
     }
     return in_quotes(pattern == "." ? start : start == "." ? pattern : start + "/" + pattern);
   }

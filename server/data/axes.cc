@@ -173,9 +173,9 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
       throw DataError("{} ({}) has more axes than a mask, which is TZYX at most: save it again.",
                       mask.file, named_shape_of(mask.axes));
     }
-    candidates.emplace_back(
-        axes, coloured ? namings.back().insert(colour - axes.begin(), "C") : namings.back(),
-        dimensions);
+    std::string& names = namings.back();
+    if (coloured) names.insert(names.begin() + (colour - axes.begin()), 'C');
+    candidates.emplace_back(axes, names, dimensions);
   }
   if (candidates.empty()) {
     throw DataError("{} is one plane ({}){}, but patch_size is 3D: give patch_size two numbers{}.",
