@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -58,6 +59,11 @@ def _save(file: Path, array: Any) -> None:
 
 def _settle_axes(number: int, image: Any, mask: Any, axes: str | None) -> str:
     if axes is None:
+        if len(mask.shape) > 2 and mask.shape[-1] <= 4:
+            raise DataError(
+                f"mask {number} has the shape {tuple(mask.shape)}, which looks like channels: pass "
+                "one id per pixel, as mask[..., 0] may be, or name the axes."
+            )
         axes = "TZYX"[-len(mask.shape) :] + "C" * (len(image.shape) > len(mask.shape))
     spatial = tuple(size for size, axis in zip(image.shape, axes, strict=False) if axis != "C")
     if len(axes) != len(image.shape) or spatial != tuple(mask.shape):
@@ -113,6 +119,13 @@ def _write(
     return section
 
 
+def _is_ours(folder: Path) -> bool:
+    """Written by `write_dataset`, and nothing added since but what file browsers leave."""
+    written = r"(images|masks|classes)(/\d{6,}\.npy)?|classes\.csv|(.*/)?(\.DS_Store|Thumbs\.db)"
+    names = {entry.relative_to(folder).as_posix() for entry in folder.rglob("*")}
+    return _MARKER in names and all(re.fullmatch(written, name) for name in names - {_MARKER})
+
+
 def write_dataset(
     path: str | os.PathLike[str],
     images: Iterable[Any],
@@ -130,16 +143,17 @@ def write_dataset(
     `overwrite` replaces a folder that this function wrote, and no other.
     """
     folder = Path(path).expanduser().resolve()
+    for name, items in [("images", images), ("masks", masks), ("classes", classes)]:
+        if isinstance(items, Mapping | str):
+            raise DataError(f"{name} is a {type(items).__name__}: pass a list, an item per image.")
     if axes is not None:
         axes = axes.upper().replace("S", "C")
         if len(set(axes)) != len(axes) or not {"Y", "X"} <= set(axes) <= set("TZCYX"):
             raise DataError(f"axes is {axes!r}: use letters from T, Z, C, Y and X, e.g. ZYXC.")
     draft = folder.with_name(f".{folder.name}-{uuid.uuid4().hex}")
     try:
-        old = {entry.name for entry in folder.iterdir()} if folder.exists() else set()
-        ours = _MARKER in old and old <= {_MARKER, "images", "masks", "classes", "classes.csv"}
-        if old and not (ours and overwrite):
-            remedy = ", or pass overwrite=True" if ours else ""
+        if folder.exists() and any(folder.iterdir()) and not (overwrite and _is_ours(folder)):
+            remedy = ", or pass overwrite=True" if _is_ours(folder) else ""
             raise DataError(f"{folder} is not empty: name a new folder{remedy}.")
         (draft / "new").mkdir(parents=True)
         section = _write(draft / "new", images, masks, classes, axes)

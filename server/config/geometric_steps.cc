@@ -49,7 +49,7 @@ void FlipRot90Step::describe(Parameters& p) {
 
 void RotateStep::describe(Parameters& p) {
   p.range("degrees", degrees, {-360, 360});
-  p.axes("axes", axes, 1);
+  p.axes("axes", axes, 1, true);
   if (axes.size() == 1) {  // The axis to turn about.
     const int still = axes.front();
     axes = {kZ, kY, kX};

@@ -95,7 +95,7 @@ void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& l
   report(name, each);
 }
 
-void Parameters::axes(std::string_view name, Axes& value, size_t fewest) {
+void Parameters::axes(std::string_view name, Axes& value, size_t fewest, bool ordered) {
   if (value.empty()) value = recipe_.dimensions == 2 ? Axes{kY, kX} : Axes{kZ, kY, kX};
   if (const Setting* setting = given(name)) {
     const std::string_view forms = fewest == 1 ? "letters from ZYX, as in YX" : "YX, ZY, ZX or ZYX";
@@ -106,6 +106,11 @@ void Parameters::axes(std::string_view name, Axes& value, size_t fewest) {
       if (letters.find(kAxisKeys[axis]) != std::string::npos) value.push_back(axis);
     }
     if (value.size() < fewest || value.size() != letters.size()) setting->refuse_value(forms);
+    // The alphabet has them the other way round.
+    if (ordered && value.size() == 2 && letters[0] < letters[1]) {
+      setting->refuse(fmt::format("must be in the order of ZYX: write {}{}, and negate the angle",
+                                  kAxisNames[value[0]], kAxisNames[value[1]]));
+    }
   }
   std::string letters;
   for (const int axis : value) letters += kAxisNames[axis];

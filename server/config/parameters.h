@@ -54,7 +54,7 @@ class Parameters {
   // An axis that the map leaves out gets `neutral`.
   void per_axis(std::string_view name, PerAxis& value, const Limits& limits, double neutral);
   // Letters, at least `fewest`. If `value` is empty, it starts as all of the patch's axes.
-  void axes(std::string_view name, Axes& value, size_t fewest);
+  void axes(std::string_view name, Axes& value, size_t fewest, bool ordered = false);
   void word(std::string_view name, size_t& index, std::span<const std::string_view> words);
   // Indices of the data's channels, each at most once. None stands for all.
   void channels(std::vector<int>& value);

@@ -193,8 +193,11 @@ TargetSpec Recipe::target_spec() const {
 }
 
 Vector Recipe::spacing() const {
-  const double finest = *std::min_element(anisotropy.begin(), anisotropy.end());
-  return {anisotropy[kZ] / finest, anisotropy[kY] / finest, anisotropy[kX] / finest};
+  Anisotropy sizes = anisotropy;
+  // Measured extents differ in Y and X by chance, where the pixels are square.
+  if (anisotropy_is_measured) sizes[kY] = sizes[kX] = (sizes[kY] + sizes[kX]) / 2;
+  const double finest = *std::min_element(sizes.begin(), sizes.end());
+  return {sizes[kZ] / finest, sizes[kY] / finest, sizes[kX] / finest};
 }
 
 std::span<const std::string_view> recipe_keys() {

@@ -72,6 +72,7 @@ struct Candidate {
 
   std::string names;
   Reading reading;
+  bool colour_is_doubtful = false;      // The channels may as well be objects, or kinds of them.
   bool takes_samples_as_space = false;  // A weak sign: they are channels unless nothing else fits.
 };
 
@@ -175,7 +176,8 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
     }
     std::string& names = namings.back();
     if (coloured) names.insert(names.begin() + (colour - axes.begin()), 'C');
-    candidates.emplace_back(axes, names, dimensions);
+    candidates.emplace_back(axes, names, dimensions).colour_is_doubtful =
+        coloured && (may_be_space || (colour->name == Axis::kUnnamed && mask.value_bytes > 1));
   }
   if (candidates.empty()) {
     throw DataError("{} is one plane ({}){}, but patch_size is 3D: give patch_size two numbers{}.",
@@ -274,6 +276,12 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
         "{} ({}) fits its image both as {}, a stack, and as {}, in colour: set data.mask_axes to "
         "one of them.",
         mask.file, shape_of(mask.axes), masks[0].names, masks[1].names);
+  }
+  if (fits[0].second->colour_is_doubtful) {
+    throw DataError(
+        "{} ({}) has several planes for one image: merge them into one label image, as objects "
+        "cannot overlap. If they are colours, set data.mask_axes to {}.",
+        mask.file, shape_of(mask.axes), fits[0].second->names);
   }
   if (fits.size() > 1) {
     throw DataError("{} ({}) fits its mask both as {} and as {}: set data.axes to one of them.",

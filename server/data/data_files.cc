@@ -1,5 +1,6 @@
 #include "server/data/data_files.h"
 
+#include <spdlog/spdlog.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -94,6 +95,17 @@ void hold_out(const DataConfig& config, SplitFiles& files) {
   files.train.resize(total - count);
 }
 
+void warn_of_overlap(const SplitFiles& files) {
+  std::set<fs::path> trained;
+  for (const FilePair& pair : files.train) trained.insert(pair.image.lexically_normal());
+  for (const FilePair& pair : files.validation) {
+    if (!trained.contains(pair.image.lexically_normal())) continue;
+    spdlog::warn("data.validation has training images, such as {}, so its losses will flatter",
+                 printable(pair.image.string()));
+    return;
+  }
+}
+
 }  // namespace
 
 SplitFiles find_files(const DataConfig& config, Problems& problems) {
@@ -108,6 +120,7 @@ SplitFiles find_files(const DataConfig& config, Problems& problems) {
   }
   if (config.validation_files)
     problems.attempt([&] { files.validation = pair_up(*config.validation_files, problems); });
+  warn_of_overlap(files);
   if (config.validation_share > 0 && !files.train.empty())
     problems.attempt([&] { hold_out(config, files); });
   for (std::vector<FilePair>* pairs : {&files.train, &files.validation}) {

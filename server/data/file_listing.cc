@@ -36,21 +36,26 @@ bool is_cellpose_session(const fs::path& file) {
   }
 }
 
-bool is_clutter(const fs::path& path) {
-  constexpr std::string_view kEndings[] = {"_flows",    "_outlines", "_cp_output", "_dp",
-                                           "_cellprob", "_thumb",    "-thumb",     "thumbnail"};
+bool is_hidden(const fs::path& path) {
   const std::string name = path.filename();
+  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir";
+}
+
+bool is_side_file(const fs::path& path) {
+  constexpr std::string_view kEndings[] = {"_flows", "_outlines", "_cp_output", "_cellprob",
+                                           "_thumb", "-thumb",    "thumbnail"};
   const std::string stem = lower_case(path.stem().string());
-  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" ||
-         is_cellpose_session(path) ||
+  return is_cellpose_session(path) || path.stem().string().ends_with("_dP") ||
          std::any_of(std::begin(kEndings), std::end(kEndings),
                      [&](auto ending) { return stem.ends_with(ending); });
 }
 
 bool is_other_image(const fs::path& file) {
-  constexpr std::string_view kFormats[] = {".bmp", ".gif", ".webp", ".jp2", ".npz",  ".czi",
-                                           ".nd2", ".lif", ".lsm",  ".svs", ".ndpi", ".ims",
-                                           ".nii", ".gz",  ".mrc",  ".dv",  ".oib",  ".n5"};
+  constexpr std::string_view kFormats[] = {
+      ".bmp",  ".gif", ".webp", ".jp2", ".npz",  ".czi", ".nd2", ".lif", ".lsm",    ".svs",
+      ".ndpi", ".ims", ".nii",  ".gz",  ".mrc",  ".dv",  ".oib", ".n5",  ".qptiff", ".stk",
+      ".vsi",  ".oir", ".oif",  ".scn", ".mrxs", ".zvi", ".ics", ".dcm", ".nrrd",   ".mha",
+      ".dm3",  ".dm4", ".mat",  ".pgm", ".ppm",  ".jxl", ".psd", ".flex"};
   return std::count(std::begin(kFormats), std::end(kFormats),
                     lower_case(file.extension().string())) > 0;
 }
@@ -122,6 +127,13 @@ class Lister {
                                          : is_array_name(path);
   }
 
+  bool skips(const fs::path& path) {
+    if (is_hidden(path)) return true;
+    if (!is_side_file(path)) return false;
+    side_files.push_back(path);
+    return true;
+  }
+
   void add(Listed listed) {
     std::error_code error;
     if (is_array(listed.path)) {
@@ -138,13 +150,14 @@ class Lister {
     for (const fs::path& path : entries_of(folder)) {
       std::error_code error;
       const bool array = is_array(path);
-      if (is_clutter(path) || (!array && !with_folders && fs::is_directory(path, error))) continue;
+      if (skips(path) || (!array && !with_folders && fs::is_directory(path, error))) continue;
       add({path, name / path.filename(),
            name / (array ? without_extension(path) : path.filename())});
     }
   }
 
   Listing listing;
+  std::vector<fs::path> side_files;
   std::vector<fs::path> others;  // Images in formats that are not read.
 
  private:
@@ -179,7 +192,7 @@ Listing list_files(const FilePattern& pattern) {
       const Listed listed = named(match, text, lister.is_array(match));
       if (std::any_of(listed.name.begin(), listed.name.end(),
                       [](const fs::path& part) { return part == "__MACOSX"; }) ||
-          is_clutter(match))
+          lister.skips(match))
         continue;
       lister.add(listed);
       if (!lister.is_array(match) && fs::is_directory(match, error))
@@ -191,6 +204,11 @@ Listing list_files(const FilePattern& pattern) {
                     pattern.key);
   }
 
+  if (!lister.side_files.empty()) {
+    spdlog::info("{}: skipping {} such as {}", pattern.key,
+                 count_of(std::ssize(lister.side_files), "side file"),
+                 printable(lister.side_files[0].string()));
+  }
   constexpr std::string_view kConvert = "convert them, e.g. with starfeed.write_dataset";
   if (listing.files.empty() && !lister.others.empty()) {
     throw DataError("{} is in a format that is not read, like all in {}: {}.",

@@ -38,7 +38,7 @@ NamedAxes axes_of(const fs::path& file, const RawArray& array) {
 Mask read_frame(const std::string& name, const RawValues& raw, const Reading& reading,
                 std::optional<int64_t> ignore_label) {
   if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label);
-  return encode_mask(name, ids_of_colours(raw, reading), Reading::plain(reading.shape, 1),
+  return encode_mask(name, ids_of_colours(name, raw, reading), Reading::plain(reading.shape, 1),
                      ignore_label);
 }
 

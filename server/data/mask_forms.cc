@@ -9,7 +9,8 @@
 
 namespace starfeed {
 
-Buffer<uint64_t> ids_of_colours(const RawValues& raw, const Reading& reading) {
+Buffer<uint64_t> ids_of_colours(const std::string& file, const RawValues& raw,
+                                const Reading& reading) {
   const int channels = reading.channels;
   Reading pixels = reading;
   pixels.channels = 1;
@@ -20,6 +21,8 @@ Buffer<uint64_t> ids_of_colours(const RawValues& raw, const Reading& reading) {
         if constexpr (sizeof(T) <= 2) {
           constexpr int kBits = 8 * sizeof(T);
           bool grey = true;
+          uint64_t most_opaque = 0;
+          bool has_value = false;
           pixels.for_each_index([&](int64_t i) {
             const auto part = [&](int c) {
               return uint64_t{
@@ -27,11 +30,19 @@ Buffer<uint64_t> ids_of_colours(const RawValues& raw, const Reading& reading) {
             };
             const bool transparent = channels % 2 == 0 && part(channels - 1) == 0;
             const bool coloured = channels > 2;
+            most_opaque = std::max(most_opaque, part(channels - 1));
+            has_value = has_value || part(channels - 1) != 0 || (coloured && part(0) != part(1));
             grey = grey && (transparent || !coloured || (part(0) == part(1) && part(1) == part(2)));
             ids.push_back(transparent ? 0
                           : coloured  ? (part(0) << kBits | part(1)) << kBits | part(2)
                                       : part(0));
           });
+          if (channels == 4 && has_value && most_opaque < (1U << kBits) / 8) {
+            throw DataError(
+                "{} has four channels, and the last is no opacity: merge them into one label "
+                "image, as objects cannot overlap.",
+                file);
+          }
           for (uint64_t& id : ids) id = grey ? id % (1U << kBits) : id;
         }
       },
@@ -70,7 +81,7 @@ RawArray read_object_folder(const std::filesystem::path& folder, const ReadReque
     if (reading.channels > 1) {
       reading.shape[kX] = static_cast<int>(ids.size());
       reading.strides = {0, 0, reading.channels, 1};
-      object.values = ids_of_colours(object.values, reading);
+      object.values = ids_of_colours(file, object.values, reading);
     }
     std::visit(
         [&](const auto& values) {

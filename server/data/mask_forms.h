@@ -7,7 +7,8 @@ namespace starfeed {
 
 // One frame whose channels are colours, as ids: 0xRRGGBB, or the value if all of it is grey. Black
 // and transparent are background.
-Buffer<uint64_t> ids_of_colours(const RawValues& raw, const Reading& reading);
+Buffer<uint64_t> ids_of_colours(const std::string& file, const RawValues& raw,
+                                const Reading& reading);
 
 // A folder with one file per object, as one label image. Ids follow the files' names, from 1.
 RawArray read_object_folder(const std::filesystem::path& folder, const ReadRequest& request,

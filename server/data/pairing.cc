@@ -34,8 +34,15 @@ void take_out(Files& partners, Role role, Files& all) {
   for (const Listed& file : all) shared.insert(identity(file));
   const auto is_shared = [&](const Listed& file) { return shared.contains(identity(file)); };
   if (std::none_of(partners.begin(), partners.end(), is_shared)) return;
+  // Beside label_free_masks.tif, label_free.tif is an image.
+  std::set<std::string> annotated;
+  for (const Listed& file : partners) {
+    if (is_named_as(role, file.stem.filename()))
+      annotated.insert(pairing_key(file.stem, role, Likeness::kPartnerAffix));
+  }
   const auto unmarked = [&](const Listed& file) {
-    return !is_named_as(role, file.stem.filename());
+    return !is_named_as(role, file.stem.filename()) ||
+           annotated.contains(pairing_key(file.stem, role, Likeness::kAnyCase));
   };
   if (!std::all_of(partners.begin(), partners.end(), unmarked)) std::erase_if(partners, unmarked);
   shared.clear();
@@ -91,6 +98,16 @@ void report_unpaired(const Listed& file, std::string_view partner, const FilePat
   problems.report(DataError("{} has no {} named {} in {}: add one, or remove the file.",
                             file.path.string(), partner, file.stem.string(),
                             pattern.path().string()));
+}
+
+void warn_of_subfolders(const Files& images, const Files& masks) {
+  for (const Listed& folder : images) {
+    const auto is_twin = [&](const Listed& other) { return other.name == folder.name; };
+    if (std::none_of(masks.begin(), masks.end(), is_twin)) continue;
+    spdlog::warn("subfolders such as {} are left out: to use them, add them to data.sources",
+                 printable(folder.path.string()));
+    return;
+  }
 }
 
 bool none_found(const std::vector<const Listed*>& found) {
@@ -158,10 +175,15 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
   const std::set<const Listed*> used(mask_of.begin(), mask_of.end());
   std::set<fs::path> used_stems;
   for (const Listed* mask : used) used_stems.insert(mask != nullptr ? mask->stem : "");
-  for (const Listed& mask : by_object ? masks.folders : masks.files) {
-    if ((images.is_whole_folder || pairs.empty()) && !used_stems.contains(mask.stem))
-      report_unpaired(mask, "image", patterns.images, problems);
+  Files unused = by_object ? masks.folders : masks.files;
+  std::erase_if(unused, [&](const Listed& mask) { return used_stems.contains(mask.stem); });
+  if (images.is_whole_folder || pairs.empty()) {
+    for (const Listed& mask : unused) report_unpaired(mask, "image", patterns.images, problems);
+  } else if (!unused.empty()) {
+    spdlog::info("{}: leaving out {} without an image, such as {}", patterns.masks.key,
+                 count_of(std::ssize(unused), "mask"), printable(unused[0].path.string()));
   }
+  if (images.is_whole_folder && !by_object) warn_of_subfolders(images.folders, masks.folders);
   return pairs;
 }
 

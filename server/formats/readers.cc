@@ -45,8 +45,15 @@ bool allocate_values(const std::filesystem::path& file, const ReadRequest& reque
         "{} claims {}, but there is room for {}: check the file, or split it into parts.",
         file.string(), format_bytes(bytes), format_bytes(request.most_bytes));
   }
-  std::visit([&](auto& values) { values.resize(static_cast<size_t>(array.value_count())); },
-             array.values);
+  try {
+    std::visit([&](auto& values) { values.resize(static_cast<size_t>(array.value_count())); },
+               array.values);
+  } catch (const std::bad_alloc&) {
+    throw DataError(
+        "{} claims {}, which the system does not grant: check the file, or lower memory_limit, "
+        "so that it is cached on disk.",
+        file.string(), format_bytes(bytes));
+  }
   return true;
 }
 

@@ -53,6 +53,7 @@ std::string make_fingerprint(const Dataset& data, const Backend& backend, const 
   std::string text =
       fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
                   static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
+  for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
   for (const SourceImage& image : images_of(data, split)) {
     const std::vector<int32_t>& classes = image.classes.by_code;
     text += fmt::format(" {} {}", image.hash,
@@ -149,8 +150,9 @@ SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sa
   const Vec3 window = plan.geometry.window_shape(recipe_.patch);
   Random random(recipe_.seed, split_, sample, Random::kWindow);
   if (choice.object != 0) {
-    plan.geometry.origin =
-        WindowSampler::on_object(image, image.places[choice.object], window, random);
+    const int crop = recipe_.shape_completion ? recipe_.completion_crop : 0;
+    plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window,
+                                                    {0, crop, crop}, random);
   } else if (random.chance(recipe_.foreground_prob)) {
     plan.geometry.origin = windows_.on_foreground(image, window, random);
   } else {

@@ -42,14 +42,19 @@ Vec3 WindowSampler::anywhere(const SourceImage& image, const Vec3& window, Rando
 }
 
 Vec3 WindowSampler::on_object(const SourceImage& image, const ObjectPlace& object,
-                              const Vec3& window, Random& random) {
-  Box origins;
+                              const Vec3& window, const Vec3& margin, Random& random) {
+  Box origins = all_origins(image, window);
   for (int axis = 0; axis < 3; ++axis) {
-    const bool fits = object.box.shape()[axis] <= window[axis];
-    origins.lo[axis] = (fits ? object.box.hi[axis] : object.pixel[axis] + 1) - window[axis];
-    origins.hi[axis] = (fits ? object.box.lo[axis] : object.pixel[axis]) + 1;
+    const bool fits = object.box.shape()[axis] <= window[axis] - 2 * margin[axis];
+    const int first =
+        (fits ? object.box.hi[axis] : object.pixel[axis] + 1) - window[axis] + margin[axis];
+    const int last = (fits ? object.box.lo[axis] : object.pixel[axis]) - margin[axis];
+    const int least = origins.lo[axis];
+    const int most = origins.hi[axis] - 1;
+    origins.lo[axis] = std::clamp(first, least, most);
+    origins.hi[axis] = std::clamp(last, least, most) + 1;
   }
-  return point_in(origins.intersect(all_origins(image, window)), random);
+  return point_in(origins, random);
 }
 
 Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, Random& random) {

@@ -22,10 +22,10 @@ class WindowSampler {
   // `image` must outlive the sampler.
   Vec3 on_foreground(const SourceImage& image, const Vec3& window, Random& random);
 
-  // Uniform over the windows that hold all of the object. Along an axis where it is too long for
-  // that, they hold its pixel.
+  // Uniform over the windows that hold all of the object within their margins. Along an axis where
+  // it is too long for that, they hold its pixel. The image's edge wins over a margin.
   static Vec3 on_object(const SourceImage& image, const ObjectPlace& object, const Vec3& window,
-                        Random& random);
+                        const Vec3& margin, Random& random);
 
  private:
   struct WeightedCells {

@@ -22,6 +22,7 @@ std::optional<std::string> Engine::device_failure() const {
 void Engine::load() {
   if (device_.is_opencl()) report("preparing the OpenCL kernels");
   backend_ = device_.open(pool_);
+  report("loading the data");
   data_ =
       load_dataset(config_, pool_, [this, log = logged_progress()](const std::string& activity) {
         log(activity);

@@ -1,5 +1,7 @@
 #include "server/survey/layout.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "server/common/errors.h"
@@ -84,8 +86,13 @@ std::optional<Part> part_in(const fs::path& folder) {
       std::count_if(listing.files.begin(), listing.files.end(),
                     [](const Listed& file) { return is_named_as(Role::kMask, file.stem); });
   if (masks > 0 && masks < std::ssize(listing.files)) return Part{".", "."};
-  if (!listing.files.empty()) return in_containers(listing.files[0]);
-  return std::nullopt;
+  const auto like_the_first = [&](const Listed& file) {
+    return file.path.extension() == listing.files[0].path.extension();
+  };
+  if (listing.files.empty() ||
+      !std::all_of(listing.files.begin(), listing.files.end(), like_the_first))
+    return std::nullopt;
+  return in_containers(listing.files[0]);
 }
 
 std::optional<Part> part_below(const fs::path& folder, const Names& folders,
@@ -93,7 +100,11 @@ std::optional<Part> part_below(const fs::path& folder, const Names& folders,
   for (const std::string& name : folders) {
     if (std::count(wanted.begin(), wanted.end(), lower_case(name)) == 0) continue;
     std::optional<Part> part = part_in(folder / name);
-    if (!part) continue;
+    if (!part) {
+      spdlog::warn("leaving out {}, whose layout is not known",
+                   printable((folder / name).string()));
+      continue;
+    }
     for (std::string* pattern : {&part->images, &part->masks, &part->classes}) {
       if (!pattern->empty()) *pattern = *pattern == "." ? name : name + "/" + *pattern;
     }
@@ -113,14 +124,20 @@ FolderLayout find_layout(const fs::path& folder) {
   // A folder for each plate, or as on Kaggle for each image.
   Names holding;
   std::optional<Part> each;
+  bool alike = true;
   for (const std::string& name : folders) {
     if (const auto part = part_in(folder / name)) {
       holding.push_back(name);
+      alike = alike && (!each || each == part);
       each = part;
     }
   }
-  if (holding.size() == 1) return {*part_below(folder, holding, {lower_case(holding[0])}), {}};
-  if (holding.size() > 1 && holding.size() == folders.size() && each->classes.empty()) {
+  if (holding.size() == 1) {
+    if (folders.size() > 1)
+      spdlog::warn("using only {}: the other folders have no known layout", printable(holding[0]));
+    return {*part_below(folder, holding, {lower_case(holding[0])}), {}};
+  }
+  if (holding.size() > 1 && alike && holding.size() == folders.size() && each->classes.empty()) {
     const auto below = [](const std::string& pattern) {
       return pattern == "." ? "*" : fmt::format("*/{}", pattern);
     };

@@ -13,6 +13,8 @@ struct FolderLayout {
     std::string images;
     std::string masks;
     std::string classes{};  // Or empty.
+
+    bool operator==(const Part&) const = default;
   };
 
   Part train;

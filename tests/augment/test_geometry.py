@@ -6,6 +6,7 @@ from scipy import ndimage, stats
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
+import starfeed
 from support.data import RAW, UNLIKELY, blobs, feed_of, folders, public, write_pairs
 from support.oracle import check_against_stardist
 
@@ -244,3 +245,16 @@ def test_positions_stay_precise_far_into_a_long_image(start, tmp_path):
     feed = start(write_pairs(tmp_path, [mask], [image]) | RAW, [2, 8], foreground_prob=1)
     values = feed.batch(0, augment=[{"translate": {"amount": {"x": 0.01}}}]).image
     np.testing.assert_allclose(np.minimum(values, 1 - values), 0.01, atol=1e-5)
+
+
+def test_measured_anisotropy_keeps_pixels_square(start, tmp_path):
+    mask = np.zeros((8, 40, 40), np.uint8)
+    mask[1:7, 12:28, 8:32] = 1
+    feed = start(write_pairs(tmp_path, [mask]), mask.shape, anisotropy="auto", n_rays=4)
+    batch = feed.batch(0, with_labels=True, augment=[{"rotate": {"degrees": 90}}])
+    np.testing.assert_array_equal(batch.labels[0], np.rot90(mask, axes=(1, 2)))
+
+
+def test_a_plane_named_backwards_is_refused(feed):
+    with pytest.raises(starfeed.ConfigError, match="write YX, and negate the angle"):
+        feed.batch(0, augment=[{"rotate": {"degrees": 30, "axes": "XY"}}])

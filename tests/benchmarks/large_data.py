@@ -139,6 +139,7 @@ def main():
     parser.add_argument("--files", type=int, default=10_000)
     parser.add_argument("--seconds", type=float, default=2, help="per measurement (default 2)")
     arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=arguments.folder))
     try:
         measure_many_files(scratch / "many", arguments.files)

@@ -92,3 +92,20 @@ def test_it_replaces_only_its_own_folder_and_only_when_asked(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(starfeed.DataError, match=r"is not empty: name a new folder\.$"):
         starfeed.write_dataset(tmp_path, [MASK], [MASK], overwrite=True)
+
+
+def test_likely_slips_are_refused(tmp_path):
+    plane = MASK[0]
+    with pytest.raises(starfeed.DataError, match="looks like channels"):
+        starfeed.write_dataset(tmp_path, [plane[..., None]], [plane[..., None]])
+    with pytest.raises(starfeed.DataError, match="classes is a dict"):
+        starfeed.write_dataset(tmp_path, [plane], [plane], {1: 2})
+
+
+def test_overwriting_spares_files_that_were_added(tmp_path):
+    for added in (".DS_Store", "images/mine.tif"):
+        starfeed.write_dataset(tmp_path, [MASK], [MASK], overwrite=True)
+        (tmp_path / added).touch()
+    with pytest.raises(starfeed.DataError, match="is not empty"):
+        starfeed.write_dataset(tmp_path, [MASK], [MASK], overwrite=True)
+    assert (tmp_path / "images/mine.tif").exists()

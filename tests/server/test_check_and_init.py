@@ -114,7 +114,7 @@ def init(folder, place, *options):
         ("dsb2018_fluo", {"patch_size": [256, 256], "grid": [2, 2], "n_rays": 32}),
         ("dsb2018_histology", {"patch_size": [256, 256]}),
         ("gonuclear_3d", {"anisotropy": [2.24, 1, 1], "grid": [1, 2, 2]}),
-        ("gonuclear_3d/h5", {"anisotropy": [2.24, 1, 1]}),
+        ("gonuclear_3d/h5", {"anisotropy": [2.22, 1, 1]}),
         ("idr0062_3d_omezarr", {"anisotropy": [1, 2.88, 2.88]}),
         ("neubias_imagej", {"patch_size": [256, 256]}),
         *(
@@ -168,3 +168,15 @@ def test_init_takes_what_the_files_do_not_say(tmp_path):
     assert "set data.axes" in starfeed_command("init", tmp_path / "d", "-o-").stderr
     config = init(tmp_path / "d", tmp_path, "--set=data.axes=CZYX", "--dimensions=2")
     assert (config["data"]["axes"], len(config["patch_size"])) == ("CZYX", 2)
+
+
+def test_init_never_covers_part_of_the_data_in_silence(tmp_path):
+    for plate in ("p1", "p2"):
+        write_pairs(tmp_path / "d" / plate, [blobs((40, 40), 0)])
+    (tmp_path / "d/p1/images").rename(tmp_path / "d/p1/Images")
+    assert "no one layout" in starfeed_command("init", "d", cwd=tmp_path).stderr
+    (tmp_path / "d/p1/Images").rename(tmp_path / "d/p1/dapi")
+    assert "using only p2" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
+    (tmp_path / "d/p1").rename(tmp_path / "d/val")
+    (tmp_path / "d/p2").rename(tmp_path / "d/train")
+    assert "leaving out d/val" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr

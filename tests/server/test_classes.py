@@ -194,3 +194,17 @@ def test_a_psf_off_centre_draws_a_warning_and_changes_the_fingerprint(start, tmp
         fingerprints.add(start(data, [4, 4]).stream().fingerprint)
         assert ("off centre by 3.0 pixels" in capfd.readouterr().err) == warned
     assert len(fingerprints) == 2
+
+
+def test_class_balance_keeps_its_object_inside_the_completion_crop(start, tmp_path):
+    mask = np.zeros((200, 200), np.uint8)
+    mask[90:96, 20:26] = 1
+    (tmp_path / "c.csv").write_text("image,label,class\n0,1,1")
+    feed = start(
+        write_pairs(tmp_path, [mask]) | {"classes": tmp_path / "c.csv"},
+        [64, 64],
+        n_rays=3,
+        batch_size=100,
+    )
+    batch = feed.batch(0, sampling={"class_balance": 1}, shape_completion=True, completion_crop=16)
+    assert set((batch.prob > 0).sum(axis=(1, 2, 3))) == {36}

@@ -27,7 +27,7 @@ def test_serve_announces_its_port_and_stops_cleanly_in_mid_stream(config, stop):
         daemon.send_signal(stop)
         output, log = daemon.communicate(timeout=PATIENCE)
     assert (daemon.returncode, output) == (0, "")
-    assert "loading images: 0 of 10" in log
+    assert "loading the data" in log
     assert "loaded 7 images for training and 3 for validation" in log
 
 

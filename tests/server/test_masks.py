@@ -30,7 +30,9 @@ def test_a_colour_per_object(data, check, suffix, alpha):
     np.save(data["images"] / "a.npy", MASK)
     for grey in (False, True):
         colours[:, :3] = colours[:, :1] if grey else colours[:, :3]
-        imagecodecs.imwrite(data["masks"] / f"a.{suffix}", colours[MASK][..., : 4 if alpha else 3])
+        imagecodecs.imwrite(
+            data["masks"] / f"a.{suffix}", colours[:, : 4 if alpha else 3][MASK].copy()
+        )
         ids = colours[:, 0] if grey else colours[:, :3] @ np.array([65536, 256, 1])
         check(MASK, np.where(MASK > 0, ids[MASK], 0))
 
@@ -154,3 +156,30 @@ def test_guesses_only_warn(start, tmp_path, capfd, make, warning):
 def test_sound_data_draws_no_guess(start, capfd, name, dimensions):
     start(folders(public(name)), [8] * dimensions)
     assert "warning" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "planes", "dtype"),
+    [
+        ("a.tif", 3, "u1"),
+        ("a.tif", 4, "u1"),
+        ("a.npy", 3, "u2"),
+        ("a.npy", 4, "u2"),
+        ("a.npy", 4, "u1"),
+    ],
+)
+def test_a_few_planes_of_objects_are_not_colours(start, data, name, planes, dtype):
+    np.save(data["images"] / "a.npy", MASK)
+    stack = np.stack([(MASK % planes == i) * MASK for i in range(planes)]).astype(dtype)
+    if name == "a.tif":
+        tifffile.imwrite(data["masks"] / name, stack)
+    else:
+        np.save(data["masks"] / name, np.moveaxis(stack, 0, -1))
+    with pytest.raises(starfeed.DataError, match=f"{name}.* objects cannot overlap"):
+        start(data, [8, 8])
+
+
+def test_colour_planes_that_are_declared(data, check):
+    np.save(data["images"] / "a.npy", MASK)
+    tifffile.imwrite(data["masks"] / "a.tif", np.stack([MASK, 0 * MASK, MASK]), photometric="rgb")
+    check(MASK, MASK.astype(int) * 0x10001, mask_axes="CYX")

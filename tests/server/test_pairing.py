@@ -59,6 +59,13 @@ def pairs_of(start, data, count):
             {"01/t002.tif": "01_GT/SEG/man_seg002.tif", "02/t002.tif": "02_GT/SEG/man_seg002.tif"},
             ["01/t001.tif"],
         ),
+        ("d", "d", {"d/label_free.tif": "d/label_free_masks.tif", "d/b.tif": "d/b_seg.tif"}, []),
+        (
+            "i",
+            "m",
+            {"i/thy_DN.tif": "m/thy_DN.tif", "i/thy_DP.tif": "m/thy_DP.tif"},
+            ["i/a_dP.tif"],
+        ),
         ("scan.tif", "drawn.tif", {"scan.tif": "drawn.tif"}, []),
     ],
 )
@@ -210,3 +217,24 @@ def test_globs_pair_within_each_folder_that_they_match(tmp_path):
     assert {s.name for s in batch.sources} == {"plate1/0.tif", "plate2/0.tif"}
     with starfeed.local(root / "c.yaml", data=folders(root / "plate2")) as feed:
         assert (feed.batch(0).image == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("images", "others", "message"),
+    [
+        ("i", ["i/day2/b.tif", "m/day2/b.tif"], "day2 are left out"),
+        ("i", ["i/b.qptiff"], "leaving out 1 file such as"),
+        ("i", ["i/b_flows.tif"], "skipping 1 side file such as"),
+        ("i/*.tif", ["m/b.tif"], "leaving out 1 mask without an image"),
+    ],
+)
+def test_what_is_left_out_is_told(start, tmp_path, capfd, images, others, message):
+    write(tmp_path, dict.fromkeys(["i/a.tif", "m/a.tif", *others], 1))
+    pairs_of(start, {"images": f"{tmp_path}/{images}", "masks": tmp_path / "m"}, 1)
+    assert message in capfd.readouterr().err
+
+
+def test_validating_on_training_images_warns(start, tmp_path, capfd):
+    data = write_pairs(tmp_path, [np.ones((4, 4), "u1")])
+    start(data | {"validation": data}, [4, 4])
+    assert "data.validation has training images" in capfd.readouterr().err

@@ -1,5 +1,7 @@
 """The wire contract, without the client."""
 
+import fcntl
+import os
 import subprocess
 import threading
 
@@ -11,7 +13,14 @@ from starfeed._daemon import find_binary
 from starfeed._slots import _collect_files
 from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, write_pairs
-from support.processes import PATIENCE, eventually, free_address, running, status_of
+from support.processes import (
+    PATIENCE,
+    eventually,
+    free_address,
+    running,
+    starfeed_command,
+    status_of,
+)
 from support.wire import channel_to, exchange, health_of
 
 OPEN = pb.StreamRequest(open=pb.Open(prefetch=2, shared_memory=True))
@@ -78,9 +87,13 @@ def loading(tmp_path):
     keys = [f"--set=data.{key}={value}" for key, value in data.items()]
     address = free_address()
     keys += ["--set=patch_size=[4, 4]", f"--set=listen={address}"]
-    with running([find_binary(), "serve", *keys]) as daemon:
-        assert "makes the batches" in daemon.stderr.readline()
-        daemon.address = address
+    ours, its = os.pipe()
+    room = fcntl.fcntl(its, fcntl.F_SETPIPE_SZ, 4096)
+    os.write(its, b" " * (room - 500))
+    with open(ours) as log, running([find_binary(), "serve", *keys], stderr=its) as daemon:
+        os.close(its)
+        eventually(lambda: starfeed_command("status", address).returncode == 0)
+        daemon.address, daemon.stderr = address, log
         yield daemon
 
 

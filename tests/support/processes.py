@@ -28,7 +28,7 @@ def status_of(address):
 @contextlib.contextmanager
 def running(command, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(list(map(str, command)), text=True, **pipes, **options) as process:
+    with subprocess.Popen(list(map(str, command)), text=True, **pipes | options) as process:
         try:
             yield process
         finally:
