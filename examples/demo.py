@@ -1,19 +1,13 @@
-"""Streams batches into a Python loop and prints their shapes and rate.
+"""Streams batches and prints their rate, or trains a small model. Without a folder, nuclei are
+generated."""
 
-usage: demo.py [DATA_DIR]
-
-DATA_DIR holds images/ and masks/, itself or in train/. Without it, nuclei are generated.
-"""
-
-import argparse
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tifffile
+from nuclei import AUGMENT, command_line, data_in
 
 import starfeed
 
@@ -25,28 +19,6 @@ VOLUMES: dict[str, Any] = {
     "anisotropy": "auto",
     "batch_size": 2,
 }
-AUGMENT = ["flip_rot90", {"intensity": {"scale": [0.6, 2], "shift": [-0.2, 0.2]}}, "noise"]
-
-
-def generate_nuclei(folder: Path, images: int = 8, size: int = 512) -> None:
-    """Bright ellipses on a noisy background."""
-    random = np.random.default_rng(0)
-    y, x = np.mgrid[:size, :size].astype(np.float32)
-    for kind in ("images", "masks"):
-        (folder / kind).mkdir(parents=True)
-    for i in range(images):
-        light = np.full((size, size), 20.0)
-        mask = np.zeros((size, size), np.uint16)
-        for label in range(1, 81):
-            offset = ((y - random.uniform(0, size)) + 1j * (x - random.uniform(0, size))) * np.exp(
-                1j * random.uniform(0, np.pi)
-            )
-            radius = np.hypot(offset.real / random.uniform(9, 18), offset.imag / 11)
-            inside = (radius < 1) & (mask == 0)
-            mask[inside] = label
-            light[inside] += random.uniform(80, 200) * (1 - radius[inside] ** 4 / 2)
-        tifffile.imwrite(folder / f"images/{i}.tif", random.poisson(light).astype(np.uint16))
-        tifffile.imwrite(folder / f"masks/{i}.tif", mask)
 
 
 def holds_volumes(masks: Path) -> bool:
@@ -59,13 +31,11 @@ def holds_volumes(masks: Path) -> bool:
     return False
 
 
-def stream_from(folder: Path) -> None:
-    if not (folder / "images").exists() and (folder / "train").exists():
-        folder /= "train"
+def stream_from(data: dict[str, Any]) -> None:
     config = {
-        "data": {"images": folder / "images", "masks": folder / "masks"},
+        "data": data,
         "augment": AUGMENT,
-        **(VOLUMES if holds_volumes(folder / "masks") else FLAT),
+        **(VOLUMES if holds_volumes(data["masks"]) else FLAT),
     }
     with starfeed.local(config) as feed, feed.stream() as stream:
         for name, shape in stream.shapes.items():
@@ -82,15 +52,28 @@ def stream_from(folder: Path) -> None:
         )
 
 
+def train_on(data: dict[str, Any], steps: int, output: Path) -> None:
+    import stardist_2d
+    import stardist_3d
+    from predictions import draw_predictions
+
+    example = stardist_3d if holds_volumes(data["masks"]) else stardist_2d
+    model, images, masks = example.train(data, steps, output)
+    draw_predictions(model, images, masks, output / "predictions.png")
+    print(f"The model is in {model.logdir}, and its predictions in {output / 'predictions.png'}")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Streams batches and prints their rate.")
-    parser.add_argument("data_dir", nargs="?", type=Path, help="holds images/ and masks/")
-    folder = parser.parse_args().data_dir
+    parser = command_line(__doc__, steps=500)
+    parser.add_argument("--train", action="store_true", help="train StarDist, and draw its results")
+    parser.add_argument("--output", type=Path, default=Path("models"), help="default: %(default)s")
+    arguments = parser.parse_args()
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            if folder is None:
-                generate_nuclei(folder := Path(scratch))
-            stream_from(folder)
+        with data_in(arguments.data_dir) as data:
+            if arguments.train:
+                train_on(data, arguments.steps, arguments.output)
+            else:
+                stream_from(data)
     except starfeed.Error as error:
         sys.exit(f"error: {error}")
 

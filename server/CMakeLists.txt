@@ -39,8 +39,9 @@ starfeed_library(cache
 
 starfeed_library(pipeline
   SOURCES pipeline/batch_writer.cc pipeline/class_targets.cc pipeline/dataset.cc pipeline/draw.cc
-          pipeline/draw_geometry.cc pipeline/draw_intensity.cc pipeline/image_sampler.cc
-          pipeline/optics.cc pipeline/pipeline.cc pipeline/random.cc pipeline/window_sampler.cc
+          pipeline/draw_geometry.cc pipeline/draw_intensity.cc pipeline/given_labels.cc
+          pipeline/image_sampler.cc pipeline/optics.cc pipeline/pipeline.cc pipeline/random.cc
+          pipeline/window_sampler.cc
   PUBLIC starfeed_cache
   PRIVATE random123 spdlog::spdlog xxhash)
 
@@ -51,7 +52,8 @@ starfeed_library(preview
 
 starfeed_library(survey
   SOURCES survey/advice.cc survey/layout.cc survey/star_fit.cc survey/survey.cc
-  PUBLIC starfeed_pipeline)
+  PUBLIC starfeed_pipeline
+  PRIVATE spdlog::spdlog)
 
 starfeed_library(devices
   SOURCES devices/benchmark.cc devices/child_process.cc devices/conformance.cc
@@ -61,8 +63,8 @@ starfeed_library(devices
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 
 starfeed_library(service
-  SOURCES service/endpoint.cc service/engine.cc service/rpc.cc service/session.cc
-          service/shared_slots.cc
+  SOURCES service/endpoint.cc service/engine.cc service/messages.cc service/rpc.cc
+          service/session.cc service/shared_slots.cc
   PUBLIC starfeed_devices starfeed_proto spdlog::spdlog
   PRIVATE gRPC::grpc++_reflection)
 

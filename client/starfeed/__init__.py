@@ -5,11 +5,15 @@ with starfeed.local("config.yaml") as feed:
         train_step(batch.image, batch.prob, batch.dist_and_mask)
 """
 
-from starfeed._batch import Batch, Source
+import importlib
+from types import ModuleType
+
+from starfeed._batch import Batch, Source, Targets
 from starfeed._dataset import write_dataset
 from starfeed._devices import Device, devices
 from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._feed import Feed, connect, local
+from starfeed._stats import Stats
 from starfeed._stream import Stream
 from starfeed._training import TrainingReport, check_training_device, pin_training_device
 
@@ -24,7 +28,9 @@ __all__ = [
     "Error",
     "Feed",
     "Source",
+    "Stats",
     "Stream",
+    "Targets",
     "TrainingReport",
     "Unavailable",
     "check_training_device",
@@ -34,3 +40,10 @@ __all__ = [
     "pin_training_device",
     "write_dataset",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """A framework is imported only when its module is used."""
+    if name in ("jax", "keras", "stardist", "tensorflow", "torch"):
+        return importlib.import_module(f"starfeed.{name}")
+    raise AttributeError(f"module 'starfeed' has no attribute {name!r}")

@@ -27,8 +27,31 @@ def read_source(message: pb.Source) -> Source:
     return Source(os.fsdecode(message.name), tuple(message.origin), message.frame)
 
 
+class _Distances:
+    dist_and_mask: FloatArray
+
+    @property
+    def dist(self) -> FloatArray:
+        """(B, *patch/grid, rays), a view of `dist_and_mask`."""
+        return self.dist_and_mask[..., :-1]
+
+    @property
+    def dist_mask(self) -> FloatArray:
+        """(B, *patch/grid, 1), a view of `dist_and_mask`."""
+        return self.dist_and_mask[..., -1:]
+
+
+@dataclass(eq=False)
+class Targets(_Distances):
+    """What `Feed.targets` makes: these arrays of a `Batch`."""
+
+    prob: FloatArray
+    dist_and_mask: FloatArray
+    prob_class: FloatArray | None = None
+
+
 @dataclass(eq=False, repr=False)
-class Batch:
+class Batch(_Distances):
     """Writable arrays, channels last, that stay valid for as long as they are kept.
 
     With `shape_completion`, all but `labels` lack `completion_crop` pixels on each side.
@@ -46,16 +69,6 @@ class Batch:
     """(B, *patch), with `with_labels`: the augmented mask with its own ids, and -1 for "ignore"."""
     prob_class: FloatArray | None = None
     """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
-
-    @property
-    def dist(self) -> FloatArray:
-        """(B, *patch/grid, rays), a view of `dist_and_mask`."""
-        return self.dist_and_mask[..., :-1]
-
-    @property
-    def dist_mask(self) -> FloatArray:
-        """(B, *patch/grid, 1), a view of `dist_and_mask`."""
-        return self.dist_and_mask[..., -1:]
 
     def __repr__(self) -> str:
         arrays = (f"{k}={v.shape}" for k, v in vars(self).items() if isinstance(v, np.ndarray))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import grpc
 
 from starfeed._daemon import Daemon
-from starfeed._errors import Unavailable
+from starfeed._errors import Error, Unavailable
 from starfeed._fork import claim_grpc
+from starfeed._relay import RelayChannel
 from starfeed.v1 import starfeed_pb2 as pb
 
 log = logging.getLogger("starfeed")
@@ -33,9 +35,11 @@ class Link:
     def __init__(self, address: str, timeout: float | None, daemon: Daemon | None = None) -> None:
         self.address = address
         self.daemon = daemon
+        self.timeout = timeout
+        self._pid = os.getpid()
         self._timeout = math.inf if timeout is None else timeout
         self._closed = False
-        self._channel = grpc.insecure_channel(address, _OPTIONS)
+        self._channel = (grpc.insecure_channel if claim_grpc() else RelayChannel)(address, _OPTIONS)
         self._get_status = self._channel.unary_unary(
             "/starfeed.v1.Starfeed/GetStatus",
             pb.GetStatusRequest.SerializeToString,
@@ -46,15 +50,32 @@ class Link:
             pb.StreamRequest.SerializeToString,
             pb.StreamResponse.FromString,
         )
+        self._get_image = self._channel.unary_stream(
+            "/starfeed.v1.Starfeed/GetImage",
+            pb.GetImageRequest.SerializeToString,
+            pb.GetImageResponse.FromString,
+        )
+
+    def check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise Error(
+                "a feed and its streams cannot be used in a forked process: call "
+                "starfeed.connect(feed.address) there, or give a DataLoader a "
+                "starfeed.torch.Dataset."
+            )
 
     def check_usable(self) -> None:
-        claim_grpc()
+        self.check_process()
         if self._closed:
             raise Unavailable("the feed is closed: use its streams inside its `with` block.")
 
     def call_stream(self, requests: Iterator[pb.StreamRequest]) -> Any:
         self.check_usable()
         return self._stream(requests)
+
+    def call_image(self, request: pb.GetImageRequest) -> Any:
+        self.check_usable()
+        return self._get_image(request)
 
     def status(
         self, needless: Callable[[], bool], training_devices: Sequence[str] = ()

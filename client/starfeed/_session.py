@@ -2,30 +2,16 @@
 
 import queue
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import grpc
-
 from starfeed._batch import Batch, read_source
-from starfeed._errors import ConfigError, DataError, DeviceError, Error
+from starfeed._calls import Inbox, Lost, error_of
+from starfeed._errors import ConfigError
 from starfeed._link import Link, log
 from starfeed._packed import Expander
 from starfeed._slots import Slots
 from starfeed.v1 import starfeed_pb2 as pb
-
-# After this long without a batch, the daemon is asked whether it is alive.
-_QUIET_SECONDS = 0.5
-_FAILURES = {
-    pb.Failure.KIND_CONFIG: ConfigError,
-    pb.Failure.KIND_DATA: DataError,
-    pb.Failure.KIND_DEVICE: DeviceError,
-}
-
-
-class Lost(Exception):
-    """The call broke. Another may succeed."""
 
 
 def _decode(responses: Iterator[pb.StreamResponse]) -> Iterator[Any]:
@@ -44,7 +30,7 @@ def _decode(responses: Iterator[pb.StreamResponse]) -> Iterator[Any]:
             yield Batch(header.index, sources, **arrays)
             del arrays  # Or they would live on while the next batch is awaited.
         elif kind == "failure":
-            raise _FAILURES.get(response.failure.kind, Error)(response.failure.message)
+            raise error_of(response.failure)
     raise Lost("the daemon ended the stream")
 
 
@@ -58,35 +44,18 @@ def _join_chunks(responses: Iterator[pb.StreamResponse], size: int) -> bytes:
     raise Lost("the daemon ended the stream within a batch")
 
 
-def _receive(call: Any, inbox: "queue.SimpleQueue[Any]") -> None:
-    try:
-        for item in _decode(call):
-            inbox.put(item)
-            del item
-    except grpc.RpcError as error:
-        inbox.put(Lost(error.details()))
-    except (Error, Lost, MemoryError) as error:
-        inbox.put(error)
-    except Exception as error:
-        inbox.put(Error(f"the daemon's answer cannot be read ({error!r}): match their versions."))
-
-
 class Session:
     """For one thread at a time, except for close()."""
 
     def __init__(self, link: Link, request: pb.Open, transport: str) -> None:
-        self._link = link
         self._requests: queue.SimpleQueue[pb.StreamRequest | None] = queue.SimpleQueue()
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._slots: Slots | None = None
         self.in_flight = 0
         self._requests.put(pb.StreamRequest(open=request))
         self._call = link.call_stream(iter(self._requests.get, None))
         try:
-            # The thread holds no reference to the stream, so an abandoned one is collected.
-            arguments = (self._call, self._inbox)
-            threading.Thread(target=_receive, args=arguments, name="starfeed", daemon=True).start()
-            self.opened: pb.Opened = self._next_item()
+            self._inbox = Inbox(link, _decode(self._call))
+            self.opened: pb.Opened = self._inbox.take()
             if transport != "grpc":
                 self._take_slots(required=transport == "shm")
         except BaseException:
@@ -112,17 +81,6 @@ class Session:
         if not expected:
             log.warning("using the slower gRPC transport, as shared memory failed: %s", problem)
 
-    def _next_item(self) -> Any:
-        while True:
-            try:
-                item = self._inbox.get(timeout=_QUIET_SECONDS)
-            except queue.Empty:
-                self._link.status(needless=lambda: not self._inbox.empty())
-                continue
-            if isinstance(item, BaseException):
-                raise item
-            return item
-
     def room(self) -> int:
         """How many batches to ask for now. Topping up by halves saves messages."""
         window = self.opened.prefetch
@@ -132,16 +90,18 @@ class Session:
             room = window - self.in_flight
         return room if room >= window // 2 else 0
 
-    def ask(self, indices: range) -> None:
+    def ask(self, indices: Sequence[int], labels: Iterable[pb.Labels] = ()) -> None:
         request = pb.StreamRequest()
         slots = self._slots
         for index in indices:
-            request.fetch.items.add(index=index, slot=slots.free.pop() if slots else None)
+            request.fetch.items.add(
+                index=index, slot=slots.free.pop() if slots else None, labels=labels
+            )
         self.in_flight += len(indices)
         self._requests.put(request)
 
     def receive(self) -> Batch:
-        item = self._next_item()
+        item = self._inbox.take()
         self.in_flight -= 1
         if isinstance(item, Batch):
             return item

@@ -63,6 +63,7 @@ struct SourceImage {
   std::optional<double> weight;
 
   int channels() const { return static_cast<int>(pixels.normalization.size()); }
+  int64_t id_of(int32_t label) const { return label == kIgnoreLabel ? -1 : mask.ids[label]; }
   size_t pixel_bytes() const;
   size_t code_bytes() const;
   // Of the pixels and the mask, wherever they are.

@@ -17,10 +17,6 @@ std::span<T> sample_in(const ArrayLayout& array, std::byte* slot, size_t sample)
           array.sample_bytes / sizeof(T)};
 }
 
-int64_t id_of(const SourceImage& source, int32_t label) {
-  return label == kIgnoreLabel ? -1 : source.mask.ids[label];
-}
-
 // Appends sections, each padded to 8 bytes, to a list of chunks.
 class Chunker {
  public:
@@ -62,7 +58,7 @@ uint32_t add_label_runs(const SourceImage& source, std::span<const int32_t> labe
   std::vector<uint32_t> lengths;
   for (auto run = labels.begin(); run != labels.end();) {
     const auto end = std::find_if(run, labels.end(), [&](int32_t label) { return label != *run; });
-    ids.push_back(id_of(source, *run));
+    ids.push_back(source.id_of(*run));
     lengths.push_back(static_cast<uint32_t>(end - run));
     run = end;
   }
@@ -81,7 +77,7 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
   add_array("dist_and_mask", spec.grid_shape(), pipeline.table().ray_count() + 1);
   if (spec.with_classes)
     add_array("prob_class", spec.grid_shape(), pipeline.recipe().class_count + 1);
-  if (with_labels) add_array("labels", spec.patch, 0);
+  if (with_labels) add_array("labels", spec.patch, std::nullopt);
   if (halves()) {
     half_distances_.resize(pipeline.table().distances().size());
     cpu::to_halves(pipeline.table().distances(), half_distances_.data());
@@ -89,14 +85,14 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
 }
 
 // An array without channels is the labels.
-void BatchWriter::add_array(std::string_view name, const Vec3& shape, int channels) {
+void BatchWriter::add_array(std::string_view name, const Vec3& shape, std::optional<int> channels) {
   const Recipe& recipe = pipeline_.recipe();
   std::vector<uint64_t> sizes{static_cast<uint64_t>(recipe.batch_size)};
   for (const int size : recipe.spatial(shape)) sizes.push_back(size);
-  if (channels > 0) sizes.push_back(channels);
+  if (channels) sizes.push_back(*channels);
   const size_t value_bytes = halves() ? sizeof(Half) : sizeof(float);
-  const size_t sample_bytes = volume(shape) * (channels > 0 ? channels * value_bytes : 8);
-  arrays_.push_back({name, channels > 0 ? dtype_name(recipe.dtype) : "int64", std::move(sizes),
+  const size_t sample_bytes = volume(shape) * (channels ? *channels * value_bytes : 8);
+  arrays_.push_back({name, channels ? dtype_name(recipe.dtype) : "int64", std::move(sizes),
                      dense_bytes_, sample_bytes});
   dense_bytes_ += round_up(sample_bytes * recipe.batch_size, kCacheLine);
 }
@@ -142,13 +138,14 @@ void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Rend
   if (with_labels_) {
     std::transform(sample.labels.begin(), sample.labels.end(),
                    sample_in<int64_t>(arrays_.back(), slot, i).begin(),
-                   [&](int32_t label) { return id_of(*plan.sources[i], label); });
+                   [&](int32_t label) { return plan.sources[i]->id_of(label); });
   }
 }
 
 std::span<const float> BatchWriter::cropped_image(const RenderedSample& sample,
                                                   Buffer<float>& room) const {
   const TargetSpec& spec = pipeline_.spec();
+  if (pipeline_.channels() == 0) return {};
   if (!spec.completion_crop) return sample.image;
   room.resize(volume(spec.inner()) * pipeline_.channels());
   spec.copy_inner(sample.image.data(), pipeline_.channels(), room.data());

@@ -54,7 +54,7 @@ class BatchWriter {
   enum ArrayIndex { kImage, kProb, kDistAndMask, kProbClass };  // The labels come last.
 
   bool halves() const { return pipeline_.recipe().dtype == Dtype::kFloat16; }
-  void add_array(std::string_view name, const Vec3& shape, int channels);
+  void add_array(std::string_view name, const Vec3& shape, std::optional<int> channels);
   // The sample's own image, or what the crop leaves of it in `room`.
   std::span<const float> cropped_image(const RenderedSample& sample, Buffer<float>& room) const;
   void pack(const SourceImage& source, const RenderedSample& sample, PackedSample& packed) const;

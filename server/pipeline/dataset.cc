@@ -19,12 +19,15 @@ namespace {
 namespace fs = std::filesystem;
 
 // As StarDist's examples do: the median over images of the median over objects.
-std::optional<Anisotropy> measure_anisotropy(const std::vector<SourceImage>& images) {
+std::optional<Extents> measure_extents(const std::vector<SourceImage>& images) {
   std::vector<Extents> per_image;
   for (const SourceImage& image : images) {
     if (const auto extents = image.median_extents()) per_image.push_back(*extents);
   }
-  std::optional<Extents> extents = median_of(std::move(per_image));
+  return median_of(std::move(per_image));
+}
+
+std::optional<Anisotropy> anisotropy_of(std::optional<Extents> extents) {
   if (!extents) return std::nullopt;
   const double longest = *std::max_element(extents->begin(), extents->end());
   for (double& extent : *extents) extent = longest / extent;
@@ -149,6 +152,14 @@ auto sum_over(const Dataset& data, const Count& count) {
 
 }  // namespace
 
+const std::vector<SourceImage>& Dataset::images_of(Split split) const {
+  if (split == Split::kValidation && validation.empty()) {
+    throw ConfigError(
+        "there is no validation data: set data.validation in the daemon's config, e.g. to 0.15.");
+  }
+  return split == Split::kTrain ? train : validation;
+}
+
 int64_t Dataset::object_count() const {
   return sum_over(*this,
                   [](const SourceImage& image) { return int64_t{image.mask.object_count()}; });
@@ -217,7 +228,8 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   dataset.facts = config.declared_facts();
   if (first == nullptr) return dataset;
   dataset.facts.dimensions = config.dimensions;
-  dataset.facts.anisotropy = measure_anisotropy(dataset.train);
+  dataset.median_extents = measure_extents(dataset.train);
+  dataset.facts.anisotropy = anisotropy_of(dataset.median_extents);
   dataset.facts.channels = dataset.channels;
   dataset.facts.has_classes = !first->classes.empty();
   return dataset;

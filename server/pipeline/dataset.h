@@ -9,6 +9,7 @@
 #include "server/config/config.h"
 #include "server/data/psf_files.h"
 #include "server/data/source_image.h"
+#include "server/pipeline/random.h"
 
 namespace starfeed {
 
@@ -19,7 +20,10 @@ struct Dataset {
   std::vector<std::filesystem::path> files;  // All that was read.
   int channels = 1;
   DataFacts facts;
+  std::optional<Extents> median_extents;  // Of the training objects.
 
+  // Throws ConfigError if there are none.
+  const std::vector<SourceImage>& images_of(Split split) const;
   int64_t object_count() const;
   size_t bytes_in_memory() const;
   size_t bytes_in_cache() const;

@@ -12,15 +12,6 @@ namespace {
 
 constexpr uint64_t kTrainingSamples = uint64_t{1} << 63;
 
-const std::vector<SourceImage>& images_of(const Dataset& data, Split split) {
-  if (split == Split::kValidation && data.validation.empty()) {
-    throw ConfigError(
-        "there is no validation data: set data.validation in the daemon's config, "
-        "e.g. to 0.15.");
-  }
-  return split == Split::kTrain ? data.train : data.validation;
-}
-
 Recipe for_split(Recipe recipe, const Dataset& data, Split split) {
   if (split == Split::kTrain) return recipe;
   recipe.augment.clear();
@@ -54,7 +45,7 @@ std::string make_fingerprint(const Dataset& data, const Backend& backend, const 
       fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
                   static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
-  for (const SourceImage& image : images_of(data, split)) {
+  for (const SourceImage& image : data.images_of(split)) {
     const std::vector<int32_t>& classes = image.classes.by_code;
     text += fmt::format(" {} {}", image.hash,
                         XXH3_64bits(classes.data(), classes.size() * sizeof(int32_t)));
@@ -70,17 +61,20 @@ std::string make_fingerprint(const Dataset& data, const Backend& backend, const 
 
 }  // namespace
 
-Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split)
+Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split,
+                   LabelsFrom labels_from)
     : data_(data),
       recipe_(for_split(std::move(recipe), data, split)),
       split_(split),
+      labels_from_(labels_from),
       sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
       spec_(recipe_.target_spec()),
       table_(spec_),
       fingerprint_(make_fingerprint(data, backend, recipe_, split, spec_.rays)),
-      images_(images_of(data, split), recipe_.sampling, split),
+      images_(data.images_of(split), recipe_.sampling, split),
       renderer_(backend.make_renderer(spec_, table_)) {
-  check_values(images_of(data, split), recipe_);
+  if (takes_labels()) return;
+  check_values(data.images_of(split), recipe_);
   if (recipe_.class_count == 0) return;
   // Both, so that a bad validation class does not wait for the end of the first epoch.
   check_classes(data.train, recipe_.class_count);
@@ -104,6 +98,18 @@ BatchPlan Pipeline::plan(uint64_t index) {
     const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
     plan.sources.push_back(choice.image);
     plan.samples.push_back(plan_sample(choice, sample));
+  }
+  return plan;
+}
+
+BatchPlan Pipeline::plan(uint64_t index, std::span<const GivenLabels> labels) {
+  BatchPlan plan;
+  for (uint64_t sample = index * recipe_.batch_size; const GivenLabels& own : labels) {
+    const SourceImage& original = *images_.choose(recipe_.seed, split_, sample++).image;
+    plan.given.push_back(std::make_shared<SourceImage>(source_of(own, recipe_, original)));
+    plan.sources.push_back(plan.given.back().get());
+    plan.samples.push_back({plan.given.back()->view(), {}, {}});
+    plan.samples.back().source.cut_mark = recipe_.shape_completion ? kCutMark : 0;
   }
   return plan;
 }

@@ -8,6 +8,7 @@
 
 #include "kernels/backend.h"
 #include "server/pipeline/dataset.h"
+#include "server/pipeline/given_labels.h"
 #include "server/pipeline/image_sampler.h"
 #include "server/pipeline/window_sampler.h"
 
@@ -16,17 +17,22 @@ namespace starfeed {
 struct BatchPlan {
   std::vector<const SourceImage*> sources;
   std::vector<SamplePlan> samples;
+  std::vector<std::shared_ptr<const SourceImage>> given{};  // Keeps such sources alive.
 };
+
+enum class LabelsFrom { kData, kClient };
 
 // Thread-safe.
 class Pipeline {
  public:
   // The data and the back end must outlive it. Throws ConfigError and DataError.
-  Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split);
+  Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split,
+           LabelsFrom labels_from = LabelsFrom::kData);
 
   const Recipe& recipe() const { return recipe_; }
   Split split() const { return split_; }
-  int channels() const { return data_.channels; }
+  bool takes_labels() const { return labels_from_ == LabelsFrom::kClient; }
+  int channels() const { return takes_labels() ? 0 : data_.channels; }
   const TargetSpec& spec() const { return spec_; }
   const RayTable& table() const { return table_; }
   const std::string& fingerprint() const { return fingerprint_; }
@@ -36,6 +42,8 @@ class Pipeline {
 
   // Throws ConfigError for an index beyond the end.
   BatchPlan plan(uint64_t index);
+  // For the targets of these labels, in place of that batch's. Throws DataError too.
+  BatchPlan plan(uint64_t index, std::span<const GivenLabels> labels);
 
   // Throws DataError and DeviceFailure.
   void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
@@ -46,6 +54,7 @@ class Pipeline {
   const Dataset& data_;
   Recipe recipe_;
   Split split_;
+  LabelsFrom labels_from_;
   uint64_t sample_count_;
   TargetSpec spec_;
   RayTable table_;

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "server/common/machine.h"
+#include "server/service/messages.h"
 #include "server/service/session.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
 
@@ -16,6 +17,8 @@ namespace starfeed {
 namespace {
 
 using Call = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
+
+constexpr int kMostRequestBytes = 256 << 20;  // For given labels.
 
 // The synchronous API, with a reading and a writing thread per stream. Both sleep while the client
 // does, and both return when the call is cancelled.
@@ -37,7 +40,7 @@ class Service final : public v1::Starfeed::Service {
       response->set_state(failure ? v1::GetStatusResponse::STATE_FAILED
                                   : v1::GetStatusResponse::STATE_SERVING);
       response->set_activity(printable(failure.value_or("")));
-      summarise(*data, *response->mutable_data());
+      *response->mutable_data() = summary_of(*data, engine_.config());
     } else {
       response->set_state(v1::GetStatusResponse::STATE_LOADING);
       response->set_activity(engine_.activity());
@@ -77,20 +80,23 @@ class Service final : public v1::Starfeed::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status GetImage(grpc::ServerContext* /*context*/, const v1::GetImageRequest* request,
+                        grpc::ServerWriter<v1::GetImageResponse>* call) override {
+    if (engine_.data() == nullptr) return {grpc::StatusCode::UNAVAILABLE, engine_.activity()};
+    try {
+      send_image(*engine_.data(), *request, [&](const auto& part) { return call->Write(part); });
+    } catch (const std::exception& exception) {
+      v1::GetImageResponse response;
+      *response.mutable_failure() = failure_of(as_error(exception));
+      call->Write(response);
+    }
+    return grpc::Status::OK;
+  }
+
  private:
   std::optional<std::string> conflict(
       const google::protobuf::RepeatedPtrField<std::string>& ids) const {
     return engine_.device().conflict(std::vector(ids.begin(), ids.end()));
-  }
-
-  void summarise(const Dataset& data, v1::DataSummary& summary) const {
-    summary.set_dimensions(engine_.config().dimensions);
-    summary.set_channels(data.channels);
-    summary.set_train_images(static_cast<uint32_t>(data.train.size()));
-    summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
-    summary.set_objects(data.object_count());
-    summary.set_bytes(data.bytes_in_memory());
-    summary.set_cached_bytes(data.bytes_in_cache());
   }
 
   void serve(const std::shared_ptr<Session>& session, grpc::ServerContext& context, Call& call) {
@@ -173,6 +179,7 @@ RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint)
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
+  builder.SetMaxReceiveMessageSize(kMostRequestBytes);
   int port = 0;
   builder.AddListeningPort(endpoint.requested_address(), grpc::InsecureServerCredentials(), &port);
   builder.RegisterService(&parts_->service);

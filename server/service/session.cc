@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/common/machine.h"
+#include "server/service/messages.h"
 
 namespace starfeed {
 namespace {
@@ -14,15 +15,21 @@ constexpr uint32_t kLentSlots = 2;
 // The client lends out no slot of its last two.
 constexpr uint32_t kFewestSlots = kLentSlots + 2;
 
-Split split_of(const v1::Open& open) {
-  if (open.split() == v1::SPLIT_TRAIN) return Split::kTrain;
-  if (open.split() == v1::SPLIT_VALIDATION) return Split::kValidation;
-  throw ConfigError("split must be train or validation.");
+DataFacts facts_for(const Engine& engine, const v1::Open& open) {
+  DataFacts facts = engine.data()->facts;
+  facts.has_classes = facts.has_classes || open.given_labels();
+  return facts;
+}
+
+BatchPlan plan_of(Pipeline& pipeline, const v1::Fetch::Item& item) {
+  if (!pipeline.takes_labels()) return pipeline.plan(item.index());
+  std::vector<GivenLabels> labels;
+  for (const v1::Labels& message : item.labels()) labels.push_back(labels_of(message));
+  return pipeline.plan(item.index(), labels);
 }
 
 void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::Source& source) {
-  source.set_name(plan.sources[i]->name);
-  source.set_frame(plan.sources[i]->frame);
+  source = source_of(*plan.sources[i]);
   for (const int position : recipe.spatial(plan.samples[i].geometry.origin)) {
     source.add_origin(position);
   }
@@ -32,19 +39,16 @@ void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::
 
 v1::StreamResponse failure_response(const Error& error) {
   v1::StreamResponse response;
-  v1::Failure& failure = *response.mutable_failure();
-  failure.set_message(error.what());
-  if (error.kind() == ErrorKind::kConfig) failure.set_kind(v1::Failure::KIND_CONFIG);
-  if (error.kind() == ErrorKind::kData) failure.set_kind(v1::Failure::KIND_DATA);
-  if (error.kind() == ErrorKind::kDevice) failure.set_kind(v1::Failure::KIND_DEVICE);
+  *response.mutable_failure() = failure_of(error);
   return response;
 }
 
 Session::Session(Engine& engine, const v1::Open& open)
     : engine_(engine),
       pipeline_(*engine.data(), engine.backend(),
-                stream_recipe(engine.config(), open.recipe_json(), engine.data()->facts),
-                split_of(open)),
+                stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open)),
+                split_of(open.split()),
+                open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
       writer_(pipeline_, engine.pool(), open.with_labels()),
       prefetch_(choose_prefetch(open.prefetch())) {
   if (!open.shared_memory()) return;
@@ -103,6 +107,9 @@ v1::StreamResponse Session::opened() const {
 
 std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
   if (jobs_.size() >= prefetch_) return RunError("over {} batches are in flight.", prefetch_);
+  const int most_labels = pipeline_.takes_labels() ? pipeline_.recipe().batch_size : 0;
+  if (item.labels_size() > most_labels || (most_labels > 0 && item.labels().empty()))
+    return RunError("an item has labels only with `given_labels`, and then from 1 to batch_size.");
   if (!item.has_slot()) return std::nullopt;
   if (!slots_ || item.slot() >= slots_->count())
     return RunError("slot {} is unknown.", item.slot());
@@ -158,7 +165,7 @@ void Session::run(Job& job) {
 }
 
 void Session::make(Job& job) {
-  const BatchPlan plan = pipeline_.plan(job.item.index());
+  const BatchPlan plan = plan_of(pipeline_, job.item);
   job.samples = plan.samples.size();
   v1::StreamResponse header;
   if (job.item.has_slot()) {

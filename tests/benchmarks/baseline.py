@@ -75,8 +75,8 @@ def _warper(workload):
     return warp
 
 
-def _augmenter(workload):
-    random = np.random.default_rng()
+def make_augmenter(workload, seed=None):
+    random = np.random.default_rng(seed)
     warp = _warper(workload) if workload.warps else None
     with_noise = len(workload.patch_size) == 2
 
@@ -96,21 +96,28 @@ def _augmenter(workload):
     return augment
 
 
-def _make_generator(workload, folder):
+def load_as_stardist_users_do(folder):
     from csbdeep.utils import normalize
-    from stardist import Rays_GoldenSpiral, fill_label_holes
-    from stardist.models import StarDistData2D, StarDistData3D
+    from stardist import fill_label_holes
 
     files = workloads.tiffs_in(folder / "images")
     images = [normalize(tifffile.imread(file), 1, 99.8) for file in files]
     masks = [fill_label_holes(tifffile.imread(folder / "masks" / file.name)) for file in files]
+    return images, masks
+
+
+def make_generator(workload, folder):
+    from stardist import Rays_GoldenSpiral
+    from stardist.models import StarDistData2D, StarDistData3D
+
+    images, masks = load_as_stardist_users_do(folder)
     flat = len(workload.patch_size) == 2
     common = {
         "batch_size": workload.batch_size,
         "patch_size": workload.patch_size,
         "grid": workload.grid,
         "foreground_prob": workloads.FOREGROUND_PROB,
-        "augmenter": _augmenter(workload),
+        "augmenter": make_augmenter(workload),
         "length": 10**6,
     }
     if flat:
@@ -131,7 +138,7 @@ def _work(name, folder):
 
     assert stardist.utils._edt_available
     workload = workloads.WORKLOADS[name]
-    generator = _make_generator(workload, Path(folder))
+    generator = make_generator(workload, Path(folder))
     generator[0]
     index = 0
     print(0, flush=True)

@@ -1,6 +1,7 @@
 """Measures a volume that is far larger than memory_limit, and a folder of many files."""
 
 import argparse
+import os
 import shutil
 import tempfile
 import threading
@@ -124,9 +125,13 @@ def measure_many_files(folder, most):
         for number in range(count):
             for path in data.values():
                 tifffile.imwrite(path / f"{number}.tif", mask)
-        with watched({"data": data, "patch_size": [64, 64]}) as (_, seconds, sizes):
-            time.sleep(0.1)
-            print(f"{count} pairs of 128x128: start {seconds:.2f} s, {max(sizes) / 1e6:.0f} MB")
+        os.sync()
+        starts = []
+        for _ in range(3):
+            with watched({"data": data, "patch_size": [64, 64]}) as (_, seconds, sizes):
+                time.sleep(0.1)
+            starts.append(seconds)
+        print(f"{count} pairs of 128x128: start {median(starts):.2f} s, {max(sizes) / 1e6:.0f} MB")
 
 
 def main():

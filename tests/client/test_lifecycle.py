@@ -46,7 +46,7 @@ def test_a_private_daemon_ends_with_its_feed(config):
 def test_a_feed_may_be_collected_while_grpc_holds_its_lock(config):
     stream = starfeed.local(config).stream()
     pid = stream._feed.pid
-    with stream._session._call._state.condition:
+    with stream._line.session()._call._state.condition:
         del stream
     eventually(lambda: has_ended(pid))
 
@@ -233,11 +233,13 @@ def test_a_forked_child_is_advised_and_keeps_its_batches(config):
         before = batch.image.copy()
         parent_is_done, tell_child = os.pipe()
         if (child := os.fork()) == 0:
-            for use in (stream.__next__, feed.stream, lambda: starfeed.connect(feed.address)):
+            for use in (stream.__next__, feed.stream):
                 try:
                     use()
                 except starfeed.Error as error:
-                    print("spawn" in str(error))
+                    print("starfeed.connect" in str(error))
+            with starfeed.connect(feed.address) as own:
+                print((own.batch(0).image == before).all())
             os.read(parent_is_done, 1)
             print((batch.image == before).all())
             stream.close()
@@ -252,6 +254,37 @@ def test_a_forked_child_is_advised_and_keeps_its_batches(config):
     with client(script, config) as process:
         output, log = process.communicate(timeout=PATIENCE)
         assert output.split() == ["True"] * 4 + ["0", "31"], log
+
+
+def test_a_forked_child_can_do_all_through_its_own_connection(config):
+    script = """
+        import psutil
+        def uses(feed):
+            batches = [feed.batch(2, transport=t, with_labels=True) for t in ("shm", "grpc")]
+            try:
+                feed.stream(n_rays=0)
+            except starfeed.ConfigError as error:
+                message = str(error)
+            arrays = [*feed.images()[0], feed.targets(batches[0].labels).dist, batches[1].dist]
+            return message, feed.stream().transport, [array.tobytes() for array in arrays]
+        feed = starfeed.local(sys.argv[1])
+        expected = uses(feed)
+        if os.fork() == 0:
+            with feed.connector()() as own:
+                print(uses(own) == expected, len(psutil.Process().children()))
+            try:
+                starfeed.connect(sys.argv[2], timeout=1)
+            except starfeed.Unavailable:
+                print(len(psutil.Process().children()))
+            kept = starfeed.connect(feed.address)
+            print(psutil.Process().children()[0].pid)
+            os._exit(0)
+        os.wait()
+    """
+    with client(script, config, free_address()) as process:
+        output, log = process.communicate(timeout=PATIENCE)
+        assert output.split()[:3] == ["True", "1", "0"], log
+        eventually(lambda: has_ended(int(output.split()[3])))
 
 
 def test_a_child_forked_before_any_use_works(config):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -80,27 +81,28 @@ def test_the_demo_needs_no_data():
     assert re.search(r"over shm: [1-9]\d* patches/s", output)
 
 
-@pytest.mark.slow
-def test_the_benchmark_reports_ratios(tmp_path):
-    write_pairs(tmp_path, [blobs((300, 300), seed).astype("u2") for seed in range(2)])
-    quick = ["--only=2d-warp", "--seconds=0.2", "--repeats=1", "--soak=100"]
-    command = [sys.executable, "-m", "benchmarks", tmp_path, *quick]
-    output = subprocess.check_output(command, text=True, cwd=ROOT / "tests")
-    assert len(re.findall(r"\d+\.\dx StarDist's best", output)) == 2
-    assert re.search(r"the warps keep \d+% of the plain rate", output)
+def example(name, *arguments, folder):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    return subprocess.check_output(command, text=True, cwd=folder)
 
 
 @pytest.mark.slow
-def test_the_warp_benchmark_runs_both_rivals(tmp_path):
-    for name, shape in (("2d", (300, 300)), ("3d", (48, 96, 96))):
-        write_pairs(tmp_path / name, [blobs(shape, 0).astype("u2")])
-    command = [sys.executable, "-m", "benchmarks.warp_alone", "--seconds=0.05", "--repeats=1"]
-    output = subprocess.check_output([*command, *tmp_path.iterdir()], text=True, cwd=ROOT / "tests")
-    assert len(re.findall(r"(Albumentations|batchgeneratorsv2) .*\dx as long", output)) == 4
+def test_the_demo_trains_and_draws(tmp_path):
+    assert "predictions.png" in example("demo.py", "--train", "--steps=5", folder=tmp_path)
+    assert imagecodecs.imread(tmp_path / "models/predictions.png").std() > 10
 
 
 @pytest.mark.slow
-def test_the_data_benchmark(tmp_path):
-    small = ["--gigabytes=0.3", "--memory-limit=64MiB", "--files=20", "--seconds=0.05"]
-    command = [sys.executable, "-m", "benchmarks.large_data", tmp_path, *small]
-    assert subprocess.check_output(command, text=True, cwd=ROOT / "tests").count("identical") == 2
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 200, 0.3)])
+def test_the_stardist_examples_learn(tmp_path, name, steps, least):
+    output = example(f"stardist_{name}.py", f"--steps={steps}", folder=tmp_path)
+    assert float(output.split()[-1]) > least
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["torch_unet.py", "jax_unet.py"])
+def test_the_u_nets_learn(tmp_path, name):
+    output = example(name, "--steps=60", folder=tmp_path)
+    first, _, last = map(float, re.findall(r"loss (\S+)", output))
+    assert last < 0.8 * first

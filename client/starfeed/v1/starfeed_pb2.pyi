@@ -21,22 +21,26 @@ class Array(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class DataSummary(_message.Message):
-    __slots__ = ["bytes", "cached_bytes", "channels", "dimensions", "objects", "train_images", "validation_images"]
+    __slots__ = ["bytes", "cached_bytes", "channels", "dimensions", "median_extents", "objects", "preparation_json", "train_images", "validation_images"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_EXTENTS_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    PREPARATION_JSON_FIELD_NUMBER: _ClassVar[int]
     TRAIN_IMAGES_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_IMAGES_FIELD_NUMBER: _ClassVar[int]
     bytes: int
     cached_bytes: int
     channels: int
     dimensions: int
+    median_extents: _containers.RepeatedScalarFieldContainer[float]
     objects: int
+    preparation_json: str
     train_images: int
     validation_images: int
-    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., cached_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ["kind", "message"]
@@ -55,12 +59,14 @@ class Failure(_message.Message):
 class Fetch(_message.Message):
     __slots__ = ["items"]
     class Item(_message.Message):
-        __slots__ = ["index", "slot"]
+        __slots__ = ["index", "labels", "slot"]
         INDEX_FIELD_NUMBER: _ClassVar[int]
+        LABELS_FIELD_NUMBER: _ClassVar[int]
         SLOT_FIELD_NUMBER: _ClassVar[int]
         index: int
+        labels: _containers.RepeatedCompositeFieldContainer[Labels]
         slot: int
-        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
+        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[Labels, _Mapping]]] = ...) -> None: ...
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Fetch.Item]
     def __init__(self, items: _Optional[_Iterable[_Union[Fetch.Item, _Mapping]]] = ...) -> None: ...
@@ -79,6 +85,38 @@ class Filled(_message.Message):
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     batches: _containers.RepeatedCompositeFieldContainer[Filled.Batch]
     def __init__(self, batches: _Optional[_Iterable[_Union[Filled.Batch, _Mapping]]] = ...) -> None: ...
+
+class GetImageRequest(_message.Message):
+    __slots__ = ["number", "split"]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    split: Split
+    def __init__(self, split: _Optional[_Union[Split, str]] = ..., number: _Optional[int] = ...) -> None: ...
+
+class GetImageResponse(_message.Message):
+    __slots__ = ["failure", "header", "rows"]
+    class Header(_message.Message):
+        __slots__ = ["shape", "source"]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        SOURCE_FIELD_NUMBER: _ClassVar[int]
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        source: Source
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Rows(_message.Message):
+        __slots__ = ["image", "labels"]
+        IMAGE_FIELD_NUMBER: _ClassVar[int]
+        LABELS_FIELD_NUMBER: _ClassVar[int]
+        image: bytes
+        labels: bytes
+        def __init__(self, image: _Optional[bytes] = ..., labels: _Optional[bytes] = ...) -> None: ...
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    failure: Failure
+    header: GetImageResponse.Header
+    rows: GetImageResponse.Rows
+    def __init__(self, header: _Optional[_Union[GetImageResponse.Header, _Mapping]] = ..., rows: _Optional[_Union[GetImageResponse.Rows, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ["training_devices"]
@@ -116,21 +154,45 @@ class GetStatusResponse(_message.Message):
     version: str
     def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., gpu_host: _Optional[str] = ..., device_conflict: _Optional[str] = ...) -> None: ...
 
+class Labels(_message.Message):
+    __slots__ = ["classes", "ids", "lengths"]
+    class Classes(_message.Message):
+        __slots__ = ["by_id"]
+        class ByIdEntry(_message.Message):
+            __slots__ = ["key", "value"]
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: int
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
+        BY_ID_FIELD_NUMBER: _ClassVar[int]
+        by_id: _containers.ScalarMap[int, int]
+        def __init__(self, by_id: _Optional[_Mapping[int, int]] = ...) -> None: ...
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    classes: Labels.Classes
+    ids: bytes
+    lengths: bytes
+    def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
+
 class Open(_message.Message):
-    __slots__ = ["prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
+    given_labels: bool
     prefetch: int
     recipe_json: str
     shared_memory: bool
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem"]

@@ -1,0 +1,38 @@
+"""What the frameworks' adapters share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from starfeed._batch import Batch
+from starfeed._errors import ConfigError
+from starfeed._feed import Feed
+from starfeed._stream import Stream
+
+KERAS_TARGETS = ("prob", "dist_and_mask", "prob_class")
+
+
+def stream_of(source: Feed | Stream, options: Mapping[str, Any]) -> Stream:
+    if isinstance(source, Feed):
+        return source.stream(**options)
+    if not isinstance(source, Stream):
+        raise ConfigError(f"a {type(source).__name__} is no feed: use starfeed.local or connect.")
+    if options:
+        raise ConfigError(f"{min(options)} cannot change an open stream: pass the feed instead.")
+    return source
+
+
+def is_validation(stream: Stream) -> bool:
+    return bool(stream.state()["split"] == "validation")
+
+
+def keras_pair(batch: Batch) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:
+    """The input and the targets, as StarDist's losses take them."""
+    targets = (getattr(batch, name) for name in KERAS_TARGETS)
+    return batch.image, tuple(array for array in targets if array is not None)
+
+
+def named_arrays(batch: Batch) -> dict[str, NDArray[Any]]:
+    names = ("image", "prob", "dist", "dist_mask", "prob_class", "labels")
+    return {name: array for name in names if (array := getattr(batch, name)) is not None}

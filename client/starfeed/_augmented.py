@@ -1,0 +1,89 @@
+"""A stream with the user's own augmenter: patches come here, and their labels go back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from starfeed._batch import Batch
+from starfeed._errors import DataError
+from starfeed._labels import as_ids, ask_targets, encode, narrowed
+from starfeed._line import Line
+from starfeed._position import Share
+from starfeed._stream import Stream
+from starfeed.v1 import starfeed_pb2 as pb
+
+Augmenter = Callable[[Any, Any], tuple[Any, Any]]
+
+_COARSEST_GRID = 64
+
+
+def without_targets(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys that leave a whole recipe's patches as they are, and make its targets nearly free."""
+    patch = recipe["patch_size"]
+    return {
+        "rays": None,
+        "n_rays": len(patch) + 1,
+        "grid": [min(size & -size, _COARSEST_GRID) for size in patch],
+        "n_classes": None,
+        "shape_completion": False,
+        "dtype": "float32",
+    }
+
+
+class AugmentedStream(Stream):
+    def __init__(
+        self,
+        feed: object,
+        patches: Line,
+        targets: Line,
+        share: Share,
+        augmenter: Augmenter,
+        with_labels: bool,
+    ) -> None:
+        self._targets = targets
+        self._augmenter = augmenter
+        self._with_labels = with_labels
+        super().__init__(feed, patches, share)
+
+    def _describe(self, opened: pb.Opened) -> None:
+        super()._describe(self._retrying(self._targets.session).opened)
+        image, *_, labels = (tuple(array.shape) for array in opened.arrays)
+        self.shapes["image"] = (*self.shapes["image"][:-1], image[-1])
+        if self._with_labels:
+            self.shapes["labels"] = labels
+
+    def _drop_calls(self) -> None:
+        super()._drop_calls()
+        self._targets.drop()
+
+    def _take(self) -> Batch:
+        patches = super()._take()
+        assert patches.labels is not None
+        image = np.empty(self.shapes["image"], self.recipe["dtype"])
+        labels = np.empty_like(patches.labels)
+        crop = self.recipe["completion_crop"] * self.recipe["shape_completion"]
+        inner = (slice(crop, -crop or None),) * (labels.ndim - 1)
+        for i, (x, y) in enumerate(zip(patches.image, patches.labels, strict=True)):
+            x, labels[i] = self._augment(x, y)
+            image[i] = x[inner]
+        return replace(
+            ask_targets(self._targets, patches.index, [encode(ids) for ids in labels]),
+            sources=patches.sources,
+            image=image,
+            labels=labels if self._with_labels else None,
+        )
+
+    def _augment(self, image: Any, labels: Any) -> tuple[Any, Any]:
+        given = image[..., 0] if image.shape[-1] == 1 else image
+        result = self._augmenter(given, narrowed(labels))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise DataError(f"the augmenter returned a {type(result).__name__}: return (x, y).")
+        x, y = np.asarray(result[0]), as_ids("the augmenter's labels", result[1])
+        if x.shape not in (given.shape, image.shape) or y.shape != labels.shape:
+            raise DataError(
+                f"the augmenter turned the shapes {given.shape} and {labels.shape} into {x.shape} "
+                f"and {y.shape}: have it keep them. Quarter turns need a square patch."
+            )
+        return x.reshape(image.shape), np.maximum(y, -1)

@@ -1,0 +1,101 @@
+"""The Keras callbacks that training adds. Importing this imports TensorFlow."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from csbdeep.utils.tf import CARETensorBoardImage, keras_import
+
+from starfeed._adapters import keras_pair
+from starfeed._stats import Stats
+from starfeed._stream import Stream
+
+_SHOWN = 3  # Images, rays and classes.
+
+Callback = keras_import("callbacks", "Callback")
+
+
+class Supply(Callback):
+    """Hands a stream's batches to Keras, and tells after each epoch how long the steps waited.
+
+    Keras fetches ahead on another thread, so a step waits only for what comes after it began.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__()
+        self.failure: Exception | None = None  # TensorFlow would hide its type.
+        self._stream = stream
+        self._fetches: dict[int, tuple[float, float]] = {}
+        self._steps_before = 0
+        self._begun: dict[int, float] = {}
+        self._ended = 0.0
+
+    def batches(self) -> Iterator[Any]:
+        try:
+            asked = time.perf_counter()
+            for step, batch in enumerate(self._stream):
+                self._fetches[step] = asked, time.perf_counter()
+                image, targets = keras_pair(batch)
+                yield (image,), targets
+                asked = time.perf_counter()
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self._begun[self._steps_before + batch] = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._ended = time.perf_counter()
+
+    # The report comes after the progress bar's last line.
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._report()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._report()
+
+    def _report(self) -> None:
+        if not self._begun:
+            return
+        steps = range(self._steps_before, self._steps_before + self.params["steps"])
+        waited = 0.0
+        for step in steps:
+            asked, received = self._fetches.pop(step, (0, 0))
+            waited += max(received - max(asked, self._begun.get(step, received)), 0)
+        patches = len(steps) * self._stream.recipe["batch_size"]
+        seconds = self._ended - self._begun[steps[0]]
+        print(f"Starfeed: {Stats(len(steps), patches, seconds, waited)}", flush=True)
+        self._steps_before = steps.stop
+        self._begun.clear()
+
+
+def add_image_logging(model: Any, validation: Any) -> None:
+    """As `model.train` does: a few rays and classes, and in 3D the middle plane."""
+    config = model.config
+    wanted = config.train_tensorboard and model.basedir is not None
+    if not wanted or any(
+        isinstance(callback, CARETensorBoardImage) for callback in model.callbacks
+    ):
+        return
+
+    def view(array: Any, channels: slice) -> list[Any]:
+        planes = [array.shape[1] // 2] * (config.n_dim == 3)
+        return [slice(None), *planes, slice(None), slice(None), channels]
+
+    def some(first: int, count: int) -> slice:
+        shown = min(_SHOWN, count)
+        return slice(first, first + count // shown * shown, count // shown)
+
+    (image,), targets = validation
+    channels = [slice(None), some(0, config.n_rays), some(1, config.n_classes or 1)]
+    model.callbacks.append(
+        CARETensorBoardImage(
+            model=model.keras_model,
+            data=validation,
+            log_dir=str(model.logdir / "logs" / "images"),
+            n_images=_SHOWN,
+            input_slices=[view(image, slice(None))],
+            output_slices=list(map(view, targets, channels)),
+        )
+    )

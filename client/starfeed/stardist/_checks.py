@@ -1,0 +1,63 @@
+"""What is refused, or warned of, before the first step."""
+
+import importlib.util
+import warnings
+from typing import Any
+
+import numpy as np
+
+from starfeed._errors import ConfigError
+from starfeed._feed import Feed
+
+_told_of_use_gpu = False
+
+
+def check_model(model: Any) -> None:
+    if not all(hasattr(model, name) for name in ("config", "keras_model", "prepare_for_training")):
+        raise ConfigError(f"model is a {type(model).__name__}: pass a StarDist2D or StarDist3D.")
+    config = model.config
+    patch, axes = config.train_patch_size, config.axes.replace("C", "")
+    completes = getattr(config, "train_shape_completion", False)
+    margin = 2 * config.train_completion_crop if completes else 0
+    for size, unit, axis in zip(patch, model._axes_div_by(axes), axes, strict=True):
+        if missing := (margin - size) % unit:
+            raise ConfigError(
+                f"the network needs a multiple of {unit} pixels along {axis}, but gets "
+                f"{size - margin}: change train_patch_size's {size} to {size + missing}."
+            )
+    logs = config.train_tensorboard and model.basedir is not None
+    if logs and importlib.util.find_spec("tensorboard") is None:
+        raise ConfigError(
+            "train_tensorboard is true, but TensorBoard is missing: pip install tensorboard, or "
+            "set it to false."
+        )
+
+
+def check_fit(model: Any, feed: Feed) -> None:
+    config = model.config
+    if config.n_dim != feed.dimensions:
+        raise ConfigError(
+            f"the model is {config.n_dim}D, but the daemon's data is {feed.dimensions}D: give the "
+            f"daemon's patch_size {config.n_dim} numbers, or use the other kind of model."
+        )
+    if config.n_channel_in != feed.n_channels:
+        raise ConfigError(
+            f"the model has n_channel_in={config.n_channel_in}, but the images have "
+            f"{feed.n_channels} channel(s): make it with n_channel_in=feed.n_channels, or pick "
+            "channels with data.channels."
+        )
+
+
+def advise(model: Any, feed: Feed) -> None:
+    global _told_of_use_gpu
+    if model.config.use_gpu and not _told_of_use_gpu:
+        _told_of_use_gpu = True
+        print(f"Starfeed: use_gpu has no effect, as data_gen_device decides: {feed.device}.")
+    # As StarDist's examples measure it.
+    view = [int(max(reach)) for reach in model._compute_receptive_field()]
+    if feed.median_extents and np.greater(feed.median_extents, view).any():
+        warnings.warn(
+            f"the median object, of {list(feed.median_extents)} pixels, exceeds the network's "
+            f"field of view, {view}: use a coarser grid, a deeper network or smaller images.",
+            stacklevel=4,
+        )

@@ -1,0 +1,66 @@
+"""starfeed.json, beside a model's config.json: how its training images were prepared."""
+
+import json
+import os
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed import _preparation
+from starfeed._errors import ConfigError
+from starfeed._preparation import Preparation
+
+_FILE = "starfeed.json"
+_VERSION = 1
+_without_folder: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
+
+
+def _file_of(model: Any) -> Path | None:
+    if isinstance(model, str | os.PathLike):
+        return Path(model).expanduser() / _FILE
+    return None if model.basedir is None else Path(model.logdir) / _FILE
+
+
+def save_record(model: Any, preparation: Preparation | None, fingerprint: str) -> None:
+    """No preparation means that the user did it."""
+    record = {"version": _VERSION, "preparation": preparation, "fingerprint": fingerprint}
+    if file := _file_of(model):
+        draft = file.with_name(f".{_FILE}.{os.getpid()}")
+        draft.write_text(json.dumps(record, indent=2) + "\n")
+        draft.replace(file)
+    else:
+        _without_folder[model] = record
+
+
+def load_record(model: Any) -> dict[str, Any] | None:
+    file = _file_of(model)
+    if file is None or not file.exists():
+        return None if file else _without_folder.get(model)
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["version"] == _VERSION:
+            return {key: stored[key] for key in ("preparation", "fingerprint")}
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
+    raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")
+
+
+def prepare(
+    model: Any, image: ArrayLike, axes: str | None = None, *, source: int | None = None
+) -> NDArray[np.float32]:
+    """`Feed.prepare` of the feed that trained the model, which may be given by its folder."""
+    record = load_record(model)
+    if record is None:
+        raise ConfigError(
+            f"{_file_of(model) or _FILE} is missing, so the model was not trained by "
+            "starfeed.stardist.train: normalise the image as its training images were."
+        )
+    if record["preparation"] is None:
+        raise ConfigError(
+            "the model was trained on arrays that Starfeed took as they were: normalise the image "
+            "as you did those."
+        )
+    return _preparation.prepare(record["preparation"], image, axes, source)

@@ -1,0 +1,131 @@
+"""`model.train`, with a feed in place of StarDist's generator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._adapters import keras_pair
+from starfeed._arguments import whole
+from starfeed._augmented import Augmenter
+from starfeed._errors import ConfigError
+from starfeed._feed import Feed
+from starfeed._link import log
+from starfeed._preparation import Preparation
+from starfeed.stardist._checks import advise, check_fit, check_model
+from starfeed.stardist._recipe import recipe
+from starfeed.stardist._record import load_record, save_record
+
+
+def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
+    """The images and masks for `model.optimize_thresholds`. Ignored pixels become background."""
+    images, masks = feed.images("validation")
+    return images, [np.maximum(mask, 0) for mask in masks]
+
+
+def _validation_patches(feed: Feed, keys: dict[str, Any]) -> Any:
+    with feed.stream(split="validation", **keys) as stream:
+        count = stream.recipe["validation_patches"]
+        arrays: list[NDArray[Any]] = []
+        for batch in stream:
+            image, targets = keras_pair(batch)
+            parts = (image, *targets)
+            arrays = arrays or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+            for array, part in zip(arrays, parts, strict=True):
+                array[batch.index * keys["batch_size"] :][: len(part)] = part
+    return (arrays[0],), tuple(arrays[1:])
+
+
+def fit(
+    model: Any,
+    feed: Feed,
+    preparation: Preparation | None,
+    *,
+    epochs: int | None,
+    steps_per_epoch: int | None,
+    initial_epoch: int,
+    seed: int | None,
+    augment: Sequence[Any] | None,
+    augmenter: Augmenter | None,
+) -> Any:
+    from starfeed.stardist._callbacks import Supply, add_image_logging
+
+    check_fit(model, feed)
+    config = model.config
+    epochs = whole("epochs", config.train_epochs if epochs is None else epochs, 1)
+    steps = config.train_steps_per_epoch if steps_per_epoch is None else steps_per_epoch
+    steps = whole("steps_per_epoch", steps, 1)
+    done = whole("initial_epoch", initial_epoch, 0, epochs - 1)
+    given = {"seed": seed, "augment": augment}
+    keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
+    validation = _validation_patches(feed, keys)
+    with feed.stream(done * steps, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
+        advise(model, feed)
+        if done and (record := load_record(model)) and record["fingerprint"] != stream.fingerprint:
+            log.warning(
+                "the fingerprint has changed since epoch %d: the data, recipe, device or version "
+                "differs, so the batches are not those that would have followed",
+                done,
+            )
+        save_record(model, preparation, stream.fingerprint)
+        if seed is not None:
+            np.random.seed(seed % 2**32)  # For the augmenter, as in `model.train`.
+        if not model._model_prepared:
+            model.prepare_for_training()
+        add_image_logging(model, validation)
+        supply = Supply(stream)
+        try:
+            history = model.keras_model.fit(
+                supply.batches(),
+                validation_data=validation,
+                validation_batch_size=config.train_batch_size,
+                epochs=epochs,
+                steps_per_epoch=steps,
+                initial_epoch=done,
+                shuffle=False,
+                callbacks=[*model.callbacks, supply],
+                verbose=1,
+            )
+        except Exception:
+            if supply.failure is None:
+                raise
+        if supply.failure is not None:
+            raise supply.failure
+    model._training_finished()
+    return history
+
+
+def train(
+    model: Any,
+    feed: Feed,
+    *,
+    epochs: int | None = None,
+    steps_per_epoch: int | None = None,
+    initial_epoch: int = 0,
+    seed: int | None = None,
+    augment: Sequence[Any] | None = None,
+    augmenter: Augmenter | None = None,
+) -> Any:
+    """Trains a `StarDist2D` or `StarDist3D` as `model.train` does, and returns Keras's `History`.
+
+    The model's config wins over the daemon's recipe. `seed` and `augment` replace the recipe's,
+    and `augmenter` is StarDist's `(x, y) -> (x, y)`, which runs after those steps. `initial_epoch`
+    goes on with the batch that follows so many epochs.
+    """
+    check_model(model)
+    if not isinstance(feed, Feed):
+        raise ConfigError(
+            f"feed is a {type(feed).__name__}: pass starfeed.local(config), or use train_arrays."
+        )
+    return fit(
+        model,
+        feed,
+        feed.preparation,
+        epochs=epochs,
+        steps_per_epoch=steps_per_epoch,
+        initial_epoch=initial_epoch,
+        seed=seed,
+        augment=augment,
+        augmenter=augmenter,
+    )

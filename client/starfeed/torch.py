@@ -1,0 +1,186 @@
+"""Batches as a PyTorch `IterableDataset`, channels first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed
+import torch.utils.data
+
+from starfeed._adapters import is_validation, named_arrays
+from starfeed._arguments import whole
+from starfeed._batch import Batch
+from starfeed._errors import ConfigError
+from starfeed._feed import Feed
+from starfeed._position import State, resumed_index
+
+__all__ = ["Dataset"]
+
+_MOST_WORKERS = 256
+
+
+@dataclass
+class _Pass:
+    """One epoch, as one worker sees it."""
+
+    start: int  # The index of rank 0's first batch.
+    steps: int
+    taken: int = 0  # By this worker.
+
+
+def _tensors(batch: Batch) -> dict[str, Any]:
+    tensors = {name: torch.from_numpy(array) for name, array in named_arrays(batch).items()}
+    first = {name: t if name == "labels" else t.movedim(-1, 1) for name, t in tensors.items()}
+    return {"index": batch.index, **first}
+
+
+def _worker() -> tuple[int, int]:
+    info = torch.utils.data.get_worker_info()
+    return (info.id, whole("num_workers", info.num_workers, 1, _MOST_WORKERS)) if info else (0, 1)
+
+
+class Dataset(torch.utils.data.IterableDataset):
+    """Yields dicts of `index`, `image`, `prob`, `dist`, `dist_mask` and any `prob_class` and
+    `labels`. They are whole batches, so give a `DataLoader` `batch_size=None`.
+
+    Each pass over the training split is the next epoch, of `steps_per_epoch` batches for each
+    rank, whatever the number of workers. `rank` and `world_size` default to those of
+    `torch.distributed`. Every rank gets all of the validation split. `options` are those of
+    `Feed.stream`.
+    """
+
+    recipe: dict[str, Any]
+    shapes: dict[str, tuple[int, ...]]
+    """A stream's, with the channels last."""
+
+    def __init__(
+        self,
+        feed: Feed,
+        steps_per_epoch: int | None = None,
+        *,
+        start: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(feed, Feed):
+            raise ConfigError(f"a {type(feed).__name__} is no feed: use starfeed.local or connect.")
+        if "count" in options or "resume" in options:
+            raise ConfigError("a Dataset has steps_per_epoch and load_state_dict: use those.")
+        self._feed: Feed | None = feed
+        self._connect = feed.connector()
+        self._options = options
+        self._rank, self._world_size = rank, world_size
+        with feed.stream(start, **options | {"prefetch": 1}) as stream:
+            self.recipe, self.shapes, self._first_state = (
+                stream.recipe,
+                stream.shapes,
+                stream.state(),
+            )
+            self._is_validation = is_validation(stream)
+            if self._is_validation:
+                self._steps = len(stream)
+            elif steps_per_epoch is None:
+                raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
+            else:
+                self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
+        # Workers get copies of the data set, so what outlives a pass is in shared memory: the first
+        # pass's start and steps, and for each worker the passes that it has begun and finished.
+        self._first_pass = torch.tensor([start, self._steps]).share_memory_()
+        self._begun, self._finished = torch.zeros(
+            2, _MOST_WORKERS, dtype=torch.int64
+        ).share_memory_()
+        self._pass: _Pass | None = None  # The one that runs in this process.
+        self._already_taken = 0
+
+    def _ranks(self) -> tuple[int, int]:
+        if self._is_validation:
+            return 0, 1
+        rank, size = 0, 1
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            rank, size = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        size = size if self._world_size is None else whole("world_size", self._world_size, 1)
+        return whole("rank", rank if self._rank is None else self._rank, 0, size - 1), size
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker is in no process group.
+        rank, world_size = self._ranks()
+        return vars(self) | {"_feed": None, "_rank": rank, "_world_size": world_size}
+
+    def _numbered_pass(self, number: int) -> _Pass:
+        start, first_steps = self._first_pass.tolist()
+        if number == 0 or self._is_validation:
+            return _Pass(start, first_steps)
+        steps_before = first_steps + (number - 1) * self._steps
+        return _Pass(start + steps_before * self._ranks()[1], self._steps)
+
+    def __len__(self) -> int:
+        return self._steps
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        worker, workers = _worker()
+        number = int(self._begun[worker])
+        # Together the workers fill every place, so the next pass may have another number of them.
+        self._begun[worker::workers] = number + 1
+        self._pass = self._numbered_pass(number)
+        self._pass.taken, self._already_taken = self._already_taken, 0
+        return self._run(self._pass, number)
+
+    def _run(self, this: _Pass, number: int) -> Iterator[dict[str, Any]]:
+        (rank, world_size), (worker, workers) = self._ranks(), _worker()
+        steps = range(worker, this.steps, workers)[this.taken :]
+        feed = self._feed
+        if feed is None or torch.utils.data.get_worker_info():
+            feed = self._connect()
+        try:
+            with feed.stream(
+                this.start + steps.start * world_size + rank,
+                len(steps),
+                world_size=world_size * workers,
+                **self._options,
+            ) as stream:
+                for batch in stream:
+                    this.taken += 1
+                    yield _tensors(batch)
+            self._finished[worker::workers] = number + 1
+        finally:
+            if feed is not self._feed:
+                feed.close()
+
+    def state_dict(self, batch: Mapping[str, Any] | None = None) -> State:
+        """The position, as JSON values, which are the same on all ranks.
+
+        Workers run ahead of the loop, so within an epoch they need the `batch` that it had last.
+        """
+        this, begun = self._pass, int(self._begun.max())
+        if this and torch.utils.data.get_worker_info():  # For torchdata's StatefulDataLoader.
+            return self._state_at(this, 0) | {"worker_taken": this.taken}
+        latest = self._numbered_pass(max(begun - 1, 0))
+        if batch is not None:
+            step = (int(batch["index"]) - latest.start) // self._ranks()[1]
+            if not 0 <= step < latest.steps:
+                raise ConfigError("that batch is of another epoch: pass the latest one.")
+            return self._state_at(latest, step + 1)
+        if begun > 0 and this and this.start == latest.start:
+            return self._state_at(this, this.taken)
+        if int(self._finished.min()) < begun:
+            raise ConfigError(
+                "workers are within an epoch: call state_dict(batch) with the latest."
+            )
+        return self._state_at(self._numbered_pass(begun), 0)
+
+    def _state_at(self, this: _Pass, step: int) -> State:
+        index = this.start + step * self._ranks()[1]
+        return self._first_state | {"index": index, "steps_left": this.steps - step}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass is the rest of that epoch. The `world_size` may have changed."""
+        if self._is_validation:
+            return
+        start = resumed_index(state, self._first_state)
+        steps = whole("steps_left", state.get("steps_left", 0), 0) or self._steps
+        self._first_pass[:] = torch.tensor([start, min(steps, self._steps)])
+        worker, workers = _worker()
+        self._begun[worker::workers] = self._finished[worker::workers] = 0
+        self._pass, self._already_taken = None, state.get("worker_taken", 0)

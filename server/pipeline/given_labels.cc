@@ -1,0 +1,72 @@
+#include "server/pipeline/given_labels.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+Mask decode(const GivenLabels& labels, const Vec3& patch) {
+  const uint64_t pixels =
+      std::accumulate(labels.lengths.begin(), labels.lengths.end(), uint64_t{0});
+  if (labels.ids.size() != labels.lengths.size() || pixels != static_cast<uint64_t>(volume(patch)))
+    throw DataError("the labels' runs do not fill the patch: send one id per pixel of patch_size.");
+  Buffer<int64_t> ids(pixels);
+  auto next = ids.begin();
+  for (size_t run = 0; run < labels.ids.size(); ++run)
+    next = std::fill_n(next, labels.lengths[run], labels.ids[run]);
+  return encode_mask("the labels", std::move(ids), Reading::plain(patch, 1));
+}
+
+// An image may have far more objects than a patch.
+ClassesById classes_in(const SourceImage& original, const Mask& mask) {
+  ClassesById wanted;
+  ClassesById found;
+  for (const int64_t id : mask.ids) wanted[id] = 0;
+  for (size_t code = 1; code < original.mask.ids.size(); ++code) {
+    const int64_t id = original.mask.ids[code];
+    if (wanted.contains(id)) found[id] = original.classes.by_code[code];
+  }
+  return found;
+}
+
+ObjectClasses classes_of(const Mask& mask, const ClassesById& classes, int class_count,
+                         const SourceImage* original) {
+  ObjectClasses result{"", {kNoClass}};
+  for (size_t code = 1; code < mask.ids.size(); ++code) {
+    const int64_t id = mask.ids[code];
+    const auto found = classes.find(id);
+    if (found == classes.end() && original != nullptr) {
+      throw DataError(
+          "{} has no id {}, so its class is not known: have the augmenter keep the ids.",
+          original->name, id);
+    }
+    if (found == classes.end())
+      throw DataError("classes lacks id {}: add it, with None if it is unknown.", id);
+    if (found->second < kNoClass || found->second > class_count) {
+      throw DataError("id {} has the class {}, but n_classes is {}: correct one of the two.", id,
+                      found->second, class_count);
+    }
+    result.by_code.push_back(found->second);
+  }
+  return result;
+}
+
+}  // namespace
+
+SourceImage source_of(const GivenLabels& labels, const Recipe& recipe,
+                      const SourceImage& original) {
+  Mask mask = decode(labels, recipe.patch);
+  ObjectClasses classes;
+  if (recipe.class_count > 0 && labels.classes) {
+    classes = classes_of(mask, *labels.classes, recipe.class_count, nullptr);
+  } else if (recipe.class_count > 0 && !original.classes.by_code.empty()) {
+    classes = classes_of(mask, classes_in(original, mask), recipe.class_count, &original);
+  }
+  Pixels blank{Buffer<uint8_t>(volume(recipe.patch), 0), {Normalization{}}};
+  return make_source("", std::move(blank), std::move(mask), std::move(classes), recipe.dimensions);
+}
+
+}  // namespace starfeed

@@ -1,0 +1,70 @@
+"""`starfeed.keras` on each back end, and `starfeed.tensorflow`."""
+
+import numpy as np
+import pytest
+
+import starfeed
+from support.processes import PATIENCE, client
+
+# A weight shifts in each batch's mean, so its history is the batches that `fit` trained on.
+FIT = """
+    os.environ["KERAS_BACKEND"] = sys.argv[2]
+    import keras, numpy as np
+
+    class Recorder(keras.layers.Layer):
+        def build(self, shape):
+            self.seen = self.add_weight(shape=(40,), initializer="zeros", trainable=False)
+
+        def call(self, x, training=False):
+            if training:
+                self.seen.assign(keras.ops.append(self.seen[1:], keras.ops.mean(x)[None]))
+            return x
+
+    image = keras.Input((None, None, 1))
+    pooled = keras.layers.MaxPooling2D()((recorder := Recorder())(image))
+    model = keras.Model(image, [keras.layers.Conv2D(n, 1)(pooled) for n in (1, 13)])
+    model.compile("sgd", ["mae", "mae"])
+    feed = starfeed.local(sys.argv[1])
+    make = starfeed.tensorflow.dataset if sys.argv[3] == "tf.data" else starfeed.keras.Dataset
+    data, validation = make(feed, steps_per_epoch=6, start=10), make(feed, split="validation")
+    for _ in range(2):
+        history = model.fit(data, validation_data=validation, epochs=2, verbose=0)
+    model.fit(data, epochs=3, steps_per_epoch=2, verbose=0)
+    expected = [batch.image.mean() for batch in feed.stream(10, 30)]
+    seen = keras.ops.convert_to_numpy(recorder.seen)
+    np.testing.assert_allclose(seen[seen != 0], expected, rtol=1e-4)
+    print(keras.backend.backend(), len(history.history["val_loss"]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("backend", "kind"),
+    [
+        ("tensorflow", "PyDataset"),
+        ("tensorflow", "tf.data"),
+        pytest.param("torch", "PyDataset", marks=pytest.mark.slow),
+        pytest.param("jax", "PyDataset", marks=pytest.mark.slow),
+    ],
+)
+def test_fit_trains_on_each_batch_once_and_in_order(config, backend, kind):
+    with client(FIT, config, backend, kind) as process:
+        output, log = process.communicate(timeout=2 * PATIENCE)
+    assert output.split() == [backend, "2"], log
+
+
+def test_tf_data_has_static_shapes(feed):
+    data = starfeed.tensorflow.dataset(feed, n_classes=1, dtype="float16")
+    image, targets = data.element_spec
+    assert (image.shape, image.dtype) == ((2, 32, 48, 1), "float16")
+    assert [spec.shape for spec in targets] == [(2, 16, 24, n) for n in (1, 13, 2)]
+    assert data.cardinality() == -1
+    np.testing.assert_array_equal(next(iter(data))[0], feed.batch(0, dtype="float16").image)
+    validation = starfeed.tensorflow.dataset(feed.stream(split="validation"))
+    assert [[len(image) for image, _ in validation] for _ in range(2)] == [[2, 1]] * 2
+
+
+def test_refusals(feed):
+    with pytest.raises(starfeed.ConfigError, match="pass steps_per_epoch"):
+        starfeed.keras.Dataset(feed)
+    with pytest.raises(starfeed.ConfigError, match="seed cannot change an open stream"):
+        starfeed.tensorflow.dataset(feed.stream(), seed=1)

@@ -1,0 +1,123 @@
+"""`starfeed.torch`, under real workers and real DDP."""
+
+import json
+
+import numpy as np
+import pytest
+
+import starfeed
+from support.processes import PATIENCE, client
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
+
+
+def loader_of(dataset, workers, method="fork", **options):
+    from torch.utils.data import DataLoader
+
+    options |= {"multiprocessing_context": method, "timeout": PATIENCE} if workers else {}
+    return DataLoader(dataset, batch_size=None, num_workers=workers, **options)
+
+
+def indices(batches):
+    return [batch["index"] for batch in batches]
+
+
+def flipped(x, y):
+    return x[::-1], y[::-1]
+
+
+@pytest.mark.parametrize(
+    ("workers", "method", "persistent"),
+    [
+        (0, None, False),
+        (3, "fork", False),
+        (2, "fork", True),
+        (2, "spawn", False),
+        (2, "spawn", True),
+    ],
+)
+def test_epochs_follow_each_other_channels_first(feed, workers, method, persistent):
+    options = {"with_labels": True, "n_classes": 1, "augmenter": flipped}
+    dataset = starfeed.torch.Dataset(feed, 5, start=3, **options)
+    loader = loader_of(dataset, workers, method, persistent_workers=persistent)
+    batches = [*loader, *loader]
+    assert (len(loader), dataset.state_dict()["index"]) == (5, 13)
+    for batch, expected in zip(batches, feed.stream(3, 10, **options), strict=True):
+        assert batch.pop("index") == expected.index
+        np.testing.assert_array_equal(batch.pop("labels"), expected.labels)
+        assert len(batch) == 5
+        for name, tensor in batch.items():
+            np.testing.assert_array_equal(tensor, np.moveaxis(getattr(expected, name), -1, 1))
+    dataset.load_state_dict(dataset.state_dict() | {"index": 100})
+    assert indices(loader) == list(range(100, 105))
+    assert indices(loader_of(dataset, 1)) == list(range(105, 110))
+
+
+def test_validation_is_whole_in_every_pass_and_on_every_rank(feed):
+    dataset = starfeed.torch.Dataset(feed, split="validation", rank=1, world_size=2)
+    assert [indices(loader_of(dataset, workers)) for workers in (3, 0, 0)] == [[0, 1]] * 3
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_resuming_within_an_epoch_under_another_world_size(feed, workers):
+    dataset = starfeed.torch.Dataset(feed, 20, rank=1, world_size=2)
+    running_pass = iter(loader_of(dataset, workers))
+    batches = [next(running_pass) for _ in range(3)]
+    assert indices(batches) == [1, 3, 5]
+    state = json.loads(json.dumps(dataset.state_dict(batches[-1])))
+    if workers:
+        with pytest.raises(starfeed.ConfigError, match=r"state_dict\(batch\)"):
+            dataset.state_dict()
+    else:
+        assert dataset.state_dict() == state
+    resumed = starfeed.torch.Dataset(feed, 20)
+    resumed.load_state_dict(state)
+    loader = loader_of(resumed, workers)
+    assert (indices(loader), indices(loader)) == (list(range(6, 23)), list(range(23, 43)))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_torchdatas_loader_resumes(feed, workers):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    first, second = (
+        StatefulDataLoader(starfeed.torch.Dataset(feed, 7), batch_size=None, num_workers=workers)
+        for _ in range(2)
+    )
+    seen = indices(first)
+    running_pass = iter(first)
+    seen += indices(next(running_pass) for _ in range(3))
+    second.load_state_dict(first.state_dict())
+    assert seen + indices(second) + indices(second) == list(range(21))
+
+
+DDP = """
+    import json, torch
+    rank, method = int(sys.argv[3]), sys.argv[4]
+    feed = starfeed.connect(sys.argv[1])
+    dataset = starfeed.torch.Dataset(feed, 5)
+    torch.distributed.init_process_group("gloo", sys.argv[2], rank=rank, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Conv2d(1, 12, 2, stride=2))
+    loader = torch.utils.data.DataLoader(
+        dataset, batch_size=None, num_workers=2, multiprocessing_context=method
+    )
+    seen = []
+    for epoch in range(2):
+        for batch in loader:
+            (model(batch["image"]) - batch["dist"]).abs().mean().backward()
+            seen.append(batch["index"])
+    print(json.dumps([seen, dataset.state_dict()["index"], model.module.weight.grad.sum().item()]))
+    torch.distributed.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_two_ranks_share_out_the_batches(feed, tmp_path, monkeypatch, method):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    common = DDP, feed.address, f"file://{tmp_path}/meeting"
+    with client(*common, 0, method) as first, client(*common, 1, method) as second:
+        outputs = [rank.communicate(timeout=2 * PATIENCE) for rank in (first, second)]
+    assert all(output for output, _ in outputs), outputs
+    zero, one = (json.loads(output) for output, _ in outputs)
+    assert (zero[0], one[0]) == (list(range(0, 20, 2)), list(range(1, 20, 2)))
+    assert zero[1:] == one[1:] == [20, zero[2]]
