@@ -1,0 +1,101 @@
+// Streams training batches from a Starfeed daemon. Failures are thrown as Error.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace starfeed::client {
+
+struct Error : std::runtime_error {
+  enum class Kind { kOther, kConfig, kData, kDevice, kUnavailable, kProtocol };
+  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind(kind) {}
+  Kind kind;
+};
+
+enum class Split { kTrain, kValidation };
+enum class Transport { kAuto, kSharedMemory, kPacked };
+
+struct StreamOptions {
+  std::string recipe_json = {};  // Its keys replace those of the daemon's recipe.
+  Split split = Split::kTrain;
+  // The stream has `count` batches, at start + rank, start + rank + world_size and so on.
+  uint64_t start = 0;
+  std::optional<uint64_t> count = {};
+  uint32_t rank = 0;
+  uint32_t world_size = 1;
+  bool with_labels = false;
+  Transport transport = Transport::kAuto;
+  uint32_t prefetch = 0;  // 0 leaves it to the daemon.
+};
+
+// In C order, with samples first and channels last. Empty if the stream has no such array.
+struct Array {
+  std::string dtype;  // "float32", "float16" or "int64".
+  std::vector<size_t> shape;
+  std::span<std::byte> bytes;  // Writable, and aligned for the dtype.
+};
+
+struct Source {
+  std::string name;
+  std::vector<int32_t> origin;
+  uint64_t frame = 0;
+};
+
+// Copies share their arrays. A batch may outlive its stream, and be dropped on any thread.
+struct Batch {
+  uint64_t index = 0;
+  std::vector<Source> sources;
+  Array image, prob, dist_and_mask, prob_class, labels;
+  bool in_shared_memory = false;
+  std::shared_ptr<std::byte> memory;  // Keeps the arrays valid.
+};
+
+struct StreamInfo {
+  std::string recipe_json;  // With defaults and `auto` resolved.
+  std::string fingerprint;
+  std::vector<float> rays;              // [ray][axis]
+  std::optional<uint64_t> batch_count;  // Of a finite split, over all ranks.
+};
+
+// For one thread at a time. It may outlive its feed.
+class Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  const StreamInfo& info() const;
+  // The next batch in order, or nothing at the end. Once it has thrown, it always throws.
+  std::optional<Batch> next();
+
+ private:
+  friend class Feed;
+  class Reader;
+  explicit Stream(std::unique_ptr<Reader> reader);
+  std::unique_ptr<Reader> reader_;
+};
+
+class Connection;
+
+// Safe to share among threads.
+class Feed {
+ public:
+  // Waits up to `timeout` for the daemon at "HOST:PORT" or "unix:PATH" to listen and to finish
+  // loading. From then on the timeout counts silence only: a busy daemon is waited for.
+  explicit Feed(const std::string& address,
+                std::chrono::milliseconds timeout = std::chrono::seconds(30));
+
+  Stream stream(const StreamOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<const Connection> connection_;
+};
+
+}  // namespace starfeed::client

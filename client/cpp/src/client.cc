@@ -1,0 +1,163 @@
+#include "starfeed/client.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "connection.h"
+#include "expand.h"
+#include "expect.h"
+#include "layout.h"
+#include "slots.h"
+
+namespace starfeed::client {
+namespace {
+
+v1::Opened open(Call& call, const StreamOptions& options) {
+  v1::StreamRequest request;
+  v1::Open& open = *request.mutable_open();
+  open.set_recipe_json(options.recipe_json);
+  open.set_split(options.split == Split::kTrain ? v1::SPLIT_TRAIN : v1::SPLIT_VALIDATION);
+  open.set_with_labels(options.with_labels);
+  open.set_shared_memory(options.transport != Transport::kPacked);
+  open.set_prefetch(options.prefetch);
+  call.send(request);
+  const v1::StreamResponse response = call.receive();
+  expect(response.opened().prefetch() > 0, "no usable answer to `open`");
+  return response.opened();
+}
+
+uint64_t batches_of(const StreamOptions& options, std::optional<uint64_t> batch_count) {
+  const uint64_t end = batch_count.value_or(UINT64_MAX);
+  if (options.start >= end || options.rank >= end - options.start) return 0;
+  const uint64_t available = (end - options.start - options.rank - 1) / options.world_size + 1;
+  return std::min(available, options.count.value_or(UINT64_MAX));
+}
+
+Source source_of(const v1::Source& source) {
+  return {source.name(), {source.origin().begin(), source.origin().end()}, source.frame()};
+}
+
+}  // namespace
+
+class Stream::Reader {
+ public:
+  Reader(std::unique_ptr<Call> call, const StreamOptions& options)
+      : call_(std::move(call)),
+        opened_(open(*call_, options)),
+        layout_(opened_),
+        next_index_(options.start + options.rank),
+        stride_(options.world_size) {
+    info.recipe_json = opened_.recipe_json();
+    info.fingerprint = opened_.fingerprint();
+    info.rays.assign(opened_.rays().begin(), opened_.rays().end());
+    if (opened_.has_batch_count()) info.batch_count = opened_.batch_count();
+    unasked_ = batches_of(options, info.batch_count);
+    if (opened_.has_shared_memory()) slots_ = Slots::take(opened_.shared_memory());
+    if (!slots_ && options.transport == Transport::kSharedMemory) {
+      const std::string why = opened_.has_shared_memory() ? "this process cannot take the slots"
+                                                          : opened_.shared_memory_problem();
+      throw Error(Error::Kind::kConfig, "no shared memory (" + why + "): use Transport::kAuto.");
+    }
+    fetch();
+  }
+
+  std::optional<Batch> next() try {
+    if (failure_) std::rethrow_exception(failure_);
+    if (awaited_.empty()) return std::nullopt;
+    Request request = std::move(awaited_.front());
+    awaited_.pop_front();
+    Batch batch = request.lease.memory ? receive_filled(request) : receive_packed(request);
+    batch.index = request.index;
+    fetch();
+    return batch;
+  } catch (...) {
+    failure_ = std::current_exception();  // Going on would skip a batch.
+    throw;
+  }
+
+  StreamInfo info;
+
+ private:
+  struct Request {
+    uint64_t index;
+    Slots::Lease lease;
+  };
+
+  // With no slot free a batch comes packed, so a caller that keeps batches cannot stall the stream.
+  void fetch() {
+    constexpr uint32_t kMaxPrefetch = 1024;
+    v1::StreamRequest request;
+    for (; unasked_ > 0 && awaited_.size() < std::min(opened_.prefetch(), kMaxPrefetch);
+         --unasked_, next_index_ += stride_) {
+      awaited_.push_back({next_index_, slots_ ? slots_->lease() : Slots::Lease()});
+      v1::Fetch::Item& item = *request.mutable_fetch()->add_items();
+      item.set_index(next_index_);
+      if (awaited_.back().lease.memory) item.set_slot(awaited_.back().lease.slot);
+    }
+    if (request.has_fetch()) call_->send(request);
+  }
+
+  Batch receive_filled(const Request& request) {
+    if (filled_.empty()) {
+      const v1::StreamResponse response = call_->receive();
+      filled_.assign(response.filled().batches().begin(), response.filled().batches().end());
+    }
+    expect(!filled_.empty() && filled_.front().index() == request.index &&
+               filled_.front().slot() == request.lease.slot,
+           "a batch out of turn");
+    std::vector<Source> sources;
+    for (const v1::Source& source : filled_.front().sources()) sources.push_back(source_of(source));
+    filled_.pop_front();
+    return layout_.make_batch(std::move(sources), request.lease.memory);
+  }
+
+  Batch receive_packed(const Request& request) {
+    const v1::StreamResponse response = call_->receive();
+    const v1::Packed& header = response.packed();
+    expect(response.has_packed() && header.index() == request.index, "a batch out of turn");
+    // Grown by what arrives, never by what the header claims.
+    for (body_.clear(); body_.size() < header.bytes();) {
+      const v1::StreamResponse part = call_->receive();
+      expect(!part.chunk().empty() && part.chunk().size() <= header.bytes() - body_.size(),
+             "chunks that do not add up");
+      body_ += part.chunk();
+    }
+    std::vector<Source> sources;
+    for (const auto& sample : header.samples()) sources.push_back(source_of(sample.source()));
+    Batch batch = layout_.make_batch(std::move(sources), nullptr);
+    expand(opened_, header, body_, batch);
+    return batch;
+  }
+
+  std::unique_ptr<Call> call_;
+  v1::Opened opened_;
+  Layout layout_;
+  std::shared_ptr<Slots> slots_;
+  uint64_t next_index_, stride_, unasked_ = 0;
+  std::deque<Request> awaited_;
+  std::deque<v1::Filled::Batch> filled_;
+  std::string body_;
+  std::exception_ptr failure_;
+};
+
+Stream::Stream(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {}
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+const StreamInfo& Stream::info() const { return reader_->info; }
+std::optional<Batch> Stream::next() { return reader_->next(); }
+
+Feed::Feed(const std::string& address, std::chrono::milliseconds timeout)
+    // A longer wait, such as milliseconds::max(), would overflow the clock.
+    : connection_(connect(address, std::min<decltype(timeout)>(timeout, std::chrono::years(10)))) {}
+
+Stream Feed::stream(const StreamOptions& options) const {
+  if (options.rank >= options.world_size) {
+    throw Error(Error::Kind::kConfig,
+                "rank is " + std::to_string(options.rank) + " but world_size is " +
+                    std::to_string(options.world_size) + ": ranks go from 0 to world_size - 1.");
+  }
+  return Stream(std::make_unique<Stream::Reader>(start_call(connection_), options));
+}
+
+}  // namespace starfeed::client

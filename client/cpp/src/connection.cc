@@ -1,0 +1,140 @@
+#include "connection.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include <future>
+#include <thread>
+
+namespace starfeed::client {
+
+using std::chrono::milliseconds;
+using std::chrono::system_clock;
+using Status = v1::GetStatusResponse;
+
+class Connection {
+ public:
+  std::string address;
+  milliseconds timeout;
+  std::shared_ptr<grpc::Channel> channel;
+
+  Error unavailable(const std::string& what) const {
+    return {Error::Kind::kUnavailable, "the daemon at " + address + " " + what};
+  }
+
+  Error silent() const {
+    return unavailable("did not answer in " + std::to_string(timeout.count()) +
+                       " ms: check the address, and that it is running.");
+  }
+
+  std::optional<Status> status(system_clock::time_point deadline) const {
+    grpc::ClientContext context;
+    context.set_deadline(deadline);
+    context.set_wait_for_ready(true);
+    const v1::GetStatusRequest request;
+    Status response;
+    const auto answered = std::make_shared<std::promise<bool>>();
+    grpc::TemplatedGenericStub<v1::GetStatusRequest, Status>(channel).UnaryCall(
+        &context, "/starfeed.v1.Starfeed/GetStatus", {}, &request, &response,
+        [answered](const grpc::Status& result) { answered->set_value(result.ok()); });
+    return answered->get_future().get() ? std::optional(response) : std::nullopt;
+  }
+};
+
+namespace {
+
+Error::Kind kind_of(const v1::Failure& failure) {
+  if (failure.kind() == v1::Failure::KIND_CONFIG) return Error::Kind::kConfig;
+  if (failure.kind() == v1::Failure::KIND_DATA) return Error::Kind::kData;
+  if (failure.kind() == v1::Failure::KIND_DEVICE) return Error::Kind::kDevice;
+  return Error::Kind::kOther;
+}
+
+// Asynchronous, one operation at a time, because a blocking read cannot time out.
+class GrpcCall : public Call {
+ public:
+  explicit GrpcCall(std::shared_ptr<const Connection> connection)
+      : connection_(std::move(connection)) {
+    stream_ =
+        grpc::TemplatedGenericStub<v1::StreamRequest, v1::StreamResponse>(connection_->channel)
+            .PrepareCall(&context_, "/starfeed.v1.Starfeed/Stream", &queue_);
+    stream_->StartCall(this);
+    writable_ = completed();
+  }
+
+  ~GrpcCall() override { context_.TryCancel(); }
+
+  // A failed write says nothing, so it is left to `receive` to find the reason.
+  void send(const v1::StreamRequest& request) override {
+    if (!writable_) return;
+    stream_->Write(request, this);
+    writable_ = completed();
+  }
+
+  v1::StreamResponse receive() override {
+    v1::StreamResponse response;
+    stream_->Read(&response, this);
+    if (!completed()) {
+      grpc::Status result;
+      stream_->Finish(&result, this);
+      completed();
+      throw connection_->unavailable("ended the stream (" + result.error_message() +
+                                     "): connect again once it is running.");
+    }
+    if (!response.has_failure()) return response;
+    throw Error(kind_of(response.failure()), response.failure().message());
+  }
+
+ private:
+  // Waits for the operation for as long as the daemon shows signs of life.
+  bool completed() {
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.AsyncNext(&tag, &ok, system_clock::now() + std::chrono::seconds(1)) ==
+           grpc::CompletionQueue::TIMEOUT) {
+      if (connection_->status(system_clock::now() + connection_->timeout)) continue;
+      context_.TryCancel();
+      queue_.Next(&tag, &ok);  // The operation still points into the caller's frame.
+      throw connection_->silent();
+    }
+    return ok;
+  }
+
+  std::shared_ptr<const Connection> connection_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::StreamRequest, v1::StreamResponse>> stream_;
+  bool writable_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<const Connection> connect(const std::string& address, milliseconds timeout) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // Or proxy variables would apply to loopback.
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetMaxReceiveMessageSize(-1);  // The protocol sets no limit on `distances`.
+  auto connection = std::make_shared<Connection>(Connection{
+      address, timeout,
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments)});
+
+  const auto deadline = system_clock::now() + timeout;
+  Error error = connection->silent();
+  while (const auto status = connection->status(deadline)) {
+    if (status->state() == Status::STATE_SERVING) return connection;
+    if (status->state() == Status::STATE_FAILED) {
+      throw Error(Error::Kind::kDevice, status->activity());
+    }
+    error = connection->unavailable("is still loading (" + status->activity() +
+                                    "): allow a longer timeout.");
+    std::this_thread::sleep_for(milliseconds(50));
+  }
+  throw Error(error);
+}
+
+std::unique_ptr<Call> start_call(std::shared_ptr<const Connection> connection) {
+  return std::make_unique<GrpcCall>(std::move(connection));
+}
+
+}  // namespace starfeed::client
