@@ -60,7 +60,9 @@ class GivenTargets:
 
         key = transport + recipe_json({**recipe, **fixed})
         with self._lock:
-            line = self._lines[key] = self._lines.pop(key, None) or open_line({**recipe, **fixed})
+            known = key in self._lines
+            line = self._lines.pop(key) if known else open_line({**recipe, **fixed})
+            self._lines[key] = line  # The latest comes last.
             if len(self._lines) > _MOST_OPEN_CALLS:
                 self._lines.pop(next(iter(self._lines))).drop()
             batch = retrying(line.link, lambda: ask_targets(line, 0, messages), line.drop)

@@ -16,7 +16,7 @@ def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any
     sources: list[Mapping[str, Any]] = preparation["sources"]
     if source is None and len(sources) == 1:
         return sources[0]
-    if source not in range(len(sources)):
+    if source is None or source not in range(len(sources)):
         choices = "; ".join(f"source={i} for {options}" for i, options in enumerate(sources))
         raise ConfigError(f"say which of the data's sources the image is like: pass {choices}.")
     return sources[source]

@@ -80,7 +80,7 @@ class RelayChannel:
                     f"import {__name__} as r; r.main()",
                     json.dumps([address, options]),
                 ],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the client.
             )
@@ -120,11 +120,11 @@ def _pass_responses(call: Any, client: Connection) -> None:
         client.send((call.code(), call.details()))
 
 
-def _pass_call(channel: grpc.Channel, client: Connection) -> None:
+def _pass_call(channel: Any, client: Connection) -> None:
     requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     with contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as at_end:
         method, timeout = client.recv()
-        call: Any = channel.stream_stream(method)(iter(requests.get, None), timeout=timeout)
+        call = channel.stream_stream(method)(iter(requests.get, None), timeout=timeout)
         at_end.callback(requests.put, None)
         at_end.callback(call.cancel)
         threading.Thread(target=_pass_responses, args=(call, client), daemon=True).start()

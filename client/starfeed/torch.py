@@ -72,7 +72,7 @@ class Dataset(torch.utils.data.IterableDataset):
         self._connect = feed.connector()
         self._options = options
         self._rank, self._world_size = rank, world_size
-        with feed.stream(start, **options | {"prefetch": 1}) as stream:
+        with feed.stream(start, **options) as stream:
             self.recipe, self.shapes, self._first_state = (
                 stream.recipe,
                 stream.shapes,

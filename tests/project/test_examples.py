@@ -48,6 +48,29 @@ def test_python_in_the_manual(tmp_path, monkeypatch, page):
     assert runpy.run_path("example.py")["batch"].dist.max() > 1
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_training_in_the_manual(tmp_path):
+    write_pairs(tmp_path / "train", [blobs((64, 64), seed) for seed in range(3)])
+    (tmp_path / "config.yaml").write_text(code_blocks("README.md", "yaml")[0])
+    given = """
+import keras, numpy as np, starfeed
+from stardist.models import Config2D, StarDist2D
+short = {"train_epochs": 1, "train_steps_per_epoch": 2, "train_patch_size": (32, 32)}
+model = StarDist2D(Config2D(unet_n_depth=1, unet_n_filter_base=2, **short), "m")
+X = Y = X_val = Y_val = [image := np.eye(32, dtype=int)]
+augmenter = lambda x, y: (x.T, y.T)
+pixels = keras.Input((None, None, 1))
+network = keras.Model(pixels, [keras.layers.Conv2D(n, 1, 2)(pixels) for n in (1, 33)])
+network.compile("sgd", ["mae", "mae"])
+"""
+    feed = 'feed = starfeed.local("config.yaml", data={"validation": 0.15})'
+    blocks = [f"{feed}\n{block}" for block in code_blocks("docs/training.md", "python")]
+    script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
+
+
 def test_the_manuals_steps(config):
     (steps,) = code_blocks("docs/augmentations.md", "yaml")
     copy = config.with_name("steps.yaml")

@@ -4,15 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from csbdeep.utils.tf import CARETensorBoardImage, keras_import
+from csbdeep.utils.tf import Callback, CARETensorBoardImage
 
 from starfeed._adapters import keras_pair
 from starfeed._stats import Stats
 from starfeed._stream import Stream
 
 _SHOWN = 3  # Images, rays and classes.
-
-Callback = keras_import("callbacks", "Callback")
 
 
 class Supply(Callback):

@@ -57,7 +57,7 @@ def fit(
     steps = config.train_steps_per_epoch if steps_per_epoch is None else steps_per_epoch
     steps = whole("steps_per_epoch", steps, 1)
     done = whole("initial_epoch", initial_epoch, 0, epochs - 1)
-    given = {"seed": seed, "augment": augment}
+    given: dict[str, Any] = {"seed": seed, "augment": augment}
     keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
     validation = _validation_patches(feed, keys)
     with feed.stream(done * steps, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
