@@ -40,9 +40,9 @@ class Dataset(keras.utils.PyDataset):
         else:
             self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
         self._taken = 0
-        self._since_epoch_end: list[Batch] | None = []  # None if they cannot be peeks.
+        self._taken_at_epoch_end: int | None = None
+        self._peeks: list[Batch] | None = []  # None where the latest batches cannot be peeks.
         self._put_back: collections.deque[Batch] = collections.deque()
-        self._has_begun = False
 
     def __len__(self) -> int:
         return self._steps
@@ -56,17 +56,16 @@ class Dataset(keras.utils.PyDataset):
         if batch is None:
             raise ConfigError("the stream has ended within an epoch: leave out its count.")
         self._taken += 1
-        if self._since_epoch_end is not None:
-            self._since_epoch_end.append(batch)
-            if len(self._since_epoch_end) > _MOST_PEEKS:
-                self._since_epoch_end = None
+        if self._peeks is not None:
+            self._peeks = [*self._peeks, batch] if len(self._peeks) < _MOST_PEEKS else None
         return keras_pair(batch)
 
     def on_epoch_end(self) -> None:
-        peeks = self._since_epoch_end or []
-        if self._has_begun and len(peeks) >= self._steps:
-            peeks = []
-        self._has_begun = True
-        self._put_back.extendleft(reversed(peeks))
-        self._taken -= len(peeks)
-        self._since_epoch_end = [] if not peeks and self._taken % self._steps == 0 else None
+        before, peeks = self._taken_at_epoch_end, self._peeks or []
+        if before is None or len(peeks) < self._steps:
+            self._put_back.extendleft(reversed(peeks))
+            self._taken -= len(peeks)
+        self._taken_at_epoch_end = self._taken
+        # Another `fit` may follow a whole epoch. What follows the peeks is training.
+        ends_whole_epoch = self._taken > (before or 0) and self._taken % self._steps == 0
+        self._peeks = [] if ends_whole_epoch else None
