@@ -77,7 +77,10 @@ class AugmentedStream(Stream):
 
     def _augment(self, image: Any, labels: Any) -> tuple[Any, Any]:
         given = image[..., 0] if image.shape[-1] == 1 else image
-        result = self._augmenter(given, narrowed(labels))
+        try:
+            result = self._augmenter(given, narrowed(labels))
+        except StopIteration as error:  # It would pass for the stream's end.
+            raise DataError("the augmenter raised StopIteration: have it return (x, y).") from error
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise DataError(f"the augmenter returned a {type(result).__name__}: return (x, y).")
         x, y = np.asarray(result[0]), as_ids("the augmenter's labels", result[1])

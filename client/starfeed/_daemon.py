@@ -3,6 +3,8 @@ this process however this process ends."""
 
 import contextlib
 import errno
+import functools
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -43,6 +45,18 @@ def find_binary() -> str:
     raise Unavailable(f"the starfeed program was not found: {advice}.")
 
 
+def _collect_replaced_feeds(result: object = None) -> None:
+    if sum(daemon.how_it_ended() is None for daemon in list(_running)) > 1:
+        gc.collect()
+
+
+@functools.cache
+def _watch_notebook() -> None:
+    """An interrupted cell's traceback keeps its feed in a cycle, which may stay for long."""
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        shell.events.register("post_run_cell", _collect_replaced_feeds)
+
+
 class Daemon:
     address = ""
 
@@ -63,6 +77,7 @@ class Daemon:
                 raise ConfigError("the config is too long for a dict: put it in a file.") from None
             raise Unavailable(f"{binary} cannot be started: {error.strerror}.") from None
         _running.add(self)
+        _watch_notebook()
         try:
             self.address = self._await_address()
         except BaseException:

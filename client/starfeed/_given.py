@@ -47,8 +47,8 @@ class GivenTargets:
             "augment": None,
             "sampling": None,
         }
-        if clashing := fixed.keys() & recipe.keys():
-            raise ConfigError(f"{min(clashing)} has no effect on given labels: remove it.")
+        if recipe.get("augment"):
+            raise ConfigError("augment has no effect on given labels: remove it.")
         if automatic := isinstance(classes, str) and classes == "auto":
             classes = 1
         each = classes if isinstance(classes, Sequence | np.ndarray) else [classes] * len(ids)

@@ -14,7 +14,7 @@ Preparation = Mapping[str, Any]
 
 def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any]:
     sources: list[Mapping[str, Any]] = preparation["sources"]
-    if source is None and len(sources) == 1:
+    if source is None and all(options == sources[0] for options in sources):
         return sources[0]
     if source is None or source not in range(len(sources)):
         choices = "; ".join(f"source={i} for {options}" for i, options in enumerate(sources))

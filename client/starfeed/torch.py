@@ -1,5 +1,6 @@
 """Batches as a PyTorch `IterableDataset`, channels first."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from starfeed._position import State, resumed_index
 __all__ = ["Dataset"]
 
 _MOST_WORKERS = 256
+_MOST_RANKS_PER_HOST = 64
 
 
 @dataclass
@@ -27,6 +29,26 @@ class _Pass:
     start: int  # The index of rank 0's first batch.
     steps: int
     taken: int = 0  # By this worker.
+
+
+class _Progress:
+    """What outlives a pass. Workers get copies of the data set, so this is in shared memory, and so
+    may ranks, so each has a row."""
+
+    def __init__(self, start: int, steps: int) -> None:
+        self._rows = torch.zeros(_MOST_RANKS_PER_HOST, 2 + 2 * _MOST_WORKERS, dtype=torch.int64)
+        self._rows[:, 0], self._rows[:, 1] = start, steps
+        self._rows.share_memory_()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._rows = state["_rows"].share_memory_()  # Again, after a deep copy.
+
+    def of(self, rank: int) -> tuple[Any, Any, Any]:
+        """Views of the first pass's start and steps, and the passes each worker began and ended."""
+        first, begun, ended = self._rows[rank % len(self._rows)].split(
+            [2, _MOST_WORKERS, _MOST_WORKERS]
+        )
+        return first, begun, ended
 
 
 def _tensors(batch: Batch) -> dict[str, Any]:
@@ -69,9 +91,11 @@ class Dataset(torch.utils.data.IterableDataset):
         if "count" in options or "resume" in options:
             raise ConfigError("a Dataset has steps_per_epoch and load_state_dict: use those.")
         self._feed: Feed | None = feed
+        self._pid = os.getpid()
         self._connect = feed.connector()
         self._options = options
         self._rank, self._world_size = rank, world_size
+        self._ranks_when_pickled = 0, 1
         with feed.stream(start, **options) as stream:
             self.recipe, self.shapes, self._first_state = (
                 stream.recipe,
@@ -85,31 +109,27 @@ class Dataset(torch.utils.data.IterableDataset):
                 raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
             else:
                 self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
-        # Workers get copies of the data set, so what outlives a pass is in shared memory: the first
-        # pass's start and steps, and for each worker the passes that it has begun and finished.
-        self._first_pass = torch.tensor([start, self._steps]).share_memory_()
-        self._begun, self._finished = torch.zeros(
-            2, _MOST_WORKERS, dtype=torch.int64
-        ).share_memory_()
+        self._progress = _Progress(start, self._steps)
         self._pass: _Pass | None = None  # The one that runs in this process.
         self._already_taken = 0
+
+    def _group_ranks(self) -> tuple[int, int]:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return torch.distributed.get_rank(), torch.distributed.get_world_size()
+        return self._ranks_when_pickled  # A spawned worker is in no process group.
 
     def _ranks(self) -> tuple[int, int]:
         if self._is_validation:
             return 0, 1
-        rank, size = 0, 1
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            rank, size = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        rank, size = self._group_ranks()
         size = size if self._world_size is None else whole("world_size", self._world_size, 1)
         return whole("rank", rank if self._rank is None else self._rank, 0, size - 1), size
 
     def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker is in no process group.
-        rank, world_size = self._ranks()
-        return vars(self) | {"_feed": None, "_rank": rank, "_world_size": world_size}
+        return vars(self) | {"_feed": None, "_ranks_when_pickled": self._group_ranks()}
 
     def _numbered_pass(self, number: int) -> _Pass:
-        start, first_steps = self._first_pass.tolist()
+        start, first_steps = self._progress.of(self._ranks()[0])[0].tolist()
         if number == 0 or self._is_validation:
             return _Pass(start, first_steps)
         steps_before = first_steps + (number - 1) * self._steps
@@ -120,19 +140,22 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker, workers = _worker()
-        number = int(self._begun[worker])
-        # Together the workers fill every place, so the next pass may have another number of them.
-        self._begun[worker::workers] = number + 1
+        _, begun, _ = self._progress.of(self._ranks()[0])
+        number = int(begun[worker])
+        # Workers must count alike, though one may never be read. Together they fill every place,
+        # so the next pass may have another number of them.
+        if torch.utils.data.get_worker_info():
+            begun[worker::workers] = number + 1
         self._pass = self._numbered_pass(number)
         self._pass.taken, self._already_taken = self._already_taken, 0
         return self._run(self._pass, number)
 
     def _run(self, this: _Pass, number: int) -> Iterator[dict[str, Any]]:
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
+        _, begun, ended = self._progress.of(rank)
+        begun[worker::workers] = number + 1
         steps = range(worker, this.steps, workers)[this.taken :]
-        feed = self._feed
-        if feed is None or torch.utils.data.get_worker_info():
-            feed = self._connect()
+        feed = self._feed if self._feed and os.getpid() == self._pid else self._connect()
         try:
             with feed.stream(
                 this.start + steps.start * world_size + rank,
@@ -143,7 +166,7 @@ class Dataset(torch.utils.data.IterableDataset):
                 for batch in stream:
                     this.taken += 1
                     yield _tensors(batch)
-            self._finished[worker::workers] = number + 1
+            ended[worker::workers] = number + 1
         finally:
             if feed is not self._feed:
                 feed.close()
@@ -153,18 +176,20 @@ class Dataset(torch.utils.data.IterableDataset):
 
         Workers run ahead of the loop, so within an epoch they need the `batch` that it had last.
         """
-        this, begun = self._pass, int(self._begun.max())
+        rank, world_size = self._ranks()
+        _, begun_by_each, ended = self._progress.of(rank)
+        this, begun = self._pass, int(begun_by_each.max())
         if this and torch.utils.data.get_worker_info():  # For torchdata's StatefulDataLoader.
-            return self._state_at(this, 0) | {"worker_taken": this.taken}
+            return self._state_at(this, 0) | {"worker_taken": this.taken, "world_size": world_size}
         latest = self._numbered_pass(max(begun - 1, 0))
         if batch is not None:
-            step = (int(batch["index"]) - latest.start) // self._ranks()[1]
+            step = (int(batch["index"]) - latest.start) // world_size
             if not 0 <= step < latest.steps:
                 raise ConfigError("that batch is of another epoch: pass the latest one.")
             return self._state_at(latest, step + 1)
         if begun > 0 and this and this.start == latest.start:
             return self._state_at(this, this.taken)
-        if int(self._finished.min()) < begun:
+        if int(ended.min()) < begun:
             raise ConfigError(
                 "workers are within an epoch: call state_dict(batch) with the latest."
             )
@@ -180,7 +205,17 @@ class Dataset(torch.utils.data.IterableDataset):
             return
         start = resumed_index(state, self._first_state)
         steps = whole("steps_left", state.get("steps_left", 0), 0) or self._steps
-        self._first_pass[:] = torch.tensor([start, min(steps, self._steps)])
-        worker, workers = _worker()
-        self._begun[worker::workers] = self._finished[worker::workers] = 0
-        self._pass, self._already_taken = None, state.get("worker_taken", 0)
+        (rank, world_size), (worker, workers) = self._ranks(), _worker()
+        taken = state.get("worker_taken", 0)
+        now = world_size, self.recipe["batch_size"]
+        if taken and (state["world_size"], state["batch_size"]) != now:
+            raise ConfigError(
+                "a StatefulDataLoader with workers resumes only under the same world size and "
+                "batch_size: save the data set's own state_dict(batch) instead."
+            )
+        # A lone process may yet start the ranks.
+        for row in range(_MOST_RANKS_PER_HOST) if world_size == 1 else [rank]:
+            first, begun, ended = self._progress.of(row)
+            first[0], first[1] = start, min(steps, self._steps)
+            begun[worker::workers] = ended[worker::workers] = 0
+        self._pass, self._already_taken = None, taken

@@ -23,11 +23,9 @@ json preparation_of(const DataConfig& config) {
   const NormalizeConfig& normalize = config.normalize;
   json sources = json::array();
   const auto add = [&](const ReadOptions& options) {
-    const json source{{"axes", options.axes.empty() ? json() : json(options.axes)},
-                      {"channels", options.channels.empty() ? json() : json(options.channels)},
-                      {"nan", options.nan ? json(*options.nan) : json()}};
-    if (std::find(sources.begin(), sources.end(), source) == sources.end())
-      sources.push_back(source);
+    sources.push_back({{"axes", options.axes.empty() ? json() : json(options.axes)},
+                       {"channels", options.channels.empty() ? json() : json(options.channels)},
+                       {"nan", options.nan ? json(*options.nan) : json()}});
   };
   if (config.manifest) add(config.options);
   for (const PairPatterns& source : config.sources) add(source.options);

@@ -126,6 +126,7 @@ def test_validation_is_not_augmented(feed):
         (lambda x, y: (x[1:], y[1:]), "have it keep them"),
         (lambda x, y: (x, y / 7), "nearest neighbour"),
         (lambda x, y: (x, y + 1000), r"\.npy has no id 1\d\d\d|has no id 999"),
+        (lambda x, y: next(iter([])), "raised StopIteration"),
         (["flip"], "steps as augment"),
     ],
 )

@@ -254,6 +254,7 @@ def test_a_forked_child_is_advised_and_keeps_its_batches(config):
     with client(script, config) as process:
         output, log = process.communicate(timeout=PATIENCE)
         assert output.split() == ["True"] * 4 + ["0", "31"], log
+        assert "fork" not in log
 
 
 def test_a_forked_child_can_do_all_through_its_own_connection(config):

@@ -75,8 +75,8 @@ def test_bad_images(feed, image, axes, message):
 def test_sources_that_differ_must_be_named(start, tmp_path):
     data = starfeed.write_dataset(tmp_path / "d", [IMAGE[0]], [MASK[0]])
     feed = start(
-        {"sources": [data | {"channels": [c]} for c in (2, 0)], "normalize": "none"}, [8, 8]
+        {"sources": [data | {"channels": [c]} for c in (2, 2, 0)], "normalize": "none"}, [8, 8]
     )
     with pytest.raises(starfeed.ConfigError, match="source=1 for"):
         feed.prepare(IMAGE[0])
-    np.testing.assert_array_equal(feed.prepare(IMAGE[0], source=1), IMAGE[0, ..., 0].astype("f4"))
+    np.testing.assert_array_equal(feed.prepare(IMAGE[0], source=2), IMAGE[0, ..., 0].astype("f4"))

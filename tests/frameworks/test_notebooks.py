@@ -50,4 +50,4 @@ def test_only_the_daemon_of_a_feed_that_is_still_named_is_left(
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     with client(SCRIPT, config, cell, daemons) as process:
         output, log = process.communicate(timeout=2 * PATIENCE)
-    assert f"daemons: {daemons}" in output, output + log
+    assert f"daemons: {daemons}" in output.splitlines()[-1:], log

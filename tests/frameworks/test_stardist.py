@@ -118,12 +118,18 @@ def test_the_model_wins_over_the_daemon_and_needs_no_folder(start, tmp_path):
     model = model_2d(
         train_patch_size=(24, 24), train_shape_completion=True, train_completion_crop=4
     )
+    seen = watched(model)
     with pytest.warns(UserWarning, match="exceeds the network's field of view"):
         history = starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
     assert np.isfinite(history.history["val_loss"]).all()
-    assert starfeed.stardist.prepare(model, np.eye(30)).max() == 1
+    starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
+    recipe = starfeed.stardist.recipe(model)
+    assert seen == [batch.dist_and_mask.tobytes() for batch in feed.stream(count=4, **recipe)]
+    assert feed.targets(np.ones((12, 10)), **recipe).dist.shape == (4, 2, 5)
+    other = start(data | {"normalize": {"divide_by": 4}}, [64, 64], dtype="float16")
     with pytest.raises(ZeroDivisionError):
-        starfeed.stardist.train(model, feed, augmenter=lambda x, y: 1 / 0)
+        starfeed.stardist.train(model, other, augmenter=lambda x, y: 1 / 0)
+    assert starfeed.stardist.prepare(model, np.eye(30)).max() == 1
 
 
 @pytest.mark.parametrize("rays", ["GoldenSpiral", "Cartesian", "Tetra", "Octo"])

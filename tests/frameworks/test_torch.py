@@ -1,5 +1,6 @@
 """`starfeed.torch`, under real workers and real DDP."""
 
+import copy
 import json
 
 import numpy as np
@@ -76,8 +77,9 @@ def test_resuming_within_an_epoch_under_another_world_size(feed, workers):
     assert (indices(loader), indices(loader)) == (list(range(6, 23)), list(range(23, 43)))
 
 
+@pytest.mark.parametrize("within_epoch", [False, True])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_torchdatas_loader_resumes(feed, workers):
+def test_torchdatas_loader_resumes(feed, workers, within_epoch):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
     first, second = (
@@ -85,10 +87,48 @@ def test_torchdatas_loader_resumes(feed, workers):
         for _ in range(2)
     )
     seen = indices(first)
-    running_pass = iter(first)
-    seen += indices(next(running_pass) for _ in range(3))
+    if within_epoch:
+        running_pass = iter(first)
+        seen += indices(next(running_pass) for _ in range(3))
     second.load_state_dict(first.state_dict())
     assert seen + indices(second) + indices(second) == list(range(21))
+
+
+def test_a_workers_own_state_needs_the_same_world_size(feed):
+    dataset = starfeed.torch.Dataset(feed, 7)
+    with pytest.raises(starfeed.ConfigError, match="same world size"):
+        dataset.load_state_dict(dataset.state_dict() | {"worker_taken": 2, "world_size": 2})
+
+
+def test_a_deep_copy_goes_on_by_itself(feed):
+    dataset = starfeed.torch.Dataset(feed, 2)
+    loader = loader_of(copy.deepcopy(dataset), 1)
+    assert [indices(each) for each in (loader, loader, dataset)] == [[0, 1], [2, 3], [0, 1]]
+
+
+def run_rank(rank, dataset, folder, workers):
+    import torch
+
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/meeting", rank=rank, world_size=2
+    )
+    loader = loader_of(dataset, workers)
+    (folder / f"{rank}.json").write_text(json.dumps(indices(loader) + indices(loader)))
+    torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize(("method", "workers"), [("fork", 0), ("fork", 1), ("spawn", 1)])
+def test_ranks_that_are_started_after_the_data_set(feed, tmp_path, monkeypatch, method, workers):
+    import torch.multiprocessing
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dataset = starfeed.torch.Dataset(feed, 2)
+    dataset.load_state_dict(dataset.state_dict() | {"index": 10})
+    torch.multiprocessing.start_processes(
+        run_rank, (dataset, tmp_path, workers), 2, start_method=method
+    )
+    seen = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    assert seen == [[10, 12, 14, 16], [11, 13, 15, 17]]
 
 
 DDP = """

@@ -77,7 +77,12 @@ def train_arrays(
             "normalize": "none",
             "fill_holes": False,
         }
-        keys = {"data": data, "patch_size": model.config.train_patch_size, "cache_dir": folder}
+        keys = {
+            "data": data,
+            "patch_size": model.config.train_patch_size,
+            "n_classes": model.config.n_classes,
+            "cache_dir": folder,
+        }
         with local(keys, **config) as feed:
             return fit(
                 model,

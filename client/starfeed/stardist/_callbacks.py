@@ -1,7 +1,7 @@
 """The Keras callbacks that training adds. Importing this imports TensorFlow."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from csbdeep.utils.tf import Callback, CARETensorBoardImage
@@ -19,10 +19,11 @@ class Supply(Callback):
     Keras fetches ahead on another thread, so a step waits only for what comes after it began.
     """
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, after_epoch: Callable[[], None]) -> None:
         super().__init__()
         self.failure: Exception | None = None  # TensorFlow would hide its type.
         self._stream = stream
+        self._after_epoch = after_epoch
         self._fetches: dict[int, tuple[float, float]] = {}
         self._steps_before = 0
         self._begun: dict[int, float] = {}
@@ -45,6 +46,9 @@ class Supply(Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._ended = time.perf_counter()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._after_epoch()
 
     # The report comes after the progress bar's last line.
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:

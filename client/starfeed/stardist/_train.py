@@ -1,5 +1,7 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
+import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,9 @@ from starfeed._preparation import Preparation
 from starfeed.stardist._checks import advise, check_fit, check_model
 from starfeed.stardist._recipe import recipe
 from starfeed.stardist._record import load_record, save_record
+
+# So that a model that trains again gets new batches.
+_batches_seen: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
 
 def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
@@ -60,7 +65,8 @@ def fit(
     given: dict[str, Any] = {"seed": seed, "augment": augment}
     keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
     validation = _validation_patches(feed, keys)
-    with feed.stream(done * steps, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
+    start = _batches_seen.get(model, 0) if seed is None and done == 0 else done * steps
+    with feed.stream(start, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
         advise(model, feed)
         if done and (record := load_record(model)) and record["fingerprint"] != stream.fingerprint:
             log.warning(
@@ -68,13 +74,15 @@ def fit(
                 "differs, so the batches are not those that would have followed",
                 done,
             )
-        save_record(model, preparation, stream.fingerprint)
         if seed is not None:
             np.random.seed(seed % 2**32)  # For the augmenter, as in `model.train`.
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
-        supply = Supply(stream)
+        # Until weights are saved, the old record is the one that fits the folder's.
+        supply = Supply(
+            stream, functools.partial(save_record, model, preparation, stream.fingerprint)
+        )
         try:
             history = model.keras_model.fit(
                 supply.batches(),
@@ -84,12 +92,14 @@ def fit(
                 steps_per_epoch=steps,
                 initial_epoch=done,
                 shuffle=False,
-                callbacks=[*model.callbacks, supply],
+                callbacks=[supply, *model.callbacks],
                 verbose=1,
             )
         except Exception:
             if supply.failure is None:
                 raise
+        finally:
+            _batches_seen[model] = stream.state()["index"]
         if supply.failure is not None:
             raise supply.failure
     model._training_finished()
