@@ -13,7 +13,11 @@ endmacro()
 
 starfeed_find(Threads)
 starfeed_find(hwy 1.0 CONFIG)
-starfeed_find(Protobuf)
+# Newer versions of protobuf need their own package, which brings Abseil. Debian 12's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  starfeed_find(Protobuf)
+endif()
 starfeed_find(gRPC CONFIG)
 starfeed_find(CLI11 CONFIG)
 starfeed_find(fmt CONFIG)

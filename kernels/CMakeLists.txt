@@ -10,9 +10,10 @@ starfeed_library(kernels_cpu
           cpu/window.cc
   PUBLIC starfeed_kernels
   PRIVATE hwy::hwy opencv)
-# The kernels keep vectors in arrays, which vectors of unknown length do not allow.
+# The kernels keep vectors in arrays, which vectors of unknown length do not allow. The
+# bits below HWY_AVX3 are later variants of it, which add nothing that the kernels use.
 target_compile_definitions(starfeed_kernels_cpu PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)"
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|(HWY_AVX3-1))"
   STARFEED_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 
 # The module links the shared part.

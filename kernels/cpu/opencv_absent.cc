@@ -20,3 +20,10 @@ STARFEED_ABSENT_LAPACK(getrf)
 STARFEED_ABSENT_LAPACK(posv)
 STARFEED_ABSENT_LAPACK(potrf)
 // NOLINTEND(readability-identifier-naming)
+
+// It also reads a flag that glibc has had only since 2.32, and the wheel is built for an older one.
+#if !__has_include(<sys/single_threaded.h>)
+extern "C" {
+[[gnu::visibility("hidden")]] char __libc_single_threaded = 0;
+}
+#endif
