@@ -11,6 +11,8 @@ macro(starfeed_find package)
   starfeed_require(${package}_FOUND)
 endmacro()
 
+# gRPC asks for this later, which would change every command at the second configuration.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 starfeed_find(Threads)
 starfeed_find(hwy 1.0 CONFIG)
 # Newer versions of protobuf need their own package, which brings Abseil. Debian 12's has none.

@@ -11,6 +11,7 @@ constexpr cl_int kNoPlatform = -1001;
 constexpr cl_device_info kNvidiaBus = 0x4008;
 constexpr cl_device_info kNvidiaSlot = 0x4009;
 constexpr cl_device_info kNvidiaDomain = 0x400A;
+constexpr cl_uint kAmdPcie = 1;  // Only some versions of the headers name it.
 
 struct AmdTopology {
   cl_uint type;
@@ -42,7 +43,7 @@ std::optional<std::array<uint32_t, 4>> pci_address(const cl::Device& device,
   }
   if (extensions.find("cl_amd_device_attribute_query") != std::string::npos) {
     const auto place = ask<AmdTopology>(device, CL_DEVICE_TOPOLOGY_AMD);
-    if (place && place->type == CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD) {
+    if (place && place->type == kAmdPcie) {
       return {{0, place->bus, place->device, place->function}};
     }
   }
