@@ -32,7 +32,7 @@ def with_table(start, folder, name, text):
         ("c.csv", 'Cells, "May\n\n' + TABLE + ",,\n\n" + TABLE + "other.tif,1,9\n0.tif,8,1"),
         (
             "c.csv",
-            ',Class,"note", LABEL ,Image\n0,2.0,"a, ""b""\nc",3.0,0\n1,1,,70000,0\n2,NaN,,5,0',
+            ',Class,"note", LABEL ,Image\n0,2.0,"a, ""b""\nc",3.0,0\n1,1E+00,,7e+04,0\n2,NaN,,5,0',
         ),
         ("c.json", json.dumps(RECORDS)),
         ("c.json", json.dumps({"./images/0.tif": {3: 2, 70000: "1", 5: None}})),
