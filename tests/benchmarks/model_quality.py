@@ -21,11 +21,11 @@ from support.data import ROOT, folders
 EPOCHS = 5
 NETWORK = {
     "grid": (2, 2),
-    "unet_n_depth": 2,
+    "unet_n_depth": 3,
     "unet_n_filter_base": 16,
-    "net_conv_after_unet": 64,
+    "net_conv_after_unet": 48,
     "train_patch_size": (128, 128),
-    "train_learning_rate": 0.001,
+    "train_reduce_lr": None,
     "train_tensorboard": False,
 }
 FULL_RECIPE = ROOT / "config/fluorescence_2d.yaml"
@@ -63,10 +63,22 @@ def train_with_full_recipe(*arguments, **schedule):
     return train_with_starfeed(*arguments, augment=augment, **schedule)
 
 
+TRAINERS = {
+    "stardist": train_with_stardist,
+    "starfeed": train_with_starfeed,
+    "full-recipe": train_with_full_recipe,
+}
+
+
 def score(train, root, test, seed, steps):
     keras.backend.clear_session()
     keras.utils.set_random_seed(seed)
     model = StarDist2D(Config2D(**NETWORK), name=f"{train.__name__}-{seed}", basedir=root)
+    # So few steps need a high rate, and one that settles.
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps, warmup_target=0.003, warmup_steps=steps // 25
+    )
+    model.prepare_for_training(keras.optimizers.Adam(rate))
     schedule = {"seed": seed, "epochs": EPOCHS, "steps_per_epoch": steps // EPOCHS}
     validation, images = train(model, root, test, **schedule)
     model.optimize_thresholds(
@@ -82,22 +94,20 @@ def main():
     parser.add_argument("folder", type=Path, metavar="DIR", help="with train/ and test/, in 2D")
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", choices=TRAINERS, action="append")
     arguments = parser.parse_args()
     source = arguments.folder.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         split(source / "train", root := Path(scratch))
-        for name, train in [
-            ("model.train", train_with_stardist),
-            ("Starfeed, the same steps", train_with_starfeed),
-            (f"Starfeed, {FULL_RECIPE.name}", train_with_full_recipe),
-        ]:
-            with contextlib.redirect_stdout(io.StringIO()):
-                scores = [
-                    score(train, root, source / "test", seed, arguments.steps)
-                    for seed in range(arguments.seeds)
-                ]
-            each = ", ".join(f"{f1:.3f}" for f1 in scores)
-            print(f"{name}: mean F1 {mean(scores):.3f} ({each})", flush=True)
+        for name in arguments.only or TRAINERS:
+            scores = []
+            for seed in range(arguments.seeds):
+                with contextlib.redirect_stdout(io.StringIO()):
+                    scores.append(
+                        score(TRAINERS[name], root, source / "test", seed, arguments.steps)
+                    )
+                print(f"  seed {seed}: {scores[-1]:.3f}", flush=True)
+            print(f"{name}: mean F1 {mean(scores):.3f}", flush=True)
 
 
 main()
