@@ -24,13 +24,14 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         anisotropy = tuple(max(feed.median_extents) / size for size in feed.median_extents)
         config = Config3D(
             n_channel_in=feed.n_channels,
-            rays=64,
+            rays=32,
             anisotropy=anisotropy,
             grid=(1, 2, 2),
-            unet_n_filter_base=16,
+            unet_n_filter_base=8,
             net_conv_after_unet=32,
             train_patch_size=PATCH,
-            train_learning_rate=0.002,
+            train_batch_size=1,
+            train_learning_rate=0.003,
         )
         model = StarDist3D(config, name="stardist_3d", basedir=output)
         epochs = min(EPOCHS, steps)

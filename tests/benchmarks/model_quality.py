@@ -21,7 +21,8 @@ from support.data import ROOT, folders
 EPOCHS = 5
 NETWORK = {
     "grid": (2, 2),
-    "unet_n_depth": 3,
+    "unet_n_depth": 2,
+    "unet_batch_norm": True,
     "unet_n_filter_base": 16,
     "net_conv_after_unet": 48,
     "train_patch_size": (128, 128),
@@ -86,7 +87,14 @@ def score(train, root, test, seed, steps):
     )
     found = [model.predict_instances(image)[0] for image in images]
     masks = [tifffile.imread(test / "masks" / file.name) for file in tiffs_in(test / "images")]
-    return matching_dataset(masks, found, thresh=0.5, show_progress=False).f1
+    return [
+        matching_dataset(masks, found, thresh=0.5, by_image=by_image, show_progress=False).f1
+        for by_image in (False, True)
+    ]
+
+
+def described(over_objects, over_images):
+    return f"F1 {over_objects:.3f} over all objects, {over_images:.3f} as the images' mean"
 
 
 def main():
@@ -106,8 +114,8 @@ def main():
                     scores.append(
                         score(TRAINERS[name], root, source / "test", seed, arguments.steps)
                     )
-                print(f"  seed {seed}: {scores[-1]:.3f}", flush=True)
-            print(f"{name}: mean F1 {mean(scores):.3f}", flush=True)
+                print(f"  seed {seed}: {described(*scores[-1])}", flush=True)
+            print(f"{name}: mean {described(*map(mean, zip(*scores, strict=True)))}", flush=True)
 
 
 main()
