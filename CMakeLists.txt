@@ -12,6 +12,7 @@ project(starfeed VERSION ${version} LANGUAGES C CXX)
 
 option(STARFEED_TESTS "Build the C++ tests" ON)
 option(STARFEED_FUZZ "Instrument for libFuzzer, ASan and UBSan; needs Clang" OFF)
+set(STARFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, e.g. address,undefined")
 option(STARFEED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -28,10 +29,17 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -
                     $<$<BOOL:${STARFEED_WERROR}>:-Werror>)
 
 if(STARFEED_FUZZ)
-  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
-                      -fno-sanitize-recover=all)
-  add_compile_definitions(HWY_COMPILE_ONLY_STATIC _GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+  set(STARFEED_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(STARFEED_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${STARFEED_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${STARFEED_SANITIZE})
+endif()
+# Races and parsers' faults do not depend on the vector width.
+if(STARFEED_FUZZ OR STARFEED_SANITIZE STREQUAL thread)
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC)
 endif()
 
 set(STARFEED_PRIVATE_DIR lib/starfeed)

@@ -40,10 +40,7 @@ def stardist_loss(logit: Tensor, dist: Tensor, batch: dict[str, Tensor]) -> Tens
     return prob_loss + 0.2 * (dist_loss + 1e-4 * background)
 
 
-def train(feed: starfeed.Feed, steps: int) -> None:
-    device = torch.device("cpu")
-    if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+def train(feed: starfeed.Feed, steps: int, device: torch.device) -> None:
     dataset = starfeed.torch.Dataset(feed, steps_per_epoch=max(steps // EPOCHS, 1))
     model = UNet(feed.n_channels, dataset.recipe["n_rays"]).to(device)
     if torch.distributed.is_initialized():
@@ -67,9 +64,12 @@ def main() -> None:
     torch.manual_seed(0)
     if "RANK" in os.environ:
         torch.distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     keys = {"patch_size": [128, 128], "grid": [2, 2], "augment": AUGMENT}
     with data_in(arguments.data_dir) as data, starfeed.local({"data": data, **keys}) as feed:
-        train(feed, arguments.steps)
+        train(feed, arguments.steps, device)
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
 

@@ -37,7 +37,7 @@ struct SampleBuffers {
 
 struct RenderOptions {
   bool with_labels = false;  // Otherwise a sample's labels may be empty.
-  // Added to. The CPU back end must then have a pool without threads.
+  // Added to. On the CPU, a stage's time is the clock's, however many threads join in.
   StageTimes* times = nullptr;
 };
 

@@ -4,7 +4,8 @@ starfeed_library(common SOURCES common/machine.cc common/text.cc PUBLIC fmt::fmt
 starfeed_library(config
   SOURCES config/all_faults.cc config/config.cc config/data_config.cc config/device_config.cc
           config/geometric_steps.cc config/intensity_steps.cc config/parameters.cc config/recipe.cc
-          config/schema.cc config/setting.cc config/steps.cc config/yaml.cc
+          config/schema.cc config/service_config.cc config/setting.cc config/steps.cc
+          config/yaml.cc
   PUBLIC starfeed_common starfeed_kernels nlohmann_json::nlohmann_json
   PRIVATE yaml-cpp)
 
@@ -39,9 +40,9 @@ starfeed_library(cache
 
 starfeed_library(pipeline
   SOURCES pipeline/batch_writer.cc pipeline/class_targets.cc pipeline/dataset.cc pipeline/draw.cc
-          pipeline/draw_geometry.cc pipeline/draw_intensity.cc pipeline/given_labels.cc
-          pipeline/image_sampler.cc pipeline/optics.cc pipeline/pipeline.cc pipeline/random.cc
-          pipeline/window_sampler.cc
+          pipeline/draw_geometry.cc pipeline/draw_intensity.cc pipeline/fingerprint.cc
+          pipeline/given_labels.cc pipeline/image_sampler.cc pipeline/optics.cc pipeline/pipeline.cc
+          pipeline/random.cc pipeline/window_sampler.cc
   PUBLIC starfeed_cache
   PRIVATE random123 spdlog::spdlog xxhash)
 
@@ -63,15 +64,22 @@ starfeed_library(devices
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 
 starfeed_library(service
-  SOURCES service/endpoint.cc service/engine.cc service/messages.cc service/rpc.cc
+  SOURCES service/access.cc service/admission.cc service/endpoint.cc service/engine.cc
+          service/fair_queue.cc service/messages.cc service/parse_request.cc service/roster.cc
           service/session.cc service/shared_slots.cc
   PUBLIC starfeed_devices starfeed_proto spdlog::spdlog
-  PRIVATE gRPC::grpc++_reflection)
+  PRIVATE OpenSSL::Crypto)
+
+starfeed_library(network
+  SOURCES network/ask_status.cc network/calls.cc network/grpc_setup.cc network/metrics.cc
+          network/rpc.cc
+  PUBLIC starfeed_service
+  PRIVATE gRPC::grpc++_reflection prometheus-cpp::pull)
 
 add_executable(starfeed
-  cli/bench.cc cli/cache.cc cli/check.cc cli/devices.cc cli/init.cc cli/main.cc cli/preview.cc
-  cli/serve.cc cli/status.cc)
-target_link_libraries(starfeed PRIVATE starfeed_preview starfeed_service starfeed_survey CLI11::CLI11)
+  cli/bench.cc cli/cache.cc cli/check.cc cli/devices.cc cli/events.cc cli/init.cc cli/logging.cc
+  cli/main.cc cli/preview.cc cli/serve.cc cli/status.cc)
+target_link_libraries(starfeed PRIVATE starfeed_network starfeed_preview starfeed_survey CLI11::CLI11)
 add_dependencies(starfeed starfeed_hdf5 starfeed_opencl)
 
 # In a wheel the binary is a script, which pip puts on the environment's PATH.

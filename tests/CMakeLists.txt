@@ -18,7 +18,11 @@ starfeed_test(server_tests
   SOURCES server/common_test.cc server/config_test.cc server/sampling_test.cc
   LIBRARIES starfeed_pipeline)
 
+starfeed_test(service_tests SOURCES service/service_test.cc LIBRARIES starfeed_service)
+
 starfeed_test(device_tests SOURCES devices/policy_test.cc LIBRARIES starfeed_devices)
+
+add_custom_target(cpp_tests DEPENDS kernel_tests server_tests service_tests device_tests)
 
 # Other builds only compile it, so that it cannot rot.
 if(STARFEED_FUZZ)

@@ -3,9 +3,12 @@ import contextlib
 import pytest
 
 import starfeed
-from support.data import blobs, write_pairs
 
-pytest.register_assert_rewrite("support.oracle", "support.processes")
+pytest.register_assert_rewrite("support.fleets", "support.oracle", "support.processes")
+
+from support.data import blobs, write_pairs  # noqa: E402
+from support.gpus import host  # noqa: E402, F401
+from support.processes import serving  # noqa: E402
 
 CONFIG = """\
 data:
@@ -52,6 +55,15 @@ def start():
     with contextlib.ExitStack() as feeds:
         yield lambda data, patch_size, **keys: feeds.enter_context(
             starfeed.local({"data": data, "patch_size": patch_size}, **keys)
+        )
+
+
+@pytest.fixture
+def serve(config):
+    """serve(*assignments, **options) gives a daemon's process that ends with the test."""
+    with contextlib.ExitStack() as daemons:
+        yield lambda *assignments, **options: daemons.enter_context(
+            serving(config, "threads=1", *assignments, **options)
         )
 
 

@@ -44,6 +44,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """A framework is imported only when its module is used."""
-    if name in ("jax", "keras", "stardist", "tensorflow", "torch"):
+    if name in ("jax", "keras", "ray", "stardist", "tensorflow", "torch"):
         return importlib.import_module(f"starfeed.{name}")
     raise AttributeError(f"module 'starfeed' has no attribute {name!r}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from starfeed._batch import Batch
 from starfeed._errors import DataError
-from starfeed._labels import as_ids, ask_targets, encode, narrowed
+from starfeed._labels import as_ids, encode, narrowed
 from starfeed._line import Line
 from starfeed._position import Share
 from starfeed._stream import Stream
@@ -48,7 +48,7 @@ class AugmentedStream(Stream):
         super().__init__(feed, patches, share)
 
     def _describe(self, opened: pb.Opened) -> None:
-        super()._describe(self._retrying(self._targets.session).opened)
+        super()._describe(self._targets.open())
         image, *_, labels = (tuple(array.shape) for array in opened.arrays)
         self.shapes["image"] = (*self.shapes["image"][:-1], image[-1])
         if self._with_labels:
@@ -57,6 +57,10 @@ class AugmentedStream(Stream):
     def _drop_calls(self) -> None:
         super()._drop_calls()
         self._targets.drop()
+
+    def close(self) -> None:
+        super().close()
+        self._targets.close()
 
     def _take(self) -> Batch:
         patches = super()._take()
@@ -69,7 +73,7 @@ class AugmentedStream(Stream):
             x, labels[i] = self._augment(x, y)
             image[i] = x[inner]
         return replace(
-            ask_targets(self._targets, patches.index, [encode(ids) for ids in labels]),
+            self._targets.take([patches.index], [encode(ids) for ids in labels]),
             sources=patches.sources,
             image=image,
             labels=labels if self._with_labels else None,

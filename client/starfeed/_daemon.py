@@ -65,7 +65,7 @@ class Daemon:
         binary = find_binary()
         try:
             self._process = subprocess.Popen(
-                [binary, "serve", "--private", *arguments],
+                [binary, "serve", "--child", *arguments],
                 env=allocated_environment(),
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -110,6 +110,9 @@ class Daemon:
         if status == -signal.SIGKILL:
             cause += " (SIGKILL, as when memory runs out)"
         return f"the private daemon {cause}: see its messages on stderr, and start it again."
+
+    def wait(self) -> None:
+        self._process.wait()
 
     def cut_lifeline(self) -> None:
         assert self._process.stdin is not None

@@ -1,5 +1,9 @@
 """Every message says what is wrong, where, and what to do."""
 
+import logging
+
+log = logging.getLogger("starfeed")
+
 
 class Error(Exception):
     """The base of Starfeed's errors."""

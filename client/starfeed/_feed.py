@@ -1,47 +1,54 @@
-"""A daemon as a source of streams."""
+"""Daemons as a source of streams."""
 
+import contextlib
 import functools
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+import grpc
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from starfeed._access import Access, TlsOptions
 from starfeed._arguments import check_choice, check_timeout, whole
 from starfeed._augmented import AugmentedStream, Augmenter, without_targets
 from starfeed._batch import Batch, Targets
-from starfeed._calls import retrying
+from starfeed._channel import Lost
 from starfeed._closer import Closer
 from starfeed._daemon import Daemon
 from starfeed._devices import DeviceIds, as_list
 from starfeed._errors import ConfigError, DeviceError
+from starfeed._fleet import Fleet, Model, Server
 from starfeed._given import GivenTargets
 from starfeed._images import fetch_image
 from starfeed._labels import Classes
 from starfeed._line import Line
-from starfeed._link import Link
+from starfeed._link import SILENT_SECONDS
+from starfeed._members import Addresses, Directory
 from starfeed._pin_record import pinned_ids
 from starfeed._position import Share
 from starfeed._preparation import prepare
 from starfeed._settings import assignments, recipe_json, to_json
 from starfeed._stream import Stream
-from starfeed._trains_on import TrainingDevices
+from starfeed._trains_on import TrainingDevices, boot_id
 from starfeed.v1 import starfeed_pb2 as pb
 
 Split = Literal["train", "validation"]
 Transport = Literal["auto", "shm", "grpc"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 
-_DEFAULT_TIMEOUT = 30
+DEFAULT_TIMEOUT = 30
+_SERVING_KEYS = ("listen", "metrics", "tls", "token_file", "insecure")
 _SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION}
 
 
 class Feed:
-    """A connection to a daemon, from `local` or `connect`. Thread-safe."""
+    """A connection to one daemon or several, from `local` or `connect`. Thread-safe."""
 
     address: str
-    """Where other processes can `connect` to the same daemon."""
+    """Where other processes can `connect` to the same daemons."""
     pid: int | None
     """The process id of a private daemon."""
     n_channels: int
@@ -54,15 +61,14 @@ class Feed:
     device: str
     """The device that makes the batches, in words."""
 
-    def __init__(self, link: Link, training: TrainingDevices) -> None:
-        self._link = link
+    def __init__(self, fleet: Fleet, training: TrainingDevices) -> None:
+        self._fleet = fleet
         self._training = training
-        self._close = Closer(self, link.close)
+        self._close = Closer(self, fleet.close)
         try:
-            status = link.wait_until_serving()
-            assert status is not None
-            self._gpu_host = status.gpu_host
-            self._refuse_conflict()
+            status = fleet.start().status
+            for server in fleet.servers.values():
+                self._refuse_conflict(server)
         except BaseException:
             self.close()
             raise
@@ -79,28 +85,39 @@ class Feed:
         }
         self._given = GivenTargets(self.dimensions)
         self.device = status.device
-        self.address = link.address
-        self.pid = link.daemon.pid if link.daemon else None
+        self.address = fleet.directory.name
+        self.pid = fleet.daemon.pid if fleet.daemon else None
 
-    def _refuse_conflict(self) -> None:
-        if ids := self._training.ids_for(self._gpu_host):
-            status = self._link.status(lambda: False, ids)
-            if status and status.device_conflict:
-                raise DeviceError(status.device_conflict)
+    @property
+    def addresses(self) -> list[str]:
+        """Of the daemons that serve now."""
+        return [server.address for server in self._fleet.servers.values()]
+
+    def _refuse_conflict(self, server: Server) -> None:
+        if ids := self._training.ids_for(server.status.gpu_host):
+            request = pb.GetStatusRequest(training_devices=ids, brief=True)
+            with contextlib.suppress(grpc.RpcError, Lost):  # Each stream is judged again.
+                if conflict := server.link.channel.status(request, SILENT_SECONDS).device_conflict:
+                    raise DeviceError(conflict)
 
     def _line(
         self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
     ) -> Line:
         check_choice("split", split, list(_SPLITS))
         check_choice("transport", transport, ["auto", "shm", "grpc"])
-        request = pb.Open(
-            recipe_json=recipe_json(recipe),
-            split=_SPLITS[split],
-            training_devices=self._training.ids_for(self._gpu_host),
-            shared_memory=transport != "grpc",
-            **fields,
-        )
-        return Line(self._link, request, transport)
+        self._fleet.check_usable()
+        fields |= {"recipe_json": recipe_json(recipe), "split": _SPLITS[split]}
+        training = self._training
+
+        def request_for(server: Server) -> pb.Open:
+            is_here = server.status.host == (boot_id() or "")
+            return pb.Open(
+                training_devices=training.ids_for(server.status.gpu_host),
+                shared_memory=transport == "shm" or (transport == "auto" and is_here),
+                **fields,
+            )
+
+        return Line(self._fleet, request_for, transport, split, fields["prefetch"])
 
     def stream(
         self,
@@ -135,10 +152,7 @@ class Feed:
             )
             return Stream(self, line, share)
         targets = self._line(split, transport, recipe, given_labels=True, prefetch=2)
-        resolved = json.loads(
-            retrying(self._link, targets.session, targets.drop).opened.recipe_json
-        )
-        recipe |= without_targets(resolved)
+        recipe |= without_targets(json.loads(targets.open().recipe_json))
         patches = self._line(split, transport, recipe, with_labels=True, prefetch=depth)
         return AugmentedStream(self, patches, targets, share, augmenter, bool(with_labels))
 
@@ -171,7 +185,7 @@ class Feed:
         With `n_classes`, `classes` is a dict from id to class, one class for all or None, or a
         list of those for a batch. "auto" is class 1, if there is no other.
         """
-        self._link.check_usable()
+        self._fleet.check_usable()
         open_line = functools.partial(self._line, "train", transport, given_labels=True, prefetch=2)
         return self._given.make(labels, classes, transport, recipe, open_line)
 
@@ -191,16 +205,16 @@ class Feed:
         # For a split without images, the daemon has the advice.
         numbers = range(max(self._image_counts[split], 1))
         requests = (pb.GetImageRequest(split=_SPLITS[split], number=n) for n in numbers)
-        pairs = [
-            retrying(self._link, functools.partial(fetch_image, self._link, r)) for r in requests
-        ]
+        pairs = [fetch_image(self._fleet, request) for request in requests]
         return [image for image, _ in pairs], [mask for _, mask in pairs]
 
     def connector(self) -> Callable[[], "Feed"]:
-        """A function that can be pickled, and connects another process to the same daemon."""
-        timeout = _DEFAULT_TIMEOUT if self._link.daemon else self._link.timeout
-        # This feed has answered for the GPUs.
-        return functools.partial(connect, self.address, timeout=timeout, training_devices=[])
+        """A function that can be pickled, and connects another process to the same daemons.
+
+        It holds the token, if there is one.
+        """
+        fleet = self._fleet
+        return functools.partial(_join, fleet.directory, fleet.access, fleet.timeout, fleet.model)
 
     def close(self) -> None:
         """Ends the feed's streams and its private daemon. Batches stay valid."""
@@ -213,37 +227,65 @@ class Feed:
         self.close()
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Feed cannot be pickled: pass feed.address, and connect in the worker")
+        raise TypeError(
+            "a Feed cannot be pickled: pass feed.connector(), and call it in the worker"
+        )
+
+
+def _join(directory: Directory, access: Access, timeout: float | None, model: Model | None) -> Feed:
+    # The first feed has answered for the GPUs.
+    return Feed(
+        Fleet(directory, access, timeout, model=model), TrainingDevices([], first_by_default=True)
+    )
 
 
 def connect(
     addresses: str | Sequence[str],
     *,
-    timeout: float | None = _DEFAULT_TIMEOUT,
+    token: str | os.PathLike[str] | None = None,
+    tls: TlsOptions = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
     training_devices: DeviceIds | None = None,
 ) -> Feed:
-    """Connects to a running daemon at "HOST:PORT" or "unix:PATH".
+    """Connects to running daemons, and follows them as they come and go.
 
-    `timeout` is the seconds of silence after which `Unavailable` is raised, now or in a stream.
-    A daemon that is loading or busy is not silent. None waits for ever.
+    An address is "HOST:PORT", where a name may have many records; "unix:PATH"; or "file:PATH", a
+    list such as `starfeed serve --announce PATH` keeps. Give several as a list, or with commas.
+
+    `token` is the text, or a `Path` of its file; by default it comes from STARFEED_TOKEN_FILE or
+    STARFEED_TOKEN. `tls` is True, or a dict with any of the files "ca", "certificate" and "key",
+    and the "server_name" that the daemons' certificates have.
+
+    `timeout` is the seconds of silence from all of them after which `Unavailable` is raised, now or
+    in a stream. A daemon that is loading or busy is not silent. None waits for ever.
 
     A daemon on this host refuses a client that trains on the GPU that makes its batches.
     `training_devices` says where this one does; by default, on the GPUs that
     `pin_training_device` set, or else on its first visible GPU.
     """
     check_timeout(timeout)
-    listed = list(addresses) if isinstance(addresses, list | tuple) else [addresses]
-    if len(listed) != 1 or not isinstance(listed[0], str) or ":" not in listed[0]:
-        raise ConfigError(
-            f'addresses must be one "HOST:PORT" or "unix:PATH" in this version, not {addresses!r}.'
-        )
-    return Feed(Link(listed[0], timeout), TrainingDevices(training_devices, first_by_default=True))
+    training = TrainingDevices(training_devices, first_by_default=True)
+    return Feed(Fleet(Addresses(addresses), Access.find(token, tls), timeout), training)
+
+
+def daemon_arguments(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    log_level: LogLevel,
+    overrides: Mapping[str, Any],
+) -> list[str]:
+    check_choice("log_level", log_level, ["debug", "info", "warning", "error"])
+    arguments = [f"--log-level={log_level}", *assignments(overrides)]
+    if isinstance(config, Mapping):
+        # Like a file's, these keys of a dict are for `starfeed serve`.
+        return assignments({k: v for k, v in config.items() if k not in _SERVING_KEYS}) + arguments
+    path = os.path.expanduser(config)
+    return [*arguments, os.path.join(".", path) if path.startswith("-") else path]
 
 
 def local(
     config: str | os.PathLike[str] | Mapping[str, Any],
     *,
-    log_level: Literal["debug", "info", "warning", "error"] = "info",
+    log_level: LogLevel = "info",
     **overrides: Any,
 ) -> Feed:
     """Starts a private daemon, which ends with the feed or with this process.
@@ -251,18 +293,11 @@ def local(
     `config` is a YAML file or a dict, and keywords override its keys. Relative paths in a dict or
     a keyword start at the working folder. The daemon logs to stderr.
     """
-    check_choice("log_level", log_level, ["debug", "info", "warning", "error"])
-    arguments = [f"--log-level={log_level}", *assignments(overrides)]
-    if isinstance(config, Mapping):
-        # Like a file's, a dict's `listen` is for `starfeed serve`.
-        arguments[:0] = assignments({k: v for k, v in config.items() if k != "listen"})
-    else:
-        path = os.path.expanduser(config)
-        arguments.append(os.path.join(".", path) if path.startswith("-") else path)
+    arguments = ["--private", *daemon_arguments(config, log_level, overrides)]
     given = as_list(overrides.get("training_devices")) not in ([None], ["auto"])
     if not given and (pinned := pinned_ids()) is not None:
         arguments.append(f"--pinned={to_json('pinned', pinned)}")
     daemon = Daemon(arguments)
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
     training = TrainingDevices([] if given else None, first_by_default=False)
-    return Feed(Link(daemon.address, None, daemon), training)
+    return Feed(Fleet(Addresses([daemon.address]), Access(), DEFAULT_TIMEOUT, daemon), training)

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from starfeed._batch import Targets
-from starfeed._calls import retrying
 from starfeed._errors import ConfigError, DataError
-from starfeed._labels import add_classes, as_ids, ask_targets, encode
+from starfeed._labels import add_classes, as_ids, encode
 from starfeed._line import Line
 from starfeed._settings import recipe_json
 
@@ -64,8 +63,8 @@ class GivenTargets:
             line = self._lines.pop(key) if known else open_line({**recipe, **fixed})
             self._lines[key] = line  # The latest comes last.
             if len(self._lines) > _MOST_OPEN_CALLS:
-                self._lines.pop(next(iter(self._lines))).drop()
-            batch = retrying(line.link, lambda: ask_targets(line, 0, messages), line.drop)
+                self._lines.pop(next(iter(self._lines))).close()
+            batch = line.take([0], messages)
         if batch.prob_class is not None and batch.prob_class.shape[-1] > 2 and automatic:
             raise DataError("n_classes is above 1: pass classes, or n_classes=None.")
         part = 0 if single else slice(None)

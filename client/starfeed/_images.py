@@ -1,45 +1,83 @@
-"""One GetImage call: a whole image and its mask."""
+"""GetImage calls: a whole image and its mask."""
 
 import math
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._calls import Inbox, Lost, error_of
+from starfeed._channel import Busy, Lost, error_of
+from starfeed._crew import MOST_BREAKS
+from starfeed._errors import Error, Unavailable
+from starfeed._fleet import TICK_SECONDS, Fleet, Server, Wait
 from starfeed._labels import narrowed
+from starfeed._layout import expect
 from starfeed._link import Link
+from starfeed._session import error_from
 from starfeed.v1 import starfeed_pb2 as pb
 
 ImagePair = tuple[NDArray[np.float32], NDArray[np.signedinteger[Any]]]
 
 
-def _decode(responses: Iterator[pb.GetImageResponse]) -> Iterator[ImagePair]:
-    done = 0
-    for response in responses:
+def _responses(server: Server, call: Any) -> Iterator[pb.GetImageResponse]:
+    for response in call:
+        server.link.heard = time.monotonic()
         if response.HasField("failure"):
             raise error_of(response.failure)
-        if response.HasField("header"):
-            *shape, channels = response.header.shape
-            image = np.empty((math.prod(shape), channels), np.float32)
-            labels = np.empty(len(image), np.int64)
-            continue
-        ids = np.frombuffer(response.rows.labels, "<i8")
-        part = slice(done, done := done + len(ids))
-        labels[part] = ids
-        image[part] = np.frombuffer(response.rows.image, "<f4").reshape(len(ids), channels)
-        if done == len(labels):
-            with_channels = shape if channels == 1 else [*shape, channels]
-            yield image.reshape(with_channels), narrowed(labels).reshape(shape)
-            return
+        yield response
     raise Lost("the daemon ended the call within an image")
 
 
-def fetch_image(link: Link, request: pb.GetImageRequest) -> ImagePair:
-    call = link.call_image(request)
+def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> ImagePair:
+    *shape, channels = next(responses).header.shape or [0]
+    expect(len(shape) == data.dimensions and channels == data.channels, "an image of another kind")
+    pixels = math.prod(shape)
+    expect(
+        0 < pixels * channels <= data.bytes + data.cached_bytes, "an image of an impossible size"
+    )
+    image, labels = np.empty((pixels, channels), np.float32), np.empty(pixels, np.int64)
+    done = 0
+    while done < pixels:
+        rows = next(responses).rows
+        ids = np.frombuffer(rows.labels, "<i8")
+        expect(0 < len(ids) <= pixels - done, "rows that do not add up")
+        part = slice(done, done := done + len(ids))
+        labels[part] = ids
+        image[part] = np.frombuffer(rows.image, "<f4").reshape(len(ids), channels)
+    with_channels = shape if channels == 1 else [*shape, channels]
+    return image.reshape(with_channels), narrowed(labels).reshape(shape)
+
+
+def _fetch_from(server: Server, request: pb.GetImageRequest) -> ImagePair:
+    call = server.link.channel.image(request)
     try:
-        pair: ImagePair = Inbox(link, _decode(call)).take()
-        return pair
+        return _decode(_responses(server, call), server.status.data)
+    except Exception as error:
+        raise error_from(server.address, error) from None
     finally:
         call.cancel()
+
+
+def fetch_image(fleet: Fleet, request: pb.GetImageRequest) -> ImagePair:
+    wait, breaks = Wait(fleet), 0
+    setbacks: dict[Link, Error] = {}
+    while True:
+        fleet.check_usable()
+        for server in fleet.servers.values():
+            try:
+                return _fetch_from(server, request)
+            except Error as error:
+                setbacks[server.link] = error
+            except Lost as lost:
+                server.link.doubt()
+                if (breaks := breaks + 1) >= MOST_BREAKS * len(fleet.links) > 0:
+                    raise Unavailable(
+                        f"calls to {server.address} keep breaking ({lost}): see its log."
+                    ) from None
+        errors = [setbacks.get(server.link) for server in fleet.servers.values()]
+        if errors and errors[0] and all(e and not isinstance(e, Busy) for e in errors):
+            raise errors[0]
+        wait.check(setbacks)
+        time.sleep(TICK_SECONDS)

@@ -1,14 +1,12 @@
 """Labels on their way to the daemon. `Labels` in starfeed.proto defines the format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from starfeed._batch import Batch
 from starfeed._errors import DataError
-from starfeed._line import Line
 from starfeed.v1 import starfeed_pb2 as pb
 
 Classes = Mapping[int, int | None] | int | None
@@ -53,10 +51,3 @@ def add_classes(labels: pb.Labels, classes: Classes) -> None:
         if own is not None and not (isinstance(own, int | np.integer) and 0 <= own <= _INT32.max):
             raise DataError(f"classes gives id {id_} {own!r}: use a number from 0 on, or None.")
         labels.classes.by_id[id_] = _UNKNOWN if own is None else int(own)
-
-
-def ask_targets(line: Line, index: int, labels: Sequence[pb.Labels]) -> Batch:
-    """`line` takes given labels."""
-    session = line.session()
-    session.ask([index], labels)
-    return session.receive()

@@ -1,140 +1,136 @@
-"""The channel to one daemon, and the judgement of whether that daemon is alive."""
+"""One address, and the judgement of whether a daemon there is alive."""
 
-import logging
-import math
-import os
+import contextlib
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import grpc
 
-from starfeed._daemon import Daemon
-from starfeed._errors import Error, Unavailable
-from starfeed._fork import claim_grpc
-from starfeed._relay import RelayChannel
+from starfeed._access import Access
+from starfeed._channel import Channel, Lost
+from starfeed._errors import ConfigError, Error, Unavailable
+from starfeed._handshake import tls_problem
+from starfeed._members import Member
+from starfeed._relay import Relay
 from starfeed.v1 import starfeed_pb2 as pb
 
-log = logging.getLogger("starfeed")
+SILENT_SECONDS = 3.5
+_BEAT_SECONDS = 0.5
+_RETRY_SECONDS = 0.1
+_BEAT = pb.GetStatusRequest(brief=True)
 
-_OPTIONS = [
-    ("grpc.enable_http_proxy", 0),  # It would apply even to localhost.
-    ("grpc.max_receive_message_length", 32 << 20),  # The largest table of distances is 16 MiB.
-    # The defaults back off for up to two minutes, and share that state between channels.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.use_local_subchannel_pool", 1),
-]
-_RETRY_SECONDS = 0.05
-_REPORT_SECONDS = 2.0
+
+def _pause(failures: int) -> float:
+    return _RETRY_SECONDS if failures < 10 else _BEAT_SECONDS
 
 
 class Link:
-    """Thread-safe."""
+    """A thread of its own asks for the daemon's status, and calls `on_change` when it has changed.
 
-    def __init__(self, address: str, timeout: float | None, daemon: Daemon | None = None) -> None:
-        self.address = address
-        self.daemon = daemon
-        self.timeout = timeout
-        self._pid = os.getpid()
-        self._timeout = math.inf if timeout is None else timeout
+    The question shares its connection with the batches, so it fails when they do.
+    """
+
+    def __init__(
+        self,
+        member: Member,
+        access: Access,
+        relay: Relay | None,
+        on_change: Callable[[], None],
+        silent_seconds: float,
+    ) -> None:
+        self.member = member
+        self.channel = Channel(member, access, relay)
+        self.status: pb.GetStatusResponse | None = None
+        """None unless the latest question was answered."""
+        self.refusal: Error | None = None
+        self.problem = "no answer"
+        self.was_tried = False
+        self.has_answered = False
+        self.heard = time.monotonic()
+        """Any message counts: on a slow link, an answer waits behind the batches."""
+        self._access, self._relay, self._on_change = access, relay, on_change
+        self._silent_seconds = silent_seconds
+        self._suspected_tls: str | None = None
+        self._summary: object = None
         self._closed = False
-        self._channel = (grpc.insecure_channel if claim_grpc() else RelayChannel)(address, _OPTIONS)
-        self._get_status = self._channel.unary_unary(
-            "/starfeed.v1.Starfeed/GetStatus",
-            pb.GetStatusRequest.SerializeToString,
-            pb.GetStatusResponse.FromString,
-        )
-        self._stream = self._channel.stream_stream(
-            "/starfeed.v1.Starfeed/Stream",
-            pb.StreamRequest.SerializeToString,
-            pb.StreamResponse.FromString,
-        )
-        self._get_image = self._channel.unary_stream(
-            "/starfeed.v1.Starfeed/GetImage",
-            pb.GetImageRequest.SerializeToString,
-            pb.GetImageResponse.FromString,
-        )
+        self._wake = threading.Event()
 
-    def check_process(self) -> None:
-        if os.getpid() != self._pid:
-            raise Error(
-                "a feed and its streams cannot be used in a forked process: call "
-                "starfeed.connect(feed.address) there, or give a DataLoader a "
-                "starfeed.torch.Dataset."
-            )
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="starfeed", daemon=True).start()
 
-    def check_usable(self) -> None:
-        self.check_process()
-        if self._closed:
-            raise Unavailable("the feed is closed: use its streams inside its `with` block.")
+    def is_answering(self) -> bool:
+        return self.status is not None and time.monotonic() - self.heard < 2 * _BEAT_SECONDS
 
-    def call_stream(self, requests: Iterator[pb.StreamRequest]) -> Any:
-        self.check_usable()
-        return self._stream(requests)
+    def doubt(self) -> None:
+        """A call has broken, so the daemon must answer before it gets another."""
+        self.status = self._summary = None
+        self._on_change()
+        self._wake.set()
 
-    def call_image(self, request: pb.GetImageRequest) -> Any:
-        self.check_usable()
-        return self._get_image(request)
-
-    def status(
-        self, needless: Callable[[], bool], training_devices: Sequence[str] = ()
-    ) -> pb.GetStatusResponse | None:
-        """Asks until the daemon answers or `needless()`. Silence for `timeout` is Unavailable."""
-        started = time.monotonic()
-        warned = False
-        question = None
-        while not needless():
-            self.check_usable()
-            silence = time.monotonic() - started
-            if question is None:
-                patience = min(max(self._timeout - silence, 0.1), 3600)
-                question = self._get_status.future(
-                    pb.GetStatusRequest(training_devices=training_devices), timeout=patience
-                )
+    def _watch(self) -> None:
+        patience, failures = self._silent_seconds, 0
+        while not self._closed:
+            self._wake.clear()
+            asked = time.monotonic()
             try:
-                answer: pb.GetStatusResponse = question.result(_RETRY_SECONDS)
-                return answer
-            except grpc.FutureTimeoutError:
-                pass
-            except (grpc.RpcError, grpc.FutureCancelledError):
-                self._give_up_if_hopeless(question, time.monotonic() - started)
-                question = None
-                time.sleep(_RETRY_SECONDS)
-            if not warned and silence > _REPORT_SECONDS:
-                warned = True
-                log.warning("no answer from a Starfeed daemon at %r; still trying", self.address)
-        return None
+                status = self.channel.status(_BEAT, patience)
+                self.heard, self.has_answered, failures = time.monotonic(), True, 0
+                self.status, self.refusal, self._suspected_tls = status, None, None
+            except Lost:
+                self._renew_channel()
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and self.heard > asked:
+                    patience = max(self.heard + self._silent_seconds - time.monotonic(), 0.1)
+                    continue
+                self._fail(error)
+                failures += 1
+            # A problem with TLS is known only after a second try.
+            self.was_tried |= bool(self.refusal or not self._suspected_tls)
+            patience, now = self._silent_seconds, self.status
+            summary = (now and (now.instance, now.state), str(self.refusal), self.was_tried)
+            if summary != self._summary:
+                self._summary = summary
+                self._on_change()
+            self._wake.wait(
+                _pause(failures) if not now or not now.HasField("data") else _BEAT_SECONDS
+            )
+        self.channel.close()
 
-    def _give_up_if_hopeless(self, error: Any, silence: float) -> None:
-        self.check_usable()
-        if self.daemon and (ending := self.daemon.how_it_ended()):
-            raise Unavailable(ending) from None
-        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
-            raise Unavailable(
-                f"the server at {self.address} is not a Starfeed daemon: check the address."
-            ) from None
-        if silence >= self._timeout:
-            raise Unavailable(
-                f"no Starfeed daemon has answered at {self.address} for {self._timeout:g} s "
-                f"({error.details()}): check the address, or start one with "
-                "`starfeed serve CONFIG`."
-            ) from None
+    def _renew_channel(self) -> None:
+        """While a certificate cannot be read, as when it is renewed, the old channel stays."""
+        if self._closed:
+            return
+        with contextlib.suppress(Error):
+            old, self.channel = self.channel, Channel(self.member, self._access, self._relay)
+            # Closing may wait for a write.
+            threading.Thread(target=old.close, name="starfeed", daemon=True).start()
 
-    def wait_until_serving(
-        self, needless: Callable[[], bool] = lambda: False
-    ) -> pb.GetStatusResponse | None:
-        """A daemon that says what it is doing is waited for without limit."""
-        reported = time.monotonic()
-        while (status := self.status(needless)) and not status.HasField("data"):
-            if time.monotonic() - reported > _REPORT_SECONDS:
-                reported = time.monotonic()
-                log.warning("waiting for the daemon at %r: %r", self.address, status.activity)
-            time.sleep(_RETRY_SECONDS)
-        return status
+    def _fail(self, error: Any) -> None:
+        self.status, self.problem = None, error.details()
+        daemon, code = f"the daemon at {self.member.address}", error.code()
+        refusal: Error | None = None
+        if code == grpc.StatusCode.UNAUTHENTICATED:
+            refusal = ConfigError(f"{daemon} refuses this client: {self.problem}")
+        elif code == grpc.StatusCode.UNIMPLEMENTED:
+            refusal = Unavailable(
+                f"the server at {self.member.address} is not a Starfeed daemon: check the address."
+            )
+        elif code == grpc.StatusCode.DEADLINE_EXCEEDED and not self._closed:
+            self.problem = f"silent for {self._silent_seconds:g} s"
+            self._renew_channel()  # TCP would back off for minutes.
+        elif code == grpc.StatusCode.UNAVAILABLE and not self._closed:
+            refusal = self._judge_tls(daemon)
+        self.refusal = refusal
+
+    def _judge_tls(self, daemon: str) -> Error | None:
+        """Only the same finding twice counts: the daemon may have been starting or stopping."""
+        found = tls_problem(self.member, self._access.tls)
+        is_confirmed, self._suspected_tls = found and found == self._suspected_tls, found
+        return ConfigError(f"tls: {daemon} {found}.") if is_confirmed else None
 
     def close(self) -> None:
         self._closed = True
-        self._channel.close()
-        if self.daemon:
-            self.daemon.stop()
+        self._wake.set()
+        self.channel.close()

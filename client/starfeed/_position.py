@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from starfeed._arguments import whole
-from starfeed._errors import ConfigError
-from starfeed._link import log
+from starfeed._errors import ConfigError, log
 
 State = dict[str, Any]
 

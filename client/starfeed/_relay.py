@@ -1,11 +1,11 @@
-"""A gRPC channel for a forked child, which may not use gRPC: a fresh process makes its calls.
+"""gRPC channels for a forked child, which may not use gRPC: a fresh process makes its calls.
 
-Each call has a socket of its own. Towards the relay go the method and timeout, the requests, and
-None. Back come the responses, and then a status. Shared memory does not pass through here.
+A channel is a socket, over which a socket for each call is passed. Towards the relay go the call's
+method, timeout and metadata, the requests, and None. Back come the responses, and then a status.
+Shared memory does not pass through here.
 """
 
 import contextlib
-import json
 import os
 import queue
 import socket
@@ -14,17 +14,37 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
-from types import SimpleNamespace
 from typing import Any
 
 import grpc
 
+from starfeed._access import Tls
+
 _Serialize = Callable[[Any], bytes]
 _Parse = Callable[[bytes], Any]
+_Options = Sequence[tuple[str, Any]]
 
 
-class _Call(grpc.RpcError):
-    """As gRPC's own: the responses, their future, and the error that ends them."""
+def open_channel(address: str, options: _Options, tls: Tls | None) -> Any:
+    if tls:
+        return grpc.secure_channel(address, tls.credentials(), options)
+    return grpc.insecure_channel(address, options)
+
+
+def _branch(parent: socket.socket) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs, contextlib.suppress(OSError):  # Its user then finds it closed.
+        socket.send_fds(parent, [b"!"], [theirs.fileno()])
+    return ours
+
+
+def _hang_up(end: socket.socket) -> None:
+    with contextlib.suppress(OSError), end:
+        end.shutdown(socket.SHUT_RDWR)
+
+
+class _Call:
+    """As much of a call of gRPC's as is used."""
 
     def __init__(self, end: socket.socket, messages: Iterable[Any], parse: _Parse) -> None:
         self._socket = end
@@ -47,64 +67,77 @@ class _Call(grpc.RpcError):
                 return self._parse(answer)
             self._status = answer
         self.cancel()
-        raise StopIteration if self.code() == grpc.StatusCode.OK else self
-
-    def result(self, timeout: float) -> Any:
-        if not self._relay.poll(timeout):
-            raise grpc.FutureTimeoutError
-        response = next(self)
-        self.cancel()
-        return response
+        raise StopIteration if self.code() == grpc.StatusCode.OK else _Failure(*self._status)
 
     def code(self) -> grpc.StatusCode:
         return self._status[0]
 
-    def details(self) -> str:
-        return self._status[1]
-
     def cancel(self) -> None:
-        with contextlib.suppress(OSError), self._socket:
-            self._socket.shutdown(socket.SHUT_RDWR)
+        _hang_up(self._socket)
 
 
-class RelayChannel:
-    """As much of `grpc.Channel` as a Link uses."""
+class _Failure(grpc.RpcError):
+    def code(self) -> Any:
+        return self.args[0]
 
-    def __init__(self, address: str, options: Sequence[tuple[str, Any]]) -> None:
-        self._control, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    f"import {__name__} as r; r.main()",
-                    json.dumps([address, options]),
-                ],
-                stdin=theirs.fileno(),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                start_new_session=True,  # Ctrl-C is for the client.
-            )
+    def details(self) -> Any:
+        return self.args[1]
+
+
+class _Channel:
+    """As much of `grpc.Channel` as a Channel uses."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._socket = end
 
     def stream_stream(self, method: str, serialize: _Serialize, parse: _Parse) -> Any:
-        def call(requests: Iterable[Any], timeout: float | None = None) -> _Call:
+        def call(requests: Iterable[Any], **options: Any) -> _Call:
             def messages() -> Iterator[Any]:
-                yield method, timeout
+                yield method, options
                 yield from map(serialize, requests)
                 yield None
 
-            ours, theirs = socket.socketpair()
-            with theirs, contextlib.suppress(OSError):  # The call then finds its socket closed.
-                socket.send_fds(self._control, [b"!"], [theirs.fileno()])
-            return _Call(ours, messages(), parse)
+            return _Call(_branch(self._socket), messages(), parse)
 
         return call
 
     def unary_stream(self, method: str, serialize: _Serialize, parse: _Parse) -> Any:
         call = self.stream_stream(method, serialize, parse)
-        return lambda request, timeout=None: call([request], timeout)
+        return lambda request, **options: call([request], **options)
 
     def unary_unary(self, method: str, serialize: _Serialize, parse: _Parse) -> Any:
-        return SimpleNamespace(future=self.unary_stream(method, serialize, parse))
+        start = self.unary_stream(method, serialize, parse)
+
+        def call(request: Any, **options: Any) -> Any:
+            responses = start(request, **options)
+            try:
+                return next(responses)
+            finally:
+                responses.cancel()
+
+        return call
+
+    def close(self) -> None:
+        _hang_up(self._socket)
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", f"import {__name__} as r; r.main()"],
+                stdin=theirs.fileno(),
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the client.
+            )
+        self._control.recv(1)  # Its start is not a daemon's silence.
+
+    def channel(self, address: str, options: _Options, tls: Tls | None) -> _Channel:
+        end = _branch(self._control)
+        with contextlib.suppress(OSError), Connection(os.dup(end.fileno())) as relay:
+            relay.send((address, options, tls))
+        return _Channel(end)
 
     def close(self) -> None:
         self._process.kill()
@@ -120,11 +153,12 @@ def _pass_responses(call: Any, client: Connection) -> None:
         client.send((call.code(), call.details()))
 
 
-def _pass_call(channel: Any, client: Connection) -> None:
+def _pass_call(channel: Any, file: int) -> None:
+    client = Connection(file)
     requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    with contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as at_end:
-        method, timeout = client.recv()
-        call = channel.stream_stream(method)(iter(requests.get, None), timeout=timeout)
+    with contextlib.suppress(EOFError, OSError, ValueError), contextlib.ExitStack() as at_end:
+        method, options = client.recv()
+        call = channel.stream_stream(method)(iter(requests.get, None), **options)
         at_end.callback(requests.put, None)
         at_end.callback(call.cancel)
         threading.Thread(target=_pass_responses, args=(call, client), daemon=True).start()
@@ -132,11 +166,21 @@ def _pass_call(channel: Any, client: Connection) -> None:
             requests.put(client.recv())
 
 
+def _serve_branches(parent: socket.socket, serve: Callable[[int], None]) -> None:
+    while files := socket.recv_fds(parent, 1, 1)[1]:
+        threading.Thread(target=serve, args=files, daemon=True).start()
+
+
+def _pass_channel(file: int) -> None:
+    with contextlib.suppress(EOFError, OSError), socket.socket(fileno=file) as end:
+        with Connection(os.dup(file)) as client:
+            arguments = client.recv()
+        with open_channel(*arguments) as channel:
+            _serve_branches(end, lambda call: _pass_call(channel, call))
+
+
 def main() -> None:
-    address, options = json.loads(sys.argv[1])
-    channel = grpc.insecure_channel(address, [tuple(option) for option in options])
-    control = socket.socket(fileno=0)
-    while files := socket.recv_fds(control, 1, 1)[1]:
-        arguments = (channel, Connection(files[0]))
-        threading.Thread(target=_pass_call, args=arguments, daemon=True).start()
+    with contextlib.suppress(OSError), socket.socket(fileno=0) as control:
+        control.send(b"!")
+        _serve_branches(control, _pass_channel)
     os._exit(0)  # The client is gone, and calls may be in progress.

@@ -1,117 +1,199 @@
-"""One Stream call: asks for batches by index and receives them in order, over either transport."""
+"""One Stream call to one daemon, over either transport. A thread of its own receives."""
 
+import collections
 import queue
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from starfeed._batch import Batch, read_source
-from starfeed._calls import Inbox, Lost, error_of
-from starfeed._errors import ConfigError
-from starfeed._link import Link, log
+import grpc
+
+from starfeed._batch import Batch, Source, read_source
+from starfeed._channel import Lost, error_of
+from starfeed._errors import ConfigError, Error, log
+from starfeed._fleet import Server
+from starfeed._layout import Layout, Malformed, expect
+from starfeed._pace import Pace
 from starfeed._packed import Expander
 from starfeed._slots import Slots
 from starfeed.v1 import starfeed_pb2 as pb
 
 
-def _decode(responses: Iterator[pb.StreamResponse]) -> Iterator[Any]:
-    """Yields an Opened, then a Filled.Batch or an expanded Batch for each batch."""
-    for response in responses:
-        kind = response.WhichOneof("kind")
-        if kind == "filled":
-            yield from response.filled.batches
-        elif kind == "opened":
-            expander = Expander(response.opened)
-            yield response.opened
-        elif kind == "packed":
-            header = response.packed
-            arrays = expander.expand(header, _join_chunks(responses, header.bytes))
-            sources = tuple(read_source(sample.source) for sample in header.samples)
-            yield Batch(header.index, sources, **arrays)
-            del arrays  # Or they would live on while the next batch is awaited.
-        elif kind == "failure":
-            raise error_of(response.failure)
-    raise Lost("the daemon ended the stream")
+@dataclass
+class Delivery:
+    """A batch that has arrived. Call one of its methods, once."""
+
+    index: int
+    sources: tuple[Source, ...]
+    content: dict[str, Any] | tuple[Slots, int]
+    arrived: float = field(default_factory=time.monotonic)
+
+    def hand_over(self) -> Batch:
+        if isinstance(self.content, dict):
+            return Batch(self.index, self.sources, **self.content)
+        slots, slot = self.content
+        return Batch(self.index, self.sources, **slots.lend(slot, len(self.sources)))
+
+    def discard(self) -> None:
+        if not isinstance(self.content, dict):
+            self.content[0].release(self.content[1])
 
 
-def _join_chunks(responses: Iterator[pb.StreamResponse], size: int) -> bytes:
-    chunks = []
-    for response in responses:
-        chunks.append(response.chunk)
-        size -= len(chunks[-1])
-        if size <= 0:
-            return b"".join(chunks)
-    raise Lost("the daemon ended the stream within a batch")
+@dataclass(eq=False)
+class Order:
+    """A batch that is wanted. The first delivery counts."""
+
+    index: int
+    labels: Sequence[pb.Labels] = ()
+    asked_of: "list[Session]" = field(default_factory=list)
+    delivery: Delivery | None = None
+    is_filled: bool = False
+
+
+Event = tuple["Session", pb.Opened | tuple[Order, Delivery] | BaseException]
+
+
+def error_from(address: str, error: BaseException) -> BaseException:
+    """What a failure in reading a call's responses means for the caller."""
+    if isinstance(error, grpc.RpcError):
+        if "larger than max" in (error.details() or ""):
+            return ConfigError(
+                f"a message to or from {address} is too large ({error.details()}): send fewer "
+                "labels at once, or raise the daemon's limits.message_size."
+            )
+        return Lost(error.details())
+    if isinstance(error, Error | Lost | MemoryError):
+        return error
+    what = str(error) if isinstance(error, Malformed) else f"what cannot be read ({error!r})"
+    return Error(f"the daemon at {address} sent {what}: match their versions.")
 
 
 class Session:
-    """For one thread at a time, except for close()."""
+    """For one thread at a time, except for close(). All that it receives goes to `inbox`."""
 
-    def __init__(self, link: Link, request: pb.Open, transport: str) -> None:
+    layout: Layout
+
+    def __init__(
+        self, server: Server, request: pb.Open, transport: str, inbox: "queue.SimpleQueue[Event]"
+    ) -> None:
+        self.server = server
+        self.channel = server.link.channel
+        self.opened: pb.Opened | None = None
+        """Set by whoever takes it from the inbox."""
+        self.pace = Pace()
+        self.slots: Slots | None = None
+        self._open = request
+        self._transport = transport
+        self._closed = False
+        self._awaited: collections.deque[tuple[Order, int | None]] = collections.deque()
         self._requests: queue.SimpleQueue[pb.StreamRequest | None] = queue.SimpleQueue()
-        self._slots: Slots | None = None
-        self.in_flight = 0
         self._requests.put(pb.StreamRequest(open=request))
-        self._call = link.call_stream(iter(self._requests.get, None))
-        try:
-            self._inbox = Inbox(link, _decode(self._call))
-            self.opened: pb.Opened = self._inbox.take()
-            if transport != "grpc":
-                self._take_slots(required=transport == "shm")
-        except BaseException:
-            self.close()
-            raise
-        self.transport = "shm" if self._slots else "grpc"
+        self._call = self.channel.stream(iter(self._requests.get, None))
+        threading.Thread(target=self._receive, args=(inbox,), name="starfeed", daemon=True).start()
 
-    def _take_slots(self, required: bool) -> None:
+    def room(self, urgent: bool) -> int:
+        """An urgent batch comes packed if no slot is free."""
+        room = self.opened.prefetch - self.pace.in_flight if self.opened else 0
+        return min(room, max(len(slots.free), urgent)) if (slots := self.slots) else room
+
+    def ask(self, orders: Sequence[Order]) -> None:
+        request = pb.StreamRequest()
+        for order in orders:
+            slot = slots.claim() if (slots := self.slots) else None
+            request.fetch.items.add(index=order.index, slot=slot, labels=order.labels)
+            order.asked_of.append(self)
+            self._awaited.append((order, slot))
+        self._requests.put(request)
+
+    def close(self) -> None:
+        """Never waits for the daemon."""
+        self._closed = True
+        self.slots = None
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._call.cancel()
+        self._requests.put(None)
+
+    def _receive(self, inbox: "queue.SimpleQueue[Event]") -> None:
+        try:
+            responses = self._responses()
+            first = next(responses)
+            expect(first.HasField("opened"), "a batch before the stream was open")
+            self.layout = Layout(self._open, first.opened, self.server.status.data.channels)
+            expander = Expander(first.opened, self.layout)
+            if self._open.shared_memory:
+                self._take_slots(first.opened)
+            inbox.put((self, first.opened))
+            for response in responses:
+                if response.HasField("packed"):
+                    inbox.put((self, self._expand(response.packed, responses, expander)))
+                    continue
+                expect(response.filled.batches, "a message out of turn")
+                for filled in response.filled.batches:
+                    inbox.put((self, self._find_in_slot(filled)))
+        except Exception as error:
+            if not self._closed:
+                inbox.put((self, error_from(self.server.address, error)))
+            error.__traceback__ = None  # Its frames hold batches.
+        finally:
+            self._hang_up()  # A draining daemon waits for this, and the trainer may be busy.
+            self._awaited.clear()
+            if self._closed:
+                self.slots = None
+
+    def _responses(self) -> Iterator[pb.StreamResponse]:
+        for response in self._call:
+            self.server.link.heard = time.monotonic()
+            if response.HasField("failure"):
+                raise error_of(response.failure)
+            yield response
+        raise Lost("the daemon ended the stream")
+
+    def _order_for(self, index: int, slot: int | None, sources: list[pb.Source]) -> Order:
+        expect(self._awaited, "a batch that was not asked for")
+        order, own_slot = self._awaited.popleft()
+        expect((index, slot) == (order.index, own_slot), "a batch out of turn")
+        self.layout.check_sources(sources, index, len(order.labels))
+        return order
+
+    def _find_in_slot(self, filled: pb.Filled.Batch) -> tuple[Order, Delivery]:
+        order = self._order_for(filled.index, filled.slot, sources := list(filled.sources))
+        if not (slots := self.slots):
+            raise Lost("the stream was closed")
+        return order, Delivery(order.index, tuple(map(read_source, sources)), (slots, filled.slot))
+
+    def _expand(
+        self, header: pb.Packed, responses: Iterator[pb.StreamResponse], expander: Expander
+    ) -> tuple[Order, Delivery]:
+        sources = [sample.source for sample in header.samples]
+        order = self._order_for(header.index, None, sources)
+        expect(header.bytes <= expander.most_bytes, "a batch of an impossible size")
+        chunks, missing = [], header.bytes
+        while missing:
+            chunks.append(next(responses).chunk)
+            expect(0 < len(chunks[-1]) <= missing, "chunks that do not add up")
+            missing -= len(chunks[-1])
+        arrays = expander.expand(header, b"".join(chunks))
+        return order, Delivery(order.index, tuple(map(read_source, sources)), arrays)
+
+    def _take_slots(self, opened: pb.Opened) -> None:
         expected = True  # A daemon on another host is no cause for a warning.
         try:
             if sys.platform != "linux":
                 raise ConnectionRefusedError
-            if not self.opened.HasField("shared_memory"):
-                raise OSError(self.opened.shared_memory_problem)
-            self._slots = Slots(self.opened.shared_memory, self.opened.arrays)
+            if not opened.HasField("shared_memory"):
+                raise OSError(opened.shared_memory_problem)
+            self.slots = Slots(opened.shared_memory, self.layout)
             return
         except ConnectionRefusedError:
             problem = "the daemon is on another host or in another network namespace"
         except OSError as error:
             problem, expected = str(error), False
-        if required:
+        if self._transport == "shm":
             raise ConfigError(f'transport "shm" is not possible ({problem}): use "auto" or "grpc".')
-        if not expected:
-            log.warning("using the slower gRPC transport, as shared memory failed: %s", problem)
-
-    def room(self) -> int:
-        """How many batches to ask for now. Topping up by halves saves messages."""
-        window = self.opened.prefetch
-        room = window - self.in_flight
-        if slots := self._slots:
-            window = min(window, self.in_flight + len(slots.free))
-            room = window - self.in_flight
-        return room if room >= window // 2 else 0
-
-    def ask(self, indices: Sequence[int], labels: Iterable[pb.Labels] = ()) -> None:
-        request = pb.StreamRequest()
-        slots = self._slots
-        for index in indices:
-            request.fetch.items.add(
-                index=index, slot=slots.free.pop() if slots else None, labels=labels
-            )
-        self.in_flight += len(indices)
-        self._requests.put(request)
-
-    def receive(self) -> Batch:
-        item = self._inbox.take()
-        self.in_flight -= 1
-        if isinstance(item, Batch):
-            return item
-        if not (slots := self._slots):
-            raise Lost("the stream was closed")
-        arrays = slots.arrays(item.slot, len(item.sources), self.in_flight)
-        return Batch(item.index, tuple(map(read_source, item.sources)), **arrays)
-
-    def close(self) -> None:
-        """Never waits for the daemon."""
-        self._slots = None
-        self._call.cancel()
-        self._requests.put(None)
+        if not expected and not self._closed:
+            log.warning("using the slower gRPC transport, as shared memory failed: %r", problem)

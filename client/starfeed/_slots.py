@@ -9,17 +9,19 @@ import os
 import socket
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from starfeed._layout import Layout
 from starfeed.v1 import starfeed_pb2 as pb
 
 # However many batches are kept, this many slots stay with the stream.
 _NEVER_LENT = 2
 _MREMAP_MAYMOVE, _MREMAP_FIXED = 1, 2
+_F_GET_SEALS, _F_SEAL_SHRINK = 1034, 2  # Not every build of Python has them.
 _HANDOVER_SECONDS = 10
 
 
@@ -128,31 +130,53 @@ def _collect_files(offer: pb.SharedMemory) -> list[int]:
     return list(files)
 
 
+def _cannot_shrink(file: int) -> bool:
+    """Or reading it could raise SIGBUS."""
+    import fcntl  # Windows has none.
+
+    return bool(fcntl.fcntl(file, _F_GET_SEALS) & _F_SEAL_SHRINK)
+
+
 class Slots:
-    def __init__(self, offer: pb.SharedMemory, layout: Sequence[pb.Array]) -> None:
+    def __init__(self, offer: pb.SharedMemory, layout: Layout) -> None:
         """Raises ConnectionRefusedError if the daemon is on another host, or another OSError."""
         size = offer.slot_bytes
         files = _collect_files(offer)
         try:
             if len(files) != offer.slots or any(os.fstat(fd).st_size < size for fd in files):
                 raise OSError("the slots did not all arrive; is the limit on open files reached?")
+            if not all(map(_cannot_shrink, files)):
+                raise OSError("the slots are not sealed")
             self._mappings = [_Mapping(_map(size, mmap.MAP_SHARED, fd), size) for fd in files]
         finally:
             for fd in files:
                 os.close(fd)
         # Last in, first out: a slot that is never needed never takes memory.
         self.free = collections.deque(range(offer.slots))
-        self._layout = [(a.name, tuple(a.shape[1:]), np.dtype(a.dtype), a.offset) for a in layout]
+        self._claimed = 0
+        self._layout = layout.arrays
 
-    def arrays(self, slot: int, samples: int, in_flight: int) -> dict[str, NDArray[Any]]:
+    def claim(self) -> int | None:
+        """A slot for the daemon to fill, if one is free. Lend or release it afterwards."""
+        if not self.free:
+            return None
+        self._claimed += 1
+        return self.free.pop()
+
+    def release(self, slot: int) -> None:
+        self._claimed -= 1
+        self.free.append(slot)
+
+    def lend(self, slot: int, samples: int) -> dict[str, NDArray[Any]]:
         """The arrays in a filled slot; copies of them if the stream would run short of slots."""
+        self._claimed -= 1
         # It runs wherever the garbage collector does, so it takes no lock.
         give_back = functools.partial(self.free.append, slot)
         memory = np.asarray(_Loan(self._mappings[slot], give_back))
         views = {
             name: np.ndarray((samples, *shape), dtype, memory, offset)
-            for name, shape, dtype, offset in self._layout
+            for name, (shape, dtype, offset) in self._layout.items()
         }
-        if len(self.free) + in_flight >= _NEVER_LENT:
+        if len(self.free) + self._claimed >= _NEVER_LENT:
             return views
         return {name: view.copy() for name, view in views.items()}

@@ -4,22 +4,16 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._batch import Batch
-from starfeed._calls import retrying
-from starfeed._errors import Error
 from starfeed._line import Line
 from starfeed._position import Share, State, make_state
-from starfeed._session import Session
 from starfeed._stats import Meter, Stats
 from starfeed.v1 import starfeed_pb2 as pb
-
-T = TypeVar("T")
 
 
 class Stream:
@@ -43,20 +37,27 @@ class Stream:
         self._closed = False
         self._meter = Meter()
         try:
-            opened = self._retrying(line.session).opened
+            opened = line.open()
             self._describe(opened)
             self._share = share.resumed(self.state())
+            self._repeats = opened.HasField("batch_count")
+            self._indices = self._share.indices(
+                opened.batch_count if self._repeats else sys.maxsize
+            )
+            line.ask_ahead(self._indices)
         except BaseException:
             self.close()
             raise
-        self._repeats = opened.HasField("batch_count")
-        self._indices = self._share.indices(opened.batch_count if self._repeats else sys.maxsize)
-        self._retrying(lambda: self._ask_ahead(0))
 
     @property
     def transport(self) -> str:
-        """What is in use: "shm" or "grpc"."""
-        return self._line.transport
+        """What is in use: "shm" or "grpc", or "mixed" among several daemons."""
+        return self._line.crew.transport
+
+    @property
+    def daemons(self) -> dict[str, int]:
+        """How many batches have come from each address."""
+        return dict(self._line.crew.delivered)
 
     def _describe(self, opened: pb.Opened) -> None:
         self.fingerprint = opened.fingerprint
@@ -67,35 +68,26 @@ class Stream:
     def _drop_calls(self) -> None:
         self._line.drop()
 
-    def _ask_ahead(self, position: int) -> Session:
-        session = self._line.session()
-        first = position + session.in_flight
-        if wanted := self._indices[first : first + session.room()]:
-            session.ask(wanted)
-        return session
-
     def _take(self) -> Batch:
-        batch = self._ask_ahead(self._position).receive()
-        if batch.index != self._indices[self._position]:
-            raise Error(f"the daemon sent batch {batch.index} out of turn: match their versions.")
-        if self._position + 1 == len(self._indices):
+        batch = self._line.take(self._indices[self._position :])
+        if rest := self._indices[self._position + 1 :]:
+            self._line.ask_ahead(rest)
+        else:
             self._line.drop()
-        elif not self._closed:
-            self._ask_ahead(self._position + 1)
         return batch
-
-    def _retrying(self, action: Callable[[], T]) -> T:
-        return retrying(self._line.link, action, self._drop_calls, lambda: self._closed)
 
     def __next__(self) -> Batch:
         asked = time.perf_counter()
-        self._line.link.check_process()
+        self._line.fleet.check_process()
         with self._lock:
-            if self._closed or self._position >= len(self._indices):
+            try:
+                if self._closed or self._position >= len(self._indices):
+                    raise StopIteration
+                self._line.fleet.check_usable()
+                batch = self._take()
+            except BaseException:
                 self._drop_calls()
-                raise StopIteration
-            self._line.link.check_usable()
-            batch = self._retrying(self._take)
+                raise
             self._meter.add(len(batch.sources), asked, time.perf_counter())
             self._position += 1  # Last, so that Ctrl-C skips nothing.
             return batch
@@ -132,7 +124,7 @@ class Stream:
         """Ends the stream at once. Its batches stay valid."""
         self._closed = True
         self._feed = None
-        self._drop_calls()
+        self._line.close()
 
     def __enter__(self) -> "Stream":
         return self

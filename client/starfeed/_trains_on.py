@@ -19,7 +19,7 @@ if cuda.cuInit(0) == 0 and cuda.cuDeviceGet(ctypes.byref(gpu), 0) == 0:
 """
 
 
-def _boot_id() -> str | None:
+def boot_id() -> str | None:
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
@@ -48,7 +48,7 @@ class TrainingDevices:
 
     def ids_for(self, gpu_host: str) -> list[str]:
         """`gpu_host` is the daemon's. Another host's GPUs are no concern of this one."""
-        if not gpu_host or gpu_host != _boot_id():
+        if not gpu_host or gpu_host != boot_id():
             return []
         if self._given is None and (pinned := pinned_ids()) is not None:
             return pinned

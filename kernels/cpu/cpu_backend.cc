@@ -23,11 +23,15 @@ class CpuRenderer final : public Renderer {
 
   void render(std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) override {
+    std::vector<StageTimes> times(options.times == nullptr ? 0 : plans.size());
     pool_.parallel_for(std::ssize(plans), 1, [&](int64_t slot, int64_t /*end*/) {
       const auto sample = samples_.lease();
-      render_one(plans[slot], StageTimer(options.times), *sample);
+      render_one(plans[slot], StageTimer(times.empty() ? nullptr : &times[slot]), *sample);
       sink(slot, sample->view());
     });
+    for (const StageTimes& own : times) {
+      for (size_t stage = 0; stage < kStageCount; ++stage) (*options.times)[stage] += own[stage];
+    }
   }
 
  private:

@@ -13,7 +13,8 @@ template <class Values>
 int append(const Values& values, std::vector<int>& words) {
   const size_t at = words.size();
   for (const auto& value : values) {
-    const auto parts = std::bit_cast<std::array<int, sizeof value / sizeof(int)>>(value);
+    constexpr size_t kBytes = sizeof value;
+    const auto parts = std::bit_cast<std::array<int, kBytes / sizeof(int)>>(value);
     words.insert(words.end(), parts.begin(), parts.end());
   }
   return static_cast<int>(at);

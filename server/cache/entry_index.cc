@@ -32,7 +32,9 @@ class Archive {
     if (count == 0) return;
     if (!reading_) {
       written_.append(static_cast<const char*>(data), count);
-    } else if ((sound_ = sound_ && count <= rest_.size())) {
+    } else if (!sound_ || count > rest_.size()) {
+      sound_ = false;
+    } else {
       std::memcpy(data, rest_.data(), count);
       rest_.remove_prefix(count);
     }

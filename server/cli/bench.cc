@@ -43,6 +43,7 @@ Dataset generated_data(int dimensions) {
 // The CPU, then the devices that were named, or else all that the config allows.
 std::vector<DataDevice> choose_devices(const BenchOptions& options, DeviceConfig config) {
   std::vector<DeviceSpec> specs;
+  specs.reserve(options.devices.size());
   for (const std::string& text : options.devices) specs.push_back(parse_device_spec(text));
   const bool only_cpu =
       !specs.empty() && std::all_of(specs.begin(), specs.end(),

@@ -36,13 +36,14 @@ class WarningCollector final : public spdlog::sinks::base_sink<std::mutex> {
   WarningCollector(spdlog::sink_ptr console, std::vector<std::string>& warnings)
       : console_(std::move(console)), warnings_(warnings) {}
 
- private:
+ protected:
   void sink_it_(const spdlog::details::log_msg& message) override {
     if (message.level != spdlog::level::warn) return console_->log(message);
     warnings_.emplace_back(message.payload.begin(), message.payload.end());
   }
   void flush_() override {}
 
+ private:
   spdlog::sink_ptr console_;
   std::vector<std::string>& warnings_;
 };

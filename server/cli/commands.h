@@ -14,8 +14,11 @@ struct ConfigOptions {
 };
 
 struct ServeOptions : ConfigOptions {
-  // For starfeed.local: stop when stdin closes, and listen on a private socket unless an
-  // assignment says where.
+  std::optional<std::filesystem::path> announce;
+  std::optional<std::string> advertise;
+  // For the Python package: stop when stdin closes, and report an error on stdout.
+  bool is_child = false;
+  // For starfeed.local: serve this user alone, on a private socket unless an assignment says where.
   bool is_private = false;
   // For starfeed.local: a list of the GPUs that the client is pinned to. They replace `auto`, and
   // add to any other training_devices.
@@ -25,8 +28,16 @@ struct ServeOptions : ConfigOptions {
 void serve(const ServeOptions& options);
 
 struct StatusOptions {
-  std::string address = "127.0.0.1:50051";
+  std::vector<std::string> addresses{"127.0.0.1:50051"};
   double timeout_seconds = 5;
+  std::filesystem::path token_file;
+  bool tls = false;
+  std::filesystem::path ca;
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+  std::string server_name;
+  bool fleet = false;
+  bool check = false;
   bool json = false;
 };
 

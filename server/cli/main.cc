@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
@@ -8,6 +7,7 @@
 
 #include "kernels/cpu/simd.h"
 #include "server/cli/commands.h"
+#include "server/cli/logging.h"
 #include "server/common/errors.h"
 #include "server/devices/discovery.h"
 
@@ -25,7 +25,7 @@ void choose_simd_target() {
 
 // starfeed.local reads this line in place of "listening on", and raises the error of that name.
 void report_to_client(const Error& error) {
-  constexpr const char* kNames[] = {"Error", "ConfigError", "DataError", "DeviceError"};
+  constexpr const char* kNames[] = {"Error", "ConfigError", "DataError", "DeviceError", "Error"};
   fmt::print("{}: {}\n", kNames[static_cast<int>(error.kind())], error.what());
 }
 
@@ -45,12 +45,31 @@ void add_config_options(CLI::App& command, ConfigOptions& options) {
 
 void add_options(CLI::App& command, ServeOptions& options) {
   add_config_options(command, options);
+  command
+      .add_option("--announce", options.announce,
+                  "List the address in this file or folder, for clients of file:PATH")
+      ->type_name("PATH");
+  command
+      .add_option("--advertise", options.advertise, "The host to announce, if not this one's name")
+      ->type_name("HOST")
+      ->needs("--announce");
+  command.add_flag("--child", options.is_child)->group("");
   command.add_flag("--private", options.is_private)->group("");
   command.add_option("--pinned", options.pinned)->group("");
 }
 
 void add_options(CLI::App& command, StatusOptions& options) {
-  command.add_option("ADDRESS", options.address, "HOST:PORT or unix:PATH")->capture_default_str();
+  command.add_option("ADDRESS", options.addresses, "HOST:PORT, unix:PATH or file:PATH")
+      ->capture_default_str();
+  command.add_option("--token-file", options.token_file, "By default, STARFEED_TOKEN's is sent");
+  command.add_flag("--tls", options.tls, "Use TLS, and trust the system's authorities");
+  command.add_option("--ca", options.ca, "Use TLS, and trust this authority");
+  auto* key = command.add_option("--key", options.key, "The key of --certificate");
+  key->needs(
+      command.add_option("--certificate", options.certificate, "For mutual TLS")->needs(key));
+  command.add_option("--server-name", options.server_name, "The name in the daemons' certificates");
+  command.add_flag("--fleet", options.fleet, "Give a fleet's report, even for one daemon");
+  command.add_flag("--check", options.check, "Fail unless every daemon is serving");
   command.add_option("--timeout", options.timeout_seconds, "Seconds to wait for an answer")
       ->check(CLI::Range(0.001, 86400.0))
       ->capture_default_str();
@@ -140,11 +159,15 @@ int run(int argc, char** argv) {
 
   std::function<void()> chosen;
   std::string log_level = "info";
+  std::string log_format = "text";
   const auto add_command = [&](const char* name, const char* help, auto& options, auto function) {
     CLI::App& command = *app.add_subcommand(name, help);
     add_options(command, options);
     command.add_option("--log-level", log_level, "How much goes to stderr")
         ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+        ->capture_default_str();
+    command.add_option("--log-format", log_format, "json is one object a line")
+        ->check(CLI::IsMember({"text", "json"}))
         ->capture_default_str();
     command.callback([&, function] { chosen = [&, function] { function(options); }; });
   };
@@ -160,7 +183,7 @@ int run(int argc, char** argv) {
   add_command("init", "Write a config that fits a data folder", starting, init);
   add_command("check", "List every problem, and describe the data", checking, check);
   add_command("preview", "Draw augmented patches and their targets", drawing, preview);
-  add_command("status", "Show a daemon's device, data, streams and throughput", asking, status);
+  add_command("status", "Show daemons' devices, data, streams and throughput", asking, status);
   add_command("devices", "List the devices and who may use them, or test one", listing, devices);
   add_command("bench", "Time each stage on each device", measuring, bench);
   add_command("cache", "Show or clear what is kept on disk", tidying, cache);
@@ -170,9 +193,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kRefused;
   }
-  spdlog::set_default_logger(spdlog::stderr_color_mt("starfeed"));
-  spdlog::set_pattern("%Y-%m-%d %T starfeed %^%l%$: %v");
-  spdlog::set_level(spdlog::level::from_str(log_level));
+  start_logging(log_level, log_format == "json");
 
   try {
     std::signal(SIGXFSZ,
@@ -182,7 +203,13 @@ int run(int argc, char** argv) {
     return EXIT_SUCCESS;
   } catch (const std::exception& exception) {
     const Error error = as_error(exception);
-    serving.is_private ? report_to_client(error) : fmt::print(stderr, "error: {}\n", error.what());
+    if (serving.is_child) {
+      report_to_client(error);
+    } else if (log_format == "json") {
+      spdlog::error("{}", error.what());
+    } else {
+      fmt::print(stderr, "error: {}\n", error.what());
+    }
     if (error.kind() == ErrorKind::kDevice) {
       std::fflush(stdout);
       std::_Exit(kRefused);  // A failed driver's exit handlers may hang.

@@ -44,6 +44,7 @@ std::vector<Panel> choose_panels(const std::vector<std::string>& names, const Re
 
 std::string title_of(const Recipe& recipe) {
   std::vector<std::string_view> steps;
+  steps.reserve(recipe.augment.size());
   for (const Step& step : recipe.augment) steps.push_back(step.name());
   if (steps.empty()) steps.emplace_back("no augmentation");
   return fmt::format("{}, {} rays, grid {}: {}", format_shape(recipe.spatial(recipe.patch)),

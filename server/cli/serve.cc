@@ -1,6 +1,5 @@
-#include <poll.h>
 #include <spdlog/spdlog.h>
-#include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -8,60 +7,21 @@
 #include <cstdlib>
 
 #include "server/cli/commands.h"
+#include "server/cli/events.h"
 #include "server/common/errors.h"
-#include "server/service/rpc.h"
+#include "server/network/metrics.h"
+#include "server/network/rpc.h"
+#include "server/service/roster.h"
 
 namespace starfeed {
 namespace {
 
-int stop_event = -1;
-
-// What the main thread sleeps on. A signal may reach any thread, a driver's too, so a handler
-// passes it on.
-class Events {
- public:
-  enum class Kind { kLoaded, kStop };
-
-  explicit Events(bool watch_stdin) : loaded_(eventfd(0, EFD_CLOEXEC)), watch_stdin_(watch_stdin) {
-    stop_event = eventfd(0, EFD_CLOEXEC);
-    if (stop_event < 0 || !loaded_.valid()) {
-      throw RunError("cannot watch for signals ({}).", system_message(errno));
-    }
-    watch_signals();
-  }
-
-  // A driver's compiler may install handlers of its own, so this is repeated after loading.
-  static void watch_signals() {
-    struct sigaction action {};
-    action.sa_handler = [](int /*signal*/) { eventfd_write(stop_event, 1); };
-    action.sa_flags = SA_RESTART;
-    sigaction(SIGTERM, &action, nullptr);
-    sigaction(SIGINT, &action, nullptr);
-  }
-
-  void report_loaded() { eventfd_write(loaded_.get(), 1); }
-
-  Kind wait() {
-    pollfd watched[] = {{loaded_.get(), POLLIN, 0},
-                        {stop_event, POLLIN, 0},
-                        {watch_stdin_ ? STDIN_FILENO : -1, POLLIN, 0}};
-    while (poll(watched, 3, -1) < 0) {
-    }
-    eventfd_t count = 0;
-    const bool loaded = watched[0].revents != 0 && eventfd_read(loaded_.get(), &count) == 0;
-    return loaded ? Kind::kLoaded : Kind::kStop;
-  }
-
- private:
-  FileDescriptor loaded_;
-  bool watch_stdin_;
-};
-
-std::optional<ListenAddress> choose_address(const ServeOptions& options, const Config& config) {
-  const bool assigned = std::any_of(options.assignments.begin(), options.assignments.end(),
-                                    [](const std::string& a) { return a.starts_with("listen="); });
-  if (options.is_private && !assigned) return std::nullopt;
-  return config.listen;
+// A private daemon takes only what its client names, not what the config has for `starfeed serve`.
+bool applies(const ServeOptions& options, std::string_view key) {
+  return !options.is_private ||
+         std::any_of(options.assignments.begin(), options.assignments.end(), [&](const auto& text) {
+           return text.starts_with(key) && text.find_first_of("=.") == key.size();
+         });
 }
 
 Config load(const ServeOptions& options) {
@@ -75,14 +35,52 @@ Config load(const ServeOptions& options) {
   return config;
 }
 
-void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& events) {
-  const Endpoint endpoint(choose_address(options, engine.config()));
-  RpcServer server(engine, endpoint);
-  spdlog::info("version {}: {}", STARFEED_VERSION, engine.describe_device());
-  if (!endpoint.is_local()) {
-    spdlog::warn("anyone who can reach {} can read the data", printable(server.address()));
+Access access_for(const ServeOptions& options, const ServiceConfig& config) {
+  if (!options.is_private) return Access(config);
+  for (const char* key : {"tls", "token_file"}) {
+    if (!applies(options, key)) continue;
+    throw ConfigError(
+        "{} is not for a private daemon, which serves its own user alone: remove it, or use "
+        "`starfeed serve`.",
+        key);
   }
+  return {};
+}
 
+void check_exposure(const Endpoint& endpoint, const Access& access, bool insecure) {
+  if (endpoint.is_local()) return;
+  const std::string address = printable(endpoint.requested_address());
+  if (!access.checks_clients() && !insecure) {
+    throw ConfigError(
+        "listen: {} is beyond loopback, so anyone who reaches it could read the data: set "
+        "token_file or STARFEED_TOKEN, or tls with a ca for the clients' certificates; or "
+        "insecure: true.",
+        address);
+  }
+  if (!access.checks_clients()) {
+    spdlog::warn("anyone who can reach {} can read the data", address);
+  } else if (!access.tls()) {
+    spdlog::warn("without tls, the token and the batches cross the network unencrypted");
+  }
+}
+
+std::string advertised(const ServeOptions& options, const Endpoint& endpoint, int port) {
+  if (!options.advertise) {
+    if (endpoint.is_local())
+      spdlog::info("only this host reaches the announced address; listen: 0.0.0.0:0 is for all");
+    return endpoint.reachable_address(port);
+  }
+  const std::string& host = *options.advertise;
+  if (!endpoint.is_tcp() || host.empty() || printable(host) != host ||
+      host.find_first_of(" ,/#") != std::string::npos ||
+      (host.find(':') != std::string::npos && !host.ends_with(']'))) {
+    throw ConfigError("--advertise is {}: give a name or an IP address for listen's port.", host);
+  }
+  return fmt::format("{}:{}", host, port);
+}
+
+// Returns false if the daemon was stopped first.
+bool load_data(Engine& engine, Events& events) {
   const auto failure = std::make_shared<std::optional<Error>>();
   engine.pool().submit([&engine, &events, failure] {
     try {
@@ -92,32 +90,76 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
     }
     events.report_loaded();
   });
-  if (events.wait() == Events::Kind::kLoaded) {
-    if (*failure) throw Error(**failure);
-    Events::watch_signals();
-    server.report_healthy();
-    fmt::print("listening on {}\n", server.address());
-    std::fflush(stdout);
-    events.wait();
+  if (events.wait() != Events::Kind::kLoaded) return false;
+  if (*failure) throw Error(**failure);
+  Events::watch_signals();
+  return true;
+}
+
+void await_streams(Engine& engine, Events& events) {
+  spdlog::info("draining {}", count_of(engine.counters().streams, "stream"));
+  const auto end = engine.uptime().count() + engine.config().service.drain_seconds;
+  while (engine.counters().streams > 0 && engine.uptime().count() < end &&
+         events.wait(std::chrono::milliseconds(10)) == Events::Kind::kNothing) {
   }
-  if (!options.is_private) spdlog::info("stopping");
+}
+
+void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& events) {
+  const ServiceConfig& config = engine.config().service;
+  const Access access = access_for(options, config);
+  const bool insecure = config.insecure && applies(options, "insecure");
+  const Endpoint endpoint(applies(options, "listen") ? std::optional(config.listen) : std::nullopt);
+  check_exposure(endpoint, access, insecure);
+  RpcServer server(engine, endpoint, access, options.is_private && !insecure);
+  spdlog::info("version {}: {}", STARFEED_VERSION, engine.describe_device());
+  std::optional<MetricsServer> metrics;
+  if (config.metrics && applies(options, "metrics"))
+    spdlog::info("metrics at {}",
+                 printable(metrics.emplace(*config.metrics, engine, access).url()));
+  // Before loading, so that clients see it load, and wait.
+  std::optional<Announcement> announcement;
+  if (options.announce)
+    announcement.emplace(*options.announce, advertised(options, endpoint, server.port()));
+
+  if (load_data(engine, events)) {
+    server.report_healthy();
+    fmt::print("listening on {}\n", endpoint.address(server.port()));
+    std::fflush(stdout);
+    if (events.wait() == Events::Kind::kTerminate) {
+      server.drain();
+      announcement.reset();
+      await_streams(engine, events);
+    }
+  }
+  if (!options.is_child) spdlog::info("stopping");
+}
+
+// Each stream takes a descriptor for its connection, and briefly one for each slot.
+void allow_all_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 16));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
 
 void serve(const ServeOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
+  allow_all_descriptors();
   Config config = load(options);
   // While signals still end the process: a wedged driver can take minutes to answer.
   if (config.device.spec.kind != DeviceSpec::Kind::kCpu) spdlog::info("looking for devices");
   DataDevice device(config.device);
-  Events events(options.is_private);
+  Events events(options.is_child);
   Engine engine(std::move(config), std::move(device));
   listen_until_stopped(options, engine, events);
   // One large file could hold up the stop for minutes, and the cache survives any end.
   if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);
   // A failed driver's exit handlers may hang.
   if (engine.device_failure()) std::_Exit(EXIT_FAILURE);
+  // A stream that is left has a patch in the making, and a huge one may take minutes.
+  if (engine.granted_bytes() > 0) std::_Exit(EXIT_SUCCESS);
 }
 
 }  // namespace starfeed

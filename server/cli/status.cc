@@ -1,15 +1,19 @@
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "server/cli/commands.h"
+#include "server/cli/table.h"
 #include "server/common/errors.h"
-#include "server/service/rpc.h"
-#include "starfeed/v1/starfeed.pb.h"
+#include "server/network/ask_status.h"
 
 namespace starfeed {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 const char* state_name(const v1::GetStatusResponse& status) {
   if (status.state() == v1::GetStatusResponse::STATE_FAILED) return "failed";
+  if (status.state() == v1::GetStatusResponse::STATE_DRAINING) return "draining";
   return status.state() == v1::GetStatusResponse::STATE_SERVING ? "serving" : "loading";
 }
 
@@ -18,8 +22,7 @@ const char* split_name(const v1::StreamStatus& stream) {
 }
 
 // Protobuf's own JSON would give the 64-bit counts as strings.
-void print_json(const v1::GetStatusResponse& status) {
-  using Json = nlohmann::ordered_json;
+Json json_of(const v1::GetStatusResponse& status) {
   Json report{{"state", state_name(status)},
               {"activity", status.activity()},
               {"version", status.version()},
@@ -33,7 +36,7 @@ void print_json(const v1::GetStatusResponse& status) {
         {"dimensions", data.dimensions()},     {"channels", data.channels()},
         {"train_images", data.train_images()}, {"validation_images", data.validation_images()},
         {"objects", data.objects()},           {"bytes", data.bytes()},
-        {"cached_bytes", data.cached_bytes()}};
+        {"cached_bytes", data.cached_bytes()}, {"fingerprint", data.fingerprint()}};
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     report["streams"].push_back({{"id", stream.id()},
@@ -43,7 +46,7 @@ void print_json(const v1::GetStatusResponse& status) {
                                  {"batches_served", stream.batches_served()},
                                  {"patches_per_second", stream.patches_per_second()}});
   }
-  fmt::print("{}\n", report.dump(2));
+  return report;
 }
 
 void print_text(const v1::GetStatusResponse& status) {
@@ -73,12 +76,83 @@ void print_text(const v1::GetStatusResponse& status) {
   }
 }
 
+bool is_serving(const StatusAnswer& answer) {
+  return answer.status.state() == v1::GetStatusResponse::STATE_SERVING;
+}
+
+double rate_of(const v1::GetStatusResponse& status) {
+  double rate = 0;
+  for (const v1::StreamStatus& stream : status.streams()) rate += stream.patches_per_second();
+  return rate;
+}
+
+void print_fleet(const std::vector<StatusAnswer>& answers, bool json) {
+  std::vector<Row> rows{{"ADDRESS", "STATE", "VERSION", "DATA", "STREAMS", "BATCHES", "PATCHES/S"}};
+  Json daemons = Json::array();
+  std::set<std::string> data;
+  double rate = 0;
+  for (const auto& [address, status, problem] : answers) {
+    Json& entry = daemons.emplace_back(Json{{"address", printable(address)}});
+    if (!problem.empty()) {
+      entry.update({{"state", "unreachable"}, {"problem", printable(problem)}});
+      rows.push_back({address, "unreachable"});
+      continue;
+    }
+    entry.update(json_of(status));
+    rows.push_back({address, state_name(status), status.version(),
+                    status.data().fingerprint().substr(0, 8), std::to_string(status.streams_size()),
+                    std::to_string(status.batches_served()),
+                    fmt::format("{:.0f}", rate_of(status))});
+    if (status.has_data()) data.insert(status.data().fingerprint());
+    rate += rate_of(status);
+  }
+  const auto serving = std::count_if(answers.begin(), answers.end(), is_serving);
+  if (json) {
+    const Json report{{"serving", serving},
+                      {"same_data", data.size() <= 1},
+                      {"patches_per_second", rate},
+                      {"daemons", daemons}};
+    return fmt::print("{}\n", report.dump(2));
+  }
+  print_table(rows);
+  fmt::print("\n{} of {} serving, {:.0f} patches/s\n", serving, answers.size(), rate);
+  if (data.size() > 1) fmt::print("their data differs, so no client can use them together\n");
+  for (const StatusAnswer& answer : answers) {
+    if (!answer.problem.empty()) fmt::print("{}\n", printable(answer.problem));
+  }
+}
+
+StatusQuestion question_of(const StatusOptions& options) {
+  StatusQuestion question{std::chrono::milliseconds(std::llround(options.timeout_seconds * 1000)),
+                          load_token(options.token_file, "--token-file"), std::nullopt,
+                          options.server_name};
+  if (options.tls || !options.ca.empty() || !options.key.empty() || !options.server_name.empty())
+    question.tls = load_tls({options.certificate, options.key, options.ca}, "--");
+  return question;
+}
+
 }  // namespace
 
 void status(const StatusOptions& options) {
-  const auto timeout = std::chrono::milliseconds(std::llround(options.timeout_seconds * 1000));
-  const v1::GetStatusResponse answer = ask_status(options.address, timeout);
-  options.json ? print_json(answer) : print_text(answer);
+  const std::vector<StatusAnswer> answers =
+      ask_status(find_members(options.addresses), question_of(options));
+  const std::string& first = options.addresses.front();
+  if (answers.empty()) {
+    throw RunError("{} lists no daemon: start some with `starfeed serve CONFIG --announce PATH`.",
+                   first);
+  }
+  const auto answered = [](const StatusAnswer& answer) { return answer.problem.empty(); };
+  if (options.fleet || options.addresses.size() > 1 || answers.size() > 1 ||
+      first.starts_with("file:")) {
+    print_fleet(answers, options.json);
+  } else if (const StatusAnswer& only = answers.front(); answered(only)) {
+    options.json ? fmt::print("{}\n", json_of(only.status).dump(2)) : print_text(only.status);
+  }
+  std::fflush(stdout);
+  if (std::none_of(answers.begin(), answers.end(), answered))
+    throw RunError("{}", answers.front().problem);
+  if (options.check && !std::all_of(answers.begin(), answers.end(), is_serving))
+    throw RunError("not every daemon is serving.");
 }
 
 }  // namespace starfeed

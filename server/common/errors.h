@@ -11,7 +11,7 @@
 
 namespace starfeed {
 
-enum class ErrorKind { kOther, kConfig, kData, kDevice };
+enum class ErrorKind { kOther, kConfig, kData, kDevice, kBusy };
 
 class Error : public std::runtime_error {
  public:
@@ -44,6 +44,7 @@ struct ErrorOfKind : Error {
 using ConfigError = ErrorOfKind<ErrorKind::kConfig>;  // Names a key.
 using DataError = ErrorOfKind<ErrorKind::kData>;      // Names a file.
 using DeviceError = ErrorOfKind<ErrorKind::kDevice>;  // Names a device.
+using BusyError = ErrorOfKind<ErrorKind::kBusy>;      // May pass by itself.
 using RunError = ErrorOfKind<ErrorKind::kOther>;
 
 // Any exception, as an Error.

@@ -1,11 +1,13 @@
 #include "server/common/machine.h"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <random>
 #include <string>
 #include <thread>
 
@@ -65,6 +67,13 @@ fs::path installed_file(std::string_view name) {
 std::string boot_id() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+std::string random_id() {
+  std::random_device device;
+  std::string id;
+  while (id.size() < kRandomIdLength) id += fmt::format("{:08x}", device());
   return id;
 }
 

@@ -26,4 +26,8 @@ std::filesystem::path installed_file(std::string_view name);
 // The same in all processes and containers of one running host.
 std::string boot_id();
 
+// Hexadecimal digits that nobody can guess.
+inline constexpr size_t kRandomIdLength = 32;
+std::string random_id();
+
 }  // namespace starfeed

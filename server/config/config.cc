@@ -1,7 +1,6 @@
 #include "server/config/config.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "server/common/errors.h"
 #include "server/common/machine.h"
@@ -28,23 +27,6 @@ void refuse_use_gpu(S map) {
   }
 }
 
-void read_listen(S value, Config& config) {
-  constexpr std::string_view kForms = "HOST:PORT, e.g. 127.0.0.1:50051, or unix:PATH";
-  if (value.kind != Setting::Kind::kScalar) value.refuse_value(kForms);
-  const std::string& text = value.text();
-  if (text.starts_with("unix:") && text.size() > 5) {
-    config.listen.socket = std::filesystem::absolute(*value.folder / text.substr(5));
-    config.listen.socket = config.listen.socket.lexically_normal();
-    return;
-  }
-  const size_t colon = text.rfind(':');
-  if (colon == std::string::npos || colon == 0) value.refuse_value(kForms);
-  uint16_t port = 0;
-  const auto [end, error] = std::from_chars(&text[colon + 1], text.data() + text.size(), port);
-  if (error != std::errc() || end != text.data() + text.size()) value.refuse_value(kForms);
-  config.listen = {text.substr(0, colon), port, {}};
-}
-
 void read_threads(S value, Config& config) {
   if (!value.is_word("auto")) config.threads = static_cast<int>(value.integer(1, 1024));
 }
@@ -64,7 +46,15 @@ const Schema<Config>& daemon_schema() {
        {"device_memory", [](S v, Config& c) { c.device.memory_bytes = v.bytes(); }},
        {"device_timeout", [](S v, Config& c) { c.device.timeout_seconds = v.number(1, 86400); }},
        {"cache_dir", read_cache_dir},
-       {"listen", read_listen},
+       {"listen", [](S v, Config& c) { c.service.listen = read_listen_address(v); }},
+       {"metrics", [](S v, Config& c) { c.service.metrics = read_metrics_address(v); }},
+       {"tls", [](S v, Config& c) { c.service.tls = read_tls(v); }},
+       {"token_file", [](S v, Config& c) { c.service.token_file = read_file_pattern(v).path(); }},
+       {"insecure", [](S v, Config& c) { c.service.insecure = v.boolean(); }},
+       {"limits", [](S v, Config& c) { c.service.limits = read_limits(v); }},
+       {"drain_timeout", [](S v, Config& c) { c.service.drain_seconds = v.number(0, 86400); }},
+       {"client_timeout",
+        [](S v, Config& c) { c.service.client_timeout_seconds = v.number(1, 1e6); }},
        {"threads", read_threads},
        {"memory_limit", read_memory_limit}}};
   return kSchema;
@@ -116,6 +106,11 @@ void assign(Setting& root, const std::string& assignment) {
 }
 
 Config read_daemon_keys(const Setting& settings) {
+  if (const Setting* token = settings.find("token")) {
+    token->refuse(
+        "does not belong in a config, which is shared and shown: put it in a file that token_file "
+        "names, or in STARFEED_TOKEN");
+  }
   refuse_use_gpu(settings);
   check_keys(settings, joined(daemon_schema().names(), recipe_keys()));
   Config config;
@@ -150,7 +145,9 @@ Setting load_settings(const std::optional<std::filesystem::path>& file,
 Config read_config(Setting settings) {
   Config config = read_daemon_keys(settings);
   require_key(settings, "data", "{images: train/images, masks: train/masks}");
-  config.dimensions = read_recipe(settings, config.declared_facts()).dimensions;
+  const Recipe recipe = read_recipe(settings, config.declared_facts());
+  config.service.limits.check(recipe);
+  config.dimensions = recipe.dimensions;
   config.settings = std::move(settings);
   return config;
 }
@@ -176,7 +173,9 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
   check_keys(layer, recipe_keys());
   Setting settings = config.settings;
   override_keys(settings, layer.children);
-  return read_recipe(settings, facts);
+  Recipe recipe = read_recipe(settings, facts);
+  config.service.limits.check(recipe);
+  return recipe;
 }
 
 }  // namespace starfeed

@@ -9,18 +9,13 @@
 #include "server/config/data_config.h"
 #include "server/config/device_config.h"
 #include "server/config/recipe.h"
+#include "server/config/service_config.h"
 
 namespace starfeed {
 
-struct ListenAddress {
-  std::string host = "127.0.0.1";  // An IPv6 address keeps its brackets.
-  int port = 50051;
-  std::filesystem::path socket;  // If not empty, a Unix socket instead.
-};
-
 struct Config {
   DeviceConfig device;
-  ListenAddress listen;
+  ServiceConfig service;
   int threads = 0;  // 0 stands for auto.
   uint64_t memory_limit = uint64_t{4} << 30;
   DataConfig data;
@@ -46,7 +41,8 @@ Config load_config(const std::optional<std::filesystem::path>& file,
 DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file,
                                 std::span<const std::string> assignments);
 
-// The config's recipe with a client's overrides, which are a YAML or JSON map, or empty.
+// The config's recipe with a client's overrides, which are a YAML or JSON map, or empty. It is
+// within the config's limits.
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts);
 
 }  // namespace starfeed

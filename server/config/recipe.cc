@@ -12,8 +12,6 @@ namespace starfeed {
 namespace {
 
 constexpr int kLongestSide = 1 << 15;
-constexpr int64_t kMostPixels = 1 << 27;
-constexpr int kMostRays = 4096;
 constexpr double kLongestRayStep = 16;
 constexpr double kMostTableEntries = 1 << 22;
 
@@ -31,8 +29,8 @@ void read_patch(const Setting& value, Recipe& recipe) {
   for (size_t i = 0; i < sides.size(); ++i) {
     recipe.patch[3 - sides.size() + i] = static_cast<int>(sides[i].integer(1, kLongestSide));
   }
-  if (volume(recipe.patch) > kMostPixels) {
-    value.refuse_value(fmt::format("at most {} pixels in all", kMostPixels));
+  if (volume(recipe.patch) > kMostPatchPixels) {
+    value.refuse_value(fmt::format("at most {} pixels in all", kMostPatchPixels));
   }
   recipe.ray_count = recipe.dimensions == 2 ? 32 : 96;
 }
@@ -150,7 +148,8 @@ const Schema<Recipe>& schema() {
   using S = const Setting&;
   static const Schema<Recipe> kSchema{
       {{"seed", [](S v, Recipe& r) { r.seed = v.unsigned_integer(); }, [](R r) { return r.seed; }},
-       {"batch_size", [](S v, Recipe& r) { r.batch_size = static_cast<int>(v.integer(1, 4096)); },
+       {"batch_size",
+        [](S v, Recipe& r) { r.batch_size = static_cast<int>(v.integer(1, kMostBatchSize)); },
         [](R r) { return r.batch_size; }},
        {"patch_size", read_patch, [](R r) { return spatial_json(r, r.patch); }},
        {"foreground_prob", [](S v, Recipe& r) { r.foreground_prob = v.number(0, 1); },

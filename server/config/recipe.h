@@ -18,6 +18,9 @@ namespace starfeed {
 using Anisotropy = std::array<double, 3>;
 
 inline constexpr int kMostClasses = 1024;
+inline constexpr int kMostRays = 4096;
+inline constexpr int kMostBatchSize = 4096;
+inline constexpr int64_t kMostPatchPixels = 1 << 27;
 
 enum class Dtype { kFloat32, kFloat16 };
 

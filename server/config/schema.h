@@ -35,6 +35,7 @@ struct Schema {
 
   std::vector<std::string_view> names() const {
     std::vector<std::string_view> result;
+    result.reserve(keys.size());
     for (const Key<T>& key : keys) result.push_back(key.name);
     return result;
   }

@@ -1,9 +1,11 @@
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <set>
+#include <sstream>
 
 #include "server/common/errors.h"
 #include "server/config/setting.h"
@@ -17,6 +19,8 @@ constexpr size_t kMostBytes = 1 << 20;
 // Aliases can make a small text stand for an endless or enormous tree.
 constexpr int kMostValues = 100'000;
 constexpr int kMostDepth = 32;
+constexpr size_t kMostText = 16 << 20;
+constexpr int kMostDocuments = 100;
 
 class Converter {
  public:
@@ -38,6 +42,11 @@ class Converter {
       setting.path.clear();
       setting.refuse(fmt::format("has over {} values or {} levels: check its aliases and brackets",
                                  kMostValues, kMostDepth));
+    }
+    text_ += setting.path.size() + (node.IsScalar() ? node.Scalar().size() : 0);
+    if (text_ > kMostText) {
+      setting.path.clear();
+      setting.refuse("stands for over 16 MiB of text: check its aliases");
     }
     if (node.IsScalar()) {
       setting.kind = Setting::Kind::kScalar;
@@ -73,7 +82,38 @@ class Converter {
   std::string source_;
   std::shared_ptr<const fs::path> folder_;
   int values_ = 0;
+  size_t text_ = 0;
 };
+
+// At a stray comma, yaml-cpp finds empty documents without end.
+class DocumentCounter final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (++count_ > kMostDocuments) throw YAML::ParserException(mark, "a stray comma or \"---\"");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int count_ = 0;
+};
+
+std::vector<YAML::Node> load_documents(const std::string& yaml) {
+  std::istringstream in(yaml);
+  YAML::Parser parser(in);
+  for (DocumentCounter counter; parser.HandleNextDocument(counter);) {
+  }
+  return YAML::LoadAll(yaml);
+}
 
 // yaml-cpp's own messages name none of what copying from a page brings along.
 std::string_view likely_remedy(const std::string& yaml) {
@@ -94,7 +134,7 @@ Setting parse_yaml(const std::string& yaml, const std::string& source, const fs:
     converter.at({}, path).refuse("is over 1 MiB long: check that it is a Starfeed config");
   }
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
+    std::vector<YAML::Node> documents = load_documents(yaml);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.empty()) return converter.at({}, path);
     if (documents.size() > 1) {

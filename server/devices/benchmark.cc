@@ -45,7 +45,8 @@ void measure_stages(Pipeline& pipeline, double seconds, Measurement& result) {
 // As many batches are in flight as a stream would have.
 double measure_rate(Pipeline& pipeline, ThreadPool& pool, double seconds) {
   BatchWriter writer(pipeline, pool, false);
-  std::vector<Buffer<std::byte>> slots(std::min<size_t>(writer.usual_prefetch(), pool.size()));
+  const uint32_t depth = usual_prefetch(static_cast<double>(writer.dense_bytes()), pool.size());
+  std::vector<Buffer<std::byte>> slots(std::min<size_t>(depth, pool.size()));
   for (Buffer<std::byte>& slot : slots) slot = make_slot(writer);
 
   constexpr uint64_t kFirst = 1 << 30;  // Beyond the batches that were made before.

@@ -29,7 +29,8 @@ std::vector<Axis> imagej_axes(const std::string& text, const std::vector<Axis>& 
   const auto count = [&](const std::string& key) {
     const size_t at = text.find('\n' + key + '=');
     if (at == std::string::npos) return 1;
-    return static_cast<int>(std::clamp(std::atol(&text[at + key.size() + 2]), 0L, 1L << 30));
+    return static_cast<int>(
+        std::clamp(std::strtol(&text[at + key.size() + 2], nullptr, 10), 0L, 1L << 30));
   };
   std::vector<Axis> outer{{'T', count("frames")}, {'Z', count("slices")}, {'C', count("channels")}};
   // ImageJ calls the pages of any plain stack slices, and some writers give only their number.
@@ -46,9 +47,9 @@ VoxelSize imagej_voxel_size(const std::string& text, const std::array<double, 2>
     return at == std::string::npos ? otherwise : text.substr(start, text.find('\n', start) - start);
   };
   const std::string unit = value("unit", "");
-  return {std::atof(value("spacing", "0").c_str()) * micrometres_in(value("zunit", unit)),
-          pixel_size[0] * micrometres_in(value("yunit", unit)),
-          pixel_size[1] * micrometres_in(unit)};
+  return {
+      std::strtod(value("spacing", "0").c_str(), nullptr) * micrometres_in(value("zunit", unit)),
+      pixel_size[0] * micrometres_in(value("yunit", unit)), pixel_size[1] * micrometres_in(unit)};
 }
 
 pugi::xml_node find_element(const pugi::xml_node& parent, std::string_view name) {

@@ -69,6 +69,22 @@ uint32_t add_label_runs(const SourceImage& source, std::span<const int32_t> labe
 
 }  // namespace
 
+double dense_batch_bytes(const Recipe& recipe, int channels, bool with_labels) {
+  const TargetSpec spec = recipe.target_spec();
+  const int targets = recipe.ray_count + 2 + (spec.with_classes ? recipe.class_count + 1 : 0);
+  const int64_t values = volume(spec.inner()) * channels + volume(spec.grid_shape()) * targets;
+  const int64_t bytes = values * (recipe.dtype == Dtype::kFloat16 ? 2 : 4) +
+                        (with_labels ? 8 * volume(spec.patch) : 0);
+  return static_cast<double>(bytes) * recipe.batch_size;
+}
+
+// Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.
+uint32_t usual_prefetch(double batch_bytes, int threads) {
+  constexpr double kBytesInFlight = 128 << 20;
+  const double deep = std::max(8, 2 * threads);
+  return static_cast<uint32_t>(std::clamp(kBytesInFlight / batch_bytes, 3.0, deep));
+}
+
 BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
     : pipeline_(pipeline), pool_(pool), with_labels_(with_labels) {
   const TargetSpec& spec = pipeline.spec();
@@ -102,42 +118,37 @@ std::span<const std::byte> BatchWriter::distances() const {
                   : std::as_bytes(std::span(pipeline_.table().distances()));
 }
 
-// Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.
-uint32_t BatchWriter::usual_prefetch() const {
-  constexpr size_t kBytesInFlight = 128 << 20;
-  const size_t deep = std::max(8, 2 * pool_.size());
-  return static_cast<uint32_t>(std::clamp<size_t>(kBytesInFlight / dense_bytes_, 3, deep));
-}
-
-void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot) {
-  pipeline_.render(
-      plan, {.with_labels = with_labels_},
-      [&](size_t i, const RenderedSample& sample) { write_dense_sample(plan, i, sample, slot); });
+void BatchWriter::write_dense(const BatchPlan& plan, std::byte* slot, StageTimes* times) {
+  pipeline_.render(plan, {with_labels_, times}, [&](size_t i, const RenderedSample& sample) {
+    write_dense_sample(plan, i, sample, slot);
+  });
 }
 
 void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
                                      std::byte* slot) {
+  const size_t place = plan.first + i;
   const auto expand = [&]<class T>(const std::vector<T>& distances, T one, T minus_one) {
-    cpu::expand(
-        sample.targets, distances, pool_,
-        {sample_in<T>(arrays_[kProb], slot, i), sample_in<T>(arrays_[kDistAndMask], slot, i)});
+    cpu::expand(sample.targets, distances, pool_,
+                {sample_in<T>(arrays_[kProb], slot, place),
+                 sample_in<T>(arrays_[kDistAndMask], slot, place)});
     if (!pipeline_.spec().with_classes) return;
     ClassRuns(*plan.sources[i], sample.targets)
         .expand(arrays_[kProbClass].shape.back(), one, minus_one,
-                sample_in<T>(arrays_[kProbClass], slot, i).data());
+                sample_in<T>(arrays_[kProbClass], slot, place).data());
   };
   if (halves()) {
     Buffer<float> room;
-    cpu::to_halves(cropped_image(sample, room), sample_in<Half>(arrays_[kImage], slot, i).data());
+    cpu::to_halves(cropped_image(sample, room),
+                   sample_in<Half>(arrays_[kImage], slot, place).data());
     expand(half_distances_, to_half(1), to_half(-1));
   } else {
     pipeline_.spec().copy_inner(sample.image.data(), pipeline_.channels(),
-                                sample_in<float>(arrays_[kImage], slot, i).data());
+                                sample_in<float>(arrays_[kImage], slot, place).data());
     expand(pipeline_.table().distances(), 1.0F, -1.0F);
   }
   if (with_labels_) {
     std::transform(sample.labels.begin(), sample.labels.end(),
-                   sample_in<int64_t>(arrays_.back(), slot, i).begin(),
+                   sample_in<int64_t>(arrays_.back(), slot, place).begin(),
                    [&](int32_t label) { return plan.sources[i]->id_of(label); });
   }
 }
@@ -175,11 +186,11 @@ void BatchWriter::pack(const SourceImage& source, const RenderedSample& sample,
   if (with_labels_) packed.label_runs = add_label_runs(source, sample.labels, out);
 }
 
-std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan) {
+std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan, StageTimes* times) {
   std::vector<PackedSample> samples(plan.samples.size());
-  pipeline_.render(
-      plan, {.with_labels = with_labels_},
-      [&](size_t i, const RenderedSample& sample) { pack(*plan.sources[i], sample, samples[i]); });
+  pipeline_.render(plan, {with_labels_, times}, [&](size_t i, const RenderedSample& sample) {
+    pack(*plan.sources[i], sample, samples[i]);
+  });
   return samples;
 }
 

@@ -29,6 +29,12 @@ struct PackedSample {
   std::vector<std::string> chunks;
 };
 
+// What a batch's arrays take, for use before there is a pipeline.
+double dense_batch_bytes(const Recipe& recipe, int channels, bool with_labels);
+
+// How many batches to have in flight, where nobody says.
+uint32_t usual_prefetch(double batch_bytes, int threads);
+
 // Thread-safe. The pipeline and the pool must outlive it.
 class BatchWriter {
  public:
@@ -41,14 +47,11 @@ class BatchWriter {
   // RayTable's distances, in the recipe's dtype.
   std::span<const std::byte> distances() const;
 
-  // How many batches to have in flight, where nobody says.
-  uint32_t usual_prefetch() const;
-
   // `slot` has dense_bytes().
-  void write_dense(const BatchPlan& plan, std::byte* slot);
+  void write_dense(const BatchPlan& plan, std::byte* slot, StageTimes* times = nullptr);
   void write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
                           std::byte* slot);
-  std::vector<PackedSample> write_packed(const BatchPlan& plan);
+  std::vector<PackedSample> write_packed(const BatchPlan& plan, StageTimes* times = nullptr);
 
  private:
   enum ArrayIndex { kImage, kProb, kDistAndMask, kProbClass };  // The labels come last.

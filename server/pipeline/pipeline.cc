@@ -1,11 +1,10 @@
 #include "server/pipeline/pipeline.h"
 
-#include <xxhash.h>
-
 #include "kernels/half.h"
 #include "server/common/errors.h"
 #include "server/pipeline/class_targets.h"
 #include "server/pipeline/draw.h"
+#include "server/pipeline/fingerprint.h"
 
 namespace starfeed {
 namespace {
@@ -38,27 +37,6 @@ void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) 
   }
 }
 
-std::string make_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                             Split split, const std::vector<Ray>& rays) {
-  // The rays come from the C library's sine, which may differ between hosts in the last bit.
-  std::string text =
-      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
-                  static_cast<int>(split), XXH3_64bits(rays.data(), rays.size() * sizeof(Ray)));
-  for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
-  for (const SourceImage& image : data.images_of(split)) {
-    const std::vector<int32_t>& classes = image.classes.by_code;
-    text += fmt::format(" {} {}", image.hash,
-                        XXH3_64bits(classes.data(), classes.size() * sizeof(int32_t)));
-    if (image.weight) text += fmt::format(" {} {}", image.source, *image.weight);
-  }
-  for (const auto& [name, psf] : data.psfs) {
-    text += fmt::format(" {} {} {}", name, format_shape(psf->shape),
-                        XXH3_64bits(psf->weights.data(), psf->weights.size() * sizeof(float)));
-  }
-  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
 }  // namespace
 
 Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split,
@@ -70,7 +48,7 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
       spec_(recipe_.target_spec()),
       table_(spec_),
-      fingerprint_(make_fingerprint(data, backend, recipe_, split, spec_.rays)),
+      fingerprint_(stream_fingerprint(data, backend, recipe_, split, spec_.rays)),
       images_(data.images_of(split), recipe_.sampling, split),
       renderer_(backend.make_renderer(spec_, table_)) {
   if (takes_labels()) return;
@@ -86,15 +64,20 @@ std::optional<uint64_t> Pipeline::batch_count() const {
   return ceil_div<uint64_t>(sample_count_, recipe_.batch_size);
 }
 
-BatchPlan Pipeline::plan(uint64_t index) {
+size_t Pipeline::size_of(uint64_t index) const {
   const uint64_t size = recipe_.batch_size;
   if (index >= ceil_div(sample_count_, size)) {
     throw ConfigError("there is no batch {}: use an index below {}.", index,
                       ceil_div(sample_count_, size));
   }
+  return std::min(size, sample_count_ - index * size);
+}
+
+BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
   BatchPlan plan;
-  const uint64_t end = std::min((index + 1) * size, sample_count_);
-  for (uint64_t sample = index * size; sample < end; ++sample) {
+  plan.first = first;
+  for (size_t i = first, end = std::min(size_of(index), first + most); i < end; ++i) {
+    const uint64_t sample = index * recipe_.batch_size + i;
     const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
     plan.sources.push_back(choice.image);
     plan.samples.push_back(plan_sample(choice, sample));
@@ -102,9 +85,10 @@ BatchPlan Pipeline::plan(uint64_t index) {
   return plan;
 }
 
-BatchPlan Pipeline::plan(uint64_t index, std::span<const GivenLabels> labels) {
+BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabels> labels) {
   BatchPlan plan;
-  for (uint64_t sample = index * recipe_.batch_size; const GivenLabels& own : labels) {
+  plan.first = first;
+  for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
     const SourceImage& original = *images_.choose(recipe_.seed, split_, sample++).image;
     plan.given.push_back(std::make_shared<SourceImage>(source_of(own, recipe_, original)));
     plan.sources.push_back(plan.given.back().get());

@@ -18,6 +18,7 @@ struct BatchPlan {
   std::vector<const SourceImage*> sources;
   std::vector<SamplePlan> samples;
   std::vector<std::shared_ptr<const SourceImage>> given{};  // Keeps such sources alive.
+  size_t first = 0;  // The first sample's place in its batch.
 };
 
 enum class LabelsFrom { kData, kClient };
@@ -41,9 +42,11 @@ class Pipeline {
   std::optional<uint64_t> batch_count() const;
 
   // Throws ConfigError for an index beyond the end.
-  BatchPlan plan(uint64_t index);
-  // For the targets of these labels, in place of that batch's. Throws DataError too.
-  BatchPlan plan(uint64_t index, std::span<const GivenLabels> labels);
+  size_t size_of(uint64_t index) const;
+  // The batch's samples from `first` on, and `most` of them at most. Throws likewise.
+  BatchPlan plan(uint64_t index, size_t first = 0, size_t most = kMostBatchSize);
+  // For the targets of these labels, in place of those samples'. Throws DataError too.
+  BatchPlan plan(uint64_t index, size_t first, std::span<const GivenLabels> labels);
 
   // Throws DataError and DeviceFailure.
   void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);

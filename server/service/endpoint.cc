@@ -4,7 +4,9 @@
 #include <netdb.h>
 #include <sys/file.h>
 #include <sys/un.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
@@ -47,10 +49,40 @@ bool someone_listens(const fs::path& path) {
          errno != ECONNREFUSED;
 }
 
+struct Records {
+  explicit Records(const ListenAddress& address) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* found = nullptr;
+    status = getaddrinfo(address.bare_host().c_str(), std::to_string(address.port).c_str(), &hints,
+                         &found);
+    first.reset(found);
+  }
+
+  int status;
+  std::unique_ptr<addrinfo, void (*)(addrinfo*)> first{nullptr, freeaddrinfo};
+};
+
+std::string numeric_text(const addrinfo& record, int port) {
+  char host[NI_MAXHOST] = "";
+  getnameinfo(record.ai_addr, record.ai_addrlen, host, sizeof host, nullptr, 0, NI_NUMERICHOST);
+  return record.ai_family == AF_INET6 ? fmt::format("[{}]:{}", host, port)
+                                      : fmt::format("{}:{}", host, port);
+}
+
 }  // namespace
 
-Endpoint::Endpoint(const std::optional<ListenAddress>& address)
-    : address_(address.value_or(ListenAddress())) {
+std::vector<std::string> numeric_addresses(const ListenAddress& address) {
+  const Records records(address);
+  std::vector<std::string> addresses;
+  for (const addrinfo* each = records.first.get(); each != nullptr; each = each->ai_next)
+    addresses.push_back(numeric_text(*each, address.port));
+  std::sort(addresses.begin(), addresses.end());
+  return addresses;
+}
+
+Endpoint::Endpoint(const std::optional<ListenAddress>& address, const char* key)
+    : address_(address.value_or(ListenAddress())), key_(key) {
   if (!address) {
     own_folder_ = make_private_folder();
     address_.socket = own_folder_ / "private.socket";
@@ -73,44 +105,43 @@ std::string Endpoint::address(int bound_port) const {
   return fmt::format("{}:{}", address_.host, bound_port);
 }
 
+std::string Endpoint::reachable_address(int bound_port) const {
+  if (!numeric_.starts_with("0.0.0.0:") && !numeric_.starts_with("[::]:"))
+    return address(bound_port);
+  char name[NI_MAXHOST] = "";
+  gethostname(name, sizeof name - 1);
+  return fmt::format("{}:{}", name, bound_port);
+}
+
 void Endpoint::check_port() {
-  const std::string& name = address_.host;
-  const std::string host = name.starts_with('[') ? name.substr(1, name.size() - 2) : name;
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  const int status =
-      getaddrinfo(host.c_str(), std::to_string(address_.port).c_str(), &hints, &found);
-  if (status != 0) {
-    throw ConfigError(
-        "listen: cannot resolve {} ({}): use an address of this host, e.g. 127.0.0.1.", name,
-        gai_strerror(status));
+  const Records records(address_);
+  if (records.status != 0) {
+    throw ConfigError("{}: cannot resolve {} ({}): use an address of this host, e.g. 127.0.0.1.",
+                      key_, address_.host, gai_strerror(records.status));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  bool any_bound = false;
   int error = 0;
   // A name may stand for an IPv6 address too, which this host need not have.
-  for (const addrinfo* each = found; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
+  for (const addrinfo* each = records.first.get(); each != nullptr && error != EADDRINUSE;
+       each = each->ai_next) {
     local_ = local_ && is_loopback(*each);
     const FileDescriptor probe(socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;
     setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (bind(probe.get(), each->ai_addr, each->ai_addrlen) == 0) {
-      any_bound = true;
-    } else {
+    if (bind(probe.get(), each->ai_addr, each->ai_addrlen) != 0) {
       error = errno;
+    } else if (numeric_.empty()) {
+      numeric_ = numeric_text(*each, address_.port);
     }
   }
   if (error == EADDRINUSE) {
     throw ConfigError(
-        "listen: {} is already in use: stop what listens there, or choose another "
+        "{}: {} is already in use: stop what listens there, or choose another "
         "port (0 picks a free one).",
-        requested_address());
+        key_, requested_address());
   }
-  if (!any_bound) {
+  if (numeric_.empty()) {
     throw ConfigError(
-        "listen: cannot listen on {} ({}): use an address of this host and a port "
-        "above 1023.",
+        "{}: cannot listen on {} ({}): use an address of this host and a port above 1023.", key_,
         requested_address(), system_message(error));
   }
 }

@@ -5,30 +5,41 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/common/file_descriptor.h"
-#include "server/config/config.h"
+#include "server/config/service_config.h"
 
 namespace starfeed {
+
+// The records of a name, as IP:PORT. Empty if it has none.
+std::vector<std::string> numeric_addresses(const ListenAddress& address);
 
 class Endpoint {
  public:
   // Without an address: a Unix socket in a new folder that only this user can enter.
-  // Throws ConfigError.
-  explicit Endpoint(const std::optional<ListenAddress>& address);
+  // `key` is the config's, for messages. Throws ConfigError.
+  explicit Endpoint(const std::optional<ListenAddress>& address, const char* key = "listen");
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
   ~Endpoint();
 
   std::string address(int bound_port) const;
   std::string requested_address() const { return address(address_.port); }
+  // The first of the host's addresses that could be bound.
+  const std::string& numeric_address() const { return numeric_; }
+  // With this host's name in place of a wildcard.
+  std::string reachable_address(int bound_port) const;
   bool is_local() const { return local_; }
+  bool is_tcp() const { return address_.socket.empty(); }
 
  private:
   void check_port();
   void claim_socket();
 
   ListenAddress address_;
+  const char* key_;
+  std::string numeric_;
   bool local_ = true;
   std::filesystem::path own_folder_;
   std::filesystem::path lock_path_;

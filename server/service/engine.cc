@@ -4,6 +4,8 @@
 
 #include "server/common/text.h"
 #include "server/devices/conformance.h"
+#include "server/pipeline/batch_writer.h"
+#include "server/pipeline/fingerprint.h"
 
 namespace starfeed {
 
@@ -47,7 +49,31 @@ void Engine::load() {
     report("compiling the steps, and checking the device's results against the CPU's");
     check_recipe(data_, trial.recipe(), *backend_, pool_);
   }
+  data_fingerprint_ = starfeed::data_fingerprint(data_);
+  recipe_fingerprint_ = starfeed::recipe_fingerprint(trial.recipe());
+  constexpr double kShare = 0.85;  // The rest is for the process, gRPC and drivers.
+  const std::optional<uint64_t>& limit = config_.service.limits.stream_memory;
+  stream_memory_ =
+      limit ? static_cast<double>(*limit)
+            : kShare * (usable_memory_bytes() - static_cast<double>(data_.bytes_in_memory()));
   ready_ = true;
+}
+
+MemoryBudget::Grant Engine::admit(const Recipe& recipe, StreamShape shape, uint32_t wanted) {
+  shape.threads = pool_.size();
+  if (wanted == 0) {
+    wanted =
+        usual_prefetch(dense_batch_bytes(recipe, shape.channels, shape.with_labels), shape.threads);
+  }
+  wanted = std::min(wanted, static_cast<uint32_t>(config_.service.limits.in_flight));
+  return budget_.admit(stream_memory_, wanted,
+                       [&](uint32_t prefetch) { return stream_bytes(recipe, shape, prefetch); });
+}
+
+void Engine::submit(const std::shared_ptr<FairQueue::Lane>& lane, FairQueue::Task task,
+                    FairQueue::Place place) {
+  queue_.push(lane, std::move(task), place);
+  pool_.submit([this] { queue_.run_next(); });
 }
 
 void Engine::report(const std::string& activity) {

@@ -8,8 +8,12 @@
 
 #include "kernels/backend.h"
 #include "kernels/thread_pool.h"
+#include "server/common/machine.h"
 #include "server/devices/data_device.h"
 #include "server/pipeline/dataset.h"
+#include "server/service/admission.h"
+#include "server/service/counters.h"
+#include "server/service/fair_queue.h"
 #include "server/service/shared_slots.h"
 
 namespace starfeed {
@@ -37,21 +41,50 @@ class Engine {
   std::optional<std::string> device_failure() const;
   // Starts on first use. Throws RunError.
   TicketCounter& tickets();
+  // Precondition: load() has returned.
+  const std::string& data_fingerprint() const { return data_fingerprint_; }
+  const std::string& recipe_fingerprint() const { return recipe_fingerprint_; }
+
+  const std::string& instance() const { return instance_; }
+  std::chrono::duration<double> uptime() const { return std::chrono::steady_clock::now() - born_; }
+
+  void start_draining() { draining_ = true; }
+  bool is_draining() const { return draining_; }
+
+  // `wanted` is a prefetch, or 0 for the usual one. Throws ConfigError and BusyError.
+  MemoryBudget::Grant admit(const Recipe& recipe, StreamShape shape, uint32_t wanted);
+  double granted_bytes() const { return budget_.granted(); }
+
+  void submit(const std::shared_ptr<FairQueue::Lane>& lane, FairQueue::Task task,
+              FairQueue::Place place);
+  size_t queued() const { return queue_.waiting(); }
+
+  Counters& counters() const { return counters_; }
 
  private:
   void report(const std::string& activity);
 
   const Config config_;
   const DataDevice device_;
+  const std::string instance_ = random_id();
+  const std::chrono::steady_clock::time_point born_ = std::chrono::steady_clock::now();
   Dataset data_;
+  std::string data_fingerprint_;
+  std::string recipe_fingerprint_;
+  double stream_memory_ = 0;
   std::atomic<bool> ready_ = false;
+  std::atomic<bool> draining_ = false;
+  mutable Counters counters_;
+  MemoryBudget budget_;
 
   mutable std::mutex mutex_;
   std::string activity_ = "starting";
   std::unique_ptr<TicketCounter> tickets_;
 
   std::unique_ptr<Backend> backend_;
-  ThreadPool pool_;  // Last, so that its tasks end before what they use.
+  // Last, so that their tasks end before what they use.
+  FairQueue queue_;
+  ThreadPool pool_;
 };
 
 }  // namespace starfeed

@@ -63,6 +63,21 @@ void fill_rows(const SourceImage& image, const Box& box, v1::GetImageResponse::R
   rows.set_labels(ids.data(), ids.size() * sizeof ids[0]);
 }
 
+v1::DataSummary summary_of(const Dataset& data, const Config& config) {
+  v1::DataSummary summary;
+  summary.set_dimensions(config.dimensions);
+  summary.set_channels(data.channels);
+  summary.set_train_images(static_cast<uint32_t>(data.train.size()));
+  summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
+  summary.set_objects(data.object_count());
+  summary.set_bytes(data.bytes_in_memory());
+  summary.set_cached_bytes(data.bytes_in_cache());
+  if (const std::optional<Extents>& extents = data.median_extents)
+    summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
+  summary.set_preparation_json(preparation_of(config.data).dump());
+  return summary;
+}
+
 }  // namespace
 
 Split split_of(v1::Split split) {
@@ -84,6 +99,7 @@ v1::Failure failure_of(const Error& error) {
   if (error.kind() == ErrorKind::kConfig) failure.set_kind(v1::Failure::KIND_CONFIG);
   if (error.kind() == ErrorKind::kData) failure.set_kind(v1::Failure::KIND_DATA);
   if (error.kind() == ErrorKind::kDevice) failure.set_kind(v1::Failure::KIND_DEVICE);
+  if (error.kind() == ErrorKind::kBusy) failure.set_kind(v1::Failure::KIND_UNAVAILABLE);
   return failure;
 }
 
@@ -94,19 +110,32 @@ v1::Source source_of(const SourceImage& image) {
   return source;
 }
 
-v1::DataSummary summary_of(const Dataset& data, const Config& config) {
-  v1::DataSummary summary;
-  summary.set_dimensions(config.dimensions);
-  summary.set_channels(data.channels);
-  summary.set_train_images(static_cast<uint32_t>(data.train.size()));
-  summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
-  summary.set_objects(data.object_count());
-  summary.set_bytes(data.bytes_in_memory());
-  summary.set_cached_bytes(data.bytes_in_cache());
-  if (const std::optional<Extents>& extents = data.median_extents)
-    summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
-  summary.set_preparation_json(preparation_of(config.data).dump());
-  return summary;
+v1::GetStatusResponse status_of(const Engine& engine) {
+  using Status = v1::GetStatusResponse;
+  static const std::string kHost = boot_id();
+  Status status;
+  status.set_version(STARFEED_VERSION);
+  status.set_instance(engine.instance());
+  status.set_host(kHost);
+  status.set_device(engine.describe_device());
+  if (engine.device().is_gpu()) status.set_gpu_host(kHost);
+  status.set_uptime_seconds(engine.uptime().count());
+  status.set_batches_served(engine.counters().shared.batches + engine.counters().packed.batches);
+  const Dataset* data = engine.data();
+  if (data == nullptr) {
+    status.set_state(Status::STATE_LOADING);
+    status.set_activity(engine.activity());
+    return status;
+  }
+  status.set_state(engine.is_draining() ? Status::STATE_DRAINING : Status::STATE_SERVING);
+  if (const std::optional<std::string> failure = engine.device_failure()) {
+    status.set_state(Status::STATE_FAILED);
+    status.set_activity(printable(*failure));
+  }
+  status.set_recipe_fingerprint(engine.recipe_fingerprint());
+  *status.mutable_data() = summary_of(*data, engine.config());
+  status.mutable_data()->set_fingerprint(engine.data_fingerprint());
+  return status;
 }
 
 void send_image(const Dataset& data, const v1::GetImageRequest& request,

@@ -6,6 +6,7 @@
 #include "server/common/errors.h"
 #include "server/pipeline/dataset.h"
 #include "server/pipeline/given_labels.h"
+#include "server/service/engine.h"
 #include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {
@@ -17,7 +18,8 @@ GivenLabels labels_of(const v1::Labels& message);
 
 v1::Failure failure_of(const Error& error);
 v1::Source source_of(const SourceImage& image);
-v1::DataSummary summary_of(const Dataset& data, const Config& config);
+// Without the streams.
+v1::GetStatusResponse status_of(const Engine& engine);
 
 // Stops when `send` returns false. Throws Error.
 void send_image(const Dataset& data, const v1::GetImageRequest& request,

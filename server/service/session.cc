@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
-#include "server/common/machine.h"
+#include "server/pipeline/fingerprint.h"
 #include "server/service/messages.h"
 
 namespace starfeed {
 namespace {
-
-constexpr uint32_t kMostPrefetch = 64;
-// Slots beyond those in flight: the batch in use, and the one that a loop holds until it has the
-// next.
-constexpr uint32_t kLentSlots = 2;
-// The client lends out no slot of its last two.
-constexpr uint32_t kFewestSlots = kLentSlots + 2;
 
 DataFacts facts_for(const Engine& engine, const v1::Open& open) {
   DataFacts facts = engine.data()->facts;
@@ -21,11 +14,17 @@ DataFacts facts_for(const Engine& engine, const v1::Open& open) {
   return facts;
 }
 
-BatchPlan plan_of(Pipeline& pipeline, const v1::Fetch::Item& item) {
-  if (!pipeline.takes_labels()) return pipeline.plan(item.index());
+// A slow batch is made in slices of about this long. That bounds its plans' memory, other clients'
+// wait, and the work for a client that has gone.
+constexpr double kSliceSeconds = 0.1;
+constexpr size_t kLargestSlice = 64;
+
+BatchPlan plan_of(Pipeline& pipeline, const v1::Fetch::Item& item, size_t first, size_t most) {
+  if (!pipeline.takes_labels()) return pipeline.plan(item.index(), first, most);
   std::vector<GivenLabels> labels;
-  for (const v1::Labels& message : item.labels()) labels.push_back(labels_of(message));
-  return pipeline.plan(item.index(), labels);
+  for (size_t i = first; i < std::min<size_t>(first + most, item.labels_size()); ++i)
+    labels.push_back(labels_of(item.labels(static_cast<int>(i))));
+  return pipeline.plan(item.index(), first, labels);
 }
 
 void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::Source& source) {
@@ -37,42 +36,34 @@ void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::
 
 }  // namespace
 
-v1::StreamResponse failure_response(const Error& error) {
+v1::StreamResponse failure_response(const Engine& engine, const Error& error) {
+  ++engine.counters().errors[static_cast<size_t>(error.kind())];
   v1::StreamResponse response;
   *response.mutable_failure() = failure_of(error);
   return response;
 }
 
-Session::Session(Engine& engine, const v1::Open& open)
+Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane)
+    : Session(engine, open, std::move(lane),
+              stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open))) {}
+
+Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane,
+                 Recipe recipe)
     : engine_(engine),
-      pipeline_(*engine.data(), engine.backend(),
-                stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open)),
-                split_of(open.split()),
+      grant_(engine.admit(recipe,
+                          {open.given_labels() ? 1 : engine.data()->channels, open.with_labels(),
+                           open.shared_memory(), open.given_labels()},
+                          open.prefetch())),
+      lane_(std::move(lane)),
+      pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
-      writer_(pipeline_, engine.pool(), open.with_labels()),
-      prefetch_(choose_prefetch(open.prefetch())) {
+      writer_(pipeline_, engine.pool(), open.with_labels()) {
   if (!open.shared_memory()) return;
   try {
-    slots_.emplace(engine.tickets(), std::max(prefetch_ + kLentSlots, kFewestSlots),
-                   writer_.dense_bytes());
+    slots_.emplace(engine.tickets(), slot_count(grant_.prefetch), writer_.dense_bytes());
   } catch (const RunError& error) {
     slots_problem_ = error.what();
   }
-}
-
-uint32_t Session::choose_prefetch(uint32_t wanted) const {
-  const auto bytes = static_cast<double>(writer_.dense_bytes());
-  const double chosen = wanted > 0 ? wanted : writer_.usual_prefetch();
-  static const double kMemory = usable_memory_bytes();
-  const double free = kMemory - static_cast<double>(engine_.data()->bytes_in_memory());
-  const double fitting = free / bytes - kLentSlots;
-  if (free / bytes < kFewestSlots) {
-    throw ConfigError(
-        "a batch takes {}, and a stream needs room for {} of them in the daemon's {} "
-        "of memory: lower batch_size, patch_size or n_rays, or use a coarser grid.",
-        format_bytes(bytes), kFewestSlots, format_bytes(free));
-  }
-  return static_cast<uint32_t>(std::min({chosen, fitting, double{kMostPrefetch}}));
 }
 
 v1::StreamResponse Session::opened() const {
@@ -80,6 +71,8 @@ v1::StreamResponse Session::opened() const {
   v1::Opened& opened = *response.mutable_opened();
   opened.set_recipe_json(recipe_json(pipeline_.recipe()));
   opened.set_fingerprint(pipeline_.fingerprint());
+  opened.set_arithmetic_version(kArithmeticVersion);
+  opened.set_backend(printable(backend_fingerprint(engine_.backend(), pipeline_.spec().rays)));
   for (const ArrayLayout& layout : writer_.arrays()) {
     v1::Array& array = *opened.add_arrays();
     array.set_name(std::string(layout.name));
@@ -93,7 +86,7 @@ v1::StreamResponse Session::opened() const {
   opened.set_distances(writer_.distances().data(), writer_.distances().size());
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);
   opened.set_separate_dist_mask(pipeline_.recipe().shape_completion);
-  opened.set_prefetch(prefetch_);
+  opened.set_prefetch(grant_.prefetch);
   opened.set_shared_memory_problem(slots_problem_);
   if (slots_) {
     v1::SharedMemory& offer = *opened.mutable_shared_memory();
@@ -106,10 +99,18 @@ v1::StreamResponse Session::opened() const {
 }
 
 std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
-  if (jobs_.size() >= prefetch_) return RunError("over {} batches are in flight.", prefetch_);
+  if (jobs_.size() >= grant_.prefetch)
+    return RunError("over {} batches are in flight.", grant_.prefetch);
   const int most_labels = pipeline_.takes_labels() ? pipeline_.recipe().batch_size : 0;
   if (item.labels_size() > most_labels || (most_labels > 0 && item.labels().empty()))
     return RunError("an item has labels only with `given_labels`, and then from 1 to batch_size.");
+  const auto pixels = static_cast<size_t>(volume(pipeline_.spec().patch));
+  for (const v1::Labels& labels : item.labels()) {
+    if (labels.ids().size() > 8 * pixels || labels.lengths().size() > 4 * pixels ||
+        labels.classes().by_id().size() > pixels) {
+      return RunError("the labels have more runs or classes than the patch has pixels.");
+    }
+  }
   if (!item.has_slot()) return std::nullopt;
   if (!slots_ || item.slot() >= slots_->count())
     return RunError("slot {} is unknown.", item.slot());
@@ -120,20 +121,32 @@ std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
   return std::nullopt;
 }
 
-void Session::handle(const v1::StreamRequest& request) {
+void Session::handle(v1::StreamRequest request) {
+  request.DiscardUnknownFields();
   const std::lock_guard lock(mutex_);
-  const auto refuse = [&](const Error& error) {
-    jobs_.push_back(std::make_shared<Job>(Job{{}, true, 0, {failure_response(error)}}));
-    finishing_ = true;
-    changed_.notify_one();
-  };
   if (finishing_ || cancelled_) return;
-  if (!request.has_fetch()) return refuse(RunError("only `fetch` may follow `open`."));
-  for (const v1::Fetch::Item& item : request.fetch().items()) {
-    if (const std::optional<Error> error = objection(item)) return refuse(*error);
-    jobs_.push_back(std::make_shared<Job>(Job{item, false, 0, {}}));
-    engine_.pool().submit([self = shared_from_this(), job = jobs_.back()] { self->run(*job); });
+  if (!request.has_fetch()) return end_with(RunError("only `fetch` may follow `open`."));
+  for (v1::Fetch::Item& item : *request.mutable_fetch()->mutable_items()) {
+    if (const std::optional<Error> error = objection(item)) return end_with(*error);
+    jobs_.push_back(std::make_shared<Job>(Job{std::move(item), false, 0, 0, {}}));
+    submit(jobs_.back(), FairQueue::Place::kBack);
   }
+}
+
+void Session::submit(const std::shared_ptr<Job>& job, FairQueue::Place place) {
+  engine_.submit(
+      lane_, [self = shared_from_this(), job] { return self->run(job); }, place);
+}
+
+void Session::end_with(const Error& error) {
+  jobs_.push_back(std::make_shared<Job>(Job{{}, true, 0, 0, {failure_response(engine_, error)}}));
+  finishing_ = true;
+  changed_.notify_one();
+}
+
+void Session::refuse_more(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  if (!finishing_ && !cancelled_) end_with(error);
 }
 
 void Session::finish() {
@@ -148,44 +161,56 @@ void Session::cancel() {
   changed_.notify_one();
 }
 
-void Session::run(Job& job) {
+double Session::run(const std::shared_ptr<Job>& job) {
   std::unique_lock lock(mutex_);
-  if (cancelled_) return;
+  if (cancelled_) return 0;
+  const size_t slice = slice_, before = job->samples;
   lock.unlock();
+  const auto started = std::chrono::steady_clock::now();
+  StageTimes times{};
+  bool done = true;
   try {
-    make(job);
+    done = make(*job, slice, times);
   } catch (const std::exception& exception) {
-    job.responses = {failure_response(as_error(exception))};
+    job->responses = {failure_response(engine_, as_error(exception))};
   }
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
+  engine_.counters().batch_seconds += taken.count();
+  for (size_t i = 0; i < kStageCount; ++i) engine_.counters().stage_seconds[i] += times[i];
+  const double fitting =
+      kSliceSeconds * static_cast<double>(job->samples - before) / std::max(taken.count(), 1e-6);
   lock.lock();
-  job.done = true;
+  slice_ = static_cast<size_t>(std::clamp<double>(fitting, 1, kLargestSlice));
+  job->done = done;
   const bool first = !jobs_.empty() && jobs_.front()->done;
   lock.unlock();
+  if (!done) submit(job, FairQueue::Place::kFront);
   if (first) changed_.notify_one();
+  return taken.count();
 }
 
-void Session::make(Job& job) {
-  const BatchPlan plan = plan_of(pipeline_, job.item);
-  job.samples = plan.samples.size();
-  v1::StreamResponse header;
-  if (job.item.has_slot()) {
-    writer_.write_dense(plan, slots_->slot(job.item.slot()));
-    v1::Filled::Batch& batch = *header.mutable_filled()->add_batches();
-    batch.set_index(job.item.index());
-    batch.set_slot(job.item.slot());
-    for (size_t i = 0; i < job.samples; ++i) {
+bool Session::make(Job& job, size_t most_samples, StageTimes& times) {
+  const v1::Fetch::Item& item = job.item;
+  const size_t size =
+      pipeline_.takes_labels() ? item.labels_size() : pipeline_.size_of(item.index());
+  const BatchPlan plan = plan_of(pipeline_, item, job.samples, most_samples);
+  if (job.responses.empty()) job.responses.emplace_back();
+  job.samples += plan.samples.size();
+  if (item.has_slot()) {
+    writer_.write_dense(plan, slots_->slot(item.slot()), &times);
+    job.bytes = writer_.dense_bytes();
+    v1::Filled& filled = *job.responses.front().mutable_filled();
+    v1::Filled::Batch& batch = plan.first == 0 ? *filled.add_batches() : *filled.mutable_batches(0);
+    batch.set_index(item.index());
+    batch.set_slot(item.slot());
+    for (size_t i = 0; i < plan.samples.size(); ++i)
       describe_source(pipeline_.recipe(), plan, i, *batch.add_sources());
-    }
-    job.responses.push_back(std::move(header));
-    return;
+    return job.samples == size;
   }
 
-  std::vector<PackedSample> samples = writer_.write_packed(plan);
-  v1::Packed& packed = *header.mutable_packed();
-  packed.set_index(job.item.index());
-  job.responses.emplace_back();
-  for (size_t i = 0; i < job.samples; ++i) {
-    v1::Packed::Sample& sample = *packed.add_samples();
+  std::vector<PackedSample> samples = writer_.write_packed(plan, &times);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    v1::Packed::Sample& sample = *job.responses.front().mutable_packed()->add_samples();
     describe_source(pipeline_.recipe(), plan, i, *sample.mutable_source());
     sample.set_foreground_spans(samples[i].foreground_spans);
     sample.set_ignored_spans(samples[i].ignored_spans);
@@ -193,11 +218,14 @@ void Session::make(Job& job) {
     sample.set_label_runs(samples[i].label_runs);
     sample.set_class_runs(samples[i].class_runs);
     for (std::string& chunk : samples[i].chunks) {
-      packed.set_bytes(packed.bytes() + chunk.size());
+      job.bytes += chunk.size();
       job.responses.emplace_back().set_chunk(std::move(chunk));
     }
   }
-  job.responses.front() = std::move(header);
+  v1::Packed& packed = *job.responses.front().mutable_packed();
+  packed.set_index(item.index());
+  packed.set_bytes(job.bytes);
+  return job.samples == size;
 }
 
 std::vector<v1::StreamResponse> Session::next_responses() {
@@ -214,6 +242,11 @@ std::vector<v1::StreamResponse> Session::next_responses() {
     if (head.has_failure()) {
       cancelled_ = true;
     } else {
+      Counters& counters = engine_.counters();
+      Counters::Sent& sent = head.has_filled() ? counters.shared : counters.packed;
+      ++sent.batches;
+      sent.patches += job.samples;
+      sent.bytes += job.bytes;
       ++served_;
       patch_rate_.add(static_cast<double>(job.samples));
       transport_ = head.has_filled() ? "shm" : "grpc";

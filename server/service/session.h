@@ -17,19 +17,22 @@
 
 namespace starfeed {
 
-v1::StreamResponse failure_response(const Error& error);
+// Counts the error too.
+v1::StreamResponse failure_response(const Engine& engine, const Error& error);
 
 // Thread-safe. Held by shared_ptr, because batches that are being made keep it alive.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   // The engine must have loaded. Throws Error.
-  Session(Engine& engine, const v1::Open& open);
+  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane);
 
   v1::StreamResponse opened() const;
 
-  void handle(const v1::StreamRequest& request);
+  void handle(v1::StreamRequest request);
   // No more requests will come; those in flight are still answered.
   void finish();
+  // Likewise, and then the client gets this error.
+  void refuse_more(const Error& error);
   // The client is gone: batches that have not been started are dropped.
   void cancel();
 
@@ -42,19 +45,28 @@ class Session : public std::enable_shared_from_this<Session> {
   struct Job {
     v1::Fetch::Item item;
     bool done = false;
-    size_t samples = 0;
+    size_t samples = 0;  // Made so far.
+    size_t bytes = 0;
     std::vector<v1::StreamResponse> responses;
   };
 
-  uint32_t choose_prefetch(uint32_t wanted) const;
+  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane,
+          Recipe recipe);
+
+  // Precondition: the mutex is held.
+  void end_with(const Error& error);
   std::optional<Error> objection(const v1::Fetch::Item& item) const;
-  void run(Job& job);
-  void make(Job& job);
+  void submit(const std::shared_ptr<Job>& job, FairQueue::Place place);
+  // Makes the batch's next few samples, and returns the seconds that it took.
+  double run(const std::shared_ptr<Job>& job);
+  // Returns whether the batch is whole.
+  bool make(Job& job, size_t most_samples, StageTimes& times);
 
   Engine& engine_;
+  const MemoryBudget::Grant grant_;  // Before all that it pays for.
+  const std::shared_ptr<FairQueue::Lane> lane_;
   Pipeline pipeline_;
   BatchWriter writer_;
-  uint32_t prefetch_;
   std::optional<SharedSlots> slots_;
   std::string slots_problem_;
 
@@ -63,6 +75,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::deque<std::shared_ptr<Job>> jobs_;  // In flight, in the order asked for.
   bool finishing_ = false;
   bool cancelled_ = false;
+  size_t slice_ = 1;
   uint64_t served_ = 0;
   std::string_view transport_;
   RateMeter patch_rate_;

@@ -5,30 +5,22 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <cerrno>
 #include <cstring>
-#include <random>
 
 #include "server/common/errors.h"
+#include "server/common/machine.h"
 
 namespace starfeed {
 namespace {
-
-constexpr size_t kTicketLength = 32;
 
 void check(bool succeeded, std::string_view call) {
   if (!succeeded) {
     throw RunError("the daemon cannot set up shared memory ({}: {})", call, system_message(errno));
   }
-}
-
-std::string random_token() {
-  std::random_device device;
-  std::string token;
-  while (token.size() < kTicketLength) token += fmt::format("{:08x}", device());
-  return token;
 }
 
 void send_files(int socket, sockaddr_un to, socklen_t to_size,
@@ -58,7 +50,7 @@ void send_files(int socket, sockaddr_un to, socklen_t to_size,
 }  // namespace
 
 TicketCounter::TicketCounter()
-    : name_(std::string(1, '\0') + "starfeed-" + random_token()),
+    : name_(std::string(1, '\0') + "starfeed-" + random_id()),
       socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
       stop_(eventfd(0, EFD_CLOEXEC)) {
   check(socket_.valid() && stop_.valid(), "socket");
@@ -75,7 +67,7 @@ TicketCounter::~TicketCounter() {
 }
 
 std::string TicketCounter::deposit(std::vector<FileDescriptor> files) {
-  std::string ticket = random_token();
+  std::string ticket = random_id();
   const std::lock_guard lock(mutex_);
   deposits_[ticket] = std::move(files);
   return ticket;
@@ -89,7 +81,7 @@ void TicketCounter::withdraw(const std::string& ticket) {
 void TicketCounter::serve() {
   pollfd watched[] = {{socket_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}};
   while (poll(watched, 2, -1) < 0 || watched[1].revents == 0) {
-    std::string ticket(kTicketLength, '\0');
+    std::string ticket(kRandomIdLength, '\0');
     sockaddr_un sender{};
     socklen_t size = sizeof sender;
     if (recvfrom(socket_.get(), ticket.data(), ticket.size(), MSG_DONTWAIT,
@@ -112,6 +104,7 @@ SharedSlots::SharedSlots(TicketCounter& counter, size_t count, size_t slot_bytes
     const int file =
         files.emplace_back(memfd_create("starfeed-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING)).get();
     check(file >= 0, "memfd_create");
+    check(fchmod(file, S_IRUSR | S_IWUSR) == 0, "fchmod");
     check(ftruncate(file, static_cast<off_t>(slot_bytes)) == 0, "ftruncate");
     // A client that shrank the file would crash the daemon.
     check(fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0, "fcntl");

@@ -39,7 +39,8 @@ class Object {
       for (int axis = 0; axis < 3; ++axis) offset[axis] = pixel[axis] - from[axis];
       double reach = HUGE_VAL;
       for (size_t tried = 0; tried < faces.size(); ++tried, face = (face + 1) % faces.size()) {
-        if ((reach = faces[face].reach(offset, distances.data())) != HUGE_VAL) break;
+        reach = faces[face].reach(offset, distances.data());
+        if (reach != HUGE_VAL) break;
       }
       if (reach < 1 - 1e-6) ++(holds(pixel) ? both : either);
     });

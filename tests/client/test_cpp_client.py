@@ -1,15 +1,12 @@
 """The C++ client, as its example uses it from the installed package."""
 
-import contextlib
 import itertools
 import json
 import os
 import shutil
 import struct
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import numpy as np
 import psutil
 import pytest
@@ -18,7 +15,9 @@ import tifffile
 import starfeed
 from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, batch_bytes, blobs, write_pairs
+from support.fleets import TOKEN, Authority
 from support.processes import PATIENCE, running, serving
+from support.wire import scripted_daemon
 
 BUILD = ROOT / "build/client"
 
@@ -155,6 +154,17 @@ def test_a_daemon_that_is_lost(example, config, fate, words):
     assert error.startswith(f"unavailable: the daemon at {daemon.address} {words}")
 
 
+def test_a_token_and_mutual_tls(example, serve, tmp_path, monkeypatch):
+    authority = Authority(tmp_path)
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
+    daemon = serve(f"tls={json.dumps(authority.identity('127.0.0.1'))}")
+    files = [f"{key}={path}" for key, path in authority.identity("trainer").items()]
+    command = [example, f"address={daemon.address}", "count=1", *files]
+    assert subprocess.check_output(command, text=True).startswith("0 shm")
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN[::-1])
+    assert "the token is wrong" in subprocess.run(command, text=True, capture_output=True).stderr
+
+
 def script(
     shape=(1, 1, 2, 1), span=(1, 1), step=1, code=-3, run=2, tail=b"", claim=0, index=0, **opened
 ):
@@ -177,32 +187,6 @@ def script(
         pb.StreamResponse(packed={"index": index, "samples": [sample], "bytes": len(body) + claim}),
         pb.StreamResponse(chunk=body),
     ]
-
-
-@contextlib.contextmanager
-def scripted_daemon(responses, states=()):
-    """Reports the states in turn and then serves, and gives every stream the responses."""
-    states = itertools.chain(states, itertools.repeat("STATE_SERVING"))
-
-    def status(*_):
-        return pb.GetStatusResponse(state=next(states), activity="busy").SerializeToString()
-
-    def stream(*_):
-        yield from (response.SerializeToString() for response in responses)
-
-    handlers = {
-        "GetStatus": grpc.unary_unary_rpc_method_handler(status),
-        "Stream": grpc.stream_stream_rpc_method_handler(stream),
-    }
-    with ThreadPoolExecutor(2) as threads:
-        service = grpc.method_handlers_generic_handler("starfeed.v1.Starfeed", handlers)
-        server = grpc.server(threads, [service])
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        try:
-            yield f"127.0.0.1:{port}"
-        finally:
-            server.stop(None).wait()
 
 
 SCRIPTED_BATCH = struct.pack("<2f 2f 4f 4f 2q", 3, 4, 0, 0.5, 0, 0, 9, 0.5, 0, 0, 0, 1, 7, 7)

@@ -46,7 +46,7 @@ def test_a_private_daemon_ends_with_its_feed(config):
 def test_a_feed_may_be_collected_while_grpc_holds_its_lock(config):
     stream = starfeed.local(config).stream()
     pid = stream._feed.pid
-    with stream._line.session()._call._state.condition:
+    with stream._line.crew.working[0]._call._state.condition:
         del stream
     eventually(lambda: has_ended(pid))
 
@@ -62,6 +62,19 @@ def test_an_interrupt_while_asking_ahead_skips_nothing(feed, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             next(stream)
     assert next(stream).index == 0
+
+
+def test_an_interrupt_after_a_batch_is_taken_skips_nothing(feed, monkeypatch):
+    stream = feed.stream()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("starfeed._stats.Meter.add", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            next(stream)
+    assert [next(stream).index for _ in range(20)] == list(range(20))
 
 
 def test_a_private_daemon_outlives_the_thread_that_started_it(config):
@@ -83,7 +96,9 @@ def test_no_daemon_at_the_address():
         starfeed.connect(address, timeout=0.2)
 
 
-@pytest.mark.parametrize("addresses", [[], ["a:1", "b:1"], "config.yaml", 50051])
+@pytest.mark.parametrize(
+    "addresses", [[], ["a:1", "b"], "a:0", "a:1;b:1", "file:", "config.yaml", 50051]
+)
 def test_a_bad_address(addresses):
     with pytest.raises(starfeed.ConfigError, match="HOST:PORT"):
         starfeed.connect(addresses)

@@ -44,7 +44,7 @@ def test_a_client_that_trains_on_the_daemons_gpu_is_refused_alone(host, config, 
         for ids in ([], [2]):
             assert starfeed.connect(daemon.address, training_devices=ids).batch(0).index == 0
         with monkeypatch.context() as elsewhere:
-            elsewhere.setattr("starfeed._trains_on._boot_id", lambda: "another host")
+            elsewhere.setattr("starfeed._trains_on.boot_id", lambda: "another host")
             assert starfeed.connect(daemon.address).batch(0).index == 0
         assert [next(stream).index for _ in range(20)] == list(range(20))
 

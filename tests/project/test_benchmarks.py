@@ -40,6 +40,13 @@ def test_large_data(tmp_path):
     assert benchmark("benchmarks.large_data", tmp_path, *small).count("identical") == 2
 
 
+def test_a_fleet(tmp_path):
+    write_pairs(tmp_path, [blobs((48, 96, 96), 0).astype("u2")])
+    output = benchmark("benchmarks.fleet", tmp_path, "--seconds=0.2", "--repeats=1")
+    assert re.search(r"two daemons give \d\.\d+ times one", output)
+    assert re.search(r"\d+\.\d times as fast as dense", output)
+
+
 def test_waiting(tmp_path):
     write_pairs(tmp_path, [blobs((300, 300), 0).astype("u2")])
     output = benchmark("benchmarks.waiting", tmp_path, "--seconds=0.2", "--repeats=1")

@@ -1,5 +1,6 @@
 #include "server/config/config.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "server/common/errors.h"
@@ -28,8 +29,8 @@ std::string with_data(std::string_view keys) {
 
 TEST(Config, HasTheDocumentedDefaults) {
   const Config config = read(flat(""));
-  EXPECT_EQ(config.listen.host, "127.0.0.1");
-  EXPECT_EQ(config.listen.port, 50051);
+  EXPECT_EQ(config.service.listen.host, "127.0.0.1");
+  EXPECT_EQ(config.service.listen.port, 50051);
   EXPECT_EQ(config.data.images.path(), "/base/i");
   EXPECT_TRUE(config.data.fill_holes);
   EXPECT_EQ(
@@ -51,6 +52,11 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
        "patch's 60 to 64"},
       {flat("grid: [3, 1]"), "c.yaml:3: grid must be powers of two (1, 2, 4, ...), but is [3, 1]."},
       {flat("grid: [1, 2, 2]"), "c.yaml:3: grid must be 2 numbers"},
+      {",", "is not valid YAML (a stray comma"},
+      {"{seed: 1},", "is not valid YAML (a stray comma"},
+      {flat(fmt::format("x: [&a {}, {}]", std::string(500'000, 'a'),
+                        fmt::join(std::vector<std::string>(40, "*a"), ", "))),
+       "over 16 MiB of text"},
       {flat("batch_size: four"), "c.yaml:3: batch_size must be a whole number from 1 to 4096"},
       {flat("batch_size: '4'"), "but is \"4\""},
       {flat("batch_size: 2.5"), "batch_size must be a whole number"},

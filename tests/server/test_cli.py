@@ -35,7 +35,7 @@ def test_a_private_daemon_stops_by_itself_after_large_writes(config):
     # A write that had to wait leaves gRPC a poller, which must not hold up the exit.
     with starfeed.local(config) as feed:
         list(feed.stream(count=3, transport="grpc", patch_size=[1024, 1024]))
-    assert feed._link.daemon.how_it_ended().startswith("the private daemon exited with status 0")
+    assert feed._fleet.daemon.how_it_ended().startswith("the private daemon exited with status 0")
 
 
 def test_status(config):

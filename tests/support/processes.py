@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -36,22 +38,30 @@ def running(command, **options):
 
 
 @contextlib.contextmanager
-def serving(config, *assignments, listen="127.0.0.1:0"):
-    """Yields the process, with its `address`."""
-    flags = [f"--set={text}" for text in (f"listen={listen}", *assignments)]
-    with running([find_binary(), "serve", config, *flags]) as daemon:
+def serving(config, *assignments, listen="127.0.0.1:0", flags=(), within=(), **options):
+    """Yields the process, with its `address`. `within` is a command that runs it."""
+    flags = [*flags, *(f"--set={text}" for text in (f"listen={listen}", *assignments))]
+    with running([*within, find_binary(), "serve", config, *flags], **options) as daemon:
         line = daemon.stdout.readline()
         assert line.startswith("listening on "), daemon.stderr.read()
         daemon.address = line.removeprefix("listening on ").rstrip("\n")
         yield daemon
 
 
-def client(script, *arguments):
+def client(script, *arguments, within=(), **options):
     preamble = "import os, sys, time, starfeed\n"
     return running(
-        [sys.executable, "-u", "-c", preamble + textwrap.dedent(script), *arguments],
+        [*within, sys.executable, "-u", "-c", preamble + textwrap.dedent(script), *arguments],
         start_new_session=True,
+        **options,
     )
+
+
+def output_of(script, *arguments, timeout=PATIENCE, **options):
+    with client(script, *arguments, **options) as process:
+        output, log = process.communicate(timeout=timeout)
+    assert process.returncode == 0, log
+    return output
 
 
 def free_address():
@@ -64,6 +74,12 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+def freeze(process):
+    """Returns once all of its threads stand still."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
 def has_ended(pid):

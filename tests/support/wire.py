@@ -1,4 +1,8 @@
-"""gRPC calls without the client."""
+"""gRPC without the client, or without the daemon."""
+
+import contextlib
+import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
@@ -10,9 +14,10 @@ def channel_to(address):
     return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
 
 
-def health_of(address):
+def health_of(address, service=b""):
+    request = b"\x0a%c%b" % (len(service), service)
     with channel_to(address) as channel:
-        answer = channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=PATIENCE)
+        answer = channel.unary_unary("/grpc.health.v1.Health/Check")(request, timeout=PATIENCE)
     return {b"\x08\x01": "SERVING", b"\x08\x02": "NOT_SERVING"}[answer]
 
 
@@ -24,3 +29,37 @@ def exchange(address, *requests):
             pb.StreamResponse.FromString,
         )
         return list(call(iter(requests), timeout=PATIENCE))
+
+
+@contextlib.contextmanager
+def scripted_daemon(responses, states=(), **status_fields):
+    """Reports the states in turn and then serves, and gives every stream the responses.
+
+    None among them waits for a request.
+    """
+    states = itertools.chain(states, itertools.repeat("STATE_SERVING"))
+
+    def status(*_):
+        answer = pb.GetStatusResponse(state=next(states), activity="busy", **status_fields)
+        return answer.SerializeToString()
+
+    def stream(requests, _):
+        for response in responses:
+            if response is None:
+                next(requests)
+            else:
+                yield response.SerializeToString()
+
+    handlers = {
+        "GetStatus": grpc.unary_unary_rpc_method_handler(status),
+        "Stream": grpc.stream_stream_rpc_method_handler(stream),
+    }
+    with ThreadPoolExecutor(4) as threads:
+        service = grpc.method_handlers_generic_handler("starfeed.v1.Starfeed", handlers)
+        server = grpc.server(threads, [service])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        try:
+            yield f"127.0.0.1:{port}"
+        finally:
+            server.stop(None).wait()

@@ -1,6 +1,7 @@
 // Prints a line for each batch of a stream, and can save the arrays' bytes.
 #include <starfeed/client.h>
 
+#include <cstdlib>
 #include <deque>
 #include <fstream>
 #include <iostream>
@@ -28,6 +29,20 @@ sf::StreamOptions options_of(const Settings& settings) {
           .transport = transports.at(settings.at("transport"))};
 }
 
+std::string text_of(const std::string& file) {
+  std::ifstream in(file);
+  if (!in) throw std::runtime_error(file + " cannot be read");
+  return {std::istreambuf_iterator<char>(in), {}};
+}
+
+sf::Access access_of(const Settings& settings) {
+  const char* token = std::getenv("STARFEED_TOKEN");
+  return {.token = token == nullptr ? "" : token,
+          .ca = text_of(settings.at("ca")),
+          .certificate = text_of(settings.at("certificate")),
+          .key = text_of(settings.at("key"))};
+}
+
 void consume(const sf::Batch& batch, std::ostream& output) {
   std::cout << batch.index << (batch.in_shared_memory ? " shm" : " grpc");
   for (const sf::Source& source : batch.sources) {
@@ -46,7 +61,8 @@ void read_batches(const Settings& settings) {
   output.exceptions(std::ios::failbit | std::ios::badbit);
   output.open(settings.at("output"), std::ios::binary);
   const sf::Feed feed(settings.at("address"),
-                      std::chrono::milliseconds(std::stoll(settings.at("timeout_ms"))));
+                      std::chrono::milliseconds(std::stoll(settings.at("timeout_ms"))),
+                      access_of(settings));
   std::deque<sf::Batch> kept;  // As a trainer keeps batches while they upload.
   for (sf::Stream stream = feed.stream(options_of(settings)); auto batch = stream.next();) {
     kept.push_back(std::move(*batch));
@@ -63,6 +79,9 @@ void read_batches(const Settings& settings) {
 int main(int argc, char** argv) try {
   Settings settings = {{"address", "127.0.0.1:50051"},
                        {"timeout_ms", "30000"},
+                       {"ca", "/dev/null"},
+                       {"certificate", "/dev/null"},
+                       {"key", "/dev/null"},
                        {"recipe", "{}"},
                        {"split", "train"},
                        {"start", "0"},

@@ -147,9 +147,10 @@ Stream::~Stream() = default;
 const StreamInfo& Stream::info() const { return reader_->info; }
 std::optional<Batch> Stream::next() { return reader_->next(); }
 
-Feed::Feed(const std::string& address, std::chrono::milliseconds timeout)
+Feed::Feed(const std::string& address, std::chrono::milliseconds timeout, const Access& access)
     // A longer wait, such as milliseconds::max(), would overflow the clock.
-    : connection_(connect(address, std::min<decltype(timeout)>(timeout, std::chrono::years(10)))) {}
+    : connection_(
+          connect(address, std::min<decltype(timeout)>(timeout, std::chrono::years(10)), access)) {}
 
 Stream Feed::stream(const StreamOptions& options) const {
   if (options.rank >= options.world_size) {

@@ -4,6 +4,7 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
+#include <algorithm>
 #include <future>
 #include <thread>
 
@@ -17,7 +18,12 @@ class Connection {
  public:
   std::string address;
   milliseconds timeout;
+  std::string token;
   std::shared_ptr<grpc::Channel> channel;
+
+  void authorize(grpc::ClientContext& context) const {
+    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  }
 
   Error unavailable(const std::string& what) const {
     return {Error::Kind::kUnavailable, "the daemon at " + address + " " + what};
@@ -25,20 +31,26 @@ class Connection {
 
   Error silent() const {
     return unavailable("did not answer in " + std::to_string(timeout.count()) +
-                       " ms: check the address, and that it is running.");
+                       " ms: check the address, that it is running, and the TLS settings.");
   }
 
-  std::optional<Status> status(system_clock::time_point deadline) const {
+  // `refusal` gets the reason, if the daemon refuses this client.
+  std::optional<Status> status(system_clock::time_point deadline,
+                               std::string* refusal = nullptr) const {
     grpc::ClientContext context;
+    authorize(context);
     context.set_deadline(deadline);
     context.set_wait_for_ready(true);
     const v1::GetStatusRequest request;
     Status response;
-    const auto answered = std::make_shared<std::promise<bool>>();
+    const auto answered = std::make_shared<std::promise<grpc::Status>>();
     grpc::TemplatedGenericStub<v1::GetStatusRequest, Status>(channel).UnaryCall(
         &context, "/starfeed.v1.Starfeed/GetStatus", {}, &request, &response,
-        [answered](const grpc::Status& result) { answered->set_value(result.ok()); });
-    return answered->get_future().get() ? std::optional(response) : std::nullopt;
+        [answered](const grpc::Status& result) { answered->set_value(result); });
+    const grpc::Status result = answered->get_future().get();
+    if (refusal != nullptr && result.error_code() == grpc::StatusCode::UNAUTHENTICATED)
+      *refusal = result.error_message();
+    return result.ok() ? std::optional(response) : std::nullopt;
   }
 };
 
@@ -48,6 +60,7 @@ Error::Kind kind_of(const v1::Failure& failure) {
   if (failure.kind() == v1::Failure::KIND_CONFIG) return Error::Kind::kConfig;
   if (failure.kind() == v1::Failure::KIND_DATA) return Error::Kind::kData;
   if (failure.kind() == v1::Failure::KIND_DEVICE) return Error::Kind::kDevice;
+  if (failure.kind() == v1::Failure::KIND_UNAVAILABLE) return Error::Kind::kUnavailable;
   return Error::Kind::kOther;
 }
 
@@ -56,6 +69,7 @@ class GrpcCall : public Call {
  public:
   explicit GrpcCall(std::shared_ptr<const Connection> connection)
       : connection_(std::move(connection)) {
+    connection_->authorize(context_);
     stream_ =
         grpc::TemplatedGenericStub<v1::StreamRequest, v1::StreamResponse>(connection_->channel)
             .PrepareCall(&context_, "/starfeed.v1.Starfeed/Stream", &queue_);
@@ -110,18 +124,25 @@ class GrpcCall : public Call {
 
 }  // namespace
 
-std::shared_ptr<const Connection> connect(const std::string& address, milliseconds timeout) {
+std::shared_ptr<const Connection> connect(const std::string& address, milliseconds timeout,
+                                          const Access& access) {
+  if (std::any_of(access.token.begin(), access.token.end(),
+                  [](char c) { return c <= ' ' || c > '~'; }))
+    throw Error(Error::Kind::kConfig, "the token must be ASCII text without spaces or line ends.");
+  const bool tls = access.tls || !access.ca.empty() || !access.certificate.empty();
+  const auto credentials = tls ? grpc::SslCredentials({access.ca, access.key, access.certificate})
+                               : grpc::InsecureChannelCredentials();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // Or proxy variables would apply to loopback.
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetMaxReceiveMessageSize(-1);  // The protocol sets no limit on `distances`.
   auto connection = std::make_shared<Connection>(Connection{
-      address, timeout,
-      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments)});
+      address, timeout, access.token, grpc::CreateCustomChannel(address, credentials, arguments)});
 
   const auto deadline = system_clock::now() + timeout;
   Error error = connection->silent();
-  while (const auto status = connection->status(deadline)) {
+  std::string refusal;
+  while (const auto status = connection->status(deadline, &refusal)) {
     if (status->state() == Status::STATE_SERVING) return connection;
     if (status->state() == Status::STATE_FAILED) {
       throw Error(Error::Kind::kDevice, status->activity());
@@ -130,6 +151,9 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
                                     "): allow a longer timeout.");
     std::this_thread::sleep_for(milliseconds(50));
   }
+  if (!refusal.empty())
+    throw Error(Error::Kind::kConfig,
+                "the daemon at " + address + " refuses this client: " + refusal);
   throw Error(error);
 }
 

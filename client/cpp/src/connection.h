@@ -17,7 +17,7 @@ class Call {
 
 // Returns once the daemon is serving.
 std::shared_ptr<const Connection> connect(const std::string& address,
-                                          std::chrono::milliseconds timeout);
+                                          std::chrono::milliseconds timeout, const Access& access);
 std::unique_ptr<Call> start_call(std::shared_ptr<const Connection> connection);
 
 }  // namespace starfeed::client

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from starfeed._adapters import keras_pair
 from starfeed._arguments import whole
 from starfeed._augmented import Augmenter
-from starfeed._errors import ConfigError
+from starfeed._errors import ConfigError, log
 from starfeed._feed import Feed
-from starfeed._link import log
 from starfeed._preparation import Preparation
 from starfeed.stardist._checks import advise, check_fit, check_model
 from starfeed.stardist._recipe import recipe

@@ -21,11 +21,12 @@ class Array(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class DataSummary(_message.Message):
-    __slots__ = ["bytes", "cached_bytes", "channels", "dimensions", "median_extents", "objects", "preparation_json", "train_images", "validation_images"]
+    __slots__ = ["bytes", "cached_bytes", "channels", "dimensions", "fingerprint", "median_extents", "objects", "preparation_json", "train_images", "validation_images"]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_EXTENTS_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     PREPARATION_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -35,12 +36,13 @@ class DataSummary(_message.Message):
     cached_bytes: int
     channels: int
     dimensions: int
+    fingerprint: str
     median_extents: _containers.RepeatedScalarFieldContainer[float]
     objects: int
     preparation_json: str
     train_images: int
     validation_images: int
-    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ...) -> None: ...
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ["kind", "message"]
@@ -51,6 +53,7 @@ class Failure(_message.Message):
     KIND_DEVICE: Failure.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     KIND_OTHER: Failure.Kind
+    KIND_UNAVAILABLE: Failure.Kind
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     kind: Failure.Kind
     message: str
@@ -119,13 +122,15 @@ class GetImageResponse(_message.Message):
     def __init__(self, header: _Optional[_Union[GetImageResponse.Header, _Mapping]] = ..., rows: _Optional[_Union[GetImageResponse.Rows, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
-    __slots__ = ["training_devices"]
+    __slots__ = ["brief", "training_devices"]
+    BRIEF_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    brief: bool
     training_devices: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, training_devices: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, training_devices: _Optional[_Iterable[str]] = ..., brief: bool = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["activity", "batches_served", "data", "device", "device_conflict", "gpu_host", "state", "streams", "uptime_seconds", "version"]
+    __slots__ = ["activity", "batches_served", "data", "device", "device_conflict", "gpu_host", "host", "instance", "recipe_fingerprint", "state", "streams", "uptime_seconds", "version"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -134,6 +139,10 @@ class GetStatusResponse(_message.Message):
     DEVICE_CONFLICT_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     GPU_HOST_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    STATE_DRAINING: GetStatusResponse.State
     STATE_FAILED: GetStatusResponse.State
     STATE_FIELD_NUMBER: _ClassVar[int]
     STATE_LOADING: GetStatusResponse.State
@@ -148,11 +157,14 @@ class GetStatusResponse(_message.Message):
     device: str
     device_conflict: str
     gpu_host: str
+    host: str
+    instance: str
+    recipe_fingerprint: str
     state: GetStatusResponse.State
     streams: _containers.RepeatedCompositeFieldContainer[StreamStatus]
     uptime_seconds: float
     version: str
-    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., gpu_host: _Optional[str] = ..., device_conflict: _Optional[str] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., gpu_host: _Optional[str] = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ...) -> None: ...
 
 class Labels(_message.Message):
     __slots__ = ["classes", "ids", "lengths"]
@@ -195,8 +207,10 @@ class Open(_message.Message):
     def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ["arrays", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem"]
+    __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem"]
+    ARITHMETIC_VERSION_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
     BATCH_COUNT_FIELD_NUMBER: _ClassVar[int]
     DISTANCES_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -206,7 +220,9 @@ class Opened(_message.Message):
     SEPARATE_DIST_MASK_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    arithmetic_version: int
     arrays: _containers.RepeatedCompositeFieldContainer[Array]
+    backend: str
     batch_count: int
     distances: bytes
     fingerprint: str
@@ -216,7 +232,7 @@ class Opened(_message.Message):
     separate_dist_mask: bool
     shared_memory: SharedMemory
     shared_memory_problem: str
-    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ...) -> None: ...
 
 class Packed(_message.Message):
     __slots__ = ["bytes", "index", "samples"]

@@ -42,7 +42,7 @@ struct Answer {
   cl_int text(const std::string& value) const { return bytes(value.c_str(), value.size() + 1); }
   template <class T>
   cl_int value(const T& value) const {
-    return bytes(&value, sizeof(T));
+    return bytes(static_cast<const void*>(&value), sizeof(T));
   }
 };
 

@@ -82,6 +82,15 @@ class Stream {
   std::unique_ptr<Reader> reader_;
 };
 
+// What the daemon asks of its clients. The certificates and the key are PEM text.
+struct Access {
+  std::string token = {};
+  bool tls = false;
+  std::string ca = {};  // By default, the system's authorities.
+  std::string certificate = {};
+  std::string key = {};
+};
+
 class Connection;
 
 // Safe to share among threads.
@@ -90,7 +99,8 @@ class Feed {
   // Waits up to `timeout` for the daemon at "HOST:PORT" or "unix:PATH" to listen and to finish
   // loading. From then on the timeout counts silence only: a busy daemon is waited for.
   explicit Feed(const std::string& address,
-                std::chrono::milliseconds timeout = std::chrono::seconds(30));
+                std::chrono::milliseconds timeout = std::chrono::seconds(30),
+                const Access& access = {});
 
   Stream stream(const StreamOptions& options = {}) const;
 

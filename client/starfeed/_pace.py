@@ -1,0 +1,37 @@
+"""How fast one daemon has delivered, and whether it is late."""
+
+_WEIGHT = 0.3
+_LEAST_PATIENCE = 0.25
+_FIRST_PATIENCE = 1.0
+_LATE_FACTOR = 4
+# A daemon that was slow gets no work, and so no chance to show otherwise, unless that fades.
+_HALF_LIFE = 3.0
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self._seconds: float | None = None
+        self._since = 0.0  # The latest delivery, or the request that ended a rest.
+
+    def seconds(self, now: float) -> float | None:
+        """Per batch. None before the first."""
+        if self._seconds is None or self.in_flight:
+            return self._seconds
+        return float(self._seconds * 0.5 ** ((now - self._since) / _HALF_LIFE))
+
+    def is_late(self, now: float) -> bool:
+        usual = _FIRST_PATIENCE if self._seconds is None else _LATE_FACTOR * self._seconds
+        return self.in_flight > 0 and now - self._since > max(usual, _LEAST_PATIENCE)
+
+    def asked(self, count: int, now: float) -> None:
+        if not self.in_flight:
+            self._seconds, self._since = self.seconds(now), now
+        self.in_flight += count
+
+    def delivered(self, when: float) -> None:
+        taken = max(when - self._since, 0)
+        usual = taken if self._seconds is None else self._seconds
+        self._seconds = usual + _WEIGHT * (taken - usual)
+        self._since = when
+        self.in_flight -= 1

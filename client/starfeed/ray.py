@@ -1,0 +1,146 @@
+"""Daemons that Ray places, restarts and resizes."""
+
+import contextlib
+import os
+import secrets
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+
+from starfeed._access import Access
+from starfeed._arguments import check_timeout, whole
+from starfeed._errors import ConfigError, Unavailable, log
+from starfeed._feed import DEFAULT_TIMEOUT, Feed, LogLevel, daemon_arguments
+from starfeed._fleet import Fleet
+from starfeed._ray_actors import DaemonActor, Launch, RayDirectory, Roster
+from starfeed._trains_on import TrainingDevices
+
+__all__ = ["Cluster", "cluster"]
+
+_OWN_KEYS = ("listen", "tls", "token_file", "insecure")
+_REPORT_SECONDS = 10
+
+
+class _Actors:
+    def __init__(self, launch: Launch, options: dict[str, Any]) -> None:
+        self.name = launch.roster
+        lasting = {"max_restarts": -1, "max_task_retries": -1}
+        self.roster = ray.remote(Roster).options(name=self.name, num_cpus=0, **lasting).remote()
+        self._start = ray.remote(DaemonActor).options(**{"max_restarts": -1, **options}).remote
+        self._launch = launch
+        self._started = 0
+        self.daemons: dict[int, Any] = {}
+
+    def resize(self, count: int) -> None:
+        while len(self.daemons) < count:
+            self._started += 1
+            self.daemons[self._started] = self._start(self._started, self._launch)
+        if len(self.daemons) > count:
+            placed = ray.get(self.roster.addresses.remote())
+            # Those that wait for a place go first, and then the newest.
+            for number in sorted(self.daemons, key=lambda n: (n not in placed, n))[count:]:
+                ray.kill(self.daemons.pop(number), no_restart=True)
+
+    def await_first(self, timeout: float | None, wanted: str) -> None:
+        started_up = [actor.__ray_ready__.remote() for actor in self.daemons.values()]
+        started = reported = time.monotonic()
+        while True:
+            placed, ready, error = ray.get(self.roster.progress.remote())
+            if ready:
+                return
+            if error:
+                raise error
+            for answer in ray.wait(started_up, num_returns=len(started_up), timeout=0)[0]:
+                with contextlib.suppress(ray.exceptions.ActorUnavailableError):
+                    ray.get(answer)  # Raises if a node cannot run the actor at all.
+            now = time.monotonic()
+            if not placed and timeout is not None and now - started > timeout:
+                raise Unavailable(
+                    f"Ray has found no place for a daemon with {wanted} in {timeout:g} s: ask for "
+                    "less, add a node, or allow a longer timeout."
+                )
+            if now - reported > _REPORT_SECONDS:
+                reported = now
+                log.warning("waiting for %s", "a daemon to load" if placed else f"Ray: {wanted}")
+            time.sleep(0.1)
+
+    def close(self) -> None:
+        actors, self.daemons = [*self.daemons.values(), self.roster], {}
+        # Ray would start anew for the call, and its shutdown has ended them.
+        if ray.is_initialized():
+            for actor in actors:
+                with contextlib.suppress(Exception):  # They may be of an earlier session.
+                    ray.kill(actor, no_restart=True)
+
+
+class Cluster(Feed):
+    """A feed that owns its daemons. Workers get theirs from `connector()`."""
+
+    def __init__(self, actors: _Actors, token: str, timeout: float | None) -> None:
+        self._actors = actors
+        fleet = Fleet(RayDirectory(actors.name), Access(token), timeout)
+        super().__init__(fleet, TrainingDevices(None, first_by_default=False))
+
+    @property
+    def size(self) -> int:
+        """How many daemons Ray is asked for. `addresses` has those that serve."""
+        return len(self._actors.daemons)
+
+    def resize(self, daemons: int) -> None:
+        """Returns at once. Open streams take up new daemons as they start."""
+        self._fleet.check_usable()
+        self._actors.resize(whole("daemons", daemons, 1))
+
+    def close(self) -> None:
+        super().close()
+        if self._fleet.is_own_process():
+            self._actors.close()
+
+
+def cluster(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    daemons: int = 1,
+    cpus: float = 1,
+    gpus: float = 0,
+    *,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    actor_options: Mapping[str, Any] | None = None,
+    log_level: LogLevel = "info",
+    **overrides: Any,
+) -> Cluster:
+    """Starts `daemons`, each with `cpus` and `gpus` of Ray's, and returns once one serves.
+
+    `config` and the keywords are as for `starfeed.local`; every node needs Starfeed, and the files
+    at the same paths. With `gpus`, a daemon makes its batches on the GPU that Ray gives it.
+    `actor_options` go to Ray, e.g. `resources`, `memory` or `scheduling_strategy`.
+    """
+    whole("daemons", daemons, 1)
+    check_timeout(timeout)
+    if not (isinstance(cpus, int | float) and cpus > 0):
+        raise ConfigError(f"cpus must be a number above 0, but is {cpus!r}.")
+    if not (isinstance(gpus, int | float) and 0 <= gpus <= 1):
+        raise ConfigError(f"gpus must be from 0 to 1, as a daemon uses one, but is {gpus!r}.")
+    if taken := [key for key in _OWN_KEYS if key in overrides]:
+        raise ConfigError(f"{taken[0]} is chosen by the cluster, with a token: remove it.")
+    keys: dict[str, Any] = {"threads": max(1, round(cpus)), "training_devices": []}
+    keys |= {"metrics": None} | ({"data_gen_device": "opencl"} if gpus else {})
+    keys |= overrides | dict.fromkeys(_OWN_KEYS)
+    if not isinstance(config, Mapping):
+        config = os.path.abspath(os.path.expanduser(config))
+    arguments = daemon_arguments(config, log_level, keys)
+    token = secrets.token_hex(32)
+    launch = Launch(f"starfeed-{secrets.token_hex(8)}", arguments, os.getcwd(), token, gpus > 0)
+
+    if not ray.is_initialized():
+        ray.init()
+    options = {"scheduling_strategy": "SPREAD", **(actor_options or {})}
+    actors = _Actors(launch, options | {"num_cpus": cpus, "num_gpus": gpus})
+    try:
+        actors.resize(daemons)
+        actors.await_first(timeout, f"{cpus:g} CPUs and {gpus:g} GPUs")
+        return Cluster(actors, token, timeout)
+    except BaseException:
+        actors.close()
+        raise

@@ -1,0 +1,32 @@
+// The client's side of GetStatus, for `starfeed status`.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/service/access.h"
+#include "server/service/roster.h"
+#include "starfeed/v1/starfeed.pb.h"
+
+namespace starfeed {
+
+struct StatusQuestion {
+  std::chrono::milliseconds timeout;
+  std::optional<std::string> token;
+  std::optional<TlsMaterial> tls;
+  std::string server_name;  // That the certificates have, if not the members' own.
+};
+
+struct StatusAnswer {
+  std::string address;
+  v1::GetStatusResponse status;
+  std::string problem;  // If there is no status: a whole message.
+};
+
+// Asks all at once. A daemon with several addresses has one answer.
+std::vector<StatusAnswer> ask_status(const std::vector<Member>& members,
+                                     const StatusQuestion& question);
+
+}  // namespace starfeed

@@ -1,0 +1,107 @@
+#include "server/network/rpc.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+
+#include "server/network/calls.h"
+#include "server/network/grpc_setup.h"
+
+namespace starfeed {
+namespace {
+
+// Reflection takes no token, and each of its calls holds a thread.
+struct WithoutReflection final : grpc::ServerBuilderOption {
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    std::erase_if(*plugins, [](const auto& plugin) {
+      return plugin->name().find("reflection") != std::string::npos;
+    });
+  }
+};
+
+std::shared_ptr<grpc::ServerCredentials> credentials_for(const Access& access) {
+  const std::optional<TlsMaterial>& tls = access.tls();
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls->ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->ca;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(config.limits.message_size));
+  // gRPC would inflate a message whole before it checks the size.
+  for (const auto algorithm : {GRPC_COMPRESS_GZIP, GRPC_COMPRESS_DEFLATE})
+    builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+  // A call holds a thread. Beyond the streams, these are for short calls.
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(2 * static_cast<int>(config.limits.streams) + 256));
+  // Frees the streams of a host that has vanished. A paused trainer still answers pings.
+  const auto patience = static_cast<int>(config.client_timeout_seconds * 1000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, std::min(patience, 60'000));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);  // Of newer versions.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // And clients may ping as they like.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+}
+
+}  // namespace
+
+struct RpcServer::Parts {
+  Parts(Engine& engine, const Access& access, bool owner_only)
+      : service(engine, access, owner_only, [this] {
+          set_healthy(false);
+          set_alive(false);
+        }) {}
+
+  void set_healthy(bool healthy) const {
+    for (const char* name : {"", Calls::kName})
+      server->GetHealthCheckService()->SetServingStatus(name, healthy);
+  }
+
+  void set_alive(bool alive) const {
+    server->GetHealthCheckService()->SetServingStatus("liveness", alive);
+  }
+
+  Calls service;
+  std::unique_ptr<grpc::Server> server;
+};
+
+RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access,
+                     bool owner_only)
+    : parts_(std::make_unique<Parts>(engine, access, owner_only && endpoint.is_tcp())) {
+  prepare_grpc();
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  if (access.has_token() || (owner_only && endpoint.is_tcp()))
+    builder.SetOption(std::make_unique<WithoutReflection>());
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
+  apply_limits(engine.config().service, builder);
+  builder.AddListeningPort(endpoint.requested_address(), credentials_for(access), &port_);
+  builder.RegisterService(&parts_->service);
+  parts_->server = builder.BuildAndStart();
+  if (!parts_->server) {
+    throw ConfigError("listen: cannot listen on {}: choose another address.",
+                      endpoint.requested_address());
+  }
+  parts_->service.set_port(port_);
+  parts_->set_healthy(false);
+  parts_->set_alive(true);
+}
+
+RpcServer::~RpcServer() {
+  // Streams have no end to wait for, and their clients can ask again elsewhere.
+  parts_->server->Shutdown(std::chrono::system_clock::now());
+}
+
+void RpcServer::report_healthy() { parts_->set_healthy(true); }
+
+void RpcServer::drain() {
+  parts_->set_healthy(false);
+  parts_->service.drain();
+}
+
+}  // namespace starfeed

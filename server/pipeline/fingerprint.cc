@@ -1,0 +1,54 @@
+#include "server/pipeline/fingerprint.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include "server/common/text.h"
+
+namespace starfeed {
+namespace {
+
+template <class Values>
+uint64_t hash_of(const Values& values) {
+  return XXH3_64bits(values.data(), values.size() * sizeof values[0]);
+}
+
+std::string digest_of(const std::string& text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::string describe(const std::vector<SourceImage>& images, const PsfFiles& psfs) {
+  std::string text;
+  for (const SourceImage& image : images) {
+    text += fmt::format(" {} {}", image.hash, hash_of(image.classes.by_code));
+    if (image.weight) text += fmt::format(" {} {}", image.source, *image.weight);
+  }
+  for (const auto& [name, psf] : psfs)
+    text += fmt::format(" {} {} {}", name, format_shape(psf->shape), hash_of(psf->weights));
+  return text;
+}
+
+}  // namespace
+
+std::string data_fingerprint(const Dataset& data) {
+  return digest_of(describe(data.train, data.psfs) + "|" + describe(data.validation, {}));
+}
+
+std::string recipe_fingerprint(const Recipe& recipe) {
+  return digest_of(fmt::format("{} {}", kArithmeticVersion, recipe_json(recipe)));
+}
+
+std::string backend_fingerprint(const Backend& backend, const std::vector<Ray>& rays) {
+  return fmt::format("{}, rays {:016x}", backend.identity(), hash_of(rays));
+}
+
+std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
+                               Split split, const std::vector<Ray>& rays) {
+  std::string text = fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(),
+                                 recipe_json(recipe), static_cast<int>(split), hash_of(rays));
+  for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
+  return digest_of(text + describe(data.images_of(split), data.psfs));
+}
+
+}  // namespace starfeed

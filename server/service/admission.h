@@ -1,0 +1,47 @@
+// The memory that streams may take, granted before any of it is allocated.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "server/config/recipe.h"
+
+namespace starfeed {
+
+struct StreamShape {
+  int channels = 1;
+  bool with_labels = false;
+  bool shared_memory = false;
+  bool given_labels = false;
+  int threads = 1;
+};
+
+// An estimate from above, for a stream with `prefetch` batches in flight.
+double stream_bytes(const Recipe& recipe, const StreamShape& shape, uint32_t prefetch);
+
+// How many shared-memory slots such a stream has.
+uint32_t slot_count(uint32_t prefetch);
+
+// Thread-safe. It must outlive its grants.
+class MemoryBudget {
+ public:
+  struct Grant {
+    uint32_t prefetch;
+    std::shared_ptr<void> hold;  // The memory is free again when this is gone.
+  };
+
+  // Grants `wanted` batches in flight, or fewer where they would take over half of what is left,
+  // so that later streams find room. Throws ConfigError for a stream that would not fit alone, and
+  // BusyError.
+  Grant admit(double limit, uint32_t wanted, const std::function<double(uint32_t)>& bytes_for);
+
+  double granted() const;
+
+ private:
+  mutable std::mutex mutex_;
+  uint64_t granted_ = 0;
+};
+
+}  // namespace starfeed

@@ -1,0 +1,42 @@
+// Shares the pool among clients by the time that their batches take, so that neither a deep
+// prefetch nor a large batch gains a client more than its share (start-time fair queueing).
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace starfeed {
+
+// Thread-safe.
+class FairQueue {
+ public:
+  // Returns the seconds that it took, and must not throw.
+  using Task = std::function<double()>;
+
+  // One client's tasks, which start in their order.
+  class Lane {
+    friend class FairQueue;
+    std::deque<Task> tasks_;
+    double charged_ = 0;
+    double last_cost_ = 1e-3;
+  };
+
+  enum class Place { kFront, kBack };
+
+  // Each push must be followed by one run_next(), on any thread.
+  void push(const std::shared_ptr<Lane>& lane, Task task, Place place = Place::kBack);
+  void run_next();
+
+  size_t waiting() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Lane>> busy_;
+  double clock_ = 0;  // What the latest task's lane had been charged.
+  size_t waiting_ = 0;
+};
+
+}  // namespace starfeed

@@ -1,0 +1,71 @@
+"""Metrics and logs."""
+
+import base64
+import json
+
+import pytest
+
+import starfeed
+from support.data import ROOT
+from support.fleets import TOKEN, metrics_url, scrape
+from support.network import Network
+from support.processes import PATIENCE, eventually, output_of, starfeed_command
+
+JSON = ["--log-format=json"]
+
+
+def test_metrics(serve):
+    daemon = serve("metrics=localhost:0", flags=JSON)
+    url = metrics_url(daemon)
+    with starfeed.connect(daemon.address) as feed:
+        dense = list(feed.stream(count=3, transport="shm"))
+        list(feed.stream(count=2, transport="grpc"))
+        with pytest.raises(starfeed.ConfigError):
+            feed.stream(n_rays=0)
+    eventually(lambda: scrape(url)["streams"] == 0)
+    found = scrape(url)
+    assert (found["batches_total:shm"], found["patches_total:grpc"]) == (3, 4)
+    sizes = (b.image.nbytes + b.prob.nbytes + b.dist_and_mask.nbytes for b in dense)
+    assert found["sent_bytes_total:shm"] == sum(sizes) > found["sent_bytes_total:grpc"] > 0
+    assert 0 < found["stage_seconds_total:distances"] < found["batch_seconds_total"]
+    assert (found["errors_total:config"], found["errors_total:data"]) == (1, 0)
+    assert (found["serving"], found["queued_batches"], found["data_bytes:cache"]) == (1, 0, 0)
+    manual = (ROOT / "docs/scaling.md").read_text()
+    ours = {name.split(":")[0] for name in found if not name.startswith("exposer")}
+    assert {name for name in ours if f"`{name}`" not in manual} == set()
+
+
+def test_metrics_beyond_loopback_need_the_token(serve, monkeypatch):
+    script = """
+        import http.client
+        for header in sys.argv[2:]:
+            page = http.client.HTTPConnection(sys.argv[1], 9464)
+            page.request("GET", "/metrics", headers={"Authorization": header})
+            print(page.getresponse().status)
+    """
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
+    headers = [f"Basic {base64.b64encode(f'any:{t}'.encode()).decode()}" for t in (TOKEN, "x", "")]
+    with Network() as network:
+        host, scraper = network.host(), network.host()
+        serve("metrics=0.0.0.0:9464", within=host.within)
+        codes = output_of(script, host.ip, *headers, "", within=scraper.within)
+    assert codes.split() == ["200", "401", "401", "401"]
+
+
+def test_a_used_metrics_port(serve, config):
+    result = starfeed_command(
+        "serve", config, "--set=listen=127.0.0.1:0", f"--set=metrics={serve().address}"
+    )
+    assert result.returncode == 2
+    assert "metrics: 127.0.0.1" in result.stderr
+
+
+def test_json_logs_keep_users_text_as_text(serve, config):
+    daemon = serve(flags=JSON)
+    daemon.terminate()
+    entries = list(map(json.loads, daemon.communicate(timeout=PATIENCE)[1].splitlines()))
+    assert {tuple(entry) for entry in entries} == {("time", "level", "message")}
+    assert entries[-1]["message"] == "stopping"
+    (line,) = starfeed_command("serve", 'a"},\n{"b\\.yaml', *JSON).stderr.splitlines()
+    assert json.loads(line)["level"] == "error"
+    assert json.loads(line)["message"].startswith('a"},')
