@@ -47,8 +47,10 @@ class Crew:
 
     def open(self) -> None:
         """Daemons that have been in the feed from its start must agree, or nobody knows better."""
+        if self._leader is not None:
+            return
         wait, started, deadline = Wait(self._fleet), time.monotonic(), math.inf
-        while self._leader is None:
+        while True:
             self.muster()
             ready = {i: s.opened for i, s in self._sessions.items() if s.opened}
             if ready and (len(ready) == len(self._sessions) or time.monotonic() > deadline):

@@ -63,11 +63,11 @@ class Line:
         if self._orders and self._orders[0].index != indices[0]:
             self.drop()  # The caller was interrupted before it could count the last batch.
         try:
-            orders, wait = self._orders, Wait(self.fleet)
+            orders, wait = self._orders, None
             while not (orders and (delivery := orders[0].delivery)):
                 self.ask_ahead(indices, labels)
                 if not (orders and orders[0].delivery):
-                    self.crew.wait(wait)
+                    self.crew.wait(wait := wait or Wait(self.fleet))
             orders.popleft().delivery = None  # A late daemon still has the order.
             return delivery.hand_over()
         except BaseException:

@@ -1,45 +1,43 @@
 """One Stream call to one daemon, over either transport. A thread of its own receives."""
 
 import collections
+import copy
 import queue
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import grpc
 
-from starfeed._batch import Batch, Source, read_source
+from starfeed._batch import Batch, read_source
 from starfeed._channel import Lost, error_of
 from starfeed._errors import ConfigError, Error, log
 from starfeed._fleet import Server
 from starfeed._layout import Layout, Malformed, expect
 from starfeed._pace import Pace
 from starfeed._packed import Expander
-from starfeed._slots import Slots
+from starfeed._slots import Loan, Slots
 from starfeed.v1 import starfeed_pb2 as pb
 
 
 @dataclass
 class Delivery:
-    """A batch that has arrived. Call one of its methods, once."""
+    """A batch that has arrived, ready for a trainer that must not wait. Call one method, once."""
 
-    index: int
-    sources: tuple[Source, ...]
-    content: dict[str, Any] | tuple[Slots, int]
+    batch: Batch
+    in_slot: tuple[Slots, Loan] | None = None
     arrived: float = field(default_factory=time.monotonic)
 
     def hand_over(self) -> Batch:
-        if isinstance(self.content, dict):
-            return Batch(self.index, self.sources, **self.content)
-        slots, slot = self.content
-        return Batch(self.index, self.sources, **slots.lend(slot, len(self.sources)))
+        if not self.in_slot or self.in_slot[0].lend(self.in_slot[1]):
+            return self.batch
+        return copy.deepcopy(self.batch)
 
     def discard(self) -> None:
-        if not isinstance(self.content, dict):
-            self.content[0].release(self.content[1])
+        if self.in_slot:
+            self.in_slot[0].release()
 
 
 @dataclass(eq=False)
@@ -48,7 +46,7 @@ class Order:
 
     index: int
     labels: Sequence[pb.Labels] = ()
-    asked_of: "list[Session]" = field(default_factory=list)
+    asked_of: "set[Session]" = field(default_factory=set)
     delivery: Delivery | None = None
     is_filled: bool = False
 
@@ -104,7 +102,7 @@ class Session:
         for order in orders:
             slot = slots.claim() if (slots := self.slots) else None
             request.fetch.items.add(index=order.index, slot=slot, labels=order.labels)
-            order.asked_of.append(self)
+            order.asked_of.add(self)
             self._awaited.append((order, slot))
         self._requests.put(request)
 
@@ -164,7 +162,9 @@ class Session:
         order = self._order_for(filled.index, filled.slot, sources := list(filled.sources))
         if not (slots := self.slots):
             raise Lost("the stream was closed")
-        return order, Delivery(order.index, tuple(map(read_source, sources)), (slots, filled.slot))
+        loan, arrays = slots.wrap(filled.slot, len(sources))
+        batch = Batch(order.index, tuple(map(read_source, sources)), **arrays)
+        return order, Delivery(batch, (slots, loan))
 
     def _expand(
         self, header: pb.Packed, responses: Iterator[pb.StreamResponse], expander: Expander
@@ -178,7 +178,7 @@ class Session:
             expect(0 < len(chunks[-1]) <= missing, "chunks that do not add up")
             missing -= len(chunks[-1])
         arrays = expander.expand(header, b"".join(chunks))
-        return order, Delivery(order.index, tuple(map(read_source, sources)), arrays)
+        return order, Delivery(Batch(order.index, tuple(map(read_source, sources)), **arrays))
 
     def _take_slots(self, opened: pb.Opened) -> None:
         expected = True  # A daemon on another host is no cause for a warning.

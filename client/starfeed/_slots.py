@@ -64,7 +64,7 @@ class _Mapping:
         _checked(_libc().mremap(snapshot, self.size, self.size, flags, self.address))
 
 
-class _Loan:
+class Loan:
     """The base of every array in a slot. When the last of them goes, the slot is free."""
 
     _give_back: Callable[[], None] | None = None
@@ -78,14 +78,13 @@ class _Loan:
             "data": (mapping.address, False),
         }
         self._give_back = give_back
-        _loans[id(self)] = self
 
     def __del__(self) -> None:
         if self._give_back:
             self._give_back()
 
 
-_loans: "weakref.WeakValueDictionary[int, _Loan]" = weakref.WeakValueDictionary()
+_loans: "weakref.WeakValueDictionary[int, Loan]" = weakref.WeakValueDictionary()
 # A forked child gets copies of the batches, or they would change when its parent drops them.
 _forking = threading.local()
 
@@ -163,20 +162,21 @@ class Slots:
         self._claimed += 1
         return self.free.pop()
 
-    def release(self, slot: int) -> None:
-        self._claimed -= 1
-        self.free.append(slot)
-
-    def lend(self, slot: int, samples: int) -> dict[str, NDArray[Any]]:
-        """The arrays in a filled slot; copies of them if the stream would run short of slots."""
-        self._claimed -= 1
+    def wrap(self, slot: int, samples: int) -> tuple[Loan, dict[str, NDArray[Any]]]:
+        """The arrays in a filled slot. Any thread may call it."""
         # It runs wherever the garbage collector does, so it takes no lock.
-        give_back = functools.partial(self.free.append, slot)
-        memory = np.asarray(_Loan(self._mappings[slot], give_back))
-        views = {
+        loan = Loan(self._mappings[slot], functools.partial(self.free.append, slot))
+        memory = np.asarray(loan)
+        return loan, {
             name: np.ndarray((samples, *shape), dtype, memory, offset)
             for name, (shape, dtype, offset) in self._layout.items()
         }
-        if len(self.free) + self._claimed >= _NEVER_LENT:
-            return views
-        return {name: view.copy() for name, view in views.items()}
+
+    def release(self) -> None:
+        self._claimed -= 1
+
+    def lend(self, loan: Loan) -> bool:
+        """False if the stream would run short of slots, so that the user must get copies."""
+        self.release()
+        _loans[id(loan)] = loan
+        return len(self.free) + self._claimed >= _NEVER_LENT

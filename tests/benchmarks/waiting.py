@@ -39,7 +39,7 @@ def made_ahead(generator):
 def main():
     parser = argparse.ArgumentParser(prog="./run bench-wait", description=__doc__)
     parser.add_argument("data_dirs", nargs="+", metavar="DIR")
-    parser.add_argument("--seconds", type=float, default=4, help="per measurement (default 4)")
+    parser.add_argument("--seconds", type=float, default=10, help="per measurement (default 10)")
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     for name, folder in itertools.chain(*map(workloads_for, arguments.data_dirs)):
