@@ -20,10 +20,11 @@ void FairQueue::run_next() {
   const auto next = std::min_element(busy_.begin(), busy_.end(), [](const auto& a, const auto& b) {
     return a->charged_ < b->charged_;
   });
-  const std::shared_ptr<Lane> lane = *next;
+  const std::shared_ptr<Lane> lane = std::move(*next);
+  busy_.erase(next);
   const Task task = std::move(lane->tasks_.front());
   lane->tasks_.pop_front();
-  if (lane->tasks_.empty()) busy_.erase(next);
+  if (!lane->tasks_.empty()) busy_.push_back(lane);
   --waiting_;
   clock_ = std::max(clock_, lane->charged_);
   // In advance, or every free thread would pick the same lane.
