@@ -32,7 +32,7 @@ else()
   add_library(fuzz_parsers OBJECT fuzz/parsers.cc)
   target_compile_options(fuzz_parsers PRIVATE -O1)
 endif()
-target_link_libraries(fuzz_parsers PRIVATE starfeed_cache spdlog::spdlog)
+target_link_libraries(fuzz_parsers PRIVATE starfeed_service)
 
 # For tests/devices: drivers that pose as a host with several GPUs, and faults for a real driver.
 add_library(fake_drivers MODULE devices/fakes/nvidia.cc devices/fakes/opencl.cc)

@@ -14,6 +14,9 @@
 #include "server/data/load_pair.h"
 #include "server/data/name_affixes.h"
 #include "server/formats/tiff_description.h"
+#include "server/service/parse_request.h"
+#include "server/service/roster.h"
+#include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {
 namespace {
@@ -108,6 +111,16 @@ void names(std::string_view input) {
   parse_device_spec(std::string(input));
 }
 
+void request(std::string_view input) {
+  constexpr int kMostFields = 32;
+  v1::StreamRequest message;
+  parse_request(input, kMostFields, message);
+  if (message.fetch().items_size() > kMostFields) std::abort();
+}
+
+// By announcing, which reads the list and looks up no name.
+void address_list(std::string_view input) { const Announcement own(saved("list", input), "a:1"); }
+
 void cache_index(std::string_view input) { decode_index(input); }
 
 }  // namespace
@@ -126,6 +139,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
         {"class_table", class_table},
         {"manifest", manifest},
         {"names", names},
+        {"request", request},
+        {"address_list", address_list},
         {"cache_index", cache_index}};
     const char* name = std::getenv("STARFEED_FUZZ");
     return targets.at(name == nullptr ? "" : name);

@@ -78,6 +78,11 @@ def seeds():
         ],
         "manifest": ["image,mask,classes,weight,split\na,b,c,0.5,train\nd,e,,,val\n"],
         "names": ["01_GT/man_seg000", "a_img", "a.h5:/raw", "a.zarr/0", "opencl:0000:3b:00.0"],
+        "request": [
+            b"\x12\x0c\x0a\x0a\x08\x01\x10\x02\x1a\x04\x0a\x00\x1a\x00",
+            b"\x0a\x02\x18\x01",
+        ],
+        "address_list": ["\ufeff# Nodes\r\nnode1:50051 # fast\n[::1]:2\nunix:/s\n"],
         "cache_index": [struct.pack("<QsQQ", 1, b"a", 7, 1) + bytes(size) for size in (100, 200)],
     }
 

@@ -49,7 +49,7 @@ void consume(const sf::Batch& batch, std::ostream& output) {
     std::cout << ' ' << source.name;
     for (const int32_t coordinate : source.origin) std::cout << ',' << coordinate;
   }
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
   for (const sf::Array* array :
        {&batch.image, &batch.prob, &batch.dist_and_mask, &batch.prob_class, &batch.labels}) {
     output.write(reinterpret_cast<const char*>(array->bytes.data()), std::ssize(array->bytes));
