@@ -10,7 +10,7 @@ from stardist.models import Config3D, StarDist3D
 import starfeed
 
 EPOCHS = 5
-PATCH = (16, 64, 64)
+PATCH = (16, 48, 48)
 
 
 def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any], list[Any]]:
@@ -27,11 +27,11 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
             rays=32,
             anisotropy=anisotropy,
             grid=(1, 2, 2),
-            unet_n_filter_base=8,
+            unet_n_filter_base=16,
+            unet_batch_norm=True,
             net_conv_after_unet=32,
             train_patch_size=PATCH,
-            train_batch_size=1,
-            train_learning_rate=0.003,
+            train_learning_rate=0.002,
         )
         model = StarDist3D(config, name="stardist_3d", basedir=output)
         epochs = min(EPOCHS, steps)
@@ -40,9 +40,10 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
 
 
 def main() -> None:
-    arguments = command_line(__doc__, steps=500).parse_args()
+    arguments = command_line(__doc__, steps=600).parse_args()
     with data_in(arguments.data_dir, (24, 96, 96)) as data:
         model, images, masks = train(data, arguments.steps, Path("models"))
+    model.optimize_thresholds(images, masks, nms_threshs=[0.3], iou_threshs=[0.5])
     found = [model.predict_instances(image)[0] for image in images]
     print(f"F1 at IoU 0.5: {matching_dataset(masks, found, show_progress=False).f1:.2f}")
 

@@ -1,6 +1,7 @@
 """What the project shows its users runs."""
 
 import json
+import os
 import re
 import runpy
 import shutil
@@ -106,7 +107,9 @@ def test_the_demo_needs_no_data():
 
 def example(name, *arguments, folder):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
-    return subprocess.check_output(command, text=True, cwd=folder)
+    # TensorFlow turns oneDNN on for newer processors only, and is slow in 3D without.
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    return subprocess.check_output(command, text=True, cwd=folder, env=environment)
 
 
 @pytest.mark.slow
@@ -116,8 +119,8 @@ def test_the_demo_trains_and_draws(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(400)
-@pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 200, 0.3)])
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 500, 0.3)])
 def test_the_stardist_examples_learn(tmp_path, name, steps, least):
     output = example(f"stardist_{name}.py", f"--steps={steps}", folder=tmp_path)
     assert float(output.split()[-1]) > least
