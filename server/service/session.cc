@@ -164,7 +164,9 @@ void Session::cancel() {
 double Session::run(const std::shared_ptr<Job>& job) {
   std::unique_lock lock(mutex_);
   if (cancelled_) return 0;
-  const size_t slice = slice_, before = job->samples;
+  // A device wants large launches, and its time here is mostly a wait for its turn.
+  const size_t slice = engine_.device().is_opencl() ? kLargestSlice : slice_;
+  const size_t before = job->samples;
   lock.unlock();
   const auto started = std::chrono::steady_clock::now();
   StageTimes times{};
