@@ -216,6 +216,7 @@ def test_a_private_daemon_ignores_the_configs_serving_keys(config, token_file, m
 def test_a_private_daemon_is_closed_to_other_users(config, keys):
     script = """
         import glob, ssl, encodings.idna
+        starfeed.connect(sys.argv[1]).close()  # Loads what the other user may be unable to read.
         os.setuid(65534)
         try:
             starfeed.connect(sys.argv[1], timeout=1)
