@@ -2,24 +2,18 @@
 
 import csv
 import itertools
-import json
 import math
 import os
-import re
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from starfeed._dataset_folder import draft_for, write_marker
 from starfeed._errors import DataError
 from starfeed._labels import is_class
 
-# Marks a folder as ours, and so as one that may be replaced.
-_MARKER = "starfeed-dataset.json"
-_FORMAT_VERSION = 1
 _VALUES_AT_ONCE = 1 << 24
 _MISSING = object()
 
@@ -118,15 +112,8 @@ def _write(
             csv.writer(table).writerows([("image", "label", "class")] * (number == 0) + rows)
     if "axes" not in section:
         raise DataError("there are no images: pass at least one.")
-    (folder / _MARKER).write_text(json.dumps({"version": _FORMAT_VERSION, "data": section}))
+    write_marker(folder, section)
     return section
-
-
-def _is_ours(folder: Path) -> bool:
-    """Written by `write_dataset`, and nothing added since but what file browsers leave."""
-    written = r"(images|masks|classes)(/\d{6,}\.npy)?|classes\.csv|(.*/)?(\.DS_Store|Thumbs\.db)"
-    names = {entry.relative_to(folder).as_posix() for entry in folder.rglob("*")}
-    return _MARKER in names and all(re.fullmatch(written, name) for name in names - {_MARKER})
 
 
 def write_dataset(
@@ -143,9 +130,9 @@ def write_dataset(
     The lists may be lazy, and so may their arrays: one image is read at a time, in slabs. `axes`
     names those of the images; by default they are the masks' YX or ZYX, and then any channels. An
     item of `classes` is a dict from id to class, one class for all objects, None, or a class image.
-    `overwrite` replaces a folder that this function wrote, and no other.
+    `overwrite` replaces the files that this function wrote there. It never deletes any other.
     """
-    folder = Path(path).expanduser().resolve()
+    folder = Path(os.path.expanduser(path)).resolve()
     for name, items in [("images", images), ("masks", masks), ("classes", classes)]:
         if isinstance(items, Mapping | str):
             raise DataError(f"{name} is a {type(items).__name__}: pass a list, an item per image.")
@@ -153,20 +140,12 @@ def write_dataset(
         axes = axes.upper().replace("S", "C")
         if len(set(axes)) != len(axes) or not {"Y", "X"} <= set(axes) <= set("TZCYX"):
             raise DataError(f"axes is {axes!r}: use letters from T, Z, C, Y and X, e.g. ZYXC.")
-    draft = folder.with_name(f".{folder.name}-{uuid.uuid4().hex}")
     try:
-        if folder.exists() and any(folder.iterdir()) and not (overwrite and _is_ours(folder)):
-            remedy = ", or pass overwrite=True" if _is_ours(folder) else ""
-            raise DataError(f"{folder} is not empty: name a new folder{remedy}.")
-        (draft / "new").mkdir(parents=True)
-        section = _write(draft / "new", images, masks, classes, axes)
-        if folder.exists():
-            folder.rename(draft / "old")
-        (draft / "new").rename(folder)
+        with draft_for(folder, overwrite) as draft:
+            section = _write(draft, images, masks, classes, axes)
     except OSError as error:
         raise DataError(
-            f"{folder} cannot be written ({error}): mend that, and try again."
+            f"{folder} cannot be written ({error}): check its permissions and its disk's free "
+            "space, or name another folder."
         ) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return {key: value if "axes" in key else str(folder / value) for key, value in section.items()}

@@ -1,3 +1,7 @@
+import itertools
+import os
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -109,3 +113,74 @@ def test_overwriting_spares_files_that_were_added(tmp_path):
     with pytest.raises(starfeed.DataError, match="is not empty"):
         starfeed.write_dataset(tmp_path, [MASK], [MASK], overwrite=True)
     assert (tmp_path / "images/mine.tif").exists()
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("name", ["notes.txt", "images/000000.npy", "masks/000007.npy", "classes"])
+def test_a_file_that_appears_meanwhile_stays(tmp_path, name, is_new):
+    folder = tmp_path / "set"
+    if not is_new:
+        starfeed.write_dataset(folder, [MASK], [MASK])
+
+    def images():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("mine")
+        yield MASK + 1
+
+    if name == "notes.txt":
+        starfeed.write_dataset(folder, images(), [MASK], overwrite=True)
+        np.testing.assert_array_equal(np.load(folder / "images/000000.npy"), MASK + 1)
+    else:
+        with pytest.raises(starfeed.DataError, match=f"its {name} is not as write_dataset left"):
+            starfeed.write_dataset(folder, images(), [MASK], overwrite=True)
+    assert (folder / name).read_text() == "mine"
+    assert not list(folder.glob(".*"))
+
+
+def test_a_corrected_mask_is_not_overwritten(tmp_path):
+    starfeed.write_dataset(tmp_path, [MASK], [MASK])
+    np.save(tmp_path / "masks/000000.npy", MASK[::-1])
+    with pytest.raises(starfeed.DataError, match=r"masks/000000\.npy is not as"):
+        starfeed.write_dataset(tmp_path, [MASK], [MASK], overwrite=True)
+
+
+@pytest.mark.parametrize("moves_first", [False, True])
+@pytest.mark.parametrize("interrupts", [1, 2])
+def test_ctrl_c_at_any_move_loses_nothing(tmp_path, monkeypatch, moves_first, interrupts):
+    rename = Path.rename
+    for fatal in range(11):  # Six old files go, and five new ones come.
+        starfeed.write_dataset(folder := tmp_path / str(fatal), [MASK] * 2, [MASK] * 2, [1, 2])
+        before = contents(folder)
+
+        def interrupted(source, target, count=itertools.count(-fatal)):  # noqa: B008
+            is_fatal = 0 <= next(count) < interrupts
+            if moves_first or not is_fatal:
+                rename(source, target)
+            if is_fatal:
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patched:
+            patched.setattr(Path, "rename", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                starfeed.write_dataset(folder, [MASK + 1] * 2, [MASK + 1] * 2, overwrite=True)
+        if interrupts == 1:
+            assert contents(folder) == before
+        kept = {
+            name.rpartition("/old/")[2]: data
+            for name, data in sorted(contents(folder).items(), reverse=True)
+        }
+        assert before.items() <= kept.items()
+
+
+@pytest.mark.parametrize("path", [".", "./~"])
+def test_the_working_folder_stays_the_one(tmp_path, monkeypatch, path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    for overwrite in (False, True):
+        starfeed.write_dataset(path, [MASK], [MASK], overwrite=overwrite)
+        assert sorted(os.listdir(path)) == ["images", "masks", "starfeed-dataset.json"]
