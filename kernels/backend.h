@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "kernels/cancellation.h"
 #include "kernels/failures.h"
 #include "kernels/packed_targets.h"
 #include "kernels/ray_table.h"
@@ -39,6 +40,8 @@ struct RenderOptions {
   bool with_labels = false;  // Otherwise a sample's labels may be empty.
   // Added to. On the CPU, a stage's time is the clock's, however many threads join in.
   StageTimes* times = nullptr;
+  // For a back end in a module, which has thread-local variables of its own.
+  CancellationScope::Flag cancellation = CancellationScope::current();
 };
 
 // Receives the sample of plans[slot], which is valid only during the call. Calls may be concurrent.
@@ -49,7 +52,7 @@ class Renderer {
  public:
   virtual ~Renderer() = default;
 
-  // Returns when the sink has had every sample. Throws DeviceFailure.
+  // Returns when the sink has had every sample. Throws DeviceFailure and Cancelled.
   virtual void render(std::span<const SamplePlan> plans, const RenderOptions& options,
                       const SampleSink& sink) = 0;
 };

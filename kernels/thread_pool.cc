@@ -5,6 +5,8 @@
 #include <exception>
 #include <utility>
 
+#include "kernels/cancellation.h"
+
 namespace starfeed {
 
 struct ThreadPool::Loop {
@@ -14,8 +16,10 @@ struct ThreadPool::Loop {
   bool open() const { return next.load() < count; }
 
   void run(std::mutex& mutex) {
+    const CancellationScope scope(cancellation);
     for (int64_t begin = next.fetch_add(grain); begin < count; begin = next.fetch_add(grain)) {
       try {
+        throw_if_cancelled();
         body(begin, std::min(begin + grain, count));
       } catch (...) {
         next = count;
@@ -31,6 +35,7 @@ struct ThreadPool::Loop {
   const int64_t count;
   const int64_t grain;
   const RangeBody& body;
+  const CancellationScope::Flag cancellation = CancellationScope::current();
   std::atomic<int64_t> next = 0;
 
   // Guarded by the pool's mutex.
@@ -70,6 +75,7 @@ void ThreadPool::submit(std::function<void()> task) {
 
 void ThreadPool::parallel_for(int64_t count, int64_t grain, const RangeBody& body) {
   if (count <= 0) return;
+  throw_if_cancelled();
   if (count <= grain) return body(0, count);
 
   Loop loop(count, grain, body);

@@ -1,5 +1,6 @@
 // The ops that OpenCV computes. It knows only planes, so along Z a volume is one plane whose rows
 // are the volume's planes.
+#include "kernels/cancellation.h"
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/opencv.h"
 #include "kernels/geometry.h"
@@ -32,12 +33,36 @@ void each_plane(const Canvas& canvas, int planes, const std::function<void(int)>
   });
 }
 
+// A call of OpenCV cannot be cancelled, so a costly plane is filtered in strips of columns. Each
+// reads its neighbours' pixels, and is whole vectors wide, so that the bytes are those of one call.
+void in_strips(const Canvas& canvas, const cv::Mat& from, const cv::Mat& to, size_t taps,
+               const std::function<void(const cv::Mat&, const cv::Mat&)>& filter) {
+  constexpr int64_t kProductsPerStrip = 1 << 27;
+  const int64_t width = round_up<int64_t>(1 + kProductsPerStrip / (from.rows * taps), 64);
+  const int64_t strips = std::max<int64_t>(from.cols / width, 1);
+  canvas.pool.parallel_for(strips, 1, [&](int64_t i, int64_t end) {
+    const cv::Range columns(static_cast<int>(i * width),
+                            static_cast<int>(end == strips ? from.cols : end * width));
+    filter(from.colRange(columns), to.colRange(columns));
+  });
+}
+
+void filter_separably(const Canvas& canvas, const cv::Mat& from, const cv::Mat& to,
+                      const std::vector<float>& across, const std::vector<float>& down) {
+  in_strips(canvas, from, to, across.size() + down.size(), [&](const auto& in, const auto& out) {
+    cv::sepFilter2D(in, out, -1, across, down, kCentre, 0, kMirror);
+  });
+}
+
 // OpenCV correlates, so the kernel is turned round.
 void convolve_directly(const DenseKernel& kernel, const Canvas& canvas, float* out) {
   std::vector<float> turned(kernel.weights.rbegin(), kernel.weights.rend());
   each_plane(canvas, canvas.shape[kZ], [&](int z) {
-    cv::filter2D(plane_of(canvas.values, canvas.shape, z), plane_of(out, canvas.shape, z), -1,
-                 plane_of(turned.data(), kernel.shape, 0), kCentre, 0, kMirror);
+    in_strips(canvas, plane_of(canvas.values, canvas.shape, z), plane_of(out, canvas.shape, z),
+              turned.size(), [&](const auto& from, const auto& to) {
+                cv::filter2D(from, to, -1, plane_of(turned.data(), kernel.shape, 0), kCentre, 0,
+                             kMirror);
+              });
   });
 }
 
@@ -65,6 +90,7 @@ void convolve_by_dft(const DenseKernel& kernel, const Canvas& canvas, float* out
     cv::Mat sum = cv::Mat::zeros(padded[kY], padded[kX], CV_32F);
     cv::Mat product;
     for (int k = 0; k < kernel.shape[kZ]; ++k) {
+      throw_if_cancelled();
       cv::mulSpectrums(plane_of(spectra, padded, mirror(z + radius[kZ] - k, shape[kZ])),
                        plane_of(spectra, padded, shape[kZ] + k), product, 0);
       cv::add(sum, product, sum);
@@ -92,13 +118,12 @@ void apply(const Blur& op, const Canvas& canvas) {
   const Vec3& shape = canvas.shape;
   float* blurred = scratch_of(canvas, 0, canvas.size());
   each_plane(canvas, shape[kZ], [&](int z) {
-    cv::sepFilter2D(plane_of(canvas.values, shape, z), plane_of(blurred, shape, z), -1, op.taps[kX],
-                    op.taps[kY], kCentre, 0, kMirror);
+    filter_separably(canvas, plane_of(canvas.values, shape, z), plane_of(blurred, shape, z),
+                     op.taps[kX], op.taps[kY]);
   });
   if (op.taps[kZ].size() > 1) {
     float* in_plane = std::exchange(blurred, scratch_of(canvas, 1, canvas.size()));
-    cv::sepFilter2D(along_z(in_plane, shape), along_z(blurred, shape), -1, std::vector{1.0F},
-                    op.taps[kZ], kCentre, 0, kMirror);
+    filter_separably(canvas, along_z(in_plane, shape), along_z(blurred, shape), {1}, op.taps[kZ]);
   }
   mix_in(blurred, op.mix, canvas);
 }

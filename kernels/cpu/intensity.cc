@@ -1,5 +1,7 @@
 #include "kernels/cpu/intensity.h"
 
+#include "kernels/cancellation.h"
+
 namespace starfeed::cpu {
 
 void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
@@ -18,6 +20,7 @@ void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::s
   each_value([](float interleaved, float& planar) { planar = interleaved; });
   float* planes = channels == 1 ? image.data() : scratch[0].data();
   for (const IntensityOp& op : ops) {
+    throw_if_cancelled();
     const Canvas canvas{shape, planes, planes + op.channel * pixels, pool,
                         std::span(scratch).last<2>()};
     std::visit([&](const auto& kind) { cpu::apply(kind, canvas); }, op.kind);

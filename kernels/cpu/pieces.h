@@ -35,9 +35,9 @@ class PieceFinder {
 
   Buffer<uint32_t> row_start_;
   Buffer<uint32_t> parent_;  // Union-find. A parent precedes its child.
-  std::vector<uint32_t> cursor_;
+  Buffer<uint32_t> cursor_;
   Buffer<uint32_t> members_;
-  std::vector<Piece> pieces_;
+  Buffer<Piece> pieces_;
 };
 
 }  // namespace starfeed::cpu

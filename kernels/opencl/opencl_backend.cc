@@ -52,6 +52,7 @@ class OpenclBackend final : public Backend {
   // A whole batch is one launch, unless the memory limit asks for several.
   void render(const Launch& empty, std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) {
+    const CancellationScope scope(options.cancellation);
     for (size_t done = 0; done < plans.size();) {
       const auto launch = std::make_shared<Launch>(empty);
       launch->with_labels = options.with_labels;
@@ -88,7 +89,10 @@ class OpenclBackend final : public Backend {
 
   std::vector<SampleBuffers> run(const std::shared_ptr<const Launch>& launch, StageTimes* times) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return failure_ || !free_lanes_.empty(); });
+    // A launch cannot be stopped, so this is the last chance.
+    const auto is_ready = [&] { return failure_ || !free_lanes_.empty(); };
+    while (!changed_.wait_for(lock, std::chrono::milliseconds(100), is_ready)) throw_if_cancelled();
+    throw_if_cancelled();
     if (failure_) throw DeviceFailure(*failure_);
     const size_t lane = free_lanes_.back();
     free_lanes_.pop_back();

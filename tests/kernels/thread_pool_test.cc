@@ -7,6 +7,8 @@
 #include <latch>
 #include <string>
 
+#include "kernels/cancellation.h"
+
 namespace starfeed {
 namespace {
 
@@ -45,6 +47,26 @@ TEST(ThreadPool, RethrowsTheEarliestFailure) {
     }
     ASSERT_EQ(caught, "40");
   }
+}
+
+TEST(ThreadPool, CancellationReachesHelpersAndNoOtherWork) {
+  ThreadPool pool(3);
+  std::atomic<bool> cancelled = false;
+  std::atomic<int> ranges = 0;
+  const auto nested = [&](int64_t count) {
+    pool.parallel_for(4, 1, [&](int64_t, int64_t) {
+      pool.parallel_for(count, 1, [&](int64_t, int64_t) {
+        if (++ranges == 1000) cancelled = true;
+      });
+    });
+  };
+  {
+    const CancellationScope scope(&cancelled);
+    EXPECT_THROW(nested(int64_t{1} << 40), Cancelled);
+  }
+  ranges = 0;
+  nested(100);
+  EXPECT_EQ(ranges, 400);
 }
 
 }  // namespace
