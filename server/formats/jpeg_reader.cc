@@ -1,11 +1,17 @@
+#include <unistd.h>
+
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
 #include <memory>
 
 // It needs <cstdio> first.
 #include <jpeglib.h>
+// And this needs that.
+#include <jerror.h>
 
 #include "server/common/errors.h"
+#include "server/formats/jpeg_warnings.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -18,9 +24,8 @@ class JpegReader {
     jpeg_.err = jpeg_std_error(&errors_);
     jpeg_.client_data = this;
     errors_.error_exit = on_error;
-    // libjpeg only warns of corrupt data, and makes up the rest.
     errors_.emit_message = [](j_common_ptr jpeg, int level) {
-      if (level < 0) on_error(jpeg);
+      if (level < 0 && !static_cast<JpegReader*>(jpeg->client_data)->is_harmless()) on_error(jpeg);
     };
   }
   JpegReader(const JpegReader&) = delete;
@@ -62,6 +67,19 @@ class JpegReader {
   void guarded(const Calls& calls) {
     if (setjmp(jump_) != 0) refuse_damaged(path_, problem_);
     calls();
+  }
+
+  bool is_harmless() {
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), problem_);
+    if (errors_.msg_code != JWRN_EXTRANEOUS_DATA) return is_harmless_jpeg_warning(problem_);
+    if (jpeg_.input_scan_number == 0) return true;
+    // After pixels, spare bytes are what corruption leaves, unless they are a writer's padding.
+    const int64_t count = errors_.msg_parm.i[0];
+    const int64_t end = std::ftell(file_.get()) - static_cast<int64_t>(jpeg_.src->bytes_in_buffer);
+    std::string spare(std::clamp<int64_t>(count, 0, end), '!');
+    return pread(fileno(file_.get()), spare.data(), spare.size(), end - std::ssize(spare)) ==
+               count &&
+           spare.find_first_not_of('\0') == std::string::npos;
   }
 
   static void on_error(j_common_ptr jpeg) {

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "server/common/errors.h"
+#include "server/formats/jpeg_warnings.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -62,10 +63,13 @@ int TiffFile::on_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const
 
 int TiffFile::on_warning(TIFF* tiff, void* self, const char* module, const char* format,
                          va_list args) {
-  // libjpeg only warns of corrupt data, and makes up the rest.
-  const bool corrupt = static_cast<TiffFile*>(self)->decoding_ && module != nullptr &&
-                       std::string_view(module) == "JPEGLib";
-  return corrupt ? on_error(tiff, self, module, format, args) : 1;
+  auto& file = *static_cast<TiffFile*>(self);
+  if (!file.decoding_ || module == nullptr || std::string_view(module) != "JPEGLib" ||
+      !file.problem_.empty())
+    return 1;
+  on_error(tiff, self, module, format, args);
+  if (is_harmless_jpeg_warning(file.problem_)) file.problem_.clear();
+  return 1;
 }
 
 void TiffFile::check(bool succeeded) const {
@@ -149,8 +153,28 @@ std::string TiffFile::description() { return field<const char*>(TIFFTAG_IMAGEDES
 // Under these codecs libtiff notes the tag but drops its value, and would give the differences.
 bool TiffFile::has_stray_predictor() {
   const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
-  return (compression == COMPRESSION_PACKBITS || compression == COMPRESSION_LERC) &&
-         TIFFFindField(tiff_.get(), TIFFTAG_PREDICTOR, TIFF_ANY) != nullptr;
+  if ((compression != COMPRESSION_PACKBITS && compression != COMPRESSION_LERC) ||
+      TIFFFindField(tiff_.get(), TIFFTAG_PREDICTOR, TIFF_ANY) == nullptr)
+    return false;
+  std::ifstream in(path_, std::ios::binary);
+  in.seekg(static_cast<std::streamoff>(TIFFCurrentDirOffset(tiff_.get())));
+  const auto number = [&](size_t bytes) {
+    uint64_t value = 0;
+    auto* first = reinterpret_cast<char*>(&value);
+    in.read(first, static_cast<std::streamsize>(bytes));
+    if (TIFFIsByteSwapped(tiff_.get()) != 0) std::reverse(first, first + bytes);
+    return value;
+  };
+  // An entry is its tag, its type, its count, and a field that starts with its value.
+  const size_t width = TIFFIsBigTIFF(tiff_.get()) != 0 ? 8 : 4;
+  for (uint64_t left = number(width == 8 ? 8 : 2); left > 0 && in; --left) {
+    const uint64_t tag = number(2);
+    const uint64_t type = number(2);
+    number(width);
+    if (tag == TIFFTAG_PREDICTOR) return number(type == TIFF_LONG ? 4 : 2) != PREDICTOR_NONE;
+    number(width);
+  }
+  return !in;
 }
 
 // A sparse file leaves out tiles of zeros, and libtiff would read the file's header for them.

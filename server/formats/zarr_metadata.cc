@@ -16,6 +16,15 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
+// Writers give null for a key that they have no value for.
+Json without_null_keys(Json value) {
+  for (auto item = value.begin(); value.is_structured() && item != value.end();) {
+    *item = without_null_keys(std::move(*item));
+    item = value.is_object() && item->is_null() ? value.erase(item) : std::next(item);
+  }
+  return value;
+}
+
 // An empty object if there is no such file.
 Json load(const fs::path& file) {
   std::error_code error;
@@ -24,10 +33,11 @@ Json load(const fs::path& file) {
   if (!in) throw DataError("{} cannot be read: check its permissions.", file.string());
   if (fs::file_size(file, error) > 64 << 20) refuse_damaged(file, "it is too large for metadata");
   // Labels may list a colour for each id, and the parser is slow to filter long lists of objects.
-  return Json::parse(in, [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 32) refuse_damaged(file, "it is nested too deeply");
-    return event != Json::parse_event_t::key || value != "image-label";
-  });
+  return without_null_keys(
+      Json::parse(in, [&](int depth, Json::parse_event_t event, const Json& value) {
+        if (depth > 32) refuse_damaged(file, "it is nested too deeply");
+        return event != Json::parse_event_t::key || value != "image-label";
+      }));
 }
 
 Json attributes_of(const fs::path& folder) {
@@ -91,7 +101,7 @@ void read_version_2(const Json& node, ZarrArray& array) {
   if (node.at("order") == "F") std::reverse(array.order.begin(), array.order.end());
   if (const Json filters = node.value("filters", Json()); !filters.empty())
     refuse_feature(array.folder, filters.dump());
-  if (!node.at("compressor").is_null())
+  if (node.contains("compressor"))
     array.codecs = {codec_named(array.folder, node.at("compressor").at("id"))};
 }
 
@@ -165,9 +175,10 @@ void name_axes(const Json& names, ZarrArray& array) {
        ++i) {
     const Json axis = names[i].is_object() ? names[i] : Json{{"name", names[i]}};
     const std::string type = axis.value("type", "");
-    if (axis.at("name").is_string()) {
-      array.axes[i].name = Axis::named(
-          type == "time" || type == "channel" ? type : axis.at("name").get<std::string>());
+    if (const Json name = axis.value("name", Json()); type == "time" || type == "channel") {
+      array.axes[i].name = Axis::named(type);
+    } else if (name.is_string()) {
+      array.axes[i].name = Axis::named(name.get<std::string>());
     }
   }
 }

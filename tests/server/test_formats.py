@@ -318,3 +318,59 @@ def test_a_pickle_is_never_loaded(start, tmp_path, data):
     shutil.copy(data["images"] / "a.npy", data["masks"])
     with pytest.raises(starfeed.DataError, match="Python objects, which are never unpickled"):
         start(data, [8, 8])
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_null_in_ome_zarr_is_as_if_absent(data, check, version):
+    axes = [{"name": name, "type": None, "unit": None} for name in "zyx"]
+    level = {"path": "0", "coordinateTransformations": None}
+    scales = {"multiscales": [{"axes": axes, "datasets": [level], "name": None}], "omero": None}
+    for folder, array in (("images", IMAGE[0]), ("masks", MASK)):
+        group = zarr.open_group(data[folder] / "a.zarr", mode="w", zarr_format=version)
+        group.create_array("0", data=array)
+        group.attrs.update(scales if version == 2 else {"ome": scales})
+    check(IMAGE[0], MASK)
+
+
+def with_odd_scan(jpeg):
+    """A baseline scan's last coefficient is 63, and some cameras write 0."""
+    at = jpeg.index(b"\x00\x3f\x00", jpeg.index(b"\xff\xda"))
+    return jpeg[:at] + b"\0\0" + jpeg[at + 2 :]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        with_odd_scan,
+        lambda jpeg: jpeg.replace(b"JFIF\0\x01", b"JFIF\0\x07"),
+        lambda jpeg: jpeg.replace(b"\xff\xdb", b"junk\xff\xdb", 1),
+        lambda jpeg: jpeg[:-2] + bytes(40) + jpeg[-2:],
+    ],
+)
+def test_a_jpeg_that_draws_a_harmless_warning(start, data, check, change):
+    jpeg = imagecodecs.jpeg8_encode(IMAGE[0, 0].astype("u1"))
+    np.save(data["masks"] / "a.npy", MASK[0])
+    (data["images"] / "a.jpg").write_bytes(change(jpeg))
+    check(imagecodecs.jpeg8_decode(jpeg), MASK[0])
+    (data["images"] / "a.jpg").write_bytes(jpeg[:-2] + jpeg[-42:])  # As after a lost place.
+    with pytest.raises(starfeed.DataError, match="extraneous bytes"):
+        start(data, [8, 8])
+
+
+def test_a_jpeg_in_a_tiff_that_draws_a_harmless_warning(data, check):
+    tifffile.imwrite(file := data["images"] / "a.tif", IMAGE[0, 0].astype("u1"), compression="jpeg")
+    expected = tifffile.imread(file)
+    file.write_bytes(with_odd_scan(file.read_bytes()))
+    np.save(data["masks"] / "a.npy", MASK[0])
+    check(expected, MASK[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"bigtiff": True, "byteorder": ">"}])
+def test_packbits_with_predictor_1(data, check, options):
+    file = data["images"] / "a.tif"
+    tifffile.imwrite(file, IMAGE[0], compression="packbits", predictor=True, **options)
+    with tifffile.TiffFile(file, mode="r+") as tiff:
+        for page in tiff.pages:
+            page.tags["Predictor"].overwrite(1)
+    np.save(data["masks"] / "a.npy", MASK)
+    check(tifffile.imread(file), MASK)
