@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "server/common/errors.h"
 #include "server/common/host.h"
@@ -65,6 +66,9 @@ Findings discover() {
   findings.cuda = ask_cuda();
   findings.cuda_visible_devices = variable("CUDA_VISIBLE_DEVICES");
   findings.hip_visible_devices = variable("HIP_VISIBLE_DEVICES");
+  findings.rocr_visible_devices = variable("ROCR_VISIBLE_DEVICES");
+  findings.ze_affinity_mask = variable("ZE_AFFINITY_MASK");
+  findings.oneapi_device_selector = variable("ONEAPI_DEVICE_SELECTOR");
   findings.cuda_orders_by_pci = variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
   findings.wsl = runs_in_wsl();
   try {
@@ -73,6 +77,12 @@ Findings discover() {
     findings.opencl_problem = error.what();
   } catch (const DeviceFailure& failure) {
     findings.opencl_problem = fmt::format("OpenCL failed ({}): check the driver", failure.what());
+  }
+  for (const opencl::DeviceInfo& info : findings.opencl.devices) {
+    std::string id;
+    if (info.pci &&
+        std::ifstream("/sys/bus/pci/devices/" + format_pci(*info.pci) + "/unique_id") >> id)
+      findings.amd_unique_ids[*info.pci] = id;
   }
   return findings;
 }

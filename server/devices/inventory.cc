@@ -58,7 +58,17 @@ bool shares_address(const opencl::DeviceInfo& info, const opencl::Listing& listi
          }) > 1;
 }
 
-void add_opencl(const opencl::Listing& listing, size_t position, std::vector<Device>& devices) {
+// The kernel has it, and some versions of AMD's OpenCL give its digits as the UUID's bytes.
+std::string hip_uuid_of(const opencl::DeviceInfo& info, const Findings& findings) {
+  std::string digits = info.uuid ? std::string(info.uuid->begin(), info.uuid->end()) : "";
+  if (info.pci && findings.amd_unique_ids.contains(*info.pci))
+    digits = findings.amd_unique_ids.at(*info.pci);
+  const std::optional<uint64_t> id = parse_number<uint64_t>(digits, 16);
+  return id && *id != 0 ? fmt::format("GPU-{:016x}", *id) : "";
+}
+
+void add_opencl(const Findings& findings, size_t position, std::vector<Device>& devices) {
+  const opencl::Listing& listing = findings.opencl;
   const opencl::DeviceInfo& info = listing.devices[position];
   Device found;
   found.name = info.name;
@@ -70,6 +80,8 @@ void add_opencl(const opencl::Listing& listing, size_t position, std::vector<Dev
   // Other vendors' UUIDs can be the same for two cards of one model.
   if (info.uuid && found.vendor == Vendor::kNvidia) found.uuid = format_uuid(*info.uuid);
   Device& device = merge(devices, found);
+  if (found.vendor == Vendor::kAmd && device.hip_uuid.empty())
+    device.hip_uuid = hip_uuid_of(info, findings);
   if (!device.opencl || (is_generic(*device.opencl) && !is_generic(info))) {
     device.opencl = info;
     device.opencl_position = position;
@@ -97,6 +109,9 @@ void add_notes(const Findings& findings, Inventory& inventory) {
                              "libnvidia-opencl.so.1; containers often lack that file, and WSL2 has "
                              "no such driver");
   }
+  if (opencl_has_no_gpu)
+    notes.emplace_back(
+        "Mesa's Rusticl shows no GPU unless RUSTICL_ENABLE is set, e.g. to radeonsi or iris");
   for (const Device& device : inventory.devices) {
     if (!device.is_gpu() || device.has_identity()) continue;
     notes.push_back(
@@ -107,6 +122,8 @@ void add_notes(const Findings& findings, Inventory& inventory) {
 }
 
 }  // namespace
+
+bool Device::has_generic_driver() const { return opencl && is_generic(*opencl); }
 
 std::string Device::id() const {
   if (!uuid.empty()) return uuid;
@@ -123,7 +140,9 @@ std::optional<size_t> find_by_uuid(const std::vector<Device>& devices, const std
   std::optional<size_t> found;
   for (size_t i = 0; i < devices.size(); ++i) {
     const std::vector<std::string>& slices = devices[i].mig_uuids;
-    if (!matches(devices[i].uuid) && std::none_of(slices.begin(), slices.end(), matches)) continue;
+    if (!matches(devices[i].uuid) && !matches(devices[i].hip_uuid) &&
+        std::none_of(slices.begin(), slices.end(), matches))
+      continue;
     if (found) return std::nullopt;
     found = i;
   }
@@ -154,8 +173,7 @@ Inventory make_inventory(const Findings& findings) {
       device.visible_as = device.visible_as.value_or(ordinal++);
     }
   }
-  for (size_t i = 0; i < findings.opencl.devices.size(); ++i)
-    add_opencl(findings.opencl, i, devices);
+  for (size_t i = 0; i < findings.opencl.devices.size(); ++i) add_opencl(findings, i, devices);
 
   const auto place = [](const Device& d) { return std::tuple(d.type, d.vendor, !d.pci, d.pci); };
   std::stable_sort(devices.begin(), devices.end(),

@@ -24,14 +24,19 @@ struct Device {
   std::string uuid;  // May be empty.
   std::optional<PciAddress> pci;
   std::vector<std::string> mig_uuids;  // A GPU counts as one device, however it is sliced.
+  std::string hip_uuid;                // As rocminfo shows it. Only some cards have one.
   std::optional<opencl::DeviceInfo> opencl;
   size_t opencl_position = 0;  // Where OpenCL lists it.
-  // Its number in CUDA or HIP under the *_VISIBLE_DEVICES variables; absent if they hide it.
+  // Its number in CUDA, HIP or oneAPI under their variables; absent if those hide it.
   std::optional<int> visible_as;
+  bool may_be_first = false;  // Where it cannot be told which GPU those variables put first.
   // What to put in those variables to show it alone.
   std::string selector;
 
   bool is_gpu() const { return type == Type::kGpu; }
+  bool is_intel_gpu() const { return is_gpu() && opencl && opencl->vendor_id == 0x8086; }
+  // Whether its OpenCL driver is one for many vendors' GPUs, and so not the frameworks' own.
+  bool has_generic_driver() const;
   bool has_identity() const { return !uuid.empty() || pci; }
   // A name that means the same in every process on the host, if it has an identity.
   std::string id() const;

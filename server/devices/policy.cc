@@ -57,6 +57,9 @@ Devices training_devices(const Inventory& inventory, const DeviceConfig& config)
         std::find_if(inventory.devices.begin(), inventory.devices.end(),
                      [](const Device& d) { return d.is_gpu() && d.visible_as == 0; });
     if (first != inventory.devices.end()) training.push_back(&*first);
+    for (const Device& device : inventory.devices) {
+      if (device.may_be_first && &device != std::to_address(first)) training.push_back(&device);
+    }
     return training;
   }
   for (const DeviceId& id : *config.training) {
@@ -86,6 +89,7 @@ bool may_be_training(const Device& device, const Devices& training) {
 std::optional<std::string> obstacle(const Device& device, const Devices& training,
                                     const DeviceConfig& config) {
   if (!device.visible_as) {
+    if (device.is_intel_gpu()) return "hidden by ONEAPI_DEVICE_SELECTOR or ZE_AFFINITY_MASK";
     return fmt::format("hidden by {}_VISIBLE_DEVICES",
                        device.vendor == Vendor::kAmd ? "HIP" : "CUDA");
   }

@@ -1,7 +1,11 @@
 #include "server/devices/visibility.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <sstream>
+
+#include "server/common/text.h"
 
 namespace starfeed {
 namespace {
@@ -89,29 +93,128 @@ void settle_nvidia(const Findings& findings, std::vector<Device*> gpus, Inventor
   }
 }
 
+// Those of `gpus` that are visible, in their order, and hidden again for the next variable.
+std::vector<Device*> take_visible(std::vector<Device*> gpus) {
+  std::erase_if(gpus, [](const Device* gpu) { return !gpu->visible_as; });
+  std::sort(gpus.begin(), gpus.end(),
+            [](const Device* a, const Device* b) { return a->visible_as < b->visible_as; });
+  for (Device* gpu : gpus) gpu->visible_as.reset();
+  return gpus;
+}
+
+// HIP counts as AMD's own OpenCL does, which need not be by PCI address. Mesa's drivers list the
+// same cards again, and obey no variable.
+void settle_amd(const Findings& findings, const std::optional<std::string>& hip,
+                std::vector<Device*> gpus, Inventory& inventory) {
+  if (gpus.empty()) return;
+  const auto rank = [](const Device* gpu) {
+    return std::tuple(gpu->has_generic_driver(), !gpu->has_identity(), gpu->opencl_position);
+  };
+  const Device& best = **std::ranges::min_element(gpus, {}, rank);
+  std::ranges::sort(gpus, {}, &Device::opencl_position);
+  const auto extras = std::ranges::stable_partition(gpus, [&](const Device* gpu) {
+    return best.has_generic_driver() ? gpu->opencl->platform_index == best.opencl->platform_index
+                                     : !gpu->has_generic_driver();
+  });
+  std::vector<Device*> counted(gpus.begin(), extras.begin());
+  // AMD's OpenCL has already applied this variable, and GPU_DEVICE_ORDINAL, which HIP ignores.
+  const auto rocr = best.has_generic_driver() ? findings.rocr_visible_devices : std::nullopt;
+  apply(rocr, false, counted, inventory.devices);
+  counted = take_visible(counted);
+  apply(hip, false, counted, inventory.devices);
+  int ordinal = 0;
+  for (Device* gpu : counted) gpu->selector = std::to_string(ordinal++);
+  for (Device* extra : extras) {
+    if (!hip && !findings.rocr_visible_devices) extra->visible_as = ordinal++;
+  }
+
+  for (const auto& list : {rocr, hip}) {
+    const std::vector<DeviceId> entries = entries_of(list.value_or(""));
+    if (entries.empty() || entries[0].index || find_by_uuid(inventory.devices, entries[0].text))
+      continue;
+    bool is_unknown = false;
+    for (Device* gpu : gpus) is_unknown |= gpu->may_be_first = gpu->hip_uuid.empty();
+    if (!is_unknown) continue;
+    inventory.notes.push_back(fmt::format(
+        "no driver tells which AMD GPU is {}, so each counts as training: select it by its index, "
+        "or set training_devices",
+        entries[0].text));
+  }
+}
+
+// As in "level_zero:0,1;!level_zero:1". Nothing if it counts GPUs as only its OpenCL back end does,
+// among CPUs.
+std::optional<bool> oneapi_selects(const std::string& selector, int ordinal) {
+  bool has_choice = false;
+  bool is_chosen = false;
+  std::istringstream terms(lower_case(selector));
+  for (std::string term; std::getline(terms >> std::ws, term, ';');) {
+    const bool discards = term.starts_with('!');
+    has_choice = has_choice || !discards;
+    std::istringstream parts(term.substr(discards ? 1 : 0));
+    std::string backend;
+    std::getline(parts, backend, ':');
+    if (backend != "*" && !backend.ends_with("level_zero") && (backend != "opencl" || discards))
+      continue;
+    for (std::string device; std::getline(parts >> std::ws, device, ',');) {
+      device = device.substr(0, device.find('.'));  // A tile stands for its card.
+      const std::optional<int> number = parse_number<int>(device);
+      if (number && backend == "opencl") return std::nullopt;
+      if (device != "*" && device != "gpu" && number != ordinal) continue;
+      if (discards) return false;
+      is_chosen = true;
+    }
+  }
+  return is_chosen || !has_choice;
+}
+
+// Returns how many are visible.
+int settle_intel(const Findings& findings, std::vector<Device*> gpus, Inventory& inventory) {
+  // The frameworks put a card before the processor's own GPU, which is always on bus 0.
+  std::ranges::stable_partition(gpus,
+                                [](const Device* gpu) { return gpu->pci && (*gpu->pci)[1] != 0; });
+  std::optional<std::string> cards;
+  std::istringstream mask(findings.ze_affinity_mask.value_or(""));
+  std::vector<std::string> seen;
+  for (std::string entry; std::getline(mask >> std::ws, entry, ',');) {
+    entry = entry.substr(0, entry.find('.'));
+    if (entry == "default" || std::ranges::count(seen, entry) > 0) continue;
+    seen.push_back(entry);
+    cards = cards.value_or("") + entry + ",";
+  }
+  apply(cards, true, gpus, inventory.devices);  // Intel's own OpenCL obeys the mask.
+  // Unlike CUDA's variable, neither of these changes the order.
+  std::erase_if(gpus, [](Device* gpu) { return !std::exchange(gpu->visible_as, std::nullopt); });
+  int visible = 0;
+  for (int i = 0; i < std::ssize(gpus); ++i) {
+    const auto selected = oneapi_selects(findings.oneapi_device_selector.value_or(""), i);
+    gpus[i]->may_be_first = !selected.has_value();
+    if (selected.value_or(true)) gpus[i]->visible_as = visible++;
+  }
+  return visible;
+}
+
 }  // namespace
 
 void settle_visibility(const Findings& findings, Inventory& inventory) {
   std::vector<Device*> nvidia;
   std::vector<Device*> amd;
-  int others = 0;
+  std::vector<Device*> intel;
+  std::vector<Device*> others;
   for (Device& device : inventory.devices) {
-    if (device.vendor == Vendor::kOther) device.visible_as = others++;
-    if (device.vendor == Vendor::kNvidia) nvidia.push_back(&device);
-    if (device.vendor == Vendor::kAmd) amd.push_back(&device);
+    (device.vendor == Vendor::kNvidia ? nvidia
+     : device.vendor == Vendor::kAmd  ? amd
+     : device.is_intel_gpu()          ? intel
+                                      : others)
+        .push_back(&device);
   }
   settle_nvidia(findings, nvidia, inventory);
-
-  // AMD's OpenCL has already applied ROCR_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL, though HIP obeys
-  // only the first. HIP also obeys CUDA's variable, which on a host with both vendors is meant for
-  // NVIDIA's. HIP counts as AMD's OpenCL does, which need not be by PCI address.
-  std::sort(amd.begin(), amd.end(), [](const Device* a, const Device* b) {
-    return a->opencl_position < b->opencl_position;
-  });
-  std::optional<std::string> hip = findings.hip_visible_devices;
-  if (!hip && nvidia.empty()) hip = findings.cuda_visible_devices;
-  apply(hip, false, amd, inventory.devices);
-  for (size_t i = 0; i < amd.size(); ++i) amd[i]->selector = std::to_string(i);
+  // HIP also obeys CUDA's variable, which on a host with both vendors is meant for NVIDIA's.
+  const bool follows_cuda = !findings.hip_visible_devices && nvidia.empty();
+  settle_amd(findings, follows_cuda ? findings.cuda_visible_devices : findings.hip_visible_devices,
+             amd, inventory);
+  int ordinal = settle_intel(findings, intel, inventory);
+  for (Device* device : others) device->visible_as = ordinal++;
 }
 
 }  // namespace starfeed

@@ -1,5 +1,5 @@
-// Which GPUs the *_VISIBLE_DEVICES variables leave to this process. A scheduler's allocation is
-// stated in them, so a hidden GPU is never used, whether or not OpenCL shows it.
+// Which GPUs the *_VISIBLE_DEVICES variables and Intel's leave to this process. A scheduler's
+// allocation is stated in them, so a hidden GPU is never used, whether or not OpenCL shows it.
 #pragma once
 
 #include "server/devices/inventory.h"

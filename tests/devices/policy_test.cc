@@ -108,6 +108,74 @@ TEST(Visibility, WithOpenclAloneIsRightWhetherOrNotItObeys) {
   EXPECT_EQ(visible_names(listing({4, 2})), "42");
 }
 
+DeviceInfo on_mesa(const char* platform, uint32_t vendor, uint32_t bus) {
+  DeviceInfo info = on_opencl(vendor, bus, platform != std::string("Clover"));
+  info.platform = platform;
+  info.platform_index = info.pci ? 2 : 1;
+  if (!info.pci) info.name = "Clover's twin x";
+  return info;
+}
+
+TEST(Visibility, MesasDriversDoNotShiftHipsCount) {
+  const DeviceInfo twin = on_mesa("Clover", kAmd, 0);
+  Findings findings =
+      host(0, std::nullopt,
+           {twin, twin, on_mesa("rusticl", kAmd, 3), on_opencl(kAmd, 8), on_opencl(kAmd, 7)});
+  EXPECT_EQ(visible_names(findings), "87xx3");
+  EXPECT_EQ(choose(findings, "opencl", {"training_devices=[0, 2]"}), "bus 7");
+  EXPECT_THAT(choose(findings, "opencl:2"), HasSubstr("that device is reserved for training"));
+  findings.hip_visible_devices = "1";
+  EXPECT_EQ(visible_names(findings), "7");
+  findings.hip_visible_devices.reset();
+  findings.rocr_visible_devices = "2,1";  // AMD's OpenCL has applied it.
+  EXPECT_EQ(visible_names(findings), "87");
+  findings.opencl.devices = {twin, on_mesa("rusticl", kAmd, 3), on_mesa("rusticl", kAmd, 4)};
+  findings.rocr_visible_devices = "1";
+  EXPECT_EQ(visible_names(findings), "4");
+}
+
+TEST(Visibility, HipTakesUuids) {
+  Findings findings = host(0, std::nullopt, {on_opencl(kAmd, 7), on_opencl(kAmd, 8)});
+  findings.hip_visible_devices = "GPU-00c0ffee12345678,0";
+  const auto training = [&] {
+    const Inventory inventory = make_inventory(findings);
+    std::string names;
+    for (const Device* device : training_devices(inventory, {})) names += device->name.back();
+    return names;
+  };
+  EXPECT_EQ(training(), "78");  // It may be either.
+  findings.amd_unique_ids[{0, 8, 0, 0}] = "00c0ffee12345678";
+  EXPECT_EQ(visible_names(findings), "87");
+  EXPECT_EQ(training(), "8");
+  findings.amd_unique_ids.clear();
+  std::copy_n("00c0ffee12345678", 16, findings.opencl.devices[1].uuid.emplace().begin());
+  EXPECT_EQ(visible_names(findings), "87");
+}
+
+TEST(Visibility, FollowsIntelsRules) {
+  const Findings intel =
+      host(0, std::nullopt, {on_opencl(kIntel, 0), on_opencl(kIntel, 3), on_opencl(kIntel, 4)});
+  const std::array<std::string, 3> cases[] = {{"", "", "340"},
+                                              {"", "level_zero:1", "4"},
+                                              {"", "level_zero:2,0", "30"},
+                                              {"", "*:gpu;!level_zero:0", "40"},
+                                              {"", "!level_zero:1.0", "30"},
+                                              {"", "level_zero:*;!opencl:*", "340"},
+                                              {"", "*:cpu", ""},
+                                              {"2,1", "", "40"},
+                                              {"1.0,1.1,2", "level_zero:1", "0"}};
+  for (const auto& [mask, selector, expected] : cases) {
+    Findings findings = intel;
+    if (!mask.empty()) findings.ze_affinity_mask = mask;
+    if (!selector.empty()) findings.oneapi_device_selector = selector;
+    EXPECT_EQ(visible_names(findings), expected) << mask << " " << selector;
+  }
+  Findings findings = host(0, std::nullopt, {on_opencl(kIntel, 0), on_opencl(kIntel, 3)});
+  EXPECT_EQ(choose(findings, "opencl"), "bus 0");
+  findings.oneapi_device_selector = "opencl:1";  // That count includes CPUs.
+  EXPECT_THAT(choose(findings, "opencl"), HasSubstr("no GPU is free"));
+}
+
 TEST(Policy, Chooses) {
   const std::vector<DeviceInfo> two_amd{on_opencl(kAmd, 8), on_opencl(kAmd, 7)};
   EXPECT_EQ(choose(host(4), "opencl"), "bus 4");
