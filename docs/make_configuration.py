@@ -17,6 +17,9 @@ SECTIONS = ("data", "limits")
 # These are documented as the keys of `data` that they repeat.
 REPEATS = ("validation", "sources")
 
+# Where another key moves the limit, the schema has only the widest one.
+USUAL_RANGES = {("recipe", "n_rays"): "3 to 4096"}
+
 Shape = dict[str, Any]
 
 
@@ -40,7 +43,8 @@ def range_of(shape: Shape) -> str:
 def rows(keys: Shape, prefix: str = "") -> Iterator[str]:
     for key, shape in keys.items():
         default = f"`{written(shape['default'])}`" if "default" in shape else ""
-        yield f"| `{prefix}{key}` | {default} | {range_of(shape)} | {shape['description']} |"
+        limits = USUAL_RANGES.get((shape.get("$comment", ""), key)) or range_of(shape)
+        yield f"| `{prefix}{key}` | {default} | {limits} | {shape['description']} |"
         for form in alternatives(shape) if key not in REPEATS else ():
             yield from rows(form.get("properties", {}), f"{prefix}{key}.")
 

@@ -1,6 +1,6 @@
 # Each layer can use only those above it, and of those only the ones that it links.
 starfeed_library(common
-  SOURCES common/host.cc common/machine.cc common/text.cc
+  SOURCES common/host.cc common/machine.cc common/output.cc common/text.cc
   PUBLIC starfeed_kernels fmt::fmt)
 
 starfeed_library(config
@@ -31,7 +31,7 @@ starfeed_library(data
   SOURCES data/axes.cc data/class_table.cc data/classes.cc data/cut_pieces.cc data/data_files.cc
           data/file_listing.cc data/foreground_index.cc data/guesses.cc data/holes.cc
           data/load_pair.cc data/mask.cc data/mask_forms.cc data/name_affixes.cc data/pairing.cc
-          data/pixels.cc data/psf_files.cc data/source_image.cc
+          data/pixels.cc data/psf_files.cc data/record_budget.cc data/source_image.cc
   PUBLIC starfeed_config starfeed_formats starfeed_kernels_cpu
   PRIVATE spdlog::spdlog xxhash)
 
@@ -55,7 +55,7 @@ starfeed_library(preview
   PRIVATE PNG::PNG opencv)
 
 starfeed_library(survey
-  SOURCES survey/advice.cc survey/layout.cc survey/star_fit.cc survey/survey.cc
+  SOURCES survey/advice.cc survey/dimensions.cc survey/layout.cc survey/star_fit.cc survey/survey.cc
   PUBLIC starfeed_pipeline
   PRIVATE spdlog::spdlog)
 
@@ -69,8 +69,9 @@ starfeed_library(devices
 
 starfeed_library(service
   SOURCES service/access.cc service/admission.cc service/endpoint.cc service/engine.cc
-          service/fair_queue.cc service/messages.cc service/parse_request.cc service/roster.cc
-          service/send_image.cc service/session.cc service/shared_slots.cc service/status.cc
+          service/fair_queue.cc service/listener.cc service/messages.cc service/parse_request.cc
+          service/roster.cc service/send_image.cc service/session.cc service/shared_slots.cc
+          service/status.cc
   PUBLIC starfeed_devices starfeed_proto spdlog::spdlog
   PRIVATE OpenSSL::Crypto)
 

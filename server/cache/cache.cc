@@ -25,6 +25,7 @@ uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.s
 
 std::vector<fs::path> sources_of(const FilePair& files) {
   std::vector<fs::path> paths{files.image, files.mask};
+  for (const auto& entry : files.plane_masks) paths.push_back(entry.second);
   if (!files.classes.empty() && !is_class_table(files.classes)) paths.push_back(files.classes);
   for (fs::path& path : paths) path = fs::absolute(path).lexically_normal();
   return paths;
@@ -36,10 +37,10 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
   const NormalizeConfig& normalize = preparation.normalize;
   std::string text = fmt::format(
       "{}\n{} {} {} {} {} {} {} {}\n{} {} {} {} {} {}", files.name, options.axes, options.mask_axes,
-      options.mask_is_binary, options.ignore_label.has_value(), options.ignore_label.value_or(0),
-      options.nan.value_or(NAN), fmt::join(options.channels, ","), files.mask_is_object_folder,
-      normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax, normalize.joint,
-      preparation.fill_holes, preparation.dimensions);
+      static_cast<int>(options.mask_kind), options.ignore_label.has_value(),
+      options.ignore_label.value_or(0), options.nan.value_or(NAN), fmt::join(options.channels, ","),
+      files.mask_is_object_folder, normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax,
+      normalize.joint, preparation.fill_holes, preparation.dimensions);
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
@@ -75,11 +76,8 @@ uint64_t stamp_of(const FilePair& files) {
 class Draft {
  public:
   explicit Draft(const fs::path& entry) : path_(fs::path(entry).replace_extension(".draft")) {
-    std::error_code error;
-    fs::create_directories(entry.parent_path(), error);
-    if (error) refuse_cache_folder(entry.parent_path(), error.value());
     // The daemon before may have renamed or removed the file meanwhile.
-    for (struct stat own{}, named{};;) {
+    for (;;) {
       open_file();
       if (flock(file_.get(), LOCK_EX) != 0) {
         if (errno == EINTR) continue;
@@ -88,16 +86,14 @@ class Draft {
         open_file();
         break;
       }
-      if (fstat(file_.get(), &own) == 0 && stat(path_.c_str(), &named) == 0 &&
-          own.st_ino == named.st_ino)
-        break;
+      if (has_its_name()) break;
     }
     check(ftruncate(file_.get(), 0) == 0);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
-    if (!path_.empty()) unlink(path_.c_str());
+    if (has_its_name()) unlink(path_.c_str());
   }
 
   uint64_t append(std::string_view bytes) {
@@ -111,16 +107,29 @@ class Draft {
     return start;
   }
 
-  // There is no sync: after a power cut, the checksums tell.
+  // There is no sync: after a power cut, the checksums tell. A draft that has been deleted is like
+  // an entry that is deleted a moment later.
   void publish(const fs::path& entry) {
-    check(rename(path_.c_str(), entry.c_str()) == 0);
-    path_.clear();
+    if (has_its_name()) check(rename(path_.c_str(), entry.c_str()) == 0 || errno == ENOENT);
   }
+
+  // It leads to the file, whatever has become of its name.
+  fs::path lasting_path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
 
  private:
   void open_file() {
+    std::error_code error;
+    fs::create_directories(path_.parent_path(), error);
+    if (error) refuse_cache_folder(path_.parent_path(), error.value());
     file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
     check(file_.valid());
+  }
+
+  bool has_its_name() const {
+    struct stat own {};
+    struct stat named {};
+    return fstat(file_.get(), &own) == 0 && stat(path_.c_str(), &named) == 0 &&
+           own.st_ino == named.st_ino;
   }
 
   void check(bool succeeded) const {
@@ -138,42 +147,46 @@ class Entry final : public ImageStore {
       : files_(std::move(files)),
         preparation_(preparation),
         spill_bytes_(options.spill_bytes),
+        memory_limit_(options.memory_limit),
         path_(options.cache_dir / kFolder / (entry_name(files_, preparation) + ".chunks")) {}
 
   std::vector<SourceImage> load() {
     stamp_ = stamp_of(files_);
     std::optional<EntryIndex> index;
-    const auto is_fresh = [&] { return (index = read_index(path_)) && index->stamp == stamp_; };
-    if (!is_fresh()) {
+    const auto is_fresh = [&](const fs::path& file) {
+      return (index = read_index(file)) && index->stamp == stamp_;
+    };
+    if (!is_fresh(path_)) {
       Draft draft(path_);
-      if (!is_fresh()) {
+      if (!is_fresh(path_)) {
         convert(draft);
-        if (!is_fresh()) refuse_cache_folder(path_.parent_path(), EIO);
+        if (!is_fresh(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
       }
     }
     std::vector<SourceImage> frames;
+    frames.reserve(index->frames.size());
     for (EntryIndex::Frame& frame : index->frames) {
+      chunks_[frame.image.frame] = std::move(frame.chunks);
       frames.push_back(std::move(frame.image));
-      chunks_.push_back(std::move(frame.chunks));
     }
     return frames;
   }
 
   void read(const SourceImage& image, const Box& box, std::byte* pixels,
             std::byte* codes) override {
-    const auto succeeds = [&] {
-      return read_chunks(path_, image, chunks_[image.frame], box, pixels, codes);
+    const auto succeeds = [&](const fs::path& file) {
+      return read_chunks(file, image, chunks_.at(image.frame), box, pixels, codes);
     };
-    if (succeeds()) return;
+    if (succeeds(path_)) return;
     const std::lock_guard lock(repair_);
-    if (succeeds()) return;
+    if (succeeds(path_)) return;
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     Draft draft(path_);
-    if (succeeds()) return;
+    if (succeeds(path_)) return;
     spdlog::warn("the cache of {} is damaged or gone: converting it again",
                  printable(files_.image.string()));
     convert(draft);
-    if (!succeeds()) refuse_cache_folder(path_.parent_path(), EIO);
+    if (!succeeds(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
   }
 
  private:
@@ -185,7 +198,7 @@ class Entry final : public ImageStore {
   void convert(Draft& draft) const {
     std::error_code error;
     const fs::space_info space = fs::space(path_.parent_path(), error);
-    if (const double bytes = measure_pair(files_).kept;
+    if (const double bytes = measure_pair(files_, preparation_.dimensions).kept;
         !error && bytes / 2 > static_cast<double>(space.available)) {
       throw DataError(
           "{} claims {} with its mask, but {} has {} free: check the file, make room (see "
@@ -195,7 +208,7 @@ class Entry final : public ImageStore {
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(files_, preparation_, 0x1p46, [&](SourceImage image) {
+    load_pair(files_, preparation_, {0x1p46, RecordBudget(memory_limit_)}, [&](SourceImage image) {
       std::vector<Chunk> chunks =
           write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
       const auto release = []<class Values>(Values& values) { values = Values(); };
@@ -211,9 +224,10 @@ class Entry final : public ImageStore {
   const FilePair files_;
   const Preparation preparation_;
   const size_t spill_bytes_;
+  const double memory_limit_;
   const fs::path path_;
   uint64_t stamp_ = 0;
-  std::vector<std::vector<Chunk>> chunks_;  // By frame.
+  std::map<int64_t, std::vector<Chunk>> chunks_;  // By frame.
   std::mutex repair_;
 };
 
@@ -246,7 +260,10 @@ std::vector<CachedFile> list_cache(const fs::path& cache_dir) {
         const std::optional<EntryIndex> index = read_index(file);
         all.push_back({file, index ? index->source : "damaged, or of another version", bytes});
       } else if (file.extension() == ".draft") {
-        all.push_back({file, "an unfinished conversion", bytes});
+        const FileDescriptor draft(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+        const bool is_held = flock(draft.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        all.push_back({file, is_held ? "a conversion in progress" : "an unfinished conversion",
+                       bytes, is_held});
       }
     }
   }

@@ -11,6 +11,7 @@ namespace starfeed {
 struct CacheOptions {
   std::filesystem::path cache_dir;
   size_t spill_bytes;  // A conversion keeps buffers from this size on in files.
+  double memory_limit;
 };
 
 // The pair's frames, each with a store. Converts the files unless a fresh entry is there, and again
@@ -22,6 +23,7 @@ struct CachedFile {
   std::filesystem::path file;
   std::string what;  // For people.
   uint64_t bytes;
+  bool is_in_use = false;  // By a conversion.
 };
 
 // All that Starfeed keeps under cache_dir, and nothing else that may be there.

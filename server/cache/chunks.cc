@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "kernels/cancellation.h"
 #include "server/common/file_descriptor.h"
 
 namespace starfeed {
@@ -75,6 +76,7 @@ bool read_chunks(const std::filesystem::path& file, const SourceImage& image,
   Buffer<std::byte> bytes;
   bool intact = entry.valid();
   for_each_chunk(image.mask.shape, box, [&](int64_t number, const Box& held) {
+    throw_if_cancelled();
     const size_t count = volume(held.shape());
     bytes.resize(count * (image.pixel_bytes() + image.code_bytes()));
     intact = intact &&

@@ -20,6 +20,8 @@ Spill::~Spill() { bulk_resource = before_; }
 
 void* Spill::do_allocate(size_t bytes, size_t alignment) {
   if (bytes < least_bytes_) return before_->allocate(bytes, alignment);
+  std::error_code ignored;
+  std::filesystem::create_directories(folder_, ignored);  // It is safe to delete at any time.
   std::string name = folder_ / "XXXXXX.draft";
   const FileDescriptor file(mkostemps(name.data(), 6, O_CLOEXEC));
   if (!file.valid()) refuse_cache_folder(folder_, errno);
@@ -38,6 +40,12 @@ void Spill::do_deallocate(void* data, size_t bytes, size_t alignment) {
 }
 
 void refuse_cache_folder(const std::filesystem::path& folder, int error) {
+  if (error == EMFILE || error == ENFILE) {
+    throw BusyError(
+        "the cache in {} cannot be opened ({}): close some clients, or raise the limit on open "
+        "files (ulimit -n).",
+        folder.string(), system_message(error));
+  }
   throw DataError(
       "the data does not fit memory_limit, and its cache in {} cannot be written ({}): {}set "
       "cache_dir to another folder, or raise memory_limit.",

@@ -1,5 +1,7 @@
 #include "server/cache/cache.h"
 
+#include <spdlog/spdlog.h>
+
 #include <nlohmann/json.hpp>
 
 #include "server/cli/commands.h"
@@ -15,6 +17,10 @@ void cache(const CacheCommandOptions& options) {
   std::vector<Row> rows;
   uint64_t total = 0;
   for (const CachedFile& cached : list_cache(folder)) {
+    if (options.clear && cached.is_in_use) {
+      spdlog::info("leaving {}, which a daemon is writing", printable(cached.file.string()));
+      continue;
+    }
     if (std::error_code error;
         options.clear && !std::filesystem::remove(cached.file, error) && error) {
       throw RunError("{} cannot be removed ({}): check the folder's permissions.",

@@ -6,6 +6,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
+#include "server/common/output.h"
 #include "server/config/all_faults.h"
 #include "server/devices/data_device.h"
 #include "server/pipeline/class_targets.h"
@@ -169,6 +170,7 @@ void examine(const ConfigOptions& options, Problems& problems, Report& report) {
     unclassed.class_count = 0;
     const std::unique_ptr<Backend> backend = cpu::make_backend(pool);
     const Pipeline trial(data, *backend, unclassed, Split::kTrain);
+    for (std::string& warning : trial.warnings()) report.warnings.push_back(std::move(warning));
   });
   const Survey survey(data.train);
   describe_images(data, survey, recipe, report);
@@ -206,7 +208,7 @@ void check(const ReportOptions& options) {
     if (errors.empty())
       fmt::print("Ready to serve, with {}.\n", count_of(std::ssize(report.warnings), "warning"));
   }
-  std::fflush(stdout);
+  flush_stdout();
   if (!errors.empty())
     throw DataError("{} must be mended first.", count_of(std::ssize(errors), "problem"));
 }

@@ -1,13 +1,11 @@
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
-#include <cerrno>
-
 #include "server/cli/commands.h"
-#include "server/common/file_descriptor.h"
+#include "server/common/output.h"
 #include "server/data/data_files.h"
 #include "server/data/guesses.h"
 #include "server/survey/advice.h"
+#include "server/survey/dimensions.h"
 #include "server/survey/layout.h"
 
 namespace starfeed {
@@ -58,7 +56,10 @@ class Draft {
       for (size_t at = 0; (at = start.find_first_of("*?[\\", at)) != std::string::npos; at += 2)
         start.insert(at, 1, '\\');
     }
-    return in_quotes(pattern == "." ? start : start == "." ? pattern : start + "/" + pattern);
+    const std::string text = pattern == "." ? start
+                             : start == "." ? pattern
+                                            : start + "/" + pattern;
+    return in_quotes(text.starts_with('~') ? "./" + text : text);  // It is not the home folder.
   }
 
   std::string part(const FolderLayout::Part& files, std::string_view indent) const {
@@ -73,25 +74,6 @@ class Draft {
   FolderLayout layout_;
   std::string data_keys_;
 };
-
-// Whether the first mask has planes. Time points, colours and channels are none.
-bool holds_volumes(const FilePair& first) {
-  if (first.mask_is_object_folder) return false;
-  const ReadRequest request{.role = ReadRequest::Role::kMask, .with_values = false};
-  const auto has_time = [](const RawArray& array) {
-    return std::any_of(array.axes.begin(), array.axes.end(),
-                       [](const Axis& axis) { return axis.name == 'T' && axis.size > 1; });
-  };
-  const RawArray mask = read_array(first.mask, request);
-  const bool hidden_time = !has_time(mask) && (has_time(read_array(first.image, request)) ||
-                                               first.options.mask_axes.starts_with('T'));
-  const auto spatial = std::count_if(mask.axes.begin(), mask.axes.end(), [](const Axis& axis) {
-    return axis.name == Axis::kUnnamed
-               ? axis.size > 4
-               : axis.size > 1 && std::string_view("ZYX").find(axis.name) != std::string::npos;
-  });
-  return spatial - (hidden_time ? 1 : 0) > 2;
-}
 
 bool looks_binary(const Dataset& data) {
   const std::vector<std::string> warnings = data.warnings();
@@ -139,14 +121,12 @@ std::string recipe_section(const Recipe& recipe, const Survey& survey) {
   throw ConfigError("{} exists: remove it, or name another file after -o.", file.string());
 }
 
-void write_new_file(const fs::path& path, const std::string& text) {
-  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.valid() && errno == EEXIST) refuse_to_overwrite(path);
-  if (file.valid() && write(file.get(), text.data(), text.size()) == std::ssize(text)) return;
-  const int error = errno;
-  if (file.valid()) unlink(path.c_str());
+void write_config(const fs::path& path, const std::string& text) {
+  const std::error_code error = write_new_file(path, text);
+  if (error == std::errc::file_exists) refuse_to_overwrite(path);
+  if (!error) return;
   throw RunError("{} cannot be written ({}): name another file after -o.", path.string(),
-                 system_message(error));
+                 error.message());
 }
 
 }  // namespace
@@ -186,9 +166,9 @@ void init(const InitOptions& options) {
   }
 
   Problems first_only;
-  const std::vector<FilePair> files = find_files(draft.config(2).data, first_only).train;
-  const int dimensions = options.dimensions.value_or(holds_volumes(files.at(0)) ? 3 : 2);
-  if (!layout.validation && files.size() > 1)
+  const SplitFiles files = find_files(draft.config(2).data, first_only);
+  const int dimensions = options.dimensions ? *options.dimensions : find_dimensions(files);
+  if (!layout.validation && files.train.size() > 1)
     draft.add_data_key("validation: 0.15          # hold out this share of the files");
   ThreadPool pool(draft.config(2).thread_count());
   Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
@@ -211,7 +191,7 @@ void init(const InitOptions& options) {
                   count_of(data.channels, "channel"), count_of(data.object_count(), "object"),
                   own_keys, draft.data_section(), recipe_section(advise(data, survey), survey));
   if (options.output == "-") return fmt::print("{}", text);
-  write_new_file(options.output, text);
+  write_config(options.output, text);
   fmt::print("wrote {0}; next, try `starfeed check {0}` and `starfeed preview {0}`\n",
              printable(options.output.string()));
 }

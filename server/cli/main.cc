@@ -9,6 +9,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/logging.h"
 #include "server/common/errors.h"
+#include "server/common/output.h"
 #include "server/devices/discovery.h"
 
 namespace starfeed {
@@ -195,7 +196,9 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : kRefused;
+    if (app.exit(error) != 0) return kRefused;
+    flush_stdout();
+    return EXIT_SUCCESS;
   }
   start_logging(log_level, log_format == "json");
 
@@ -204,6 +207,7 @@ int run(int argc, char** argv) {
                 SIG_IGN);  // A file that grows too large is then an error like a full disk.
     choose_simd_target();
     chosen();
+    flush_stdout();
     return EXIT_SUCCESS;
   } catch (const std::exception& exception) {
     const Error error = as_error(exception);

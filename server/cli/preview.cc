@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "server/cli/commands.h"
 #include "server/common/errors.h"
@@ -77,6 +78,7 @@ void preview(const PreviewOptions& options) {
                            options.count.value_or(recipe.dimensions == 2 ? 6 : 2), options.size};
   const std::unique_ptr<Backend> backend = device.open(pool);
   Pipeline pipeline(data, *backend, recipe, Split::kTrain);
+  for (const std::string& warning : pipeline.warnings()) spdlog::warn("{}", printable(warning));
   write_contact_sheet(pipeline, pool, sheet, options.output);
   fmt::print("wrote {}\n", printable(options.output.string()));
 }

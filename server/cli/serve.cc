@@ -120,7 +120,10 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
   if (load_data(engine, events)) {
     server.report_healthy();
     fmt::print("listening on {}\n", endpoint.address(server.port()));
-    std::fflush(stdout);
+    // Its work is to serve, whether or not anyone reads that line.
+    if (std::fflush(stdout) != 0 && !options.is_child)
+      spdlog::warn("cannot write to stdout: listening on {}", endpoint.address(server.port()));
+    std::clearerr(stdout);
     if (events.wait() == Events::Kind::kTerminate) {
       server.drain();
       announcement.reset();
@@ -154,7 +157,7 @@ void serve(const ServeOptions& options) {
   if (engine.data() == nullptr) std::_Exit(EXIT_SUCCESS);
   // A failed driver's exit handlers may hang.
   if (engine.device_failure()) std::_Exit(EXIT_FAILURE);
-  // A stream that is left has a patch in the making, and a huge one may take minutes.
+  // A stream that is left may have a launch on a device, which cannot be stopped.
   if (engine.granted_bytes() > 0) std::_Exit(EXIT_SUCCESS);
 }
 

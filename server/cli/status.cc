@@ -128,6 +128,7 @@ StatusQuestion question_of(const StatusOptions& options) {
                           options.server_name};
   if (options.tls || !options.ca.empty() || !options.key.empty() || !options.server_name.empty())
     question.tls = load_tls({options.certificate, options.key, options.ca}, "--");
+  if (question.tls && options.ca.empty()) question.tls->ca = system_authorities();
   return question;
 }
 

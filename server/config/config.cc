@@ -34,7 +34,8 @@ const Schema<Config>& daemon_schema() {
             [](S v, Config& c) {
               c.threads = v.is_word("auto") ? 0 : static_cast<int>(kThreads.read(v));
             }},
-           {"memory_limit", "For the data and its loading; the machine's memory if that is less",
+           {"memory_limit",
+            "For the data, its records and its loading; the machine's memory if that is less",
             Size{1 << 20}, &Config::memory_limit}}}
           .with(device_schema(), &Config::device)
           .with(service_schema(), &Config::service);

@@ -38,14 +38,16 @@ const Schema<PairPatterns>& pair_schema() {
   using namespace shapes;
   using O = ReadOptions;
   using P = PairPatterns;
-  static constexpr std::string_view kMaskKinds[] = {"labels", "binary"};
+  static constexpr std::string_view kMaskKinds[] = {"labels", "binary", "inverted", "pieces"};
   static const Schema<O> kOptions{
-      {{"axes", "The images' axes, from T, Z, C, Y and X, where the files do not say", text(),
-        [](S v, O& o) { o.axes = read_axes(v); }},
+      {{"axes", "The images' axes, from T, Z, C, Y and X. They replace the files' own names.",
+        text(), [](S v, O& o) { o.axes = read_axes(v); }},
        {"mask_axes", "The same for the masks", text(),
         [](S v, O& o) { o.mask_axes = read_axes(v); }},
-       {"mask_kind", "`labels`, or `binary`, which makes each connected piece an object",
-        Words{kMaskKinds}, &O::mask_is_binary},
+       {"mask_kind",
+        "`labels`; or an object for each connected piece that is not 0 (`binary`), that is 0 "
+        "(`inverted`), or that has one value (`pieces`)",
+        Words{kMaskKinds}, &O::mask_kind},
        {"ignore_label", "The masks' value for \"ignore\"", Json{{"type", "integer"}},
         [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
        {"nan", "The value that NaN and infinite pixels take", Number{-1e30, 1e30}, &O::nan},

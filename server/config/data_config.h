@@ -23,11 +23,13 @@ struct FilePattern {
 
 FilePattern read_file_pattern(const Setting& value);
 
-// What the files do not say themselves.
+enum class MaskKind { kLabels, kBinary, kInverted, kPieces };
+
+// What the files do not say themselves, or say wrongly.
 struct ReadOptions {
   std::string axes;  // Upper case; empty if not given.
   std::string mask_axes;
-  bool mask_is_binary = false;
+  MaskKind mask_kind = MaskKind::kLabels;
   std::optional<int64_t> ignore_label;
   std::optional<double> nan;
   std::vector<int> channels;  // None stands for all.

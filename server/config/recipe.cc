@@ -127,7 +127,7 @@ void read_completion(const Setting& value, Recipe& recipe) {
   recipe.shape_completion = value.boolean();
   if (!recipe.shape_completion) return;
   if (recipe.dimensions == 3) value.refuse("is for 2D patches only, as in StarDist: remove it");
-  const int crop = recipe.completion_crop;
+  const int crop = recipe.window_margin = recipe.completion_crop;
   const int coarsest = std::max(recipe.grid[kY], recipe.grid[kX]);
   if (crop % coarsest != 0) {
     value.refuse(fmt::format("needs a completion_crop that the grid divides: change {} to {}", crop,
@@ -161,8 +161,8 @@ const Schema<Recipe>& recipe_schema() {
         list(list(kRayStep.shape(), 3, 3), 1, kMostRays), read_explicit_rays,
         [](R r) { return r.explicit_rays.empty() ? Json() : Json(r.explicit_rays); }},
        {"n_rays",
-        "By default 32, or 96 in 3D. Rays times the patch's diagonal must stay below about 4 "
-        "million.",
+        "By default 32, or 96 in 3D. The least is 3, or 4 in 3D, unless `rays` lists fewer. Rays "
+        "times the patch's diagonal must stay below about 4 million.",
         Whole{1, kMostRays}.shape(), read_ray_count, [](R r) { return r.ray_count; }},
        {"grid",
         "Targets are made at every n-th pixel: by default 1, or powers of two that divide the "

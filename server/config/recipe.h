@@ -56,6 +56,7 @@ struct Recipe {
   Sampling sampling;
   bool shape_completion = false;
   int completion_crop = 32;
+  int window_margin = 0;  // What will be cropped off each side, here or by the client.
   Border border = Border::kMirror;
   Dtype dtype = Dtype::kFloat32;
   std::vector<Step> augment;

@@ -11,8 +11,6 @@ namespace {
 using Axes = std::vector<Axis>;
 
 constexpr std::string_view kRoles = "TZYXC";
-constexpr std::string_view kNameAxes =
-    "say so in the file (Fiji: Image > Properties; tifffile: metadata={'axes': 'ZYX'})";
 
 bool is_open(const Axis& axis) {
   return axis.name == Axis::kUnnamed || axis.name == Axis::kSamples;
@@ -97,24 +95,29 @@ void list_namings(const Axes& axes, std::string_view roles, const std::string& s
   }
 }
 
-// Gives the configured names to a file that leaves some open.
+// The configured names replace the file's, which may be wrong.
 Axes with_configured_names(const NamedAxes& file, const std::string& configured,
                            std::string_view key) {
   if (configured.empty()) return file.axes;
-  Axes axes = file.axes;
-  if (axes.size() != configured.size()) axes = squeezed(axes);
-  bool agrees = axes.size() == configured.size();
-  for (size_t i = 0; agrees && i < axes.size(); ++i) {
-    agrees = axes[i].name == configured[i] || is_open(axes[i]);
-    axes[i].name = configured[i];
-  }
-  if (!agrees) {
+  const auto agrees = [](const Axis& axis, char name) {
+    return is_open(axis) || axis.name == name;
+  };
+  // An axis of length one, which a reader may have added, takes a name only if all others agree.
+  Axes axes = std::ranges::equal(file.axes, configured, agrees) ? file.axes : squeezed(file.axes);
+  if (axes.size() != configured.size()) {
     throw DataError(
-        "{} is {}, which does not fit {}: {}. Correct that key or, as the file's own names win, "
-        "{}.",
-        file.file, named_shape_of(file.axes), key, configured, kNameAxes);
+        "{} is {}, which does not fit {}: {}. Give that key a letter for each of its {} axes or, "
+        "where the files differ, list them in data.sources, each with its own.",
+        file.file, named_shape_of(file.axes), key, configured, axes.size());
   }
+  for (size_t i = 0; i < axes.size(); ++i) axes[i].name = configured[i];
   return axes;
+}
+
+// For data.mask_axes, where a mask's channels or time points are really its planes.
+std::string as_stack(const Axes& axes) {
+  const bool trails = axes.back().name == 'C' || (is_open(axes.back()) && axes.back().size <= 4);
+  return axes.size() > 3 ? (trails ? "TYXZ" : "TZYX") : (trails ? "YXZ" : "ZYX");
 }
 
 // A length-one axis that has no name counts only where the patch needs it.
@@ -156,8 +159,8 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
   if (colour != axes.end() && !may_be_space && !may_be_colour) {
     throw DataError(
         "{} has channels ({}), but a mask has one id per pixel, so objects cannot overlap: export "
-        "one grey label image. If that axis is no channel, set data.mask_axes or {}.",
-        mask.file, named_shape_of(mask.axes), kNameAxes);
+        "one grey label image. If they are really planes, set data.mask_axes: {}.",
+        mask.file, named_shape_of(mask.axes), as_stack(axes));
   }
   std::vector<Candidate> candidates;
   for (const bool coloured : {false, true}) {
@@ -182,7 +185,7 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
   if (candidates.empty()) {
     throw DataError("{} is one plane ({}){}, but patch_size is 3D: give patch_size two numbers{}.",
                     mask.file, shape_of(mask.axes), has(axes, 'T') ? " at each time point" : "",
-                    has(axes, 'T') ? fmt::format(" or, if those are Z planes, {}", kNameAxes) : "");
+                    has(axes, 'T') ? " or, if those are Z planes, set data.mask_axes: ZYX" : "");
   }
   return candidates;
 }
@@ -200,8 +203,15 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
 }
 
 [[noreturn]] void refuse_misfit(const NamedAxes& image, const std::vector<Candidate>& images,
-                                const NamedAxes& mask, const Reading& reading,
+                                const NamedAxes& mask, const Candidate& candidate,
                                 const ReadOptions& options) {
+  const Reading& reading = candidate.reading;
+  const auto is_transposed = [&](char axis) {
+    return fmt::format(
+        "the mask looks transposed. Save it in the image's order or, if all masks are so, set "
+        "data.mask_axes: {}",
+        with_swapped(candidate.names, axis, 'X'));
+  };
   const auto fits_after = [&](const auto& change) {
     Reading changed = reading;
     change(changed);
@@ -210,12 +220,13 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
   std::string remedy = fmt::format("export the mask at the image's size{}",
                                    options.axes.empty() ? "" : ", or correct data.axes");
   if (shape_of(image.axes) == shape_of(mask.axes)) {
-    remedy = fmt::format("if the image's pages are Z planes, {}", kNameAxes);
-  } else if (fits_after([](Reading& r) { std::swap(r.shape[kY], r.shape[kX]); }) ||
-             fits_after([](Reading& r) { std::swap(r.shape[kZ], r.shape[kX]); })) {
-    remedy =
-        "the mask looks transposed. Save it in the image's order, or give its own in "
-        "data.mask_axes, e.g. XY";
+    remedy = fmt::format("if the image's pages are Z planes, set data.axes: {}", candidate.names);
+    if (has(squeezed(image.axes), 'C') || options.axes.find('C') != std::string::npos)
+      remedy += ". If the mask has a plane for each channel, keep only the one that is drawn in";
+  } else if (fits_after([](Reading& r) { std::swap(r.shape[kY], r.shape[kX]); })) {
+    remedy = is_transposed('Y');
+  } else if (fits_after([](Reading& r) { std::swap(r.shape[kZ], r.shape[kX]); })) {
+    remedy = is_transposed('Z');
   } else if (!reading.frames.empty() &&
              fits_after([](Reading& r) { r.frames.erase(r.frames.begin()); })) {
     remedy = "if its pages are objects, merge them into one label image, as objects cannot overlap";
@@ -225,6 +236,11 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
 }
 
 }  // namespace
+
+std::string with_swapped(std::string axes, char one, char other) {
+  for (char& name : axes) name = name == one ? other : name == other ? one : name;
+  return axes;
+}
 
 int64_t Reading::frame_count() const {
   int64_t count = 1;
@@ -270,7 +286,7 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
     for (Candidate& own : fitting(images, candidate.reading))
       fits.emplace_back(std::move(own), &candidate);
   }
-  if (fits.empty()) refuse_misfit(image, images, mask, masks[0].reading, options);
+  if (fits.empty()) refuse_misfit(image, images, mask, masks[0], options);
   if (fits.front().second != fits.back().second) {
     throw DataError(
         "{} ({}) fits its image both as {}, a stack, and as {}, in colour: set data.mask_axes to "
@@ -295,7 +311,7 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
   }
   reading.picked = options.channels;
   if (!reading.picked.empty()) reading.channels = static_cast<int>(reading.picked.size());
-  return {reading, fits[0].second->reading};
+  return {reading, fits[0].second->reading, fits[0].second->names};
 }
 
 }  // namespace starfeed

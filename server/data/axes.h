@@ -71,8 +71,11 @@ struct NamedAxes {
 
 struct PairReading {
   Reading image;
-  Reading mask;  // Its channels are colours.
+  Reading mask;           // Its channels are colours.
+  std::string mask_axes;  // As data.mask_axes would name them.
 };
+
+std::string with_swapped(std::string axes, char one, char other);
 
 // The one reading in which image and mask have the same frames, of the patch's dimensions.
 // Throws DataError if there is none, or more than one.

@@ -45,7 +45,7 @@ bool is_side_file(const fs::path& path) {
   constexpr std::string_view kEndings[] = {"_flows", "_outlines", "_cp_output", "_cellprob",
                                            "_thumb", "-thumb",    "thumbnail"};
   const std::string stem = lower_case(path.stem().string());
-  return is_cellpose_session(path) || path.stem().string().ends_with("_dP") ||
+  return path.stem().string().ends_with("_dP") ||
          std::any_of(std::begin(kEndings), std::end(kEndings),
                      [&](auto ending) { return stem.ends_with(ending); });
 }
@@ -129,7 +129,11 @@ class Lister {
 
   bool skips(const fs::path& path) {
     if (is_hidden(path)) return true;
-    if (!is_side_file(path)) return false;
+    if (is_cellpose_session(path)) {
+      listing.cellpose_sessions.push_back(path);
+    } else if (!is_side_file(path)) {
+      return false;
+    }
     side_files.push_back(path);
     return true;
   }
@@ -165,6 +169,15 @@ class Lister {
 };
 
 }  // namespace
+
+void explain_cellpose_sessions(const Listing& listing) {
+  if (listing.cellpose_sessions.empty()) return;
+  throw DataError(
+      "{} is a session of Cellpose's: a pickle, which could run code and is never read. Save each "
+      "image's masks beside it, as NAME_masks.png or NAME_masks.tif: in Cellpose, File > Save "
+      "masks as PNG/tif; in Python they are numpy.load(FILE, allow_pickle=True).item()['masks'].",
+      listing.cellpose_sessions[0].string());
+}
 
 Listing list_folder(const fs::path& folder) {
   Lister lister;

@@ -19,6 +19,7 @@ struct Listing {
   std::vector<Listed> folders;  // Any of them may hold one file per object.
   bool is_one_file = false;     // And was named as such.
   bool is_whole_folder = false;
+  std::vector<std::filesystem::path> cellpose_sessions;  // They are pickles, and are skipped.
 };
 
 // Sorted, without hidden files, thumbnails and annotation tools' side files. Throws DataError.
@@ -26,5 +27,8 @@ Listing list_files(const FilePattern& pattern);
 
 // The same for what lies directly in a folder.
 Listing list_folder(const std::filesystem::path& folder);
+
+// For where masks are missing: throws DataError if Cellpose's sessions lie there instead.
+void explain_cellpose_sessions(const Listing& listing);
 
 }  // namespace starfeed

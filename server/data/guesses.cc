@@ -14,14 +14,19 @@ namespace {
 using Runs = Buffer<cpu::Run>;
 using Pieces = std::span<const cpu::Piece>;
 
-// Interpolation leaves each object a rim of specks, whose values lie between its id and the next.
-bool looks_interpolated(const Runs& runs, Pieces pieces) {
-  const auto specks = std::count_if(pieces.begin(), pieces.end(), [&](const cpu::Piece& piece) {
+// The pieces that are larger than specks.
+int64_t count_solid(const Runs& runs, Pieces pieces) {
+  return std::count_if(pieces.begin(), pieces.end(), [&](const cpu::Piece& piece) {
     int64_t pixels = 0;
     for (const uint32_t i : piece.runs) pixels += runs[i].end - runs[i].begin;
-    return pixels <= 4;
+    return pixels > 4;
   });
-  const auto others = std::ssize(pieces) - specks;
+}
+
+// Interpolation leaves each object a rim of specks, whose values lie between its id and the next.
+bool looks_interpolated(const Runs& runs, Pieces pieces) {
+  const int64_t others = count_solid(runs, pieces);
+  const int64_t specks = std::ssize(pieces) - others;
   return others > 0 && specks >= std::max<int64_t>(10, 2 * others);
 }
 
@@ -89,36 +94,137 @@ bool lacks_background(const Mask& mask, const Runs& runs) {
     areas[run.label] += run.end - run.begin;
     covered += run.end - run.begin;
   }
-  return mask.object_count() > 1 && covered == volume(mask.shape) &&
+  return covered == volume(mask.shape) &&
          2 * *std::max_element(areas.begin(), areas.end()) > covered;
+}
+
+// A piece that lies as a background does: from side to side, and along most of the planes' edge.
+const cpu::Piece* find_surrounding(const Vec3& shape, const Runs& runs, Pieces pieces) {
+  const int64_t edge = int64_t{2} * shape[kZ] * (shape[kY] + shape[kX]);
+  for (const cpu::Piece& piece : pieces) {
+    if (piece.box.shape() != shape) continue;
+    int64_t held = 0;
+    for (const uint32_t i : piece.runs) {
+      const cpu::Run& run = runs[i];
+      held += (run.begin == 0 ? 1 : 0) + (run.end == shape[kX] ? 1 : 0);
+      if (run.y == 0 || run.y + 1 == shape[kY]) held += run.end - run.begin;
+    }
+    if (2 * held > edge) return &piece;
+  }
+  return nullptr;
+}
+
+// Where objects in different channels overlap, the colour is their sum, and lies beside theirs.
+bool looks_like_layers(const Mask& mask, const Runs& runs, int bits) {
+  const auto is_part_of = [&](int64_t part, int64_t whole) {
+    for (int shift = 0; shift < 3 * bits; shift += bits) {
+      const int64_t channel = ((int64_t{1} << bits) - 1) << shift;
+      if ((part & channel) != 0 && (part & channel) != (whole & channel)) return false;
+    }
+    return part != whole;
+  };
+  std::set<int64_t> sums;
+  for (size_t i = 1; i < runs.size(); ++i) {
+    const cpu::Run& left = runs[i - 1];
+    if (left.z != runs[i].z || left.y != runs[i].y || left.end != runs[i].begin) continue;
+    const auto [low, high] = std::minmax(mask.ids[left.label], mask.ids[runs[i].label]);
+    if (is_part_of(low, high)) sums.insert(high);
+  }
+  const auto mixed = std::count_if(mask.ids.begin(), mask.ids.end(), [&](int64_t id) {
+    const int64_t level = int64_t{1} << bits;
+    return (id % level != 0) + (id / level % level != 0) + (id / level / level != 0) > 1;
+  });
+  return !sums.empty() && 2 * std::ssize(sums) > mixed;
+}
+
+// How many fewer objects there are if all values count as one.
+int64_t count_merged(const Vec3& shape, Runs runs, int64_t solid_pieces) {
+  for (cpu::Run& run : runs) run.label = 1;
+  cpu::PieceFinder finder;
+  const Pieces pieces = finder.connected(runs, shape);
+  return solid_pieces - count_solid(runs, pieces);
 }
 
 }  // namespace
 
-std::vector<std::string> guess_faults(const std::string& file, const Mask& mask,
-                                      const Pixels& pixels) {
+void guess_from_values(const MaskOrigin& origin, const Mask& mask,
+                       std::vector<std::string>& warnings) {
+  if (mask.object_count() < 2 || (origin.colour_bits == 0 && origin.kind != MaskKind::kBinary))
+    return;
+  Runs runs = mask.runs();
+  if (origin.colour_bits > 0 && looks_like_layers(mask, runs, origin.colour_bits)) {
+    warnings.push_back(fmt::format(
+        "{} is read as colours, but its channels look like objects that overlap, and each overlap "
+        "is taken as an object: merge them into one label image. If they are colours, set "
+        "data.mask_axes: {}",
+        origin.file, origin.axes));
+  }
+  if (origin.kind != MaskKind::kBinary) return;
+  cpu::PieceFinder finder;
+  const Pieces pieces = finder.connected(runs, mask.shape);
+  if (looks_interpolated(runs, pieces)) return;
+  const int64_t solid = count_solid(runs, pieces);
+  const int64_t merged = count_merged(mask.shape, std::move(runs), solid);
+  if (20 * merged > solid) {
+    warnings.push_back(fmt::format(
+        "{} has touching objects of different values, and loses {} of its {} as binary: set "
+        "data.mask_kind: pieces",
+        origin.file, merged, solid));
+  }
+}
+
+void guess_from_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& pixels,
+                        std::vector<std::string>& warnings) {
   const Runs runs = mask.runs();
   cpu::PieceFinder finder;
   const Pieces pieces = finder.connected(runs, mask.shape);
-  std::vector<std::string> warnings;
-  const auto warn = [&](bool applies, std::string_view text) {
-    if (applies) warnings.push_back(fmt::format("{} {}", file, text));
+  const auto warn = [&](std::string_view text) {
+    warnings.push_back(fmt::format("{} {}", origin.file, text));
   };
-  warn(mask.object_count() == 1 && pieces.size() > 1,
-       fmt::format("{}, with one value in {} pieces, and is taken as one object: if each is an "
-                   "object, set data.mask_kind: binary",
-                   kLooksBinary, pieces.size()));
-  warn(looks_interpolated(runs, pieces),
-       "looks interpolated, with thin rims of other ids: resize masks by nearest neighbour only");
-  warn(looks_planar(mask, runs, pieces),
-       "looks labelled plane by plane, with ids that restart in each: link them in 3D, or give "
-       "patch_size two numbers");
-  warn(looks_transposed(mask, pixels),
-       "looks transposed, as it fits its image better with Y and X swapped: check it with "
-       "`starfeed preview`, and set data.mask_axes, e.g. to XY");
-  warn(lacks_background(mask, runs),
-       "has no background, and one id covers most of it: background must be 0, or black");
-  return warnings;
+  const int32_t ids = mask.object_count();
+  const bool is_two_valued =
+      ids == 1 || origin.kind == MaskKind::kBinary || origin.kind == MaskKind::kInverted;
+  const cpu::Piece* surrounding = find_surrounding(mask.shape, runs, pieces);
+  // Each of these would set off the later ones too, whose remedies would then be wrong.
+  if (lacks_background(mask, runs)) {
+    warn(
+        fmt::format("has no background, and one id covers {} of it: background must be 0, or black",
+                    ids == 1 ? "all" : "most"));
+  } else if (surrounding != nullptr && is_two_valued) {
+    warn(fmt::format(
+        "looks inverted, as one object surrounds all the rest: if the objects are {}0, set "
+        "data.mask_kind: {}",
+        origin.kind == MaskKind::kInverted ? "not " : "",
+        origin.kind == MaskKind::kInverted ? "binary" : "inverted"));
+  } else if (surrounding != nullptr) {
+    warn(
+        fmt::format("has an object, id {}, that surrounds all the rest: background must be 0, or "
+                    "black",
+                    mask.ids[surrounding->label]));
+  } else if (ids == 1 && pieces.size() > 1) {
+    warn(
+        fmt::format("{}, with one value in {} pieces, and is taken as one object: if each is an "
+                    "object, set data.mask_kind: binary",
+                    kLooksBinary, pieces.size()));
+  } else if (looks_interpolated(runs, pieces)) {
+    warn("looks interpolated, with thin rims of other ids: resize masks by nearest neighbour only");
+  } else if (looks_planar(mask, runs, pieces)) {
+    warn(
+        "looks labelled plane by plane, with ids that restart in each: link them in 3D, or give "
+        "patch_size two numbers");
+  } else if (const int64_t solid = count_solid(runs, pieces); solid > int64_t{2} * ids) {
+    warn(fmt::format(
+        "has only {} ids in {} pieces, and is taken as {} objects: if each piece is one, set "
+        "data.mask_kind: binary, or `pieces` where they touch. If the values are classes, also "
+        "point data.classes at the masks",
+        ids, solid, ids));
+  }
+  if (looks_transposed(mask, pixels)) {
+    warn(
+        fmt::format("looks transposed, as it fits its image better with Y and X swapped: check it "
+                    "with `starfeed preview`. If all masks are so, set data.mask_axes: {}",
+                    with_swapped(origin.axes, 'Y', 'X')));
+  }
 }
 
 }  // namespace starfeed

@@ -12,8 +12,19 @@ namespace starfeed {
 // Every such warning has this in it.
 inline constexpr std::string_view kLooksBinary = "looks binary";
 
-// Before holes are filled.
-std::vector<std::string> guess_faults(const std::string& file, const Mask& mask,
-                                      const Pixels& pixels);
+// How a mask was read.
+struct MaskOrigin {
+  std::string file;
+  MaskKind kind;
+  std::string axes;
+  int colour_bits;  // Of each channel, where they were taken for colours unasked; otherwise 0.
+};
+
+// Both add to `warnings`. The first is for a mask with its file's values, and the second for its
+// objects, before holes are filled.
+void guess_from_values(const MaskOrigin& origin, const Mask& mask,
+                       std::vector<std::string>& warnings);
+void guess_from_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& pixels,
+                        std::vector<std::string>& warnings);
 
 }  // namespace starfeed

@@ -1,6 +1,9 @@
 #include "server/data/holes.h"
 
 #include <algorithm>
+#include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "kernels/cpu/pieces.h"
 
@@ -10,77 +13,96 @@ namespace {
 using cpu::Piece;
 using cpu::Run;
 
-// The stretches of a piece's box that are not the piece, row by row.
-class Gaps {
- public:
-  Gaps(const Piece& piece, const Buffer<Run>& runs) : box_(piece.box) {
-    auto next = piece.runs.begin();
-    for (int z = box_.lo[kZ]; z < box_.hi[kZ]; ++z) {
-      for (int y = box_.lo[kY]; y < box_.hi[kY]; ++y) {
-        row_start_.push_back(gaps_.size());
-        int x = box_.lo[kX];
-        for (; next != piece.runs.end() && runs[*next].z == z && runs[*next].y == y; ++next) {
-          if (runs[*next].begin > x) gaps_.push_back({z, y, x, runs[*next].begin, piece.label});
-          x = runs[*next].end;
-        }
-        if (x < box_.hi[kX]) gaps_.push_back({z, y, x, box_.hi[kX], piece.label});
-      }
+bool share_row(const Run& a, const Run& b) { return a.z == b.z && a.y == b.y; }
+
+// The first of `runs`, which are in raster order, that does not lie wholly before `run`.
+size_t first_reaching(const Buffer<Run>& runs, const Run& run) {
+  return std::partition_point(runs.begin(), runs.end(),
+                              [&](const Run& other) {
+                                return std::tie(other.z, other.y, other.end) <=
+                                       std::tie(run.z, run.y, run.begin);
+                              }) -
+         runs.begin();
+}
+
+// The stretches between a piece's runs that have no way out from face to face.
+Buffer<Run> holes_of(const Piece& piece, const Buffer<Run>& runs, int dimensions) {
+  Buffer<Run> rows;  // From the piece's first pixel in a row to its last.
+  Buffer<Run> gaps;
+  for (const uint32_t i : piece.runs) {
+    const Run& run = runs[i];
+    if (rows.empty() || !share_row(rows.back(), run)) {
+      rows.push_back(run);
+    } else {
+      gaps.push_back({run.z, run.y, std::exchange(rows.back().end, run.end), run.begin, run.label});
     }
-    row_start_.push_back(gaps_.size());
+  }
+  const auto for_each_neighbour = [&](const Run& gap, const auto& visit) {
+    constexpr std::pair<int, int> kSteps[] = {{0, -1}, {0, 1}, {-1, 0}, {1, 0}};
+    for (const auto& [dz, dy] : std::span(kSteps).first(dimensions == 2 ? 2 : 4))
+      visit(Run{gap.z + dz, gap.y + dy, gap.begin, gap.end, 0});
+  };
+  std::vector<bool> open(gaps.size());
+  Buffer<size_t> pending;
+  const auto reach = [&](size_t gap) {
+    if (!open[gap]) pending.push_back(gap);
+    open[gap] = true;
+  };
+  for (size_t i = 0; i < gaps.size(); ++i) {
+    for_each_neighbour(gaps[i], [&](const Run& beside) {
+      const size_t row = first_reaching(rows, beside);
+      const bool is_within = row < rows.size() && share_row(rows[row], beside) &&
+                             rows[row].begin <= beside.begin && rows[row].end >= beside.end;
+      if (!is_within) reach(i);
+    });
+  }
+  while (!pending.empty()) {
+    const Run gap = gaps[pending.back()];
+    pending.pop_back();
+    for_each_neighbour(gap, [&](const Run& beside) {
+      for (size_t i = first_reaching(gaps, beside);
+           i < gaps.size() && share_row(gaps[i], beside) && gaps[i].begin < beside.end; ++i)
+        reach(i);
+    });
+  }
+  std::erase_if(gaps, [&](const Run& gap) { return open[&gap - gaps.data()]; });
+  return gaps;
+}
+
+// Fills what lies between neighbouring runs. Each such stretch is visited once, however many
+// objects are nested around it.
+class Filler {
+ public:
+  Filler(Mask& mask, const Buffer<Run>& runs) : mask_(mask), runs_(runs), unfilled_(runs.size()) {
+    std::iota(unfilled_.begin(), unfilled_.end(), 0);
   }
 
-  // Those with no way out of the box from face to face.
-  Buffer<Run> enclosed(int dimensions) const {
-    std::vector<bool> open(gaps_.size());
-    std::vector<size_t> pending;
-    const auto reach = [&](size_t gap) {
-      if (!open[gap]) pending.push_back(gap);
-      open[gap] = true;
-    };
-    for (size_t i = 0; i < gaps_.size(); ++i) {
-      const Box gap = gaps_[i].box();
-      for (int axis = 3 - dimensions; axis < 3; ++axis) {
-        if (gap.lo[axis] == box_.lo[axis] || gap.hi[axis] == box_.hi[axis]) reach(i);
-      }
+  // The hole begins where one run ends, and ends where another begins.
+  void fill(const Run& hole) {
+    const size_t last = first_reaching(runs_, {hole.z, hole.y, hole.end, hole.end, 0});
+    for (size_t i = next_unfilled(first_reaching(runs_, hole) - 1); i < last;
+         i = next_unfilled(i)) {
+      std::visit(
+          [&]<class Code>(Buffer<Code>& codes) {
+            Code* row = &codes[flat_index(mask_.shape, hole.z, hole.y, 0)];
+            std::replace(row + runs_[i].end, row + runs_[i + 1].begin, Code{0},
+                         static_cast<Code>(hole.label));
+          },
+          mask_.codes);
+      unfilled_[i] = i + 1;
     }
-    while (!pending.empty()) {
-      const Run gap = gaps_[pending.back()];
-      pending.pop_back();
-      for (const auto& [dz, dy] : {std::pair(0, -1), {0, 1}, {-1, 0}, {1, 0}}) {
-        for_each_overlap({gap.z + dz, gap.y + dy, gap.begin, gap.end, 0}, reach);
-      }
-    }
-    Buffer<Run> holes;
-    for (size_t i = 0; i < gaps_.size(); ++i) {
-      if (!open[i]) holes.push_back(gaps_[i]);
-    }
-    return holes;
   }
 
  private:
-  template <class Visit>
-  void for_each_overlap(const Run& run, const Visit& visit) const {
-    if (box_.intersect(run.box()).empty()) return;
-    const int64_t row = int64_t{run.z - box_.lo[kZ]} * box_.shape()[kY] + run.y - box_.lo[kY];
-    const Run* end = gaps_.data() + row_start_[row + 1];
-    for (const Run* gap = std::partition_point(gaps_.data() + row_start_[row], end,
-                                               [&](const Run& g) { return g.end <= run.begin; });
-         gap != end && gap->begin < run.end; ++gap) {
-      visit(gap - gaps_.data());
-    }
+  size_t next_unfilled(size_t i) {
+    while (unfilled_[i] != i) i = unfilled_[i] = unfilled_[unfilled_[i]];
+    return i;
   }
 
-  Box box_;
-  Buffer<Run> gaps_;
-  Buffer<size_t> row_start_;
+  Mask& mask_;
+  const Buffer<Run>& runs_;
+  Buffer<uint32_t> unfilled_;  // A run's own index until the stretch after it is filled.
 };
-
-// A hole lies between two runs of one row.
-bool may_have_holes(const Piece& piece, const Buffer<Run>& runs) {
-  return std::adjacent_find(piece.runs.begin(), piece.runs.end(), [&](uint32_t a, uint32_t b) {
-           return runs[a].z == runs[b].z && runs[a].y == runs[b].y;
-         }) != piece.runs.end();
-}
 
 }  // namespace
 
@@ -88,17 +110,14 @@ void fill_holes(Mask& mask, int dimensions) {
   const Buffer<Run> runs = mask.runs();
   cpu::PieceFinder finder;
   const std::span<const Piece> pieces = finder.connected(runs, mask.shape);
+  Filler filler(mask, runs);
+  // A hole lies between two runs of one row.
+  const auto in_one_row = [&](uint32_t a, uint32_t b) { return share_row(runs[a], runs[b]); };
   // A piece inside another starts later in raster order, so going backwards puts it first.
   for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
-    if (!may_have_holes(*piece, runs)) continue;
-    for (const Run& hole : Gaps(*piece, runs).enclosed(dimensions)) {
-      std::visit(
-          [&]<class Code>(Buffer<Code>& codes) {
-            Code* row = &codes[flat_index(mask.shape, hole.z, hole.y, 0)];
-            std::replace(row + hole.begin, row + hole.end, Code{0}, static_cast<Code>(hole.label));
-          },
-          mask.codes);
-    }
+    if (std::adjacent_find(piece->runs.begin(), piece->runs.end(), in_one_row) == piece->runs.end())
+      continue;
+    for (const Run& hole : holes_of(*piece, runs, dimensions)) filler.fill(hole);
   }
 }
 

@@ -14,14 +14,18 @@ bool has_class_image(const FilePair& files) {
   return !files.classes.empty() && !is_class_table(files.classes);
 }
 
-RawArray read_labels(const fs::path& path, bool is_object_folder, const RawArray& image,
+// `path` is the pair's mask or its class image.
+RawArray read_labels(const FilePair& files, const fs::path& path, const RawArray& image,
                      ReadRequest request, std::vector<std::string>& warnings) {
   request.role = ReadRequest::Role::kMask;
   for (const Axis& axis : image.axes) {
     if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
   }
+  const bool is_mask = path == files.mask;
   RawArray labels =
-      is_object_folder ? read_object_folder(path, request, warnings) : read_array(path, request);
+      is_mask && files.mask_is_object_folder  ? read_object_folder(path, request, warnings)
+      : is_mask && !files.plane_masks.empty() ? read_plane_masks(files.plane_masks, image, request)
+                                              : read_array(path, request);
   if (labels.is_lossy) {
     throw DataError(
         "{} is compressed as JPEG, lossy WebP or LERC, which can change ids: export it again from "
@@ -37,43 +41,64 @@ NamedAxes axes_of(const fs::path& file, const RawArray& array) {
 }
 
 Mask read_frame(const std::string& name, const RawValues& raw, const Reading& reading,
-                std::optional<int64_t> ignore_label) {
-  if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label);
+                std::optional<int64_t> ignore_label, const SizeCheck& check) {
+  if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label, check);
   return encode_mask(name, ids_of_colours(name, raw, reading), Reading::plain(reading.shape, 1),
-                     ignore_label);
+                     ignore_label, check);
+}
+
+int64_t count_frames(const FilePair& files, const RawArray& image, const RawArray& mask,
+                     int dimensions) {
+  if (!files.plane_masks.empty() && dimensions == 3) {
+    throw DataError(
+        "{} labels only plane {} of {}, so it cannot train in 3D: give patch_size two numbers, or "
+        "use the silver truth in _ST, or keep to whole volumes with the glob man_seg[0-9]*.tif.",
+        files.mask.string(), files.plane_masks.begin()->first, files.image.string());
+  }
+  if (!files.plane_masks.empty()) return std::ssize(files.plane_masks);
+  try {
+    return read_axes(axes_of(files.image, image), axes_of(files.mask, mask), dimensions,
+                     files.options)
+        .mask.frame_count();
+  } catch (const DataError&) {
+    return 1;  // Only the values tell whether an alpha channel counts, so loading has the last
+               // word.
+  }
 }
 
 }  // namespace
 
-PairSize measure_pair(const FilePair& files) {
+PairSize measure_pair(const FilePair& files, int dimensions) {
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
   const RawArray image = read_array(files.image, request);
-  const RawArray mask =
-      read_labels(files.mask, files.mask_is_object_folder, image, request, unused);
+  const RawArray mask = read_labels(files, files.mask, image, request, unused);
+  const int64_t frames = count_frames(files, image, mask, dimensions);
   const auto bytes = [](const RawArray& array, size_t widest) {
     return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
   };
   // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
-  const double work = mask.value_count() * (files.options.mask_is_binary ? 5 : 1);
+  const double work = mask.value_count() * (files.options.mask_kind == MaskKind::kLabels ? 1 : 5);
   return {bytes(image, 4) + bytes(mask, 2),
-          bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work};
+          bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work, frames,
+          static_cast<double>(frames) * RecordBudget::kFrameBytes +
+              mask.value_count() * RecordBudget::kBytesPerPixel};
 }
 
-void load_pair(const FilePair& files, const Preparation& preparation, double most_bytes,
+void load_pair(const FilePair& files, const Preparation& preparation, const LoadLimits& limits,
                const std::function<void(SourceImage)>& take_frame) {
   const ReadOptions& options = files.options;
   const int dimensions = preparation.dimensions;
-  const ReadRequest request{.most_bytes = most_bytes};
+  const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
   RawArray image = read_array(files.image, request);
-  RawArray labels = read_labels(files.mask, files.mask_is_object_folder, image, request, warnings);
+  RawArray labels = read_labels(files, files.mask, image, request, warnings);
   const PairReading reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
   RawArray classes;
   Reading class_reading;
   if (has_class_image(files)) {
-    classes = read_labels(files.classes, false, image, request, warnings);
+    classes = read_labels(files, files.classes, image, request, warnings);
     class_reading =
         read_axes(axes_of(files.image, image), axes_of(files.classes, classes), dimensions, options)
             .mask;
@@ -85,24 +110,42 @@ void load_pair(const FilePair& files, const Preparation& preparation, double mos
   }
 
   const int64_t frames = reading.image.frame_count();
-  for (int64_t frame = 0; frame < frames; ++frame) {
+  int64_t frame = 0;
+  int64_t earlier_objects = 0;
+  const SizeCheck check_size = [&](size_t objects, size_t changes, double share) {
+    constexpr double kBytesPerChange = 64;  // A run, and a piece for every other one.
+    limits.records.check(files.mask, fmt::format("{} objects or more", earlier_objects + objects),
+                         static_cast<double>(earlier_objects) * RecordBudget::kObjectBytes +
+                             static_cast<double>(objects) * RecordBudget::kObjectBytesWhileLoading,
+                         (static_cast<double>(frame) + share) / static_cast<double>(frames));
+    if (static_cast<double>(changes) * kBytesPerChange > limits.run_bytes) throw TooManyRuns();
+  };
+  const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
+  const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
+  for (; frame < frames; ++frame) {
+    if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
+      continue;
     const auto named = [&](const fs::path& file) {
       return frames == 1 ? file.string() : fmt::format("{} (frame {})", file.string(), frame);
     };
     Mask mask = read_frame(named(files.mask), labels.values, reading.mask.frame(frame),
-                           options.ignore_label);
+                           options.ignore_label, check_size);
     if (frame + 1 == frames) labels = {};
-    if (options.mask_is_binary) label_pieces(mask);
+    const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
+    guess_from_values(origin, mask, warnings);
+    if (options.mask_kind != MaskKind::kLabels) label_pieces(mask, options.mask_kind, check_size);
     ObjectClasses own;
     if (has_class_image(files)) {
       const std::string name = named(files.classes);
       own = classes_from_image(
-          name, read_frame(name, classes.values, class_reading.frame(frame), std::nullopt), mask);
+          name,
+          read_frame(name, classes.values, class_reading.frame(frame), std::nullopt, check_size),
+          mask);
     }
+    earlier_objects += mask.object_count();
     Pixels pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
                                    preparation.normalize, options.nan);
-    for (std::string& guess : guess_faults(named(files.mask), mask, pixels))
-      warnings.push_back(std::move(guess));
+    guess_from_objects(origin, mask, pixels, warnings);
     if (preparation.fill_holes) fill_holes(mask, dimensions);
 
     SourceImage source =

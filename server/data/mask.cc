@@ -73,21 +73,30 @@ void replace_huge_ids(const std::string& file, const Codes& codes, Mask& mask) {
 
 template <class Raw>
 Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
-            std::optional<int64_t> ignore_label) {
+            std::optional<int64_t> ignore_label, const SizeCheck& check) {
+  constexpr size_t kObjectsPerCheck = 1 << 14;
+  size_t seen = 0;
+  size_t changes = 0;
   Mask mask{reading.shape, {}, {0}};
   Codes codes{{0, 0}};
   bool any_ignored = ignore_label == 0;
   Raw last = 0;
   reading.for_each_index([&](int64_t i) {
+    ++seen;
     if (raw[i] == last) return;
     last = raw[i];
+    ++changes;
     const uint64_t id = id_of(file, last);
     if (is_ignored(last, ignore_label)) {
       any_ignored = true;
     } else if (codes.try_emplace(id, codes.size()).second) {
       mask.ids.push_back(static_cast<int64_t>(id));
+      if (check && mask.object_count() % kObjectsPerCheck == 0)
+        check(mask.object_count(), changes,
+              static_cast<double>(seen) / static_cast<double>(reading.value_count()));
     }
   });
+  if (check) check(mask.object_count(), changes, 1);
   if (codes.size() > kMostObjects) {
     throw DataError("{} has over {} ids: check that it is a mask.", file, kMostObjects);
   }
@@ -122,9 +131,9 @@ Buffer<cpu::Run> Mask::runs() const {
 }
 
 Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
-                 std::optional<int64_t> ignore_label) {
-  return std::visit([&](const auto& values) { return encode(file, values, reading, ignore_label); },
-                    raw);
+                 std::optional<int64_t> ignore_label, const SizeCheck& check) {
+  return std::visit(
+      [&](const auto& values) { return encode(file, values, reading, ignore_label, check); }, raw);
 }
 
 }  // namespace starfeed

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,8 +28,12 @@ struct Mask {
   Buffer<cpu::Run> runs() const;
 };
 
+// Is told the counts of objects and of changes of value in the first `share` of a mask, as they
+// grow, and may throw.
+using SizeCheck = std::function<void(size_t objects, size_t changes, double share)>;
+
 // Throws DataError.
 Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
-                 std::optional<int64_t> ignore_label = std::nullopt);
+                 std::optional<int64_t> ignore_label = std::nullopt, const SizeCheck& check = {});
 
 }  // namespace starfeed

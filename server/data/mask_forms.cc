@@ -1,11 +1,13 @@
 #include "server/data/mask_forms.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "kernels/cpu/pieces.h"
 #include "server/common/errors.h"
 #include "server/data/file_listing.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 
@@ -107,13 +109,42 @@ RawArray read_object_folder(const std::filesystem::path& folder, const ReadReque
   return merged;
 }
 
-void label_pieces(Mask& mask) {
+RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, const RawArray& image,
+                          const ReadRequest& request) {
+  const std::string first = planes.begin()->second;
+  RawArray stack = read_array(first, {.role = request.role, .with_values = false});
+  const std::vector<Axis> plane_axes = stack.axes;
+  const double depth = image.value_count() / stack.value_count();
+  if (const auto& [z, file] = *planes.rbegin(); depth != std::floor(depth) || z >= depth) {
+    throw DataError(
+        "{} is named as plane {} of a stack, but its image has no such plane of its size: check "
+        "that the two belong together.",
+        file.string(), z);
+  }
+  stack.axes.insert(stack.axes.begin(), {'Z', static_cast<int>(std::min(depth, 0x1p30))});
+  if (!allocate_values(first, request, stack, std::nullopt)) return stack;
+  std::ranges::fill(stack.bytes(), 0);
+  for (const auto& [z, file] : planes) {
+    RawArray plane = read_array(file, request);
+    if (plane.axes != plane_axes || plane.values.index() != stack.values.index()) {
+      throw DataError("{} is not a plain mask of the size and type of {}: export all planes alike.",
+                      file.string(), first);
+    }
+    stack.is_lossy = stack.is_lossy || plane.is_lossy;
+    std::ranges::copy(plane.bytes(), &stack.bytes()[z * plane.bytes().size()]);
+  }
+  return stack;
+}
+
+void label_pieces(Mask& mask, MaskKind kind, const SizeCheck& check) {
   Buffer<int32_t> labels(volume(mask.shape));
   const auto ignored = static_cast<uint32_t>(mask.ignore_code());
   std::visit(
       [&](const auto& codes) {
         std::transform(codes.begin(), codes.end(), labels.begin(), [&](uint32_t code) {
-          return code == ignored ? -1 : code > 0 ? 1 : 0;
+          if (code == ignored) return -1;
+          if (kind == MaskKind::kPieces) return static_cast<int32_t>(code);
+          return (code > 0) == (kind == MaskKind::kBinary) ? 1 : 0;
         });
       },
       mask.codes);
@@ -129,7 +160,7 @@ void label_pieces(Mask& mask) {
                   runs[i].end - runs[i].begin, id);
     }
   }
-  mask = encode_mask("", std::move(labels), Reading::plain(mask.shape, 1));
+  mask = encode_mask("", std::move(labels), Reading::plain(mask.shape, 1), std::nullopt, check);
 }
 
 }  // namespace starfeed

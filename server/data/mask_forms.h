@@ -1,6 +1,8 @@
 // Masks that are not label images to begin with. Each function throws DataError.
 #pragma once
 
+#include <map>
+
 #include "server/data/mask.h"
 
 namespace starfeed {
@@ -14,7 +16,11 @@ Buffer<uint64_t> ids_of_colours(const std::string& file, const RawValues& raw,
 RawArray read_object_folder(const std::filesystem::path& folder, const ReadRequest& request,
                             std::vector<std::string>& warnings);
 
-// Makes each connected piece of foreground an object, with ids from 1 in raster order.
-void label_pieces(Mask& mask);
+// Masks of single planes, by their Z, as a stack of the image's depth that is 0 elsewhere.
+RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, const RawArray& image,
+                          const ReadRequest& request);
+
+// Makes each connected piece, as `kind` sees them, an object, with ids from 1 in raster order.
+void label_pieces(Mask& mask, MaskKind kind, const SizeCheck& check);
 
 }  // namespace starfeed

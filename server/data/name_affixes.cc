@@ -31,6 +31,11 @@ bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 // `name` is in lower case.
 std::optional<std::string_view> without_affix(Role role, std::string_view name) {
+  // The Cell Tracking Challenge's folders of silver truth. Elsewhere "st" says too little.
+  if (role == Role::kMask && name.size() == 5 && is_digit(name[0]) && is_digit(name[1]) &&
+      name.ends_with("_st")) {
+    return name.substr(0, 2);
+  }
   for (const std::string_view word : words_for(role)) {
     if (name == word) return "";
     if (!name.ends_with(word)) continue;

@@ -83,6 +83,80 @@ std::vector<const Listed*> match(const Files& images, const Files& partners, Rol
   return found;
 }
 
+// Gives the images that are left the one partner whose name is theirs with any suffix. A partner
+// belongs to the longest name that it starts with, and a number is never cut.
+void match_by_suffix(const Files& images, const Files& partners, Role role,
+                     std::vector<const Listed*>& found, Problems& problems) {
+  const std::set<const Listed*> taken(found.begin(), found.end());
+  if (partners.empty() || !taken.contains(nullptr)) return;
+  const auto split = [](const Listed& file, Role own) {
+    return std::pair(pairing_key(file.stem.parent_path(), own, Likeness::kAnyAffix),
+                     lower_case(file.stem.filename().string()));
+  };
+  std::map<std::string, std::set<size_t>> by_name;
+  for (size_t i = 0; i < images.size(); ++i) {
+    const auto [folder, name] = split(images[i], Role::kImage);
+    const std::string bare = pairing_key(name, Role::kImage, Likeness::kAnyAffix);
+    by_name[folder + name].insert(i);
+    by_name[folder + bare.substr(0, bare.size() - 1)].insert(i);
+  }
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  std::map<size_t, std::vector<const Listed*>> candidates;
+  for (const Listed& partner : partners) {
+    const auto [folder, name] = split(partner, role);
+    for (size_t length = name.size(); length > 0 && !taken.contains(&partner); --length) {
+      const auto known = by_name.find(folder + name.substr(0, length));
+      if (known == by_name.end() || (is_digit(name[length - 1]) && is_digit(name[length])))
+        continue;
+      if (const size_t i = *known->second.begin(); known->second.size() == 1 && found[i] == nullptr)
+        candidates[i].push_back(&partner);
+      break;
+    }
+  }
+  for (const auto& [i, own] : candidates) {
+    found[i] = own[0];
+    if (own.size() == 1) continue;
+    problems.report(DataError("{} and {} both fit {}: remove one, or narrow the key with a glob.",
+                              own[0]->path.string(), own[1]->path.string(),
+                              images[i].path.string()));
+  }
+  if (candidates.empty()) return;
+  // Among files that pair by other rules, it is more likely a chance.
+  const auto& [first, own] = *candidates.begin();
+  spdlog::log(taken.size() > 1 ? spdlog::level::warn : spdlog::level::info,
+              "pairing {} by a suffix that is not known, such as {} with {}",
+              count_of(std::ssize(candidates), "file"), printable(own[0]->path.string()),
+              printable(images[first].path.string()));
+}
+
+// The Cell Tracking Challenge calls the mask of one plane man_seg_T_Z. Those of a stack become one
+// entry, named as a whole mask is. Returns the planes by that entry's path.
+std::map<fs::path, std::map<int, fs::path>> gather_planes(Files& masks, const Files& images) {
+  std::set<std::string> image_keys;  // A plane may also be an image of its own.
+  for (const Listed& image : images)
+    image_keys.insert(pairing_key(image.stem, Role::kImage, Likeness::kAnyAffix));
+  constexpr std::string_view kStart = "man_seg_";
+  std::map<fs::path, std::map<int, fs::path>> by_stem;
+  std::map<fs::path, std::map<int, fs::path>> by_path;
+  std::erase_if(masks, [&](const Listed& mask) {
+    const std::string name = mask.stem.filename();
+    const size_t end = name.rfind('_');
+    if (!name.starts_with(kStart) || end < kStart.size()) return false;
+    const std::string time = name.substr(kStart.size(), end - kStart.size());
+    const auto z = parse_number<uint16_t>(std::string_view(name).substr(end + 1));
+    if (!z || !parse_number<uint32_t>(time) ||
+        image_keys.contains(pairing_key(mask.stem, Role::kMask, Likeness::kAnyAffix)))
+      return false;
+    by_stem[mask.stem.parent_path() / ("man_seg" + time)][*z] = mask.path;
+    return true;
+  });
+  for (const auto& [stem, planes] : by_stem) {
+    masks.push_back({planes.begin()->second, stem, stem});
+    by_path[masks.back().path] = planes;
+  }
+  return by_path;
+}
+
 // A folder stands for the image of its name, or for the one image beside it.
 Files named_by_folder(Files images, const Files& folders) {
   std::set<fs::path> stems;
@@ -95,9 +169,10 @@ Files named_by_folder(Files images, const Files& folders) {
 
 void report_unpaired(const Listed& file, std::string_view partner, const FilePattern& pattern,
                      Problems& problems) {
-  problems.report(DataError("{} has no {} named {} in {}: add one, or remove the file.",
-                            file.path.string(), partner, file.stem.string(),
-                            pattern.path().string()));
+  problems.report(
+      DataError("{} has no {} named {} in {}: add one, or remove the file. If it has "
+                "another name, rename it, or list the pairs in data.manifest.",
+                file.path.string(), partner, file.stem.string(), pattern.path().string()));
 }
 
 void warn_of_subfolders(const Files& images, const Files& masks) {
@@ -117,16 +192,24 @@ bool none_found(const std::vector<const Listed*>& found) {
 }  // namespace
 
 std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) {
-  const bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
+  bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
   Listing images = list_files(patterns.images);
   Listing masks = list_files(patterns.masks);
   Listing classes = has_class_images ? list_files(*patterns.classes) : Listing();
   if (images.files.empty()) refuse_empty(patterns.images);
+  if (masks.files.empty()) explain_cellpose_sessions(masks);
   if (masks.files.empty() && masks.folders.empty()) refuse_empty(patterns.masks);
+  const bool masks_are_classes =
+      has_class_images && std::ranges::equal(classes.files, masks.files, {}, identity, identity) &&
+      std::ranges::none_of(classes.files, [](const Listed& file) {
+        return is_named_as(Role::kClasses, file.stem.filename());
+      });
+  if (masks_are_classes) std::tie(has_class_images, classes) = std::pair(false, Listing());
   take_out(classes.files, Role::kClasses, images.files);
   take_out(classes.files, Role::kClasses, masks.files);
   take_out(masks.files, Role::kMask, images.files);
   if (images.files.empty()) {
+    explain_cellpose_sessions(masks);
     throw DataError(
         "each image in {} would be its own mask: point {} and {} at different files, or end the "
         "masks' names in _masks.",
@@ -137,6 +220,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
       partners->files[0].stem = images.files[0].stem;
   }
 
+  auto planes = gather_planes(masks.files, images.files);
   std::vector<const Listed*> mask_of = match(images.files, masks.files, Role::kMask, problems);
   bool by_object = false;
   if (none_found(mask_of) && !masks.folders.empty()) {
@@ -144,8 +228,10 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
         match(named_by_folder(images.files, masks.folders), masks.folders, Role::kMask, problems);
     by_object = !none_found(mask_of);
   }
-  const std::vector<const Listed*> classes_of =
+  if (!by_object) match_by_suffix(images.files, masks.files, Role::kMask, mask_of, problems);
+  std::vector<const Listed*> classes_of =
       match(images.files, classes.files, Role::kClasses, problems);
+  match_by_suffix(images.files, classes.files, Role::kClasses, classes_of, problems);
   // The Cell Tracking Challenge annotates only some frames.
   const bool sparse = !masks.files.empty() &&
                       std::all_of(masks.files.begin(), masks.files.end(), [](const Listed& mask) {
@@ -156,15 +242,23 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
   for (size_t i = 0; i < images.files.size(); ++i) {
     const Listed& image = images.files[i];
     if (mask_of[i] == nullptr) {
+      const auto is_own = [&](const fs::path& session) {
+        return session.filename() == image.stem.filename().string() + "_seg.npy";
+      };
+      if (std::ranges::any_of(masks.cellpose_sessions, is_own)) {
+        std::erase_if(masks.cellpose_sessions, std::not_fn(is_own));
+        explain_cellpose_sessions(masks);
+      }
       if (!sparse) report_unpaired(image, "mask", patterns.masks, problems);
     } else if (has_class_images && classes_of[i] == nullptr) {
       report_unpaired(image, "class image", *patterns.classes, problems);
     } else {
-      const fs::path own = has_class_images   ? classes_of[i]->path
+      const fs::path own = masks_are_classes  ? mask_of[i]->path
+                           : has_class_images ? classes_of[i]->path
                            : patterns.classes ? patterns.classes->path()
                                               : fs::path();
       pairs.push_back({image.name, image.path, mask_of[i]->path, own, by_object, patterns.options,
-                       0, patterns.weight});
+                       0, patterns.weight, planes[mask_of[i]->path]});
     }
   }
   if (sparse && pairs.size() < images.files.size()) {

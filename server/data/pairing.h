@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct FilePair {
   // The pairs of one source share its weight, if there are weights.
   int source = 0;
   std::optional<double> weight{};
+  // Where only some planes of a stack have masks: those, by Z. `mask` is the first.
+  std::map<int, std::filesystem::path> plane_masks{};
 };
 
 // Reports the files that have no partner, and throws DataError for the rest.

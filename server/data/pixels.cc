@@ -138,6 +138,18 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
   }
 }
 
+// A divisor that is an integer type's largest value tells what the values should be.
+void check_scale(const std::string& file, double divisor, Pixels& pixels) {
+  const double peak = pixels.largest * divisor;
+  const bool is_unit =
+      std::holds_alternative<Buffer<float>>(pixels.values) && peak > 0 && peak < 1.001;
+  if ((divisor != 255 && divisor != 65535) || !(is_unit || pixels.largest > 4)) return;
+  pixels.warnings.push_back(fmt::format(
+      "{} reaches {:g}, which does not suit divide_by: {:g}: give data.normalize the value that "
+      "is white, or save all images on one scale",
+      file, peak, divisor));
+}
+
 }  // namespace
 
 Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& reading,
@@ -151,6 +163,7 @@ Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& re
         normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);
       },
       pixels.values);
+  if (config.divide_by) check_scale(file, *config.divide_by, pixels);
   return pixels;
 }
 

@@ -71,10 +71,11 @@ Request read_first(grpc::ServerContext& context, Call& call) {
 
 }  // namespace
 
-Calls::Calls(Engine& engine, const Access& access, bool owner_only,
+Calls::Calls(Engine& engine, const Access& access, Listener& listener, bool owner_only,
              std::function<void()> report_unhealthy)
     : engine_(engine),
       access_(access),
+      listener_(listener),
       owner_only_(owner_only),
       report_unhealthy_(std::move(report_unhealthy)) {
   add("/starfeed.v1.Starfeed/GetStatus", &Calls::get_status);
@@ -91,6 +92,7 @@ void Calls::add(const char* path,
       spdlog::debug("refused {}: {}", printable(context->peer()), refusal);
       return grpc::Status(grpc::StatusCode::UNAUTHENTICATED, refusal);
     }
+    self->listener_.admit(context->peer());
     try {
       return (self->*method)(*context, *call);
     } catch (const std::exception& exception) {
@@ -218,7 +220,10 @@ void Calls::serve(Session& session, int most_fields, grpc::ServerContext& contex
   }
   all_read.set_value();
   context.IsCancelled() ? session.cancel() : session.finish();
-  writer.wait();
+  // A client may also leave after its last request, and nothing wakes a handler for that.
+  while (writer.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+    if (context.IsCancelled()) session.cancel();
+  }
   session.cancel();
   notice_device_failure();
 }

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "server/service/access.h"
+#include "server/service/listener.h"
 #include "server/service/session.h"
 
 namespace starfeed {
@@ -23,7 +24,7 @@ class Calls final : public grpc::Service {
  public:
   static constexpr const char* kName = "starfeed.v1.Starfeed";
 
-  Calls(Engine& engine, const Access& access, bool owner_only,
+  Calls(Engine& engine, const Access& access, Listener& listener, bool owner_only,
         std::function<void()> report_unhealthy);
 
   void set_port(int port) { port_ = port; }
@@ -54,6 +55,7 @@ class Calls final : public grpc::Service {
 
   Engine& engine_;
   const Access& access_;
+  Listener& listener_;
   const bool owner_only_;
   const std::function<void()> report_unhealthy_;
   std::atomic<int> port_ = 0;

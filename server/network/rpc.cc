@@ -43,6 +43,11 @@ void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);  // Of newer versions.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A connection that carries no call is ended, and its client makes another when it needs one.
+  builder.AddChannelArgument(
+      GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+      static_cast<int>(std::chrono::milliseconds(Listener::kPatience).count()));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
   // And clients may ping as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
@@ -50,8 +55,11 @@ void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
 }  // namespace
 
 struct RpcServer::Parts {
-  Parts(Engine& engine, const Access& access, bool owner_only)
-      : service(engine, access, owner_only, [this] {
+  Parts(Engine& engine, const Access& access, bool owner_only, std::vector<FileDescriptor> sockets)
+      : listener(std::move(sockets), {access.has_token() || owner_only,
+                                      std::chrono::milliseconds(static_cast<int64_t>(
+                                          engine.config().service.client_timeout_seconds * 1000))}),
+        service(engine, access, listener, owner_only, [this] {
           set_healthy(false);
           set_alive(false);
         }) {}
@@ -65,22 +73,28 @@ struct RpcServer::Parts {
     server->GetHealthCheckService()->SetServingStatus("liveness", alive);
   }
 
+  Listener listener;
   Calls service;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
 };
 
 RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access,
-                     bool owner_only)
-    : parts_(std::make_unique<Parts>(engine, access, owner_only && endpoint.is_tcp())) {
+                     bool owner_only) {
+  Endpoint::Sockets sockets = endpoint.listen();
+  port_ = sockets.port;
+  parts_ = std::make_unique<Parts>(engine, access, owner_only && endpoint.is_tcp(),
+                                   std::move(sockets.listening));
   prepare_grpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   if (access.has_token() || (owner_only && endpoint.is_tcp()))
     builder.SetOption(std::make_unique<WithoutReflection>());
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
   apply_limits(engine.config().service, builder);
-  builder.AddListeningPort(endpoint.requested_address(), credentials_for(access), &port_);
+  parts_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      credentials_for(access));
   builder.RegisterService(&parts_->service);
   parts_->server = builder.BuildAndStart();
   if (!parts_->server) {
@@ -90,9 +104,16 @@ RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& acc
   parts_->service.set_port(port_);
   parts_->set_healthy(false);
   parts_->set_alive(true);
+  parts_->listener.start([acceptor = parts_->acceptor.get()](int listening, int connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listening;
+    parameters.fd = connection;
+    acceptor->HandleNewConnection(&parameters);
+  });
 }
 
 RpcServer::~RpcServer() {
+  parts_->listener.stop();
   // Streams have no end to wait for, and their clients can ask again elsewhere.
   parts_->server->Shutdown(std::chrono::system_clock::now());
 }

@@ -66,6 +66,12 @@ int64_t Dataset::object_count() const {
                   [](const SourceImage& image) { return int64_t{image.mask.object_count()}; });
 }
 
+double Dataset::largest_value() const {
+  double largest = 0;
+  for (const SourceImage& image : train) largest = std::max(largest, image.pixels.largest);
+  return largest;
+}
+
 size_t Dataset::bytes_in_memory() const {
   return sum_over(*this, [](const SourceImage& image) { return image.store ? 0 : image.bytes(); });
 }
@@ -95,13 +101,22 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   problems.attempt([&] { dataset.psfs = load_psfs(config.data, config.dimensions); });
   for (const auto& entry : config.data.psfs) dataset.files.push_back(entry.second.path());
   const auto tables = read_tables(files, problems);
+  const double limit = memory_limit_of(config);
+  RecordBudget records(limit);
   std::vector<std::vector<SourceImage>> frames =
-      load_frames(files, config, pool, progress, problems);
+      load_frames(files, config, records, pool, progress, problems);
+  // Growing would hold the records three times over.
+  std::array<size_t, 2> counts{};
+  for (size_t i = 0; i < files.size(); ++i)
+    counts[i < split.train.size() ? 0 : 1] += frames[i].size();
+  dataset.train.reserve(counts[0]);
+  dataset.validation.reserve(counts[1]);
 
   const FilePair* first = nullptr;
   for (size_t i = 0; i < files.size(); ++i) {
     const FilePair& pair = files[i];
     dataset.files.insert(dataset.files.end(), {pair.image, pair.mask, pair.classes});
+    for (const auto& entry : pair.plane_masks) dataset.files.push_back(entry.second);
     if (frames[i].empty()) continue;
     if (first == nullptr)
       std::tie(first, dataset.channels) = std::pair(&pair, frames[i][0].channels());
@@ -131,6 +146,11 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   dataset.facts.dimensions = config.dimensions;
   dataset.median_extents = measure_extents(dataset.train);
   dataset.facts.anisotropy = anisotropy_of(dataset.median_extents);
+  dataset.is_normalised_by_percentiles = !config.data.normalize.divide_by;
+  if (dataset.bytes_in_cache() > 0) {
+    const double left = limit - static_cast<double>(dataset.bytes_in_memory()) - records.used();
+    dataset.excerpts = std::make_shared<MemoryGate>(std::max(left, quarter_of(limit)));
+  }
   dataset.facts.channels = dataset.channels;
   dataset.facts.has_classes = !first->classes.empty();
   return dataset;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/thread_pool.h"
+#include "server/common/memory_gate.h"
 #include "server/common/problems.h"
 #include "server/config/config.h"
 #include "server/data/psf_files.h"
@@ -21,10 +22,15 @@ struct Dataset {
   int channels = 1;
   DataFacts facts;
   std::optional<Extents> median_extents;  // Of the training objects.
+  bool is_normalised_by_percentiles = false;
+  // For the parts of cached images that patches are being cut from. Null if none is cached.
+  std::shared_ptr<MemoryGate> excerpts;
 
   // Throws ConfigError if there are none.
   const std::vector<SourceImage>& images_of(Split split) const;
   int64_t object_count() const;
+  // The greatest magnitude in the training images, after normalisation.
+  double largest_value() const;
   size_t bytes_in_memory() const;
   size_t bytes_in_cache() const;
   std::vector<std::string> warnings() const;

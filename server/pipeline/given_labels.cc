@@ -64,6 +64,10 @@ SourceImage source_of(const GivenLabels& labels, const Recipe& recipe,
     classes = classes_of(mask, *labels.classes, recipe.class_count, nullptr);
   } else if (recipe.class_count > 0 && !original.classes.by_code.empty()) {
     classes = classes_of(mask, classes_in(original, mask), recipe.class_count, &original);
+  } else if (recipe.class_count > 1) {
+    throw ConfigError(
+        "n_classes is above 1, but nothing gives the objects' classes: set data.classes in the "
+        "config, or send them with the labels.");
   }
   Pixels blank{Buffer<uint8_t>(volume(recipe.patch), 0), {Normalization{}}};
   return make_source("", std::move(blank), std::move(mask), std::move(classes), recipe.dimensions);

@@ -2,13 +2,18 @@
 #pragma once
 
 #include "server/data/pairing.h"
+#include "server/data/record_budget.h"
 #include "server/pipeline/dataset.h"
 
 namespace starfeed {
 
-// Each pair's frames; none where it has a problem.
+// The config's, or the machine's memory if that is less.
+double memory_limit_of(const Config& config);
+
+// Each pair's frames; none where it has a problem. Their records are charged to `records`.
 std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& files,
-                                                  const Config& config, ThreadPool& pool,
-                                                  const LoadProgress& progress, Problems& problems);
+                                                  const Config& config, RecordBudget& records,
+                                                  ThreadPool& pool, const LoadProgress& progress,
+                                                  Problems& problems);
 
 }  // namespace starfeed

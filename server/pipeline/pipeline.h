@@ -38,6 +38,9 @@ class Pipeline {
   const RayTable& table() const { return table_; }
   const std::string& fingerprint() const { return fingerprint_; }
 
+  // Where the recipe does not suit the data.
+  std::vector<std::string> warnings() const;
+
   // Of the validation split. Training has no end.
   std::optional<uint64_t> batch_count() const;
 
@@ -48,10 +51,12 @@ class Pipeline {
   // For the targets of these labels, in place of those samples'. Throws DataError too.
   BatchPlan plan(uint64_t index, size_t first, std::span<const GivenLabels> labels);
 
-  // Throws DataError and DeviceFailure.
+  // Throws DataError, ConfigError and DeviceFailure.
   void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
 
  private:
+  void check_excerpts() const;
+  Geometry draw_warp(uint64_t sample) const;
   SamplePlan plan_sample(const ImageSampler::Choice& choice, uint64_t sample);
 
   const Dataset& data_;

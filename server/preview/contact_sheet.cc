@@ -2,11 +2,9 @@
 
 #include <png.h>
 
-#include <cerrno>
-#include <fstream>
-
 #include "kernels/cpu/opencv.h"
 #include "server/common/errors.h"
+#include "server/common/output.h"
 #include "server/preview/panels.h"
 
 namespace starfeed {
@@ -74,12 +72,9 @@ void write_png(const cv::Mat& sheet, const std::filesystem::path& file) {
   if (png_image_write_to_memory(&image, bytes.data(), &size, 0, sheet.data, 0, nullptr) == 0) {
     throw RunError("the picture cannot be encoded ({}): lower --count or --size.", image.message);
   }
-  std::ofstream out(file, std::ios::binary);
-  out.write(bytes.data(), static_cast<std::streamsize>(size));
-  out.close();
-  if (!out) {
+  if (const std::error_code error = replace_file(file, {bytes.data(), size})) {
     throw RunError("{} cannot be written ({}): name another file after -o.", file.string(),
-                   system_message(errno));
+                   error.message());
   }
 }
 

@@ -98,6 +98,29 @@ TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix) {
   return material;
 }
 
+std::string system_authorities() {
+  const auto place = [](const char* variable, const char* otherwise) {
+    const char* value = std::getenv(variable);
+    return std::string(value != nullptr ? value : otherwise);
+  };
+  std::vector<fs::path> files{
+      place(X509_get_default_cert_file_env(), X509_get_default_cert_file())};
+  std::istringstream folders(place(X509_get_default_cert_dir_env(), X509_get_default_cert_dir()));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code ignored;
+    for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+      // OpenSSL finds them by their hashes, as in 5ed36f99.0.
+      if (file.stem().string().size() == 8 && file.has_extension() &&
+          parse_number<int>(file.extension().string().substr(1)))
+        files.push_back(file);
+    }
+  }
+  std::string all;
+  for (const fs::path& file : files)
+    all += (std::ostringstream() << std::ifstream(file).rdbuf()).str() + '\n';
+  return std::string(trimmed(all));
+}
+
 std::optional<std::string> load_token(const fs::path& file, std::string_view key) {
   const auto from_file = [](const fs::path& path, std::string_view name) {
     return checked_token(read_secret(path, name), fmt::format("{}: {}", name, path.string()));

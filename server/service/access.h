@@ -20,6 +20,10 @@ struct TlsMaterial {
 // `prefix` goes before "certificate", "key" and "ca" in messages. Throws ConfigError.
 TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix);
 
+// What OpenSSL trusts, from its file and its folder, as PEM. gRPC reads only the first file that it
+// knows of.
+std::string system_authorities();
+
 // From the file, or else from STARFEED_TOKEN_FILE or STARFEED_TOKEN. `key` names the file in
 // messages, which never show the token. Throws ConfigError.
 std::optional<std::string> load_token(const std::filesystem::path& file, std::string_view key);

@@ -41,9 +41,32 @@ bool is_loopback(const addrinfo& address) {
   return ntohl(reinterpret_cast<sockaddr_in*>(address.ai_addr)->sin_addr.s_addr) >> 24 == 127;
 }
 
-bool someone_listens(const fs::path& path) {
+sockaddr_un unix_address(const fs::path& path) {
   sockaddr_un address{AF_UNIX, {}};
   path.string().copy(address.sun_path, kLongestSocketPath);
+  return address;
+}
+
+// Returns 0, or errno.
+int add_socket(const sockaddr* address, socklen_t size, Endpoint::Sockets& sockets) {
+  FileDescriptor own(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!own.valid()) return errno;
+  const int on = 1;
+  const int off = 0;
+  setsockopt(own.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (address->sa_family == AF_INET6)
+    setsockopt(own.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (bind(own.get(), address, size) != 0 || listen(own.get(), SOMAXCONN) != 0) return errno;
+  sockaddr_in6 bound{};  // IPv4 has its port in the same place.
+  size = sizeof bound;
+  getsockname(own.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+  if (address->sa_family != AF_UNIX) sockets.port = ntohs(bound.sin6_port);
+  sockets.listening.push_back(std::move(own));
+  return 0;
+}
+
+bool someone_listens(const fs::path& path) {
+  sockaddr_un address = unix_address(path);
   const FileDescriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   return connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
          errno != ECONNREFUSED;
@@ -100,14 +123,43 @@ Endpoint::~Endpoint() {
   }
 }
 
+Endpoint::Sockets Endpoint::listen() const {
+  Sockets sockets{{}, address_.port};
+  int error = 0;
+  if (!is_tcp()) {
+    const sockaddr_un address = unix_address(address_.socket);
+    unlink(address.sun_path);  // A killed daemon's: claim_socket has found nobody there.
+    error = add_socket(reinterpret_cast<const sockaddr*>(&address), sizeof address, sockets);
+  } else if (is_wildcard()) {
+    // Both families where the host has them, as its name may stand for either.
+    const sockaddr_in6 any{AF_INET6, htons(address_.port), 0, in6addr_any, 0};
+    add_socket(reinterpret_cast<const sockaddr*>(&any), sizeof any, sockets);
+  }
+  if (is_tcp() && sockets.listening.empty()) {
+    const Records records(address_);
+    for (const addrinfo* each = records.first.get(); each != nullptr; each = each->ai_next) {
+      reinterpret_cast<sockaddr_in*>(each->ai_addr)->sin_port = htons(sockets.port);
+      error = add_socket(each->ai_addr, each->ai_addrlen, sockets);
+    }
+  }
+  if (sockets.listening.empty()) {
+    throw ConfigError("{}: cannot listen on {} ({}): choose another address.", key_,
+                      requested_address(), system_message(error));
+  }
+  return sockets;
+}
+
+bool Endpoint::is_wildcard() const {
+  return numeric_.starts_with("0.0.0.0:") || numeric_.starts_with("[::]:");
+}
+
 std::string Endpoint::address(int bound_port) const {
   if (!address_.socket.empty()) return "unix:" + address_.socket.string();
   return fmt::format("{}:{}", address_.host, bound_port);
 }
 
 std::string Endpoint::reachable_address(int bound_port) const {
-  if (!numeric_.starts_with("0.0.0.0:") && !numeric_.starts_with("[::]:"))
-    return address(bound_port);
+  if (!is_wildcard()) return address(bound_port);
   char name[NI_MAXHOST] = "";
   gethostname(name, sizeof name - 1);
   return fmt::format("{}:{}", name, bound_port);
@@ -148,7 +200,7 @@ void Endpoint::check_port() {
 
 void Endpoint::claim_socket() {
   const std::string path = address_.socket.string();
-  // gRPC reads the address as a URI.
+  // Clients read the address as a URI.
   if (path.size() > kLongestSocketPath || path.find_first_of("%?#") != std::string::npos) {
     throw ConfigError("listen: {} is over {} bytes long or has one of % ? #: choose another path.",
                       path, kLongestSocketPath);

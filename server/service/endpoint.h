@@ -1,5 +1,5 @@
-// The address that the daemon listens on, checked and held before gRPC binds it. gRPC itself would
-// give no reason for a used port, and would take over another daemon's Unix socket.
+// An address to listen on: checked, with a reason if it is in use, and for a Unix socket held, as
+// binding would take over another daemon's.
 #pragma once
 
 #include <filesystem>
@@ -24,6 +24,13 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
   ~Endpoint();
 
+  struct Sockets {
+    std::vector<FileDescriptor> listening;  // One for each of a name's addresses.
+    int port = 0;
+  };
+  // Throws ConfigError.
+  Sockets listen() const;
+
   std::string address(int bound_port) const;
   std::string requested_address() const { return address(address_.port); }
   // The first of the host's addresses that could be bound.
@@ -34,6 +41,7 @@ class Endpoint {
   bool is_tcp() const { return address_.socket.empty(); }
 
  private:
+  bool is_wildcard() const;
   void check_port();
   void claim_socket();
 

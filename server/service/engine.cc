@@ -44,6 +44,7 @@ void Engine::load() {
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
                  measured[kX]);
   }
+  for (const std::string& warning : trial.warnings()) spdlog::warn("{}", printable(warning));
   if (data_.facts.has_classes && trial.recipe().class_count == 0) {
     spdlog::warn("data.classes is set but n_classes is not, so batches have no prob_class");
   }

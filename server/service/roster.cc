@@ -11,6 +11,7 @@
 
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
+#include "server/common/output.h"
 #include "server/service/endpoint.h"
 
 namespace starfeed {
@@ -121,12 +122,8 @@ void Announcement::set_listed(bool listed) const {
   if (listed) text += address_ + '\n';
   if (owns_file_ && text.empty()) return static_cast<void>(unlink(file_.c_str()));
 
-  const fs::path draft = hidden_beside(file_, ".new");
-  unlink(draft.c_str());
-  const FileDescriptor out(open(draft.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-  check(out.valid() && write(out.get(), text.data(), text.size()) == std::ssize(text) &&
-            fsync(out.get()) == 0 && rename(draft.c_str(), file_.c_str()) == 0,
-        "write", kWritable);
+  errno = replace_file(file_, text).value();
+  check(errno == 0, "write", kWritable);
 }
 
 std::vector<Member> find_members(const std::vector<std::string>& entries) {

@@ -14,8 +14,19 @@ DataFacts facts_for(const Engine& engine, const v1::Open& open) {
   return facts;
 }
 
-// A slow batch is made in slices of about this long. That bounds its plans' memory, other clients'
-// wait, and the work for a client that has gone.
+Recipe recipe_for(const Engine& engine, const v1::Open& open) {
+  Recipe recipe = stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open));
+  if (open.window_margin() > 0 && !recipe.shape_completion) {
+    const int64_t margin = open.window_margin();
+    if (recipe.dimensions != 2 || 2 * margin >= std::min(recipe.patch[kY], recipe.patch[kX]))
+      throw RunError("window_margin is for 2D patches, and must leave some of them.");
+    recipe.window_margin = static_cast<int>(margin);
+  }
+  return recipe;
+}
+
+// A slow batch is made in slices of about this long. That bounds its plans' memory, and other
+// clients' wait.
 constexpr double kSliceSeconds = 0.1;
 constexpr size_t kLargestSlice = 64;
 constexpr std::chrono::milliseconds kLongestHold(10);
@@ -45,8 +56,7 @@ v1::StreamResponse failure_response(const Engine& engine, const Error& error) {
 }
 
 Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane)
-    : Session(engine, open, std::move(lane),
-              stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open))) {}
+    : Session(engine, open, std::move(lane), recipe_for(engine, open)) {}
 
 Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane,
                  Recipe recipe)
@@ -89,6 +99,7 @@ v1::StreamResponse Session::opened() const {
   opened.set_distances(writer_.distances().data(), writer_.distances().size());
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);
   opened.set_separate_dist_mask(pipeline_.recipe().shape_completion);
+  for (const std::string& warning : pipeline_.warnings()) opened.add_warnings(printable(warning));
   opened.set_prefetch(grant_.prefetch);
   opened.set_shared_memory_problem(slots_problem_);
   if (slots_) {
@@ -177,7 +188,10 @@ double Session::run(const std::shared_ptr<Job>& job) {
   StageTimes times{};
   bool done = true;
   try {
+    const CancellationScope scope(&cancelled_);
     done = make(*job, slice, times);
+  } catch (const Cancelled&) {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   } catch (const std::exception& exception) {
     job->responses = {failure_response(engine_, as_error(exception))};
   }

@@ -33,7 +33,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void finish();
   // Likewise, and then the client gets this error.
   void refuse_more(const Error& error);
-  // The client is gone: batches that have not been started are dropped.
+  // The client is gone: its batches are dropped, even in the making.
   void cancel();
 
   // Waits for responses. Returns none once the stream is over.
@@ -78,7 +78,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Job>> jobs_;  // In flight, in the order asked for.
   bool finishing_ = false;
-  bool cancelled_ = false;
+  std::atomic<bool> cancelled_ = false;  // The kernels read it without the mutex.
   size_t slice_ = 1;
   uint64_t served_ = 0;
   std::string_view transport_;

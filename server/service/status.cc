@@ -9,7 +9,7 @@ namespace {
 
 using nlohmann::json;
 
-json preparation_of(const DataConfig& config) {
+json preparation_of(const DataConfig& config, const Dataset& data) {
   const NormalizeConfig& normalize = config.normalize;
   json sources = json::array();
   const auto add = [&](const ReadOptions& options) {
@@ -19,11 +19,14 @@ json preparation_of(const DataConfig& config) {
   };
   if (config.manifest) add(config.options);
   for (const PairPatterns& source : config.sources) add(source.options);
-  const json percentiles{
-      {"pmin", normalize.pmin}, {"pmax", normalize.pmax}, {"joint", normalize.joint}};
-  return {
-      {"normalize", normalize.divide_by ? json{{"divide_by", *normalize.divide_by}} : percentiles},
-      {"sources", sources}};
+  if (normalize.divide_by) {
+    return {{"normalize", {{"divide_by", *normalize.divide_by}}},
+            {"largest_value", static_cast<float>(data.largest_value() * *normalize.divide_by)},
+            {"sources", sources}};
+  }
+  return {{"normalize",
+           {{"pmin", normalize.pmin}, {"pmax", normalize.pmax}, {"joint", normalize.joint}}},
+          {"sources", sources}};
 }
 
 }  // namespace
@@ -39,7 +42,7 @@ std::string data_summary(const Dataset& data, const Config& config) {
   summary.set_cache_bytes(data.bytes_in_cache());
   if (const std::optional<Extents>& extents = data.median_extents)
     summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
-  summary.set_preparation_json(preparation_of(config.data).dump());
+  summary.set_preparation_json(preparation_of(config.data, data).dump());
   summary.set_fingerprint(data_fingerprint(data));
   return summary.SerializeAsString();
 }

@@ -71,10 +71,19 @@ std::optional<Part> part_in(const fs::path& folder) {
   const Listing listing = list_folder(folder);
   const Names folders = names_of(listing.folders);
   // The Cell Tracking Challenge.
-  for (const std::string& name : folders) {
-    if (name.size() == 2 && std::count(folders.begin(), folders.end(), name + "_GT") > 0) {
-      return Part{"[0-9][0-9]/t*.tif", "[0-9][0-9]_GT/SEG/man_seg*.tif"};
-    }
+  const auto has_truth = [&](const char* suffix) {
+    return std::any_of(folders.begin(), folders.end(), [&](const std::string& name) {
+      return name.size() == 2 && std::count(folders.begin(), folders.end(), name + suffix) > 0;
+    });
+  };
+  if (has_truth("_GT") && has_truth("_ST")) {
+    spdlog::warn(
+        "using the gold truth, which may outline only some cells: for the silver truth, which has "
+        "nearly all, change _GT to _ST in data.masks");
+  }
+  if (has_truth("_GT") || has_truth("_ST")) {
+    return Part{"[0-9][0-9]/t*.tif",
+                fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};
   }
   if (std::optional<Part> part = two_of(folders, folder, "")) {
     for (const char* table : {"classes.csv", "classes.json"}) {
@@ -143,6 +152,9 @@ FolderLayout find_layout(const fs::path& folder) {
     };
     return {{below(each->images), below(each->masks)}, {}};
   }
+  explain_cellpose_sessions(list_folder(folder));
+  for (const std::string& name : holding.empty() ? folders : Names())
+    explain_cellpose_sessions(list_folder(folder / name));
   throw DataError(
       "{} has no one layout that is known: {}put the files into images/ and masks/, or end the "
       "masks' names in _masks. Or write data.images and data.masks yourself, and run `starfeed "

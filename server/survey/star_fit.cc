@@ -8,19 +8,32 @@
 namespace starfeed {
 namespace {
 
+// One id in pieces that lie far apart has a huge box, but its shape reaches only around one piece.
+Box box_to_search(const ObjectPlace& place) {
+  constexpr int kReach = 32;
+  const int64_t size = volume(place.box.shape());
+  if (size < 1 << 16 || size < 32 * place.pixels) return place.box;
+  const auto [z, y, x] = place.pixel;
+  return Box{{z - kReach, y - kReach, x - kReach}, {z + kReach, y + kReach, x + kReach}}.intersect(
+      place.box);
+}
+
 class Object {
  public:
   Object(const SourceImage& image, int32_t code)
-      : code_(code), place_(image.places[code]), part_(image.excerpt(place_.box)) {}
+      : code_(code),
+        place_(image.places[code]),
+        box_(box_to_search(place_)),
+        part_(image.excerpt(box_)) {}
 
   double fit(TargetSpec spec, const std::vector<RayFace>& faces, const Vec3& image_shape) const {
-    spec.patch = place_.box.shape();
-    const Vec3 from = centre();
+    spec.patch = box_.shape();
+    const Vec3 from = box_ == place_.box ? centre() : place_.pixel;
     const std::vector<float> distances = distances_from(from, RayTable(spec));
     Box around;  // A ray ends a step beyond the object.
     for (int axis = 0; axis < 3; ++axis) {
-      around.lo[axis] = std::max(place_.box.lo[axis] - 2, 0);
-      around.hi[axis] = std::min(place_.box.hi[axis] + 2, image_shape[axis]);
+      around.lo[axis] = std::max(box_.lo[axis] - 2, 0);
+      around.hi[axis] = std::min(box_.hi[axis] + 2, image_shape[axis]);
     }
     double both = 0;
     auto either = static_cast<double>(place_.pixels);
@@ -40,8 +53,7 @@ class Object {
 
  private:
   bool holds(const Vec3& pixel) const {
-    return !Box::at(pixel, {1, 1, 1}).intersect(place_.box).empty() &&
-           part_.label_at(pixel) == code_;
+    return !Box::at(pixel, {1, 1, 1}).intersect(box_).empty() && part_.label_at(pixel) == code_;
   }
 
   // Its pixel that is nearest to its centre of mass.
@@ -80,6 +92,7 @@ class Object {
 
   int32_t code_;
   const ObjectPlace& place_;
+  Box box_;
   Excerpt part_;
 };
 
@@ -98,7 +111,7 @@ std::optional<double> mean_star_fit(std::span<const SourceImage> images, const T
     for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
       if (number++ % stride != 0) continue;
       TargetSpec own = spec;
-      own.patch = image.places[code].box.shape();
+      own.patch = box_to_search(image.places[code]).shape();
       // Such an object would take minutes, and no patch would hold it.
       if (volume(own.patch) > 1 << 22 || RayTable::length_needed(own) > 1 << 13) continue;
       sum += Object(image, code).fit(spec, faces, image.mask.shape);

@@ -67,8 +67,8 @@ void pair(std::string_view input) {
   if (input.find("\x89HDF") != std::string::npos) return;  // Another process reads that.
   const fs::path image = saved("image", take_part(input));
   FilePair files{"a", image, saved("mask", input)};
-  files.options.mask_is_binary = input.size() % 4 == 0;
-  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, 1 << 16,
+  files.options.mask_kind = static_cast<MaskKind>(input.size() / 2 % 4);
+  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, {1 << 16, RecordBudget(0)},
             [](const SourceImage&) {});
 }
 

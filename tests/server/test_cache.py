@@ -2,10 +2,15 @@
 
 import json
 import os
+import re
 import resource
+import shutil
+import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -185,3 +190,76 @@ def test_the_cache_command_shows_and_clears_only_its_own(config):
     assert "images/1.tif" in starfeed_command("cache", config).stdout
     assert "in 2 files" in starfeed_command("cache", config, "--clear").stdout
     assert entries(config) == [mine]
+
+
+@pytest.mark.parametrize("how", ["--clear", "rm -r"])
+def test_clearing_the_cache_during_a_conversion_ends_nothing(config, how):
+    write_pairs(config.parent, [np.tile(blobs((40, 100, 120), 0), (3, 3, 3)).astype("u1")])
+    expected = batches(config)[:1]
+    with starfeed.local(config, **SMALL) as feed, ThreadPoolExecutor(1) as pool:
+        shutil.rmtree(config.parent / "cache")
+        taking = pool.submit(lambda: [batch_bytes(feed.batch(0, with_labels=True))])
+        is_converting = False
+        while not is_converting:
+            assert not taking.done()
+            os.kill(feed.pid, signal.SIGSTOP)
+            drafts = config.parent.glob("cache/data/" + "?" * 32 + ".draft")
+            if is_converting := "in progress" in starfeed_command("cache", config).stdout:
+                if how == "--clear":
+                    assert "a daemon is writing" in starfeed_command("cache", config, how).stderr
+                    assert list(drafts)
+                else:
+                    shutil.rmtree(config.parent / "cache")
+            os.kill(feed.pid, signal.SIGCONT)
+            time.sleep(0.005)
+        assert taking.result() == expected
+
+
+def refusal_and_remedy(start, data, patch, **keys):
+    with pytest.raises(starfeed.Error, match="memory_limit") as refusal:
+        start(data, patch, memory_limit="64MiB", **keys)
+    limit = re.search(r"to (\d+MiB)", str(refusal.value))[1]
+    return str(refusal.value), lambda: start(data, patch, memory_limit=limit, **keys)
+
+
+def test_the_records_of_frames_count(start, tmp_path):
+    frames = np.tile(np.eye(4, dtype="u1"), (30_000, 1, 1))
+    data = starfeed.write_dataset(tmp_path / "many", [frames], [frames])
+    message, follow = refusal_and_remedy(start, data, [4, 4])
+    assert "images/000000.npy has 30000 frames" in message
+    assert follow().batch(0).prob.max() == 1
+
+    with h5py.File(tmp_path / "claims.h5", "w") as file:
+        for name in ("raw", "label"):
+            file.create_dataset(name, (10**7, 8, 8), "u1", chunks=(1, 8, 8))
+    data = {"images": f"{tmp_path}/claims.h5:/raw", "masks": f"{tmp_path}/claims.h5:/label"}
+    with pytest.raises(starfeed.DataError, match="has 10000000 frames"):
+        start(data, [8, 8])
+
+
+@pytest.mark.parametrize(("files", "kind"), [(1, "labels"), (1, "pieces"), (5, "labels")])
+def test_the_records_of_objects_count(start, tmp_path, files, kind):
+    mask = 1 + np.arange(500_000 // files, dtype="u4").reshape(-1, 500)
+    mask = mask if kind == "labels" else (mask % 7 + 1).astype("u1")
+    data = starfeed.write_dataset(tmp_path, [mask] * files, [mask] * files) | {"mask_kind": kind}
+    message, follow = refusal_and_remedy(start, data, [4, 4], cache_dir=tmp_path / "cache")
+    assert re.search(r"masks/00000\d\.npy has \d+ objects", message)
+    assert follow().batch(0).prob.max() == 1
+
+
+def test_a_mask_of_very_many_runs_goes_through_the_cache(start, tmp_path):
+    mask = np.random.default_rng(0).integers(0, 4, (1200, 1200), "u1")
+    data = starfeed.write_dataset(tmp_path / "d", [mask], [mask])
+    feeds = [start(data, [8, 8], memory_limit=m, cache_dir=tmp_path / m) for m in ("64MiB", "1GiB")]
+    assert [(tmp_path / m).exists() for m in ("64MiB", "1GiB")] == [True, False]
+    assert batch_bytes(feeds[0].batch(0)) == batch_bytes(feeds[1].batch(0))
+
+
+def test_excerpts_count(start, tmp_path):
+    mask = np.zeros((300, 300, 300), "u1")
+    data = starfeed.write_dataset(tmp_path / "d", [mask.astype("u2")], [mask])
+    keys = {"cache_dir": tmp_path / "cache", "n_rays": 4, "batch_size": 1}
+    shrink = [{"scale": {"factor": [0.1, 1], "axes": "ZYX", "p": 0.5}}]
+    message, follow = refusal_and_remedy(start, data, [48, 48, 48], augment=shrink, **keys)
+    assert "a patch reads 81.0 MB of 000000.npy from the cache" in message
+    assert len(list(follow().stream(count=8))) == 8

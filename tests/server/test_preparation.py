@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import measure
 
 import starfeed
 from support.data import write_pairs
@@ -71,3 +72,18 @@ def test_filling_overwrites_no_label_and_the_innermost_object_wins(prepared, out
     between = max(outer, 0)  # An ignored region is not an object, and takes nothing.
     expected = np.select([depth >= 4, depth >= 2, depth == 1], [inner, between, outer])
     np.testing.assert_array_equal(prepared(mask).labels[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(41, 41), (15, 17, 19)])
+@pytest.mark.parametrize("seed", range(6))
+def test_holes_within_holes(prepared, shape, seed):
+    random = np.random.default_rng(seed)
+    depth = ndimage.distance_transform_cdt(np.pad(np.ones(np.array(shape) - 2), 1))
+    ids = random.integers(0, 5, depth.max() + 1) * (np.arange(depth.max() + 1) % 2)
+    mask = np.where(random.random(shape) < 0.004, random.integers(-1, 3, shape), ids[depth])
+    pieces = measure.label(np.maximum(mask, 0))
+    expected = mask.copy()
+    for piece in range(pieces.max(), 0, -1):
+        filled = ndimage.binary_fill_holes(pieces == piece)
+        expected[filled & (expected == 0)] = mask[pieces == piece][0]
+    np.testing.assert_array_equal(prepared(mask.astype("i2")).labels[0], expected)

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -118,9 +119,17 @@ def test_tls(serve, feed, authority, tmp_path):
         starfeed.connect(serve().address, tls=right, timeout=None)
 
 
-def test_tls_trusts_the_systems_authorities(serve, authority, monkeypatch):
+@pytest.mark.parametrize("kept_in", ["FILE", "DIR"])
+def test_tls_trusts_the_systems_authorities(serve, authority, monkeypatch, tmp_path, kept_in):
     address = serve(f"tls={json.dumps(authority.identity('localhost') | {'ca': None})}").address
-    monkeypatch.setenv("SSL_CERT_FILE", authority.ca)
+    place = authority.ca
+    if kept_in == "DIR":
+        (place := tmp_path / "trusted").mkdir()
+        subprocess.run(
+            ["openssl", "rehash", os.path.dirname(shutil.copy(authority.ca, place))], check=True
+        )
+    monkeypatch.setenv(f"SSL_CERT_{kept_in}", str(place))
+    assert starfeed_command("status", address, "--server-name=localhost").returncode == 0
     with starfeed.connect(address, tls={"server_name": "localhost"}) as secure:
         assert secure.batch(3).index == 3
 

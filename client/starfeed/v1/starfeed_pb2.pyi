@@ -191,13 +191,14 @@ class Labels(_message.Message):
     def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "window_margin", "with_labels"]
     GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_MARGIN_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
     given_labels: bool
     prefetch: int
@@ -205,11 +206,12 @@ class Open(_message.Message):
     shared_memory: bool
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
+    window_margin: int
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., window_margin: _Optional[int] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem"]
+    __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem", "warnings"]
     ARITHMETIC_VERSION_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
@@ -222,6 +224,7 @@ class Opened(_message.Message):
     SEPARATE_DIST_MASK_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     arithmetic_version: int
     arrays: _containers.RepeatedCompositeFieldContainer[Array]
     backend: str
@@ -234,7 +237,8 @@ class Opened(_message.Message):
     separate_dist_mask: bool
     shared_memory: SharedMemory
     shared_memory_problem: str
-    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Packed(_message.Message):
     __slots__ = ["bytes", "index", "samples"]

@@ -1,0 +1,17 @@
+// Writes that either succeed whole or say so.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <system_error>
+
+namespace starfeed {
+
+// Each leaves what was there if it fails. A new file is not written over anything.
+std::error_code write_new_file(const std::filesystem::path& file, std::string_view bytes);
+std::error_code replace_file(const std::filesystem::path& file, std::string_view bytes);
+
+// Throws RunError if anything that was printed has not arrived.
+void flush_stdout();
+
+}  // namespace starfeed

@@ -1,0 +1,60 @@
+#include "server/survey/dimensions.h"
+
+#include <algorithm>
+
+#include "server/formats/raw_array.h"
+
+namespace starfeed {
+namespace {
+
+// A few unnamed planes may as well be colours.
+enum class Depth { kPlane, kStack, kUnclear };
+
+Depth depth_of(const FilePair& pair) {
+  if (pair.mask_is_object_folder || !pair.plane_masks.empty()) return Depth::kPlane;
+  const ReadOptions& options = pair.options;
+  if (!options.mask_axes.empty())
+    return options.mask_axes.find('Z') == std::string::npos ? Depth::kPlane : Depth::kStack;
+  const ReadRequest request{.role = ReadRequest::Role::kMask, .with_values = false};
+  const auto has_time = [](const RawArray& array) {
+    return std::any_of(array.axes.begin(), array.axes.end(),
+                       [](const Axis& axis) { return axis.name == 'T' && axis.size > 1; });
+  };
+  const RawArray mask = read_array(pair.mask, request);
+  int spatial = 0;
+  int unclear = 0;
+  for (const Axis& axis : mask.axes) {
+    const bool is_spatial = axis.name == Axis::kUnnamed
+                                ? axis.size > 4
+                                : std::string_view("ZYX").find(axis.name) != std::string::npos;
+    const bool is_colour = axis.name == Axis::kSamples && &axis == &mask.axes.back();
+    if (axis.size > 1 && axis.name != 'T' && !is_colour) ++(is_spatial ? spatial : unclear);
+  }
+  if (spatial > 2 && !has_time(mask) &&
+      (options.axes.empty() ? has_time(read_array(pair.image, request))
+                            : options.axes.find('T') != std::string::npos)) {
+    --spatial;
+  }
+  return spatial > 2 ? Depth::kStack : unclear > 0 ? Depth::kUnclear : Depth::kPlane;
+}
+
+}  // namespace
+
+int find_dimensions(const SplitFiles& files) {
+  const FilePair* plane = nullptr;
+  const FilePair* stack = nullptr;
+  for (const auto* split : {&files.train, &files.validation}) {
+    for (const FilePair& pair : *split) {
+      const Depth depth = depth_of(pair);
+      if (depth != Depth::kUnclear) (depth == Depth::kPlane ? plane : stack) = &pair;
+      if (plane == nullptr || stack == nullptr) continue;
+      throw DataError(
+          "the folder mixes planes and stacks: {} is one plane, and {} is a stack. Move one kind "
+          "away, or pass --dimensions 2 to take each plane of a stack as an image.",
+          plane->mask.string(), stack->mask.string());
+    }
+  }
+  return stack != nullptr ? 3 : 2;
+}
+
+}  // namespace starfeed

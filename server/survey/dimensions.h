@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/data/data_files.h"
+
+namespace starfeed {
+
+// 3 if the masks are stacks, by their headers. Time points, colours and channels make no stack.
+// Throws DataError, also if some are stacks and others single planes.
+int find_dimensions(const SplitFiles& files);
+
+}  // namespace starfeed
