@@ -13,9 +13,11 @@ import pytest
 import tifffile
 
 import starfeed
+from starfeed._daemon import find_binary
 from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, batch_bytes, blobs, write_pairs
 from support.fleets import TOKEN, Authority
+from support.gpus import uuid
 from support.processes import PATIENCE, running, serving
 from support.wire import scripted_daemon
 
@@ -229,3 +231,23 @@ def test_slots_that_are_out_of_reach(read, tmp_path):
 def test_what_is_received_is_checked(read, change, words):
     with scripted_daemon(script(**change)) as address:
         assert read(address, count=1).stderr.startswith(f"protocol: the daemon sent {words}:")
+
+
+@pytest.mark.parametrize("has_program", [True, False])
+def test_it_says_which_gpu_it_trains_on(read, host, config, monkeypatch, has_program):
+    host()
+    with serving(config, "data_gen_device=opencl:1") as daemon:
+        monkeypatch.setenv("STARFEED_BINARY", find_binary() if has_program else "/nowhere")
+        for visible, ids, is_refused in [
+            ("0,1", "auto", False),
+            ("1,0", "auto", True),
+            ("1", "", False),
+            ("1", "2", False),
+            ("0", f"0,{uuid(1)}", True),
+        ]:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+            result = read(daemon.address, count=1, training_devices=ids)
+            assert result.returncode == is_refused, result.stderr
+            assert result.stderr.startswith("device: this client trains on the GPU") == is_refused
+        if has_program:
+            assert "training_devices lists 7" in read(daemon.address, training_devices=7).stderr

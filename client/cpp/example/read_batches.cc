@@ -6,12 +6,21 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <sstream>
 
 namespace sf = starfeed::client;
 
 namespace {
 
 using Settings = std::map<std::string, std::string>;
+
+std::optional<std::vector<std::string>> devices_of(const std::string& list) {
+  if (list == "auto") return std::nullopt;
+  std::vector<std::string> ids;
+  std::istringstream items(list);
+  for (std::string id; std::getline(items, id, ',');) ids.push_back(id);
+  return ids;
+}
 
 sf::StreamOptions options_of(const Settings& settings) {
   const std::map<std::string, sf::Split> splits = {{"train", sf::Split::kTrain},
@@ -26,7 +35,8 @@ sf::StreamOptions options_of(const Settings& settings) {
           .rank = static_cast<uint32_t>(std::stoul(settings.at("rank"))),
           .world_size = static_cast<uint32_t>(std::stoul(settings.at("world_size"))),
           .with_labels = std::stoi(settings.at("with_labels")) != 0,
-          .transport = transports.at(settings.at("transport"))};
+          .transport = transports.at(settings.at("transport")),
+          .training_devices = devices_of(settings.at("training_devices"))};
 }
 
 std::string text_of(const std::string& file) {
@@ -90,6 +100,7 @@ int main(int argc, char** argv) try {
                        {"world_size", "1"},
                        {"with_labels", "0"},
                        {"transport", "auto"},
+                       {"training_devices", "auto"},
                        {"keep", "0"},
                        {"output", "/dev/null"}};
   const Settings defaults = settings;

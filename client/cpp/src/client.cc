@@ -8,6 +8,7 @@
 #include "expect.h"
 #include "layout.h"
 #include "slots.h"
+#include "training_devices.h"
 
 namespace starfeed::client {
 namespace {
@@ -20,6 +21,8 @@ v1::Opened open(Call& call, const StreamOptions& options) {
   open.set_with_labels(options.with_labels);
   open.set_shared_memory(options.transport != Transport::kGrpc);
   open.set_prefetch(options.prefetch);
+  for (const std::string& id : options.training_devices.value_or(std::vector<std::string>()))
+    open.add_training_devices(id);
   call.send(request);
   const v1::StreamResponse response = call.receive();
   expect(response.opened().prefetch() > 0, "no usable answer to `open`");
@@ -49,6 +52,7 @@ class Stream::Reader {
         stride_(options.world_size) {
     info.recipe_json = opened_.recipe_json();
     info.fingerprint = opened_.fingerprint();
+    info.warnings.assign(opened_.warnings().begin(), opened_.warnings().end());
     info.rays.assign(opened_.rays().begin(), opened_.rays().end());
     if (opened_.has_batch_count()) info.batch_count = opened_.batch_count();
     unasked_ = batches_of(options, info.batch_count);
@@ -158,7 +162,9 @@ Stream Feed::stream(const StreamOptions& options) const {
                 "rank is " + std::to_string(options.rank) + " but world_size is " +
                     std::to_string(options.world_size) + ": ranks go from 0 to world_size - 1.");
   }
-  return Stream(std::make_unique<Stream::Reader>(start_call(connection_), options));
+  StreamOptions resolved = options;
+  resolved.training_devices = training_ids(status_of(*connection_), options.training_devices);
+  return Stream(std::make_unique<Stream::Reader>(start_call(connection_), resolved));
 }
 
 }  // namespace starfeed::client

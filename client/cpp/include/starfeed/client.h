@@ -33,6 +33,9 @@ struct StreamOptions {
   bool with_labels = false;
   Transport transport = Transport::kAuto;
   uint32_t prefetch = 0;  // 0 leaves it to the daemon.
+  // The GPUs that this process trains on, by index of `starfeed devices`, UUID or PCI address; by
+  // default its first visible one. A daemon that makes its batches on one of them refuses.
+  std::optional<std::vector<std::string>> training_devices = {};
 };
 
 // In C order, with samples first and channels last. Empty if the stream has no such array.
@@ -62,6 +65,7 @@ struct StreamInfo {
   std::string fingerprint;
   std::vector<float> rays;              // [ray][axis]
   std::optional<uint64_t> batch_count;  // Of a finite split, over all ranks.
+  std::vector<std::string> warnings;    // Where the recipe does not suit the data.
 };
 
 // For one thread at a time. It may outlive its feed.
