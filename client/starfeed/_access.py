@@ -1,5 +1,6 @@
 """What a client shows to its daemons, and whom it trusts."""
 
+import contextlib
 import os
 import ssl
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ _TLS_KEYS = ("ca", "certificate", "key", "server_name")
 
 def _read(key: str, path: str | os.PathLike[str]) -> bytes:
     try:
-        return Path(path).expanduser().read_bytes()
+        return Path(os.path.expanduser(path)).read_bytes()
     except OSError as error:
         raise ConfigError(
             f"{key}: {path} cannot be read ({error.strerror}): name a file that this user can read."
@@ -36,6 +37,18 @@ def _find_token(token: str | os.PathLike[str] | None) -> str | None:
     if not 0 < len(text) <= 4096 or not all("!" <= letter <= "~" for letter in text):
         raise ConfigError(f"{source} must be the daemon's token: ASCII text without spaces.")
     return text
+
+
+def _system_authorities() -> list[bytes]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_default_certs()
+    # OpenSSL reads a folder's certificates only when a handshake needs one, by these names.
+    folders = os.environ.get("SSL_CERT_DIR") or ssl.get_default_verify_paths().openssl_capath
+    for folder in filter(None, folders.split(os.pathsep)):
+        for file in Path(folder).glob("[0-9a-f]" * 8 + ".[0-9]*"):
+            with contextlib.suppress(OSError):  # As OpenSSL skips a broken one.
+                context.load_verify_locations(file)
+    return context.get_ca_certs(binary_form=True)
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,7 @@ class Tls:
             _read(f"tls.{n}", path) if path else None for n, path in files.items()
         )
         if ca is None:  # grpcio would take a bundle of its own, without an institute's authority.
-            authorities = self.context().get_ca_certs(binary_form=True)
+            authorities = _system_authorities()
             ca = "".join(map(ssl.DER_cert_to_PEM_cert, authorities)).encode() or None
         return grpc.ssl_channel_credentials(ca, key, certificate)
 

@@ -23,6 +23,14 @@ def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
     return feed
 
 
+def whole_passes_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
+    """For a framework whose validation passes are all of one length, even after a checkpoint."""
+    stream = stream_of(feed, options)
+    if is_validation(stream):
+        stream._rewind()
+    return stream
+
+
 def shared_out(
     feed: Feed | Stream, options: dict[str, Any], rank: int, world_size: int
 ) -> dict[str, Any]:

@@ -48,7 +48,8 @@ def data_error(
         for key, noun in _COUNTS.items()
         if getattr(own, key) != getattr(other, key)
     ]
-    found += _differences(json.loads(own.preparation_json), json.loads(other.preparation_json))
+    settings = (json.loads(each.preparation_json) | {"largest_value": 0} for each in (own, other))
+    found += _differences(*settings)
     what = "; ".join(found) or "as many images, but other names, pixels, masks or classes"
     return DataError(
         f"{_introduce(address, other_address, 'other data')} ({what}): give all the same files "

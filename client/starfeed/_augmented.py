@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starfeed._batch import Batch
-from starfeed._errors import DataError
+from starfeed._errors import ConfigError, DataError
 from starfeed._labels import as_ids, encode, narrowed
 from starfeed._line import Line
 from starfeed._position import Share
@@ -26,10 +26,24 @@ def without_targets(recipe: Mapping[str, Any]) -> dict[str, Any]:
         "rays": None,
         "n_rays": len(patch) + 1,
         "grid": [min(size & -size, _COARSEST_GRID) for size in patch],
-        "n_classes": None,
         "shape_completion": False,
         "dtype": "float32",
     }
+
+
+def crop_of(recipe: Mapping[str, Any]) -> int:
+    return int(recipe["completion_crop"] * recipe["shape_completion"])
+
+
+def _within_float16(values: Any, before: float, source: str) -> Any:
+    """What the recipe's own steps push beyond the range stops there, as without an augmenter."""
+    limit, reach = float(np.finfo(np.float16).max), float(np.abs(values).max())
+    if reach > max(limit, before):
+        raise ConfigError(
+            f"dtype float16 ends at {limit:g}, but the augmenter takes a patch of {source} to "
+            f"{reach:g}: use float32, or have it return smaller values."
+        )
+    return np.clip(values, -limit, limit) if reach > limit else values
 
 
 class AugmentedStream(Stream):
@@ -67,11 +81,13 @@ class AugmentedStream(Stream):
         assert patches.labels is not None
         image = np.empty(self.shapes["image"], self.recipe["dtype"])
         labels = np.empty_like(patches.labels)
-        crop = self.recipe["completion_crop"] * self.recipe["shape_completion"]
+        crop = crop_of(self.recipe)
         inner = (slice(crop, -crop or None),) * (labels.ndim - 1)
         for i, (x, y) in enumerate(zip(patches.image, patches.labels, strict=True)):
+            before = float(np.abs(x).max()) if image.dtype == np.float16 else None
             x, labels[i] = self._augment(x, y)
-            image[i] = x[inner]
+            name = patches.sources[i].name
+            image[i] = x[inner] if before is None else _within_float16(x[inner], before, name)
         return replace(
             self._targets.take([patches.index], [encode(ids) for ids in labels]),
             sources=patches.sources,

@@ -1,10 +1,11 @@
 """Closes a resource once: when asked, when its owner is collected, or at exit."""
 
-import _thread
 import atexit
 import os
 import weakref
 from collections.abc import Callable
+
+from starfeed._threads import off_main_thread, start_thread
 
 _open: dict["Closer", Callable[[], None]] = {}
 
@@ -16,6 +17,10 @@ class Closer:
         self._finalizer.atexit = False
 
     def __call__(self) -> None:
+        if self in _open:
+            off_main_thread(self._close)
+
+    def _close(self) -> None:
         self._finalizer.detach()
         if close := _open.pop(self, None):
             close()
@@ -23,7 +28,7 @@ class Closer:
     def _close_elsewhere(self) -> None:
         # The collector may run on a thread that holds one of gRPC's locks, or one of threading's.
         if self in _open:
-            _thread.start_new_thread(self, ())
+            start_thread(self._close)
 
 
 @atexit.register

@@ -14,6 +14,7 @@ from starfeed._fleet import GRACE_SECONDS, TICK_SECONDS, Fleet, Server, Wait
 from starfeed._link import Link
 from starfeed._loan import Spares
 from starfeed._session import Delivery, Event, Order, Session
+from starfeed._threads import off_main_thread
 from starfeed.v1 import starfeed_pb2 as pb
 
 # A daemon that answers but cannot deliver in this many calls will not do so later.
@@ -46,6 +47,7 @@ class Crew:
         self._setbacks: dict[str, tuple[Error, float]] = {}
         self._breaks: collections.Counter[str] = collections.Counter()
         self._untold: list[Error] = []
+        self._dropped: list[Session] = []  # What an interrupted drop() leaves for the next.
 
     def open(self) -> None:
         """Daemons that have been in the feed from its start must agree, or nobody knows better."""
@@ -96,14 +98,9 @@ class Crew:
             if self._leader is None and not self._fleet.may_lead(server.status):
                 continue
             if instance not in self._setbacks or self._setbacks[instance][1] < time.monotonic():
-                with contextlib.suppress(Lost):
-                    self._sessions[instance] = Session(
-                        server,
-                        self._request_for(server),
-                        self._wanted_transport,
-                        self._inbox,
-                        self._spares,
-                    )
+                session = Session(server, self._request_for(server), self._wanted_transport)
+                self._sessions[instance] = session  # First, so that drop() finds it after Ctrl-C.
+                session.start(self._inbox, self._spares)
         while self._untold and self.working:
             self._fleet.warn_once(f"leaving out a daemon: {self._untold.pop()}")
 
@@ -163,16 +160,18 @@ class Crew:
                 "the daemons use different back ends, so a batch's bytes may differ by rounding, "
                 "depending on which one makes it"
             )
+        for warning in opened.warnings:
+            self._fleet.warn_once(warning)
         self.working.append(session)
         transports = {"shm" if each.slots else "grpc" for each in self.working}
         self.transport = transports.pop() if len(transports) == 1 else "mixed"
 
     def _lose(self, session: Session, error: BaseException) -> None:
         instance, address = session.server.status.instance, session.server.address
+        session.close()
         self._sessions.pop(instance, None)
         was_working = session in self.working
         self.working = [each for each in self.working if each is not session]
-        session.close()
         if isinstance(error, Lost):
             self._fleet.check_usable()
             session.server.link.doubt()
@@ -193,11 +192,17 @@ class Crew:
 
     def drop(self) -> None:
         """Ends the calls, and forgets which daemons have failed."""
-        sessions, self._sessions, self.working = self._sessions, {}, []
+        self._dropped.extend(self._sessions.values())
+        self._sessions, self.working = {}, []
         self._inbox, self._setbacks, self._untold = queue.SimpleQueue(), {}, []
         self._spares = Spares()
-        for session in list(sessions.values()):
-            session.close()
+        if self._dropped:
+            off_main_thread(self._close_dropped)
+
+    def _close_dropped(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._dropped.pop().close()
 
     def close(self) -> None:
         self._closed = True

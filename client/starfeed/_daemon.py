@@ -18,6 +18,7 @@ from pathlib import Path
 
 from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._pin_record import allocated_environment
+from starfeed._threads import off_main_thread
 
 _READY = "listening on "
 _running: "weakref.WeakSet[Daemon]" = weakref.WeakSet()
@@ -106,7 +107,7 @@ class Daemon:
 
     def how_it_ended(self) -> str | None:
         """None while the daemon runs."""
-        status = self._process.poll()
+        status = off_main_thread(self._process.poll)
         if status is None:
             return None
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -122,6 +123,9 @@ class Daemon:
         self._process.stdin.close()
 
     def stop(self) -> None:
+        off_main_thread(self._stop)
+
+    def _stop(self) -> None:
         self.cut_lifeline()
         try:
             self._process.wait(5)

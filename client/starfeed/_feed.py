@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from starfeed._access import Access
 from starfeed._arguments import check_choice, whole
-from starfeed._augmented import AugmentedStream, Augmenter, without_targets
+from starfeed._augmented import AugmentedStream, Augmenter, crop_of, without_targets
 from starfeed._batch import Batch, Targets
 from starfeed._channel import Lost
 from starfeed._closer import Closer
@@ -28,6 +28,7 @@ from starfeed._position import Share
 from starfeed._preparation import prepare
 from starfeed._settings import recipe_json
 from starfeed._stream import Stream
+from starfeed._threads import off_main_thread
 from starfeed._trains_on import TrainingDevices, boot_id
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -54,6 +55,8 @@ class Feed:
     device: str
     """The device that makes the batches, in words."""
 
+    _own_keys: frozenset[str] = frozenset()  # Of the config, given in Python.
+
     def __init__(self, fleet: Fleet, training: TrainingDevices) -> None:
         self._fleet = fleet
         self._training = training
@@ -61,7 +64,8 @@ class Feed:
         try:
             status = fleet.start().status
             for server in fleet.servers.values():
-                self._refuse_conflict(server)
+                if ids := training.ids_for(server.status):
+                    off_main_thread(_refuse_conflict, server, ids)
         except BaseException:
             self.close()
             raise
@@ -85,13 +89,6 @@ class Feed:
     def addresses(self) -> list[str]:
         """Of the daemons that serve now."""
         return [server.address for server in self._fleet.servers.values()]
-
-    def _refuse_conflict(self, server: Server) -> None:
-        if ids := self._training.ids_for(server.status):
-            request = pb.GetStatusRequest(training_devices=ids, brief=True)
-            with contextlib.suppress(grpc.RpcError, Lost):  # Each stream is judged again.
-                if conflict := server.link.channel.status(request, SILENT_SECONDS).device_conflict:
-                    raise DeviceError(conflict)
 
     def _line(
         self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
@@ -145,8 +142,17 @@ class Feed:
             )
             return Stream(self, line, share)
         targets = self._line(split, transport, recipe, given_labels=True, prefetch=2)
-        recipe |= without_targets(json.loads(targets.open().recipe_json))
-        patches = self._line(split, transport, recipe, with_labels=True, prefetch=depth)
+        whole_recipe = json.loads(targets.open().recipe_json)
+        if whole_recipe["dtype"] != "float32":  # The patches' stream would not check the data.
+            self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
+        patches = self._line(
+            split,
+            transport,
+            recipe | without_targets(whole_recipe),
+            with_labels=True,
+            prefetch=depth,
+            window_margin=crop_of(whole_recipe),
+        )
         return AugmentedStream(self, patches, targets, share, augmenter, bool(with_labels))
 
     def batch(
@@ -203,6 +209,7 @@ class Feed:
 
         `axes` are the image's: by default `data.axes`, or else any channels come last. They do in
         the result, unless there is only one. `source` is needed where `data.sources` differ.
+        Without percentiles, it warns of values that are on another scale than the data's.
         """
         return prepare(self.preparation, image, axes, source)
 
@@ -237,6 +244,13 @@ class Feed:
         raise TypeError(
             "a Feed cannot be pickled: pass feed.connector(), and call it in the worker"
         )
+
+
+def _refuse_conflict(server: Server, training_ids: list[str]) -> None:
+    request = pb.GetStatusRequest(training_devices=training_ids, brief=True)
+    with contextlib.suppress(grpc.RpcError, Lost):  # Each stream is judged again.
+        if conflict := server.link.channel.status(request, SILENT_SECONDS).device_conflict:
+            raise DeviceError(conflict)
 
 
 def _join(directory: Directory, access: Access, timeout: float | None, model: Model | None) -> Feed:

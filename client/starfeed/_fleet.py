@@ -16,6 +16,7 @@ from starfeed._fork import claim_grpc
 from starfeed._link import SILENT_SECONDS, Link
 from starfeed._members import Directory, Member
 from starfeed._relay import Relay
+from starfeed._threads import Wakeup, off_main_thread, start_thread
 from starfeed.v1 import starfeed_pb2 as pb
 
 TICK_SECONDS = 0.05
@@ -66,20 +67,19 @@ class Fleet:
         self.has_shrunk = False
         """Whether a daemon that was in use has left the list, and so may come back."""
         self._pid = os.getpid()
-        self._relay = None if claim_grpc() else Relay()
+        self._relay = None if off_main_thread(claim_grpc) else Relay()
         self._lock = threading.Lock()
-        self._changed = threading.Event()
-        self._closed = threading.Event()
+        self._changed, self._closing = Wakeup(), Wakeup()
+        self._closed = False
         self._told: set[str] = set()
 
     def start(self) -> Model:
         """Returns once a daemon has its data."""
-        self._enlist(self.directory.members())
+        off_main_thread(self._enlist, self.directory.members())
         if not self.daemon:
-            threading.Thread(target=self._keep_looking, name="starfeed", daemon=True).start()
+            start_thread(self._keep_looking)
         wait, deadline = Wait(self), None
         while True:
-            self._changed.clear()
             if servers := self.servers:
                 deadline = deadline or time.monotonic() + GRACE_SECONDS
                 links = self.links.values()
@@ -117,7 +117,10 @@ class Fleet:
             return Error(f"the daemon at {server.address} cannot be read: match their versions.")
 
     def _keep_looking(self) -> None:
-        while not self._closed.wait(_LOOK_SECONDS):
+        while True:
+            self._closing.wait(_LOOK_SECONDS)
+            if self._closed:
+                return
             try:
                 self._enlist(self.directory.members())
             except Error as error:
@@ -126,7 +129,7 @@ class Fleet:
     def _enlist(self, members: list[Member]) -> None:
         patience = 3600 if self.daemon else SILENT_SECONDS
         with self._lock:
-            if self._closed.is_set():
+            if self._closed:
                 return
             old = self.links
             # A list is empty too while it is rewritten, or its file system is away.
@@ -185,12 +188,13 @@ class Fleet:
 
     def check_usable(self) -> None:
         self.check_process()
-        if self._closed.is_set():
+        if self._closed:
             raise Unavailable("the feed is closed: use its streams inside its `with` block.")
 
     def close(self) -> None:
         with self._lock:
-            self._closed.set()
+            self._closed = True
+        self._closing.set()
         for link in self.links.values():
             link.close()
         if self._relay:

@@ -1,8 +1,9 @@
 """GetImage calls: a whole image and its mask."""
 
+import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from starfeed._labels import narrowed
 from starfeed._layout import expect
 from starfeed._link import Link
 from starfeed._session import error_from, responses_of
+from starfeed._threads import off_main_thread
 from starfeed.v1 import starfeed_pb2 as pb
 
 ImagePair = tuple[NDArray[np.float32], NDArray[np.signedinteger[Any]]]
@@ -42,14 +44,30 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> I
     return image.reshape(with_channels), narrowed(labels).reshape(shape)
 
 
-def _fetch_from(server: Server, request: pb.GetImageRequest) -> ImagePair:
+def _receive(
+    server: Server, request: pb.GetImageRequest, is_wanted: Callable[[object], bool]
+) -> ImagePair | BaseException:
+    """Returns an error, since its traceback would take the call to the main thread."""
     call = server.link.channel.image(request)
     try:
-        return _decode(responses_of(server, call), server.status.data)
+        responses = itertools.takewhile(is_wanted, responses_of(server, call))
+        return _decode(responses, server.status.data)
     except Exception as error:
-        raise error_from(server.address, error) from None
+        error.__traceback__ = None
+        return error_from(server.address, error)
     finally:
         call.cancel()
+
+
+def _fetch_from(server: Server, request: pb.GetImageRequest) -> ImagePair:
+    is_waiting = True
+    try:
+        result = off_main_thread(_receive, server, request, lambda _: is_waiting)
+    finally:
+        is_waiting = False
+    if isinstance(result, BaseException):
+        raise result
+    return result
 
 
 def fetch_image(fleet: Fleet, request: pb.GetImageRequest) -> ImagePair:

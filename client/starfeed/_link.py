@@ -14,6 +14,7 @@ from starfeed._errors import ConfigError, Error, Unavailable
 from starfeed._handshake import tls_problem
 from starfeed._members import Member
 from starfeed._relay import Relay
+from starfeed._threads import Wakeup, start_thread
 from starfeed.v1 import starfeed_pb2 as pb
 
 SILENT_SECONDS = 3.5
@@ -24,6 +25,10 @@ _BEAT = pb.GetStatusRequest(brief=True)
 
 def _pause(failures: int) -> float:
     return _RETRY_SECONDS if failures < 10 else _BEAT_SECONDS
+
+
+def _summary(status: pb.GetStatusResponse | None) -> object:
+    return status and (status.instance, status.state)
 
 
 class Link:
@@ -53,31 +58,37 @@ class Link:
         self._access, self._relay, self._on_change = access, relay, on_change
         self._silent_seconds = silent_seconds
         self._suspected_tls: str | None = None
-        self._summary: object = None
         self._closed = False
-        self._wake = threading.Event()
+        self._replacing = threading.Lock()
+        self._wake = Wakeup()
 
     def start(self) -> None:
-        threading.Thread(target=self._watch, name="starfeed", daemon=True).start()
+        start_thread(self._watch)
 
     def is_answering(self) -> bool:
         return self.status is not None and time.monotonic() - self.heard < 2 * _BEAT_SECONDS
 
     def doubt(self) -> None:
         """A call has broken, so the daemon must answer before it gets another."""
-        self.status = self._summary = None
-        self._on_change()
+        self._set_status(None)
         self._wake.set()
+
+    def _set_status(self, status: pb.GetStatusResponse | None, has_news: bool = False) -> None:
+        """Each change is reported by the thread that makes it, so no order of two can lose one."""
+        with self._replacing:
+            before, self.status = self.status, status
+        if has_news or _summary(before) != _summary(status):
+            self._on_change()
 
     def _watch(self) -> None:
         patience, failures = self._silent_seconds, 0
         while not self._closed:
-            self._wake.clear()
-            asked = time.monotonic()
+            asked, status = time.monotonic(), None
+            before = str(self.refusal), self.was_tried
             try:
                 status = self.channel.status(_BEAT, patience)
                 self.heard, self.has_answered, failures = time.monotonic(), True, 0
-                self.status, self.refusal, self._suspected_tls = status, None, None
+                self.refusal, self._suspected_tls = None, None
             except Lost:
                 self._renew_channel()
             except grpc.RpcError as error:
@@ -88,14 +99,10 @@ class Link:
                 failures += 1
             # A problem with TLS is known only after a second try.
             self.was_tried |= bool(self.refusal or not self._suspected_tls)
-            patience, now = self._silent_seconds, self.status
-            summary = (now and (now.instance, now.state), str(self.refusal), self.was_tried)
-            if summary != self._summary:
-                self._summary = summary
-                self._on_change()
-            self._wake.wait(
-                _pause(failures) if not now or not now.HasField("data") else _BEAT_SECONDS
-            )
+            patience = self._silent_seconds
+            self._set_status(status, has_news=before != (str(self.refusal), self.was_tried))
+            is_loaded = status and status.HasField("data")
+            self._wake.wait(_BEAT_SECONDS if is_loaded else _pause(failures))
         self.channel.close()
 
     def _renew_channel(self) -> None:
@@ -105,10 +112,11 @@ class Link:
         with contextlib.suppress(Error):
             old, self.channel = self.channel, Channel(self.member, self._access, self._relay)
             # Closing may wait for a write.
-            threading.Thread(target=old.close, name="starfeed", daemon=True).start()
+            start_thread(old.close)
 
     def _fail(self, error: Any) -> None:
-        self.status, self.problem = None, error.details()
+        self.problem = error.details()
+        self._set_status(None)
         daemon, code = f"the daemon at {self.member.address}", error.code()
         refusal: Error | None = None
         if code == grpc.StatusCode.UNAUTHENTICATED:

@@ -80,4 +80,6 @@ def local(
     daemon = Daemon(arguments)
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
     training = TrainingDevices([] if given else None, first_by_default=False)
-    return Feed(Fleet(Addresses([daemon.address]), Access(), DEFAULT_TIMEOUT, daemon), training)
+    feed = Feed(Fleet(Addresses([daemon.address]), Access(), DEFAULT_TIMEOUT, daemon), training)
+    feed._own_keys = frozenset(overrides)
+    return feed

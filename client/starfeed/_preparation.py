@@ -1,5 +1,6 @@
 """Does to an image what the daemon does to its files, so that a model predicts on the same."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -72,6 +73,24 @@ def _normalise(values: NDArray[np.float32], settings: Mapping[str, Any]) -> None
     values /= high - low if high > low else 1
 
 
+def _check_scale(peak: float, stored: np.dtype[Any], preparation: Preparation) -> None:
+    """Percentiles adapt to an image, but a divisor fits only values on the data's scale."""
+    divisor = preparation["normalize"]["divide_by"]
+    # Version 0.1 did not record it, and only these two divisors tell.
+    usual = preparation.get("largest_value", divisor if divisor in (255, 65535) else None)
+    if not usual:
+        return
+    is_wider = peak > 4 * max(usual, divisor)
+    is_unit = stored.kind in "bf" and 0 < peak <= 1 and usual > 16
+    is_narrower = stored == np.uint8 and usual > 4 * 255
+    if is_wider or is_unit or is_narrower:
+        warnings.warn(
+            f"the image is {stored} and reaches {peak:g}, but the training images reach {usual:g}, "
+            f"and data.normalize only divides by {divisor:g}: scale the image as those are.",
+            stacklevel=4,
+        )
+
+
 def prepare(
     preparation: Preparation, image: ArrayLike, axes: str | None, source: int | None
 ) -> NDArray[np.float32]:
@@ -94,6 +113,7 @@ def prepare(
         values[~finite] = options["nan"]
     settings = preparation["normalize"]
     if "divide_by" in settings:
+        _check_scale(max(float(values.max()), -float(values.min())), stored.dtype, preparation)
         values /= np.float32(settings["divide_by"])
     else:
         for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):

@@ -4,7 +4,6 @@ import collections
 import copy
 import queue
 import sys
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from starfeed._loan import Loan, Spares
 from starfeed._pace import Pace
 from starfeed._packed import Expander
 from starfeed._slots import Slots
+from starfeed._threads import off_main_thread, start_thread
 from starfeed.v1 import starfeed_pb2 as pb
 
 
@@ -89,14 +89,7 @@ class Session:
 
     layout: Layout
 
-    def __init__(
-        self,
-        server: Server,
-        request: pb.Open,
-        transport: str,
-        inbox: "queue.SimpleQueue[Event]",
-        spares: Spares,
-    ) -> None:
+    def __init__(self, server: Server, request: pb.Open, transport: str) -> None:
         self.server = server
         self.channel = server.link.channel
         self.opened: pb.Opened | None = None
@@ -105,15 +98,15 @@ class Session:
         self.slots: Slots | None = None
         self._open = request
         self._transport = transport
-        self._closed = False
+        self.is_closed = False
+        self._call: Any = None
         self._payload = np.empty(0, np.uint8)
         self._awaited: collections.deque[tuple[Order, int | None]] = collections.deque()
         self._requests: queue.SimpleQueue[pb.StreamRequest | None] = queue.SimpleQueue()
         self._requests.put(pb.StreamRequest(open=request))
-        self._call = self.channel.stream(iter(self._requests.get, None))
-        threading.Thread(
-            target=self._receive, args=(inbox, spares), name="starfeed", daemon=True
-        ).start()
+
+    def start(self, inbox: "queue.SimpleQueue[Event]", spares: Spares) -> None:
+        start_thread(self._receive, inbox, spares)
 
     def room(self, urgent: bool) -> int:
         """An urgent batch comes packed if no slot is free."""
@@ -133,16 +126,20 @@ class Session:
 
     def close(self) -> None:
         """Never waits for the daemon."""
-        self._closed = True
+        self.is_closed = True
         self.slots = None
-        self._hang_up()
+        off_main_thread(self._hang_up)
 
     def _hang_up(self) -> None:
-        self._call.cancel()
+        if call := self._call:
+            call.cancel()
         self._requests.put(None)
 
     def _receive(self, inbox: "queue.SimpleQueue[Event]", spares: Spares) -> None:
         try:
+            self._call = self.channel.stream(iter(self._requests.get, None))
+            if self.is_closed:  # Before there was a call to cancel.
+                return
             responses = responses_of(self.server, self._call)
             first = next(responses)
             expect(first.HasField("opened"), "a batch before the stream was open")
@@ -160,14 +157,15 @@ class Session:
                 for filled in response.filled.batches:
                     inbox.put((self, self._find_in_slot(filled, arrived, together)))
         except Exception as error:
-            if not self._closed:
+            if not self.is_closed:
                 inbox.put((self, error_from(self.server.address, error)))
             error.__traceback__ = None  # Its frames hold batches.
         finally:
             self._hang_up()  # A draining daemon waits for this, and the trainer may be busy.
+            self._call = None  # Its destructor takes a lock of gRPC's.
             self._awaited.clear()
             self._payload = np.empty(0, np.uint8)
-            if self._closed:
+            if self.is_closed:
                 self.slots = None
 
     def _order_for(self, index: int, slot: int | None, sources: list[pb.Source]) -> Order:
@@ -218,5 +216,5 @@ class Session:
             problem, expected = str(error), False
         if self._transport == "shm":
             raise ConfigError(f'transport "shm" is not possible ({problem}): use "auto" or "grpc".')
-        if not expected and not self._closed:
+        if not expected and not self.is_closed:
             log.warning("using the slower gRPC transport, as shared memory failed: %r", problem)

@@ -4,6 +4,7 @@ import json
 import sys
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,15 +36,16 @@ class Stream:
         self._position = 0
         self._lock = threading.Lock()
         self._closed = False
+        self._has_ended = False
         self._meter = Meter()
         try:
             opened = line.open()
             self._describe(opened)
             self._share = share.resumed(self.state())
             self._repeats = opened.HasField("batch_count")
-            self._indices = self._share.indices(
-                opened.batch_count if self._repeats else sys.maxsize
-            )
+            self._end = opened.batch_count if self._repeats else sys.maxsize
+            self._indices = self._share.indices(self._end)
+            self._whole_pass = replace(share, resume=None)
             line.ask_ahead(self._indices)
         except BaseException:
             self.close()
@@ -82,6 +84,7 @@ class Stream:
         with self._lock:
             try:
                 if self._closed or self._position >= len(self._indices):
+                    self._has_ended = True
                     raise StopIteration
                 self._line.fleet.check_usable()
                 batch = self._take()
@@ -106,13 +109,18 @@ class Stream:
 
     def __iter__(self) -> "Stream":
         # So that one validation stream serves every epoch.
-        if self._repeats and self._position > 0:
-            self._drop_calls()
-            self._position = 0
+        if self._repeats and (self._position > 0 or self._has_ended):
+            self._rewind()
         return self
 
+    def _rewind(self) -> None:
+        """A checkpoint shortens only the pass that it was taken in."""
+        self._drop_calls()
+        share, indices = self._whole_pass, self._whole_pass.indices(self._end)
+        self._share, self._indices, self._position, self._has_ended = share, indices, 0, False
+
     def __len__(self) -> int:
-        """The batches that the stream yields in all."""
+        """The batches that the stream yields in all, or in this pass over the validation split."""
         if not self._repeats and self._share.count is None:
             raise TypeError("a training stream without a count has no end, and so no len()")
         return len(self._indices)

@@ -10,6 +10,10 @@ from starfeed._errors import DeviceError, Unavailable
 from starfeed._pin_record import pinned_ids
 from starfeed.v1 import starfeed_pb2 as pb
 
+_SELECTORS = (
+    *(f"{api}_VISIBLE_DEVICES" for api in ("CUDA", "HIP", "ROCR")),
+    *("CUDA_DEVICE_ORDER", "ONEAPI_DEVICE_SELECTOR", "ZE_AFFINITY_MASK"),
+)
 # Starting CUDA here would break later forks and pins.
 _PRINT_FIRST_GPU = """
 import ctypes
@@ -55,7 +59,7 @@ class TrainingDevices:
             return pinned
         if self._given == [] or (self._given is None and not self._first_by_default):
             return []
-        visible = [os.environ.get(f"{api}_VISIBLE_DEVICES") for api in ("CUDA", "HIP")]
+        visible = [os.environ.get(name) for name in _SELECTORS]
         if self._resolved is None or self._resolved[0] != visible:
             self._resolved = visible, _identify(self._given)
         return self._resolved[1]

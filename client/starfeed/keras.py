@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from starfeed._adapters import is_validation, keras_pair, shared_out, stream_of
+from starfeed._adapters import is_validation, keras_pair, shared_out, whole_passes_of
 from starfeed._arguments import whole
 from starfeed._batch import Batch
 from starfeed._errors import ConfigError
@@ -14,8 +14,25 @@ from starfeed._stream import Stream
 
 __all__ = ["Dataset"]
 
-# Before it trains, `fit` takes up to this many batches for their shapes, and calls that an epoch.
+# Before it trains, `fit` takes up to this many batches for their shapes.
 _MOST_PEEKS = 4
+# From 3.7 on it then ends an epoch, which tells those batches from the ones that it trains on.
+_MARKS_PEEKS = tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 7)
+
+
+def _data_shard() -> tuple[int, int]:
+    """This process's, and their count. Processes that hold one replica need the same batches."""
+    spread = keras.distribution.distribution()
+    if hasattr(spread, "num_data_shards"):  # From Keras 3.16 on.
+        return spread.data_shard_id, spread.num_data_shards
+    if spread is None or keras.backend.backend() != "jax":
+        return 0, 1
+    import jax
+
+    mesh = spread.device_mesh
+    axis = getattr(spread, "batch_dim_name", None) or getattr(spread, "_batch_dim_name", None)
+    shards = min(mesh.shape[mesh.axis_names.index(axis) if axis else 0], jax.process_count())
+    return jax.process_index() * shards // jax.process_count(), shards
 
 
 class Dataset(keras.utils.PyDataset):
@@ -32,13 +49,7 @@ class Dataset(keras.utils.PyDataset):
     ) -> None:
         super().__init__()
         # Keras shares items out among its processes by their index, which means nothing here.
-        spread = keras.distribution.distribution()
-        if (
-            getattr(spread, "auto_shard_dataset", False)
-            and getattr(spread, "num_data_shards", 1) > 1
-        ):
-            options = shared_out(feed, options, spread.data_shard_id, spread.num_data_shards)
-        self.stream = stream_of(feed, options)
+        self.stream = whole_passes_of(feed, shared_out(feed, options, *_data_shard()))
         self._fixed = list(self.stream) if is_validation(self.stream) else None
         if self._fixed is not None:
             self._steps = len(self._fixed[:steps_per_epoch])
@@ -46,9 +57,9 @@ class Dataset(keras.utils.PyDataset):
             raise ConfigError("training has no end, so Keras needs one: pass steps_per_epoch.")
         else:
             self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
-        self._taken = 0
-        self._taken_at_epoch_end: int | None = None
-        self._peeks: list[Batch] | None = []  # None where the latest batches cannot be peeks.
+        self._has_ended_an_epoch = False
+        # None where the latest batches cannot be peeks.
+        self._peeks: list[Batch] | None = [] if _MARKS_PEEKS else None
         self._put_back: collections.deque[Batch] = collections.deque()
 
     def __len__(self) -> int:
@@ -62,17 +73,19 @@ class Dataset(keras.utils.PyDataset):
         batch = self._put_back.popleft() if self._put_back else next(self.stream, None)
         if batch is None:
             raise ConfigError("the stream has ended within an epoch: leave out its count.")
-        self._taken += 1
         if self._peeks is not None:
             self._peeks = [*self._peeks, batch] if len(self._peeks) < _MOST_PEEKS else None
         return keras_pair(batch)
 
+    def on_epoch_begin(self) -> None:
+        # Only the first epoch can be a pretended one. A later peek within one skips its batch,
+        # which is better than training twice on a short epoch's.
+        if self._has_ended_an_epoch:
+            self._peeks = None
+
     def on_epoch_end(self) -> None:
-        before, peeks = self._taken_at_epoch_end, self._peeks or []
-        if before is None or len(peeks) < self._steps:
+        peeks = self._peeks or []
+        if not self._has_ended_an_epoch or len(peeks) < self._steps:
             self._put_back.extendleft(reversed(peeks))
-            self._taken -= len(peeks)
-        self._taken_at_epoch_end = self._taken
-        # Another `fit` may follow a whole epoch. What follows the peeks is training.
-        ends_whole_epoch = self._taken > (before or 0) and self._taken % self._steps == 0
-        self._peeks = [] if ends_whole_epoch else None
+        self._has_ended_an_epoch = True
+        self._peeks = [] if _MARKS_PEEKS else None

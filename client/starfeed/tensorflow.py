@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from starfeed._adapters import KERAS_TARGETS, is_validation, keras_pair, stream_of
+from starfeed._adapters import KERAS_TARGETS, is_validation, keras_pair, whole_passes_of
 from starfeed._arguments import whole
 from starfeed._feed import Feed
 from starfeed._stream import Stream
@@ -37,7 +37,7 @@ def dataset(
     `options` are those of `Feed.stream`. Each pass over the training split goes on where the last
     one stopped, and has `steps_per_epoch` batches, or else all of the stream's.
     """
-    stream = stream_of(feed, options)
+    stream = whole_passes_of(feed, options)
     size = _static_batch_size(stream)
     specs = {
         name: tf.TensorSpec((size, *shape[1:]), stream.recipe["dtype"])

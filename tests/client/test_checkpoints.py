@@ -65,3 +65,15 @@ def test_stats_tell_waiting_from_working(feed, monkeypatch):
     assert str(stream.stats(reset=True)) == "0.8 patches/s, waiting for data 40.0% of the time"
     next(stream)
     assert stream.stats() == starfeed.Stats(batches=1, patches=2, seconds=2, wait_seconds=2)
+
+
+@pytest.mark.parametrize("taken", range(4))
+def test_a_checkpoint_shortens_only_its_own_validation_pass(feed, taken):
+    options = {"split": "validation", "batch_size": 1}
+    first = feed.stream(**options)
+    for _ in range(taken):
+        next(first)
+    resumed = feed.stream(resume=first.state(), **options)
+    passes = [[batch.index for batch in resumed] for _ in range(3)]
+    assert passes == [[0, 1, 2][taken:], [0, 1, 2], [0, 1, 2]]
+    assert len(resumed) == 3

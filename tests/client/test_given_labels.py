@@ -91,7 +91,14 @@ def with_classes(start, tmp_path):
     return start(data, [32, 32], n_classes=3, grid=[2, 2], augment=["rotate", "noise"])
 
 
-@pytest.mark.parametrize("recipe", [{}, {"dtype": "float16", "sampling": {"class_balance": 1}}])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {},
+        {"dtype": "float16", "sampling": {"class_balance": 1}},
+        {"dtype": "float16", "augment": [{"intensity": {"scale": 1000}}] * 2},
+    ],
+)
 def test_an_idle_augmenter_changes_no_byte(with_classes, transport, recipe):
     options = {"count": 9, "rank": 1, "world_size": 2, "with_labels": True, **recipe}
     plain = with_classes.stream(**options)
@@ -148,3 +155,23 @@ def test_an_augmenters_error_skips_no_batch(feed):
     with pytest.raises(KeyError, match="mine"):
         next(stream)
     assert [batch.index for batch in stream] == [1, 2]
+
+
+def test_an_idle_augmenter_moves_no_window_under_shape_completion(with_classes):
+    recipe = {"sampling": {"class_balance": 1}, "shape_completion": True, "completion_crop": 8}
+    plain = with_classes.stream(count=9, **recipe)
+    own = with_classes.stream(count=9, augmenter=lambda x, y: (x, y), **recipe)
+    for expected, batch in zip(plain, own, strict=True):
+        assert batch.sources == expected.sources
+        np.testing.assert_array_equal(batch.image, expected.image)
+
+
+def test_an_augmenter_escapes_no_check(feed, start, tmp_path):
+    with pytest.raises(starfeed.ConfigError, match=r"set data\.classes"):
+        feed.stream(augmenter=lambda x, y: (x, y), n_classes=2)
+    with pytest.raises(starfeed.ConfigError, match="float16 ends at 65504, but the augmenter"):
+        feed.batch(0, augmenter=lambda x, y: (x - 1e5, y), dtype="float16")
+    mask = blobs((20, 20), 0)
+    data = starfeed.write_dataset(tmp_path, [mask * 1e5], [mask]) | {"normalize": "none"}
+    with pytest.raises(starfeed.ConfigError, match=r"float16 ends at 65504, but 000000\.npy"):
+        start(data, [8, 8]).stream(augmenter=lambda x, y: (x, y), dtype="float16")

@@ -80,3 +80,36 @@ def test_sources_that_differ_must_be_named(start, tmp_path):
     with pytest.raises(starfeed.ConfigError, match="source=1 for"):
         feed.prepare(IMAGE[0])
     np.testing.assert_array_equal(feed.prepare(IMAGE[0], source=2), IMAGE[0, ..., 0].astype("f4"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("white", "divisor", "alike", "unlike"),
+    [
+        (255, 255, ["u1", "f4"], [IMAGE[0] / IMAGE.max(), (IMAGE[0] * 200).astype("u2")]),
+        (4095, 65535, ["u2", "f8"], [IMAGE[0] / IMAGE.max(), IMAGE[0].astype("u1")]),
+        (1, 1, ["f4"], [IMAGE[0].astype("u1")]),
+    ],
+)
+def test_a_divisor_needs_the_datas_scale(start, tmp_path, white, divisor, alike, unlike):
+    image = IMAGE[0] / IMAGE[0].max() * white
+    data = starfeed.write_dataset(tmp_path, [image.astype(alike[0])], [MASK[0]])
+    feed = start(data | {"normalize": {"divide_by": divisor}}, [8, 8])
+    for dtype in alike:
+        for dim in (1, 10):
+            assert feed.prepare((image / dim).astype(dtype)).max() <= 1
+    for other in unlike:
+        with pytest.warns(UserWarning, match=f"the training images reach {white},"):
+            feed.prepare(other)
+
+
+@pytest.mark.parametrize(
+    ("normalize", "reason"),
+    [({}, "normalised by percentiles"), ("none", "reach 255"), ({"divide_by": 255}, None)],
+)
+def test_stain_needs_white_at_1(start, tmp_path, caplog, capfd, normalize, reason):
+    data = starfeed.write_dataset(tmp_path, [np.minimum(IMAGE[0] * 3, 255).astype("u1")], [MASK[0]])
+    feed = start(data | {"normalize": normalize}, [8, 8], augment=[{"one_of": ["stain", "noise"]}])
+    feed.batch(0)
+    for log in (caplog.text, capfd.readouterr().err):
+        assert (reason in log and "divide_by: 255" in log) if reason else "stain" not in log

@@ -44,6 +44,13 @@ def test_what_a_user_writes_reaches_no_later_batch(feed, expected, transport, na
                 write(getattr(batch, name), random)
 
 
+def skip_without_guards():
+    with open(os.memfd_create("probe"), "wb") as file:
+        file.truncate(mmap.PAGESIZE)
+        if not _mapping.guards_work(file.fileno()):
+            pytest.skip("this kernel does not show which pages were written")
+
+
 def promises_after(feed, use):
     stream = feed.stream(prefetch=2, **RECIPE)
     for _ in range(12):
@@ -52,10 +59,7 @@ def promises_after(feed, use):
 
 
 def test_only_a_write_to_the_targets_makes_the_daemon_clear_them_all(feed):
-    with open(os.memfd_create("probe"), "wb") as file:
-        file.truncate(mmap.PAGESIZE)
-        if not _mapping.guards_work(file.fileno()):
-            pytest.skip("this kernel does not show which pages were written")
+    skip_without_guards()
     assert promises_after(feed, lambda batch: (batch.dist.sum(), batch.image[0].fill(0)))
     assert not promises_after(feed, lambda batch: batch.dist_mask.fill(0))
 
@@ -69,14 +73,24 @@ def test_where_writes_cannot_be_seen_nothing_is_promised(feed, expected, monkeyp
 
 def test_a_slot_that_is_copied_while_the_daemon_fills_it(feed, expected):
     """As mlockall does."""
+    skip_without_guards()
     stream = feed.stream(count=COUNT, prefetch=2, **RECIPE)
     slots = stream._line.crew.working[0].slots
-    for batch in stream:
-        assert batch_bytes(batch) == expected[batch.index]
-        for slot in list(slots.free) if batch.index == 9 else ():
+    claim, copied = slots.claim, []
+
+    def claim_and_copy():
+        """Between its promise and the daemon's writing, where a copy keeps the old targets."""
+        slot = claim()
+        if slot is not None and slots.unchanged[slot] and not copied:
             mapping = slots._mappings[slot]
             memory = (ctypes.c_char * mapping.size).from_address(mapping.address)
             memory.raw = memory.raw
+            copied.append(slot)
+        return slot
+
+    slots.claim = claim_and_copy
+    assert [batch_bytes(batch) for batch in stream] == expected
+    assert copied
 
 
 def test_a_streams_daemons_share_its_spare_memory(serve, feed, monkeypatch):

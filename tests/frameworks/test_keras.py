@@ -1,12 +1,15 @@
 """`starfeed.keras` on each back end, and `starfeed.tensorflow`."""
 
-from types import SimpleNamespace
+import contextlib
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import starfeed
-from support.processes import PATIENCE, client
+from support.processes import PATIENCE, client, free_address
 
 # A weight shifts in each batch's mean, so its history is the batches that `fit` trained on.
 FIT = """
@@ -35,6 +38,13 @@ FIT = """
     expected = [batch.image.mean() for batch in feed.stream(10, 30)]
     seen = keras.ops.convert_to_numpy(recorder.seen)
     np.testing.assert_allclose(seen[seen != 0], expected, rtol=1e-4)
+    for steps in range(1, 5):
+        recorder.seen.assign(np.zeros(40))
+        data = make(feed, steps_per_epoch=12)
+        for epochs in (1, 3, 2):
+            model.fit(data, epochs=epochs, steps_per_epoch=steps, verbose=0)
+        seen = keras.ops.convert_to_numpy(recorder.seen)
+        assert len(set(seen[seen != 0])) == 6 * steps, (steps, seen)
     print(keras.backend.backend(), len(history.history["val_loss"]))
 """
 
@@ -65,12 +75,51 @@ def test_tf_data_has_static_shapes(feed):
     assert [[len(image) for image, _ in validation] for _ in range(2)] == [[2, 1]] * 2
 
 
-def test_keras_processes_get_batches_of_their_own(feed, monkeypatch):
-    spread = SimpleNamespace(auto_shard_dataset=True, num_data_shards=3, data_shard_id=1)
-    monkeypatch.setattr("keras.distribution.distribution", lambda: spread)
+SHARDS = """
+    os.environ["KERAS_BACKEND"] = "jax"
+    import jax, keras
+    address, rank, layout = sys.argv[2], int(sys.argv[3]), sys.argv[4]
+    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+    spread = keras.distribution
+    if layout == "data":
+        spread.set_distribution(spread.DataParallel(auto_shard_dataset=False))
+    else:
+        mesh = spread.DeviceMesh((1, 2), ["batch", "model"], spread.list_devices())
+        spread.set_distribution(spread.ModelParallel(layout_map=spread.LayoutMap(mesh)))
+    feed = starfeed.connect(sys.argv[1])
     data = starfeed.keras.Dataset(feed, steps_per_epoch=6)
-    for index in (1, 4):
-        np.testing.assert_array_equal(data[index][0], feed.batch(index).image)
+    images = [batch.image.tobytes() for batch in feed.stream(count=4)]
+    print("batches", *(images.index(data[i][0].tobytes()) for i in range(2)))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [None, "3.11.3"])
+def test_keras_processes_get_batches_of_their_own(feed, tmp_path, version):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(tmp_path)}
+    if version:
+        install = ["pip", "install", "-q", "--no-deps", "--target", tmp_path, f"keras=={version}"]
+        subprocess.check_call([sys.executable, "-m", *install])
+    for layout, expected in (("data", ["0 2", "1 3"]), ("model", ["0 1", "0 1"])):
+        address = free_address()
+        with contextlib.ExitStack() as running:
+            ranks = [
+                running.enter_context(
+                    client(SHARDS, feed.address, address, r, layout, env=environment)
+                )
+                for r in range(2)
+            ]
+            for process, indices in zip(ranks, expected, strict=True):
+                output, log = process.communicate(timeout=PATIENCE)
+                assert f"batches {indices}\n" in output, log
+
+
+def test_validation_is_whole_after_a_checkpoint(feed):
+    next(stream := feed.stream(split="validation"))
+    options = {"split": "validation", "resume": stream.state()}
+    assert len(starfeed.keras.Dataset(feed, **options)) == 2
+    data = starfeed.tensorflow.dataset(feed, **options)
+    assert [len(list(data)) for _ in range(2)] == [2, 2]
 
 
 def test_refusals(feed):

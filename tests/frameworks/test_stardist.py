@@ -54,7 +54,8 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
     from stardist.models import StarDist2D
 
     theirs, ours = model_2d(tmp_path, "theirs"), model_2d(tmp_path, "ours")
-    arrays = starfeed.stardist.validation_data(feed)
+    with pytest.warns(UserWarning, match="of the validation pixels are ignored, and become back"):
+        arrays = starfeed.stardist.validation_data(feed)
     their_history = theirs.train(*arrays, validation_data=arrays, **SHORT)
     saved, seen = (tmp_path / "ours/config.json").read_bytes(), watched(ours)
     history = starfeed.stardist.train(ours, feed, seed=4, **SHORT)
@@ -214,3 +215,36 @@ def test_a_config_from_a_feed_gives_back_its_batches(start, tmp_path, patch, key
     again = feed.batch(1, **starfeed.stardist.recipe(config))
     assert batch_bytes(again) == batch_bytes(feed.batch(1))
     assert starfeed.stardist.config(feed, n_rays=20).n_rays == 20
+
+
+@pytest.mark.filterwarnings("error")
+def test_whole_labels_are_validation_data_without_a_warning(start, tmp_path):
+    data = write_pairs(tmp_path, [blobs((20, 20), 0)] * 2) | {"validation": 0.5}
+    assert len(starfeed.stardist.validation_data(start(data, [8, 8]))[1]) == 1
+
+
+def test_what_the_model_overrides_is_told(config, capsys):
+    arrays = [np.ones((16, 16), "f4")], [np.eye(16, dtype="u1")]
+    once = {"epochs": 1, "steps_per_epoch": 1}
+    model = model_2d()
+    with pytest.warns(UserWarning, match="is not used") as caught:
+        starfeed.stardist.train_arrays(model, *arrays, arrays, batch_size=16, n_rays=5, **once)
+    assert [str(each.message) for each in caught if "is not used" in str(each.message)] == [
+        "batch_size=16 is not used, as the model's train_batch_size is 3: set train_batch_size in "
+        "the model's config instead."
+    ]
+    assert "replaces" not in capsys.readouterr().out
+    with (
+        starfeed.local(config, batch_size=16) as feed,
+        pytest.warns(UserWarning, match="batch_size=16 is not used"),
+    ):
+        starfeed.stardist.train(model, feed, **once)
+    told = "replaces the recipe's patch_size [32, 48] by [16, 16], grid [2, 2] by [1, 1], n_rays 12"
+    assert told in capsys.readouterr().out
+
+
+def test_stardist_before_0_9_is_refused(feed, monkeypatch):
+    model = model_2d()
+    monkeypatch.setattr("stardist.__version__", "0.8.5")
+    with pytest.raises(starfeed.ConfigError, match=r"StarDist 0\.8\.5 would train on ignored"):
+        starfeed.stardist.train(model, feed)

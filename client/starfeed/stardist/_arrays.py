@@ -59,6 +59,7 @@ def train_arrays(
 
     They are copied to a temporary folder. `workers` has no effect. `augment` and `initial_epoch`
     are `train`'s, and other keywords are keys of the daemon's config, such as `data_gen_device`.
+    One that the model's config overrides, such as `batch_size`, draws a warning.
     """
     check_model(model)
     if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
@@ -94,4 +95,5 @@ def train_arrays(
                 seed=seed,
                 augment=augment,
                 augmenter=augmenter,
+                has_config=False,
             )

@@ -1,7 +1,9 @@
 """What is refused, or warned of, before the first step."""
 
 import importlib.util
+import re
 import warnings
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,32 @@ from starfeed._errors import ConfigError
 from starfeed._feed import Feed
 
 _told_of_use_gpu = False
+# The recipe's keys that a model decides, and its config's names for them.
+_MODEL_KEYS = {
+    "batch_size": "train_batch_size",
+    "patch_size": "train_patch_size",
+    "foreground_prob": "train_foreground_only",
+    "validation_patches": "train_n_val_patches",
+    "shape_completion": "train_shape_completion",
+    "completion_crop": "train_completion_crop",
+    **{key: key for key in ("grid", "n_rays", "rays", "anisotropy", "n_classes")},
+}
+
+
+def _check_version() -> None:
+    from stardist import __version__ as version
+
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 9):
+        raise ConfigError(
+            f"StarDist {version} would train on ignored pixels as if -1 were their probability: "
+            "pip install 'stardist>=0.9.1'."
+        )
 
 
 def check_model(model: Any) -> None:
     if not all(hasattr(model, name) for name in ("config", "keras_model", "prepare_for_training")):
         raise ConfigError(f"model is a {type(model).__name__}: pass a StarDist2D or StarDist3D.")
+    _check_version()
     config = model.config
     patch, axes = config.train_patch_size, config.axes.replace("C", "")
     completes = getattr(config, "train_shape_completion", False)
@@ -61,3 +84,23 @@ def advise(model: Any, feed: Feed) -> None:
             f"field of view, {view}: use a coarser grid, a deeper network or smaller images.",
             stacklevel=4,
         )
+
+
+def report_overrides(
+    own: Mapping[str, Any], used: Mapping[str, Any], keywords: Collection[str], has_config: bool
+) -> None:
+    """A keyword was meant for this run, and draws a warning. A config may serve many models."""
+    changes = []
+    for key, models_key in _MODEL_KEYS.items():
+        if not own or own.get(key) == used.get(key):
+            continue
+        if key in keywords:
+            warnings.warn(
+                f"{key}={own.get(key)!r:.60} is not used, as the model's {models_key} is "
+                f"{used.get(key)!r:.60}: set {models_key} in the model's config instead.",
+                stacklevel=4,
+            )
+        elif has_config and key != "rays":  # A model always lists its rays.
+            changes.append(f"{key} {own.get(key)} by {used.get(key)}")
+    if changes:
+        print(f"Starfeed: the model's config replaces the recipe's {', '.join(changes)}.")

@@ -6,6 +6,11 @@ from starfeed._errors import ConfigError
 from starfeed._feed import Feed
 
 
+def recipe_of(feed: Feed) -> dict[str, Any]:
+    with feed.stream(count=0, transport="grpc", prefetch=1) as stream:
+        return stream.recipe
+
+
 def config(feed: Feed, **options: Any) -> Any:
     """A `Config2D` or `Config3D` with the feed's channels and recipe. `options` are its own."""
     from stardist import Rays_GoldenSpiral
@@ -13,8 +18,7 @@ def config(feed: Feed, **options: Any) -> Any:
 
     if not isinstance(feed, Feed):
         raise ConfigError(f"feed is a {type(feed).__name__}: pass starfeed.local(config).")
-    with feed.stream(count=0, transport="grpc", prefetch=1) as stream:
-        recipe = stream.recipe
+    recipe = recipe_of(feed)
     keys = {
         "n_channel_in": feed.n_channels,
         "grid": tuple(recipe["grid"]),

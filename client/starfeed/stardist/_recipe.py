@@ -11,7 +11,7 @@ from starfeed._errors import ConfigError
 
 def _settings_of(source: Any) -> Mapping[str, Any]:
     if isinstance(source, str | os.PathLike):
-        file = Path(source).expanduser()
+        file = Path(os.path.expanduser(source))
         file = file / "config.json" if file.is_dir() else file
         try:
             return dict(json.loads(file.read_bytes()))

@@ -20,7 +20,7 @@ _without_folder: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.Weak
 
 def _file_of(model: Any) -> Path | None:
     if isinstance(model, str | os.PathLike):
-        return Path(model).expanduser() / _FILE
+        return Path(os.path.expanduser(model)) / _FILE
     return None if model.basedir is None else Path(model.logdir) / _FILE
 
 

@@ -1,6 +1,7 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
 import functools
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,8 @@ from starfeed._augmented import Augmenter
 from starfeed._errors import ConfigError, log
 from starfeed._feed import Feed
 from starfeed._preparation import Preparation
-from starfeed.stardist._checks import advise, check_fit, check_model
+from starfeed.stardist._checks import advise, check_fit, check_model, report_overrides
+from starfeed.stardist._config import recipe_of
 from starfeed.stardist._recipe import recipe
 from starfeed.stardist._record import load_record, save_record
 
@@ -23,8 +25,20 @@ _batches_seen: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary
 
 
 def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
-    """The images and masks for `model.optimize_thresholds`. Ignored pixels become background."""
+    """The images and masks for `model.optimize_thresholds`.
+
+    That knows no ignored pixels, so they become background, with a warning.
+    """
     images, masks = feed.images("validation")
+    if ignored := sum(int(np.count_nonzero(mask < 0)) for mask in masks):
+        share = 100 * ignored / sum(mask.size for mask in masks)
+        warnings.warn(
+            f"{share:.3g} % of the validation pixels are ignored, and become background here. An "
+            "object that the model finds there counts as false, so scores come out too low and "
+            "optimize_thresholds is misled: keep the default thresholds, or give data.validation "
+            "fully labelled images.",
+            stacklevel=2,
+        )
     return images, [np.maximum(mask, 0) for mask in masks]
 
 
@@ -52,6 +66,7 @@ def fit(
     seed: int | None,
     augment: Sequence[Any] | None,
     augmenter: Augmenter | None,
+    has_config: bool = True,
 ) -> Any:
     from starfeed.stardist._callbacks import Supply, add_image_logging
 
@@ -65,8 +80,10 @@ def fit(
     keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
     validation = _validation_patches(feed, keys)
     start = _batches_seen.get(model, 0) if seed is None and done == 0 else done * steps
+    own_recipe = recipe_of(feed) if has_config or feed._own_keys else {}
     with feed.stream(start, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
         advise(model, feed)
+        report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
         if done and (record := load_record(model)) and record["fingerprint"] != stream.fingerprint:
             log.warning(
                 "the fingerprint has changed since epoch %d: the data, recipe, device or version "
@@ -118,9 +135,9 @@ def train(
 ) -> Any:
     """Trains a `StarDist2D` or `StarDist3D` as `model.train` does, and returns Keras's `History`.
 
-    The model's config wins over the daemon's recipe. `seed` and `augment` replace the recipe's,
-    and `augmenter` is StarDist's `(x, y) -> (x, y)`, which runs after those steps. `initial_epoch`
-    goes on with the batch that follows so many epochs.
+    The model's config wins over the daemon's recipe, and what it overrides is reported. `seed` and
+    `augment` replace the recipe's, and `augmenter` is StarDist's `(x, y) -> (x, y)`, which runs
+    after those steps. `initial_epoch` goes on with the batch that follows so many epochs.
     """
     check_model(model)
     if not isinstance(feed, Feed):

@@ -1,0 +1,69 @@
+"""Keeps Ctrl-C away from locks.
+
+Python raises KeyboardInterrupt on the main thread, between any two steps. A lock that Python code
+takes, as in gRPC, `threading.Event` and `subprocess`, may then stay taken for ever. So the main
+thread uses only locks and queues that are written in C, and leaves the rest to other threads.
+"""
+
+import _thread
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+def start_thread(work: Callable[..., object], *arguments: Any) -> None:
+    """Safe on the main thread, and within the garbage collector."""
+    thread = threading.Thread(target=work, args=arguments, name="starfeed", daemon=True)
+    _thread.start_new_thread(_start, (thread,))  # Thread.start() waits on an Event.
+
+
+def _start(thread: threading.Thread) -> None:
+    try:
+        thread.start()
+    except RuntimeError:  # The interpreter is exiting, and someone may be waiting.
+        thread.run()
+
+
+def off_main_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Waits for the result. Ctrl-C ends the wait, and the work goes on."""
+    if threading.get_ident() != threading.main_thread().ident:
+        return work(*arguments)
+    outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome.put((work(*arguments), None))
+        except BaseException as error:
+            outcome.put((None, error))
+
+    try:
+        start_thread(run)
+    except RuntimeError:  # Python 3.12 starts no thread in an exit handler.
+        run()
+    result: Result
+    result, error = outcome.get()
+    try:
+        if error:
+            raise error
+    finally:
+        del error  # Its traceback has this frame.
+    return result
+
+
+class Wakeup:
+    """An event for one waiter, which clears it."""
+
+    def __init__(self) -> None:
+        self._pending: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def set(self) -> None:
+        if self._pending.empty():
+            self._pending.put(None)
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._pending.get(timeout=seconds)
