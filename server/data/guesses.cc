@@ -159,7 +159,7 @@ void guess_from_values(const MaskOrigin& origin, const Mask& mask,
         "data.mask_axes: {}",
         origin.file, origin.axes));
   }
-  if (origin.kind != MaskKind::kBinary) return;
+  if (origin.kind != MaskKind::kBinary || lacks_background(mask, runs)) return;
   cpu::PieceFinder finder;
   const Pieces pieces = finder.connected(runs, mask.shape);
   if (looks_interpolated(runs, pieces)) return;

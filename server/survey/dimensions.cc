@@ -35,6 +35,7 @@ Depth depth_of(const FilePair& pair) {
                             : options.axes.find('T') != std::string::npos)) {
     --spatial;
   }
+  if (options.axes.find('Z') != std::string::npos) spatial += unclear;
   return spatial > 2 ? Depth::kStack : unclear > 0 ? Depth::kUnclear : Depth::kPlane;
 }
 

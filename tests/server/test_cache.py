@@ -224,7 +224,7 @@ def refusal_and_remedy(start, data, patch, **keys):
 
 def test_the_records_of_frames_count(start, tmp_path):
     frames = np.tile(np.eye(4, dtype="u1"), (30_000, 1, 1))
-    data = starfeed.write_dataset(tmp_path / "many", [frames], [frames])
+    data = starfeed.write_dataset(tmp_path / "many", [frames], [frames], axes="TYX")
     message, follow = refusal_and_remedy(start, data, [4, 4])
     assert "images/000000.npy has 30000 frames" in message
     assert follow().batch(0).prob.max() == 1

@@ -83,7 +83,7 @@ def test_layouts(start, tmp_path, images, masks, pairs, clutter):
         (["i/1.tif", "i/2.tif", "m/01.tif", "m/02.tif"], r"i/1\.tif has no mask named 1 in"),
         (["i/a.tif", "m/a_mask.tif", "m/a_label.tif"], "have the same name"),
         (["i/a.tif", "m/a.tif", "m/a_mask.tif"], r"a_mask\.tif has no image"),
-        (["i/t000.tif", "m/man_seg_000_012.tif"], r"man_seg_000_012\.tif has no image"),
+        (["i/t000.tif", "m/man_seg_000_012.tif"], r"man_seg_000_012\.tif is named as plane 12"),
         (["i/a.czi", "m/a.tif"], r"a\.czi is in a format that is not read.*write_dataset"),
     ],
 )

@@ -38,12 +38,13 @@ def image_of(mask):
 
 
 def findings(data, patch=(48, 64), **keys):
-    """What `check` has to say, but for the star fit, which follows from the rest."""
+    """What `check` has to say, but for the objects' shapes, which follow from the rest."""
     settings = (
         f"--set={k}={json.dumps(v)}" for k, v in {"data": data, "patch_size": patch, **keys}.items()
     )
     report = json.loads(starfeed_command("check", "--json", *settings).stdout)
-    return report["errors"] + [text for text in report["warnings"] if "rays rebuild" not in text]
+    warnings = [w for w in report["warnings"] if not re.search("rays rebuild|far from round", w)]
+    return report["errors"] + warnings
 
 
 def follow(data, patch=(48, 64), *, saying):
