@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 ROOT = Path(__file__).resolve().parents[1]
 SCHEMA = ROOT / "config/starfeed.schema.json"

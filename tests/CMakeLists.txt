@@ -10,19 +10,28 @@ function(starfeed_test name)
 endfunction()
 
 starfeed_test(kernel_tests
-  SOURCES kernels/expand_test.cc kernels/intensity_test.cc kernels/targets_test.cc
-          kernels/thread_pool_test.cc kernels/warp_test.cc kernels/window_test.cc
-  LIBRARIES starfeed_kernels_cpu random123)
+  SOURCES kernels/base/half_test.cc kernels/base/thread_pool_test.cc kernels/cpu/intensity_test.cc
+          kernels/cpu/warp_test.cc kernels/cpu/window_test.cc kernels/encoding/expand_test.cc
+          kernels/targets/stardist_test.cc
+  LIBRARIES starfeed_cpu starfeed_stardist random123)
 
 starfeed_test(server_tests
-  SOURCES server/common_test.cc server/config_test.cc server/sampling_test.cc
-  LIBRARIES starfeed_pipeline)
+  SOURCES server/common/common_test.cc server/config/config_test.cc server/devices/policy_test.cc
+          server/network/announcement_test.cc server/pipeline/sampling_test.cc
+          server/service/service_test.cc
+  LIBRARIES starfeed_network)
 
-starfeed_test(service_tests SOURCES service/service_test.cc LIBRARIES starfeed_service)
+set(client ${PROJECT_SOURCE_DIR}/client/cpp)
+starfeed_test(client_tests
+  SOURCES client/cpp/client_test.cc ${client}/src/client.cc ${client}/src/layout.cc
+          ${client}/src/slots.cc ${client}/src/training_devices.cc ${client}/src/version_0_1.cc
+  LIBRARIES starfeed_service)
+target_include_directories(client_tests PRIVATE ${client}/include)
 
-starfeed_test(device_tests SOURCES devices/policy_test.cc LIBRARIES starfeed_devices)
+add_custom_target(cpp_tests DEPENDS kernel_tests server_tests client_tests)
 
-add_custom_target(cpp_tests DEPENDS kernel_tests server_tests service_tests device_tests)
+add_executable(starfeed_with_example_target example_target/inside_target.cc)
+target_link_libraries(starfeed_with_example_target PRIVATE starfeed_main)
 
 # Other builds only compile it, so that it cannot rot.
 if(STARFEED_FUZZ)
@@ -32,11 +41,11 @@ else()
   add_library(fuzz_parsers OBJECT fuzz/parsers.cc)
   target_compile_options(fuzz_parsers PRIVATE -O1)
 endif()
-target_link_libraries(fuzz_parsers PRIVATE starfeed_service)
+target_link_libraries(fuzz_parsers PRIVATE starfeed_network)
 
-# For tests/devices: drivers that pose as a host with several GPUs, and faults for a real driver.
-add_library(fake_drivers MODULE devices/fakes/nvidia.cc devices/fakes/opencl.cc)
-add_library(opencl_faults MODULE devices/fakes/faults.cc)
+# Drivers that pose as a host with several GPUs, and faults for a real driver.
+add_library(fake_drivers MODULE support/fake_drivers/nvidia.cc support/fake_drivers/opencl.cc)
+add_library(opencl_faults MODULE support/fake_drivers/faults.cc)
 foreach(fake fake_drivers opencl_faults)
   target_include_directories(${fake} PRIVATE ${PROJECT_SOURCE_DIR} ${OpenCL_INCLUDE_DIRS})
   target_compile_definitions(${fake} PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -6,8 +6,8 @@ import starfeed
 
 pytest.register_assert_rewrite("support.fleets", "support.oracle", "support.processes")
 
-from support.data import blobs, write_pairs  # noqa: E402
-from support.gpus import host  # noqa: E402, F401
+from support.data import ROOT, blobs, write_pairs  # noqa: E402
+from support.gpus import faults, host  # noqa: E402, F401
 from support.processes import serving  # noqa: E402
 
 CONFIG = """\
@@ -66,6 +66,12 @@ def serve(config):
         yield lambda *assignments, **options: daemons.enter_context(
             serving(config, "threads=1", *assignments, **options)
         )
+
+
+@pytest.fixture
+def with_example_target(monkeypatch):
+    """Daemons that are started from now on have the target "inside"."""
+    monkeypatch.setenv("STARFEED_BINARY", str(ROOT / "build/bin/starfeed_with_example_target"))
 
 
 @pytest.fixture(params=["shm", "grpc"])

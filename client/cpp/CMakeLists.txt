@@ -22,8 +22,8 @@ add_custom_command(
   DEPENDS ${protos}/starfeed/v1/starfeed.proto)
 add_custom_target(starfeed_client_messages DEPENDS ${messages}.h)
 
-set(sources src/client.cc src/connection.cc src/expand.cc src/layout.cc src/slots.cc
-            src/training_devices.cc)
+set(sources src/client.cc src/connection.cc src/layout.cc src/slots.cc src/training_devices.cc
+            src/version_0_1.cc)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra")
 add_library(starfeed_client STATIC ${sources} ${messages}.cc)
 add_library(Starfeed::client ALIAS starfeed_client)
@@ -33,6 +33,8 @@ target_compile_features(starfeed_client PUBLIC cxx_std_20)
 target_sources(starfeed_client PUBLIC FILE_SET HEADERS BASE_DIRS include
                                       FILES include/starfeed/client.h)
 target_include_directories(starfeed_client SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
+# For the daemon's expander and mutex, which are headers alone.
+target_include_directories(starfeed_client PRIVATE ${PROJECT_SOURCE_DIR}/../..)
 target_link_libraries(starfeed_client PRIVATE gRPC::grpc++ protobuf::libprotobuf ${CMAKE_DL_LIBS})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Starfeed)

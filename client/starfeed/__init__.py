@@ -1,4 +1,4 @@
-"""StarDist training batches, made on the fly by a daemon.
+"""Training batches for cell segmentation, made on the fly by a daemon.
 
 with starfeed.local("config.yaml") as feed:
     for batch in feed.stream(count=100):
@@ -8,18 +8,20 @@ with starfeed.local("config.yaml") as feed:
 import importlib
 from types import ModuleType
 
-from starfeed._batch import Batch, Source, Targets
-from starfeed._dataset import write_dataset
-from starfeed._devices import Device, devices
-from starfeed._errors import ConfigError, DataError, DeviceError, Error, Unavailable
-from starfeed._feed import Feed
-from starfeed._frameworks import Gpu
-from starfeed._open import connect, local
-from starfeed._stats import Stats
-from starfeed._stream import Stream
-from starfeed._training import TrainingReport, check_training_device, pin_training_device
+from starfeed._api.batch import Batch, Targets
+from starfeed._api.connect import connect, local
+from starfeed._api.feed import Feed
+from starfeed._api.stats import Stats
+from starfeed._api.stream import Stream
+from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
+from starfeed._data.write_dataset import write_dataset
+from starfeed._devices.frameworks import Gpu
+from starfeed._devices.gpu_check import TrainingReport, check_training_device
+from starfeed._devices.gpu_pinning import pin_training_device
+from starfeed._devices.inventory import Device, devices
+from starfeed._wire.arrays import Source
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",

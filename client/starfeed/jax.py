@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from starfeed._adapters import is_validation, named_arrays, shared_out, stream_of
-from starfeed._arguments import whole
-from starfeed._batch import Batch
-from starfeed._errors import ConfigError
-from starfeed._feed import Feed
-from starfeed._labels import narrowed
-from starfeed._position import State
-from starfeed._stats import Meter, Stats
-from starfeed._stream import Stream
+from starfeed._api.adapters import is_validation, split_distances, stream_of, with_ranks
+from starfeed._api.batch import Batch
+from starfeed._api.checkpoint import State
+from starfeed._api.feed import Feed
+from starfeed._api.stats import Stats, StatsRecorder
+from starfeed._api.stream import Stream
+from starfeed._base.arguments import check_int
+from starfeed._base.errors import ConfigError
+from starfeed._wire.encode_labels import narrowed
 
 __all__ = ["Batches", "batches"]
 
@@ -33,10 +33,10 @@ class Batches:
             collections.deque()
         )
         self._state = stream.state()
-        self._meter = Meter()
+        self._recorder = StatsRecorder()
 
     def _to_device(self, batch: Batch) -> dict[str, jax.Array]:
-        arrays: dict[str, Any] = named_arrays(batch)
+        arrays: dict[str, Any] = split_distances(batch.arrays)
         if batch.labels is not None and not jax.config.jax_enable_x64:
             arrays["labels"] = narrowed(batch.labels)
             if arrays["labels"].dtype == np.int64:
@@ -56,7 +56,7 @@ class Batches:
         if not self._ready:
             raise StopIteration
         arrays, patches, self._state = self._ready.popleft()
-        self._meter.add(patches, asked, time.perf_counter())
+        self._recorder.add(patches, asked, time.perf_counter())
         return arrays
 
     def __iter__(self) -> "Batches":
@@ -66,13 +66,15 @@ class Batches:
         return self
 
     def state(self) -> State:
-        """As a stream's, without the batches that wait on the device."""
+        """Returns a checkpoint as a stream's, without the batches that wait on the device."""
         return self._state
 
     def stats(self, reset: bool = False) -> Stats:
-        return self._meter.read(reset)
+        """Returns the rate and the waiting, as `Stream.stats` does; `reset` starts anew."""
+        return self._recorder.read(reset)
 
     def close(self) -> None:
+        """Ends the stream."""
         self._ready.clear()
         self.stream.close()
 
@@ -80,10 +82,19 @@ class Batches:
 def batches(
     feed: Feed | Stream, *, sharding: Any = None, ahead: int = 2, **options: Any
 ) -> Batches:
-    """Yields dicts of `image`, `prob`, `dist`, `dist_mask` and any `prob_class` and `labels`.
+    """Streams batches onto JAX's devices.
 
-    `sharding` is a device or a `jax.sharding.Sharding`, and `ahead` batches wait there. `options`
-    are those of `Feed.stream`, where each of JAX's processes is a rank unless they say otherwise.
+    Args:
+        feed: A feed, or a stream that is open.
+        sharding: A device or a `jax.sharding.Sharding`.
+        ahead: How many batches wait there.
+        **options: Those of `Feed.stream`. By default, each of JAX's processes is a rank.
+
+    Returns:
+        An iterator of dicts like `Batch.arrays`, with `dist` and `dist_mask` for `dist_and_mask`.
+
+    Raises:
+        Error: As `Feed.stream` does.
     """
-    options = shared_out(feed, options, jax.process_index(), jax.process_count())
-    return Batches(stream_of(feed, options), sharding, whole("ahead", ahead, 0, 64))
+    options = with_ranks(feed, options, jax.process_index(), jax.process_count())
+    return Batches(stream_of(feed, options), sharding, check_int("ahead", ahead, 0, 64))

@@ -5,17 +5,17 @@ from typing import Any
 
 import keras
 
-from starfeed._adapters import is_validation, keras_pair, shared_out, whole_passes_of
-from starfeed._arguments import whole
-from starfeed._batch import Batch
-from starfeed._errors import ConfigError
-from starfeed._feed import Feed
-from starfeed._stream import Stream
+from starfeed._api.adapters import is_validation, keras_pair, whole_passes_of, with_ranks
+from starfeed._api.batch import Batch
+from starfeed._api.feed import Feed
+from starfeed._api.stream import Stream
+from starfeed._base.arguments import check_int
+from starfeed._base.errors import ConfigError
 
 __all__ = ["Dataset"]
 
 # Before it trains, `fit` takes up to this many batches for their shapes.
-_MOST_PEEKS = 4
+_MAX_PEEKS = 4
 # From 3.7 on it then ends an epoch, which tells those batches from the ones that it trains on.
 _MARKS_PEEKS = tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 7)
 
@@ -36,10 +36,18 @@ def _data_shard() -> tuple[int, int]:
 
 
 class Dataset(keras.utils.PyDataset):
-    """Gives `image, (prob, dist_and_mask[, prob_class])`. `options` are those of `Feed.stream`.
+    """Gives `image, targets`: for StarDist `(prob, dist_and_mask[, prob_class])`, or `(labels,)`.
 
     Training batches come in the stream's order whichever item is asked for, so Keras's shuffling
     neither repeats one nor defeats the prefetching. Validation batches are kept in memory.
+
+    Args:
+        feed: A feed, or a stream that is open.
+        steps_per_epoch: The batches of an epoch. Training needs it.
+        **options: Those of `Feed.stream`.
+
+    Raises:
+        Error: As `Feed.stream` does.
     """
 
     stream: Stream
@@ -49,14 +57,14 @@ class Dataset(keras.utils.PyDataset):
     ) -> None:
         super().__init__()
         # Keras shares items out among its processes by their index, which means nothing here.
-        self.stream = whole_passes_of(feed, shared_out(feed, options, *_data_shard()))
+        self.stream = whole_passes_of(feed, with_ranks(feed, options, *_data_shard()))
         self._fixed = list(self.stream) if is_validation(self.stream) else None
         if self._fixed is not None:
             self._steps = len(self._fixed[:steps_per_epoch])
         elif steps_per_epoch is None:
             raise ConfigError("training has no end, so Keras needs one: pass steps_per_epoch.")
         else:
-            self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
+            self._steps = check_int("steps_per_epoch", steps_per_epoch, 1)
         self._has_ended_an_epoch = False
         # None where the latest batches cannot be peeks.
         self._peeks: list[Batch] | None = [] if _MARKS_PEEKS else None
@@ -74,16 +82,18 @@ class Dataset(keras.utils.PyDataset):
         if batch is None:
             raise ConfigError("the stream has ended within an epoch: leave out its count.")
         if self._peeks is not None:
-            self._peeks = [*self._peeks, batch] if len(self._peeks) < _MOST_PEEKS else None
+            self._peeks = [*self._peeks, batch] if len(self._peeks) < _MAX_PEEKS else None
         return keras_pair(batch)
 
     def on_epoch_begin(self) -> None:
+        """For Keras to call."""
         # Only the first epoch can be a pretended one. A later peek within one skips its batch,
         # which is better than training twice on a short epoch's.
         if self._has_ended_an_epoch:
             self._peeks = None
 
     def on_epoch_end(self) -> None:
+        """For Keras to call."""
         peeks = self._peeks or []
         if not self._has_ended_an_epoch or len(peeks) < self._steps:
             self._put_back.extendleft(reversed(peeks))

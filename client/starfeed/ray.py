@@ -9,14 +9,14 @@ from typing import Any
 
 import ray
 
-from starfeed._access import Access
-from starfeed._arguments import check_timeout, whole
-from starfeed._errors import ConfigError, Unavailable, log
-from starfeed._feed import Feed
-from starfeed._fleet import Fleet
-from starfeed._open import DEFAULT_TIMEOUT, LogLevel, daemon_arguments
-from starfeed._ray_actors import DaemonActor, Launch, RayDirectory, Roster
-from starfeed._trains_on import TrainingDevices
+from starfeed._api.connect import DEFAULT_TIMEOUT, LogLevel, daemon_arguments
+from starfeed._api.feed import Feed
+from starfeed._base.arguments import check_int, check_timeout
+from starfeed._base.errors import ConfigError, Unavailable, log
+from starfeed._cluster.daemon_pool import DaemonPool
+from starfeed._cluster.ray_actors import DaemonActor, Launch, RayResolver, Registry
+from starfeed._devices.training_devices import TrainingDevices
+from starfeed._rpc.auth import Credentials
 
 __all__ = ["Cluster", "cluster"]
 
@@ -26,9 +26,9 @@ _REPORT_SECONDS = 10
 
 class _Actors:
     def __init__(self, launch: Launch, options: dict[str, Any]) -> None:
-        self.name = launch.roster
+        self.name = launch.registry
         lasting = {"max_restarts": -1, "max_task_retries": -1}
-        self.roster = ray.remote(Roster).options(name=self.name, num_cpus=0, **lasting).remote()
+        self.registry = ray.remote(Registry).options(name=self.name, num_cpus=0, **lasting).remote()
         self._start = ray.remote(DaemonActor).options(**{"max_restarts": -1, **options}).remote
         self._launch = launch
         self._started = 0
@@ -39,7 +39,7 @@ class _Actors:
             self._started += 1
             self.daemons[self._started] = self._start(self._started, self._launch)
         if len(self.daemons) > count:
-            placed = ray.get(self.roster.addresses.remote())
+            placed = ray.get(self.registry.addresses.remote())
             # Those that wait for a place go first, and then the newest.
             for number in sorted(self.daemons, key=lambda n: (n not in placed, n))[count:]:
                 ray.kill(self.daemons.pop(number), no_restart=True)
@@ -48,7 +48,7 @@ class _Actors:
         started_up = [actor.__ray_ready__.remote() for actor in self.daemons.values()]
         started = reported = time.monotonic()
         while True:
-            placed, ready, error = ray.get(self.roster.progress.remote())
+            placed, ready, error = ray.get(self.registry.progress.remote())
             if ready:
                 return
             if error:
@@ -68,7 +68,7 @@ class _Actors:
             time.sleep(0.1)
 
     def close(self) -> None:
-        actors, self.daemons = [*self.daemons.values(), self.roster], {}
+        actors, self.daemons = [*self.daemons.values(), self.registry], {}
         # Ray would start anew for the call, and its shutdown has ended them.
         if ray.is_initialized():
             for actor in actors:
@@ -81,8 +81,8 @@ class Cluster(Feed):
 
     def __init__(self, actors: _Actors, token: str, timeout: float | None) -> None:
         self._actors = actors
-        fleet = Fleet(RayDirectory(actors.name), Access(token), timeout)
-        super().__init__(fleet, TrainingDevices(None, first_by_default=False))
+        pool = DaemonPool(RayResolver(actors.name), Credentials(token), timeout)
+        super().__init__(pool, TrainingDevices(None, first_by_default=False))
 
     @property
     def size(self) -> int:
@@ -90,13 +90,21 @@ class Cluster(Feed):
         return len(self._actors.daemons)
 
     def resize(self, daemons: int) -> None:
-        """Returns at once. Open streams take up new daemons as they start."""
-        self._fleet.check_usable()
-        self._actors.resize(whole("daemons", daemons, 1))
+        """Asks Ray for more daemons or fewer. Open streams take up new ones as they start.
+
+        Args:
+            daemons: How many in all.
+
+        Raises:
+            ConfigError: It is below 1.
+        """
+        self._pool.check_usable()
+        self._actors.resize(check_int("daemons", daemons, 1))
 
     def close(self) -> None:
+        """Ends the feed and its daemons."""
         super().close()
-        if self._fleet.is_own_process():
+        if self._pool.is_own_process():
             self._actors.close()
 
 
@@ -111,13 +119,23 @@ def cluster(
     log_level: LogLevel = "info",
     **overrides: Any,
 ) -> Cluster:
-    """Starts `daemons`, each with `cpus` and `gpus` of Ray's, and returns once one serves.
+    """Starts daemons on Ray. Every node needs Starfeed, and the files at the same paths.
 
-    `config` and the keywords are as for `starfeed.local`; every node needs Starfeed, and the files
-    at the same paths. With `gpus`, a daemon makes its batches on the GPU that Ray gives it.
-    `actor_options` go to Ray, e.g. `resources`, `memory` or `scheduling_strategy`.
+    Args:
+        config, log_level, **overrides: As for `starfeed.local`.
+        daemons: How many.
+        cpus: Ray's CPUs for each.
+        gpus: Ray's GPUs for each, up to 1. With any, it makes its batches on the one that it gets.
+        timeout: As for `starfeed.connect`, and for Ray to find a place.
+        actor_options: For Ray, e.g. `resources`, `memory` or `scheduling_strategy`.
+
+    Returns:
+        The feed, once one daemon serves.
+
+    Raises:
+        Error: As `starfeed.local` does, and Unavailable if Ray has no place.
     """
-    whole("daemons", daemons, 1)
+    check_int("daemons", daemons, 1)
     check_timeout(timeout)
     if not (isinstance(cpus, int | float) and cpus > 0):
         raise ConfigError(f"cpus must be a number above 0, but is {cpus!r}.")

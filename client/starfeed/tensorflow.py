@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from starfeed._adapters import KERAS_TARGETS, is_validation, keras_pair, whole_passes_of
-from starfeed._arguments import whole
-from starfeed._feed import Feed
-from starfeed._stream import Stream
+from starfeed._api.adapters import is_validation, keras_pair, keras_targets, whole_passes_of
+from starfeed._api.feed import Feed
+from starfeed._api.stream import Stream
+from starfeed._base.arguments import check_int
 
 __all__ = ["dataset"]
 
@@ -22,7 +22,7 @@ def _static_batch_size(stream: Stream) -> int | None:
 
 def _cardinality(stream: Stream, steps_per_epoch: int | None) -> int:
     if steps_per_epoch is not None:
-        return whole("steps_per_epoch", steps_per_epoch, 1)
+        return check_int("steps_per_epoch", steps_per_epoch, 1)
     try:
         return len(stream)
     except TypeError:
@@ -32,18 +32,26 @@ def _cardinality(stream: Stream, steps_per_epoch: int | None) -> int:
 def dataset(
     feed: Feed | Stream, steps_per_epoch: int | None = None, **options: Any
 ) -> tf.data.Dataset:
-    """Yields `image, (prob, dist_and_mask[, prob_class])`, with static shapes.
+    """Streams batches into `tf.data`. Each training pass goes on where the last one stopped.
 
-    `options` are those of `Feed.stream`. Each pass over the training split goes on where the last
-    one stopped, and has `steps_per_epoch` batches, or else all of the stream's.
+    Args:
+        feed: A feed, or a stream that is open.
+        steps_per_epoch: The batches of a pass. By default, all of the stream's.
+        **options: Those of `Feed.stream`.
+
+    Returns:
+        `image, targets` with static shapes, as `starfeed.keras.Dataset` gives them.
+
+    Raises:
+        Error: As `Feed.stream` does.
     """
     stream = whole_passes_of(feed, options)
     size = _static_batch_size(stream)
     specs = {
-        name: tf.TensorSpec((size, *shape[1:]), stream.recipe["dtype"])
+        name: tf.TensorSpec((size, *shape[1:]), stream._dtypes[name])
         for name, shape in stream.shapes.items()
     }
-    signature = specs["image"], tuple(specs[name] for name in KERAS_TARGETS if name in specs)
+    signature = specs["image"], tuple(specs[name] for name in keras_targets(specs))
 
     def one_pass() -> Iterator[Any]:
         return map(keras_pair, itertools.islice(stream, steps_per_epoch))

@@ -9,17 +9,17 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from starfeed._adapters import is_validation, named_arrays
-from starfeed._arguments import whole
-from starfeed._batch import Batch
-from starfeed._errors import ConfigError
-from starfeed._feed import Feed
-from starfeed._position import State, resumed_index
+from starfeed._api.adapters import is_validation, split_distances
+from starfeed._api.batch import Batch
+from starfeed._api.checkpoint import State, resumed_index
+from starfeed._api.feed import Feed
+from starfeed._base.arguments import check_int
+from starfeed._base.errors import ConfigError
 
 __all__ = ["Dataset"]
 
-_MOST_WORKERS = 256
-_MOST_RANKS_PER_HOST = 64
+_MAX_WORKERS = 256
+_MAX_RANKS_PER_HOST = 64
 
 
 @dataclass
@@ -36,7 +36,7 @@ class _Progress:
     may ranks, so each has a row."""
 
     def __init__(self, start: int, steps: int) -> None:
-        self._rows = torch.zeros(_MOST_RANKS_PER_HOST, 2 + 2 * _MOST_WORKERS, dtype=torch.int64)
+        self._rows = torch.zeros(_MAX_RANKS_PER_HOST, 2 + 2 * _MAX_WORKERS, dtype=torch.int64)
         self._rows[:, 0], self._rows[:, 1] = start, steps
         self._rows.share_memory_()
 
@@ -46,33 +46,40 @@ class _Progress:
     def of(self, rank: int) -> tuple[Any, Any, Any]:
         """Views of the first pass's start and steps, and the passes each worker began and ended."""
         first, begun, ended = self._rows[rank % len(self._rows)].split(
-            [2, _MOST_WORKERS, _MOST_WORKERS]
+            [2, _MAX_WORKERS, _MAX_WORKERS]
         )
         return first, begun, ended
 
 
 def _tensors(batch: Batch) -> dict[str, Any]:
-    tensors = {name: torch.from_numpy(array) for name, array in named_arrays(batch).items()}
-    # One storage for both, or a worker would send it twice.
-    both = torch.from_numpy(batch.dist_and_mask)
-    tensors |= {"dist": both[..., :-1], "dist_mask": both[..., -1:]}
-    first = {name: t if name == "labels" else t.movedim(-1, 1) for name, t in tensors.items()}
+    # Views of one storage, or a worker would send it twice.
+    tensors = split_distances({name: torch.from_numpy(a) for name, a in batch.arrays.items()})
+    first = {k: t.movedim(-1, 1) if t.ndim == batch.image.ndim else t for k, t in tensors.items()}
     return {"index": batch.index, **first}
 
 
 def _worker() -> tuple[int, int]:
     info = torch.utils.data.get_worker_info()
-    return (info.id, whole("num_workers", info.num_workers, 1, _MOST_WORKERS)) if info else (0, 1)
+    return (
+        (info.id, check_int("num_workers", info.num_workers, 1, _MAX_WORKERS)) if info else (0, 1)
+    )
 
 
 class Dataset(torch.utils.data.IterableDataset):
-    """Yields dicts of `index`, `image`, `prob`, `dist`, `dist_mask` and any `prob_class` and
-    `labels`. They are whole batches, so give a `DataLoader` `batch_size=None`.
+    """Yields dicts of `index` and `Batch.arrays`, with `dist` and `dist_mask` for `dist_and_mask`.
 
-    Each pass over the training split is the next epoch, of `steps_per_epoch` batches for each
-    rank, whatever the number of workers. `rank` and `world_size` default to those of
-    `torch.distributed`. Every rank gets all of the validation split. `options` are those of
-    `Feed.stream`.
+    They are whole batches, so give a `DataLoader` `batch_size=None`. Each pass over the training
+    split is the next epoch. Every rank gets all of the validation split.
+
+    Args:
+        feed: The feed. Workers connect to the same daemons.
+        steps_per_epoch: For each rank, whatever the number of workers. Training needs it.
+        start: The index of rank 0's first batch.
+        rank, world_size: By default, those of `torch.distributed`.
+        **options: Those of `Feed.stream`.
+
+    Raises:
+        Error: As `Feed.stream` does.
     """
 
     recipe: dict[str, Any]
@@ -111,7 +118,7 @@ class Dataset(torch.utils.data.IterableDataset):
             elif steps_per_epoch is None:
                 raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
             else:
-                self._steps = whole("steps_per_epoch", steps_per_epoch, 1)
+                self._steps = check_int("steps_per_epoch", steps_per_epoch, 1)
         self._progress = _Progress(start, self._steps)
         self._pass: _Pass | None = None  # The one that runs in this process.
         self._already_taken = 0
@@ -125,8 +132,8 @@ class Dataset(torch.utils.data.IterableDataset):
         if self._is_validation:
             return 0, 1
         rank, size = self._group_ranks()
-        size = size if self._world_size is None else whole("world_size", self._world_size, 1)
-        return whole("rank", rank if self._rank is None else self._rank, 0, size - 1), size
+        size = size if self._world_size is None else check_int("world_size", self._world_size, 1)
+        return check_int("rank", rank if self._rank is None else self._rank, 0, size - 1), size
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_feed": None, "_ranks_when_pickled": self._group_ranks()}
@@ -175,9 +182,16 @@ class Dataset(torch.utils.data.IterableDataset):
                 feed.close()
 
     def state_dict(self, batch: Mapping[str, Any] | None = None) -> State:
-        """The position, as JSON values, which are the same on all ranks.
+        """Makes a checkpoint.
 
-        Workers run ahead of the loop, so within an epoch they need the `batch` that it had last.
+        Args:
+            batch: The loop's latest. Workers run ahead, so within an epoch they need it.
+
+        Returns:
+            JSON values, which are the same on all ranks.
+
+        Raises:
+            ConfigError: `batch` is needed, or is of another epoch.
         """
         rank, world_size = self._ranks()
         _, begun_by_each, ended = self._progress.of(rank)
@@ -203,11 +217,18 @@ class Dataset(torch.utils.data.IterableDataset):
         return self._first_state | {"index": index, "steps_left": this.steps - step}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass is the rest of that epoch. The `world_size` may have changed."""
+        """Makes the next pass the rest of a checkpoint's epoch. The `world_size` may have changed.
+
+        Args:
+            state: What `state_dict` gave.
+
+        Raises:
+            ConfigError: It is no such checkpoint, or a worker's under another `world_size`.
+        """
         if self._is_validation:
             return
         start = resumed_index(state, self._first_state)
-        steps = whole("steps_left", state.get("steps_left", 0), 0) or self._steps
+        steps = check_int("steps_left", state.get("steps_left", 0), 0) or self._steps
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
         taken = state.get("worker_taken", 0)
         now = world_size, self.recipe["batch_size"]
@@ -217,7 +238,7 @@ class Dataset(torch.utils.data.IterableDataset):
                 "batch_size: save the data set's own state_dict(batch) instead."
             )
         # A lone process may yet start the ranks.
-        for row in range(_MOST_RANKS_PER_HOST) if world_size == 1 else [rank]:
+        for row in range(_MAX_RANKS_PER_HOST) if world_size == 1 else [rank]:
             first, begun, ended = self._progress.of(row)
             first[0], first[1] = start, min(steps, self._steps)
             begun[worker::workers] = ended[worker::workers] = 0

@@ -27,7 +27,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: starfeed
-          image: starfeed:0.1.0
+          image: starfeed:0.2.0
           args:
             - serve
             - /data/config.yaml

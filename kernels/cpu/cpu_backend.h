@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "kernels/backend.h"
-#include "kernels/thread_pool.h"
+#include "kernels/backend/backend.h"
+#include "kernels/base/thread_pool.h"
 
 namespace starfeed::cpu {
 

@@ -1,6 +1,6 @@
 // Evaluates a SmoothField row by row, one axis at a time.
 //
-// Included once per target, after highway.h.
+// Included once per instruction set, after highway.h.
 #if defined(STARFEED_FIELD_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STARFEED_FIELD_ROWS_INL_H
 #undef STARFEED_FIELD_ROWS_INL_H
@@ -12,7 +12,7 @@
 
 #include <vector>
 
-#include "kernels/smooth_field.h"
+#include "kernels/plan/smooth_field.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {

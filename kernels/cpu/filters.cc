@@ -1,9 +1,9 @@
 // The ops that OpenCV computes. It knows only planes, so along Z a volume is one plane whose rows
 // are the volume's planes.
-#include "kernels/cancellation.h"
+#include "kernels/base/cancellation.h"
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/opencv.h"
-#include "kernels/geometry.h"
+#include "kernels/plan/geometry.h"
 
 namespace starfeed::cpu {
 namespace {
@@ -20,45 +20,45 @@ cv::Mat along_z(float* values, const Vec3& shape) {
   return plane_of(values, {1, shape[kZ], shape[kY] * shape[kX]}, 0);
 }
 
-float* scratch_of(const Canvas& canvas, size_t which, size_t size) {
-  canvas.scratch[which].resize(size);
-  return canvas.scratch[which].data();
+float* scratch_of(const ChannelView& view, size_t which, size_t size) {
+  view.scratch[which].resize(size);
+  return view.scratch[which].data();
 }
 
-void each_plane(const Canvas& canvas, int planes, const std::function<void(int)>& body) {
+void each_plane(const ChannelView& view, int planes, const std::function<void(int)>& body) {
   constexpr int64_t kPixelsPerTask = 1 << 16;
-  const int64_t grain = ceil_div(kPixelsPerTask, flat_index(canvas.shape, 1, 0, 0));
-  canvas.pool.parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
+  const int64_t grain = ceil_div(kPixelsPerTask, flat_index(view.shape, 1, 0, 0));
+  view.pool.parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
     for (int64_t z = begin; z < end; ++z) body(static_cast<int>(z));
   });
 }
 
 // A call of OpenCV cannot be cancelled, so a costly plane is filtered in strips of columns. Each
 // reads its neighbours' pixels, and is whole vectors wide, so that the bytes are those of one call.
-void in_strips(const Canvas& canvas, const cv::Mat& from, const cv::Mat& to, size_t taps,
+void in_strips(const ChannelView& view, const cv::Mat& from, const cv::Mat& to, size_t taps,
                const std::function<void(const cv::Mat&, const cv::Mat&)>& filter) {
   constexpr int64_t kProductsPerStrip = 1 << 27;
   const int64_t width = round_up<int64_t>(1 + kProductsPerStrip / (from.rows * taps), 64);
   const int64_t strips = std::max<int64_t>(from.cols / width, 1);
-  canvas.pool.parallel_for(strips, 1, [&](int64_t i, int64_t end) {
+  view.pool.parallel_for(strips, 1, [&](int64_t i, int64_t end) {
     const cv::Range columns(static_cast<int>(i * width),
                             static_cast<int>(end == strips ? from.cols : end * width));
     filter(from.colRange(columns), to.colRange(columns));
   });
 }
 
-void filter_separably(const Canvas& canvas, const cv::Mat& from, const cv::Mat& to,
+void filter_separably(const ChannelView& view, const cv::Mat& from, const cv::Mat& to,
                       const std::vector<float>& across, const std::vector<float>& down) {
-  in_strips(canvas, from, to, across.size() + down.size(), [&](const auto& in, const auto& out) {
+  in_strips(view, from, to, across.size() + down.size(), [&](const auto& in, const auto& out) {
     cv::sepFilter2D(in, out, -1, across, down, kCentre, 0, kMirror);
   });
 }
 
 // OpenCV correlates, so the kernel is turned round.
-void convolve_directly(const DenseKernel& kernel, const Canvas& canvas, float* out) {
+void convolve_directly(const DenseKernel& kernel, const ChannelView& view, float* out) {
   std::vector<float> turned(kernel.weights.rbegin(), kernel.weights.rend());
-  each_plane(canvas, canvas.shape[kZ], [&](int z) {
-    in_strips(canvas, plane_of(canvas.values, canvas.shape, z), plane_of(out, canvas.shape, z),
+  each_plane(view, view.shape[kZ], [&](int z) {
+    in_strips(view, plane_of(view.values, view.shape, z), plane_of(out, view.shape, z),
               turned.size(), [&](const auto& from, const auto& to) {
                 cv::filter2D(from, to, -1, plane_of(turned.data(), kernel.shape, 0), kCentre, 0,
                              kMirror);
@@ -67,17 +67,17 @@ void convolve_directly(const DenseKernel& kernel, const Canvas& canvas, float* o
 }
 
 // Multiplies the planes' spectra, and sums along Z directly: kernels are a few planes deep.
-void convolve_by_dft(const DenseKernel& kernel, const Canvas& canvas, float* out) {
-  const Vec3& shape = canvas.shape;
+void convolve_by_dft(const DenseKernel& kernel, const ChannelView& view, float* out) {
+  const Vec3& shape = view.shape;
   const Vec3 radius = kernel.radius();
   const Vec3 padded{1, cv::getOptimalDFTSize(shape[kY] + 2 * radius[kY]),
                     2 * cv::getOptimalDFTSize(ceil_div(shape[kX], 2) + radius[kX])};
   const int planes = shape[kZ] + kernel.shape[kZ];
-  float* spectra = scratch_of(canvas, 1, planes * volume(padded));
+  float* spectra = scratch_of(view, 1, planes * volume(padded));
   std::vector<float> weights = kernel.weights;
-  each_plane(canvas, planes, [&](int z) {
+  each_plane(view, planes, [&](int z) {
     const bool of_image = z < shape[kZ];
-    const cv::Mat from = of_image ? plane_of(canvas.values, shape, z)
+    const cv::Mat from = of_image ? plane_of(view.values, shape, z)
                                   : plane_of(weights.data(), kernel.shape, z - shape[kZ]);
     const int top = of_image ? radius[kY] : 0;
     const int left = of_image ? radius[kX] : 0;
@@ -86,7 +86,7 @@ void convolve_by_dft(const DenseKernel& kernel, const Canvas& canvas, float* out
                        of_image ? kMirror : cv::BORDER_CONSTANT);
     cv::dft(to, to, 0, of_image ? 0 : from.rows);
   });
-  each_plane(canvas, shape[kZ], [&](int z) {
+  each_plane(view, shape[kZ], [&](int z) {
     cv::Mat sum = cv::Mat::zeros(padded[kY], padded[kX], CV_32F);
     cv::Mat product;
     for (int k = 0; k < kernel.shape[kZ]; ++k) {
@@ -109,57 +109,55 @@ void coarsen(const cv::Mat& plane, int rows, int columns) {
 
 }  // namespace
 
-void apply(const Contrast& op, const Canvas& canvas) {
-  const double mean = cv::mean(along_z(canvas.values, canvas.shape))[0];
-  apply(ScaleShift{op.factor, static_cast<float>(mean * (1 - op.factor))}, canvas);
+void apply(const Contrast& op, const ChannelView& view) {
+  const double mean = cv::mean(along_z(view.values, view.shape))[0];
+  apply(ScaleShift{op.factor, static_cast<float>(mean * (1 - op.factor))}, view);
 }
 
-void apply(const Blur& op, const Canvas& canvas) {
-  const Vec3& shape = canvas.shape;
-  float* blurred = scratch_of(canvas, 0, canvas.size());
-  each_plane(canvas, shape[kZ], [&](int z) {
-    filter_separably(canvas, plane_of(canvas.values, shape, z), plane_of(blurred, shape, z),
+void apply(const Blur& op, const ChannelView& view) {
+  const Vec3& shape = view.shape;
+  float* blurred = scratch_of(view, 0, view.size());
+  each_plane(view, shape[kZ], [&](int z) {
+    filter_separably(view, plane_of(view.values, shape, z), plane_of(blurred, shape, z),
                      op.taps[kX], op.taps[kY]);
   });
   if (op.taps[kZ].size() > 1) {
-    float* in_plane = std::exchange(blurred, scratch_of(canvas, 1, canvas.size()));
-    filter_separably(canvas, along_z(in_plane, shape), along_z(blurred, shape), {1}, op.taps[kZ]);
+    float* in_plane = std::exchange(blurred, scratch_of(view, 1, view.size()));
+    filter_separably(view, along_z(in_plane, shape), along_z(blurred, shape), {1}, op.taps[kZ]);
   }
-  mix_in(blurred, op.mix, canvas);
+  mix_in(blurred, op.mix, view);
 }
 
-void apply(const Convolution& op, const Canvas& canvas) {
-  constexpr size_t kMostDirectTaps = 49;  // From 50, filter2D takes a DFT in doubles.
-  const bool small = op.kernel->shape[kZ] == 1 && op.kernel->weights.size() <= kMostDirectTaps;
-  float* out = scratch_of(canvas, 0, canvas.size());
-  (small ? convolve_directly : convolve_by_dft)(*op.kernel, canvas, out);
-  mix_in(out, 1, canvas);
+void apply(const Convolution& op, const ChannelView& view) {
+  constexpr size_t kMaxDirectTaps = 49;  // From 50, filter2D takes a DFT in doubles.
+  const bool small = op.kernel->shape[kZ] == 1 && op.kernel->weights.size() <= kMaxDirectTaps;
+  float* out = scratch_of(view, 0, view.size());
+  (small ? convolve_directly : convolve_by_dft)(*op.kernel, view, out);
+  mix_in(out, 1, view);
 }
 
-void apply(const Coarsen& op, const Canvas& canvas) {
-  each_plane(canvas, canvas.shape[kZ], [&](int z) {
-    coarsen(plane_of(canvas.values, canvas.shape, z), op.bins[kY], op.bins[kX]);
+void apply(const Coarsen& op, const ChannelView& view) {
+  each_plane(view, view.shape[kZ], [&](int z) {
+    coarsen(plane_of(view.values, view.shape, z), op.bins[kY], op.bins[kX]);
   });
-  const cv::Mat planes = along_z(canvas.values, canvas.shape);
+  const cv::Mat planes = along_z(view.values, view.shape);
   coarsen(planes, op.bins[kZ], planes.cols);
 }
 
-void apply(const ColourMatrix& op, const Canvas& canvas) {
+void apply(const ColourMatrix& op, const ChannelView& view) {
   prepare_opencv();
   const cv::Matx34f matrix(op.matrix[0].data());
   constexpr int64_t kPixelsInCache = 1 << 11;
-  for (int64_t first = 0; first < canvas.size(); first += kPixelsInCache) {
-    const int64_t count = std::min(kPixelsInCache, canvas.size() - first);
+  for (int64_t first = 0; first < view.size(); first += kPixelsInCache) {
+    const int64_t count = std::min(kPixelsInCache, view.size() - first);
     const auto channel = [&](int i) {
-      return canvas.channels + op.channels[i] * canvas.size() + first;
+      return view.channels + op.channels[i] * view.size() + first;
     };
-    const cv::Mat before(1, static_cast<int>(count), CV_32FC3, scratch_of(canvas, 0, 3 * count));
-    const cv::Mat after(before.size(), CV_32FC3, scratch_of(canvas, 1, 3 * count));
-    for (int i = 0; i < 3; ++i)
-      read_colour(channel(i), count, op.in_density, &canvas.scratch[0][i]);
+    const cv::Mat before(1, static_cast<int>(count), CV_32FC3, scratch_of(view, 0, 3 * count));
+    const cv::Mat after(before.size(), CV_32FC3, scratch_of(view, 1, 3 * count));
+    for (int i = 0; i < 3; ++i) read_colour(channel(i), count, op.in_density, &view.scratch[0][i]);
     cv::transform(before, after, matrix);
-    for (int i = 0; i < 3; ++i)
-      write_colour(&canvas.scratch[1][i], count, op.in_density, channel(i));
+    for (int i = 0; i < 3; ++i) write_colour(&view.scratch[1][i], count, op.in_density, channel(i));
   }
 }
 

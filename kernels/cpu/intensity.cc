@@ -1,6 +1,6 @@
 #include "kernels/cpu/intensity.h"
 
-#include "kernels/cancellation.h"
+#include "kernels/base/cancellation.h"
 
 namespace starfeed::cpu {
 
@@ -21,9 +21,9 @@ void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::s
   float* planes = channels == 1 ? image.data() : scratch[0].data();
   for (const IntensityOp& op : ops) {
     throw_if_cancelled();
-    const Canvas canvas{shape, planes, planes + op.channel * pixels, pool,
-                        std::span(scratch).last<2>()};
-    std::visit([&](const auto& kind) { cpu::apply(kind, canvas); }, op.kind);
+    const ChannelView view{shape, planes, planes + op.channel * pixels, pool,
+                           std::span(scratch).last<2>()};
+    std::visit([&](const auto& kind) { cpu::apply(kind, view); }, op.kind);
   }
   each_value([](float& interleaved, float planar) { interleaved = planar; });
 }

@@ -3,9 +3,9 @@
 
 #include <span>
 
-#include "kernels/buffer.h"
-#include "kernels/intensity_ops.h"
-#include "kernels/thread_pool.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/thread_pool.h"
+#include "kernels/plan/intensity_ops.h"
 
 namespace starfeed::cpu {
 
@@ -14,7 +14,7 @@ void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::s
                      ThreadPool& pool, std::array<Buffer<float>, 3>& scratch);
 
 // What an op works on.
-struct Canvas {
+struct ChannelView {
   Vec3 shape;
   float* channels;  // [channel][z][y][x]
   float* values;    // The op's own channel.
@@ -25,27 +25,27 @@ struct Canvas {
 };
 
 // pointwise.cc
-void apply(const ScaleShift& op, const Canvas& canvas);
-void apply(const Power& op, const Canvas& canvas);
-void apply(const Clip& op, const Canvas& canvas);
-void apply(const Fill& op, const Canvas& canvas);
-void apply(const Gain& op, const Canvas& canvas);
+void apply(const ScaleShift& op, const ChannelView& view);
+void apply(const Power& op, const ChannelView& view);
+void apply(const Clip& op, const ChannelView& view);
+void apply(const Fill& op, const ChannelView& view);
+void apply(const Gain& op, const ChannelView& view);
 // value + mix * (other - value)
-void mix_in(const float* other, float mix, const Canvas& canvas);
+void mix_in(const float* other, float mix, const ChannelView& view);
 // Between a channel and every third value of `colours`, as ColourMatrix says.
 void read_colour(const float* values, int64_t count, bool in_density, float* colours);
 void write_colour(const float* colours, int64_t count, bool in_density, float* values);
 
 // noise.cc
-void apply(const GaussianNoise& op, const Canvas& canvas);
-void apply(const ShotNoise& op, const Canvas& canvas);
-void apply(const ImpulseNoise& op, const Canvas& canvas);
+void apply(const GaussianNoise& op, const ChannelView& view);
+void apply(const ShotNoise& op, const ChannelView& view);
+void apply(const ImpulseNoise& op, const ChannelView& view);
 
 // filters.cc, on OpenCV
-void apply(const Contrast& op, const Canvas& canvas);
-void apply(const Blur& op, const Canvas& canvas);
-void apply(const Convolution& op, const Canvas& canvas);
-void apply(const Coarsen& op, const Canvas& canvas);
-void apply(const ColourMatrix& op, const Canvas& canvas);
+void apply(const Contrast& op, const ChannelView& view);
+void apply(const Blur& op, const ChannelView& view);
+void apply(const Convolution& op, const ChannelView& view);
+void apply(const Coarsen& op, const ChannelView& view);
+void apply(const ColourMatrix& op, const ChannelView& view);
 
 }  // namespace starfeed::cpu

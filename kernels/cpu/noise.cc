@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/intensity.h"
-#include "kernels/cpu/plain_math.h"
+#include "kernels/cpu/reproducible_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/noise.cc"
@@ -41,7 +41,7 @@ HWY_INLINE void small_poisson(const float* HWY_RESTRICT means, float* HWY_RESTRI
   HWY_ALIGN float terms[kRandomBlock];
   for (int i = 0; i < kRandomBlock; ++i) {
     const bool small = means[i] < ShotNoise::kSmallMean;
-    terms[i] = small ? plain_exp(-means[i]) : 0;
+    terms[i] = small ? reproducible_exp(-means[i]) : 0;
     counts[i] = small ? 0 : counts[i];
   }
   for (int k = 1, going = 1; going != 0; ++k) {
@@ -102,23 +102,23 @@ constexpr int64_t kValuesPerTask = 1 << 18;
 }
 
 HWY_EXPORT(add_noise);
-void apply(const GaussianNoise& op, const Canvas& canvas) {
-  canvas.pool.parallel_for(canvas.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(add_noise)(op, canvas.values, begin, end);
+void apply(const GaussianNoise& op, const ChannelView& view) {
+  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(add_noise)(op, view.values, begin, end);
   });
 }
 
 HWY_EXPORT(count_photons);
-void apply(const ShotNoise& op, const Canvas& canvas) {
-  canvas.pool.parallel_for(canvas.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(count_photons)(op, canvas.values, begin, end);
+void apply(const ShotNoise& op, const ChannelView& view) {
+  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(count_photons)(op, view.values, begin, end);
   });
 }
 
 HWY_EXPORT(hit_pixels);
-void apply(const ImpulseNoise& op, const Canvas& canvas) {
-  canvas.pool.parallel_for(canvas.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(hit_pixels)(op, canvas.values, begin, end);
+void apply(const ImpulseNoise& op, const ChannelView& view) {
+  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(hit_pixels)(op, view.values, begin, end);
   });
 }
 

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/cpu/intensity.h"
-#include "kernels/cpu/plain_math.h"
+#include "kernels/cpu/reproducible_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cc"
@@ -19,42 +19,42 @@ constexpr int64_t kValuesPerTask = 1 << 18;
 
 // value = change(value, index)
 template <class Change>
-void change_each(const Canvas& canvas, const Change& change) {
-  canvas.pool.parallel_for(canvas.size(), kValuesPerTask, [&](int64_t begin, int64_t end) HWY_ATTR {
+void change_each(const ChannelView& view, const Change& change) {
+  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) HWY_ATTR {
     const Change own = change;  // Its parameters can then stay in registers.
-    float* HWY_RESTRICT values = canvas.values;
+    float* HWY_RESTRICT values = view.values;
     for (int64_t i = begin; i < end; ++i) values[i] = saturate(own(values[i], i));
   });
 }
 
-void scale_shift(ScaleShift op, const Canvas& canvas) {
-  change_each(canvas, [op](float value, int64_t) HWY_ATTR { return value * op.scale + op.shift; });
+void scale_shift(ScaleShift op, const ChannelView& view) {
+  change_each(view, [op](float value, int64_t) HWY_ATTR { return value * op.scale + op.shift; });
 }
 
-void power(Power op, const Canvas& canvas) {
-  change_each(canvas, [op](float value, int64_t) HWY_ATTR {
+void power(Power op, const ChannelView& view) {
+  change_each(view, [op](float value, int64_t) HWY_ATTR {
     const float size = std::abs(value);
-    const float raised = plain_exp(op.exponent * plain_log(size));
+    const float raised = reproducible_exp(op.exponent * reproducible_log(size));
     return size < std::numeric_limits<float>::min() ? 0 : std::copysign(raised, value);
   });
 }
 
-void clip(Clip op, const Canvas& canvas) {
-  change_each(canvas, [op](float value, int64_t)
-                          HWY_ATTR { return lesser(greater(value, op.low), op.high); });
+void clip(Clip op, const ChannelView& view) {
+  change_each(view, [op](float value, int64_t)
+                        HWY_ATTR { return lesser(greater(value, op.low), op.high); });
 }
 
-void mix_in(const float* other, float mix, const Canvas& canvas) {
-  change_each(canvas,
+void mix_in(const float* other, float mix, const ChannelView& view) {
+  change_each(view,
               [=](float value, int64_t i) HWY_ATTR { return (1 - mix) * value + mix * other[i]; });
 }
 
-void gain(const SmoothField& field, const Canvas& canvas) {
+void gain(const SmoothField& field, const ChannelView& view) {
   FieldRows rows(field);
-  Buffer<float> gains(canvas.shape[kX]);
-  float* values = canvas.values;
-  for (int z = 0; z < canvas.shape[kZ]; ++z) {
-    for (int y = 0; y < canvas.shape[kY]; ++y, values += gains.size()) {
+  Buffer<float> gains(view.shape[kX]);
+  float* values = view.values;
+  for (int z = 0; z < view.shape[kZ]; ++z) {
+    for (int y = 0; y < view.shape[kY]; ++y, values += gains.size()) {
       std::fill(gains.begin(), gains.end(), 0.0F);
       rows.add<1>(z, y, {gains.data()});
       for (size_t x = 0; x < gains.size(); ++x)
@@ -67,7 +67,7 @@ void read_colour(const float* HWY_RESTRICT values, int64_t count, bool in_densit
                  float* HWY_RESTRICT colours) {
   for (int64_t i = 0; i < count; ++i) {
     colours[3 * i] =
-        in_density ? -plain_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
+        in_density ? -reproducible_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
   }
 }
 
@@ -75,7 +75,7 @@ void write_colour(const float* HWY_RESTRICT colours, int64_t count, bool in_dens
                   float* HWY_RESTRICT values) {
   for (int64_t i = 0; i < count; ++i) {
     const float lack = lesser(values[i] - ColourMatrix::kDarkest, 0);
-    values[i] = saturate(in_density ? plain_exp(-colours[3 * i]) + lack : colours[3 * i]);
+    values[i] = saturate(in_density ? reproducible_exp(-colours[3 * i]) + lack : colours[3 * i]);
   }
 }
 
@@ -86,32 +86,32 @@ HWY_AFTER_NAMESPACE();
 namespace starfeed::cpu {
 
 HWY_EXPORT(scale_shift);
-void apply(const ScaleShift& op, const Canvas& canvas) {
-  HWY_DYNAMIC_DISPATCH(scale_shift)(op, canvas);
+void apply(const ScaleShift& op, const ChannelView& view) {
+  HWY_DYNAMIC_DISPATCH(scale_shift)(op, view);
 }
 
 HWY_EXPORT(power);
-void apply(const Power& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(power)(op, canvas); }
+void apply(const Power& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(power)(op, view); }
 
 HWY_EXPORT(clip);
-void apply(const Clip& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(clip)(op, canvas); }
+void apply(const Clip& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(clip)(op, view); }
 
-void apply(const Fill& op, const Canvas& canvas) {
+void apply(const Fill& op, const ChannelView& view) {
   const auto& [lo, hi] = op.box;
   for (int z = lo[kZ]; z < hi[kZ]; ++z) {
     for (int y = lo[kY]; y < hi[kY]; ++y) {
-      float* row = canvas.values + flat_index(canvas.shape, z, y, 0);
+      float* row = view.values + flat_index(view.shape, z, y, 0);
       std::fill(row + lo[kX], row + hi[kX], op.value);
     }
   }
 }
 
 HWY_EXPORT(gain);
-void apply(const Gain& op, const Canvas& canvas) { HWY_DYNAMIC_DISPATCH(gain)(*op.field, canvas); }
+void apply(const Gain& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(gain)(*op.field, view); }
 
 HWY_EXPORT(mix_in);
-void mix_in(const float* other, float mix, const Canvas& canvas) {
-  HWY_DYNAMIC_DISPATCH(mix_in)(other, mix, canvas);
+void mix_in(const float* other, float mix, const ChannelView& view) {
+  HWY_DYNAMIC_DISPATCH(mix_in)(other, mix, view);
 }
 
 HWY_EXPORT(read_colour);

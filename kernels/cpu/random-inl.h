@@ -1,8 +1,8 @@
 // Vectors of random numbers, as GaussianNoise lays them out. Random123's Philox is scalar,
-// and Highway's logarithm and sine use fused multiply-add where a target has it, which changes the
-// last bit. These use only operations that every target rounds alike.
+// and Highway's logarithm and sine use fused multiply-add where an instruction set has it, which changes the
+// last bit. These use only operations that every instruction set rounds alike.
 //
-// Included once per target, after highway.h.
+// Included once per instruction set, after highway.h.
 #if defined(STARFEED_RANDOM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STARFEED_RANDOM_INL_H
 #undef STARFEED_RANDOM_INL_H

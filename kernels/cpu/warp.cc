@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/buffer.h"
-#include "kernels/cpu/plain_math.h"
+#include "kernels/base/buffer.h"
+#include "kernels/cpu/reproducible_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/warp.cc"
@@ -37,9 +37,9 @@ struct Reader {
 };
 
 // Mirrors positions into one axis of the footprint.
-class Folder {
+class Mirror {
  public:
-  explicit Folder(int size)
+  explicit Mirror(int size)
       : last_(static_cast<float>(size - 1)),
         last_cell_(greater(last_ - 1, 0)),
         frequency_(mirror_frequency(size)) {}
@@ -78,9 +78,9 @@ using Positions = std::array<const float*, 3>;
 template <bool kVolume, bool kMayLeave>
 HWY_NOINLINE void locate(const Reader& reader, const Positions& positions,
                          Places& HWY_RESTRICT places) {
-  const Folder depth(reader.size[kZ]);
-  const Folder rows(reader.size[kY]);
-  const Folder columns(reader.size[kX]);
+  const Mirror depth(reader.size[kZ]);
+  const Mirror rows(reader.size[kY]);
+  const Mirror columns(reader.size[kX]);
   const float* HWY_RESTRICT zs = positions[kZ];
   const float* HWY_RESTRICT ys = positions[kY];
   const float* HWY_RESTRICT xs = positions[kX];
@@ -110,7 +110,7 @@ HWY_NOINLINE void locate(const Reader& reader, const Positions& positions,
 void locate(const Reader& reader, const Positions& positions, Places& places) {
   bool inside = true;
   for (int axis = kX; axis >= reader.first_axis; --axis) {
-    inside = inside && Folder(reader.size[axis]).holds_all(positions[axis]);
+    inside = inside && Mirror(reader.size[axis]).holds_all(positions[axis]);
   }
   if (reader.first_axis == kZ) {
     (inside ? locate<true, false> : locate<true, true>)(reader, positions, places);

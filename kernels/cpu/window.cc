@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/buffer.h"
+#include "kernels/base/buffer.h"
 #include "kernels/cpu/warp.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,10 +11,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/cpu/transpose-inl.h"
+#include "kernels/base/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
 
 // Most loops here are plain enough for the compiler to vectorise for each target.
 
@@ -87,7 +88,7 @@ HWY_INLINE void read_band(const T* first, const AxisMap& columns, T* HWY_RESTRIC
       hn::Vec<decltype(d)> square[kSide];
       for (int i = 0; i < kSide; ++i)
         square[i] = hn::LoadU(d, first + columns.offsets[x + i] + row);
-      transpose_squares(d, square);
+      starfeed::HWY_NAMESPACE::transpose_squares(d, square);
       for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], d, band + (row + i) * width + x);
     }
   }

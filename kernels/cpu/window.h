@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/sample_plan.h"
-#include "kernels/thread_pool.h"
+#include "kernels/base/thread_pool.h"
+#include "kernels/plan/sample_plan.h"
 
 namespace starfeed::cpu {
 

@@ -1,6 +1,7 @@
 # The kernels are embedded as one text, in this order.
-set(kernel_files tables.h common.cl window.cl pointwise.cl filters.cl completion.cl packing.cl
-                 star_steps.cl probability.cl)
+set(kernel_files kernel_params.h common.cl window.cl pointwise.cl filters.cl
+                 stardist/star_table.h stardist/completion.cl stardist/packing.cl
+                 stardist/star_steps.cl stardist/probability.cl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(source "")
 foreach(file ${kernel_files})
@@ -10,14 +11,26 @@ endforeach()
 file(CONFIGURE OUTPUT opencl_source.h @ONLY
      CONTENT "inline constexpr const char* kSource = R\"opencl(@source@)opencl\";\n")
 
-add_library(starfeed_opencl MODULE
-  buffers.cc commands.cc device.cc discovery.cc encoded_sample.cc fourier.cc lane.cc launch.cc
-  module.cc opencl_backend.cc passes.cc products.cc program_cache.cc tile_cache.cc)
-target_include_directories(starfeed_opencl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(starfeed_opencl PRIVATE starfeed_kernels OpenCL::OpenCL clFFT clblast xxhash)
-starfeed_layer(starfeed_opencl kernels/opencl starfeed_kernels)
-target_link_options(starfeed_opencl PRIVATE LINKER:--no-undefined)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+starfeed_library(opencl_backend
+  SOURCES buffers.cc enqueue_kernels.cc device.cc device_stream.cc discovery.cc device_plan.cc
+          fourier.cc launch.cc matrix_products.cc opencl_backend.cc op_fusion.cc program_cache.cc
+          tile_cache.cc
+  PUBLIC starfeed_backend OpenCL::OpenCL opencl_hpp
+  PRIVATE clFFT clblast xxhash)
+target_include_directories(starfeed_opencl_backend SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+starfeed_library(opencl_stardist
+  SOURCES stardist/device_stardist.cc
+  PUBLIC starfeed_opencl_backend starfeed_stardist)
+
+add_library(starfeed_opencl MODULE module/module.cc)
+target_link_libraries(starfeed_opencl PRIVATE starfeed_opencl_stardist)
+starfeed_layer(starfeed_opencl kernels/opencl/module starfeed_opencl_stardist)
+target_link_options(starfeed_opencl PRIVATE LINKER:--no-undefined,--as-needed)
 # The daemon looks for it in ../lib/starfeed, from its own folder.
 set_target_properties(starfeed_opencl PROPERTIES
-  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
 install(TARGETS starfeed_opencl DESTINATION ${STARFEED_PRIVATE_DIR})

@@ -5,7 +5,7 @@
 namespace starfeed::opencl {
 namespace {
 
-bool crosses_bus(size_t name) { return name <= kProb; }
+bool crosses_bus(size_t name) { return name < kPlanesA; }
 
 }  // namespace
 

@@ -9,31 +9,21 @@
 namespace starfeed::opencl {
 
 // The kernels' comments give the layouts.
-enum BufferName {
+enum BufferName : int {
   // These cross the bus...
   kTables,
   kUploads,
   kImages,
   kLabels,
-  kMarks,
-  kCounts,
-  kLowSteps,
-  kHighSteps,
-  kClassLabels,
-  kDistMask,
-  kProb,
+  kFirstResult,  // Targets take theirs from here...
   // ...and these do not.
-  kRanks,
-  kCells,
-  kSquares,
-  kRelaxed,
-  kMaxima,
-  kPlanesA,  // For all samples at once: displacements, then filtered channels, then pieces.
+  kPlanesA = kFirstResult + 16,  // For all samples at once: displacements, then filtered channels.
   kPlanesB,
   kScratchA,  // For one op at a time.
   kScratchB,
   kScratchC,
-  kBufferCount
+  kFirstWork,  // ...and from here.
+  kBufferCount = kFirstWork + 16
 };
 
 using BufferSizes = std::array<size_t, kBufferCount>;

@@ -1,14 +1,14 @@
 #include "kernels/opencl/device.h"
 
-#include "kernels/opencl/commands.h"
+#include "kernels/opencl/enqueue_kernels.h"
 #include "kernels/opencl/program_cache.h"
 
 namespace starfeed::opencl {
 namespace {
 
-// Half of the memory is for resident data, and the lanes share the other half.
+// Half of the memory is for resident data, and the streams share the other half.
 constexpr size_t kCacheParts = 2;
-constexpr size_t kLaneParts = 2 * Device::kLanes;
+constexpr size_t kStreamParts = 2 * Device::kStreams;
 
 }  // namespace
 
@@ -16,8 +16,8 @@ Device::Device(const DeviceInfo& info, const Options& options)
     : context_(cl::Device(static_cast<cl_device_id>(info.handle))),
       device_(context_.getInfo<CL_CONTEXT_DEVICES>().at(0)),
       largest_buffer_(device_.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
-      lane_bytes_(options.memory_bytes / kLaneParts),
-      lanes_{Lane(context_, device_), Lane(context_, device_)},
+      stream_bytes_(options.memory_bytes / kStreamParts),
+      streams_{DeviceStream(context_, device_), DeviceStream(context_, device_)},
       queue_(context_, device_, CL_QUEUE_PROFILING_ENABLE),
       tiles_(queue_, std::min(options.memory_bytes / kCacheParts, largest_buffer_)) {
   if (device_.getInfo<CL_DEVICE_ENDIAN_LITTLE>() == CL_FALSE ||
@@ -32,11 +32,11 @@ Device::Device(const DeviceInfo& info, const Options& options)
 }
 
 bool Device::can_hold(const BufferSizes& sizes) const {
-  return total(sizes) <= lane_bytes_ &&
+  return total(sizes) <= stream_bytes_ &&
          *std::max_element(sizes.begin(), sizes.end()) <= largest_buffer_;
 }
 
-size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kLaneParts; }
+size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kStreamParts; }
 
 bool Device::is_prepared(const Launch& launch) const {
   const std::set<Vec3>& shapes = launch.fourier_shapes();
@@ -45,35 +45,38 @@ bool Device::is_prepared(const Launch& launch) const {
                      [&](const Vec3& shape) { return fourier_.is_prepared(shape); });
 }
 
-// On the lane's own queue, so that other recipes go on meanwhile.
-void Device::prepare(const Launch& launch, size_t lane_index) {
-  Lane& lane = lanes_[lane_index];
-  BufferSet& buffers = lane.buffers();
-  buffers.fit(launch.sizes(), lane_bytes_);
+// On the stream's own queue, so that other recipes go on meanwhile.
+void Device::prepare(const Launch& launch, size_t stream_index) {
+  DeviceStream& stream = streams_[stream_index];
+  BufferSet& buffers = stream.buffers();
+  buffers.fit(launch.sizes(), stream_bytes_);
   if (launch.needs_products())
-    products_.prepare(lane.queue(), buffers[kScratchA], buffers[kScratchB]);
+    products_.prepare(stream.queue(), buffers[kScratchA], buffers[kScratchB]);
   for (const Vec3& shape : launch.fourier_shapes()) {
-    fourier_.prepare(lane.queue(), shape, buffers[kScratchA], buffers[kScratchB]);
+    fourier_.prepare(stream.queue(), shape, buffers[kScratchA], buffers[kScratchB]);
   }
 }
 
-StageTimes Device::run(const Launch& launch, size_t lane_index, std::vector<SampleBuffers>& out) {
-  Lane& lane = lanes_[lane_index];
-  lane.buffers().fit(launch.sizes(), lane_bytes_);
+StageTimes Device::run(const Launch& launch, size_t stream_index,
+                       std::vector<DownloadedSample>& out) {
+  DeviceStream& stream = streams_[stream_index];
+  stream.buffers().fit(launch.sizes(), stream_bytes_);
+  cl::Event computed;
   {
-    const std::lock_guard lock(mutex_);
-    const Residence residence =
-        tiles_.make_resident(launch.footprints(), lane.buffers().staging(kUploads));
-    const LaunchTables tables = launch.tables(residence);
-    Commands commands{queue_, kernels_, fourier_, tiles_.memory(), launch, lane};
-    commands.upload(tables, residence.fresh.size());
+    const MutexLock lock(mutex_);
+    const ResidentPages resident =
+        tiles_.make_resident(launch.footprints(), stream.buffers().staging(kUploads));
+    const LaunchTables tables = launch.tables(resident);
+    Commands commands{queue_, kernels_, fourier_, tiles_.memory(), launch, stream};
+    commands.upload(tables, resident.fresh.size());
     commands.read_windows(tables);
     commands.apply_intensity(tables.schedule);
-    commands.make_targets();
+    for (const auto& target : launch.targets) target->enqueue(commands);
+    computed = commands.last;
     queue_.flush();
   }
-  lane.download(launch, lane.events(Stage::kProbability).back(), out);
-  return lane.settle_events();
+  stream.download(launch, computed, out);
+  return stream.settle_events();
 }
 
 }  // namespace starfeed::opencl

@@ -2,21 +2,21 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 
+#include "kernels/backend/opencl_module.h"
+#include "kernels/base/mutex.h"
+#include "kernels/opencl/device_stream.h"
 #include "kernels/opencl/fourier.h"
-#include "kernels/opencl/lane.h"
-#include "kernels/opencl/products.h"
-#include "kernels/opencl_module.h"
+#include "kernels/opencl/matrix_products.h"
 
 namespace starfeed::opencl {
 
-// Thread-safe, with one thread to a lane. Throws cl::Error and DeviceFailure, and is of no use
+// Thread-safe, with one thread to a stream. Throws cl::Error and DeviceFailure, and is of no use
 // after.
 class Device {
  public:
-  static constexpr size_t kLanes = 2;
+  static constexpr size_t kStreams = 2;
 
   Device(const DeviceInfo& info, const Options& options);
 
@@ -28,23 +28,23 @@ class Device {
 
   // The libraries compile what a launch needs of them, which can take minutes, before it runs.
   bool is_prepared(const Launch& launch) const;
-  void prepare(const Launch& launch, size_t lane);
+  void prepare(const Launch& launch, size_t stream);
 
-  StageTimes run(const Launch& launch, size_t lane, std::vector<SampleBuffers>& out);
+  StageTimes run(const Launch& launch, size_t stream, std::vector<DownloadedSample>& out);
 
  private:
   cl::Context context_;
   cl::Device device_;
   size_t largest_buffer_;
-  size_t lane_bytes_;
-  std::array<Lane, kLanes> lanes_;
+  size_t stream_bytes_;
+  std::array<DeviceStream, kStreams> streams_;
   Fourier fourier_;
-  Products products_;
+  MatrixProducts products_;
 
-  std::mutex mutex_;  // For the rest: a kernel's arguments are not thread-safe.
-  cl::CommandQueue queue_;
-  std::map<std::string, cl::Kernel> kernels_;
-  TileCache tiles_;
+  Mutex mutex_;  // For the rest: a kernel's arguments are not thread-safe.
+  cl::CommandQueue queue_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, cl::Kernel> kernels_ ABSL_GUARDED_BY(mutex_);
+  TileCache tiles_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed::opencl

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/opencl_module.h"
+#include "kernels/backend/opencl_module.h"
 
 namespace starfeed::opencl {
 

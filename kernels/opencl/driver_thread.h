@@ -9,9 +9,9 @@
 #include <string>
 #include <utility>
 
-#include "kernels/failures.h"
+#include "kernels/base/failures.h"
+#include "kernels/base/thread_pool.h"
 #include "kernels/opencl/cl.h"
-#include "kernels/thread_pool.h"
 
 namespace starfeed::opencl {
 

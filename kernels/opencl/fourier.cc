@@ -9,7 +9,8 @@
 #include <complex>
 #include <numbers>
 
-#include "kernels/failures.h"
+#include "kernels/base/failures.h"
+#include "kernels/base/mutex.h"
 
 namespace starfeed::opencl {
 namespace {
@@ -18,14 +19,15 @@ namespace {
 constexpr int kLongestLength = 4096;
 
 // clFFT's set-up is global, and two bakes at once abort the process.
-std::mutex library_mutex;
-int live_plans = 0;
+Mutex library_mutex;
+int live_plans ABSL_GUARDED_BY(library_mutex) = 0;
 
 void check(clfftStatus status, const char* what) {
   if (status != CLFFT_SUCCESS) throw cl::Error(status, what);
 }
 
-size_t bake(const cl::CommandQueue& queue, size_t length, size_t batch) {
+size_t bake(const cl::CommandQueue& queue, size_t length, size_t batch)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(library_mutex) {
   if (live_plans++ == 0) {
     clfftSetupData setup{};
     check(clfftInitSetupData(&setup), "clfftInitSetupData");
@@ -105,7 +107,7 @@ Vec3 Fourier::shape_for(const Vec3& patch, const Vec3& reach) {
 }
 
 Fourier::~Fourier() {
-  const std::lock_guard lock(library_mutex);
+  const MutexLock lock(library_mutex);
   for (auto& [shape, plans] : plans_) {
     for (size_t& plan : plans) {
       clfftDestroyPlan(&plan);
@@ -115,26 +117,26 @@ Fourier::~Fourier() {
 }
 
 bool Fourier::is_prepared(const Vec3& shape) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return plans_.contains(shape);
 }
 
 void Fourier::prepare(const cl::CommandQueue& queue, const Vec3& shape, cl::Buffer data,
                       cl::Buffer spare) {
-  const std::lock_guard baking(library_mutex);
+  const MutexLock baking(library_mutex);
   if (is_prepared(shape)) return;
   Plans plans;
   for (const int axis : {kX, kY, kZ}) {
     if (shape[axis] > 1) plans.push_back(bake(queue, shape[axis], volume(shape) / shape[axis]));
   }
   self_test(queue, plans, shape, data, spare);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   plans_[shape] = std::move(plans);
 }
 
 void Fourier::enqueue(const cl::CommandQueue& queue, const Vec3& shape, Direction direction,
                       cl::Buffer& data, cl::Buffer& spare, std::vector<cl::Event>& events) const {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Plans& plans = plans_.at(shape);
   lock.unlock();  // The driver may hang, and is_prepared() is called where that cannot be timed.
   transform(queue, plans, direction, data, spare, events);

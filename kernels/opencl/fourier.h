@@ -2,11 +2,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "kernels/base/mutex.h"
+#include "kernels/base/shape.h"
 #include "kernels/opencl/cl.h"
-#include "kernels/shape.h"
 
 namespace starfeed::opencl {
 
@@ -35,8 +35,8 @@ class Fourier {
  private:
   using Plans = std::vector<size_t>;  // clFFT's handles, from X to Z.
 
-  mutable std::mutex mutex_;
-  std::map<Vec3, Plans> plans_;
+  mutable Mutex mutex_;
+  std::map<Vec3, Plans> plans_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed::opencl

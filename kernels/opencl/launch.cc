@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/opencl/products.h"
+#include "kernels/opencl/matrix_products.h"
 
 namespace starfeed::opencl {
 namespace {
@@ -19,37 +19,27 @@ std::vector<OpTable> placed(std::vector<OpTable> ops, int sample, int lists_at) 
 
 }  // namespace
 
-Launch::Launch(const TargetSpec& spec, const RayTable& rays)
-    : completes_(spec.completion_crop.has_value()),
-      with_classes_(spec.with_classes),
-      lists_(sizeof(PatchTable) / kWord) {
-  // StarDist subsamples before the distance transform in 2D, and after it in 3D.
-  const Vec3 field_step = spec.dimensions == 2 ? spec.grid : Vec3{1, 1, 1};
-  put(spec.patch, patch_.patch);
-  put(spec.crop(), patch_.crop);
-  put(spec.grid, patch_.grid);
-  put(spec.grid_shape(), patch_.cells);
-  put(ceil_div(spec.inner(), field_step), patch_.field);
-  put(field_step, patch_.field_step);
-  patch_.dimensions = spec.dimensions;
-  patch_.ray_count = rays.ray_count();
-  patch_.mark_words = static_cast<int>(round_up<size_t>(cells(), kGroupSize) / 32);
-  patch_.has_high = rays.most_steps(spec.patch) > 255 ? 1 : 0;
-  patch_.rays_at = append(spec.rays, lists_);
-  const auto costs = spec.squared_lengths();
-  const auto class_pixels = spec.class_pixels();
-  for (int axis = 0; axis < 3; ++axis) {
-    patch_.costs_at[axis] = append(costs[axis], lists_);
-    if (with_classes_) patch_.class_pixels_at[axis] = append(class_pixels[axis], lists_);
-  }
-  sizes_[kTables] = lists_.size() * kWord;
+Launch::Launch(const PatchSpec& patch) : lists_(sizeof(PatchTable) / kWord) {
+  put(patch.shape, patch_.patch);
+  patch_.dimensions = patch.dimensions;
+  sizes_[kTables] = sizeof(PatchTable);
 }
 
-void Launch::add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) const {
+BufferName Launch::new_result_buffer() {
+  if (next_result_ == kPlanesA) std::abort();  // BufferName must make more room.
+  return static_cast<BufferName>(next_result_++);
+}
+
+BufferName Launch::new_work_buffer() {
+  if (next_work_ == kBufferCount) std::abort();
+  return static_cast<BufferName>(next_work_++);
+}
+
+void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) const {
   const auto scratch = [&](BufferName name, size_t floats) {
-    sizes[name] = std::max({sizes[name], floats * kWord, Products::kTestBytes});
+    sizes[name] = std::max({sizes[name], floats * kWord, MatrixProducts::kTestBytes});
   };
-  size_t planes = completes_ ? 1 : 0;
+  size_t planes = 0;
   for (const OpTable& op : sample.ops) {
     const PassKind kind = pass_kind(op);
     if (kind == PassKind::kSeparable) planes = sample.footprint.source.channels();
@@ -71,25 +61,14 @@ void Launch::add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) c
   sizes[kPlanesB] += planes * pixels() * kWord;
 }
 
-BufferSizes Launch::sizes_with(const EncodedSample& sample) const {
+BufferSizes Launch::sizes_with(const DevicePlan& sample) const {
   const size_t pages = sample.footprint.most_pages;
   BufferSizes sizes = sizes_;
   sizes[kUploads] += pages * kPageBytes;
   sizes[kImages] += pixels() * sample.footprint.source.channels() * kWord;
   sizes[kLabels] += pixels() * kWord;
-  sizes[kMarks] += kWord * 2 * patch_.mark_words;
-  sizes[kRanks] += kWord * patch_.mark_words;
-  sizes[kCells] += cells() * kWord;
-  sizes[kCounts] += sizeof(SampleCounts);
-  sizes[kLowSteps] += cells() * patch_.ray_count;
-  sizes[kHighSteps] += patch_.has_high != 0 ? cells() * patch_.ray_count : 1;
-  sizes[kSquares] += field_pixels() * kWord;
-  sizes[kRelaxed] += field_pixels() * kWord;
-  sizes[kMaxima] += (sample.table.object_count + 1) * kWord;
-  sizes[kProb] += cells() * kWord;
-  sizes[kDistMask] += completes_ ? cells() * kWord : 0;
-  sizes[kClassLabels] += with_classes_ ? cells() * kWord : 0;
   add_room_for_ops(sample, sizes);
+  for (const auto& target : targets) target->add_sizes(sample, sizes);
 
   // Each pointwise pass lists all samples, and no sample has more of them than ops.
   const size_t bounds =
@@ -99,7 +78,7 @@ BufferSizes Launch::sizes_with(const EncodedSample& sample) const {
   return sizes;
 }
 
-void Launch::add(EncodedSample sample) {
+void Launch::add(DevicePlan sample) {
   sizes_ = sizes_with(sample);
   patch_.channels = sample.footprint.source.channels();
   most_objects_ = std::max<size_t>(most_objects_, sample.table.object_count);
@@ -115,26 +94,26 @@ void Launch::add(EncodedSample sample) {
 std::vector<Footprint> Launch::footprints() const {
   std::vector<Footprint> all;
   all.reserve(samples());
-  for (const EncodedSample& sample : samples_) all.push_back(sample.footprint);
+  for (const DevicePlan& sample : samples_) all.push_back(sample.footprint);
   return all;
 }
 
-LaunchTables Launch::tables(const Residence& residence) const {
+LaunchTables Launch::tables(const ResidentPages& resident) const {
   LaunchTables result{lists_, {}, {}};
   std::vector<int>& words = result.words;
   PatchTable patch = patch_;
-  patch.fresh_at = append(residence.fresh, words);
-  int pages_at = append(residence.pages, words);
-  int first_maximum = 0;
+  patch.fresh_at = append(resident.fresh, words);
+  int pages_at = append(resident.pages, words);
+  int first_object = 0;
   std::vector<SampleTable> tables;
   std::vector<std::vector<OpTable>> ops;
-  for (const EncodedSample& sample : samples_) {
+  for (const DevicePlan& sample : samples_) {
     const auto number = static_cast<int>(tables.size());
     const int lists_at = append(sample.lists, words);
     SampleTable& table = tables.emplace_back(sample.table);
     table.normalization_at += lists_at;
     table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));
-    table.first_maximum = std::exchange(first_maximum, first_maximum + table.object_count + 1);
+    table.first_object = std::exchange(first_object, first_object + table.object_count + 1);
     table.displacement_slot = -1;
     ops.push_back(placed(sample.ops, number, lists_at));
     if (sample.displacements.empty()) continue;

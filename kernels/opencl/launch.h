@@ -4,10 +4,9 @@
 #include <set>
 #include <vector>
 
-#include "kernels/opencl/buffers.h"
-#include "kernels/opencl/encoded_sample.h"
-#include "kernels/opencl/passes.h"
-#include "kernels/ray_table.h"
+#include "kernels/opencl/device_target.h"
+#include "kernels/opencl/op_fusion.h"
+#include "kernels/plan/patch_spec.h"
 
 namespace starfeed::opencl {
 
@@ -21,22 +20,28 @@ struct LaunchTables {
 class Launch {
  public:
   // Without samples. Every launch of a recipe starts as a copy of such a one.
-  Launch(const TargetSpec& spec, const RayTable& rays);
+  explicit Launch(const PatchSpec& patch);
 
-  void add(EncodedSample sample);
+  // For the targets, before any sample is added.
+  BufferName new_result_buffer();
+  BufferName new_work_buffer();
+  // Returns where the values start in the tables.
+  template <class Values>
+  int add_list(const Values& values) {
+    sizes_[kTables] += std::span(values).size_bytes();
+    return append(values, lists_);
+  }
+
+  void add(DevicePlan sample);
   // With one more sample.
-  BufferSizes sizes_with(const EncodedSample& sample) const;
+  BufferSizes sizes_with(const DevicePlan& sample) const;
 
   size_t samples() const { return samples_.size(); }
   const PatchTable& patch() const { return patch_; }
   Vec3 shape() const { return as_vec3(patch_.patch); }
   size_t pixels() const { return volume(shape()); }
-  size_t cells() const { return volume(as_vec3(patch_.cells)); }
-  size_t field_pixels() const { return volume(as_vec3(patch_.field)); }
   size_t most_objects() const { return most_objects_; }
-  int32_t object_count(size_t sample) const { return samples_[sample].table.object_count; }
-  bool completes() const { return completes_; }
-  bool with_classes() const { return with_classes_; }
+  const SourceView& source(size_t sample) const { return samples_[sample].footprint.source; }
   const BufferSizes& sizes() const { return sizes_; }
   std::vector<Footprint> footprints() const;
 
@@ -44,19 +49,20 @@ class Launch {
   const std::set<Vec3>& fourier_shapes() const { return fourier_shapes_; }
   bool needs_products() const { return needs_products_; }
 
-  // `residence` is the tile cache's answer to footprints().
-  LaunchTables tables(const Residence& residence) const;
+  // `resident` is the tile cache's answer to footprints().
+  LaunchTables tables(const ResidentPages& resident) const;
 
+  std::vector<std::shared_ptr<const DeviceTarget>> targets;
   bool with_labels = false;
 
  private:
-  void add_room_for_ops(const EncodedSample& sample, BufferSizes& sizes) const;
+  void add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) const;
 
-  bool completes_;
-  bool with_classes_;
   PatchTable patch_{};
-  std::vector<int> lists_;  // Those of the PatchTable.
-  std::vector<EncodedSample> samples_;
+  std::vector<int> lists_;  // Room for the PatchTable, and the targets' lists.
+  int next_result_ = kFirstResult;
+  int next_work_ = kFirstWork;
+  std::vector<DevicePlan> samples_;
   BufferSizes sizes_{};
   size_t most_objects_ = 0;
   size_t most_ops_ = 0;

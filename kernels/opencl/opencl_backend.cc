@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "kernels/base/mutex.h"
 #include "kernels/opencl/device.h"
 #include "kernels/opencl/driver_thread.h"
 
@@ -16,8 +17,9 @@ std::string mebibytes(size_t bytes) {
 
 class OpenclBackend final : public Backend {
  public:
-  OpenclBackend(const DeviceInfo& info, const Options& options, ThreadPool& pool)
-      : name_(info.name), options_(options), pool_(pool) {
+  OpenclBackend(const DeviceInfo& info, const Options& options, ThreadPool& pool,
+                DeviceTargetMakers makers)
+      : Backend(pool), name_(info.name), options_(options), makers_(std::move(makers)) {
     try {
       device_ =
           threads_[0].within(kCompileTime, [=] { return std::make_shared<Device>(info, options); });
@@ -26,7 +28,7 @@ class OpenclBackend final : public Backend {
                           ". Choose another device, or cpu.");
     }
     // A lone caller stays on the thread that made the context, as Oclgrind needs.
-    for (size_t lane = Device::kLanes; lane-- > 0;) free_lanes_.push_back(lane);
+    for (size_t stream = Device::kStreams; stream-- > 0;) free_streams_.push_back(stream);
   }
 
   ~OpenclBackend() override {
@@ -44,10 +46,14 @@ class OpenclBackend final : public Backend {
 
   std::string identity() const override { return "opencl " + name_; }
   std::optional<std::string> failure() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return failure_;
   }
-  std::unique_ptr<Renderer> make_renderer(const TargetSpec& spec, const RayTable& table) override;
+  bool has_device_kernels(const Target& target) const override {
+    return makers_.contains(target.name());
+  }
+  std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
+                                          const Targets& device_targets) override;
 
   // A whole batch is one launch, unless the memory limit asks for several.
   void render(const Launch& empty, std::span<const SamplePlan> plans, const RenderOptions& options,
@@ -57,7 +63,7 @@ class OpenclBackend final : public Backend {
       const auto launch = std::make_shared<Launch>(empty);
       launch->with_labels = options.with_labels;
       for (const SamplePlan& plan : plans.subspan(done)) {
-        EncodedSample sample(plan, empty.shape());
+        DevicePlan sample(plan, empty.shape());
         const BufferSizes sizes = launch->sizes_with(sample);
         if (!device_->can_hold(sizes)) {
           if (launch->samples() == 0) refuse_as_too_large(sizes);
@@ -66,13 +72,13 @@ class OpenclBackend final : public Backend {
         launch->add(std::move(sample));
       }
 
-      // The lane is free again before the samples are expanded, which takes the host longer.
-      std::vector<SampleBuffers> samples = run(launch, options.times);
-      pool_.parallel_for(std::ssize(samples), 1,
-                         [&](int64_t i, int64_t /*end*/) { sink(done + i, samples[i].view()); });
-      done += samples.size();
-      const std::lock_guard lock(mutex_);
-      spare_samples_.push_back(std::move(samples));
+      // The stream is free again before the samples are expanded, which takes the host longer.
+      const auto samples = run(launch, options.times);
+      pool().parallel_for(std::ssize(*samples), 1, [&](int64_t i, int64_t /*end*/) {
+        const DownloadedSample& sample = (*samples)[i];
+        sink(done + i, {sample.image, sample.labels, sample.targets});
+      });
+      done += samples->size();
     }
   }
 
@@ -87,31 +93,27 @@ class OpenclBackend final : public Backend {
                   " that " + name_ + " allows: use a smaller patch, fewer rays or a coarser grid.");
   }
 
-  std::vector<SampleBuffers> run(const std::shared_ptr<const Launch>& launch, StageTimes* times) {
-    std::unique_lock lock(mutex_);
+  std::shared_ptr<std::vector<DownloadedSample>> run(const std::shared_ptr<const Launch>& launch,
+                                                     StageTimes* times) {
+    MutexLock lock(mutex_);
     // A launch cannot be stopped, so this is the last chance.
-    const auto is_ready = [&] { return failure_ || !free_lanes_.empty(); };
-    while (!changed_.wait_for(lock, std::chrono::milliseconds(100), is_ready)) throw_if_cancelled();
-    throw_if_cancelled();
+    for (throw_if_cancelled(); !failure_ && free_streams_.empty(); throw_if_cancelled())
+      changed_.wait_for(lock, std::chrono::milliseconds(100));
     if (failure_) throw DeviceFailure(*failure_);
-    const size_t lane = free_lanes_.back();
-    free_lanes_.pop_back();
-    const auto samples = std::make_shared<std::vector<SampleBuffers>>();
-    if (!spare_samples_.empty()) {
-      *samples = std::move(spare_samples_.back());
-      spare_samples_.pop_back();
-    }
+    const size_t stream = free_streams_.back();
+    free_streams_.pop_back();
     lock.unlock();
+    auto samples = samples_.acquire();
 
     std::optional<std::string> problem;
     try {
       if (!device_->is_prepared(*launch)) {
-        threads_[lane].within(kCompileTime,
-                              [device = device_, launch, lane] { device->prepare(*launch, lane); });
+        threads_[stream].within(
+            kCompileTime, [device = device_, launch, stream] { device->prepare(*launch, stream); });
       }
       const StageTimes spent =
-          threads_[lane].within(options_.timeout, [device = device_, launch, lane, samples] {
-            return device->run(*launch, lane, *samples);
+          threads_[stream].within(options_.timeout, [device = device_, launch, stream, samples] {
+            return device->run(*launch, stream, *samples);
           });
       for (size_t i = 0; times != nullptr && i < kStageCount; ++i) (*times)[i] += spent[i];
     } catch (const std::exception& exception) {
@@ -119,37 +121,36 @@ class OpenclBackend final : public Backend {
     }
 
     // After any failure it is unknown what the resident tiles hold, so it ends all use of the
-    // device, and spoils the other lane's launch too.
+    // device, and spoils the other stream's launch too.
     lock.lock();
     if (problem && !failure_) {
       failure_ = name_ + " has failed (" + *problem +
                  "): restart the daemon. If it recurs, lower device_memory, raise device_timeout, "
                  "or choose another data_gen_device.";
     }
-    free_lanes_.push_back(lane);
+    free_streams_.push_back(stream);
     changed_.notify_all();
     if (failure_) throw DeviceFailure(*failure_);
-    return std::move(*samples);
+    return samples;
   }
 
   const std::string name_;
   const Options options_;
-  ThreadPool& pool_;
-  std::array<DriverThread, Device::kLanes> threads_;
+  const DeviceTargetMakers makers_;
+  ObjectPool<std::vector<DownloadedSample>> samples_;
+  std::array<DriverThread, Device::kStreams> threads_;
   std::shared_ptr<Device> device_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::vector<size_t> free_lanes_;
-  // Not a Recycler, whose leases a hung driver thread could keep beyond the back end's life.
-  std::vector<std::vector<SampleBuffers>> spare_samples_;
-  std::optional<std::string> failure_;
+  std::vector<size_t> free_streams_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::string> failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 class OpenclRenderer final : public Renderer {
  public:
-  OpenclRenderer(OpenclBackend& backend, const TargetSpec& spec, const RayTable& table)
-      : backend_(backend), empty_(spec, table) {}
+  OpenclRenderer(OpenclBackend& backend, Launch empty)
+      : backend_(backend), empty_(std::move(empty)) {}
 
   void render(std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) override {
@@ -161,16 +162,19 @@ class OpenclRenderer final : public Renderer {
   const Launch empty_;
 };
 
-std::unique_ptr<Renderer> OpenclBackend::make_renderer(const TargetSpec& spec,
-                                                       const RayTable& table) {
-  return std::make_unique<OpenclRenderer>(*this, spec, table);
+std::unique_ptr<Renderer> OpenclBackend::make_renderer(const PatchSpec& patch,
+                                                       const Targets& device_targets) {
+  Launch empty(patch);
+  for (const auto& target : device_targets)
+    empty.targets.push_back(makers_.at(target->name())(*target, empty));
+  return std::make_unique<OpenclRenderer>(*this, std::move(empty));
 }
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const DeviceInfo& info, const Options& options,
-                                      ThreadPool& pool) {
-  return std::make_unique<OpenclBackend>(info, options, pool);
+                                      ThreadPool& pool, DeviceTargetMakers makers) {
+  return std::make_unique<OpenclBackend>(info, options, pool, std::move(makers));
 }
 
 }  // namespace starfeed::opencl

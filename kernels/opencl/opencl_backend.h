@@ -1,10 +1,11 @@
 #pragma once
 
-#include "kernels/opencl_module.h"
+#include "kernels/backend/opencl_module.h"
+#include "kernels/opencl/device_target.h"
 
 namespace starfeed::opencl {
 
 std::unique_ptr<Backend> make_backend(const DeviceInfo& info, const Options& options,
-                                      ThreadPool& pool);
+                                      ThreadPool& pool, DeviceTargetMakers makers);
 
 }  // namespace starfeed::opencl

@@ -1,8 +1,8 @@
 // Compiles the kernels, or takes them from the disk.
 #pragma once
 
+#include "kernels/backend/opencl_module.h"
 #include "kernels/opencl/cl.h"
-#include "kernels/opencl_module.h"
 
 namespace starfeed::opencl {
 

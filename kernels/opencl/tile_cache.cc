@@ -66,7 +66,7 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
   }
 }
 
-Residence TileCache::make_resident(std::span<const Footprint> footprints, std::byte* staging) {
+ResidentPages TileCache::make_resident(std::span<const Footprint> footprints, std::byte* staging) {
   if (touch_resident(footprints) > free_.size() && capacity_ < most_pages_) {
     size_t all = 0;
     for (const Footprint& footprint : footprints) all += footprint.pages();

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "kernels/opencl/cl.h"
-#include "kernels/opencl/tables.h"
-#include "kernels/sample_plan.h"
+#include "kernels/opencl/kernel_params.h"
+#include "kernels/plan/sample_plan.h"
 
 namespace starfeed::opencl {
 
@@ -37,7 +37,7 @@ struct Footprint {
   int label_bytes;
 };
 
-struct Residence {
+struct ResidentPages {
   std::vector<int> pages;  // Of each footprint in turn, as [tile][page].
   std::vector<int> fresh;  // The pages that have yet to be filled.
 };
@@ -53,7 +53,7 @@ class TileCache {
 
   // Finds pages for the tiles that are missing, and copies them to `staging` for upload.
   // Precondition: all of the footprints fit at once.
-  Residence make_resident(std::span<const Footprint> footprints, std::byte* staging);
+  ResidentPages make_resident(std::span<const Footprint> footprints, std::byte* staging);
 
  private:
   using Key = std::pair<uint64_t, Vec3>;

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <random>
 
+#include "kernels/base/mutex.h"
 #include "server/cache/chunks.h"
 #include "server/cache/spill.h"
 #include "server/common/file_descriptor.h"
@@ -178,7 +179,7 @@ class Entry final : public ImageStore {
       return read_chunks(file, image, chunks_.at(image.frame), box, pixels, codes);
     };
     if (succeeds(path_)) return;
-    const std::lock_guard lock(repair_);
+    const MutexLock lock(repair_);
     if (succeeds(path_)) return;
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     Draft draft(path_);
@@ -208,7 +209,7 @@ class Entry final : public ImageStore {
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(files_, preparation_, {0x1p46, RecordBudget(memory_limit_)}, [&](SourceImage image) {
+    load_pair(files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
       std::vector<Chunk> chunks =
           write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
       const auto release = []<class Values>(Values& values) { values = Values(); };
@@ -228,7 +229,7 @@ class Entry final : public ImageStore {
   const fs::path path_;
   uint64_t stamp_ = 0;
   std::map<int64_t, std::vector<Chunk>> chunks_;  // By frame.
-  std::mutex repair_;
+  Mutex repair_;
 };
 
 }  // namespace

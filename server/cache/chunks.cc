@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "kernels/cancellation.h"
+#include "kernels/base/cancellation.h"
 #include "server/common/file_descriptor.h"
 
 namespace starfeed {

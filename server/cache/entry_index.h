@@ -10,7 +10,7 @@
 
 namespace starfeed {
 
-inline constexpr uint64_t kCacheVersion = 2;
+inline constexpr uint64_t kCacheVersion = 3;
 
 // Its pixels and then its codes, cut off at the image's edge.
 struct Chunk {
@@ -35,7 +35,6 @@ struct EntryIndex {
 
 // With the trailer.
 std::string encode_index(EntryIndex& index);
-std::optional<EntryIndex> decode_index(std::string_view bytes);
 
 // Nothing if the file is missing, damaged or of another version.
 std::optional<EntryIndex> read_index(const std::filesystem::path& file);

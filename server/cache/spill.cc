@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "kernels/buffer.h"
+#include "kernels/base/buffer.h"
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
 

@@ -6,10 +6,9 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
-#include "server/common/output.h"
-#include "server/config/all_faults.h"
+#include "server/common/atomic_write.h"
+#include "server/config/all_errors.h"
 #include "server/devices/data_device.h"
-#include "server/pipeline/class_targets.h"
 #include "server/pipeline/pipeline.h"
 #include "server/survey/star_fit.h"
 #include "server/survey/survey.h"
@@ -65,7 +64,7 @@ void describe_images(const Dataset& data, const Survey& survey, const Recipe& re
   report.add("image_size",
              {{"min", list(survey.smallest_image)}, {"max", list(survey.largest_image)}}, "size",
              fmt::format("{} to {}", text(survey.smallest_image), text(survey.largest_image)));
-  report.add("channels", data.channels, "channels", std::to_string(data.channels));
+  report.add("channels", data.channels(), "channels", std::to_string(data.channels()));
   report.add("bytes", {{"memory", data.bytes_in_memory()}, {"cache", data.bytes_in_cache()}},
              "storage",
              fmt::format("{} in memory, {} in the cache",
@@ -115,14 +114,14 @@ void describe_fit(const Dataset& data, const Survey& survey, const Recipe& recip
           "auto");
     }
   }
-  if (const std::optional<double> fit = mean_star_fit(data.train, recipe.target_spec())) {
+  if (const std::optional<double> fit = mean_star_fit(data.train, stardist::spec_of(recipe))) {
     report.add("mean_iou", *fit, "star fit",
-               fmt::format("mean IoU {:.3f} with {} rays", *fit, recipe.ray_count));
+               fmt::format("mean IoU {:.3f} with {} rays", *fit, recipe.stardist.ray_count));
     if (*fit < 0.8) {
       report.warnings.push_back(fmt::format(
           "{} rays rebuild the objects with a mean IoU of only {:.2f}: raise n_rays; if that "
           "does not help, the objects are not star-convex, or very small",
-          recipe.ray_count, *fit));
+          recipe.stardist.ray_count, *fit));
     }
   }
   const int64_t large = survey.objects_larger_than(recipe.patch);
@@ -144,7 +143,7 @@ void describe_fit(const Dataset& data, const Survey& survey, const Recipe& recip
 }
 
 void examine(const ConfigOptions& options, Problems& problems, Report& report) {
-  Setting settings;
+  ConfigNode settings;
   Config config;
   if (!problems.attempt([&] { settings = load_settings(options.config, options.assignments); }) ||
       !read_past_faults(settings, problems, [&] { config = read_config(settings); })) {
@@ -210,7 +209,7 @@ void check(const ReportOptions& options) {
   }
   flush_stdout();
   if (!errors.empty())
-    throw DataError("{} must be mended first.", count_of(std::ssize(errors), "problem"));
+    throw DataError("{} must be fixed first.", count_of(std::ssize(errors), "problem"));
 }
 
 }  // namespace starfeed

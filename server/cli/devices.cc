@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
-#include "server/common/machine.h"
+#include "server/common/resource_limits.h"
 #include "server/devices/conformance.h"
 #include "server/devices/data_device.h"
 
@@ -27,7 +27,7 @@ void print_json(const Inventory& inventory, const Devices& training, const Devic
   constexpr const char* kVendors[] = {"nvidia", "amd", "other"};
   constexpr const char* kTypes[] = {"gpu", "cpu", "accelerator"};
   Json report{{"cpu",
-               {{"simd", cpu::current_simd_target()},
+               {{"simd", current_instruction_set()},
                 {"threads", usable_cpus()},
                 {"memory_bytes", static_cast<uint64_t>(usable_memory_bytes())}}},
               {"devices", Json::array()},
@@ -65,8 +65,7 @@ std::string visibility_of(const Device& device) {
 void print_text(const Inventory& inventory, const Devices& training, const DeviceConfig& config) {
   std::vector<Row> rows{
       {"DEVICE", "NAME", "MEMORY", "OPENCL", "VISIBLE", "FOR BATCHES", "PCI", "UUID"},
-      {"cpu",
-       fmt::format("CPU ({}, {})", cpu::current_simd_target(), count_of(usable_cpus(), "thread")),
+      {"cpu", fmt::format("CPU ({}, {})", current_instruction_set(), count_of(usable_cpus(), "thread")),
        format_bytes(usable_memory_bytes()), "-", "-", "free", "-", "-"}};
   for (const Device& device : inventory.devices) {
     const std::string free = is_among(device, training)

@@ -1,9 +1,9 @@
 #include <spdlog/spdlog.h>
 
 #include "server/cli/commands.h"
-#include "server/common/output.h"
+#include "server/common/atomic_write.h"
 #include "server/data/data_files.h"
-#include "server/data/guesses.h"
+#include "server/data/mask_warnings.h"
 #include "server/survey/advice.h"
 #include "server/survey/dimensions.h"
 #include "server/survey/layout.h"
@@ -40,7 +40,7 @@ class Draft {
   }
 
   Config config(int dimensions) const {
-    Setting settings = parse_yaml(
+    ConfigNode settings = parse_yaml(
         data_section() + (dimensions == 2 ? "patch_size: [1, 1]" : "patch_size: [1, 1, 1]"), "",
         home_);
     apply_assignments(options_.assignments, settings);
@@ -98,8 +98,9 @@ std::string recipe_section(const Recipe& recipe, const Survey& survey) {
   add("patch_size: " + list(recipe.patch),
       fmt::format("the images are {} and up; 95 % of the objects fit in {}",
                   shape(survey.smallest_image), shape(survey.extents_at(0.95))));
-  add("grid: " + list(recipe.grid), "the median object is " + shape(survey.extents_at(0.5)));
-  add(fmt::format("n_rays: {}", recipe.ray_count),
+  add("grid: " + list(recipe.stardist.grid),
+      "the median object is " + shape(survey.extents_at(0.5)));
+  add(fmt::format("n_rays: {}", recipe.stardist.ray_count),
       "`starfeed check` shows how well they rebuild the objects");
   if (recipe.dimensions == 3) {
     add(fmt::format("anisotropy: [{:g}]", fmt::join(recipe.anisotropy, ", ")),
@@ -188,7 +189,7 @@ void init(const InitOptions& options) {
       fmt::format("# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
                   count_of(std::ssize(data.train) + std::ssize(data.validation),
                            dimensions == 2 ? "image" : "volume"),
-                  count_of(data.channels, "channel"), count_of(data.object_count(), "object"),
+                  count_of(data.channels(), "channel"), count_of(data.object_count(), "object"),
                   own_keys, draft.data_section(), recipe_section(advise(data, survey), survey));
   if (options.output == "-") return fmt::print("{}", text);
   write_config(options.output, text);

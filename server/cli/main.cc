@@ -5,11 +5,11 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/base/simd.h"
 #include "server/cli/commands.h"
 #include "server/cli/logging.h"
 #include "server/common/errors.h"
-#include "server/common/output.h"
+#include "server/common/atomic_write.h"
 #include "server/devices/discovery.h"
 
 namespace starfeed {
@@ -19,9 +19,9 @@ constexpr int kRefused = 2;
 
 void choose_simd_target() {
   const char* wanted = std::getenv("STARFEED_SIMD");
-  if (wanted == nullptr || *wanted == '\0' || cpu::use_simd_target(wanted)) return;
+  if (wanted == nullptr || *wanted == '\0' || use_instruction_set(wanted)) return;
   throw ConfigError("STARFEED_SIMD is {}, which this machine cannot run: use one of {}.", wanted,
-                    fmt::join(cpu::simd_targets(), ", "));
+                    fmt::join(instruction_sets(), ", "));
 }
 
 // starfeed.local reads this line in place of "listening on", and raises the error of that name.
@@ -32,7 +32,7 @@ void report_to_client(const Error& error) {
 
 std::string version() {
   return fmt::format("starfeed {}\ncpu: {}\nopencl: {}", STARFEED_VERSION,
-                     fmt::join(cpu::simd_targets(), " "),
+                     fmt::join(instruction_sets(), " "),
                      has_opencl_module() ? "1.2 kernels, loaded on demand (see `starfeed devices`)"
                                          : "missing from this installation");
 }

@@ -11,7 +11,7 @@ namespace {
 
 // The recipe's steps of that name, made certain; or else the step as it is written.
 std::vector<Step> steps_named(const std::string& text, const Recipe& recipe) {
-  const Setting written = parse_yaml(text, "", "", "--step");
+  const ConfigNode written = parse_yaml(text, "", "", "--step");
   std::vector<Step> steps;
   for (const Step& step : recipe.augment) {
     if (written.is_word(step.name())) steps.push_back({step.kind});
@@ -33,12 +33,17 @@ std::vector<Panel> choose_panels(const std::vector<std::string>& names, const Re
       throw ConfigError("--panels has \"{}\": use some of {}.", name, fmt::join(kPanelNames, ","));
     }
     panels.push_back(static_cast<Panel>(found - std::begin(kPanelNames)));
+    if (panels.back() >= Panel::kProb && !recipe.has_target("stardist")) {
+      throw ConfigError("--panels has {}, which is StarDist's: add stardist to targets.", name);
+    }
     if (panels.back() == Panel::kClasses && recipe.class_count == 0) {
       throw ConfigError("--panels has classes, but the recipe has none: set n_classes.");
     }
   }
   if (!panels.empty()) return panels;
-  panels = {Panel::kSource, Panel::kImage, Panel::kOutlines, Panel::kProb, Panel::kPolygons};
+  panels = {Panel::kSource, Panel::kImage, Panel::kOutlines};
+  if (!recipe.has_target("stardist")) return panels;
+  panels.insert(panels.end(), {Panel::kProb, Panel::kPolygons});
   if (recipe.class_count > 0) panels.push_back(Panel::kClasses);
   return panels;
 }
@@ -48,9 +53,12 @@ std::string title_of(const Recipe& recipe) {
   steps.reserve(recipe.augment.size());
   for (const Step& step : recipe.augment) steps.push_back(step.name());
   if (steps.empty()) steps.emplace_back("no augmentation");
-  return fmt::format("{}, {} rays, grid {}: {}", format_shape(recipe.spatial(recipe.patch)),
-                     recipe.ray_count, format_shape(recipe.spatial(recipe.grid)),
-                     fmt::join(steps, ", "));
+  std::string shapes = format_shape(recipe.spatial(recipe.patch));
+  if (recipe.has_target("stardist")) {
+    shapes += fmt::format(", {} rays, grid {}", recipe.stardist.ray_count,
+                          format_shape(recipe.spatial(recipe.stardist.grid)));
+  }
+  return fmt::format("{}: {}", shapes, fmt::join(steps, ", "));
 }
 
 }  // namespace

@@ -7,17 +7,17 @@
 #include <cstdlib>
 
 #include "server/cli/commands.h"
-#include "server/cli/events.h"
+#include "server/cli/signals.h"
 #include "server/common/errors.h"
 #include "server/network/metrics.h"
 #include "server/network/rpc.h"
-#include "server/service/roster.h"
+#include "server/network/announcement.h"
 
 namespace starfeed {
 namespace {
 
 Config load(const ServeOptions& options) {
-  Setting settings = load_settings(options.config, options.file_keys);
+  ConfigNode settings = load_settings(options.config, options.file_keys);
   if (options.is_private) remove_serving_keys(settings);
   apply_assignments(options.assignments, settings);
   Config config = read_config(std::move(settings));
@@ -75,7 +75,7 @@ std::string advertised(const ServeOptions& options, const Endpoint& endpoint, in
 }
 
 // Returns false if the daemon was stopped first.
-bool load_data(Engine& engine, Events& events) {
+bool load_data(Engine& engine, Signals& events) {
   const auto failure = std::make_shared<std::optional<Error>>();
   engine.pool().submit([&engine, &events, failure] {
     try {
@@ -85,21 +85,21 @@ bool load_data(Engine& engine, Events& events) {
     }
     events.report_loaded();
   });
-  if (events.wait() != Events::Kind::kLoaded) return false;
+  if (events.wait() != Signals::Kind::kLoaded) return false;
   if (*failure) throw Error(**failure);
-  Events::watch_signals();
+  Signals::watch_signals();
   return true;
 }
 
-void await_streams(Engine& engine, Events& events) {
+void await_streams(Engine& engine, Signals& events) {
   spdlog::info("draining {}", count_of(engine.counters().streams, "stream"));
   const auto end = engine.uptime().count() + engine.config().service.drain_seconds;
   while (engine.counters().streams > 0 && engine.uptime().count() < end &&
-         events.wait(std::chrono::milliseconds(10)) == Events::Kind::kNothing) {
+         events.wait(std::chrono::milliseconds(10)) == Signals::Kind::kNothing) {
   }
 }
 
-void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& events) {
+void listen_until_stopped(const ServeOptions& options, Engine& engine, Signals& events) {
   const ServiceConfig& config = engine.config().service;
   const Access access = access_for(options, engine.config());
   const bool has_address =
@@ -124,7 +124,7 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Events& e
     if (std::fflush(stdout) != 0 && !options.is_child)
       spdlog::warn("cannot write to stdout: listening on {}", endpoint.address(server.port()));
     std::clearerr(stdout);
-    if (events.wait() == Events::Kind::kTerminate) {
+    if (events.wait() == Signals::Kind::kTerminate) {
       server.drain();
       announcement.reset();
       await_streams(engine, events);
@@ -150,7 +150,7 @@ void serve(const ServeOptions& options) {
   // While signals still end the process: a wedged driver can take minutes to answer.
   if (config.device.spec.kind != DeviceSpec::Kind::kCpu) spdlog::info("looking for devices");
   DataDevice device(config.device);
-  Events events(options.is_child);
+  Signals events(options.is_child);
   Engine engine(std::move(config), std::move(device));
   listen_until_stopped(options, engine, events);
   // One large file could hold up the stop for minutes, and the cache survives any end.

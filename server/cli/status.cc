@@ -21,12 +21,29 @@ const char* split_name(const v1::StreamStatus& stream) {
   return stream.split() == v1::SPLIT_TRAIN ? "train" : "validation";
 }
 
+using TargetList = google::protobuf::RepeatedPtrField<v1::TargetStatus>;
+
+Json json_of(const TargetList& targets) {
+  Json list = Json::array();
+  for (const auto& each : targets)
+    list.push_back({{"name", each.name()}, {"device", each.device()}});
+  return list;
+}
+
+std::string text_of(const TargetList& targets) {
+  std::string text;
+  for (const auto& each : targets)
+    text += fmt::format("{}{} on {}", text.empty() ? "" : ", ", each.name(), each.device());
+  return text;
+}
+
 // Protobuf's own JSON would give the 64-bit counts as strings.
 Json json_of(const v1::GetStatusResponse& status) {
   Json report{{"state", state_name(status)},
               {"activity", status.activity()},
               {"version", status.version()},
               {"device", status.device()},
+              {"targets", json_of(status.targets())},
               {"uptime_seconds", status.uptime_seconds()},
               {"batches_served", status.batches_served()},
               {"data", nullptr},
@@ -43,6 +60,7 @@ Json json_of(const v1::GetStatusResponse& status) {
                                  {"split", split_name(stream)},
                                  {"transport", stream.transport()},
                                  {"description", stream.description()},
+                                 {"targets", json_of(stream.targets())},
                                  {"batches_served", stream.batches_served()},
                                  {"patches_per_second", stream.patches_per_second()}});
   }
@@ -56,6 +74,7 @@ void print_text(const v1::GetStatusResponse& status) {
   row("daemon", fmt::format("starfeed {}, {}, up for {:.0f} s", status.version(),
                             state_name(status), status.uptime_seconds()));
   row("device", status.device());
+  if (!status.targets().empty()) row("targets", text_of(status.targets()));
   if (status.state() == v1::GetStatusResponse::STATE_FAILED) row("problem", status.activity());
   const v1::DataSummary& data = status.data();
   row("data",
@@ -73,6 +92,8 @@ void print_text(const v1::GetStatusResponse& status) {
         fmt::format("{}, {}, {}: {} batches, {:.0f} patches/s", split_name(stream),
                     stream.description(), stream.transport().empty() ? "idle" : stream.transport(),
                     stream.batches_served(), stream.patches_per_second()));
+    const std::string own = text_of(stream.targets());
+    if (!own.empty() && own != text_of(status.targets())) row("", own);
   }
 }
 
@@ -122,8 +143,8 @@ void print_fleet(const std::vector<StatusAnswer>& answers, bool json) {
   }
 }
 
-StatusQuestion question_of(const StatusOptions& options) {
-  StatusQuestion question{std::chrono::milliseconds(std::llround(options.timeout_seconds * 1000)),
+StatusRequest request_of(const StatusOptions& options) {
+  StatusRequest question{std::chrono::milliseconds(std::llround(options.timeout_seconds * 1000)),
                           load_token(options.token_file, "--token-file"), std::nullopt,
                           options.server_name};
   if (options.tls || !options.ca.empty() || !options.key.empty() || !options.server_name.empty())
@@ -136,7 +157,7 @@ StatusQuestion question_of(const StatusOptions& options) {
 
 void status(const StatusOptions& options) {
   const std::vector<StatusAnswer> answers =
-      ask_status(find_members(options.addresses), question_of(options));
+      ask_status(find_daemons(options.addresses), request_of(options));
   const std::string& first = options.addresses.front();
   if (answers.empty()) {
     throw RunError("{} lists no daemon: start some with `starfeed serve CONFIG --announce PATH`.",

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "kernels/failures.h"
+#include "kernels/base/failures.h"
 #include "server/common/text.h"
 
 namespace starfeed {

@@ -1,9 +1,9 @@
 // Where a search for faults puts what it finds: `starfeed check` wants all, and others the first.
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "kernels/base/mutex.h"
 #include "server/common/errors.h"
 
 namespace starfeed {
@@ -23,7 +23,7 @@ class Problems {
       return true;
     } catch (const Error& error) {
       if (mode_ == Mode::kThrow || error.kind() == ErrorKind::kOther) throw;
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       found_.push_back(error);
       return false;
     }
@@ -35,12 +35,12 @@ class Problems {
   }
 
   // Once the search is over.
-  const std::vector<Error>& found() const { return found_; }
+  const std::vector<Error>& found() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return found_; }
 
  private:
   Mode mode_;
-  std::mutex mutex_;
-  std::vector<Error> found_;
+  Mutex mutex_;
+  std::vector<Error> found_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "server/common/errors.h"
-#include "server/common/machine.h"
+#include "server/common/resource_limits.h"
 #include "server/config/sections.h"
 
 namespace starfeed {
 namespace {
 
-using S = const Setting&;
+using S = const ConfigNode&;
 
 // StarDist's own key.
 void refuse_use_gpu(S map) {
@@ -22,15 +22,15 @@ void refuse_use_gpu(S map) {
   }
 }
 
-constexpr Whole kThreads{1, 1024};
+constexpr Integer kThreads{1, 1024};
 
 const Schema<Config>& daemon_schema() {
   static const auto kSchema =
       Schema<Config>{
-          {{"data", "The files, and how to read them", data_schema().shape(),
+          {{"data", "The files, and how to read them", data_schema().json_schema(),
             [](S v, Config& c) { c.data = read_data_config(v); }},
            {"threads", "All compute threads. `auto` follows the CPU affinity and the cgroup quota.",
-            shapes::with_default(shapes::either({shapes::word("auto"), kThreads.shape()}), "auto"),
+            json_schemas::with_default(json_schemas::either({json_schemas::word("auto"), kThreads.json_schema()}), "auto"),
             [](S v, Config& c) {
               c.threads = v.is_word("auto") ? 0 : static_cast<int>(kThreads.read(v));
             }},
@@ -49,31 +49,31 @@ std::vector<std::string_view> joined(std::vector<std::string_view> first,
 }
 
 // `rays` and `n_rays` say the same thing, so a later layer's replaces either.
-void override_keys(Setting& map, std::span<const Setting> entries) {
+void override_keys(ConfigNode& map, std::span<const ConfigNode> entries) {
   const auto meaning = [](S entry) { return entry.path == "rays" ? "n_rays" : entry.name; };
   for (S entry : entries) {
     std::erase_if(map.children, [&](S old) {
-      return entry.kind == Setting::Kind::kNull ? old.name == entry.name
+      return entry.kind == ConfigNode::Kind::kNull ? old.name == entry.name
                                                 : meaning(old) == meaning(entry);
     });
   }
-  map.kind = Setting::Kind::kMap;
+  map.kind = ConfigNode::Kind::kMap;
   map.children.insert(map.children.end(), entries.begin(), entries.end());
 }
 
-void assign(Setting& root, const std::string& assignment) {
+void assign(ConfigNode& root, const std::string& assignment) {
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos || equals == 0) {
     throw ConfigError("--set {}: write key=value, e.g. --set batch_size=8.", assignment);
   }
   const std::string path = assignment.substr(0, equals);
-  Setting* map = &root;
+  ConfigNode* map = &root;
   size_t start = 0;
   for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', start)) {
     const std::string name = path.substr(start, dot - start);
-    const Setting* inner = map->find(name);
-    if (inner == nullptr || inner->kind != Setting::Kind::kMap) {
-      Setting section;
+    const ConfigNode* inner = map->find(name);
+    if (inner == nullptr || inner->kind != ConfigNode::Kind::kMap) {
+      ConfigNode section;
       section.name = name;
       section.path = path.substr(0, dot);
       override_keys(*map, {&section, 1});
@@ -82,13 +82,13 @@ void assign(Setting& root, const std::string& assignment) {
                          [&](S child) { return child.name == name; });
     start = dot + 1;
   }
-  Setting value = parse_yaml(assignment.substr(equals + 1), "", "", path);
+  ConfigNode value = parse_yaml(assignment.substr(equals + 1), "", "", path);
   value.name = path.substr(start);
   override_keys(*map, {&value, 1});
 }
 
-Config read_daemon_keys(const Setting& settings) {
-  if (const Setting* token = settings.find("token")) {
+Config read_daemon_keys(const ConfigNode& settings) {
+  if (const ConfigNode* token = settings.find("token")) {
     token->refuse(
         "does not belong in a config, which is shared and shown: put it in a file that token_file "
         "names, or in STARFEED_TOKEN");
@@ -112,26 +112,26 @@ DataFacts Config::declared_facts() const {
   return facts;
 }
 
-void apply_assignments(std::span<const std::string> assignments, Setting& settings) {
-  if (settings.kind != Setting::Kind::kMap && settings.kind != Setting::Kind::kNull) return;
+void apply_assignments(std::span<const std::string> assignments, ConfigNode& settings) {
+  if (settings.kind != ConfigNode::Kind::kMap && settings.kind != ConfigNode::Kind::kNull) return;
   for (const std::string& assignment : assignments) assign(settings, assignment);
 }
 
-Setting load_settings(const std::optional<std::filesystem::path>& file,
+ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
                       std::span<const std::string> assignments) {
-  Setting settings = file ? load_yaml(*file) : Setting();
+  ConfigNode settings = file ? load_yaml(*file) : ConfigNode();
   apply_assignments(assignments, settings);
   return settings;
 }
 
-void remove_serving_keys(Setting& settings) {
+void remove_serving_keys(ConfigNode& settings) {
   std::erase_if(settings.children, [](S entry) {
     return entry.name == "listen" || entry.name == "metrics" || entry.name == "tls" ||
            entry.name == "token_file" || entry.name == "insecure";
   });
 }
 
-Config read_config(Setting settings) {
+Config read_config(ConfigNode settings) {
   Config config = read_daemon_keys(settings);
   require_key(settings, "data", "{images: train/images, masks: train/masks}");
   const Recipe recipe = read_recipe(settings, config.declared_facts());
@@ -152,15 +152,15 @@ DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file
 }
 
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts) {
-  const Setting layer = parse_yaml(overrides, "", "");
+  const ConfigNode layer = parse_yaml(overrides, "", "");
   for (const std::string_view key : daemon_schema().names()) {
-    if (const Setting* entry = layer.find(key)) {
+    if (const ConfigNode* entry = layer.find(key)) {
       entry->refuse("is not part of the recipe, so a stream cannot set it: put it in the config");
     }
   }
   refuse_use_gpu(layer);
   check_keys(layer, recipe_schema().names());
-  Setting settings = config.settings;
+  ConfigNode settings = config.settings;
   override_keys(settings, layer.children);
   Recipe recipe = read_recipe(settings, facts);
   config.service.limits.check(recipe);
@@ -171,8 +171,8 @@ std::string config_json_schema() {
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"},
               {"title", "Starfeed config"},
               {"required", Json::array({"data", "patch_size"})}};
-  schema.update(daemon_schema().shape());
-  const Json recipe = recipe_schema().shape();
+  schema.update(daemon_schema().json_schema());
+  const Json recipe = recipe_schema().json_schema();
   for (const auto& entry : recipe["properties"].items()) {
     (schema["properties"][entry.key()] = entry.value())["$comment"] = "recipe";
   }

@@ -21,7 +21,7 @@ struct Config {
   DataConfig data;
   int dimensions = 2;
   // As it was written: a recipe is read from it for each stream, once the data is known.
-  Setting settings;
+  ConfigNode settings;
 
   int thread_count() const;
   // Those that need no file.
@@ -29,13 +29,13 @@ struct Config {
 };
 
 // Those about where a daemon listens, and to whom.
-void remove_serving_keys(Setting& settings);
+void remove_serving_keys(ConfigNode& settings);
 
-Config read_config(Setting settings);
+Config read_config(ConfigNode settings);
 
 // Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.
-void apply_assignments(std::span<const std::string> assignments, Setting& settings);
-Setting load_settings(const std::optional<std::filesystem::path>& file,
+void apply_assignments(std::span<const std::string> assignments, ConfigNode& settings);
+ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
                       std::span<const std::string> assignments);
 Config load_config(const std::optional<std::filesystem::path>& file,
                    std::span<const std::string> assignments);

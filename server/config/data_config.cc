@@ -9,11 +9,11 @@
 namespace starfeed {
 namespace {
 
-using S = const Setting&;
+using S = const ConfigNode&;
 
 std::string read_axes(S value) {
   constexpr std::string_view kForms = "the file's axes, from T, Z, C, Y and X, e.g. ZCYX";
-  if (value.kind != Setting::Kind::kScalar) value.refuse_value(kForms);
+  if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value(kForms);
   std::string axes;
   for (const char letter : lower_case(value.text())) {
     const size_t known = std::string_view("tzcyxs").find(letter);  // tifffile calls colours S.
@@ -35,7 +35,7 @@ std::vector<int> read_channels(S value) {
 }
 
 const Schema<PairPatterns>& pair_schema() {
-  using namespace shapes;
+  using namespace json_schemas;
   using O = ReadOptions;
   using P = PairPatterns;
   static constexpr std::string_view kMaskKinds[] = {"labels", "binary", "inverted", "pieces"};
@@ -52,7 +52,7 @@ const Schema<PairPatterns>& pair_schema() {
         [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
        {"nan", "The value that NaN and infinite pixels take", Number{-1e30, 1e30}, &O::nan},
        {"channels", "The channels to use, counted from 0; by default all",
-        list(Natural::shape(), 1, 1024), [](S v, O& o) { o.channels = read_channels(v); }}}};
+        list(Natural::json_schema(), 1, 1024), [](S v, O& o) { o.channels = read_channels(v); }}}};
   static const auto kSchema = Schema<P>{
       {{"images", "A folder, a glob or one file", text(),
         [](S v, P& p) { p.images = read_file_pattern(v); }},
@@ -68,7 +68,7 @@ const Schema<PairPatterns>& source_schema() {
   static const auto kSchema =
       Schema(pair_schema())
           .with({{{"weight", "How often this source comes, beside the others",
-                   Number{kLeastWeight, kMostWeight}, &PairPatterns::weight}}});
+                   Number{kMinWeight, kMaxWeight}, &PairPatterns::weight}}});
   return kSchema;
 }
 
@@ -102,10 +102,10 @@ void read_sources(S list, DataConfig& config) {
 }
 
 void check_where_files_come_from(S map) {
-  const Setting* list = map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
+  const ConfigNode* list = map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
   if (list == nullptr) return require_pair(map);
   for (const char* key : {"images", "masks", "manifest", "classes"}) {
-    const Setting* other = map.find(key);
+    const ConfigNode* other = map.find(key);
     if (other == nullptr || other == list || (other->name == "classes" && list->name == "manifest"))
       continue;
     other->refuse("cannot go with " + list->path +
@@ -119,7 +119,7 @@ void read_normalize(S value, DataConfig& config) {
     normalize.divide_by = 1;
     return;
   }
-  if (value.kind != Setting::Kind::kMap) {
+  if (value.kind != ConfigNode::Kind::kMap) {
     value.refuse_value("none, {pmin: 1, pmax: 99.8} or {divide_by: 255}");
   }
   read_keys(normalize_schema(), value, normalize);
@@ -130,7 +130,7 @@ void read_normalize(S value, DataConfig& config) {
 }
 
 void read_validation(S value, DataConfig& config) {
-  if (value.kind == Setting::Kind::kMap) {
+  if (value.kind == ConfigNode::Kind::kMap) {
     config.validation_files = read_pair(value, pair_schema(), config);
     if (config.classes) require_key(value, "classes", "validation/classes");
     return;
@@ -140,7 +140,7 @@ void read_validation(S value, DataConfig& config) {
 }
 
 void read_psfs(S map, DataConfig& config) {
-  if (map.kind != Setting::Kind::kMap)
+  if (map.kind != ConfigNode::Kind::kMap)
     map.refuse_value("names with their files, as in {bead: psfs/bead.tif}");
   for (S entry : map.children) config.psfs[entry.name] = read_file_pattern(entry);
 }
@@ -148,7 +148,7 @@ void read_psfs(S map, DataConfig& config) {
 }  // namespace
 
 FilePattern read_file_pattern(S value) {
-  if (value.kind != Setting::Kind::kScalar) value.refuse_value("one folder or glob");
+  if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value("one folder or glob");
   const std::string& text = value.text();
   const char* home = std::getenv("HOME");
   if (text.starts_with("~/") && home != nullptr) return {value.path, home, text.substr(2)};
@@ -156,7 +156,7 @@ FilePattern read_file_pattern(S value) {
 }
 
 const Schema<DataConfig>& data_schema() {
-  using namespace shapes;
+  using namespace json_schemas;
   using C = DataConfig;
   static const auto kSchema =
       Schema<C>()
@@ -165,17 +165,17 @@ const Schema<DataConfig>& data_schema() {
               {{{"sources",
                  "Instead of `images` and `masks`: a list of maps with the keys above and a "
                  "`weight`",
-                 list(source_schema().shape(), 1, 1024), read_sources},
+                 list(source_schema().json_schema(), 1, 1024), read_sources},
                 {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
                  [](S v, C& c) { c.manifest = read_file_pattern(v); }},
                 {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
-                 either({word("none"), word("None"), normalize_schema().shape()}), read_normalize},
+                 either({word("none"), word("None"), normalize_schema().json_schema()}), read_normalize},
                 {"fill_holes", "Gives each object the background that it encloses", Boolean(),
                  &C::fill_holes},
                 {"validation",
                  "A share of the files, e.g. `0.15`, or `{images: ..., masks: ...}`, with "
                  "`classes` if `data` has them",
-                 either({Number{0, 1}.shape(), pair_schema().shape()}), read_validation},
+                 either({Number{0, 1}.json_schema(), pair_schema().json_schema()}), read_validation},
                 {"split_seed", "Picks the files of that share", Natural(), &C::split_seed},
                 {"psfs", "Names and files of point-spread functions, for the `psf` step",
                  Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
@@ -189,7 +189,7 @@ DataConfig read_data_config(S map) {
   if (config.sources.empty() && !config.manifest) config.sources = {config};
   for (S entry : map.children) {
     // Python's None arrives as null, which elsewhere asks for the default.
-    if (entry.name == "normalize" && entry.kind == Setting::Kind::kNull)
+    if (entry.name == "normalize" && entry.kind == ConfigNode::Kind::kNull)
       read_normalize(entry, config);
   }
   return config;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/config/setting.h"
+#include "server/config/config_node.h"
 
 namespace starfeed {
 
@@ -21,7 +21,7 @@ struct FilePattern {
   std::filesystem::path path() const { return folder / pattern; }
 };
 
-FilePattern read_file_pattern(const Setting& value);
+FilePattern read_file_pattern(const ConfigNode& value);
 
 enum class MaskKind { kLabels, kBinary, kInverted, kPieces };
 
@@ -35,8 +35,8 @@ struct ReadOptions {
   std::vector<int> channels;  // None stands for all.
 };
 
-inline constexpr double kLeastWeight = 1e-6;
-inline constexpr double kMostWeight = 1e6;
+inline constexpr double kMinWeight = 1e-6;
+inline constexpr double kMaxWeight = 1e6;
 
 struct PairPatterns {
   FilePattern images;
@@ -65,6 +65,6 @@ struct DataConfig : PairPatterns {
   std::map<std::string, FilePattern> psfs;
 };
 
-DataConfig read_data_config(const Setting& map);
+DataConfig read_data_config(const ConfigNode& map);
 
 }  // namespace starfeed

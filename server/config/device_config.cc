@@ -44,7 +44,7 @@ std::filesystem::path DeviceConfig::default_cache_dir() {
   return std::filesystem::path(home == nullptr ? "/" : home) / ".cache/starfeed";
 }
 
-DeviceSpec read_device_spec(const Setting& value) {
+DeviceSpec read_device_spec(const ConfigNode& value) {
   using Kind = DeviceSpec::Kind;
   const std::string& text = value.scalar;
   if (value.is_word("cpu")) return {Kind::kCpu, {}, text, value.prefix()};
@@ -61,17 +61,17 @@ DeviceSpec read_device_spec(const Setting& value) {
 }
 
 DeviceSpec parse_device_spec(const std::string& text) {
-  Setting value;
-  value.kind = Setting::Kind::kScalar;
+  ConfigNode value;
+  value.kind = ConfigNode::Kind::kScalar;
   value.path = "the device";
   value.scalar = text;
   return read_device_spec(value);
 }
 
-std::optional<std::vector<DeviceId>> read_training_devices(const Setting& value) {
+std::optional<std::vector<DeviceId>> read_training_devices(const ConfigNode& value) {
   if (value.is_word("auto")) return std::nullopt;
   std::vector<DeviceId> ids;
-  for (const Setting& item : value.list(0, 1024, "auto, or a list such as [0] or []")) {
+  for (const ConfigNode& item : value.list(0, 1024, "auto, or a list such as [0] or []")) {
     const std::optional<DeviceId> id = parse_device_id(item.scalar);
     if (!id) item.refuse_value("an index, UUID or PCI address from `starfeed devices`");
     ids.push_back(*id);
@@ -80,20 +80,20 @@ std::optional<std::vector<DeviceId>> read_training_devices(const Setting& value)
 }
 
 const Schema<DeviceConfig>& device_schema() {
-  using namespace shapes;
+  using namespace json_schemas;
   using C = DeviceConfig;
-  using S = const Setting&;
+  using S = const ConfigNode&;
   static constexpr std::string_view kUsual[] = {"cpu", "opencl", "opencl:cpu"};
   static const Schema<C> kSchema{
       {{"data_gen_device",
         "The device that makes batches: `cpu`, `opencl` (a GPU that is not training) or "
         "`opencl:ID`",
         with_default(
-            either({Words{kUsual}.shape(), {{"type", "string"}, {"pattern", "^opencl:."}}}), "cpu"),
+            either({Words{kUsual}.json_schema(), {{"type", "string"}, {"pattern", "^opencl:."}}}), "cpu"),
         [](S v, C& c) { c.spec = read_device_spec(v); }},
        {"training_devices",
         "The GPUs to stay off: the first visible one, or a list of indices, UUIDs or PCI addresses",
-        with_default(either({word("auto"), list(either({Natural::shape(), text()}), 0, 1024)}),
+        with_default(either({word("auto"), list(either({Natural::json_schema(), text()}), 0, 1024)}),
                      "auto"),
         [](S v, C& c) { c.training = read_training_devices(v); }},
        {"share_training_device", "Allows batches on a training GPU", Boolean(),

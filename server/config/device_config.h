@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/config/setting.h"
+#include "server/config/config_node.h"
 
 namespace starfeed {
 
@@ -49,8 +49,8 @@ struct DeviceConfig {
 };
 
 // Each throws ConfigError.
-DeviceSpec read_device_spec(const Setting& value);
+DeviceSpec read_device_spec(const ConfigNode& value);
 DeviceSpec parse_device_spec(const std::string& text);
-std::optional<std::vector<DeviceId>> read_training_devices(const Setting& value);
+std::optional<std::vector<DeviceId>> read_training_devices(const ConfigNode& value);
 
 }  // namespace starfeed

@@ -1,7 +1,7 @@
 // The steps that move pixels. docs/augmentations.md defines them.
 #pragma once
 
-#include "kernels/shape.h"
+#include "kernels/base/shape.h"
 #include "server/config/parameters.h"
 
 namespace starfeed {

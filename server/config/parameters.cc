@@ -14,14 +14,14 @@ namespace {
 constexpr std::string_view kAxisKeys[] = {"z", "y", "x"};
 constexpr Number kChance{0, 1};
 
-double read_number(const Setting& value, const Limits& limits) {
+double read_number(const ConfigNode& value, const Limits& limits) {
   if (!limits.whole) return value.number(limits.least, limits.most);
   return static_cast<double>(
       value.integer(static_cast<int64_t>(limits.least), static_cast<int64_t>(limits.most)));
 }
 
-Range read_range(const Setting& value, const Limits& limits, std::string_view forms) {
-  if (value.kind == Setting::Kind::kScalar) {
+Range read_range(const ConfigNode& value, const Limits& limits, std::string_view forms) {
+  if (value.kind == ConfigNode::Kind::kScalar) {
     const double fixed = read_number(value, limits);
     return {fixed, fixed};
   }
@@ -33,7 +33,7 @@ Range read_range(const Setting& value, const Limits& limits, std::string_view fo
   return range;
 }
 
-Range read_range(const Setting& value, const Limits& limits) {
+Range read_range(const ConfigNode& value, const Limits& limits) {
   return read_range(value, limits, "a number or a range [low, high]");
 }
 
@@ -45,20 +45,20 @@ Json write_range(const Range& range, const Limits& limits) {
 }
 
 Json range_shape(const Limits& limits) {
-  Json shape = Number{limits.least, limits.most}.shape();
+  Json shape = Number{limits.least, limits.most}.json_schema();
   if (limits.whole) shape["type"] = "integer";
-  return shapes::either({shape, shapes::list(shape, 2, 2)});
+  return json_schemas::either({shape, json_schemas::list(shape, 2, 2)});
 }
 
 Json per_axis_shape(const Limits& limits) {
   Json shape = range_shape(limits);
-  shape["anyOf"].push_back(shapes::map({{"z", shape}, {"y", shape}, {"x", shape}}));
+  shape["anyOf"].push_back(json_schemas::map({{"z", shape}, {"y", shape}, {"x", shape}}));
   return shape;
 }
 
 }  // namespace
 
-const Setting* Parameters::given(std::string_view name) const {
+const ConfigNode* Parameters::given(std::string_view name) const {
   return is_reading() ? map_->find(name) : nullptr;
 }
 
@@ -66,36 +66,36 @@ template <class Shape>
 void Parameters::report(std::string_view name, const Json& value, const Shape& shape) {
   if (is_reading()) return;
   (*report_)[std::string(name)] =
-      what_ == Report::kValues ? value : shapes::with_default(shape(), value);
+      what_ == Report::kValues ? value : json_schemas::with_default(json_schema(), value);
 }
 
 void Parameters::chance(std::string_view name, double& value) {
-  if (const Setting* setting = given(name)) value = kChance.read(*setting);
-  report(name, value, [] { return kChance.shape(); });
+  if (const ConfigNode* setting = given(name)) value = kChance.read(*setting);
+  report(name, value, [] { return kChance.json_schema(); });
 }
 
 void Parameters::flag(std::string_view name, bool& value) {
-  if (const Setting* setting = given(name)) value = setting->boolean();
+  if (const ConfigNode* setting = given(name)) value = setting->boolean();
   report(name, value ? Json(true) : Json(), Boolean::shape);
 }
 
 void Parameters::range(std::string_view name, Range& value, const Limits& limits) {
-  if (const Setting* setting = given(name)) value = read_range(*setting, limits);
+  if (const ConfigNode* setting = given(name)) value = read_range(*setting, limits);
   report(name, write_range(value, limits), [&] { return range_shape(limits); });
 }
 
 void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& limits,
                           double neutral) {
   const int first_axis = 3 - recipe_.dimensions;
-  const Setting* setting = given(name);
-  if (setting != nullptr && setting->kind == Setting::Kind::kMap) {
-    if (const Setting* depth = setting->find("z"); depth != nullptr && first_axis > kZ) {
+  const ConfigNode* setting = given(name);
+  if (setting != nullptr && setting->kind == ConfigNode::Kind::kMap) {
+    if (const ConfigNode* depth = setting->find("z"); depth != nullptr && first_axis > kZ) {
       depth->refuse("is for 3D patches only: remove it");
     }
     check_keys(*setting, std::span(kAxisKeys).subspan(first_axis));
     value.each.emplace().fill({neutral, neutral});
     for (int axis = first_axis; axis < 3; ++axis) {
-      if (const Setting* own = setting->find(kAxisKeys[axis]))
+      if (const ConfigNode* own = setting->find(kAxisKeys[axis]))
         (*value.each)[axis] = read_range(*own, limits);
     }
   } else if (setting != nullptr) {
@@ -113,11 +113,11 @@ void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& l
 }
 
 void Parameters::axes(std::string_view name, Axes& value, size_t fewest, bool ordered) {
-  if (value.empty() && what_ == Report::kShapes) return report(name, nullptr, shapes::text);
+  if (value.empty() && what_ == Report::kShapes) return report(name, nullptr, json_schemas::text);
   if (value.empty()) value = recipe_.dimensions == 2 ? Axes{kY, kX} : Axes{kZ, kY, kX};
-  if (const Setting* setting = given(name)) {
+  if (const ConfigNode* setting = given(name)) {
     const std::string_view forms = fewest == 1 ? "letters from ZYX, as in YX" : "YX, ZY, ZX or ZYX";
-    if (setting->kind != Setting::Kind::kScalar) setting->refuse_value(forms);
+    if (setting->kind != ConfigNode::Kind::kScalar) setting->refuse_value(forms);
     const std::string letters = lower_case(setting->text());
     value.clear();
     for (const int axis : {kZ, kY, kX}) {
@@ -132,20 +132,20 @@ void Parameters::axes(std::string_view name, Axes& value, size_t fewest, bool or
   }
   std::string letters;
   for (const int axis : value) letters += kAxisNames[axis];
-  report(name, letters, shapes::text);
+  report(name, letters, json_schemas::text);
 }
 
 void Parameters::word(std::string_view name, size_t& index,
                       std::span<const std::string_view> words) {
-  if (const Setting* setting = given(name)) index = setting->choice(words);
-  report(name, words[index], [&] { return Words{words}.shape(); });
+  if (const ConfigNode* setting = given(name)) index = setting->choice(words);
+  report(name, words[index], [&] { return Words{words}.json_schema(); });
 }
 
 void Parameters::channels(std::vector<int>& value) {
-  if (const Setting* setting = given("channels")) {
+  if (const ConfigNode* setting = given("channels")) {
     constexpr int kMost = 1 << 16;
     const int count = recipe_.facts.channels.value_or(kMost);
-    for (const Setting& item :
+    for (const ConfigNode& item :
          setting->list(1, kMost, "a list of channels, counted from 0, as in [0, 2]")) {
       const auto channel = static_cast<int>(item.integer(0, kMost - 1));
       if (channel >= count) {
@@ -158,13 +158,13 @@ void Parameters::channels(std::vector<int>& value) {
     }
   }
   report("channels", value.empty() ? Json() : Json(value),
-         [] { return shapes::list(Natural::shape(), 1, 1 << 16); });
+         [] { return json_schemas::list(Natural::json_schema(), 1, 1 << 16); });
 }
 
 void Parameters::names(std::string_view name, std::vector<std::string>& value,
                        std::string_view section, std::span<const std::string> known) {
-  if (const Setting* setting = given(name)) {
-    for (const Setting& item : setting->list(1, 1024, "a list of names, as in [a, b]")) {
+  if (const ConfigNode* setting = given(name)) {
+    for (const ConfigNode& item : setting->list(1, 1024, "a list of names, as in [a, b]")) {
       if (std::count(known.begin(), known.end(), item.text()) == 0) {
         item.refuse(fmt::format("is \"{}\", which the config's {} lacks: add it there{}{}",
                                 item.text(), section,
@@ -174,11 +174,11 @@ void Parameters::names(std::string_view name, std::vector<std::string>& value,
     }
   }
   report(name, value.empty() ? Json() : Json(value),
-         [] { return shapes::list(shapes::text(), 1, 1024); });
+         [] { return json_schemas::list(json_schemas::text(), 1, 1024); });
 }
 
 void Parameters::exclude(std::string_view name, std::string_view complaint) {
-  if (const Setting* setting = given(name)) setting->refuse(complaint);
+  if (const ConfigNode* setting = given(name)) setting->refuse(complaint);
   report(name, nullptr, [] { return Json(false); });
 }
 

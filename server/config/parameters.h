@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/config/setting.h"
+#include "server/config/config_node.h"
 
 namespace starfeed {
 
@@ -41,7 +41,7 @@ class Parameters {
   enum class Report { kValues, kShapes };  // Shapes are JSON Schema.
 
   // Reads from `map`.
-  Parameters(const Recipe& recipe, const Setting& map) : recipe_(recipe), map_(&map) {}
+  Parameters(const Recipe& recipe, const ConfigNode& map) : recipe_(recipe), map_(&map) {}
   // Reports into `report`, an object. A parameter that does not apply is null there.
   Parameters(const Recipe& recipe, nlohmann::ordered_json& report, Report what = Report::kValues)
       : recipe_(recipe), report_(&report), what_(what) {}
@@ -71,12 +71,12 @@ class Parameters {
   void require_volumes() const;
 
  private:
-  const Setting* given(std::string_view name) const;
+  const ConfigNode* given(std::string_view name) const;
   template <class Shape>
   void report(std::string_view name, const nlohmann::ordered_json& value, const Shape& shape);
 
   const Recipe& recipe_;
-  const Setting* map_ = nullptr;
+  const ConfigNode* map_ = nullptr;
   nlohmann::ordered_json* report_ = nullptr;
   Report what_ = Report::kValues;
 };

@@ -4,23 +4,24 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "kernels/geometry.h"
-#include "kernels/target_spec.h"
-#include "server/config/setting.h"
+#include "kernels/plan/geometry.h"
+#include "kernels/targets/stardist/spec.h"
+#include "server/config/config_node.h"
 #include "server/config/steps.h"
 
 namespace starfeed {
 
 using Anisotropy = std::array<double, 3>;
 
-inline constexpr int kMostClasses = 1024;
-inline constexpr int kMostRays = 4096;
-inline constexpr int kMostBatchSize = 4096;
-inline constexpr int64_t kMostPatchPixels = 1 << 27;
+inline constexpr int kMaxClasses = 1024;
+inline constexpr int kLongestSide = 1 << 15;
+inline constexpr int kMaxBatchSize = 4096;
+inline constexpr int64_t kMaxPatchPixels = 1 << 27;
 
 enum class Dtype { kFloat32, kFloat16 };
 
@@ -39,6 +40,26 @@ struct DataFacts {
   std::vector<std::string> psf_names{};
 };
 
+struct Recipe;
+
+namespace stardist {
+
+inline constexpr int kMaxRays = 4096;
+
+struct Settings {
+  int ray_count = 0;
+  std::vector<Ray> explicit_rays;
+  Vec3 grid{1, 1, 1};
+  bool shape_completion = false;
+  int completion_crop = 32;
+};
+
+constexpr int usual_ray_count(int dimensions) { return dimensions == 2 ? 32 : 96; }
+
+Spec spec_of(const Recipe& recipe);
+
+}  // namespace stardist
+
 struct Recipe {
   DataFacts facts;  // That it was read for.
   uint64_t seed = 0;
@@ -46,22 +67,21 @@ struct Recipe {
   int dimensions = 2;
   Vec3 patch{1, 1, 1};
   double foreground_prob = 0.9;
-  int ray_count = 0;
-  std::vector<Ray> explicit_rays;
-  Vec3 grid{1, 1, 1};
+  std::set<std::string, std::less<>> targets{"stardist"};
+  stardist::Settings stardist;
   Anisotropy anisotropy{1, 1, 1};
   bool anisotropy_is_measured = false;
   int64_t validation_patches = 0;  // 0 stands for one per validation image.
   int class_count = 0;
   Sampling sampling;
-  bool shape_completion = false;
-  int completion_crop = 32;
-  int window_margin = 0;  // What will be cropped off each side, here or by the client.
+  // What shape completion crops off each side, with or without its target, so that the patches do
+  // not depend on `targets`.
+  int window_margin = 0;
   Border border = Border::kMirror;
   Dtype dtype = Dtype::kFloat32;
   std::vector<Step> augment;
 
-  TargetSpec target_spec() const;
+  bool has_target(std::string_view name) const { return targets.contains(name); }
   // A pixel's size, in pixels of the finest axis.
   Vector spacing() const;
 
@@ -70,13 +90,9 @@ struct Recipe {
 };
 
 // Reads the recipe's keys of a map, and leaves any others alone.
-Recipe read_recipe(const Setting& map, const DataFacts& facts = {});
+Recipe read_recipe(const ConfigNode& map, const DataFacts& facts = {});
 
 // A JSON object that reads back as the same recipe.
 std::string recipe_json(const Recipe& recipe);
-
-constexpr int usual_ray_count(int dimensions) { return dimensions == 2 ? 32 : 96; }
-
-std::string_view dtype_name(Dtype dtype);
 
 }  // namespace starfeed

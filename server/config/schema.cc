@@ -8,7 +8,7 @@
 
 namespace starfeed {
 
-void refuse_name(const Setting& at, std::string_view noun, std::string_view name,
+void refuse_name(const ConfigNode& at, std::string_view noun, std::string_view name,
                  std::span<const std::string_view> known) {
   const auto meant = likely_meant(name, known);
   throw ConfigError("{}unknown {} \"{}\"; {}", at.prefix(), noun, noun == "key" ? at.path : name,
@@ -17,18 +17,18 @@ void refuse_name(const Setting& at, std::string_view noun, std::string_view name
       .about(at.path);
 }
 
-void check_keys(const Setting& map, std::span<const std::string_view> known) {
-  if (map.kind != Setting::Kind::kMap && map.kind != Setting::Kind::kNull) {
+void check_keys(const ConfigNode& map, std::span<const std::string_view> known) {
+  if (map.kind != ConfigNode::Kind::kMap && map.kind != ConfigNode::Kind::kNull) {
     map.refuse_value(fmt::format("a map with keys such as \"{}:\"", known.front()));
   }
-  for (const Setting& entry : map.children) {
+  for (const ConfigNode& entry : map.children) {
     if (std::find(known.begin(), known.end(), entry.name) == known.end()) {
       refuse_name(entry, "key", entry.name, known);
     }
   }
 }
 
-void require_key(const Setting& map, std::string_view key, std::string_view example) {
+void require_key(const ConfigNode& map, std::string_view key, std::string_view example) {
   if (map.find(key) != nullptr) return;
   const std::string path = fmt::format("{}{}{}", map.path, map.path.empty() ? "" : ".", key);
   throw ConfigError("{}{} is missing: add it, e.g. \"{}: {}\".", map.prefix(), path, key, example)

@@ -8,14 +8,14 @@
 #include <string_view>
 #include <vector>
 
-#include "server/config/forms.h"
+#include "server/config/value_types.h"
 
 namespace starfeed {
 
 template <class T>
 struct Key {
   // Runs only if the key is given, in the table's order, so it may look at earlier keys' values.
-  using Read = std::function<void(const Setting&, T&)>;
+  using Read = std::function<void(const ConfigNode&, T&)>;
   // For sections that are reported. A null leaves the key out.
   using Write = std::function<Json(const T&)>;
 
@@ -31,14 +31,14 @@ struct Key {
   template <class Form, class Value>
   Key(std::string_view name, std::string_view meaning, Form form, Value T::*member)
       : Key(
-            name, meaning, shapes::with_default(form.shape(), form.write(T().*member)),
-            [=](const Setting& value, T& to) { to.*member = static_cast<Value>(form.read(value)); },
+            name, meaning, json_schemas::with_default(form.json_schema(), form.write(T().*member)),
+            [=](const ConfigNode& value, T& to) { to.*member = static_cast<Value>(form.read(value)); },
             [=](const T& from) { return form.write(from.*member); }) {}
 
   template <class Form, class Value>
   Key(std::string_view name, std::string_view meaning, Form form, std::optional<Value> T::*member)
-      : Key(name, meaning, form.shape(),
-            [=](const Setting& value, T& to) { to.*member = form.read(value); }) {}
+      : Key(name, meaning, form.json_schema(),
+            [=](const ConfigNode& value, T& to) { to.*member = form.read(value); }) {}
 
   std::string_view name;
   std::string_view meaning;
@@ -56,7 +56,7 @@ struct Schema {
   Schema with(const Schema<Part>& part, Find part_of) && {
     for (const Key<Part>& key : part.keys) {
       keys.emplace_back(key.name, key.meaning, key.shape,
-                        [read = key.read, part_of](const Setting& value, T& to) {
+                        [read = key.read, part_of](const ConfigNode& value, T& to) {
                           read(value, std::invoke(part_of, to));
                         });
     }
@@ -71,34 +71,34 @@ struct Schema {
     return result;
   }
 
-  Json shape() const {
+  Json json_schema() const {
     Json by_key;
     for (const Key<T>& key : keys) {
       (by_key[std::string(key.name)] = {{"description", key.meaning}}).update(key.shape);
     }
-    return shapes::map(by_key);
+    return json_schemas::map(by_key);
   }
 };
 
 // Refuses `name` as a misspelling, or as unknown.
-[[noreturn]] void refuse_name(const Setting& at, std::string_view noun, std::string_view name,
+[[noreturn]] void refuse_name(const ConfigNode& at, std::string_view noun, std::string_view name,
                               std::span<const std::string_view> known);
 
 // Refuses anything but a map of known keys, or null.
-void check_keys(const Setting& map, std::span<const std::string_view> known);
+void check_keys(const ConfigNode& map, std::span<const std::string_view> known);
 
 // Refuses a map that lacks the key.
-void require_key(const Setting& map, std::string_view key, std::string_view example);
+void require_key(const ConfigNode& map, std::string_view key, std::string_view example);
 
 template <class T>
-void read_known_keys(const Schema<T>& schema, const Setting& map, T& target) {
+void read_known_keys(const Schema<T>& schema, const ConfigNode& map, T& target) {
   for (const Key<T>& key : schema.keys) {
-    if (const Setting* value = map.find(key.name)) key.read(*value, target);
+    if (const ConfigNode* value = map.find(key.name)) key.read(*value, target);
   }
 }
 
 template <class T>
-void read_keys(const Schema<T>& schema, const Setting& map, T& target) {
+void read_keys(const Schema<T>& schema, const ConfigNode& map, T& target) {
   check_keys(map, schema.names());
   read_known_keys(schema, map, target);
 }

@@ -12,6 +12,6 @@ const Schema<ServiceConfig>& service_schema();
 const Schema<Recipe>& recipe_schema();
 
 // Of the list in `augment`.
-Json steps_shape();
+Json steps_json_schema();
 
 }  // namespace starfeed

@@ -5,7 +5,7 @@
 
 namespace starfeed {
 
-using S = const Setting&;
+using S = const ConfigNode&;
 
 std::string ListenAddress::bare_host() const {
   return host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
@@ -19,7 +19,7 @@ void ServiceLimits::check(const Recipe& recipe) const {
         .about(fmt::format("limits.{}", key));
   };
   within(volume(recipe.patch), patch_pixels, "patch_size's count of pixels", "patch_pixels");
-  within(recipe.ray_count, rays, "n_rays", "n_rays");
+  within(recipe.stardist.ray_count, rays, "n_rays", "n_rays");
   within(recipe.batch_size, batch_size, "batch_size", "batch_size");
   int64_t step_count = 0;
   for (const Step& step : recipe.augment) {
@@ -41,7 +41,7 @@ namespace {
 
 ListenAddress read_listen_address(S value) {
   constexpr std::string_view kForms = "HOST:PORT, e.g. 127.0.0.1:50051, or unix:PATH";
-  if (value.kind != Setting::Kind::kScalar) value.refuse_value(kForms);
+  if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value(kForms);
   const std::string& text = value.text();
   if (text.starts_with("unix:") && text.size() > 5) {
     return {.socket = std::filesystem::absolute(*value.folder / text.substr(5)).lexically_normal()};
@@ -62,11 +62,11 @@ const Schema<TlsFiles>& tls_schema() {
     return [member](S value, TlsFiles& files) { files.*member = read_file_pattern(value).path(); };
   };
   static const Schema<TlsFiles> kSchema{
-      {{"certificate", "The daemon's, as a PEM file", shapes::text(), file(&TlsFiles::certificate)},
-       {"key", "Its key: RSA, P-256 or P-384, with no passphrase", shapes::text(),
+      {{"certificate", "The daemon's, as a PEM file", json_schemas::text(), file(&TlsFiles::certificate)},
+       {"key", "Its key: RSA, P-256 or P-384, with no passphrase", json_schemas::text(),
         file(&TlsFiles::key)},
        {"ca", "Makes it mutual: the clients' certificates must come from this authority",
-        shapes::text(), file(&TlsFiles::ca)}}};
+        json_schemas::text(), file(&TlsFiles::ca)}}};
   return kSchema;
 }
 
@@ -77,21 +77,21 @@ void read_tls(S map, ServiceConfig& config) {
 }
 
 const Schema<ServiceLimits>& limits_schema() {
-  using namespace shapes;
+  using namespace json_schemas;
   using L = ServiceLimits;
   static const Schema<L> kSchema{
-      {{"patch_pixels", "A patch's volume", Whole{1, kMostPatchPixels}, &L::patch_pixels},
-       {"n_rays", "A recipe's rays", Whole{1, kMostRays}, &L::rays},
-       {"batch_size", "A batch's samples", Whole{1, kMostBatchSize}, &L::batch_size},
-       {"steps", "The steps in `augment`, with each choice of a `one_of`", Whole{0, kMostSteps},
+      {{"patch_pixels", "A patch's volume", Integer{1, kMaxPatchPixels}, &L::patch_pixels},
+       {"n_rays", "A recipe's rays", Integer{1, stardist::kMaxRays}, &L::rays},
+       {"batch_size", "A batch's samples", Integer{1, kMaxBatchSize}, &L::batch_size},
+       {"steps", "The steps in `augment`, with each choice of a `one_of`", Integer{0, kMaxSteps},
         &L::steps},
-       {"streams", "Open streams, of all clients", Whole{1, 16384}, &L::streams},
-       {"prefetch", "A stream's batches in flight", Whole{1, 64}, &L::prefetch},
+       {"streams", "Open streams, of all clients", Integer{1, 16384}, &L::streams},
+       {"prefetch", "A stream's batches in flight", Integer{1, 64}, &L::prefetch},
        {"message_size", "A request; only given labels are large", Size{1 << 16, 1 << 30},
         &L::message_size},
        {"stream_memory",
         "All streams' memory. `auto` is 85 % of what the data leaves of the machine or cgroup.",
-        with_default(either({word("auto"), Size::shape()}), "auto"), [](S v, L& l) {
+        with_default(either({word("auto"), Size::json_schema()}), "auto"), [](S v, L& l) {
           if (!v.is_word("auto")) l.stream_memory = v.bytes();
         }}}};
   return kSchema;
@@ -100,7 +100,7 @@ const Schema<ServiceLimits>& limits_schema() {
 }  // namespace
 
 const Schema<ServiceConfig>& service_schema() {
-  using namespace shapes;
+  using namespace json_schemas;
   using C = ServiceConfig;
   static const Schema<C> kSchema{
       {{"listen",
@@ -110,12 +110,12 @@ const Schema<ServiceConfig>& service_schema() {
         [](S v, C& c) { c.listen = read_listen_address(v); }},
        {"metrics", "`HOST:PORT` for Prometheus", text(),
         [](S v, C& c) { c.metrics = read_metrics_address(v); }},
-       {"tls", "Encrypts the connections", tls_schema().shape(), read_tls},
+       {"tls", "Encrypts the connections", tls_schema().json_schema(), read_tls},
        {"token_file", "A file with the token that clients must show", text(),
         [](S v, C& c) { c.token_file = read_file_pattern(v).path(); }},
        {"insecure", "Allows `listen` and `metrics` beyond loopback with no check of clients",
         Boolean(), &C::insecure},
-       {"limits", "Caps on what clients may ask for", limits_schema().shape(),
+       {"limits", "Caps on what clients may ask for", limits_schema().json_schema(),
         [](S v, C& c) { read_keys(limits_schema(), v, c.limits); }},
        {"drain_timeout", "The seconds that streams have to close after SIGTERM", Number{0, 86400},
         &C::drain_seconds},

@@ -16,7 +16,7 @@ std::span<const Step> every_step(const std::variant<Kinds...>& /*kind*/) {
   return kSteps;
 }
 
-Step step_named(const Setting& at, std::string_view name) {
+Step step_named(const ConfigNode& at, std::string_view name) {
   std::vector<std::string_view> names;
   for (const Step& step : every_step(Step::Kind())) {
     if (names.emplace_back(step.name()) == name) return step;
@@ -45,14 +45,14 @@ Json report_of(Step step, const Recipe& recipe) {
   return report;
 }
 
-std::span<const Setting> list_of_steps(const Setting& list, size_t fewest) {
-  return list.list(fewest, kMostSteps,
-                   fmt::format("a list of {} to {} steps, each after a \"-\"", fewest, kMostSteps));
+std::span<const ConfigNode> list_of_steps(const ConfigNode& list, size_t fewest) {
+  return list.list(fewest, kMaxSteps,
+                   fmt::format("a list of {} to {} steps, each after a \"-\"", fewest, kMaxSteps));
 }
 
-std::vector<Step> read_choices(const Setting& list, const Recipe& recipe) {
+std::vector<Step> read_choices(const ConfigNode& list, const Recipe& recipe) {
   std::vector<Step> steps;
-  for (const Setting& item : list_of_steps(list, 1)) {
+  for (const ConfigNode& item : list_of_steps(list, 1)) {
     const Step& step = steps.emplace_back(read_step(item, recipe));
     if (step.is_geometric()) {
       item.refuse(
@@ -77,19 +77,19 @@ bool Step::is_geometric() const {
                     kind);
 }
 
-Step read_step(const Setting& item, const Recipe& recipe) {
-  const bool bare = item.kind == Setting::Kind::kScalar;
-  if (!bare && (item.kind != Setting::Kind::kMap || item.children.size() != 1)) {
+Step read_step(const ConfigNode& item, const Recipe& recipe) {
+  const bool bare = item.kind == ConfigNode::Kind::kScalar;
+  if (!bare && (item.kind != ConfigNode::Kind::kMap || item.children.size() != 1)) {
     item.refuse_value("one step with its parameters inside it, as in \"- noise: {sigma: 0.1}\"");
   }
-  Setting map = bare ? item : item.children[0];
+  ConfigNode map = bare ? item : item.children[0];
   Step step = step_named(item, bare ? item.scalar : map.name);
   if (bare) {
-    map.kind = Setting::Kind::kNull;
+    map.kind = ConfigNode::Kind::kNull;
     map.path += (map.path.empty() ? "" : ".") + item.scalar;
   }
   auto* group = std::get_if<OneOfStep>(&step.kind);
-  if (group != nullptr && map.kind == Setting::Kind::kList) {
+  if (group != nullptr && map.kind == ConfigNode::Kind::kList) {
     group->steps = read_choices(map, recipe);
     return step;
   }
@@ -108,9 +108,9 @@ Step read_step(const Setting& item, const Recipe& recipe) {
   return step;
 }
 
-std::vector<Step> read_steps(const Setting& list, const Recipe& recipe) {
+std::vector<Step> read_steps(const ConfigNode& list, const Recipe& recipe) {
   std::vector<Step> steps;
-  for (const Setting& item : list_of_steps(list, 0)) {
+  for (const ConfigNode& item : list_of_steps(list, 0)) {
     Step step = read_step(item, recipe);
     if (step.is_geometric() && !steps.empty() && !steps.back().is_geometric()) {
       item.refuse("is a geometric step after an intensity step: list all geometric steps first");
@@ -133,7 +133,7 @@ Json write_steps(const std::vector<Step>& steps, const Recipe& recipe) {
   return list;
 }
 
-Json steps_shape() {
+Json steps_json_schema() {
   Recipe volumes;  // In which every parameter applies.
   volumes.dimensions = 3;
   std::vector<std::string_view> names;
@@ -142,16 +142,16 @@ Json steps_shape() {
     Json parameters = Json::object();
     Parameters describer(volumes, parameters, Parameters::Report::kShapes);
     describe(step, describer);
-    Json& shape = by_name[std::string(names.emplace_back(step.name()))] = shapes::map(parameters);
+    Json& shape = by_name[std::string(names.emplace_back(step.name()))] = json_schemas::map(parameters);
     if (!std::holds_alternative<OneOfStep>(step.kind)) continue;
     const Json steps{{"$ref", "#/properties/augment"}};
     shape["properties"]["steps"] = steps;
-    shape = shapes::either(
-        {shape, shapes::list({{"$ref", "#/properties/augment/items"}}, 1, kMostSteps)});
+    shape = json_schemas::either(
+        {shape, json_schemas::list({{"$ref", "#/properties/augment/items"}}, 1, kMaxSteps)});
   }
-  Json one_step = shapes::map(by_name);
+  Json one_step = json_schemas::map(by_name);
   one_step["maxProperties"] = 1;
-  return shapes::list(shapes::either({Words{names}.shape(), one_step}), 0, kMostSteps);
+  return json_schemas::list(json_schemas::either({Words{names}.json_schema(), one_step}), 0, kMaxSteps);
 }
 
 std::vector<Step> possible_steps(const std::vector<Step>& steps) {

@@ -8,7 +8,7 @@
 
 namespace starfeed {
 
-inline constexpr int kMostSteps = 4096;
+inline constexpr int kMaxSteps = 4096;
 
 struct Step;
 
@@ -32,8 +32,8 @@ struct Step {
 };
 
 // `recipe` has everything but its steps.
-std::vector<Step> read_steps(const Setting& list, const Recipe& recipe);
-Step read_step(const Setting& item, const Recipe& recipe);
+std::vector<Step> read_steps(const ConfigNode& list, const Recipe& recipe);
+Step read_step(const ConfigNode& item, const Recipe& recipe);
 
 nlohmann::ordered_json write_steps(const std::vector<Step>& steps, const Recipe& recipe);
 

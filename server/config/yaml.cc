@@ -8,27 +8,27 @@
 #include <sstream>
 
 #include "server/common/errors.h"
-#include "server/config/setting.h"
+#include "server/config/config_node.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostBytes = 1 << 20;
+constexpr size_t kMaxBytes = 1 << 20;
 // Aliases can make a small text stand for an endless or enormous tree.
-constexpr int kMostValues = 100'000;
-constexpr int kMostDepth = 32;
-constexpr size_t kMostText = 16 << 20;
-constexpr int kMostDocuments = 100;
+constexpr int kMaxValues = 100'000;
+constexpr int kMaxDepth = 32;
+constexpr size_t kMaxText = 16 << 20;
+constexpr int kMaxDocuments = 100;
 
 class Converter {
  public:
   Converter(std::string source, const fs::path& folder)
       : source_(std::move(source)), folder_(std::make_shared<const fs::path>(folder)) {}
 
-  Setting at(const YAML::Mark& mark, std::string path) const {
-    Setting setting;
+  ConfigNode at(const YAML::Mark& mark, std::string path) const {
+    ConfigNode setting;
     setting.path = std::move(path);
     setting.folder = folder_;
     if (!source_.empty()) setting.where = fmt::format("{}:{}", source_, std::max(mark.line, 0) + 1);
@@ -36,42 +36,42 @@ class Converter {
   }
 
   // `mark` is the key's where there is one: an empty value has its own on the next line.
-  Setting convert(const YAML::Node& node, const YAML::Mark& mark, std::string path, int depth) {
-    Setting setting = at(mark, std::move(path));
-    if (++values_ > kMostValues || depth > kMostDepth) {
+  ConfigNode convert(const YAML::Node& node, const YAML::Mark& mark, std::string path, int depth) {
+    ConfigNode setting = at(mark, std::move(path));
+    if (++values_ > kMaxValues || depth > kMaxDepth) {
       setting.path.clear();
       setting.refuse(fmt::format("has over {} values or {} levels: check its aliases and brackets",
-                                 kMostValues, kMostDepth));
+                                 kMaxValues, kMaxDepth));
     }
     text_ += setting.path.size() + (node.IsScalar() ? node.Scalar().size() : 0);
-    if (text_ > kMostText) {
+    if (text_ > kMaxText) {
       setting.path.clear();
       setting.refuse("stands for over 16 MiB of text: check its aliases");
     }
     if (node.IsScalar()) {
-      setting.kind = Setting::Kind::kScalar;
+      setting.kind = ConfigNode::Kind::kScalar;
       setting.scalar = node.Scalar();
       setting.quoted = node.Tag() == "!";
     } else if (node.IsSequence()) {
-      setting.kind = Setting::Kind::kList;
+      setting.kind = ConfigNode::Kind::kList;
       for (const YAML::Node& item : node) {
         const std::string place = fmt::format("{}[{}]", setting.path, setting.children.size());
         setting.children.push_back(convert(item, item.Mark(), place, depth + 1));
       }
     } else if (node.IsMap()) {
-      setting.kind = Setting::Kind::kMap;
+      setting.kind = ConfigNode::Kind::kMap;
       add_entries(node, depth, setting);
     }
     return setting;
   }
 
  private:
-  void add_entries(const YAML::Node& node, int depth, Setting& map) {
+  void add_entries(const YAML::Node& node, int depth, ConfigNode& map) {
     std::set<std::string> seen;
     for (const auto& entry : node) {
       if (!entry.first.IsScalar()) map.refuse("has a key that is not a word: check its colons");
       const std::string name = entry.first.Scalar().substr(0, 200);
-      Setting child = convert(entry.second, entry.first.Mark(),
+      ConfigNode child = convert(entry.second, entry.first.Mark(),
                               map.path.empty() ? name : map.path + "." + name, depth + 1);
       if (!seen.insert(name).second) child.refuse("is given twice: remove one");
       child.name = name;
@@ -89,7 +89,7 @@ class Converter {
 class DocumentCounter final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (++count_ > kMostDocuments) throw YAML::ParserException(mark, "a stray comma or \"---\"");
+    if (++count_ > kMaxDocuments) throw YAML::ParserException(mark, "a stray comma or \"---\"");
   }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
@@ -127,10 +127,10 @@ std::string_view likely_remedy(const std::string& yaml) {
 
 }  // namespace
 
-Setting parse_yaml(const std::string& yaml, const std::string& source, const fs::path& folder,
+ConfigNode parse_yaml(const std::string& yaml, const std::string& source, const fs::path& folder,
                    const std::string& path) {
   Converter converter(source, folder);
-  if (yaml.size() > kMostBytes) {
+  if (yaml.size() > kMaxBytes) {
     converter.at({}, path).refuse("is over 1 MiB long: check that it is a Starfeed config");
   }
   try {
@@ -147,9 +147,9 @@ Setting parse_yaml(const std::string& yaml, const std::string& source, const fs:
   }
 }
 
-Setting load_yaml(const fs::path& file) {
+ConfigNode load_yaml(const fs::path& file) {
   std::ifstream in(file, std::ios::binary);
-  std::string yaml(kMostBytes + 1, '\0');
+  std::string yaml(kMaxBytes + 1, '\0');
   if (in) in.read(yaml.data(), std::ssize(yaml));
   if (!in.is_open() || in.bad()) {
     throw ConfigError("{}: cannot read this config ({}): check its path.", file.string(),

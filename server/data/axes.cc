@@ -44,7 +44,7 @@ std::string named_shape_of(const Axes& axes) {
 // A letter of kRoles for each axis, and what follows from that.
 struct Candidate {
   Candidate(const Axes& axes, std::string letters, int dimensions) : names(std::move(letters)) {
-    std::array<Reading::Outer, 2> outer{{{1, 0}, {1, 0}}};
+    std::array<AxisLayout::Outer, 2> outer{{{1, 0}, {1, 0}}};
     int64_t stride = 1;
     for (size_t i = axes.size(); i-- > 0; stride *= axes[i].size) {
       const size_t role = kRoles.find(names[i]);
@@ -61,7 +61,7 @@ struct Candidate {
                  [](const auto& o) { return o.size > 1; });
   }
 
-  bool fits(const Reading& other) const {
+  bool fits(const AxisLayout& other) const {
     const auto same_size = [](const auto& a, const auto& b) { return a.size == b.size; };
     return reading.shape == other.shape &&
            std::equal(reading.frames.begin(), reading.frames.end(), other.frames.begin(),
@@ -69,7 +69,7 @@ struct Candidate {
   }
 
   std::string names;
-  Reading reading;
+  AxisLayout reading;
   bool colour_is_doubtful = false;      // The channels may as well be objects, or kinds of them.
   bool takes_samples_as_space = false;  // A weak sign: they are channels unless nothing else fits.
 };
@@ -190,7 +190,7 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
   return candidates;
 }
 
-std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Reading& mask) {
+std::vector<Candidate> fitting(const std::vector<Candidate>& images, const AxisLayout& mask) {
   std::vector<Candidate> fits;
   for (auto image = images.rbegin(); image != images.rend(); ++image) {
     const auto same = [&](const Candidate& other) { return other.reading == image->reading; };
@@ -205,7 +205,7 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
 [[noreturn]] void refuse_misfit(const NamedAxes& image, const std::vector<Candidate>& images,
                                 const NamedAxes& mask, const Candidate& candidate,
                                 const ReadOptions& options) {
-  const Reading& reading = candidate.reading;
+  const AxisLayout& reading = candidate.reading;
   const auto is_transposed = [&](char axis) {
     return fmt::format(
         "the mask looks transposed. Save it in the image's order or, if all masks are so, set "
@@ -213,7 +213,7 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
         with_swapped(candidate.names, axis, 'X'));
   };
   const auto fits_after = [&](const auto& change) {
-    Reading changed = reading;
+    AxisLayout changed = reading;
     change(changed);
     return !fitting(images, changed).empty();
   };
@@ -223,12 +223,12 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const Readi
     remedy = fmt::format("if the image's pages are Z planes, set data.axes: {}", candidate.names);
     if (has(squeezed(image.axes), 'C') || options.axes.find('C') != std::string::npos)
       remedy += ". If the mask has a plane for each channel, keep only the one that is drawn in";
-  } else if (fits_after([](Reading& r) { std::swap(r.shape[kY], r.shape[kX]); })) {
+  } else if (fits_after([](AxisLayout& r) { std::swap(r.shape[kY], r.shape[kX]); })) {
     remedy = is_transposed('Y');
-  } else if (fits_after([](Reading& r) { std::swap(r.shape[kZ], r.shape[kX]); })) {
+  } else if (fits_after([](AxisLayout& r) { std::swap(r.shape[kZ], r.shape[kX]); })) {
     remedy = is_transposed('Z');
   } else if (!reading.frames.empty() &&
-             fits_after([](Reading& r) { r.frames.erase(r.frames.begin()); })) {
+             fits_after([](AxisLayout& r) { r.frames.erase(r.frames.begin()); })) {
     remedy = "if its pages are objects, merge them into one label image, as objects cannot overlap";
   }
   throw DataError("{} is {} but {} is {}: {}.", mask.file, named_shape_of(mask.axes), image.file,
@@ -242,14 +242,14 @@ std::string with_swapped(std::string axes, char one, char other) {
   return axes;
 }
 
-int64_t Reading::frame_count() const {
+int64_t AxisLayout::frame_count() const {
   int64_t count = 1;
   for (const Outer& axis : frames) count *= axis.size;
   return count;
 }
 
-Reading Reading::frame(int64_t number) const {
-  Reading one = *this;
+AxisLayout AxisLayout::frame(int64_t number) const {
+  AxisLayout one = *this;
   for (; !one.frames.empty(); one.frames.pop_back()) {
     one.first += number % one.frames.back().size * one.frames.back().stride;
     number /= one.frames.back().size;
@@ -257,7 +257,7 @@ Reading Reading::frame(int64_t number) const {
   return one;
 }
 
-bool Reading::in_order() const {
+bool AxisLayout::in_order() const {
   int64_t expected = 1;
   for (int axis = 3; axis >= 0; --axis) {
     const int size = axis == 3 ? channels : shape[axis];
@@ -267,8 +267,8 @@ bool Reading::in_order() const {
   return first == 0 && picked.empty();
 }
 
-PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
-                      const ReadOptions& options) {
+PairAxisLayout read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
+                         const ReadOptions& options) {
   const Axes axes = squeezed(with_configured_names(image, options.axes, "data.axes"));
   std::string image_order;
   for (const Axis& axis : axes) {
@@ -303,7 +303,7 @@ PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensi
     throw DataError("{} ({}) fits its mask both as {} and as {}: set data.axes to one of them.",
                     image.file, shape_of(image.axes), fits[0].first.names, fits[1].first.names);
   }
-  Reading reading = fits[0].first.reading;
+  AxisLayout reading = fits[0].first.reading;
   for (const int channel : options.channels) {
     if (channel < reading.channels) continue;
     throw DataError("{} has {}, but data.channels asks for channel {}: count them from 0.",

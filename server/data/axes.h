@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/shape.h"
+#include "kernels/base/shape.h"
 #include "server/config/data_config.h"
 #include "server/formats/raw_array.h"
 
@@ -14,7 +14,7 @@ namespace starfeed {
 
 // One way to see a file's values as frames of [z][y][x][channel]. A frame is a time point, or under
 // a 2D patch a plane.
-struct Reading {
+struct AxisLayout {
   struct Outer {
     int size;
     int64_t stride;
@@ -30,15 +30,15 @@ struct Reading {
   std::vector<int> picked{};  // The file's channel for each of `channels`, unless they are all.
 
   // Of an array that is [z][y][x][channel] already.
-  static Reading plain(const Vec3& shape, int64_t channels) {
+  static AxisLayout plain(const Vec3& shape, int64_t channels) {
     const int64_t row = shape[kX] * channels;
     return {shape, static_cast<int>(channels), {row * shape[kY], row, channels, 1}};
   }
 
-  bool operator==(const Reading&) const = default;
+  bool operator==(const AxisLayout&) const = default;
 
   int64_t frame_count() const;
-  Reading frame(int64_t number) const;
+  AxisLayout frame(int64_t number) const;
   size_t value_count() const { return volume(shape) * channels; }
 
   // Calls `visit` with the index of each value of the first frame, in [z][y][x][channel] order.
@@ -69,9 +69,9 @@ struct NamedAxes {
   size_t value_bytes = 1;
 };
 
-struct PairReading {
-  Reading image;
-  Reading mask;           // Its channels are colours.
+struct PairAxisLayout {
+  AxisLayout image;
+  AxisLayout mask;        // Its channels are colours.
   std::string mask_axes;  // As data.mask_axes would name them.
 };
 
@@ -79,7 +79,7 @@ std::string with_swapped(std::string axes, char one, char other);
 
 // The one reading in which image and mask have the same frames, of the patch's dimensions.
 // Throws DataError if there is none, or more than one.
-PairReading read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
-                      const ReadOptions& options);
+PairAxisLayout read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
+                         const ReadOptions& options);
 
 }  // namespace starfeed

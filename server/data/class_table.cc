@@ -9,7 +9,7 @@
 #include <set>
 
 #include "server/common/errors.h"
-#include "server/formats/table.h"
+#include "server/formats/csv_reader.h"
 
 namespace starfeed {
 namespace {
@@ -50,11 +50,11 @@ int32_t read_class(const Entry& entry) {
   constexpr std::string_view kNone[] = {"", "none", "null", "na", "n/a", "nan"};
   if (std::count(std::begin(kNone), std::end(kNone), lower_case(entry.value)) > 0) return kNoClass;
   const std::optional<int64_t> value = whole_number(entry.value);
-  if (!value || *value < 0 || *value > kMostClasses) {
+  if (!value || *value < 0 || *value > kMaxClasses) {
     throw DataError(
         "{}: id {} of {} has the class \"{}\": number the classes from 1 to at most {}, "
         "and leave the class empty where it is unknown.",
-        entry.place, entry.label, entry.image, entry.value.substr(0, 80), kMostClasses);
+        entry.place, entry.label, entry.image, entry.value.substr(0, 80), kMaxClasses);
   }
   return static_cast<int32_t>(*value);
 }
@@ -160,13 +160,13 @@ bool is_class_table(const fs::path& path) {
 
 ClassTable::ClassTable(const fs::path& file, std::span<const FilePair> pairs) : file_(file) {
   const Names names = names_of(pairs);
-  std::set<std::string> strangers;
+  std::set<std::string> unknown_images;
   for (const Entry& entry : read_entries(file)) {
     std::string name = entry.image;
     std::replace(name.begin(), name.end(), '\\', '/');
     const auto found = names.find(fs::path(name).lexically_normal());
     if (found == names.end()) {
-      strangers.insert(entry.image);
+      unknown_images.insert(entry.image);
       continue;
     }
     if (found->second == nullptr) {
@@ -185,10 +185,10 @@ ClassTable::ClassTable(const fs::path& file, std::span<const FilePair> pairs) : 
                       entry.place, *id, entry.image);
     }
   }
-  if (!strangers.empty()) {
+  if (!unknown_images.empty()) {
     spdlog::warn("{}: leaving out the rows of {} that the data lacks, such as \"{}\"",
-                 printable(file_), count_of(std::ssize(strangers), "image"),
-                 printable(strangers.begin()->substr(0, 200)));
+                 printable(file_), count_of(std::ssize(unknown_images), "image"),
+                 printable(unknown_images.begin()->substr(0, 200)));
   }
 }
 

@@ -10,7 +10,7 @@ ObjectClasses classes_from_image(const std::string& file, const Mask& values, co
   std::map<std::pair<int32_t, int64_t>, int64_t> votes;  // By object and value.
   std::visit(
       [&](const auto& codes) {
-        for (const cpu::Run& run : mask.runs()) {
+        for (const Run& run : mask.runs()) {
           const auto* row = &codes[flat_index(mask.shape, run.z, run.y, 0)];
           for (int x = run.begin, end = x; x < run.end; x = end) {
             while (end < run.end && row[end] == row[x]) ++end;
@@ -30,9 +30,9 @@ ObjectClasses classes_from_image(const std::string& file, const Mask& values, co
   std::vector<int64_t> most(mask.ids.size(), 0);
   for (const auto& [key, count] : votes) {
     const auto [object, value] = key;
-    if (value > kMostClasses) {
+    if (value > kMaxClasses) {
       throw DataError("{} has the value {} within id {}: number the classes from 1 to at most {}.",
-                      file, value, mask.ids[object], kMostClasses);
+                      file, value, mask.ids[object], kMaxClasses);
     }
     if (count <= most[object]) continue;
     most[object] = count;

@@ -4,12 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "kernels/plan/sample_plan.h"
 #include "server/config/recipe.h"
 #include "server/data/mask.h"
 
 namespace starfeed {
-
-inline constexpr int32_t kNoClass = -1;
 
 struct ObjectClasses {
   std::string file;              // Where they come from.

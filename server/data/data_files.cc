@@ -8,7 +8,7 @@
 #include <set>
 
 #include "server/formats/raw_array.h"
-#include "server/formats/table.h"
+#include "server/formats/csv_reader.h"
 
 namespace starfeed {
 namespace {
@@ -18,9 +18,9 @@ namespace fs = std::filesystem;
 double read_weight(const std::string& place, std::string text) {
   std::replace(text.begin(), text.end(), ',', '.');
   const double weight = parse_number<double>(text).value_or(0);
-  if (!(weight >= kLeastWeight && weight <= kMostWeight)) {
+  if (!(weight >= kMinWeight && weight <= kMaxWeight)) {
     throw DataError("{}: the weight \"{}\" is not a number from {:g} to {:g}: correct it.", place,
-                    text.substr(0, 80), kLeastWeight, kMostWeight);
+                    text.substr(0, 80), kMinWeight, kMaxWeight);
   }
   return weight;
 }

@@ -5,13 +5,10 @@
 #include <tuple>
 #include <utility>
 
-#include "kernels/cpu/pieces.h"
+#include "kernels/labels/components.h"
 
 namespace starfeed {
 namespace {
-
-using cpu::Piece;
-using cpu::Run;
 
 bool share_row(const Run& a, const Run& b) { return a.z == b.z && a.y == b.y; }
 
@@ -26,7 +23,7 @@ size_t first_reaching(const Buffer<Run>& runs, const Run& run) {
 }
 
 // The stretches between a piece's runs that have no way out from face to face.
-Buffer<Run> holes_of(const Piece& piece, const Buffer<Run>& runs, int dimensions) {
+Buffer<Run> holes_of(const Component& piece, const Buffer<Run>& runs, int dimensions) {
   Buffer<Run> rows;  // From the piece's first pixel in a row to its last.
   Buffer<Run> gaps;
   for (const uint32_t i : piece.runs) {
@@ -108,8 +105,8 @@ class Filler {
 
 void fill_holes(Mask& mask, int dimensions) {
   const Buffer<Run> runs = mask.runs();
-  cpu::PieceFinder finder;
-  const std::span<const Piece> pieces = finder.connected(runs, mask.shape);
+  ComponentFinder finder;
+  const std::span<const Component> pieces = finder.connected(runs, mask.shape);
   Filler filler(mask, runs);
   // A hole lies between two runs of one row.
   const auto in_one_row = [&](uint32_t a, uint32_t b) { return share_row(runs[a], runs[b]); };

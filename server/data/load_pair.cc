@@ -1,9 +1,9 @@
 #include "server/data/load_pair.h"
 
 #include "server/data/class_table.h"
-#include "server/data/guesses.h"
 #include "server/data/holes.h"
 #include "server/data/mask_forms.h"
+#include "server/data/mask_warnings.h"
 
 namespace starfeed {
 namespace {
@@ -40,10 +40,10 @@ NamedAxes axes_of(const fs::path& file, const RawArray& array) {
   return {file, array.axes, array.value_bytes()};
 }
 
-Mask read_frame(const std::string& name, const RawValues& raw, const Reading& reading,
+Mask read_frame(const std::string& name, const RawValues& raw, const AxisLayout& reading,
                 std::optional<int64_t> ignore_label, const SizeCheck& check) {
   if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label, check);
-  return encode_mask(name, ids_of_colours(name, raw, reading), Reading::plain(reading.shape, 1),
+  return encode_mask(name, ids_of_colours(name, raw, reading), AxisLayout::plain(reading.shape, 1),
                      ignore_label, check);
 }
 
@@ -81,8 +81,8 @@ PairSize measure_pair(const FilePair& files, int dimensions) {
   const double work = mask.value_count() * (files.options.mask_kind == MaskKind::kLabels ? 1 : 5);
   return {bytes(image, 4) + bytes(mask, 2),
           bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work, frames,
-          static_cast<double>(frames) * RecordBudget::kFrameBytes +
-              mask.value_count() * RecordBudget::kBytesPerPixel};
+          static_cast<double>(frames) * MetadataBudget::kFrameBytes +
+              mask.value_count() * MetadataBudget::kBytesPerPixel};
 }
 
 void load_pair(const FilePair& files, const Preparation& preparation, const LoadLimits& limits,
@@ -93,10 +93,10 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   std::vector<std::string> warnings;
   RawArray image = read_array(files.image, request);
   RawArray labels = read_labels(files, files.mask, image, request, warnings);
-  const PairReading reading =
+  const PairAxisLayout reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
   RawArray classes;
-  Reading class_reading;
+  AxisLayout class_reading;
   if (has_class_image(files)) {
     classes = read_labels(files, files.classes, image, request, warnings);
     class_reading =
@@ -115,8 +115,8 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   const SizeCheck check_size = [&](size_t objects, size_t changes, double share) {
     constexpr double kBytesPerChange = 64;  // A run, and a piece for every other one.
     limits.records.check(files.mask, fmt::format("{} objects or more", earlier_objects + objects),
-                         static_cast<double>(earlier_objects) * RecordBudget::kObjectBytes +
-                             static_cast<double>(objects) * RecordBudget::kObjectBytesWhileLoading,
+                         static_cast<double>(earlier_objects) * MetadataBudget::kObjectBytes +
+                             static_cast<double>(objects) * MetadataBudget::kObjectBytesWhileLoading,
                          (static_cast<double>(frame) + share) / static_cast<double>(frames));
     if (static_cast<double>(changes) * kBytesPerChange > limits.run_bytes) throw TooManyRuns();
   };
@@ -132,8 +132,8 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
                            options.ignore_label, check_size);
     if (frame + 1 == frames) labels = {};
     const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
-    guess_from_values(origin, mask, warnings);
-    if (options.mask_kind != MaskKind::kLabels) label_pieces(mask, options.mask_kind, check_size);
+    warn_of_values(origin, mask, warnings);
+    if (options.mask_kind != MaskKind::kLabels) label_components(mask, options.mask_kind, check_size);
     ObjectClasses own;
     if (has_class_image(files)) {
       const std::string name = named(files.classes);
@@ -145,7 +145,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
     earlier_objects += mask.object_count();
     Pixels pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
                                    preparation.normalize, options.nan);
-    guess_from_objects(origin, mask, pixels, warnings);
+    warn_of_objects(origin, mask, pixels, warnings);
     if (preparation.fill_holes) fill_holes(mask, dimensions);
 
     SourceImage source =

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "server/data/pairing.h"
-#include "server/data/record_budget.h"
+#include "server/data/metadata_budget.h"
 #include "server/data/source_image.h"
 
 namespace starfeed {
@@ -26,7 +26,7 @@ struct PairSize {
 
 struct LoadLimits {
   double file_bytes;            // A file that claims more is refused.
-  const RecordBudget& records;  // It is checked, but not charged.
+  const MetadataBudget& records;  // It is checked, but not charged.
   double run_bytes = HUGE_VAL;  // For a frame's runs and pieces, beyond the estimate.
 };
 

@@ -10,7 +10,7 @@
 namespace starfeed {
 namespace {
 
-constexpr size_t kMostObjects = 1 << 29;
+constexpr size_t kMaxObjects = 1 << 29;
 
 template <class Raw>
 bool is_ignored(Raw value, std::optional<int64_t> ignore_label) {
@@ -38,7 +38,7 @@ uint64_t id_of(const std::string& file, Raw value) {
 using Codes = std::unordered_map<uint64_t, uint32_t>;
 
 template <class Code, class Raw>
-Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
+Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& reading,
                        const Codes& codes, std::optional<int64_t> ignore_label) {
   Buffer<Code> result(reading.value_count());
   Code* next = result.data();
@@ -72,7 +72,7 @@ void replace_huge_ids(const std::string& file, const Codes& codes, Mask& mask) {
 }
 
 template <class Raw>
-Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& reading,
+Mask encode(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& reading,
             std::optional<int64_t> ignore_label, const SizeCheck& check) {
   constexpr size_t kObjectsPerCheck = 1 << 14;
   size_t seen = 0;
@@ -97,8 +97,8 @@ Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& read
     }
   });
   if (check) check(mask.object_count(), changes, 1);
-  if (codes.size() > kMostObjects) {
-    throw DataError("{} has over {} ids: check that it is a mask.", file, kMostObjects);
+  if (codes.size() > kMaxObjects) {
+    throw DataError("{} has over {} ids: check that it is a mask.", file, kMaxObjects);
   }
   replace_huge_ids(file, codes, mask);
 
@@ -115,22 +115,22 @@ Mask encode(const std::string& file, const Buffer<Raw>& raw, const Reading& read
 
 }  // namespace
 
-Buffer<cpu::Run> Mask::runs() const {
-  Buffer<cpu::Run> result;
+Buffer<Run> Mask::runs() const {
+  Buffer<Run> result;
   std::vector<int32_t> row(shape[kX]);
   for (int z = 0; z < shape[kZ]; ++z) {
     for (int y = 0; y < shape[kY]; ++y) {
       const int64_t start = flat_index(shape, z, y, 0);
       std::visit([&](const auto& all) { std::copy_n(&all[start], row.size(), row.begin()); },
                  codes);
-      cpu::append_runs(row, z, y, result);
+      append_runs(row, z, y, result);
     }
   }
-  std::erase_if(result, [&](const cpu::Run& run) { return run.label > object_count(); });
+  std::erase_if(result, [&](const Run& run) { return run.label > object_count(); });
   return result;
 }
 
-Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
+Mask encode_mask(const std::string& file, const RawValues& raw, const AxisLayout& reading,
                  std::optional<int64_t> ignore_label, const SizeCheck& check) {
   return std::visit(
       [&](const auto& values) { return encode(file, values, reading, ignore_label, check); }, raw);

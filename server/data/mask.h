@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/cpu/runs.h"
+#include "kernels/labels/runs.h"
 #include "server/data/axes.h"
 
 namespace starfeed {
@@ -15,7 +15,7 @@ namespace starfeed {
 struct Mask {
   Vec3 shape{};
   // [z][y][x]: 0 for background, 1 to object_count() for objects, and one more for "ignore".
-  // mark_cut_pieces adds the codes above that.
+  // mark_cut_components adds the codes above that.
   std::variant<Buffer<uint8_t>, Buffer<uint16_t>, Buffer<uint32_t>> codes;
   std::vector<int64_t> ids;  // The file's id of each code; ids[0] is 0.
   std::vector<std::string> warnings{};
@@ -25,7 +25,7 @@ struct Mask {
 
   // The objects' runs, labelled by code. Ignored pixels have none.
   // Precondition: no piece is marked as cut.
-  Buffer<cpu::Run> runs() const;
+  Buffer<Run> runs() const;
 };
 
 // Is told the counts of objects and of changes of value in the first `share` of a mask, as they
@@ -33,7 +33,7 @@ struct Mask {
 using SizeCheck = std::function<void(size_t objects, size_t changes, double share)>;
 
 // Throws DataError.
-Mask encode_mask(const std::string& file, const RawValues& raw, const Reading& reading,
+Mask encode_mask(const std::string& file, const RawValues& raw, const AxisLayout& reading,
                  std::optional<int64_t> ignore_label = std::nullopt, const SizeCheck& check = {});
 
 }  // namespace starfeed

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/cpu/pieces.h"
+#include "kernels/labels/components.h"
 #include "server/common/errors.h"
 #include "server/data/file_listing.h"
 #include "server/formats/readers.h"
@@ -12,9 +12,9 @@
 namespace starfeed {
 
 Buffer<uint64_t> ids_of_colours(const std::string& file, const RawValues& raw,
-                                const Reading& reading) {
+                                const AxisLayout& reading) {
   const int channels = reading.channels;
-  Reading pixels = reading;
+  AxisLayout pixels = reading;
   pixels.channels = 1;
   Buffer<uint64_t> ids;
   ids.reserve(volume(reading.shape));
@@ -65,7 +65,7 @@ RawArray read_object_folder(const std::filesystem::path& folder, const ReadReque
   for (uint32_t id = 1; id <= (request.with_values ? files.size() : 1); ++id) {
     const std::string file = files[id - 1].path;
     RawArray object = read_array(file, request);
-    Reading reading;
+    AxisLayout reading;
     if (object.axes.back().name == Axis::kSamples) {
       reading.channels = object.axes.back().size;
       object.axes.pop_back();
@@ -136,7 +136,7 @@ RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, co
   return stack;
 }
 
-void label_pieces(Mask& mask, MaskKind kind, const SizeCheck& check) {
+void label_components(Mask& mask, MaskKind kind, const SizeCheck& check) {
   Buffer<int32_t> labels(volume(mask.shape));
   const auto ignored = static_cast<uint32_t>(mask.ignore_code());
   std::visit(
@@ -149,18 +149,18 @@ void label_pieces(Mask& mask, MaskKind kind, const SizeCheck& check) {
       },
       mask.codes);
   mask.codes = Buffer<uint8_t>();
-  Buffer<cpu::Run> runs;
-  cpu::find_runs(labels, mask.shape, runs);
-  cpu::PieceFinder finder;
+  Buffer<Run> runs;
+  find_runs(labels, mask.shape, runs);
+  ComponentFinder finder;
   int32_t id = 0;
-  for (const cpu::Piece& piece : finder.connected(runs, mask.shape)) {
+  for (const Component& piece : finder.connected(runs, mask.shape)) {
     ++id;
     for (const uint32_t i : piece.runs) {
       std::fill_n(&labels[flat_index(mask.shape, runs[i].z, runs[i].y, runs[i].begin)],
                   runs[i].end - runs[i].begin, id);
     }
   }
-  mask = encode_mask("", std::move(labels), Reading::plain(mask.shape, 1), std::nullopt, check);
+  mask = encode_mask("", std::move(labels), AxisLayout::plain(mask.shape, 1), std::nullopt, check);
 }
 
 }  // namespace starfeed

@@ -10,7 +10,7 @@ namespace starfeed {
 // One frame whose channels are colours, as ids: 0xRRGGBB, or the value if all of it is grey. Black
 // and transparent are background.
 Buffer<uint64_t> ids_of_colours(const std::string& file, const RawValues& raw,
-                                const Reading& reading);
+                                const AxisLayout& reading);
 
 // A folder with one file per object, as one label image. Ids follow the files' names, from 1.
 RawArray read_object_folder(const std::filesystem::path& folder, const ReadRequest& request,
@@ -21,6 +21,6 @@ RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, co
                           const ReadRequest& request);
 
 // Makes each connected piece, as `kind` sees them, an object, with ids from 1 in raster order.
-void label_pieces(Mask& mask, MaskKind kind, const SizeCheck& check);
+void label_components(Mask& mask, MaskKind kind, const SizeCheck& check);
 
 }  // namespace starfeed

@@ -11,7 +11,7 @@ namespace starfeed {
 namespace {
 
 template <class Raw>
-auto arrange(Buffer<Raw>& raw, const Reading& reading) {
+auto arrange(Buffer<Raw>& raw, const AxisLayout& reading) {
   using Stored = std::conditional_t<sizeof(Raw) <= 2, Raw, float>;
   if constexpr (std::is_same_v<Stored, Raw>) {
     if (reading.in_order() && raw.size() == reading.value_count()) return std::move(raw);
@@ -152,7 +152,7 @@ void check_scale(const std::string& file, double divisor, Pixels& pixels) {
 
 }  // namespace
 
-Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& reading,
+Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout& reading,
                       const NormalizeConfig& config, std::optional<double> nan) {
   Pixels pixels;
   std::visit([&](auto& values) { pixels.values = arrange(values, reading); }, raw);

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/sample_plan.h"
+#include "kernels/plan/sample_plan.h"
 #include "server/config/data_config.h"
 #include "server/data/axes.h"
 
@@ -22,7 +22,7 @@ struct Pixels {
 
 // Takes `raw` over if it is just this frame. `nan` stands in for what is not finite. Throws
 // DataError.
-Pixels prepare_pixels(const std::string& file, RawValues& raw, const Reading& reading,
+Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout& reading,
                       const NormalizeConfig& config, std::optional<double> nan = std::nullopt);
 
 }  // namespace starfeed

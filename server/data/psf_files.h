@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/intensity_ops.h"
+#include "kernels/plan/intensity_ops.h"
 #include "server/config/data_config.h"
 
 namespace starfeed {

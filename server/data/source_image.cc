@@ -5,15 +5,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/data/cut_pieces.h"
+#include "server/common/errors.h"
+#include "server/data/border_objects.h"
 
 namespace starfeed {
 namespace {
 
-std::vector<ObjectPlace> find_places(const Buffer<cpu::Run>& runs, int32_t object_count) {
+std::vector<ObjectPlace> find_places(const Buffer<Run>& runs, int32_t object_count) {
   std::vector<ObjectPlace> places(object_count + 1);
   std::vector<int> longest(places.size(), 0);
-  for (const cpu::Run& run : runs) {
+  for (const Run& run : runs) {
     places[run.label].box.include(run.box());
     places[run.label].pixels += run.end - run.begin;
     if (run.end - run.begin <= longest[run.label]) continue;
@@ -63,10 +64,12 @@ SourceView SourceImage::view() const {
           pixels.normalization,
           std::visit([](auto& v) { return LabelPointer(v.data()); }, mask.codes),
           mask.object_count(),
-          hash};
+          hash,
+          0,
+          classes.by_code};
 }
 
-Excerpt SourceImage::excerpt(const Box& box) const {
+Region SourceImage::region(const Box& box) const {
   SourceView part = view();
   if (!store) return {part, {}};
   part.shape = box.shape();
@@ -82,7 +85,7 @@ Excerpt SourceImage::excerpt(const Box& box) const {
 }
 
 bool SourceImage::has_object_in(const Box& box) const {
-  const Excerpt part = excerpt(box);
+  const Region part = region(box);
   for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
     for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
       for (int x = box.lo[kX]; x < box.hi[kX]; ++x) {
@@ -95,11 +98,11 @@ bool SourceImage::has_object_in(const Box& box) const {
 
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions) {
-  const Buffer<cpu::Run> runs = mask.runs();
+  const Buffer<Run> runs = mask.runs();
   SourceImage source;
   source.foreground = ForegroundIndex(mask.shape, runs);
   source.places = find_places(runs, mask.object_count());
-  if (dimensions == 2) mark_cut_pieces(mask, runs);
+  if (dimensions == 2) mark_cut_components(mask, runs);
   source.warnings = std::exchange(pixels.warnings, {});
   for (std::string& warning : std::exchange(mask.warnings, {}))
     source.warnings.push_back(std::move(warning));
@@ -109,6 +112,19 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
   source.mask = std::move(mask);
   source.hash = hash_of(source);
   return source;
+}
+
+void check_classes(std::span<const SourceImage> images, int class_count) {
+  for (const SourceImage& image : images) {
+    const std::vector<int32_t>& classes = image.classes.by_code;
+    const auto highest = std::max_element(classes.begin(), classes.end());
+    if (highest == classes.end() || *highest <= class_count) continue;
+    throw DataError(
+        "{} gives id {} of {} the class {}, but n_classes is {}: raise n_classes, or "
+        "correct the class.",
+        image.classes.file, image.mask.ids[highest - classes.begin()], image.name, *highest,
+        class_count);
+  }
 }
 
 std::optional<Extents> median_of(std::vector<Extents> extents) {

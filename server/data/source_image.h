@@ -22,7 +22,7 @@ struct ObjectPlace {
 };
 
 // A part of an image, or all of it.
-struct Excerpt {
+struct Region {
   SourceView view;
   Vec3 origin;
 
@@ -74,12 +74,15 @@ struct SourceImage {
   // With a store, it has no pixels or labels.
   SourceView view() const;
   // It holds at least the box, which lies within the image. These two throw DataError.
-  Excerpt excerpt(const Box& box) const;
+  Region region(const Box& box) const;
   bool has_object_in(const Box& box) const;
 };
 
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions);
+
+// Throws DataError if an object's class is above `class_count`.
+void check_classes(std::span<const SourceImage> images, int class_count);
 
 // Per axis. Nothing for an empty list.
 std::optional<Extents> median_of(std::vector<Extents> extents);

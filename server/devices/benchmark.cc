@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "kernels/base/mutex.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "server/pipeline/batch_writer.h"
 
@@ -34,12 +35,12 @@ void measure_stages(Pipeline& pipeline, double seconds, Measurement& result) {
   BatchWriter writer(pipeline, alone, false);
   OwnSlot own(writer, pipeline.recipe());
   writer.write_dense(pipeline.plan(kFirstOfRate - 1), own.slot);
-  std::mutex one_at_a_time;
+  Mutex one_at_a_time;
   uint64_t batches = 0;
   for (const auto start = Clock::now(); batches == 0 || seconds_since(start) < seconds; ++batches) {
     const BatchPlan plan = pipeline.plan(batches);
-    pipeline.render(plan, {.times = &result.stages}, [&](size_t i, const RenderedSample& sample) {
-      const std::lock_guard lock(one_at_a_time);
+    pipeline.make(plan, {.times = &result.stages}, [&](size_t i, const Sample& sample) {
+      const MutexLock lock(one_at_a_time);
       const auto before = Clock::now();
       writer.write_dense_sample(plan, i, sample, own.slot);
       result.expansion += seconds_since(before);
@@ -86,7 +87,7 @@ Measurement measure(const DataDevice& device, const Dataset& data, const Recipe&
   const std::unique_ptr<Backend> backend = device.open(pool);
   Pipeline pipeline(data, *backend, recipe, Split::kTrain);
   if (device.is_opencl()) result.deviation = check_recipe(data, recipe, *backend, pool);
-  pipeline.render(pipeline.plan(0), {}, [](size_t, const RenderedSample&) {});
+  pipeline.make(pipeline.plan(0), {}, [](size_t, const Sample&) {});
   result.warm_up_seconds = seconds_since(start);
 
   result.patches_per_second = measure_rate(pipeline, pool, seconds);

@@ -7,6 +7,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "server/common/errors.h"
 #include "server/devices/conformance_cases.h"
+#include "server/pipeline/batch_layout.h"
 
 namespace starfeed {
 namespace {
@@ -14,33 +15,40 @@ namespace {
 struct Outcome {
   std::vector<float> image;
   std::vector<int32_t> labels;
-  std::vector<Span> foreground;
-  std::vector<Span> ignored;
-  std::vector<float> prob;
-  std::vector<uint16_t> steps;  // Back ends may choose different widths.
-  std::vector<float> dist_mask;
-  std::vector<int32_t> class_labels;
+  std::vector<std::vector<float>> floats;     // By the layout's numbers for the targets' sections.
+  std::vector<std::vector<std::byte>> exact;  // Likewise.
 };
 
-std::vector<Outcome> render(Pipeline& pipeline, const BatchPlan& plan) {
+std::vector<Outcome> outcomes_of(Pipeline& pipeline, const BatchLayout& layout,
+                                 const BatchPlan& plan) {
   std::vector<Outcome> outcomes(plan.samples.size());
-  pipeline.render(plan, {.with_labels = true}, [&](size_t slot, const RenderedSample& sample) {
-    const PackedTargets& targets = sample.targets;
-    Outcome& outcome =
-        outcomes[slot] = {{sample.image.begin(), sample.image.end()},
-                          {sample.labels.begin(), sample.labels.end()},
-                          targets.foreground,
-                          targets.ignored,
-                          {targets.prob.begin(), targets.prob.end()},
-                          {},
-                          {targets.dist_mask.begin(), targets.dist_mask.end()},
-                          {targets.class_labels.begin(), targets.class_labels.end()}};
-    for (size_t i = 0; i < targets.steps.size(); i += targets.step_bytes) {
-      const int high = targets.step_bytes == 2 ? targets.steps[i + 1] : 0;
-      outcome.steps.push_back(static_cast<uint16_t>(targets.steps[i] | high << 8));
+  pipeline.make(plan, {.with_labels = true}, [&](size_t i, const Sample& sample) {
+    Outcome& outcome = outcomes[i] = {{sample.image.begin(), sample.image.end()},
+                                      {sample.labels.begin(), sample.labels.end()},
+                                      {{}, {}},
+                                      {{}, {}}};
+    for (size_t t = 0; t < sample.targets.size(); ++t) {
+      for (const auto& section :
+           std::span(sample.targets[t].sections).first(layout.target_sections[t])) {
+        const auto* floats = std::get_if<std::span<const float>>(&section);
+        const auto* bytes = std::get_if<Section>(&section);
+        outcome.floats.push_back(floats ? std::vector(floats->begin(), floats->end())
+                                        : std::vector<float>());
+        outcome.exact.push_back(bytes ? std::vector(bytes->begin(), bytes->end())
+                                      : std::vector<std::byte>());
+      }
     }
   });
   return outcomes;
+}
+
+// Back ends may choose different widths for them.
+bool same_codes(const std::vector<std::byte>& narrow, const std::vector<std::byte>& wide) {
+  if (narrow.size() > wide.size()) return same_codes(wide, narrow);
+  if (narrow.size() == wide.size()) return narrow == wide;
+  const auto codes = values_in<uint16_t>(wide);
+  return std::equal(narrow.begin(), narrow.end(), codes.begin(), codes.end(),
+                    [](std::byte a, uint16_t b) { return static_cast<uint16_t>(a) == b; });
 }
 
 // But for the `outliers` largest. Infinite for NaN. Precondition: equal sizes.
@@ -72,12 +80,19 @@ class Comparison {
   void check(const Recipe& recipe, uint64_t batches, double tolerance) {
     Pipeline tested(data_, backend_, recipe, Split::kTrain);
     Pipeline reference(data_, *cpu_, recipe, Split::kTrain);
+    const BatchLayout layout(recipe, reference.targets(), reference.channels(), false);
     for (uint64_t index = 0; index < batches; ++index) {
       const BatchPlan plan = reference.plan(index);
-      const std::vector<Outcome> got = render(tested, plan);
-      const std::vector<Outcome> expected = render(reference, plan);
-      for (size_t i = 0; i < got.size(); ++i)
-        compare(plan.samples[i], got[i], expected[i], tolerance);
+      const std::vector<Outcome> got = outcomes_of(tested, layout, plan);
+      const std::vector<Outcome> expected = outcomes_of(reference, layout, plan);
+      for (size_t i = 0; i < got.size(); ++i) {
+        compare_rendering(plan.samples[i], got[i], expected[i], tolerance);
+        if (got[i].labels != expected[i].labels) continue;
+        for (const ArrayLayout& array : layout.arrays) {
+          if (array.name != "image" && array.name != "labels")
+            compare_target(array, got[i], expected[i]);
+        }
+      }
     }
   }
 
@@ -92,8 +107,8 @@ class Comparison {
         backend_.identity(), what);
   }
 
-  void compare(const SamplePlan& plan, const Outcome& got, const Outcome& expected,
-               double tolerance) {
+  void compare_rendering(const SamplePlan& plan, const Outcome& got, const Outcome& expected,
+                         double tolerance) {
     const bool elastic = plan.geometry.warp && !plan.geometry.warp->displacements.empty();
     const bool counts =
         std::any_of(plan.intensity.begin(), plan.intensity.end(),
@@ -107,14 +122,19 @@ class Comparison {
         relative_difference(got.image, expected.image, allowed_ties(jumps, got.image.size(), 100));
     require(image <= tolerance, "images");
     worst_.image = std::max(worst_.image, image);
-    if (other_labels > 0) return;
+  }
 
-    require(got.foreground == expected.foreground && got.ignored == expected.ignored, "masks");
-    require(got.steps == expected.steps, "distances");
-    require(got.class_labels == expected.class_labels, "classes");
-    worst_.prob = std::max({worst_.prob, relative_difference(got.prob, expected.prob),
-                            relative_difference(got.dist_mask, expected.dist_mask)});
-    require(worst_.prob <= kProbTolerance, "probabilities");
+  void compare_target(const ArrayLayout& array, const Outcome& got, const Outcome& expected) {
+    const Encoding& e = array.encoded.encoding;
+    const std::string what = "values of " + array.name;
+    for (const uint32_t n : {e.values, e.spans, e.ignored_spans, e.lengths})
+      require(
+          got.exact[n] == expected.exact[n] && got.floats[n].size() == expected.floats[n].size(),
+          what);
+    require(same_codes(got.exact[e.codes], expected.exact[e.codes]), what);
+    worst_.prob =
+        std::max(worst_.prob, relative_difference(got.floats[e.values], expected.floats[e.values]));
+    require(worst_.prob <= kProbTolerance, what);
   }
 
   const Dataset& data_;

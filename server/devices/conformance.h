@@ -11,7 +11,7 @@ namespace starfeed {
 
 struct Deviation {
   double image = 0;  // In units of the patch's largest value, or of 1 if that is more.
-  double prob = 0;
+  double prob = 0;   // Or any other float of a target.
 };
 
 // Makes a batch without steps, a sample with the geometric ones, and a sample for each intensity

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "kernels/base/simd.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/simd.h"
 #include "server/common/text.h"
 
 namespace starfeed {
@@ -24,7 +24,7 @@ std::string DataDevice::name() const {
 
 std::string DataDevice::description(int threads) const {
   if (!is_opencl()) {
-    return fmt::format("cpu ({}, {})", cpu::current_simd_target(), count_of(threads, "thread"));
+    return fmt::format("cpu ({}, {})", current_instruction_set(), count_of(threads, "thread"));
   }
   const std::string detail =
       !is_gpu() ? "not a GPU" : (device().has_identity() ? device().id() : "identity unknown");

@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "server/common/errors.h"
-#include "server/common/host.h"
+#include "server/common/process_identity.h"
 
 namespace starfeed {
 namespace {
@@ -59,8 +59,8 @@ const opencl::Module& opencl_module() {
   return *module;
 }
 
-Findings discover() {
-  Findings findings;
+DriverReport discover() {
+  DriverReport findings;
   // Before OpenCL, whose drivers start threads.
   findings.nvml = ask_nvml();
   findings.cuda = ask_cuda();

@@ -5,12 +5,12 @@
 #include <optional>
 #include <string>
 
-#include "kernels/opencl_module.h"
+#include "kernels/backend/opencl_module.h"
 #include "server/devices/nvidia.h"
 
 namespace starfeed {
 
-struct Findings {
+struct DriverReport {
   NvidiaGpus nvml;
   NvidiaGpus cuda;
   opencl::Listing opencl;
@@ -26,7 +26,7 @@ struct Findings {
 };
 
 // Loads every OpenCL driver. Precondition: this process has no other thread.
-Findings discover();
+DriverReport discover();
 
 // Whether the module is installed. Loads nothing.
 bool has_opencl_module();

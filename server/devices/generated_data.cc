@@ -53,8 +53,8 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
       pixels);
   const std::string name = "generated " + std::to_string(number);
   return make_source(name,
-                     prepare_pixels(name, pixels, Reading::plain(spec.shape, spec.channels), {}),
-                     encode_mask(name, std::move(labels), Reading::plain(spec.shape, 1)), {},
+                     prepare_pixels(name, pixels, AxisLayout::plain(spec.shape, spec.channels), {}),
+                     encode_mask(name, std::move(labels), AxisLayout::plain(spec.shape, 1)), {},
                      spec.shape[kZ] == 1 ? 2 : 3);
 }
 
@@ -63,7 +63,7 @@ SourceImage generate_source(const GeneratedData& spec, int number) {
 Dataset generate_dataset(const GeneratedData& spec) {
   Dataset data;
   for (int i = 0; i < spec.images; ++i) data.train.push_back(generate_source(spec, i));
-  data.facts.channels = data.channels = spec.channels;
+  data.facts.channels = spec.channels;
   data.facts.dimensions = spec.shape[kZ] == 1 ? 2 : 3;
   return data;
 }

@@ -59,7 +59,7 @@ bool shares_address(const opencl::DeviceInfo& info, const opencl::Listing& listi
 }
 
 // The kernel has it, and some versions of AMD's OpenCL give its digits as the UUID's bytes.
-std::string hip_uuid_of(const opencl::DeviceInfo& info, const Findings& findings) {
+std::string hip_uuid_of(const opencl::DeviceInfo& info, const DriverReport& findings) {
   std::string digits = info.uuid ? std::string(info.uuid->begin(), info.uuid->end()) : "";
   if (info.pci && findings.amd_unique_ids.contains(*info.pci))
     digits = findings.amd_unique_ids.at(*info.pci);
@@ -67,7 +67,7 @@ std::string hip_uuid_of(const opencl::DeviceInfo& info, const Findings& findings
   return id && *id != 0 ? fmt::format("GPU-{:016x}", *id) : "";
 }
 
-void add_opencl(const Findings& findings, size_t position, std::vector<Device>& devices) {
+void add_opencl(const DriverReport& findings, size_t position, std::vector<Device>& devices) {
   const opencl::Listing& listing = findings.opencl;
   const opencl::DeviceInfo& info = listing.devices[position];
   Device found;
@@ -88,7 +88,7 @@ void add_opencl(const Findings& findings, size_t position, std::vector<Device>& 
   }
 }
 
-void add_notes(const Findings& findings, Inventory& inventory) {
+void add_notes(const DriverReport& findings, Inventory& inventory) {
   std::vector<std::string>& notes = inventory.notes;
   notes.insert(notes.end(), findings.opencl.problems.begin(), findings.opencl.problems.end());
   if (!findings.opencl_problem.empty()) {
@@ -160,7 +160,7 @@ const Device* Inventory::find(const DeviceId& id) const {
   return found == devices.end() ? nullptr : &*found;
 }
 
-Inventory make_inventory(const Findings& findings) {
+Inventory make_inventory(const DriverReport& findings) {
   Inventory inventory;
   std::vector<Device>& devices = inventory.devices;
   for (const NvidiaGpu& gpu : findings.nvml.value_or(std::vector<NvidiaGpu>())) {

@@ -50,7 +50,7 @@ struct Inventory {
   const Device* find(const DeviceId& id) const;
 };
 
-Inventory make_inventory(const Findings& findings);
+Inventory make_inventory(const DriverReport& findings);
 
 // The one device whose UUID, or one of whose slices' UUIDs, starts with `prefix`.
 std::optional<size_t> find_by_uuid(const std::vector<Device>& devices, const std::string& prefix);

@@ -58,7 +58,7 @@ void apply(const std::optional<std::string>& list, bool may_be_filtered,
   }
 }
 
-void settle_nvidia(const Findings& findings, std::vector<Device*> gpus, Inventory& inventory) {
+void settle_nvidia(const DriverReport& findings, std::vector<Device*> gpus, Inventory& inventory) {
   // The drivers have listed all of their GPUs, so one without an identity is the twin of one of
   // those. It counts as visible only if it cannot be a hidden one.
   std::vector<Device*> twins;
@@ -104,7 +104,7 @@ std::vector<Device*> take_visible(std::vector<Device*> gpus) {
 
 // HIP counts as AMD's own OpenCL does, which need not be by PCI address. Mesa's drivers list the
 // same cards again, and obey no variable.
-void settle_amd(const Findings& findings, const std::optional<std::string>& hip,
+void settle_amd(const DriverReport& findings, const std::optional<std::string>& hip,
                 std::vector<Device*> gpus, Inventory& inventory) {
   if (gpus.empty()) return;
   const auto rank = [](const Device* gpu) {
@@ -169,7 +169,7 @@ std::optional<bool> oneapi_selects(const std::string& selector, int ordinal) {
 }
 
 // Returns how many are visible.
-int settle_intel(const Findings& findings, std::vector<Device*> gpus, Inventory& inventory) {
+int settle_intel(const DriverReport& findings, std::vector<Device*> gpus, Inventory& inventory) {
   // The frameworks put a card before the processor's own GPU, which is always on bus 0.
   std::ranges::stable_partition(gpus,
                                 [](const Device* gpu) { return gpu->pci && (*gpu->pci)[1] != 0; });
@@ -196,7 +196,7 @@ int settle_intel(const Findings& findings, std::vector<Device*> gpus, Inventory&
 
 }  // namespace
 
-void settle_visibility(const Findings& findings, Inventory& inventory) {
+void settle_visibility(const DriverReport& findings, Inventory& inventory) {
   std::vector<Device*> nvidia;
   std::vector<Device*> amd;
   std::vector<Device*> intel;

@@ -7,6 +7,6 @@
 namespace starfeed {
 
 // Sets each device's `visible_as` and `selector`. Where CUDA itself was asked, its answer stands.
-void settle_visibility(const Findings& findings, Inventory& inventory);
+void settle_visibility(const DriverReport& findings, Inventory& inventory);
 
 }  // namespace starfeed

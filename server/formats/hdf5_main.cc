@@ -108,7 +108,7 @@ std::string text_attribute(hid_t data, const char* name) {
   const hid_t type = H5Aget_type(attribute);
   const hssize_t count = H5Sget_simple_extent_npoints(H5Aget_space(attribute));
   const size_t size = H5Tget_size(type);
-  if (H5Tget_class(type) != H5T_STRING || count < 1 || count > kMostAxes || size > 1024) return "";
+  if (H5Tget_class(type) != H5T_STRING || count < 1 || count > kMaxAxes || size > 1024) return "";
   const bool by_pointer = H5Tis_variable_str(type) > 0;
   std::vector<char*> pointers(count);
   std::string bytes(count * size, '\0');
@@ -240,7 +240,7 @@ void run(const char* path, const std::string& name, const std::string& what) {
   const hid_t space = checked(H5Dget_space(data));
   header.axes = checked(H5Sget_simple_extent_ndims(space));
   hsize_t shape[H5S_MAX_RANK] = {};
-  checked(header.axes > kMostAxes ? -1 : H5Sget_simple_extent_dims(space, shape, nullptr));
+  checked(header.axes > kMaxAxes ? -1 : H5Sget_simple_extent_dims(space, shape, nullptr));
   std::copy_n(shape, header.axes, header.shape);
   const hid_t type = describe_type(data, header);
   describe_axes(data, header);

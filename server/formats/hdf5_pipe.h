@@ -8,22 +8,22 @@
 
 namespace starfeed::hdf5 {
 
-inline constexpr int kMostAxes = 16;
+inline constexpr int kMaxAxes = 16;
 
 // First. `list` answers with a refusal that has a data set's name in each line.
 struct Header {
   char refusal[2048];  // What follows the file's name in the error; empty if all is well.
   char type[4];        // As NumPy writes it.
   int32_t axes;
-  int64_t shape[kMostAxes];
-  char names[kMostAxes];  // 0 where there is none.
+  int64_t shape[kMaxAxes];
+  char names[kMaxAxes];  // 0 where there is none.
   double voxel_size[3];
 };
 
 // Then, for `values`: each of these is followed by its values, in C order.
 struct Block {
-  int64_t corner[kMostAxes];
-  int64_t shape[kMostAxes];
+  int64_t corner[kMaxAxes];
+  int64_t shape[kMaxAxes];
 };
 
 }  // namespace starfeed::hdf5

@@ -11,7 +11,7 @@
 
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
-#include "server/common/host.h"
+#include "server/common/process_identity.h"
 #include "server/formats/hdf5_pipe.h"
 #include "server/formats/readers.h"
 
@@ -52,12 +52,12 @@ class Helper {
 
   void read(void* to, size_t bytes) {
     // A slow disk may keep it silent, but only a loop keeps it busy for long without any output.
-    constexpr double kMostBusySeconds = 20;
+    constexpr double kMaxBusySeconds = 20;
     const double busy_before = busy_seconds();
     for (auto* next = static_cast<char*>(to); bytes > 0;) {
       pollfd watched{output_.get(), POLLIN, 0};
       if (poll(&watched, 1, 1000) <= 0) {
-        if (busy_seconds() - busy_before > kMostBusySeconds)
+        if (busy_seconds() - busy_before > kMaxBusySeconds)
           refuse_damaged(name_, "HDF5 never finishes reading it");
         continue;
       }
@@ -117,7 +117,7 @@ RawArray read_hdf5(const Location& location, const ReadRequest& request) {
   const hdf5::Header header = helper.read_header();
   if (header.refusal[0] != '\0') throw DataError("{} {}", helper.name(), header.refusal);
   RawArray array{{}, NumberType(helper.name(), {header.type, 3}).values()};
-  for (int i = 0; i < std::min(header.axes, hdf5::kMostAxes); ++i) {
+  for (int i = 0; i < std::min(header.axes, hdf5::kMaxAxes); ++i) {
     array.axes.push_back({Axis::named({&header.names[i], 1}),
                           static_cast<int>(std::clamp<int64_t>(header.shape[i], 0, 1 << 30))});
   }

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/buffer.h"
+#include "kernels/base/buffer.h"
 
 namespace starfeed {
 

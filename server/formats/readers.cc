@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/half.h"
+#include "kernels/base/half.h"
 #include "server/common/errors.h"
 
 namespace starfeed {
@@ -23,9 +23,9 @@ void refuse_damaged(const std::filesystem::path& file, std::string_view detail) 
 
 bool allocate_values(const std::filesystem::path& file, const ReadRequest& request, RawArray& array,
                      std::optional<double> most_ratio) {
-  constexpr size_t kMostAxes = 16;
+  constexpr size_t kMaxAxes = 16;
   const auto impossible = [](const Axis& axis) { return axis.size < 1 || axis.size > 1 << 28; };
-  if (array.axes.size() > kMostAxes ||
+  if (array.axes.size() > kMaxAxes ||
       std::any_of(array.axes.begin(), array.axes.end(), impossible)) {
     refuse_damaged(file, "an axis is empty, or has an impossible size");
   }

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "kernels/half.h"
+#include "kernels/base/half.h"
 #include "server/common/errors.h"
 
 namespace starfeed {

@@ -1,4 +1,5 @@
 #include <blosc.h>
+#include <isa-l/crc.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -7,7 +8,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "kernels/shape.h"
+#include "kernels/base/shape.h"
 #include "server/common/errors.h"
 #include "server/formats/zarr_metadata.h"
 
@@ -17,26 +18,12 @@ namespace {
 namespace fs = std::filesystem;
 using Bytes = Buffer<uint8_t>;
 
-constexpr double kMostChunkBytes = 0x1p31 - 0x1p24;  // Blosc's limit, less any codec's overhead.
+constexpr double kMaxChunkBytes = 0x1p31 - 0x1p24;  // Blosc's limit, less any codec's overhead.
 
 double product(const Index& sizes) {
   double count = 1;
   for (const int64_t size : sizes) count *= static_cast<double>(size);
   return count;
-}
-
-uint32_t crc32c(std::span<const uint8_t> bytes) {
-  static const auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t i = 0; i < table.size(); ++i) {
-      table[i] = i;
-      for (int bit = 0; bit < 8; ++bit) table[i] = (table[i] >> 1) ^ ((table[i] & 1) * 0x82F63B78U);
-    }
-    return table;
-  }();
-  uint32_t sum = ~0U;
-  for (const uint8_t byte : bytes) sum = (sum >> 8) ^ kTable[(sum ^ byte) & 0xFF];
-  return ~sum;
 }
 
 // Returns false if the data is damaged, or larger than `room`.
@@ -46,7 +33,7 @@ bool undo(ZarrCodec codec, Bytes& data, size_t room) {
     if (data.size() < sizeof stored) return false;
     std::memcpy(&stored, &data[data.size() - sizeof stored], sizeof stored);
     data.resize(data.size() - sizeof stored);
-    return crc32c(data) == stored;
+    return ~crc32_iscsi(data.data(), static_cast<int>(data.size()), ~0U) == stored;
   }
   Bytes out(room);
   size_t size = room + 1;
@@ -84,7 +71,7 @@ class ChunkReader {
       chunks_per_file_.push_back(zarr.file_shape[i] / zarr.chunk_shape[i]);
     }
     const double bytes = product(zarr.chunk_shape) * static_cast<double>(zarr.type.bytes);
-    if (bytes > kMostChunkBytes || product(chunks_per_file_) > 0x1p24 || product(files_) > 0x1p24) {
+    if (bytes > kMaxChunkBytes || product(chunks_per_file_) > 0x1p24 || product(files_) > 0x1p24) {
       throw DataError(
           "{} has chunks of over 2 GB, or over 16 million of them: save it again with "
           "chunks of a few MB.",

@@ -13,7 +13,7 @@
 namespace starfeed {
 namespace {
 
-StatusAnswer ask(const Member& member, const StatusQuestion& question) {
+StatusAnswer ask(const ListedDaemon& member, const StatusRequest& question) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // It would apply even to localhost.
   auto credentials = grpc::InsecureChannelCredentials();
@@ -43,17 +43,17 @@ StatusAnswer ask(const Member& member, const StatusQuestion& question) {
 
 }  // namespace
 
-std::vector<StatusAnswer> ask_status(const std::vector<Member>& members,
-                                     const StatusQuestion& question) {
+std::vector<StatusAnswer> ask_status(const std::vector<ListedDaemon>& members,
+                                     const StatusRequest& question) {
   prepare_grpc();
   std::vector<std::future<StatusAnswer>> pending;
   pending.reserve(members.size());
-  for (const Member& member : members)
+  for (const ListedDaemon& member : members)
     pending.push_back(std::async(std::launch::async, ask, member, question));
   std::vector<StatusAnswer> all;
   // A name's other family is taken for the same hosts, as with localhost.
   std::set<std::pair<std::string, bool>> families;
-  const auto is_ipv6 = [](const Member& member) { return member.address.starts_with('['); };
+  const auto is_ipv6 = [](const ListedDaemon& member) { return member.address.starts_with('['); };
   for (size_t i = 0; i < members.size(); ++i) {
     all.push_back(pending[i].get());
     if (all[i].problem.empty()) families.emplace(members[i].name, is_ipv6(members[i]));

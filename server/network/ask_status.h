@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "server/service/access.h"
-#include "server/service/roster.h"
+#include "server/network/access.h"
+#include "server/network/announcement.h"
 #include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {
 
-struct StatusQuestion {
+struct StatusRequest {
   std::chrono::milliseconds timeout;
   std::optional<std::string> token;
   std::optional<TlsMaterial> tls;
@@ -26,7 +26,7 @@ struct StatusAnswer {
 };
 
 // Asks all at once. A daemon with several addresses has one answer.
-std::vector<StatusAnswer> ask_status(const std::vector<Member>& members,
-                                     const StatusQuestion& question);
+std::vector<StatusAnswer> ask_status(const std::vector<ListedDaemon>& members,
+                                     const StatusRequest& question);
 
 }  // namespace starfeed

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "server/common/errors.h"
-#include "server/service/endpoint.h"
+#include "server/network/endpoint.h"
 
 namespace starfeed {
 namespace {

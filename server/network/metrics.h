@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "server/service/access.h"
+#include "server/network/access.h"
 #include "server/service/engine.h"
 
 namespace starfeed {

@@ -1,9 +1,11 @@
 #include "server/network/rpc.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
 
-#include "server/network/calls.h"
 #include "server/network/grpc_setup.h"
+#include "server/network/grpc_service.h"
+#include "starfeed/v1/starfeed.grpc.pb.h"
 
 namespace starfeed {
 namespace {
@@ -16,6 +18,19 @@ struct WithoutReflection final : grpc::ServerBuilderOption {
       return plugin->name().find("reflection") != std::string::npos;
     });
   }
+};
+
+// Reflection lists only a service that has a method of its own. The others are generic.
+using Generated = v1::Starfeed;
+struct ListedService final
+    : Generated::WithRawCallbackMethod_Stream<Generated::WithGenericMethod_GetStatus<
+          Generated::WithGenericMethod_GetImage<Generated::Service>>> {
+  using WithRawCallbackMethod_Stream::Stream;
+  grpc::ServerGenericBidiReactor* Stream(grpc::CallbackServerContext* context) override {
+    return methods->start(*context, "/starfeed.v1.Starfeed/Stream");
+  }
+
+  GrpcService* methods = nullptr;
 };
 
 std::shared_ptr<grpc::ServerCredentials> credentials_for(const Access& access) {
@@ -34,19 +49,17 @@ void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
   // gRPC would inflate a message whole before it checks the size.
   for (const auto algorithm : {GRPC_COMPRESS_GZIP, GRPC_COMPRESS_DEFLATE})
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
-  // A call holds a thread. Beyond the streams, these are for short calls.
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(2 * static_cast<int>(config.limits.streams) + 256));
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(256));  // For reflection.
   // Frees the streams of a host that has vanished. A paused trainer still answers pings.
-  const auto patience = static_cast<int>(config.client_timeout_seconds * 1000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, std::min(patience, 60'000));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);  // Of newer versions.
+  const auto timeout = static_cast<int>(config.client_timeout_seconds * 1000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, std::min(timeout, 60'000));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);  // Of newer versions.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A connection that carries no call is ended, and its client makes another when it needs one.
   builder.AddChannelArgument(
       GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
-      static_cast<int>(std::chrono::milliseconds(Listener::kPatience).count()));
+      static_cast<int>(std::chrono::milliseconds(Listener::kTimeout).count()));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
   // And clients may ping as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -65,7 +78,7 @@ struct RpcServer::Parts {
         }) {}
 
   void set_healthy(bool healthy) const {
-    for (const char* name : {"", Calls::kName})
+    for (const char* name : {"", GrpcService::kService})
       server->GetHealthCheckService()->SetServingStatus(name, healthy);
   }
 
@@ -74,7 +87,8 @@ struct RpcServer::Parts {
   }
 
   Listener listener;
-  Calls service;
+  GrpcService service;
+  ListedService listed;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
 };
@@ -95,7 +109,8 @@ RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& acc
   parts_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       credentials_for(access));
-  builder.RegisterService(&parts_->service);
+  parts_->listed.methods = &parts_->service;
+  builder.RegisterService(&parts_->listed).RegisterCallbackGenericService(&parts_->service);
   parts_->server = builder.BuildAndStart();
   if (!parts_->server) {
     throw ConfigError("listen: cannot listen on {}: choose another address.",

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "server/service/access.h"
-#include "server/service/endpoint.h"
+#include "server/network/access.h"
+#include "server/network/endpoint.h"
 #include "server/service/engine.h"
 
 namespace starfeed {

@@ -1,29 +1,64 @@
 #include "server/pipeline/batch_layout.h"
 
 #include <algorithm>
+#include <bit>
 
-#include "kernels/buffer.h"
+#include "kernels/base/half.h"
 
 namespace starfeed {
+namespace {
 
-BatchLayout::BatchLayout(const Recipe& recipe, int channels, bool with_labels) {
-  // An array without channels is the labels.
-  const auto add = [&](std::string_view name, const Vec3& shape, std::optional<int> depth) {
-    std::vector<uint64_t> sizes{static_cast<uint64_t>(recipe.batch_size)};
-    for (const int size : recipe.spatial(shape)) sizes.push_back(size);
-    if (depth) sizes.push_back(*depth);
-    const size_t value_bytes = recipe.dtype == Dtype::kFloat16 ? 2 : 4;
-    const size_t sample_bytes = volume(shape) * (depth ? *depth * value_bytes : 8);
-    arrays.push_back(
-        {name, depth ? dtype_name(recipe.dtype) : "int64", std::move(sizes), bytes, sample_bytes});
-    bytes += round_up(sample_bytes * recipe.batch_size, kCacheLine);
+struct Type {
+  std::string_view name;
+  size_t bytes;
+  uint64_t minus_one = UINT64_MAX;
+};
+
+Type type_of(ValueType type, Dtype floats) {
+  if (type == ValueType::kUint8) return {"uint8", 1};
+  if (type == ValueType::kInt32) return {"int32", 4};
+  if (type == ValueType::kInt64) return {"int64", 8};
+  if (floats == Dtype::kFloat16) return {"float16", 2, to_half(-1)};
+  return {"float32", 4, std::bit_cast<uint32_t>(-1.0F)};
+}
+
+}  // namespace
+
+BatchLayout::BatchLayout(const Recipe& recipe, const Targets& targets, int channels,
+                         bool with_labels)
+    : has_labels(with_labels || targets.empty()) {
+  uint32_t sections = 0;
+  // Returns the number of sections that the arrays use.
+  const auto add = [&](std::vector<ArraySpec> specs) {
+    const uint32_t before = sections;
+    for (auto& [name, value_type, shape, depth, e, table] : specs) {
+      for (uint32_t* number : {&e.values, &e.codes, &e.spans, &e.ignored_spans, &e.lengths}) {
+        if (*number != 0) sections = std::max(sections, *number += before);
+      }
+      std::vector<uint64_t> sizes{static_cast<uint64_t>(recipe.batch_size)};
+      for (const int size : recipe.spatial(shape)) sizes.push_back(size);
+      if (depth) sizes.push_back(*depth);
+      const Type type = type_of(value_type, recipe.dtype);
+      const EncodedArray encoded{e, static_cast<size_t>(volume(shape)),
+                                 static_cast<size_t>(depth.value_or(1)), type.bytes,
+                                 type.minus_one};
+      const size_t sample_bytes = encoded.pixels * encoded.channels * type.bytes;
+      arrays.push_back({name, type.name, sizes, bytes, sample_bytes, encoded, table});
+      bytes += round_up(sample_bytes * recipe.batch_size, kCacheLine);
+    }
+    return sections - before;
   };
-  const TargetSpec spec = recipe.target_spec();
-  add("image", spec.inner(), channels);
-  add("prob", spec.grid_shape(), 1);
-  add("dist_and_mask", spec.grid_shape(), recipe.ray_count + 1);
-  if (spec.with_classes) add("prob_class", spec.grid_shape(), recipe.class_count + 1);
-  if (with_labels) add("labels", spec.patch, std::nullopt);
+  for (const auto& target : targets) crop = std::max(crop, target->crop());
+  add({{"image", ValueType::kFloat, cropped(recipe.patch, crop), channels, {.values = 1}}});
+  for (const auto& target : targets) target_sections.push_back(add(target->arrays()));
+  if (has_labels)
+    add({{"labels", ValueType::kInt64, recipe.patch, {}, {.values = 1, .lengths = 2}}});
+}
+
+const ArrayLayout* BatchLayout::find(std::string_view name) const {
+  const auto found = std::find_if(arrays.begin(), arrays.end(),
+                                  [&](const ArrayLayout& array) { return array.name == name; });
+  return found == arrays.end() ? nullptr : &*found;
 }
 
 // Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.

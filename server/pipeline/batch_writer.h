@@ -1,13 +1,12 @@
-// Renders a batch into one of the two forms in which it travels. starfeed.proto defines both.
+// Makes a batch in one of the two forms in which it travels, dense or packed. starfeed.proto
+// defines both.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
-#include <span>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/expand.h"
 #include "server/pipeline/batch_layout.h"
 #include "server/pipeline/pipeline.h"
 
@@ -18,18 +17,15 @@ struct DenseSlot {
   DenseSlot(std::byte* bytes, int batch_size) : bytes(bytes), nonzero(batch_size) {}
 
   // For when anyone else may have written to it.
-  void forget() { std::fill(nonzero.begin(), nonzero.end(), std::nullopt); }
+  void forget() { nonzero.assign(nonzero.size(), {}); }
 
   std::byte* bytes;
-  std::vector<cpu::NonzeroRows> nonzero;  // By sample.
+  // By sample and array: the pixels outside which it is all zeros.
+  std::vector<std::map<size_t, std::vector<Span>>> nonzero;
 };
 
 struct PackedSample {
-  uint32_t foreground_spans = 0;
-  uint32_t ignored_spans = 0;
-  uint32_t step_bytes = 0;
-  uint32_t label_runs = 0;
-  uint32_t class_runs = 0;
+  std::vector<uint64_t> section_bytes;
   std::vector<std::string> chunks;
 };
 
@@ -40,27 +36,21 @@ class BatchWriter {
 
   BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels);
 
+  // Its arrays have their tables.
   const BatchLayout& layout() const { return layout_; }
-  // RayTable's distances, in the recipe's dtype.
-  std::span<const std::byte> distances() const;
 
   // `slot` has the layout's bytes.
   void write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times = nullptr);
-  void write_dense_sample(const BatchPlan& plan, size_t i, const RenderedSample& sample,
-                          DenseSlot& slot);
+  void write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample, DenseSlot& slot);
   std::vector<PackedSample> write_packed(const BatchPlan& plan, StageTimes* times = nullptr);
 
  private:
-  bool halves() const { return pipeline_.recipe().dtype == Dtype::kFloat16; }
-  // The sample's own image, or what the crop leaves of it in `room`.
-  std::span<const float> cropped_image(const RenderedSample& sample, Buffer<float>& room) const;
-  void pack(const SourceImage& source, const RenderedSample& sample, PackedSample& packed) const;
+  class Sections;
 
   Pipeline& pipeline_;
   ThreadPool& pool_;
-  bool with_labels_;
   BatchLayout layout_;
-  Buffer<Half> half_distances_;
+  std::vector<std::shared_ptr<const void>> tables_;
 };
 
 }  // namespace starfeed

@@ -7,7 +7,7 @@
 
 #include "server/data/class_table.h"
 #include "server/data/data_files.h"
-#include "server/pipeline/load_frames.h"
+#include "server/pipeline/load_images.h"
 
 namespace starfeed {
 namespace {
@@ -98,11 +98,12 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   files.insert(files.end(), split.validation.begin(), split.validation.end());
 
   Dataset dataset;
+  dataset.facts = config.declared_facts();
   problems.attempt([&] { dataset.psfs = load_psfs(config.data, config.dimensions); });
   for (const auto& entry : config.data.psfs) dataset.files.push_back(entry.second.path());
   const auto tables = read_tables(files, problems);
   const double limit = memory_limit_of(config);
-  RecordBudget records(limit);
+  MetadataBudget records(limit);
   std::vector<std::vector<SourceImage>> frames =
       load_frames(files, config, records, pool, progress, problems);
   // Growing would hold the records three times over.
@@ -119,14 +120,14 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
     for (const auto& entry : pair.plane_masks) dataset.files.push_back(entry.second);
     if (frames[i].empty()) continue;
     if (first == nullptr)
-      std::tie(first, dataset.channels) = std::pair(&pair, frames[i][0].channels());
+      std::tie(first, dataset.facts.channels) = std::pair(&pair, frames[i][0].channels());
     problems.attempt([&] {
-      if (frames[i][0].channels() != dataset.channels) {
+      if (frames[i][0].channels() != dataset.channels()) {
         throw DataError(
             "{} has {} but {} has {}: save all images with the same channels, or pick some with "
             "data.channels.",
             pair.image.string(), count_of(frames[i][0].channels(), "channel"),
-            first->image.string(), dataset.channels);
+            first->image.string(), dataset.channels());
       }
       if (pair.classes.empty() != first->classes.empty()) {
         throw DataError("only one of {} and {} has classes: give them for all images, or for none.",
@@ -141,7 +142,6 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
       }
     });
   }
-  dataset.facts = config.declared_facts();
   if (first == nullptr) return dataset;
   dataset.facts.dimensions = config.dimensions;
   dataset.median_extents = measure_extents(dataset.train);
@@ -149,22 +149,21 @@ Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress&
   dataset.is_normalised_by_percentiles = !config.data.normalize.divide_by;
   if (dataset.bytes_in_cache() > 0) {
     const double left = limit - static_cast<double>(dataset.bytes_in_memory()) - records.used();
-    dataset.excerpts = std::make_shared<MemoryGate>(std::max(left, quarter_of(limit)));
+    dataset.regions = std::make_shared<MemorySemaphore>(std::max(left, quarter_of(limit)));
   }
-  dataset.facts.channels = dataset.channels;
   dataset.facts.has_classes = !first->classes.empty();
   return dataset;
 }
 
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress) {
-  constexpr size_t kMostWarnings = 10;
+  constexpr size_t kMaxWarnings = 10;
   Problems first_only;
   Dataset dataset = load_dataset(config, pool, progress, first_only);
   const std::vector<std::string> warnings = dataset.warnings();
-  for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i)
+  for (size_t i = 0; i < std::min(warnings.size(), kMaxWarnings); ++i)
     spdlog::warn("{}", printable(warnings[i]));
-  if (warnings.size() > kMostWarnings)
-    spdlog::warn("`starfeed check` lists {} more warnings", warnings.size() - kMostWarnings);
+  if (warnings.size() > kMaxWarnings)
+    spdlog::warn("`starfeed check` lists {} more warnings", warnings.size() - kMaxWarnings);
   return dataset;
 }
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/thread_pool.h"
-#include "server/common/memory_gate.h"
+#include "kernels/base/thread_pool.h"
+#include "server/common/memory_semaphore.h"
 #include "server/common/problems.h"
 #include "server/config/config.h"
 #include "server/data/psf_files.h"
@@ -19,13 +19,13 @@ struct Dataset {
   std::vector<SourceImage> validation;
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
-  int channels = 1;
   DataFacts facts;
   std::optional<Extents> median_extents;  // Of the training objects.
   bool is_normalised_by_percentiles = false;
   // For the parts of cached images that patches are being cut from. Null if none is cached.
-  std::shared_ptr<MemoryGate> excerpts;
+  std::shared_ptr<MemorySemaphore> regions;
 
+  int channels() const { return facts.channels.value_or(1); }
   // Throws ConfigError if there are none.
   const std::vector<SourceImage>& images_of(Split split) const;
   int64_t object_count() const;

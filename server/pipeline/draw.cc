@@ -2,16 +2,16 @@
 
 namespace starfeed {
 
-Vec3 Dice::wholes(const PerAxis& ranges) {
-  const int shared = whole(ranges.all);
+Vec3 RandomStream::integers(const PerAxis& ranges) {
+  const int shared = integer(ranges.all);
   Vec3 result{1, 1, 1};
   for (int axis = 3 - recipe.dimensions; axis < 3; ++axis) {
-    result[axis] = ranges.each ? whole((*ranges.each)[axis]) : shared;
+    result[axis] = ranges.each ? integer((*ranges.each)[axis]) : shared;
   }
   return result;
 }
 
-Vector Dice::lengths(const PerAxis& ranges, Draws draws) {
+Vector RandomStream::lengths(const PerAxis& ranges, Draws draws) {
   const double shared = number(ranges.all);
   Vector result{};
   for (int axis = 3 - recipe.dimensions; axis < 3; ++axis) {

@@ -1,7 +1,7 @@
 // Draws a step's random parameters into a plan. No pixel is touched here.
 #pragma once
 
-#include "kernels/sample_plan.h"
+#include "kernels/plan/sample_plan.h"
 #include "server/config/recipe.h"
 #include "server/data/psf_files.h"
 #include "server/pipeline/random.h"
@@ -9,19 +9,19 @@
 namespace starfeed {
 
 // All that one step of one sample draws from.
-struct Dice {
+struct RandomStream {
   Random random;
   const Recipe& recipe;
   const PsfFiles& psfs;
 
   double number(const Range& range) { return random.uniform(range.low, range.high); }
   float value(const Range& range) { return static_cast<float>(number(range)); }
-  int whole(const Range& range) {
+  int integer(const Range& range) {
     return static_cast<int>(range.low) +
            static_cast<int>(random.below(static_cast<uint64_t>(range.high - range.low) + 1));
   }
   // One draw for all axes unless each has a range. It is 1 along the Z of a 2D patch.
-  Vec3 wholes(const PerAxis& ranges);
+  Vec3 integers(const PerAxis& ranges);
 
   // In each axis's own pixels, and 0 along the Z of a 2D patch. A single range counts in pixels of
   // the finest axis, and gives one draw for all axes or one for each.
@@ -29,7 +29,7 @@ struct Dice {
   Vector lengths(const PerAxis& ranges, Draws draws);
 };
 
-void draw_geometry(const Step& step, Dice& dice, Geometry& geometry);
-void draw_intensity(const Step& step, Dice& dice, SamplePlan& plan);
+void draw_geometry(const Step& step, RandomStream& rng, Geometry& geometry);
+void draw_intensity(const Step& step, RandomStream& rng, SamplePlan& plan);
 
 }  // namespace starfeed

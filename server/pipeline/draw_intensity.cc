@@ -22,14 +22,14 @@ std::vector<int> some_of(std::vector<int> all, int count, Random& random) {
   return all;
 }
 
-Blur gaussian(const PerAxis& sigma, float mix, Dice& dice) {
+Blur gaussian(const PerAxis& sigma, float mix, RandomStream& rng) {
   Blur blur{{}, mix, {}};
-  const Vector drawn = dice.lengths(sigma, Dice::Draws::kOne);
+  const Vector drawn = rng.lengths(sigma, RandomStream::Draws::kOne);
   for (int axis = 0; axis < 3; ++axis) {
     blur.taps[axis] = gaussian_taps(drawn[axis]);
-    if (axis < 3 - dice.recipe.dimensions) continue;
+    if (axis < 3 - rng.recipe.dimensions) continue;
     blur.reach[axis] = gaussian_radius(sigma.each ? (*sigma.each)[axis].high
-                                                  : sigma.all.high / dice.recipe.spacing()[axis]);
+                                                  : sigma.all.high / rng.recipe.spacing()[axis]);
   }
   return blur;
 }
@@ -41,59 +41,63 @@ std::shared_ptr<const T> shared(T value) {
 
 // The ops of one channel, for each ChannelKind. Noise gets its key later.
 
-Ops draw(const IntensityStep& step, Dice& dice) {
-  return {ScaleShift{dice.value(step.scale), dice.value(step.shift)}};
+Ops draw(const IntensityStep& step, RandomStream& rng) {
+  return {ScaleShift{rng.value(step.scale), rng.value(step.shift)}};
 }
 
-Ops draw(const GammaStep& step, Dice& dice) { return {Power{dice.value(step.gamma)}}; }
+Ops draw(const GammaStep& step, RandomStream& rng) { return {Power{rng.value(step.gamma)}}; }
 
-Ops draw(const ContrastStep& step, Dice& dice) { return {Contrast{dice.value(step.factor)}}; }
+Ops draw(const ContrastStep& step, RandomStream& rng) { return {Contrast{rng.value(step.factor)}}; }
 
-Ops draw(const NoiseStep& step, Dice& dice) { return {GaussianNoise{dice.value(step.sigma), {}}}; }
-
-Ops draw(const PoissonStep& step, Dice& dice) { return {ShotNoise{dice.value(step.photons), {}}}; }
-
-Ops draw(const SaltAndPepperStep& step, Dice& dice) {
-  return {ImpulseNoise{dice.value(step.share), dice.value(step.low), dice.value(step.high), {}}};
+Ops draw(const NoiseStep& step, RandomStream& rng) {
+  return {GaussianNoise{rng.value(step.sigma), {}}};
 }
 
-Ops draw(const BlurStep& step, Dice& dice) { return {gaussian(step.sigma, 1, dice)}; }
-
-Ops draw(const SharpenStep& step, Dice& dice) {
-  return {gaussian(step.sigma, -dice.value(step.amount), dice)};
+Ops draw(const PoissonStep& step, RandomStream& rng) {
+  return {ShotNoise{rng.value(step.photons), {}}};
 }
 
-Ops draw(const PsfStep& step, Dice& dice) {
+Ops draw(const SaltAndPepperStep& step, RandomStream& rng) {
+  return {ImpulseNoise{rng.value(step.share), rng.value(step.low), rng.value(step.high), {}}};
+}
+
+Ops draw(const BlurStep& step, RandomStream& rng) { return {gaussian(step.sigma, 1, rng)}; }
+
+Ops draw(const SharpenStep& step, RandomStream& rng) {
+  return {gaussian(step.sigma, -rng.value(step.amount), rng)};
+}
+
+Ops draw(const PsfStep& step, RandomStream& rng) {
   if (!step.names.empty()) {
     Box reach{{}, {}};
-    for (const std::string& name : step.names) reach.include({{}, dice.psfs.at(name)->radius()});
-    return {Convolution{dice.psfs.at(step.names[dice.random.below(step.names.size())]), reach.hi}};
+    for (const std::string& name : step.names) reach.include({{}, rng.psfs.at(name)->radius()});
+    return {Convolution{rng.psfs.at(step.names[rng.random.below(step.names.size())]), reach.hi}};
   }
   const bool confocal = step.model == PsfStep::kConfocal;
-  const Range axial = dice.recipe.dimensions == 3 ? step.axial : Range{};
-  const Microscope drawn{confocal, dice.number(step.lateral), dice.number(axial)};
+  const Range axial = rng.recipe.dimensions == 3 ? step.axial : Range{};
+  const Microscope drawn{confocal, rng.number(step.lateral), rng.number(axial)};
   const Microscope widest{confocal, step.lateral.high, axial.high};
-  const Vector spacing = dice.recipe.spacing();
+  const Vector spacing = rng.recipe.spacing();
   return {Convolution{shared(drawn.psf(spacing)), widest.radius(spacing)}};
 }
 
-Ops draw(const DefocusStep& step, Dice& dice) {
-  const Vector spacing = dice.recipe.spacing();
-  return {Convolution{shared(disc_kernel(dice.number(step.radius), spacing)),
+Ops draw(const DefocusStep& step, RandomStream& rng) {
+  const Vector spacing = rng.recipe.spacing();
+  return {Convolution{shared(disc_kernel(rng.number(step.radius), spacing)),
                       disc_radius(step.radius.high, spacing)}};
 }
 
-Ops draw(const IlluminationStep& step, Dice& dice) {
-  const double strength = dice.number(step.strength);
-  SmoothField field = SmoothField::splines(dice.wholes(step.points), dice.recipe.patch, 1);
-  for (float& gain : field.values) gain = dice.value({1 - strength, 1 + strength});
+Ops draw(const IlluminationStep& step, RandomStream& rng) {
+  const double strength = rng.number(step.strength);
+  SmoothField field = SmoothField::splines(rng.integers(step.points), rng.recipe.patch, 1);
+  for (float& gain : field.values) gain = rng.value({1 - strength, 1 + strength});
   return {Gain{shared(std::move(field))}};
 }
 
-Ops draw(const DepthAttenuationStep& step, Dice& dice) {
-  const double factor = dice.number(step.factor);
-  const int planes = dice.recipe.patch[kZ];
-  SmoothField field = SmoothField::splines({1, 1, 1}, dice.recipe.patch, 1);
+Ops draw(const DepthAttenuationStep& step, RandomStream& rng) {
+  const double factor = rng.number(step.factor);
+  const int planes = rng.recipe.patch[kZ];
+  SmoothField field = SmoothField::splines({1, 1, 1}, rng.recipe.patch, 1);
   field.values = {1};
   for (int z = 1; z < planes; ++z) {
     field.weights[kZ][z] = static_cast<float>(std::pow(factor, z / (planes - 1.0)));
@@ -101,79 +105,78 @@ Ops draw(const DepthAttenuationStep& step, Dice& dice) {
   return {Gain{shared(std::move(field))}};
 }
 
-Ops draw(const LowResolutionStep& step, Dice& dice) {
-  const Vector factors = dice.lengths(step.factor, Dice::Draws::kOne);
+Ops draw(const LowResolutionStep& step, RandomStream& rng) {
+  const Vector factors = rng.lengths(step.factor, RandomStream::Draws::kOne);
   Vec3 bins{};
   for (int axis = 0; axis < 3; ++axis) {
-    const double count = dice.recipe.patch[axis] / std::max(factors[axis], 1.0);
+    const double count = rng.recipe.patch[axis] / std::max(factors[axis], 1.0);
     bins[axis] = std::max(static_cast<int>(std::lround(count)), 1);
   }
   return {Coarsen{bins}};
 }
 
-Ops draw(const CutoutStep& step, Dice& dice) {
+Ops draw(const CutoutStep& step, RandomStream& rng) {
   Ops boxes;
-  for (int left = dice.whole(step.count); left > 0; --left) {
-    const Vector sizes = dice.lengths(step.size, Dice::Draws::kOnePerAxis);
+  for (int left = rng.integer(step.count); left > 0; --left) {
+    const Vector sizes = rng.lengths(step.size, RandomStream::Draws::kOnePerAxis);
     Box box;
     for (int axis = 0; axis < 3; ++axis) {
-      const int room = dice.recipe.patch[axis];
+      const int room = rng.recipe.patch[axis];
       const int size = std::clamp(static_cast<int>(std::lround(sizes[axis])), 1, room);
-      box.lo[axis] = static_cast<int>(dice.random.below(room - size + 1));
+      box.lo[axis] = static_cast<int>(rng.random.below(room - size + 1));
       box.hi[axis] = box.lo[axis] + size;
     }
-    boxes.emplace_back(Fill{box, dice.value(step.value)});
+    boxes.emplace_back(Fill{box, rng.value(step.value)});
   }
   return boxes;
 }
 
-Ops draw(const DropPlanesStep& step, Dice& dice) {
-  const Vec3& patch = dice.recipe.patch;
+Ops draw(const DropPlanesStep& step, RandomStream& rng) {
+  const Vec3& patch = rng.recipe.patch;
   Ops planes;
-  for (const int z : some_of(first_integers(patch[kZ]), dice.whole(step.count), dice.random)) {
-    planes.emplace_back(
-        Fill{Box::at({z, 0, 0}, {1, patch[kY], patch[kX]}), dice.value(step.value)});
+  for (const int z : some_of(first_integers(patch[kZ]), rng.integer(step.count), rng.random)) {
+    planes.emplace_back(Fill{Box::at({z, 0, 0}, {1, patch[kY], patch[kX]}), rng.value(step.value)});
   }
   return planes;
 }
 
-Ops draw(const InvertStep& /*step*/, Dice& /*dice*/) { return {ScaleShift{-1, 1}}; }
+Ops draw(const InvertStep& /*step*/, RandomStream& /*rng*/) { return {ScaleShift{-1, 1}}; }
 
-Ops draw(const ClipStep& step, Dice& dice) {
-  return {Clip{dice.value(step.low), dice.value(step.high)}};
+Ops draw(const ClipStep& step, RandomStream& rng) {
+  return {Clip{rng.value(step.low), rng.value(step.high)}};
 }
 
 // The ops of all of its channels, for each JointKind.
 
 using Channels = const std::vector<int>&;
 
-void draw(const DropChannelsStep& step, Channels channels, Dice& dice, SamplePlan& plan) {
-  for (const int channel : some_of(channels, dice.whole(step.count), dice.random)) {
-    plan.intensity.push_back({Fill{{{}, dice.recipe.patch}, dice.value(step.value)}, channel});
+void draw(const DropChannelsStep& step, Channels channels, RandomStream& rng, SamplePlan& plan) {
+  for (const int channel : some_of(channels, rng.integer(step.count), rng.random)) {
+    plan.intensity.push_back({Fill{{{}, rng.recipe.patch}, rng.value(step.value)}, channel});
   }
 }
 
-void draw(const HueSaturationStep& step, Channels rgb, Dice& dice, SamplePlan& plan) {
-  const double radians = dice.number(step.hue) * std::numbers::pi / 180;
+void draw(const HueSaturationStep& step, Channels rgb, RandomStream& rng, SamplePlan& plan) {
+  const double radians = rng.number(step.hue) * std::numbers::pi / 180;
   plan.intensity.push_back(
       {ColourMatrix{{rgb[0], rgb[1], rgb[2]},
-                    hue_saturation_matrix(radians, dice.number(step.saturation)),
+                    hue_saturation_matrix(radians, rng.number(step.saturation)),
                     false}});
 }
 
-void draw(const StainStep& step, Channels rgb, Dice& dice, SamplePlan& plan) {
-  const std::array scale{dice.number(step.scale), dice.number(step.scale)};
-  const std::array shift{dice.number(step.shift), dice.number(step.shift)};
+void draw(const StainStep& step, Channels rgb, RandomStream& rng, SamplePlan& plan) {
+  const std::array scale{rng.number(step.scale), rng.number(step.scale)};
+  const std::array shift{rng.number(step.shift), rng.number(step.shift)};
   plan.intensity.push_back(
       {ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift), true}});
 }
 
-void add_with_own_noise(const Ops& ops, int channel, Dice& dice, SamplePlan& plan) {
+void add_with_own_noise(const Ops& ops, int channel, RandomStream& rng, SamplePlan& plan) {
   for (IntensityOp::Kind op : ops) {
     std::visit(
         [&](auto& kind) {
           if constexpr (requires { kind.key; })
-            kind.key = std::bit_cast<NoiseKey>(dice.random.bits());
+            kind.key = std::bit_cast<NoiseKey>(rng.random.bits());
         },
         op);
     plan.intensity.push_back({std::move(op), channel});
@@ -182,22 +185,22 @@ void add_with_own_noise(const Ops& ops, int channel, Dice& dice, SamplePlan& pla
 
 }  // namespace
 
-void draw_intensity(const Step& step, Dice& dice, SamplePlan& plan) {
-  if (!dice.random.chance(step.chance)) return;
+void draw_intensity(const Step& step, RandomStream& rng, SamplePlan& plan) {
+  if (!rng.random.chance(step.chance)) return;
   const auto chosen = [&](Channels listed) {
     return listed.empty() ? first_integers(plan.source.channels()) : listed;
   };
   std::visit(
       [&]<class Kind>(const Kind& kind) {
         if constexpr (std::is_same_v<Kind, OneOfStep>) {
-          draw_intensity(kind.steps[dice.random.below(kind.steps.size())], dice, plan);
+          draw_intensity(kind.steps[rng.random.below(kind.steps.size())], rng, plan);
         } else if constexpr (std::is_base_of_v<JointKind, Kind>) {
-          draw(kind, chosen(kind.channels), dice, plan);
+          draw(kind, chosen(kind.channels), rng, plan);
         } else if constexpr (std::is_base_of_v<ChannelKind, Kind>) {
           std::optional<Ops> ops;
           for (const int channel : chosen(kind.channels)) {
-            if (!ops || kind.per_channel) ops = draw(kind, dice);
-            add_with_own_noise(*ops, channel, dice, plan);
+            if (!ops || kind.per_channel) ops = draw(kind, rng);
+            add_with_own_noise(*ops, channel, rng, plan);
           }
         } else {
           static_assert(std::is_base_of_v<GeometricKind, Kind>, "Give the step a base struct.");

@@ -13,6 +13,15 @@ uint64_t hash_of(const Values& values) {
   return XXH3_64bits(values.data(), values.size() * sizeof values[0]);
 }
 
+uint64_t hash_of_constants(const Targets& targets) {
+  std::vector<std::byte> all;
+  for (const auto& target : targets) {
+    const Section own = target->host_constants();
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  return hash_of(all);
+}
+
 std::string digest_of(const std::string& text) {
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
@@ -39,14 +48,16 @@ std::string recipe_fingerprint(const Recipe& recipe) {
   return digest_of(fmt::format("{} {}", kArithmeticVersion, recipe_json(recipe)));
 }
 
-std::string backend_fingerprint(const Backend& backend, const std::vector<Ray>& rays) {
-  return fmt::format("{}, rays {:016x}", backend.identity(), hash_of(rays));
+std::string backend_fingerprint(const Backend& backend, const Targets& targets) {
+  // Clients compare this text with that of daemons of version 0.1.
+  return fmt::format("{}, rays {:016x}", backend.identity(), hash_of_constants(targets));
 }
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                               Split split, const std::vector<Ray>& rays) {
-  std::string text = fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(),
-                                 recipe_json(recipe), static_cast<int>(split), hash_of(rays));
+                               Split split, const Targets& targets) {
+  std::string text =
+      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
+                  static_cast<int>(split), hash_of_constants(targets));
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
   return digest_of(text + describe(data.images_of(split), data.psfs));
 }

@@ -1,9 +1,9 @@
-// The names of a stream's bytes, and of the things that they depend on.
+// Hashes of the data, the recipe and the back end. Equal hashes mean identical batches.
 #pragma once
 
 #include <string>
 
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/pipeline/dataset.h"
 
 namespace starfeed {
@@ -14,11 +14,10 @@ std::string data_fingerprint(const Dataset& data);
 // With the version of the arithmetic.
 std::string recipe_fingerprint(const Recipe& recipe);
 
-// Of all that the same data and recipe may round differently by: the back end, and the C library's
-// sine, which gives the rays.
-std::string backend_fingerprint(const Backend& backend, const std::vector<Ray>& rays);
+// Of all that the same data and recipe may round differently by: the back end, and the C library.
+std::string backend_fingerprint(const Backend& backend, const Targets& targets);
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                               Split split, const std::vector<Ray>& rays);
+                               Split split, const Targets& targets);
 
 }  // namespace starfeed

@@ -17,7 +17,7 @@ Mask decode(const GivenLabels& labels, const Vec3& patch) {
   auto next = ids.begin();
   for (size_t run = 0; run < labels.ids.size(); ++run)
     next = std::fill_n(next, labels.lengths[run], labels.ids[run]);
-  return encode_mask("the labels", std::move(ids), Reading::plain(patch, 1));
+  return encode_mask("the labels", std::move(ids), AxisLayout::plain(patch, 1));
 }
 
 // An image may have far more objects than a patch.

@@ -44,7 +44,7 @@ ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& 
   if (by_source || sampling.images != Sampling::Images::kUniform)
     totals_ = running_weights(images, sampling.images, by_source);
   if (class_balance_ == 0) return;
-  by_class_.resize(kMostClasses);
+  by_class_.resize(kMaxClasses);
   for (const SourceImage& image : images) {
     for (int32_t code = 1; code < std::ssize(image.classes.by_code); ++code) {
       const int32_t own = image.classes.by_code[code];

@@ -1,8 +1,8 @@
 // The filters and colour matrices that steps stand for. Every filter's weights add up to 1.
 #pragma once
 
-#include "kernels/geometry.h"
-#include "kernels/intensity_ops.h"
+#include "kernels/plan/geometry.h"
+#include "kernels/plan/intensity_ops.h"
 
 namespace starfeed {
 

@@ -1,9 +1,9 @@
 #include "server/pipeline/pipeline.h"
 
-#include "kernels/half.h"
+#include "kernels/base/half.h"
 #include "server/common/errors.h"
-#include "server/data/record_budget.h"
-#include "server/pipeline/class_targets.h"
+#include "server/config/targets.h"
+#include "server/data/metadata_budget.h"
 #include "server/pipeline/draw.h"
 #include "server/pipeline/fingerprint.h"
 
@@ -39,13 +39,14 @@ void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) 
 }
 
 // What a patch reads of an image in the cache.
-double excerpt_bytes(const SourceImage& image, const Geometry& geometry, const Vec3& patch) {
+double region_bytes(const SourceImage& image, const Geometry& geometry, const Vec3& patch) {
   if (!image.store) return 0;
   return static_cast<double>(volume(geometry.footprint(patch, image.mask.shape).shape()) *
                              (image.pixel_bytes() + image.code_bytes()));
 }
 
-[[noreturn]] void refuse_excerpt(const SourceImage& image, double bytes, const MemoryGate& room) {
+[[noreturn]] void refuse_region(const SourceImage& image, double bytes,
+                                const MemorySemaphore& room) {
   throw ConfigError(
       "a patch reads {} of {} from the cache, but memory_limit leaves {} for that: raise "
       "memory_limit to {}, or use a smaller patch_size or a larger scale factor.",
@@ -61,14 +62,14 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       split_(split),
       labels_from_(labels_from),
       sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
-      spec_(recipe_.target_spec()),
-      table_(spec_),
-      fingerprint_(stream_fingerprint(data, backend, recipe_, split, spec_.rays)),
+      targets_(make_targets(recipe_)),
+      fingerprint_(stream_fingerprint(data, backend, recipe_, split, targets_)),
       images_(data.images_of(split), recipe_.sampling, split),
-      renderer_(backend.make_renderer(spec_, table_)) {
+      maker_(backend, {recipe_.dimensions, recipe_.patch}, targets_) {
+  for (const auto& target : targets_) cut_mark_ |= target->needs_cut_marks() ? kCutMark : 0;
   if (takes_labels()) return;
   check_values(data.images_of(split), recipe_);
-  if (data.excerpts) check_excerpts();
+  if (data.regions) check_regions();
   if (recipe_.class_count == 0) return;
   // Both, so that a bad validation class does not wait for the end of the first epoch.
   check_classes(data.train, recipe_.class_count);
@@ -76,13 +77,13 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
 }
 
 // By trial, so that the refusal comes now and not hours into the training.
-void Pipeline::check_excerpts() const {
+void Pipeline::check_regions() const {
   const std::vector<SourceImage>& images = data_.images_of(split_);
   const SourceImage& image = *std::max_element(
       images.begin(), images.end(), [](const SourceImage& a, const SourceImage& b) {
         return (a.store ? a.bytes() : 0) < (b.store ? b.bytes() : 0);
       });
-  if (static_cast<double>(image.bytes()) <= data_.excerpts->bytes()) return;
+  if (static_cast<double>(image.bytes()) <= data_.regions->bytes()) return;
   constexpr uint64_t kTrials = 256;
   double most = 0;
   for (uint64_t sample = 0; sample < kTrials; ++sample) {
@@ -90,9 +91,9 @@ void Pipeline::check_excerpts() const {
     const Vec3 window = geometry.window_shape(recipe_.patch);
     for (int axis = 0; axis < 3; ++axis)
       geometry.origin[axis] = (image.mask.shape[axis] - window[axis]) / 2;
-    most = std::max(most, excerpt_bytes(image, geometry, recipe_.patch));
+    most = std::max(most, region_bytes(image, geometry, recipe_.patch));
   }
-  if (most > data_.excerpts->bytes()) refuse_excerpt(image, most, *data_.excerpts);
+  if (most > data_.regions->bytes()) refuse_region(image, most, *data_.regions);
 }
 
 std::vector<std::string> Pipeline::warnings() const {
@@ -141,47 +142,47 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabe
   plan.first = first;
   for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
     const SourceImage& original = *images_.choose(recipe_.seed, split_, sample++).image;
-    plan.given.push_back(std::make_shared<SourceImage>(source_of(own, recipe_, original)));
-    plan.sources.push_back(plan.given.back().get());
-    plan.samples.push_back({plan.given.back()->view(), {}, {}});
-    plan.samples.back().source.cut_mark = recipe_.shape_completion ? kCutMark : 0;
+    const auto source = std::make_shared<SourceImage>(source_of(own, recipe_, original));
+    plan.sources.push_back(source.get());
+    plan.samples.push_back({source->view(), {}, {}});
+    plan.samples.back().source.cut_mark = cut_mark_;
+    plan.samples.back().source.owner = source;
   }
   return plan;
 }
 
-void Pipeline::render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
+void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
   const auto is_stored = [](const SourceImage* image) { return image->store != nullptr; };
   if (std::none_of(plan.sources.begin(), plan.sources.end(), is_stored))
-    return renderer_->render(plan.samples, options, sink);
-  // A few samples at a time, so that the excerpts of a large batch do not fill the memory.
+    return maker_.make(plan.samples, options, sink);
+  // A few samples at a time, so that the regions of a large batch do not fill the memory.
   constexpr double kBytesAtOnce = 16 << 20;
   for (size_t done = 0; done < plan.samples.size();) {
     size_t end = done;
     double bytes = 0;
     for (; end < plan.samples.size(); ++end) {
-      const double own = excerpt_bytes(*plan.sources[end], plan.samples[end].geometry, spec_.patch);
+      const double own =
+          region_bytes(*plan.sources[end], plan.samples[end].geometry, recipe_.patch);
       // A rare draw that is a little larger than the trials' is let through, alone.
-      if (own > 2 * data_.excerpts->bytes())
-        refuse_excerpt(*plan.sources[end], own, *data_.excerpts);
+      if (own > 2 * data_.regions->bytes()) refuse_region(*plan.sources[end], own, *data_.regions);
       if (end > done && bytes + own > kBytesAtOnce) break;
       bytes += own;
     }
-    const std::shared_ptr<void> room = data_.excerpts->enter(bytes);
+    const std::shared_ptr<void> room = data_.regions->acquire(bytes);
     StageTimer timer(options.times);
     std::vector<SamplePlan> samples;
     for (size_t i = done; i < end; ++i) {
       const SourceImage& image = *plan.sources[i];
       SamplePlan& sample = samples.emplace_back(plan.samples[i]);
-      const Box box = sample.geometry.footprint(spec_.patch, image.mask.shape);
-      const Excerpt part = image.excerpt(box);
+      const Box box = sample.geometry.footprint(recipe_.patch, image.mask.shape);
+      const Region part = image.region(box);
       sample.source = part.view;
       sample.source.cut_mark = plan.samples[i].source.cut_mark;
       for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
     }
     timer.lap(Stage::kWindow);
-    renderer_->render(samples, options, [&](size_t slot, const RenderedSample& sample) {
-      sink(done + slot, sample);
-    });
+    maker_.make(samples, options,
+                [&](size_t slot, const Sample& sample) { sink(done + slot, sample); });
     done += samples.size();
   }
 }
@@ -190,8 +191,9 @@ Geometry Pipeline::draw_warp(uint64_t sample) const {
   Geometry geometry;
   geometry.border = recipe_.border;
   for (uint32_t i = 0; i < recipe_.augment.size() && recipe_.augment[i].is_geometric(); ++i) {
-    Dice dice{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_, data_.psfs};
-    draw_geometry(recipe_.augment[i], dice, geometry);
+    RandomStream rng{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_,
+                     data_.psfs};
+    draw_geometry(recipe_.augment[i], rng, geometry);
   }
   return geometry;
 }
@@ -199,11 +201,12 @@ Geometry Pipeline::draw_warp(uint64_t sample) const {
 SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sample) {
   const SourceImage& image = *choice.image;
   SamplePlan plan{image.view(), draw_warp(sample), {}};
-  plan.source.cut_mark = recipe_.shape_completion ? kCutMark : 0;
+  plan.source.cut_mark = cut_mark_;
   for (uint32_t i = 0; i < recipe_.augment.size(); ++i) {
     if (recipe_.augment[i].is_geometric()) continue;
-    Dice dice{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_, data_.psfs};
-    draw_intensity(recipe_.augment[i], dice, plan);
+    RandomStream rng{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_,
+                     data_.psfs};
+    draw_intensity(recipe_.augment[i], rng, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
   const Vec3 window = plan.geometry.window_shape(recipe_.patch);

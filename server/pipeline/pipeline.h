@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/backend/sample_maker.h"
 #include "server/pipeline/dataset.h"
 #include "server/pipeline/given_labels.h"
 #include "server/pipeline/image_sampler.h"
@@ -17,7 +17,6 @@ namespace starfeed {
 struct BatchPlan {
   std::vector<const SourceImage*> sources;
   std::vector<SamplePlan> samples;
-  std::vector<std::shared_ptr<const SourceImage>> given{};  // Keeps such sources alive.
   size_t first = 0;  // The first sample's place in its batch.
 };
 
@@ -33,9 +32,8 @@ class Pipeline {
   const Recipe& recipe() const { return recipe_; }
   Split split() const { return split_; }
   bool takes_labels() const { return labels_from_ == LabelsFrom::kClient; }
-  int channels() const { return takes_labels() ? 0 : data_.channels; }
-  const TargetSpec& spec() const { return spec_; }
-  const RayTable& table() const { return table_; }
+  int channels() const { return takes_labels() ? 0 : data_.channels(); }
+  const Targets& targets() const { return targets_; }
   const std::string& fingerprint() const { return fingerprint_; }
 
   // Where the recipe does not suit the data.
@@ -47,15 +45,15 @@ class Pipeline {
   // Throws ConfigError for an index beyond the end.
   size_t size_of(uint64_t index) const;
   // The batch's samples from `first` on, and `most` of them at most. Throws likewise.
-  BatchPlan plan(uint64_t index, size_t first = 0, size_t most = kMostBatchSize);
+  BatchPlan plan(uint64_t index, size_t first = 0, size_t most = kMaxBatchSize);
   // For the targets of these labels, in place of those samples'. Throws DataError too.
   BatchPlan plan(uint64_t index, size_t first, std::span<const GivenLabels> labels);
 
   // Throws DataError, ConfigError and DeviceFailure.
-  void render(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
+  void make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
 
  private:
-  void check_excerpts() const;
+  void check_regions() const;
   Geometry draw_warp(uint64_t sample) const;
   SamplePlan plan_sample(const ImageSampler::Choice& choice, uint64_t sample);
 
@@ -64,12 +62,12 @@ class Pipeline {
   Split split_;
   LabelsFrom labels_from_;
   uint64_t sample_count_;
-  TargetSpec spec_;
-  RayTable table_;
+  Targets targets_;
+  int32_t cut_mark_ = 0;
   std::string fingerprint_;
   ImageSampler images_;
   WindowSampler windows_;
-  std::unique_ptr<Renderer> renderer_;
+  SampleMaker maker_;
 };
 
 }  // namespace starfeed

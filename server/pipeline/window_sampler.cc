@@ -67,37 +67,37 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
     if (holds_foreground(image, Box::at(origin, window))) return origin;
   }
 
-  // Sampling from a union of sets (Karp and Luby 1983): draw a cell by the number of windows that
-  // meet it, then one of those. A window counts only for the first cell that it meets, so all are
+  // Sampling from a union of sets (Karp and Luby 1983): draw a block by the number of windows that
+  // meet it, then one of those. A window counts only for the first block that it meets, so all are
   // equally likely. The tries depend on the window's size, not on how sparse the image is.
-  const WeightedCells& weighted = weighted_cells(image, window);
+  const WeightedBlocks& weighted = weighted_blocks(image, window);
   for (;;) {
     const auto drawn = std::upper_bound(weighted.totals.begin(), weighted.totals.end(),
                                         random.below(weighted.totals.back()));
-    const int64_t cell = weighted.cells[drawn - weighted.totals.begin()];
+    const int64_t block = weighted.blocks[drawn - weighted.totals.begin()];
     const Vec3 origin =
-        point_in(origins_meeting(image.foreground.box(cell), image, window), random);
+        point_in(origins_meeting(image.foreground.box(block), image, window), random);
     const Box placed = Box::at(origin, window);
-    if (image.foreground.find(placed, [](const Box&, bool) { return true; }) == cell &&
+    if (image.foreground.find(placed, [](const Box&, bool) { return true; }) == block &&
         holds_foreground(image, placed)) {
       return origin;
     }
   }
 }
 
-const WindowSampler::WeightedCells& WindowSampler::weighted_cells(const SourceImage& image,
-                                                                  const Vec3& window) {
-  const std::lock_guard lock(mutex_);
+const WindowSampler::WeightedBlocks& WindowSampler::weighted_blocks(const SourceImage& image,
+                                                                    const Vec3& window) {
+  const MutexLock lock(mutex_);
   if (const auto known = weighted_.find({&image, window}); known != weighted_.end()) {
     return known->second;
   }
-  WeightedCells weighted;
+  WeightedBlocks weighted;
   uint64_t total = 0;
-  for (int64_t cell = 0; cell < image.foreground.cell_count(); ++cell) {
-    const Box box = image.foreground.box(cell);
+  for (int64_t block = 0; block < image.foreground.block_count(); ++block) {
+    const Box box = image.foreground.box(block);
     if (box.empty()) continue;
     total += volume(origins_meeting(box, image, window).shape());
-    weighted.cells.push_back(cell);
+    weighted.blocks.push_back(block);
     weighted.totals.push_back(total);
   }
   return weighted_[{&image, window}] = std::move(weighted);

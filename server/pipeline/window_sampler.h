@@ -2,10 +2,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "kernels/base/mutex.h"
 #include "server/data/source_image.h"
 #include "server/pipeline/random.h"
 
@@ -28,15 +28,15 @@ class WindowSampler {
                         const Vec3& margin, Random& random);
 
  private:
-  struct WeightedCells {
-    std::vector<int64_t> cells;
-    std::vector<uint64_t> totals;  // The windows that meet each cell's box, summed up to it.
+  struct WeightedBlocks {
+    std::vector<int64_t> blocks;
+    std::vector<uint64_t> totals;  // The windows that meet each block's box, summed up to it.
   };
 
-  const WeightedCells& weighted_cells(const SourceImage& image, const Vec3& window);
+  const WeightedBlocks& weighted_blocks(const SourceImage& image, const Vec3& window);
 
-  std::mutex mutex_;
-  std::map<std::pair<const SourceImage*, Vec3>, WeightedCells> weighted_;
+  Mutex mutex_;
+  std::map<std::pair<const SourceImage*, Vec3>, WeightedBlocks> weighted_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed

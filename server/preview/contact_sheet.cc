@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/opencv.h"
 #include "server/common/errors.h"
-#include "server/common/output.h"
+#include "server/common/atomic_write.h"
 #include "server/preview/panels.h"
 
 namespace starfeed {
@@ -29,13 +29,14 @@ int write_text(cv::Mat& sheet, std::string text, cv::Point corner, int room,
 }
 
 // The grid's pixel that is deepest within an object, with a leaning to the middle of the patch.
-Vec3 point_of_interest(const ShownSample& sample, const TargetSpec& spec) {
+Vec3 point_of_interest(const ShownSample& sample, const stardist::Spec& spec) {
   const Vec3 shape = spec.grid_shape();
   Vec3 best{};
   double highest = -HUGE_VAL;
   for (int64_t cell = 0; cell < volume(shape); ++cell) {
     Vec3 at{};
-    double score = sample.prob[cell];
+    double score =
+        sample.prob.empty() ? static_cast<float>(sample.labels[cell] > 0) : sample.prob[cell];
     for (int64_t axis = kX, rest = cell; axis >= 0; rest /= shape[axis--]) {
       at[axis] = static_cast<int>(rest % shape[axis]) * spec.grid[axis];
       score -= std::abs((at[axis] + 0.5) / spec.inner()[axis] - 0.5) / 2;
@@ -46,7 +47,7 @@ Vec3 point_of_interest(const ShownSample& sample, const TargetSpec& spec) {
 }
 
 // At the voxels' true proportions.
-std::vector<Slice> slices_of(const TargetSpec& spec, int side) {
+std::vector<Slice> slices_of(const stardist::Spec& spec, int side) {
   Vector extent{};
   for (int axis = 3 - spec.dimensions; axis < 3; ++axis)
     extent[axis] = spec.inner()[axis] * spec.anisotropy[axis];
@@ -83,7 +84,7 @@ void write_png(const cv::Mat& sheet, const std::filesystem::path& file) {
 void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOptions& options,
                          const std::filesystem::path& file) {
   cpu::prepare_opencv();
-  const TargetSpec& spec = pipeline.spec();
+  const stardist::Spec spec = shown_spec(pipeline.recipe());
   std::vector<Slice> slices = slices_of(spec, options.side);
   cv::Size block(0, 0);  // Of one sample's slices in one row.
   for (const Slice& slice : slices) {

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "kernels/cpu/opencv.h"
-#include "kernels/cpu/pieces.h"
-#include "kernels/ray_faces.h"
+#include "kernels/labels/components.h"
+#include "kernels/targets/stardist/ray_faces.h"
 
 namespace starfeed {
 namespace {
@@ -27,7 +27,7 @@ Colour colour_of(uint64_t number) {
 
 class Painter {
  public:
-  Painter(const ShownSample& sample, const TargetSpec& spec, const Slice& slice)
+  Painter(const ShownSample& sample, const stardist::Spec& spec, const Slice& slice)
       : sample_(sample), spec_(spec), slice_(slice), shape_(spec.inner()) {
     const auto [low, high] = std::minmax_element(sample.source.begin(), sample.source.end());
     if (*high > 16 && *high > *low) {  // Not normalised.
@@ -96,7 +96,7 @@ class Painter {
     const int rows = slice_.row_axis;
     const int columns = slice_.column_axis;
     cv::Mat out = picture(sample_.image) * 0.6;
-    const std::vector<RayFace> faces = ray_faces(spec_);
+    const std::vector<stardist::RayFace> faces = stardist::ray_faces(spec_);
     // In 2D each ray ends in a corner. A section of a polyhedron is sampled.
     const size_t spokes = spec_.dimensions == 2 ? spec_.rays.size() : 72;
     constexpr int kFractionBits = 4;
@@ -116,7 +116,7 @@ class Painter {
         direction[rows] = std::sin(angle);
         direction[columns] = std::cos(angle);
         double reach = HUGE_VAL;
-        for (const RayFace& face : faces)
+        for (const stardist::RayFace& face : faces)
           reach = std::min(reach, face.reach(direction, dist_and_mask(from).data()));
         corners.push_back(place(direction[rows] / reach, direction[columns] / reach));
       }
@@ -144,7 +144,7 @@ class Painter {
     };
     std::map<int64_t, int32_t> codes{{0, 0}};
     std::vector<int32_t> line(cells[kX]);
-    Buffer<cpu::Run> runs;
+    Buffer<Run> runs;
     for (int row = 0; row < cells[kY]; ++row) {
       for (int column = 0; column < cells[kX]; ++column) {
         const Vec3 at = pixel(row, column);
@@ -152,11 +152,11 @@ class Painter {
             dist_and_mask(at).back() > 0 ? sample_.labels[index_of(at, {1, 1, 1})] : 0;
         line[column] = codes.try_emplace(id, codes.size()).first->second;
       }
-      cpu::append_runs(line, 0, row, runs);
+      append_runs(line, 0, row, runs);
     }
     std::vector<Vec3> found;
-    cpu::PieceFinder finder;
-    for (const cpu::Piece& piece : finder.connected(runs, cells)) {
+    ComponentFinder finder;
+    for (const Component& piece : finder.connected(runs, cells)) {
       Vec3& best = found.emplace_back(pixel(runs[piece.runs[0]].y, runs[piece.runs[0]].begin));
       for (const uint32_t i : piece.runs) {
         for (int column = runs[i].begin; column < runs[i].end; ++column) {
@@ -200,7 +200,7 @@ class Painter {
   }
 
   const ShownSample& sample_;
-  const TargetSpec& spec_;
+  const stardist::Spec& spec_;
   const Slice& slice_;
   Vec3 shape_;
   float black_ = 0;
@@ -211,7 +211,7 @@ class Painter {
 
 cv::Vec3b class_colour(int number) { return colour_of(number - 1); }
 
-cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec,
+cv::Mat draw_panel(Panel panel, const ShownSample& sample, const stardist::Spec& spec,
                    const Slice& slice) {
   const Painter painter(sample, spec, slice);
   switch (panel) {

@@ -16,7 +16,7 @@ struct Slice {
 };
 
 // RGB, 8 bits.
-cv::Mat draw_panel(Panel panel, const ShownSample& sample, const TargetSpec& spec,
+cv::Mat draw_panel(Panel panel, const ShownSample& sample, const stardist::Spec& spec,
                    const Slice& slice);
 
 cv::Vec3b class_colour(int number);

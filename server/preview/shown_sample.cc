@@ -6,18 +6,22 @@
 
 namespace starfeed {
 
+stardist::Spec shown_spec(const Recipe& recipe) {
+  if (recipe.has_target("stardist")) return stardist::spec_of(recipe);
+  return {recipe.dimensions, recipe.patch, {1, 1, 1}, recipe.anisotropy, {}};
+}
+
 ShownSample::ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) {
-  const TargetSpec& spec = pipeline.spec();
+  const stardist::Spec spec = shown_spec(pipeline.recipe());
   BatchWriter writer(pipeline, pool, true);
   Buffer<std::byte> memory;
   memory.assign(writer.layout().bytes, {});
   DenseSlot slot(memory.data(), pipeline.recipe().batch_size);
   const auto take = [&]<class T>(std::string_view wanted, std::vector<T>& to) {
-    for (const ArrayLayout& array : writer.layout().arrays) {
-      if (array.name != wanted) continue;
-      to.resize(array.sample_bytes / sizeof(T));
-      std::memcpy(to.data(), &memory[array.offset], array.sample_bytes);
-    }
+    const ArrayLayout* array = writer.layout().find(wanted);
+    if (array == nullptr) return;
+    to.resize(array->sample_bytes / sizeof(T));
+    std::memcpy(to.data(), &memory[array->offset], array->sample_bytes);
   };
 
   BatchPlan plan = pipeline.plan(number);
@@ -30,7 +34,7 @@ ShownSample::ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) 
   std::vector<int64_t> uncropped;
   take("labels", uncropped);
   labels.resize(volume(spec.inner()));
-  spec.copy_inner(uncropped.data(), 1, labels.data());
+  copy_cropped(uncropped.data(), spec.patch, 1, spec.crop(), labels.data());
 
   SamplePlan& sample = plan.samples[0];
   Geometry plain;

@@ -9,7 +9,10 @@
 
 namespace starfeed {
 
-// The arrays are as in a batch, but the labels are cropped like the image.
+// The shapes of a stream's arrays. Without StarDist's target, nothing is cropped.
+stardist::Spec shown_spec(const Recipe& recipe);
+
+// The arrays are as in a batch, but the labels are cropped like the image. Absent ones are empty.
 struct ShownSample {
   // The pipeline has a batch size of 1, and float32.
   ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number);

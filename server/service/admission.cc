@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/ray_table.h"
 #include "server/common/errors.h"
+#include "server/config/targets.h"
 #include "server/pipeline/batch_layout.h"
 
 namespace starfeed {
@@ -15,27 +15,31 @@ uint32_t slot_count(uint32_t prefetch) {
   return std::max(prefetch, 2U) + kLent;
 }
 
-double stream_bytes(const Recipe& recipe, const StreamShape& shape, uint32_t prefetch) {
-  const TargetSpec spec = recipe.target_spec();
-  const auto pixels = static_cast<double>(volume(spec.patch));
-  const double length = RayTable::length_needed(spec);
-  const double table = length * recipe.ray_count * (sizeof(RayTable::Probe) + 16);
-  // If all of it is foreground.
-  const double targets = static_cast<double>(volume(spec.grid_shape())) *
-                         (recipe.ray_count * (length > 256 ? 2 : 1) + 24);
-  // The image and three buffers for its filters, the labels, and the pieces' masks and distances.
-  const double workspace = pixels * (16 * shape.channels + 16) + targets;
-  const double at_once = std::min<double>(shape.threads, 1.0 * prefetch * recipe.batch_size);
-  const double packed =
-      recipe.batch_size * (pixels * (4 * shape.channels + (shape.with_labels ? 12 : 0)) + targets);
-  // One more packed batch is being sent. A stream with slots may ask for such batches too.
-  double batches = (prefetch + 1) * packed;
-  if (shape.shared_memory)
-    batches += slot_count(prefetch) *
-               static_cast<double>(BatchLayout(recipe, shape.channels, shape.with_labels).bytes);
-  // If each pixel is a run, with an id and a class of its own.
-  if (shape.given_labels) batches += (prefetch + 1.0) * recipe.batch_size * pixels * 64;
-  return table + at_once * workspace + batches;
+StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape) {
+  const Targets targets = make_targets(recipe);
+  const BatchLayout layout(recipe, targets, shape.channels, shape.with_labels);
+  Target::Memory all;
+  for (const auto& target : targets) {
+    all.per_stream += target->memory().per_stream;
+    all.per_sample += target->memory().per_sample;
+  }
+  const auto pixels = static_cast<double>(volume(recipe.patch));
+  // The image and three buffers for its filters, the labels, and the components' masks and
+  // distances.
+  const double workspace = pixels * (16 * shape.channels + 16) + all.per_sample;
+  // Given labels are at worst a run for each pixel, with an id and a class of its own.
+  const double per_pixel =
+      4 * shape.channels + (layout.has_labels ? 12 : 0) + (shape.given_labels ? 64 : 0);
+  const double batch_size = recipe.batch_size;
+  const double packed = batch_size * (pixels * per_pixel + all.per_sample);
+  const double slot = shape.shared_memory ? static_cast<double>(layout.bytes) : 0;
+  return {layout.usual_prefetch(shape.threads), [=](uint32_t prefetch) {
+            // One more packed batch is being sent. A stream with slots may ask for such batches
+            // too.
+            return all.per_stream +
+                   std::min<double>(shape.threads, prefetch * batch_size) * workspace +
+                   (prefetch + 1) * packed + slot_count(prefetch) * slot;
+          }};
 }
 
 MemoryBudget::Grant MemoryBudget::admit(double limit, uint32_t wanted,
@@ -47,7 +51,7 @@ MemoryBudget::Grant MemoryBudget::admit(double limit, uint32_t wanted,
         "(limits.stream_memory): lower batch_size, patch_size or n_rays, or use a coarser grid.",
         format_bytes(least), format_bytes(limit));
   }
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const double left = limit - static_cast<double>(granted_);
   if (least > left) {
     throw BusyError(
@@ -61,13 +65,13 @@ MemoryBudget::Grant MemoryBudget::admit(double limit, uint32_t wanted,
   granted_ += bytes;
   lock.unlock();
   return {prefetch, {nullptr, [this, bytes](void*) {
-                       const std::lock_guard releasing(mutex_);
+                       const MutexLock releasing(mutex_);
                        granted_ -= bytes;
                      }}};
 }
 
 double MemoryBudget::granted() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return static_cast<double>(granted_);
 }
 

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 
+#include "kernels/base/mutex.h"
 #include "server/config/recipe.h"
 
 namespace starfeed {
 
-struct StreamShape {
+struct StreamOptions {
   int channels = 1;
   bool with_labels = false;
   bool shared_memory = false;
@@ -18,8 +18,13 @@ struct StreamShape {
   int threads = 1;
 };
 
-// An estimate from above, for a stream with `prefetch` batches in flight.
-double stream_bytes(const Recipe& recipe, const StreamShape& shape, uint32_t prefetch);
+struct StreamMemory {
+  uint32_t usual_prefetch;
+  // An estimate from above, for that many batches in flight.
+  std::function<double(uint32_t prefetch)> bytes;
+};
+
+StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape);
 
 // How many shared-memory slots such a stream has.
 uint32_t slot_count(uint32_t prefetch);
@@ -40,8 +45,8 @@ class MemoryBudget {
   double granted() const;
 
  private:
-  mutable std::mutex mutex_;
-  uint64_t granted_ = 0;
+  mutable Mutex mutex_;
+  uint64_t granted_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace starfeed

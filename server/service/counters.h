@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "kernels/stages.h"
+#include "kernels/base/stages.h"
 
 namespace starfeed {
 

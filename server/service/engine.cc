@@ -2,13 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
-#include "server/common/machine.h"
+#include "server/common/resource_limits.h"
 #include "server/common/text.h"
 #include "server/devices/conformance.h"
-#include "server/pipeline/batch_layout.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/pipeline.h"
-#include "server/service/status.h"
+#include "server/service/data_summary.h"
 
 namespace starfeed {
 
@@ -31,13 +30,13 @@ void Engine::load() {
   data_ =
       load_dataset(config_, pool_, [this, log = logged_progress()](const std::string& activity) {
         log(activity);
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         activity_ = activity;
       });
   const Pipeline trial(data_, *backend_, stream_recipe(config_, "", data_.facts), Split::kTrain);
   spdlog::info("loaded {} for training and {} for validation: {}, {}, {}",
                count_of(std::ssize(data_.train), "image"), data_.validation.size(),
-               count_of(data_.channels, "channel"), count_of(data_.object_count(), "object"),
+               count_of(data_.channels(), "channel"), count_of(data_.object_count(), "object"),
                format_bytes(static_cast<double>(data_.bytes_in_memory() + data_.bytes_in_cache())));
   if (const Anisotropy& measured = trial.recipe().anisotropy;
       trial.recipe().anisotropy_is_measured) {
@@ -53,6 +52,7 @@ void Engine::load() {
     report("compiling the steps, and checking the device's results against the CPU's");
     check_recipe(data_, trial.recipe(), *backend_, pool_);
   }
+  targets_ = trial.targets();
   data_summary_ = starfeed::data_summary(data_, config_);
   recipe_fingerprint_ = starfeed::recipe_fingerprint(trial.recipe());
   constexpr double kShare = 0.85;  // The rest is for the process, gRPC and drivers.
@@ -63,37 +63,35 @@ void Engine::load() {
   ready_ = true;
 }
 
-MemoryBudget::Grant Engine::admit(const Recipe& recipe, StreamShape shape, uint32_t wanted) {
+MemoryBudget::Grant Engine::admit(const Recipe& recipe, StreamOptions shape, uint32_t wanted) {
   shape.threads = pool_.size();
-  if (wanted == 0) {
-    wanted = BatchLayout(recipe, shape.channels, shape.with_labels).usual_prefetch(shape.threads);
-  }
+  const StreamMemory memory = stream_memory(recipe, shape);
+  if (wanted == 0) wanted = memory.usual_prefetch;
   wanted = std::min(wanted, static_cast<uint32_t>(config_.service.limits.prefetch));
-  return budget_.admit(stream_memory_, wanted,
-                       [&](uint32_t prefetch) { return stream_bytes(recipe, shape, prefetch); });
+  return budget_.admit(stream_memory_, wanted, memory.bytes);
 }
 
-void Engine::submit(const std::shared_ptr<FairQueue::Lane>& lane, FairQueue::Task task,
+void Engine::submit(const std::shared_ptr<FairQueue::Client>& client, FairQueue::Task task,
                     FairQueue::Place place) {
-  queue_.push(lane, std::move(task), place);
+  queue_.push(client, std::move(task), place);
   pool_.submit([this] { queue_.run_next(); });
 }
 
 void Engine::report(const std::string& activity) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   activity_ = activity;
   spdlog::info("{}", activity_);
 }
 
 std::string Engine::activity() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return activity_;
 }
 
-TicketCounter& Engine::tickets() {
-  const std::lock_guard lock(mutex_);
-  if (!tickets_) tickets_ = std::make_unique<TicketCounter>();
-  return *tickets_;
+DescriptorServer& Engine::descriptor_server() {
+  const MutexLock lock(mutex_);
+  if (!descriptor_server_) descriptor_server_ = std::make_unique<DescriptorServer>();
+  return *descriptor_server_;
 }
 
 }  // namespace starfeed

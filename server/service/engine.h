@@ -3,18 +3,19 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 
-#include "kernels/backend.h"
-#include "kernels/thread_pool.h"
-#include "server/common/host.h"
+#include "kernels/backend/backend.h"
+#include "kernels/base/mutex.h"
+#include "kernels/base/thread_pool.h"
+#include "server/common/process_identity.h"
 #include "server/devices/data_device.h"
 #include "server/pipeline/dataset.h"
 #include "server/service/admission.h"
 #include "server/service/counters.h"
 #include "server/service/fair_queue.h"
 #include "server/service/shared_slots.h"
+#include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {
 
@@ -37,12 +38,13 @@ class Engine {
   // One line that tells it apart from the training device.
   std::string describe_device() const;
   // Precondition: load() has returned.
-  Backend& backend() { return *backend_; }
+  Backend& backend() const { return *backend_; }
   std::optional<std::string> device_failure() const;
   // Starts on first use. Throws RunError.
-  TicketCounter& tickets();
+  DescriptorServer& descriptor_server();
   // Precondition: load() has returned.
-  const std::string& data_summary() const { return data_summary_; }
+  const Targets& targets() const { return targets_; }  // Of the config's own recipe.
+  const v1::DataSummary& data_summary() const { return data_summary_; }
   const std::string& recipe_fingerprint() const { return recipe_fingerprint_; }
 
   const std::string& instance() const { return instance_; }
@@ -52,10 +54,10 @@ class Engine {
   bool is_draining() const { return draining_; }
 
   // `wanted` is a prefetch, or 0 for the usual one. Throws ConfigError and BusyError.
-  MemoryBudget::Grant admit(const Recipe& recipe, StreamShape shape, uint32_t wanted);
+  MemoryBudget::Grant admit(const Recipe& recipe, StreamOptions shape, uint32_t wanted);
   double granted_bytes() const { return budget_.granted(); }
 
-  void submit(const std::shared_ptr<FairQueue::Lane>& lane, FairQueue::Task task,
+  void submit(const std::shared_ptr<FairQueue::Client>& client, FairQueue::Task task,
               FairQueue::Place place);
   size_t queued() const { return queue_.waiting(); }
 
@@ -69,7 +71,8 @@ class Engine {
   const std::string instance_ = random_id();
   const std::chrono::steady_clock::time_point born_ = std::chrono::steady_clock::now();
   Dataset data_;
-  std::string data_summary_;
+  Targets targets_;
+  v1::DataSummary data_summary_;
   std::string recipe_fingerprint_;
   double stream_memory_ = 0;
   std::atomic<bool> ready_ = false;
@@ -77,9 +80,9 @@ class Engine {
   mutable Counters counters_;
   MemoryBudget budget_;
 
-  mutable std::mutex mutex_;
-  std::string activity_ = "starting";
-  std::unique_ptr<TicketCounter> tickets_;
+  mutable Mutex mutex_;
+  std::string activity_ ABSL_GUARDED_BY(mutex_) = "starting";
+  std::unique_ptr<DescriptorServer> descriptor_server_ ABSL_GUARDED_BY(mutex_);
 
   std::unique_ptr<Backend> backend_;
   // Last, so that their tasks end before what they use.

@@ -4,44 +4,44 @@
 
 namespace starfeed {
 
-void FairQueue::push(const std::shared_ptr<Lane>& lane, Task task, Place place) {
-  const std::lock_guard lock(mutex_);
-  if (lane->tasks_.empty()) {
-    lane->charged_ = std::max(lane->charged_, clock_);  // Idling saves nothing up.
-    busy_.push_back(lane);
+void FairQueue::push(const std::shared_ptr<Client>& client, Task task, Place place) {
+  const MutexLock lock(mutex_);
+  if (client->tasks_.empty()) {
+    client->charged_ = std::max(client->charged_, clock_);  // Idling saves nothing up.
+    busy_.push_back(client);
   }
-  lane->tasks_.insert(place == Place::kFront ? lane->tasks_.begin() : lane->tasks_.end(),
-                      std::move(task));
+  client->tasks_.insert(place == Place::kFront ? client->tasks_.begin() : client->tasks_.end(),
+                        std::move(task));
   ++waiting_;
 }
 
 void FairQueue::run_next() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto next = std::min_element(busy_.begin(), busy_.end(), [](const auto& a, const auto& b) {
     return a->charged_ < b->charged_;
   });
-  const std::shared_ptr<Lane> lane = std::move(*next);
+  const std::shared_ptr<Client> client = std::move(*next);
   busy_.erase(next);
-  const Task task = std::move(lane->tasks_.front());
-  lane->tasks_.pop_front();
-  if (!lane->tasks_.empty()) busy_.push_back(lane);
+  const Task task = std::move(client->tasks_.front());
+  client->tasks_.pop_front();
+  if (!client->tasks_.empty()) busy_.push_back(client);
   --waiting_;
-  clock_ = std::max(clock_, lane->charged_);
-  // In advance, or every free thread would pick the same lane.
-  const double advance = lane->last_cost_;
-  lane->charged_ += advance;
+  clock_ = std::max(clock_, client->charged_);
+  // In advance, or every free thread would pick the same client.
+  const double advance = client->last_cost_;
+  client->charged_ += advance;
   lock.unlock();
 
   const double cost = task();
 
   lock.lock();
-  lane->charged_ += cost - advance;
-  lane->last_cost_ = cost;
+  client->charged_ += cost - advance;
+  client->last_cost_ = cost;
   lock.unlock();  // Before the task is destroyed, which may free a whole stream.
 }
 
 size_t FairQueue::waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return waiting_;
 }
 

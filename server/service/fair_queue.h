@@ -5,8 +5,9 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "kernels/base/mutex.h"
 
 namespace starfeed {
 
@@ -17,7 +18,7 @@ class FairQueue {
   using Task = std::function<double()>;
 
   // One client's tasks, which start in their order.
-  class Lane {
+  class Client {
     friend class FairQueue;
     std::deque<Task> tasks_;
     double charged_ = 0;
@@ -27,16 +28,16 @@ class FairQueue {
   enum class Place { kFront, kBack };
 
   // Each push must be followed by one run_next(), on any thread.
-  void push(const std::shared_ptr<Lane>& lane, Task task, Place place = Place::kBack);
+  void push(const std::shared_ptr<Client>& client, Task task, Place place = Place::kBack);
   void run_next();
 
   size_t waiting() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Lane>> busy_;
-  double clock_ = 0;  // What the latest task's lane had been charged.
-  size_t waiting_ = 0;
+  mutable Mutex mutex_;
+  std::vector<std::shared_ptr<Client>> busy_ ABSL_GUARDED_BY(mutex_);
+  double clock_ ABSL_GUARDED_BY(mutex_) = 0;  // What the latest task's client had been charged.
+  size_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace starfeed

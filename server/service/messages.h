@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/common/errors.h"
+#include "server/pipeline/batch_layout.h"
 #include "server/pipeline/dataset.h"
 #include "server/pipeline/given_labels.h"
 #include "starfeed/v1/starfeed.pb.h"
@@ -15,5 +16,6 @@ GivenLabels labels_of(const v1::Labels& message);
 
 v1::Failure failure_of(const Error& error);
 v1::Source source_of(const SourceImage& image);
+v1::Array array_of(const ArrayLayout& layout);
 
 }  // namespace starfeed

@@ -1,7 +1,6 @@
 #include "server/service/parse_request.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
 
 #include "server/common/errors.h"
 
@@ -9,18 +8,24 @@ namespace starfeed {
 namespace {
 
 using google::protobuf::Descriptor;
-using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
+
+enum WireType { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
+
+bool skip_value(CodedInputStream& in, uint32_t wire) {
+  if (uint64_t value = 0; wire == kVarint) return in.ReadVarint64(&value);
+  if (int size = 0; wire == kLengthDelimited) return in.ReadVarintSizeAsInt(&size) && in.Skip(size);
+  return (wire == kFixed64 || wire == kFixed32) && in.Skip(wire == kFixed64 ? 8 : 4);
+}
 
 // Stops once `left` is negative. No request's type holds itself, so the depth is bounded.
 bool count_fields(CodedInputStream& in, const Descriptor& type, int& left) {
   for (uint32_t tag = in.ReadTag(); tag != 0; tag = in.ReadTag()) {
-    const WireFormatLite::WireType wire = WireFormatLite::GetTagWireType(tag);
-    if (--left < 0 || wire == WireFormatLite::WIRETYPE_START_GROUP) return false;
-    const auto* field = type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
-    if (field == nullptr || field->message_type() == nullptr ||
-        wire != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
-      if (!WireFormatLite::SkipField(&in, tag)) return false;
+    if (--left < 0) return false;
+    const uint32_t wire = tag & 7;
+    const auto* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
+    if (field == nullptr || field->message_type() == nullptr || wire != kLengthDelimited) {
+      if (!skip_value(in, wire)) return false;
       continue;
     }
     const CodedInputStream::Limit outer = in.ReadLengthAndPushLimit();

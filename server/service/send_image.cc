@@ -10,7 +10,7 @@ namespace {
 
 // `box` is whole rows of one plane.
 void fill_rows(const SourceImage& image, const Box& box, v1::GetImageResponse::Rows& rows) {
-  const Excerpt part = image.excerpt(box);
+  const Region part = image.region(box);
   const int64_t first =
       flat_index(part.view.shape, box.lo[kZ] - part.origin[kZ], box.lo[kY] - part.origin[kY], 0);
   const int channels = image.channels();

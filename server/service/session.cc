@@ -4,6 +4,8 @@
 
 #include "server/pipeline/fingerprint.h"
 #include "server/service/messages.h"
+#include "server/service/status.h"
+#include "server/service/version_0_1.h"
 
 namespace starfeed {
 namespace {
@@ -16,12 +18,11 @@ DataFacts facts_for(const Engine& engine, const v1::Open& open) {
 
 Recipe recipe_for(const Engine& engine, const v1::Open& open) {
   Recipe recipe = stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open));
-  if (open.window_margin() > 0 && !recipe.shape_completion) {
-    const int64_t margin = open.window_margin();
-    if (recipe.dimensions != 2 || 2 * margin >= std::min(recipe.patch[kY], recipe.patch[kX]))
-      throw RunError("window_margin is for 2D patches, and must leave some of them.");
-    recipe.window_margin = static_cast<int>(margin);
-  }
+  if (open.reads_encodings() || recipe.targets == Recipe().targets) return recipe;
+  // The config's targets are for other clients. Only a wish of this one's cannot be met.
+  if (recipe.targets != stream_recipe(engine.config(), "", engine.data()->facts).targets)
+    throw ConfigError("targets needs a newer client: upgrade Starfeed there, or remove the key.");
+  recipe.targets = Recipe().targets;
   return recipe;
 }
 
@@ -30,6 +31,8 @@ Recipe recipe_for(const Engine& engine, const v1::Open& open) {
 constexpr double kSliceSeconds = 0.1;
 constexpr size_t kLargestSlice = 64;
 constexpr std::chrono::milliseconds kLongestHold(10);
+
+bool is_dense(const v1::Fetch::Item& item) { return item.has_slot() && !item.packed(); }
 
 BatchPlan plan_of(Pipeline& pipeline, const v1::Fetch::Item& item, size_t first, size_t most) {
   if (!pipeline.takes_labels()) return pipeline.plan(item.index(), first, most);
@@ -55,23 +58,24 @@ v1::StreamResponse failure_response(const Engine& engine, const Error& error) {
   return response;
 }
 
-Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane)
-    : Session(engine, open, std::move(lane), recipe_for(engine, open)) {}
+Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client)
+    : Session(engine, open, std::move(client), recipe_for(engine, open)) {}
 
-Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane,
+Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client,
                  Recipe recipe)
     : engine_(engine),
+      reads_encodings_(open.reads_encodings()),
       grant_(engine.admit(recipe,
-                          {open.given_labels() ? 1 : engine.data()->channels, open.with_labels(),
+                          {open.given_labels() ? 1 : engine.data()->channels(), open.with_labels(),
                            open.shared_memory(), open.given_labels()},
                           open.prefetch())),
-      lane_(std::move(lane)),
+      client_(std::move(client)),
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
       writer_(pipeline_, engine.pool(), open.with_labels()) {
   if (!open.shared_memory()) return;
   try {
-    slots_.emplace(engine.tickets(), slot_count(grant_.prefetch), writer_.layout().bytes);
+    slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), writer_.layout().bytes);
     for (size_t i = 0; i < slots_->count(); ++i)
       slot_contents_.emplace_back(slots_->slot(i), pipeline_.recipe().batch_size);
   } catch (const RunError& error) {
@@ -85,26 +89,20 @@ v1::StreamResponse Session::opened() const {
   opened.set_recipe_json(recipe_json(pipeline_.recipe()));
   opened.set_fingerprint(pipeline_.fingerprint());
   opened.set_arithmetic_version(kArithmeticVersion);
-  opened.set_backend(printable(backend_fingerprint(engine_.backend(), pipeline_.spec().rays)));
-  for (const ArrayLayout& layout : writer_.layout().arrays) {
-    v1::Array& array = *opened.add_arrays();
-    array.set_name(std::string(layout.name));
-    array.set_dtype(std::string(layout.dtype));
-    array.mutable_shape()->Add(layout.shape.begin(), layout.shape.end());
-    array.set_offset(layout.offset);
+  opened.set_backend(printable(backend_fingerprint(engine_.backend(), pipeline_.targets())));
+  for (const ArrayLayout& layout : writer_.layout().arrays) *opened.add_arrays() = array_of(layout);
+  if (const Recipe& recipe = pipeline_.recipe(); recipe.has_target("stardist")) {
+    for (const stardist::Ray& ray : stardist::spec_of(recipe).rays)
+      opened.mutable_rays()->Add(ray.end() - recipe.dimensions, ray.end());
   }
-  for (const Ray& ray : pipeline_.spec().rays) {
-    opened.mutable_rays()->Add(ray.end() - pipeline_.spec().dimensions, ray.end());
-  }
-  opened.set_distances(writer_.distances().data(), writer_.distances().size());
+  if (!reads_encodings_) to_version_0_1(opened);
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);
-  opened.set_separate_dist_mask(pipeline_.recipe().shape_completion);
   for (const std::string& warning : pipeline_.warnings()) opened.add_warnings(printable(warning));
   opened.set_prefetch(grant_.prefetch);
   opened.set_shared_memory_problem(slots_problem_);
   if (slots_) {
     v1::SharedMemory& offer = *opened.mutable_shared_memory();
-    offer.set_socket(engine_.tickets().socket_name());
+    offer.set_socket(engine_.descriptor_server().socket_name());
     offer.set_ticket(slots_->ticket());
     offer.set_slots(static_cast<uint32_t>(slots_->count()));
     offer.set_slot_bytes(writer_.layout().bytes);
@@ -112,13 +110,13 @@ v1::StreamResponse Session::opened() const {
   return response;
 }
 
-std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
+std::optional<Error> Session::check_item(const v1::Fetch::Item& item) const {
   if (jobs_.size() >= grant_.prefetch)
     return RunError("over {} batches are in flight: wait for an answer first.", grant_.prefetch);
   const int most_labels = pipeline_.takes_labels() ? pipeline_.recipe().batch_size : 0;
   if (item.labels_size() > most_labels || (most_labels > 0 && item.labels().empty()))
     return RunError("an item has labels only with `given_labels`, and then from 1 to batch_size.");
-  const auto pixels = static_cast<size_t>(volume(pipeline_.spec().patch));
+  const auto pixels = static_cast<size_t>(volume(pipeline_.recipe().patch));
   for (const v1::Labels& labels : item.labels()) {
     if (labels.ids().size() > 8 * pixels || labels.lengths().size() > 4 * pixels ||
         labels.classes().by_id().size() > pixels) {
@@ -139,11 +137,11 @@ std::optional<Error> Session::objection(const v1::Fetch::Item& item) const {
 
 void Session::handle(v1::StreamRequest request) {
   request.DiscardUnknownFields();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (finishing_ || cancelled_) return;
   if (!request.has_fetch()) return end_with(RunError("only `fetch` may follow `open`."));
   for (v1::Fetch::Item& item : *request.mutable_fetch()->mutable_items()) {
-    if (const std::optional<Error> error = objection(item)) return end_with(*error);
+    if (const std::optional<Error> error = check_item(item)) return end_with(*error);
     jobs_.push_back(std::make_shared<Job>(Job{std::move(item), false, 0, 0, {}}));
     submit(jobs_.back(), FairQueue::Place::kBack);
   }
@@ -151,7 +149,7 @@ void Session::handle(v1::StreamRequest request) {
 
 void Session::submit(const std::shared_ptr<Job>& job, FairQueue::Place place) {
   engine_.submit(
-      lane_, [self = shared_from_this(), job] { return self->run(job); }, place);
+      client_, [self = shared_from_this(), job] { return self->run(job); }, place);
 }
 
 void Session::end_with(const Error& error) {
@@ -161,24 +159,24 @@ void Session::end_with(const Error& error) {
 }
 
 void Session::refuse_more(const Error& error) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!finishing_ && !cancelled_) end_with(error);
 }
 
 void Session::finish() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   finishing_ = true;
   changed_.notify_one();
 }
 
 void Session::cancel() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   cancelled_ = true;
   changed_.notify_one();
 }
 
 double Session::run(const std::shared_ptr<Job>& job) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (cancelled_) return 0;
   // A device wants large launches, and its time here is mostly a wait for its turn.
   const size_t slice = engine_.device().is_opencl() ? kLargestSlice : slice_;
@@ -217,42 +215,55 @@ bool Session::make(Job& job, size_t most_samples, StageTimes& times) {
   const BatchPlan plan = plan_of(pipeline_, item, job.samples, most_samples);
   if (job.responses.empty()) job.responses.emplace_back();
   job.samples += plan.samples.size();
-  if (item.has_slot()) {
-    DenseSlot& slot = slot_contents_[item.slot()];
-    if (plan.first == 0 && !item.targets_unchanged()) slot.forget();
-    writer_.write_dense(plan, slot, &times);
-    job.bytes = writer_.layout().bytes;
-    v1::Filled& filled = *job.responses.front().mutable_filled();
-    v1::Filled::Batch& batch = plan.first == 0 ? *filled.add_batches() : *filled.mutable_batches(0);
-    batch.set_index(item.index());
-    batch.set_slot(item.slot());
-    for (size_t i = 0; i < plan.samples.size(); ++i)
-      describe_source(pipeline_.recipe(), plan, i, *batch.add_sources());
-    return job.samples == size;
-  }
+  is_dense(item) ? make_dense(job, plan, times) : make_packed(job, plan, times);
+  if (job.samples < size) return false;
+  if (item.has_slot() && item.packed()) move_into_slot(job);
+  return true;
+}
 
+void Session::make_dense(Job& job, const BatchPlan& plan, StageTimes& times) {
+  DenseSlot& slot = slot_contents_[job.item.slot()];
+  if (plan.first == 0 && !job.item.targets_unchanged()) slot.forget();
+  writer_.write_dense(plan, slot, &times);
+  job.bytes = writer_.layout().bytes;
+  v1::Filled& filled = *job.responses.front().mutable_filled();
+  v1::Filled::Batch& batch = plan.first == 0 ? *filled.add_batches() : *filled.mutable_batches(0);
+  batch.set_index(job.item.index());
+  batch.set_slot(job.item.slot());
+  for (size_t i = 0; i < plan.samples.size(); ++i)
+    describe_source(pipeline_.recipe(), plan, i, *batch.add_sources());
+}
+
+void Session::make_packed(Job& job, const BatchPlan& plan, StageTimes& times) {
   std::vector<PackedSample> samples = writer_.write_packed(plan, &times);
   for (size_t i = 0; i < samples.size(); ++i) {
     v1::Packed::Sample& sample = *job.responses.front().mutable_packed()->add_samples();
     describe_source(pipeline_.recipe(), plan, i, *sample.mutable_source());
-    sample.set_foreground_spans(samples[i].foreground_spans);
-    sample.set_ignored_spans(samples[i].ignored_spans);
-    sample.set_step_bytes(samples[i].step_bytes);
-    sample.set_label_runs(samples[i].label_runs);
-    sample.set_class_runs(samples[i].class_runs);
+    const std::vector<uint64_t>& sizes = samples[i].section_bytes;
+    sample.mutable_section_bytes()->Add(sizes.begin(), sizes.end());
+    if (!reads_encodings_) to_version_0_1(writer_.layout(), sample);
     for (std::string& chunk : samples[i].chunks) {
       job.bytes += chunk.size();
       job.responses.emplace_back().set_chunk(std::move(chunk));
     }
   }
   v1::Packed& packed = *job.responses.front().mutable_packed();
-  packed.set_index(item.index());
+  packed.set_index(job.item.index());
   packed.set_bytes(job.bytes);
-  return job.samples == size;
+}
+
+void Session::move_into_slot(Job& job) {
+  if (job.bytes > writer_.layout().bytes) return;
+  DenseSlot& slot = slot_contents_[job.item.slot()];
+  slot.forget();
+  char* next = reinterpret_cast<char*>(slot.bytes);
+  for (const v1::StreamResponse& part : job.responses) next += part.chunk().copy(next, job.bytes);
+  job.responses.resize(1);
+  job.responses.front().mutable_packed()->set_slot(job.item.slot());
 }
 
 bool Session::can_hold_back() const {
-  if (served_ == 0 || grant_.prefetch < 4 || jobs_.empty() || !jobs_.front()->item.has_slot())
+  if (served_ == 0 || grant_.prefetch < 4 || jobs_.empty() || !is_dense(jobs_.front()->item))
     return false;
   const auto first_unmade =
       std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return !job->done; });
@@ -260,10 +271,12 @@ bool Session::can_hold_back() const {
 }
 
 std::vector<v1::StreamResponse> Session::next_responses() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock,
-                [&] { return cancelled_ || (jobs_.empty() ? finishing_ : jobs_.front()->done); });
-  changed_.wait_for(lock, kLongestHold, [&] { return cancelled_ || !can_hold_back(); });
+  MutexLock lock(mutex_);
+  while (!cancelled_ && !(jobs_.empty() ? finishing_ : jobs_.front()->done)) changed_.wait(lock);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestHold;
+  while (!cancelled_ && can_hold_back()) {
+    if (changed_.wait_until(lock, deadline) == std::cv_status::timeout) break;
+  }
   std::vector<v1::StreamResponse> responses;
   // Slots that are ready together share a message. Packed batches go one at a time, so that a
   // client that stops reading holds only one beyond its prefetch.
@@ -275,13 +288,14 @@ std::vector<v1::StreamResponse> Session::next_responses() {
       cancelled_ = true;
     } else {
       Counters& counters = engine_.counters();
-      Counters::Sent& sent = head.has_filled() ? counters.shared : counters.packed;
+      const bool is_in_slot = head.has_filled() || head.packed().has_slot();
+      Counters::Sent& sent = is_in_slot ? counters.shared : counters.packed;
       ++sent.batches;
       sent.patches += job.samples;
       sent.bytes += job.bytes;
       ++served_;
       patch_rate_.add(static_cast<double>(job.samples));
-      transport_ = head.has_filled() ? "shm" : "grpc";
+      transport_ = is_in_slot ? "shm" : "grpc";
     }
     if (responses.empty()) {
       responses = std::move(job.responses);
@@ -297,9 +311,14 @@ v1::StreamStatus Session::status() const {
   const Recipe& recipe = pipeline_.recipe();
   v1::StreamStatus status;
   status.set_split(pipeline_.split() == Split::kTrain ? v1::SPLIT_TRAIN : v1::SPLIT_VALIDATION);
-  status.set_description(fmt::format("{} x {}, {} rays", recipe.batch_size,
-                                     format_shape(recipe.spatial(recipe.patch)), recipe.ray_count));
-  const std::lock_guard lock(mutex_);
+  std::string text =
+      fmt::format("{} x {}", recipe.batch_size, format_shape(recipe.spatial(recipe.patch)));
+  for (const auto& target : pipeline_.targets()) {
+    text += ", " + target->description();
+    *status.add_targets() = status_of(engine_, *target);
+  }
+  status.set_description(text);
+  const MutexLock lock(mutex_);
   status.set_transport(std::string(transport_));
   status.set_batches_served(served_);
   status.set_patches_per_second(patch_rate_.per_second());

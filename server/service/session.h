@@ -5,10 +5,10 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "kernels/base/mutex.h"
 #include "server/common/errors.h"
 #include "server/pipeline/batch_writer.h"
 #include "server/service/engine.h"
@@ -24,7 +24,7 @@ v1::StreamResponse failure_response(const Engine& engine, const Error& error);
 class Session : public std::enable_shared_from_this<Session> {
  public:
   // The engine must have loaded. Throws Error.
-  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane);
+  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client);
 
   v1::StreamResponse opened() const;
 
@@ -50,39 +50,45 @@ class Session : public std::enable_shared_from_this<Session> {
     std::vector<v1::StreamResponse> responses;
   };
 
-  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Lane> lane,
+  Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client,
           Recipe recipe);
 
-  // Precondition: the mutex is held.
-  void end_with(const Error& error);
-  std::optional<Error> objection(const v1::Fetch::Item& item) const;
+  void end_with(const Error& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Error> check_item(const v1::Fetch::Item& item) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // A message costs a Python client a tenth of what a small batch costs to make. So filled slots
   // wait briefly for one another, while there is work enough to keep the threads busy.
-  bool can_hold_back() const;
+  bool can_hold_back() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void submit(const std::shared_ptr<Job>& job, FairQueue::Place place);
   // Makes the batch's next few samples, and returns the seconds that it took.
   double run(const std::shared_ptr<Job>& job);
   // Returns whether the batch is whole.
   bool make(Job& job, size_t most_samples, StageTimes& times);
+  void make_dense(Job& job, const BatchPlan& plan, StageTimes& times);
+  void make_packed(Job& job, const BatchPlan& plan, StageTimes& times);
+  // If it fits.
+  void move_into_slot(Job& job);
 
   Engine& engine_;
+  const bool reads_encodings_;
   const MemoryBudget::Grant grant_;  // Before all that it pays for.
-  const std::shared_ptr<FairQueue::Lane> lane_;
+  const std::shared_ptr<FairQueue::Client> client_;
   Pipeline pipeline_;
   BatchWriter writer_;
   std::optional<SharedSlots> slots_;
   std::vector<DenseSlot> slot_contents_;  // Each for the one job that fills it.
   std::string slots_problem_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::shared_ptr<Job>> jobs_;  // In flight, in the order asked for.
-  bool finishing_ = false;
+  std::deque<std::shared_ptr<Job>> jobs_
+      ABSL_GUARDED_BY(mutex_);  // In flight, in the order asked for.
+  bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> cancelled_ = false;  // The kernels read it without the mutex.
-  size_t slice_ = 1;
-  uint64_t served_ = 0;
-  std::string_view transport_;
-  RateMeter patch_rate_;
+  size_t slice_ ABSL_GUARDED_BY(mutex_) = 1;
+  uint64_t served_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::string_view transport_ ABSL_GUARDED_BY(mutex_);
+  RateMeter patch_rate_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed

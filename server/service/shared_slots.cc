@@ -12,7 +12,7 @@
 #include <cstring>
 
 #include "server/common/errors.h"
-#include "server/common/host.h"
+#include "server/common/process_identity.h"
 
 namespace starfeed {
 namespace {
@@ -49,7 +49,7 @@ void send_files(int socket, sockaddr_un to, socklen_t to_size,
 
 }  // namespace
 
-TicketCounter::TicketCounter()
+DescriptorServer::DescriptorServer()
     : name_(std::string(1, '\0') + "starfeed-" + random_id()),
       socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
       stop_(eventfd(0, EFD_CLOEXEC)) {
@@ -61,24 +61,24 @@ TicketCounter::TicketCounter()
   thread_ = std::thread([this] { serve(); });
 }
 
-TicketCounter::~TicketCounter() {
+DescriptorServer::~DescriptorServer() {
   eventfd_write(stop_.get(), 1);
   thread_.join();
 }
 
-std::string TicketCounter::deposit(std::vector<FileDescriptor> files) {
+std::string DescriptorServer::offer(std::vector<FileDescriptor> files) {
   std::string ticket = random_id();
-  const std::lock_guard lock(mutex_);
-  deposits_[ticket] = std::move(files);
+  const MutexLock lock(mutex_);
+  offers_[ticket] = std::move(files);
   return ticket;
 }
 
-void TicketCounter::withdraw(const std::string& ticket) {
-  const std::lock_guard lock(mutex_);
-  deposits_.erase(ticket);
+void DescriptorServer::revoke(const std::string& ticket) {
+  const MutexLock lock(mutex_);
+  offers_.erase(ticket);
 }
 
-void TicketCounter::serve() {
+void DescriptorServer::serve() {
   pollfd watched[] = {{socket_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}};
   while (poll(watched, 2, -1) < 0 || watched[1].revents == 0) {
     std::string ticket(kRandomIdLength, '\0');
@@ -88,17 +88,17 @@ void TicketCounter::serve() {
                  reinterpret_cast<sockaddr*>(&sender), &size) < 0) {
       continue;
     }
-    const std::lock_guard lock(mutex_);
-    if (const auto deposit = deposits_.extract(ticket)) {
-      send_files(socket_.get(), sender, size, deposit.mapped());
+    const MutexLock lock(mutex_);
+    if (const auto offered = offers_.extract(ticket)) {
+      send_files(socket_.get(), sender, size, offered.mapped());
     }
   }
 }
 
 void SharedSlots::Unmap::operator()(std::byte* start) const { munmap(start, bytes); }
 
-SharedSlots::SharedSlots(TicketCounter& counter, size_t count, size_t slot_bytes)
-    : counter_(counter) {
+SharedSlots::SharedSlots(DescriptorServer& server, size_t count, size_t slot_bytes)
+    : server_(server) {
   std::vector<FileDescriptor> files;
   for (size_t i = 0; i < count; ++i) {
     const int file =
@@ -113,7 +113,7 @@ SharedSlots::SharedSlots(TicketCounter& counter, size_t count, size_t slot_bytes
     slots_.emplace_back(static_cast<std::byte*>(start), Unmap{slot_bytes});
     madvise(start, slot_bytes, MADV_HUGEPAGE);  // Where the host allows them for shared memory.
   }
-  ticket_ = counter.deposit(std::move(files));
+  ticket_ = server.offer(std::move(files));
 }
 
 }  // namespace starfeed

@@ -5,29 +5,29 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "kernels/base/mutex.h"
 #include "server/common/file_descriptor.h"
 
 namespace starfeed {
 
 // Hands descriptors to whoever on this host shows the ticket, which gRPC cannot do. Thread-safe.
-class TicketCounter {
+class DescriptorServer {
  public:
   // Throws RunError.
-  TicketCounter();
-  ~TicketCounter();
+  DescriptorServer();
+  ~DescriptorServer();
 
   // In the abstract namespace.
   const std::string& socket_name() const { return name_; }
 
   // Returns the ticket.
-  std::string deposit(std::vector<FileDescriptor> files);
+  std::string offer(std::vector<FileDescriptor> files);
   // Closes the files unless they were collected.
-  void withdraw(const std::string& ticket);
+  void revoke(const std::string& ticket);
 
  private:
   void serve();
@@ -35,19 +35,19 @@ class TicketCounter {
   std::string name_;
   FileDescriptor socket_;
   FileDescriptor stop_;
-  std::mutex mutex_;
-  std::map<std::string, std::vector<FileDescriptor>> deposits_;
+  Mutex mutex_;
+  std::map<std::string, std::vector<FileDescriptor>> offers_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 
 // A stream's slots. A slot takes no memory until it is first written.
 class SharedSlots {
  public:
-  // The counter must outlive the slots. Throws RunError.
-  SharedSlots(TicketCounter& counter, size_t count, size_t slot_bytes);
+  // The server must outlive the slots. Throws RunError.
+  SharedSlots(DescriptorServer& server, size_t count, size_t slot_bytes);
   SharedSlots(const SharedSlots&) = delete;
   SharedSlots& operator=(const SharedSlots&) = delete;
-  ~SharedSlots() { counter_.withdraw(ticket_); }
+  ~SharedSlots() { server_.revoke(ticket_); }
 
   const std::string& ticket() const { return ticket_; }
   size_t count() const { return slots_.size(); }
@@ -59,7 +59,7 @@ class SharedSlots {
     void operator()(std::byte* start) const;
   };
 
-  TicketCounter& counter_;
+  DescriptorServer& server_;
   std::vector<std::unique_ptr<std::byte, Unmap>> slots_;
   std::string ticket_;
 };

@@ -5,8 +5,7 @@
 
 namespace starfeed {
 
-// Walks all images, so the engine keeps it. Serialised, which keeps protobuf out of engine.h.
-std::string data_summary(const Dataset& data, const Config& config);
+v1::TargetStatus status_of(const Engine& engine, const Target& target);
 
 // Without the streams.
 v1::GetStatusResponse status_of(const Engine& engine);

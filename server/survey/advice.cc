@@ -32,7 +32,7 @@ void choose_patch_and_grid(const Survey& survey, Recipe& recipe) {
   for (int axis = 3 - recipe.dimensions; axis < 3; ++axis) {
     // An object keeps at least five pixels of the grid, and stays within the network's field of
     // view.
-    int& grid = recipe.grid[axis];
+    int& grid = recipe.stardist.grid[axis];
     grid = median[axis] >= (flat ? 128 : 96)  ? 8
            : median[axis] >= (flat ? 64 : 48) ? 4
            : median[axis] >= (flat ? 10 : 16) ? 2
@@ -48,15 +48,16 @@ void choose_patch_and_grid(const Survey& survey, Recipe& recipe) {
 void choose_rays(const Dataset& data, Recipe& recipe) {
   const auto fit_with = [&](int rays) {
     Recipe trial = recipe;
-    trial.ray_count = rays;
-    return mean_star_fit(data.train, trial.target_spec()).value_or(1);
+    trial.stardist.ray_count = rays;
+    return mean_star_fit(data.train, stardist::spec_of(trial)).value_or(1);
   };
-  recipe.ray_count = usual_ray_count(recipe.dimensions);
-  for (double fit = fit_with(recipe.ray_count); fit < 0.9 && recipe.ray_count < 128;) {
-    const double better = fit_with(2 * recipe.ray_count);
+  recipe.stardist.ray_count = stardist::usual_ray_count(recipe.dimensions);
+  for (double fit = fit_with(recipe.stardist.ray_count);
+       fit < 0.9 && recipe.stardist.ray_count < 128;) {
+    const double better = fit_with(2 * recipe.stardist.ray_count);
     if (better < fit + 0.03) break;
     fit = better;
-    recipe.ray_count *= 2;
+    recipe.stardist.ray_count *= 2;
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "kernels/ray_faces.h"
-#include "kernels/ray_table.h"
+#include "kernels/targets/stardist/ray_faces.h"
+#include "kernels/targets/stardist/ray_table.h"
 
 namespace starfeed {
 namespace {
@@ -24,12 +24,13 @@ class Object {
       : code_(code),
         place_(image.places[code]),
         box_(box_to_search(place_)),
-        part_(image.excerpt(box_)) {}
+        part_(image.region(box_)) {}
 
-  double fit(TargetSpec spec, const std::vector<RayFace>& faces, const Vec3& image_shape) const {
+  double fit(stardist::Spec spec, const std::vector<stardist::RayFace>& faces,
+             const Vec3& image_shape) const {
     spec.patch = box_.shape();
     const Vec3 from = box_ == place_.box ? centre() : place_.pixel;
-    const std::vector<float> distances = distances_from(from, RayTable(spec));
+    const std::vector<float> distances = distances_from(from, stardist::RayTable(spec));
     Box around;  // A ray ends a step beyond the object.
     for (int axis = 0; axis < 3; ++axis) {
       around.lo[axis] = std::max(box_.lo[axis] - 2, 0);
@@ -74,11 +75,11 @@ class Object {
     return best;
   }
 
-  std::vector<float> distances_from(const Vec3& from, const RayTable& table) const {
+  std::vector<float> distances_from(const Vec3& from, const stardist::RayTable& table) const {
     std::vector<float> distances;
     for (int ray = 0; ray < table.ray_count(); ++ray) {
       size_t steps = 0;
-      for (const RayTable::Probe& probe : table.probes(ray)) {
+      for (const stardist::RayTable::Probe& probe : table.probes(ray)) {
         if (!holds({from[kZ] + probe.shift[kZ], from[kY] + probe.shift[kY],
                     from[kX] + probe.shift[kX]}))
           break;
@@ -93,27 +94,28 @@ class Object {
   int32_t code_;
   const ObjectPlace& place_;
   Box box_;
-  Excerpt part_;
+  Region part_;
 };
 
 }  // namespace
 
-std::optional<double> mean_star_fit(std::span<const SourceImage> images, const TargetSpec& spec) {
+std::optional<double> mean_star_fit(std::span<const SourceImage> images,
+                                    const stardist::Spec& spec) {
   const int64_t most_objects = spec.dimensions == 2 ? 500 : 60;
   int64_t objects = 0;
   for (const SourceImage& image : images) objects += image.mask.object_count();
   const int64_t stride = std::max<int64_t>(ceil_div(objects, most_objects), 1);
-  const std::vector<RayFace> faces = ray_faces(spec);
+  const std::vector<stardist::RayFace> faces = stardist::ray_faces(spec);
   double sum = 0;
   int count = 0;
   int64_t number = 0;
   for (const SourceImage& image : images) {
     for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
       if (number++ % stride != 0) continue;
-      TargetSpec own = spec;
+      stardist::Spec own = spec;
       own.patch = box_to_search(image.places[code]).shape();
       // Such an object would take minutes, and no patch would hold it.
-      if (volume(own.patch) > 1 << 22 || RayTable::length_needed(own) > 1 << 13) continue;
+      if (volume(own.patch) > 1 << 22 || stardist::RayTable::length_needed(own) > 1 << 13) continue;
       sum += Object(image, code).fit(spec, faces, image.mask.shape);
       ++count;
     }

@@ -14,8 +14,8 @@ import tifffile
 from benchmarks.baseline import Baseline
 from benchmarks.measure import Run, floor_rate, paused_cpu_share
 from benchmarks.workloads import WORKLOADS, tiffs_in, workloads_for
-from starfeed._daemon import find_binary
-from starfeed._dense_rows import write_in_numpy
+from starfeed._process.local_daemon import find_binary
+from starfeed._wire.unpack_numpy import expand_in_numpy
 
 
 def parse_arguments():
@@ -32,7 +32,7 @@ def ways_to_run(run, avx2_run):
     """Each gives a rate, from the seconds to take."""
 
     def in_numpy(seconds):
-        with mock.patch("starfeed._packed.row_writer", return_value=write_in_numpy):
+        with mock.patch("starfeed._wire.unpack.best_expander", return_value=expand_in_numpy):
             return run.rate("grpc", seconds)
 
     ways = {"shm": lambda seconds: run.rate("shm", seconds)}

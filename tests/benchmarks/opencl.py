@@ -13,7 +13,7 @@ import numpy as np
 
 import starfeed
 from benchmarks.workloads import WORKLOADS, workloads_for
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 BATCHES = 4
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import starfeed
 from benchmarks.workloads import WORKLOADS
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 # Sides of the source, the patch with ten times the volume, and radii. The second radius is usual.
 SETTINGS = {

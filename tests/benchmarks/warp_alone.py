@@ -12,7 +12,7 @@ import tifffile
 
 from benchmarks import workloads
 from benchmarks.workloads import AMOUNT, POINTS, WORKLOADS, ZOOM
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 
 def albumentations(_shape):

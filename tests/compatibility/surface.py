@@ -159,7 +159,20 @@ def python():
             yield from _member(module[name], f"starfeed{suffix}.{name}")
 
 
-PARTS = {part.__name__: part for part in (proto, keys, flags, reports, python)}
+def cpp(header=ROOT / "client/cpp/include/starfeed/client.h"):
+    """Each public declaration. A struct's come with their places, as it may be filled in order."""
+    text = re.sub(
+        r"//.*|#.*|\bprivate:(?s:.*?)(?=^\};)|\bpublic:", "", header.read_text(), flags=re.M
+    )
+    for kind, name, body in re.findall(
+        r"^(struct|class|enum class) (\w+)[^;{]*\{(.*?)\};$(?:\n\n|\n(?=enum))", text, re.M | re.S
+    ):
+        members = body.split(",") if "enum" in kind else body.split(";")
+        for position, member in enumerate(filter(None, (" ".join(m.split()) for m in members))):
+            yield f"{kind} {name}: {member}" + f" at position {position}" * (kind != "class")
+
+
+PARTS = {part.__name__: part for part in (proto, keys, flags, reports, python, cpp)}
 
 
 def recorded(name):

@@ -80,7 +80,7 @@ def test_a_cluster_that_loses_a_daemon_and_a_node_and_is_resized(config, within)
             daemons()[0].kill()
             known = all_serve(2, since=known)
 
-            ray.kill(feed._actors.roster, no_restart=False)
+            ray.kill(feed._actors.registry, no_restart=False)
             nodes.remove_node(workers[0], allow_graceful=False)
             reader.until(lambda: len(feed.addresses) == 1)
             nodes.add_node(num_cpus=2, **small)
@@ -116,7 +116,7 @@ def test_daemons_stay_on_the_gpus_that_ray_gives_them(config, within, host):
         print(ray.get(trainer.gpu.remote()))
         with starfeed.ray.cluster(sys.argv[1], daemons=2, gpus=1, timeout=120) as feed:
             eventually(lambda: len(feed.addresses) == 2)
-            print(*(server.status.device for server in feed._fleet.servers.values()))
+            print(*(server.status.device for server in feed._pool.serving.values()))
         with pytest.raises(starfeed.DeviceError):
             starfeed.ray.cluster(sys.argv[1], data_gen_device="opencl")
     """

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 from support.data import ROOT
 from support.network import Network
 from support.processes import eventually, running

@@ -6,16 +6,15 @@
 #include <fstream>
 #include <map>
 
-#include "server/cache/entry_index.h"
-#include "server/config/all_faults.h"
+#include "server/config/all_errors.h"
 #include "server/config/config.h"
 #include "server/data/class_table.h"
 #include "server/data/data_files.h"
 #include "server/data/load_pair.h"
 #include "server/data/name_affixes.h"
 #include "server/formats/tiff_description.h"
+#include "server/network/announcement.h"
 #include "server/service/parse_request.h"
-#include "server/service/roster.h"
 #include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {
@@ -56,7 +55,7 @@ std::string_view take_part(std::string_view& input) {
 }
 
 void config(std::string_view input) {
-  Setting settings = parse_yaml(std::string(input), "c.yaml", "");
+  ConfigNode settings = parse_yaml(std::string(input), "c.yaml", "");
   Problems problems(Problems::Mode::kCollect);
   read_past_faults(settings, problems,
                    [&] { recipe_json(stream_recipe(read_config(settings), "", {})); });
@@ -68,7 +67,7 @@ void pair(std::string_view input) {
   const fs::path image = saved("image", take_part(input));
   FilePair files{"a", image, saved("mask", input)};
   files.options.mask_kind = static_cast<MaskKind>(input.size() / 2 % 4);
-  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, {1 << 16, RecordBudget(0)},
+  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, {1 << 16, MetadataBudget(0)},
             [](const SourceImage&) {});
 }
 
@@ -112,16 +111,14 @@ void names(std::string_view input) {
 }
 
 void request(std::string_view input) {
-  constexpr int kMostFields = 32;
+  constexpr int kMaxFields = 32;
   v1::StreamRequest message;
-  parse_request(input, kMostFields, message);
-  if (message.fetch().items_size() > kMostFields) std::abort();
+  parse_request(input, kMaxFields, message);
+  if (message.fetch().items_size() > kMaxFields) std::abort();
 }
 
 // By announcing, which reads the list and looks up no name.
 void address_list(std::string_view input) { const Announcement own(saved("list", input), "a:1"); }
-
-void cache_index(std::string_view input) { decode_index(input); }
 
 }  // namespace
 }  // namespace starfeed
@@ -140,8 +137,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
         {"manifest", manifest},
         {"names", names},
         {"request", request},
-        {"address_list", address_list},
-        {"cache_index", cache_index}};
+        {"address_list", address_list}};
     const char* name = std::getenv("STARFEED_FUZZ");
     return targets.at(name == nullptr ? "" : name);
   }();

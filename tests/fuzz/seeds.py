@@ -2,7 +2,6 @@
 
 import io
 import json
-import struct
 import sys
 import tempfile
 from pathlib import Path
@@ -83,7 +82,6 @@ def seeds():
             b"\x0a\x02\x18\x01",
         ],
         "address_list": ["\ufeff# Nodes\r\nnode1:50051 # fast\n[::1]:2\nunix:/s\n"],
-        "cache_index": [struct.pack("<QsQQ", 1, b"a", 7, 1) + bytes(size) for size in (100, 200)],
     }
 
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "kernels/target_spec.h"
+#include "kernels/targets/stardist/spec.h"
 
 namespace starfeed::reference {
 
@@ -32,8 +32,9 @@ struct Labels {
   }
 };
 
-inline float distance(const Labels& labels, const Vec3& from, const Ray& step, int dimensions) {
-  Ray offset{};
+inline float distance(const Labels& labels, const Vec3& from, const stardist::Ray& step,
+                      int dimensions) {
+  stardist::Ray offset{};
   Vec3 probe{};
   do {
     for (int axis = 0; axis < 3; ++axis) {
@@ -52,17 +53,17 @@ inline float distance(const Labels& labels, const Vec3& from, const Ray& step, i
 }
 
 // [grid pixel][ray]
-inline std::vector<float> distances(const Labels& labels, const TargetSpec& spec) {
+inline std::vector<float> distances(const Labels& labels, const stardist::Spec& spec) {
   std::vector<float> result;
   for_each_pixel(spec.patch, spec.grid, [&](const Vec3& p) {
-    for (const Ray& ray : spec.rays) {
+    for (const stardist::Ray& ray : spec.rays) {
       result.push_back(labels.at(p) > 0 ? distance(labels, p, ray, spec.dimensions) : 0);
     }
   });
   return result;
 }
 
-inline double depth(const Labels& labels, const Vec3& p, const TargetSpec& spec, bool filled) {
+inline double depth(const Labels& labels, const Vec3& p, const stardist::Spec& spec, bool filled) {
   double nearest = 1e30;
   if (filled) {
     for (int axis = 3 - spec.dimensions; axis < 3; ++axis) {
@@ -86,7 +87,7 @@ inline double depth(const Labels& labels, const Vec3& p, const TargetSpec& spec,
 }
 
 // [grid pixel]
-inline std::vector<float> probabilities(Labels labels, const TargetSpec& spec) {
+inline std::vector<float> probabilities(Labels labels, const stardist::Spec& spec) {
   Vec3 grid = spec.grid;
   if (spec.dimensions == 2) {
     Labels coarse{spec.grid_shape(), {}};

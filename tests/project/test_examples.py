@@ -25,7 +25,7 @@ def test_recipes(tmp_path, recipe):
     (tmp_path / "train/classes").mkdir()
     for i, mask in enumerate(masks):
         tifffile.imwrite(tmp_path / f"train/classes/{i}.tif", mask % 4)
-    # tests/devices runs the recipe that needs a second GPU as it is.
+    # tests/client/devices runs the recipe that needs a second GPU as it is.
     with starfeed.local(shutil.copy(recipe, tmp_path), data_gen_device="cpu") as feed:
         for batch in feed.stream(count=8):
             assert batch.dist.max() > 1

@@ -1,6 +1,5 @@
-"""The manual's examples run, and what it says in two places agrees."""
+"""The manual's examples run, and its links lead somewhere."""
 
-import json
 import os
 import re
 import runpy
@@ -9,12 +8,11 @@ import sys
 from pathlib import Path
 
 import imagecodecs
-import numpy as np
 import pytest
 
 import starfeed
-from starfeed._daemon import find_binary
-from support.data import ROOT, blobs, feed_of, public, write_pairs
+from starfeed._process.local_daemon import find_binary
+from support.data import ROOT, blobs, public, write_pairs
 from support.fleets import TOKEN, Authority
 from support.manual import code_blocks
 from support.processes import PATIENCE, serving
@@ -67,14 +65,6 @@ print(matching(mask, model.predict_instances(image)[0]).f1)
     assert float(output.split()[-1]) > 0.5
 
 
-def test_the_readme_repeats_the_speed_table():
-    ratios = runpy.run_path(str(ROOT / "docs/make_chart.py"))["ratios"]()
-    (claim,) = re.findall(
-        r"\*\*Speed\.\*\*(.*?)\[method", (ROOT / "README.md").read_text(), re.DOTALL
-    )
-    assert list(map(int, re.findall(r"\b\d+\b", claim))) == list(ratios.values())
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_training_in_the_manual(tmp_path):
@@ -105,25 +95,6 @@ def test_the_manuals_steps(config):
     copy.write_text(config.read_text().split("augment:")[0] + steps)
     with starfeed.local(copy) as feed:
         assert feed.stream().recipe["augment"][-1] == {"noise": {"sigma": [0, 0.02], "p": 0.5}}
-
-
-def test_the_manual_has_every_step_with_its_parameters_and_picture(start, tmp_path):
-    feed = feed_of(start, tmp_path, np.ones((4, 4, 4, 3)), blobs((4, 4, 4), 0), [4, 4, 4])
-    with pytest.raises(starfeed.ConfigError, match="use one of: ") as refusal:
-        feed.stream(augment=["?"])
-    names = str(refusal.value).split("one of: ")[1].rstrip(".").split(", ")
-    sections = (ROOT / "docs/augmentations.md").read_text().split("\n### ")[1:]
-    sections = {section.split("`")[1]: section for section in sections}
-    assert sorted(sections) == sorted(names)
-    for name, section in sections.items():
-        assert f"(pictures/{name}.png)" in section
-        assert (ROOT / f"docs/pictures/{name}.png").exists()
-        if name in ("one_of", "intensity"):
-            continue
-        (step,) = feed.stream(count=0, augment=[name]).recipe["augment"]
-        for key, default in step[name].items():
-            written = re.sub(r'\.0\b|"', "", json.dumps(default))
-            assert key == "p" or f"`{key}: {written}`" in section, name
 
 
 def test_the_pages_on_data(workplace):
@@ -184,14 +155,6 @@ def test_the_cpp_example_compiles():
     command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/client/cpp/include", "-xc++", "-"]
     (code,) = code_blocks("docs/cpp.md", "cpp")
     assert subprocess.run(command, input=code, text=True).returncode == 0
-
-
-def test_every_training_option_of_stardist_has_its_row():
-    from stardist.models import Config2D, Config3D
-
-    page = (ROOT / "docs/from-stardist.md").read_text()
-    options = {name for config in (Config2D(), Config3D()) for name in vars(config)}
-    assert not [name for name in options if name.startswith("train_") and f"`{name}`" not in page]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -65,5 +65,4 @@ def window(array, origin, shape):
 
 
 def batch_bytes(batch):
-    arrays = (batch.image, batch.prob, batch.dist_and_mask, batch.prob_class, batch.labels)
-    return batch.index, batch.sources, [a.tobytes() for a in arrays if a is not None]
+    return batch.index, batch.sources, {k: array.tobytes() for k, array in batch.arrays.items()}

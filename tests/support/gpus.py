@@ -1,4 +1,4 @@
-"""Descriptions of pretended GPUs, for the drivers in tests/devices/fakes."""
+"""Descriptions of pretended GPUs, for the drivers in tests/support/fake_drivers."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 NVIDIA_PLATFORM = {
     "name": "NVIDIA CUDA",
@@ -84,3 +84,18 @@ def host(tmp_path, monkeypatch):
         return SimpleNamespace(folder=folder, contexts=lambda: log.read_text().splitlines())
 
     return pretend
+
+
+@pytest.fixture
+def faults(tmp_path, monkeypatch):
+    """Watches, and on request breaks, the OpenCL calls of daemons that are started from now on."""
+    (folder := tmp_path / "faults").mkdir()
+    monkeypatch.setenv("FAULTS", str(folder))
+    monkeypatch.setenv("LD_PRELOAD", str(built("libopencl_faults.so")))
+    names = ("peak_bytes", "buffers", "launches", "uploaded", "downloaded", "compilations")
+
+    def report():
+        numbers = map(int, (folder / "report").read_text().split())
+        return SimpleNamespace(**dict(zip(names, numbers, strict=True)))
+
+    return SimpleNamespace(report=report, cause=(folder / "fault").write_text)

@@ -12,7 +12,7 @@ import time
 
 import psutil
 
-from starfeed._daemon import find_binary
+from starfeed._process.local_daemon import find_binary
 
 # Only a hang takes this long.
 PATIENCE = 60

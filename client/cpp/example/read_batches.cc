@@ -60,10 +60,8 @@ void consume(const sf::Batch& batch, std::ostream& output) {
     for (const int32_t coordinate : source.origin) std::cout << ',' << coordinate;
   }
   std::cout << '\n' << std::flush;
-  for (const sf::Array* array :
-       {&batch.image, &batch.prob, &batch.dist_and_mask, &batch.prob_class, &batch.labels}) {
-    output.write(reinterpret_cast<const char*>(array->bytes.data()), std::ssize(array->bytes));
-  }
+  for (const auto& [name, array] : batch.arrays)
+    output.write(reinterpret_cast<const char*>(array.bytes.data()), std::ssize(array.bytes));
 }
 
 void read_batches(const Settings& settings) {

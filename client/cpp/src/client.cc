@@ -4,11 +4,11 @@
 #include <deque>
 
 #include "connection.h"
-#include "expand.h"
 #include "expect.h"
 #include "layout.h"
 #include "slots.h"
 #include "training_devices.h"
+#include "version_0_1.h"
 
 namespace starfeed::client {
 namespace {
@@ -21,11 +21,13 @@ v1::Opened open(Call& call, const StreamOptions& options) {
   open.set_with_labels(options.with_labels);
   open.set_shared_memory(options.transport != Transport::kGrpc);
   open.set_prefetch(options.prefetch);
+  open.set_reads_encodings(true);
   for (const std::string& id : options.training_devices.value_or(std::vector<std::string>()))
     open.add_training_devices(id);
   call.send(request);
-  const v1::StreamResponse response = call.receive();
+  v1::StreamResponse response = call.receive();
   expect(response.opened().prefetch() > 0, "no usable answer to `open`");
+  if (is_version_0_1(response.opened())) add_encodings(*response.mutable_opened());
   return response.opened();
 }
 
@@ -116,7 +118,7 @@ class Stream::Reader {
   }
 
   Batch receive_packed(const Request& request) {
-    const v1::StreamResponse response = call_->receive();
+    v1::StreamResponse response = call_->receive();
     const v1::Packed& header = response.packed();
     expect(response.has_packed() && header.index() == request.index, "a batch out of turn");
     // Grown by what arrives, never by what the header claims.
@@ -129,7 +131,9 @@ class Stream::Reader {
     std::vector<Source> sources;
     for (const auto& sample : header.samples()) sources.push_back(source_of(sample.source()));
     Batch batch = layout_.make_batch(std::move(sources), nullptr);
-    expand(opened_, header, body_, batch);
+    const Section payload = std::as_bytes(std::span(body_));
+    if (is_version_0_1(opened_)) add_section_bytes(opened_, payload, *response.mutable_packed());
+    layout_.expand(header, payload, batch);
     return batch;
   }
 
@@ -163,7 +167,7 @@ Stream Feed::stream(const StreamOptions& options) const {
                     std::to_string(options.world_size) + ": ranks go from 0 to world_size - 1.");
   }
   StreamOptions resolved = options;
-  resolved.training_devices = training_ids(status_of(*connection_), options.training_devices);
+  resolved.training_devices = training_ids(status_of(connection_), options.training_devices);
   return Stream(std::make_unique<Stream::Reader>(start_call(connection_), resolved));
 }
 

@@ -160,13 +160,13 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
   throw Error(error);
 }
 
-Status status_of(const Connection& connection) {
-  if (auto status = connection.status(system_clock::now() + connection.timeout)) return *status;
-  throw connection.silent();
+Status status_of(const std::shared_ptr<const Connection>& connection) {
+  if (auto status = connection->status(system_clock::now() + connection->timeout)) return *status;
+  throw connection->silent();
 }
 
-std::unique_ptr<Call> start_call(std::shared_ptr<const Connection> connection) {
-  return std::make_unique<GrpcCall>(std::move(connection));
+std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& connection) {
+  return std::make_unique<GrpcCall>(connection);
 }
 
 }  // namespace starfeed::client

@@ -19,7 +19,7 @@ class Call {
 std::shared_ptr<const Connection> connect(const std::string& address,
                                           std::chrono::milliseconds timeout, const Access& access);
 // Throws if the daemon is silent.
-v1::GetStatusResponse status_of(const Connection& connection);
-std::unique_ptr<Call> start_call(std::shared_ptr<const Connection> connection);
+v1::GetStatusResponse status_of(const std::shared_ptr<const Connection>& connection);
+std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& connection);
 
 }  // namespace starfeed::client

@@ -1,96 +1,103 @@
 #include "layout.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <map>
 
 #include "expect.h"
+#include "kernels/encoding/expand.h"
 
 namespace starfeed::client {
 namespace {
 
 static_assert(std::endian::native == std::endian::little && sizeof(size_t) == 8);
 
-// Beyond any real array, and low enough that sums of sizes cannot overflow.
+// Beyond any real batch, and low enough that sums of sizes cannot overflow.
 constexpr size_t kMaxBytes = size_t{1} << 40;
 
-size_t width_of(const std::string& dtype) {
-  return dtype == "float16" ? 2 : dtype == "float32" ? 4 : 8;
-}
-
-size_t bytes_of(const v1::Array& array) {
-  expect(array.shape_size() >= 3, "an array with too few axes");
-  size_t bytes = width_of(array.dtype());
+EncodedArray encoded_of(const v1::Array& array) {
+  static const std::map<std::string, size_t> kWidths{
+      {"uint8", 1}, {"float16", 2}, {"float32", 4}, {"int32", 4}, {"int64", 8}};
+  expect(kWidths.contains(array.dtype()), "an unknown dtype");
+  const size_t width = kWidths.at(array.dtype());
+  size_t values = 1;
   for (const size_t extent : array.shape()) {
-    expect(extent > 0 && extent <= kMaxBytes / bytes, "an array of an impossible size");
-    bytes *= extent;
+    expect(extent > 0 && extent <= kMaxBytes / width / values, "an array of an impossible size");
+    values *= extent;
   }
-  return bytes;
+  const v1::Encoding& e = array.encoding();
+  expect(array.shape_size() >= 3 && (e.channels() == 1 || e.channels() == *array.shape().rbegin()),
+         "an array of an impossible shape");
+  EncodedArray encoded{{e.values(), e.codes(), e.spans(), e.ignored_spans(), e.lengths(),
+                        e.table_channels(), e.first_code(), e.zero_clears()},
+                       values / array.shape(0) / e.channels(),
+                       e.channels(),
+                       width,
+                       0,
+                       e.table().data(),
+                       e.table().size() / width / std::max(e.table_channels(), 1U)};
+  expect(encoded.pixels <= UINT32_MAX, "an array of an impossible size");
+  e.ignored_value().copy(reinterpret_cast<char*>(&encoded.ignored_value), width);
+  return encoded;
 }
 
-bool on_one_grid(const Array& a, const Array& b) {
-  return std::equal(a.shape.begin(), a.shape.end() - 1, b.shape.begin(), b.shape.end() - 1);
-}
-
-void check_agreement(const Batch& full) {
-  expect(!full.image.shape.empty() && !full.prob.shape.empty() && !full.dist_and_mask.shape.empty(),
-         "too few arrays");
-  const std::string& dtype = full.image.dtype;
-  expect(dtype == "float32" || dtype == "float16", "an unknown dtype");
-  expect(full.prob.shape.back() == 1 && full.dist_and_mask.shape.back() > 1,
-         "arrays that disagree");
-  for (const Array* target : {&full.prob, &full.dist_and_mask, &full.prob_class}) {
-    expect(target->shape.empty() || (target->dtype == dtype && on_one_grid(*target, full.prob)),
-           "arrays that disagree");
-  }
-  expect(full.labels.shape.empty() || full.labels.dtype == "int64", "an unknown dtype");
+size_t sample_bytes(const EncodedArray& array) {
+  return array.pixels * array.channels * array.value_bytes;
 }
 
 }  // namespace
 
-Layout::Layout(const v1::Opened& opened) {
-  std::map<std::string, Array Batch::*> awaited = {{"image", &Batch::image},
-                                                   {"prob", &Batch::prob},
-                                                   {"dist_and_mask", &Batch::dist_and_mask},
-                                                   {"prob_class", &Batch::prob_class},
-                                                   {"labels", &Batch::labels}};
-  Batch full;
+Layout::Layout(const v1::Opened& opened) : opened_(opened) {
+  std::map<std::string, int> seen;
   for (const v1::Array& array : opened.arrays()) {
-    const auto known = awaited.extract(array.name());
-    expect(!known.empty(), "an unknown or repeated array");
-    const size_t bytes = bytes_of(array);
-    if (entries.empty()) batch_size = array.shape(0);
-    expect(array.shape(0) == batch_size, "arrays that disagree");
-    const size_t slot_bytes = opened.shared_memory().slot_bytes();
-    expect(!opened.has_shared_memory() ||
-               (bytes <= slot_bytes && array.offset() <= slot_bytes - bytes &&
-                array.offset() % width_of(array.dtype()) == 0),
-           "an array that does not fit its slot");
-    const auto member = known.mapped();
-    full.*member = {array.dtype(), {array.shape().begin(), array.shape().end()}, {}};
-    entries.push_back({member, full.*member, bytes / batch_size, array.offset(), heap_bytes});
-    heap_bytes += (bytes + 15) / 16 * 16;
+    encoded_.push_back(encoded_of(array));
+    expect(++seen[array.name()] == 1 && array.shape(0) == opened.arrays(0).shape(0),
+           "arrays that disagree");
+    expect(array.offset() >= bytes_ && array.offset() < bytes_ + 4096 && array.offset() % 8 == 0,
+           "an array out of place");
+    bytes_ = array.offset() + array.shape(0) * sample_bytes(encoded_.back());
   }
-  check_agreement(full);
+  expect(seen.contains("image"), "no image");
+  expect(!opened.has_shared_memory() || bytes_ <= opened.shared_memory().slot_bytes(),
+         "an array that does not fit its slot");
 }
 
 Batch Layout::make_batch(std::vector<Source> sources, std::shared_ptr<std::byte> slot) const {
   const size_t samples = sources.size();
-  expect(samples > 0 && samples <= batch_size, "a wrong number of samples");
+  expect(samples > 0 && samples <= opened_.arrays(0).shape(0), "a wrong number of samples");
   Batch batch;
   batch.sources = std::move(sources);
   batch.in_shared_memory = slot != nullptr;
   batch.memory = std::move(slot);
-  if (!batch.memory) batch.memory.reset(static_cast<std::byte*>(calloc(heap_bytes, 1)), free);
+  if (!batch.memory) batch.memory.reset(static_cast<std::byte*>(calloc(bytes_, 1)), free);
   if (!batch.memory) throw std::bad_alloc();
-  for (const Entry& entry : entries) {
-    Array& array = batch.*entry.member = entry.full;
-    const size_t offset = batch.in_shared_memory ? entry.slot_offset : entry.heap_offset;
+  for (auto encoded = encoded_.begin(); const v1::Array& own : opened_.arrays()) {
+    Array& array = batch.arrays[own.name()] = {
+        own.dtype(),
+        {own.shape().begin(), own.shape().end()},
+        {batch.memory.get() + own.offset(), samples * sample_bytes(*encoded++)}};
     array.shape[0] = samples;
-    array.bytes = {batch.memory.get() + offset, samples * entry.sample_bytes};
+  }
+  for (const auto& [name, member] : {std::pair{"image", &batch.image},
+                                     {"prob", &batch.prob},
+                                     {"dist_and_mask", &batch.dist_and_mask},
+                                     {"prob_class", &batch.prob_class},
+                                     {"labels", &batch.labels}}) {
+    if (batch.arrays.contains(name)) *member = batch.arrays[name];
   }
   return batch;
+}
+
+void Layout::expand(const v1::Packed& header, Section payload, Batch& batch) const {
+  std::vector<std::byte*> outs;
+  for (const v1::Array& array : opened_.arrays())
+    outs.push_back(batch.memory.get() + array.offset());
+  for (const v1::Packed::Sample& sample : header.samples()) {
+    const auto& sizes = sample.section_bytes();
+    const char* fault = expand_sample(encoded_, {sizes.data(), static_cast<size_t>(sizes.size())},
+                                      payload, outs.data());
+    expect(fault == nullptr, fault);
+  }
+  expect(payload.empty(), "a batch that is too long");
 }
 
 }  // namespace starfeed::client

@@ -16,7 +16,7 @@ namespace starfeed::client {
 namespace {
 
 constexpr size_t kMaxSlots = 253;  // Linux passes no more descriptors in one datagram.
-constexpr timeval kPatience = {.tv_sec = 10, .tv_usec = 0};
+constexpr timeval kTimeout = {.tv_sec = 10, .tv_usec = 0};
 
 struct File {
   explicit File(int descriptor) : descriptor(descriptor) {}
@@ -34,8 +34,8 @@ bool send_ticket(int socket, const v1::SharedMemory& offer) {
   const std::string& ticket = offer.ticket();
   // Binding to the family alone picks a free name. Connecting shuts out other senders.
   return bind(socket, generic, sizeof address.sun_family) == 0 &&
-         setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof kPatience) == 0 &&
-         setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof kPatience) == 0 &&
+         setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kTimeout, sizeof kTimeout) == 0 &&
+         setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &kTimeout, sizeof kTimeout) == 0 &&
          connect(socket, generic, sizeof address.sun_family + name.size()) == 0 &&
          TEMP_FAILURE_RETRY(send(socket, ticket.data(), ticket.size(), 0)) >= 0;
 }
@@ -66,6 +66,7 @@ std::shared_ptr<Slots> Slots::take(const v1::SharedMemory& offer) {
   if (files.empty() || files.size() != offer.slots()) return nullptr;
 
   auto slots = std::make_shared<Slots>();
+  const MutexLock lock(slots->mutex_);
   const size_t bytes = offer.slot_bytes();
   for (const File& file : files) {
     // Reading past the end of a short or shrunken file would be a SIGBUS.
@@ -84,13 +85,13 @@ std::shared_ptr<Slots> Slots::take(const v1::SharedMemory& offer) {
 }
 
 Slots::Lease Slots::lease() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (free_.empty()) return {};
   const uint32_t slot = free_.back();  // The latest to come back, so spare slots stay untouched.
   free_.pop_back();
   lock.unlock();
   const auto give_back = [self = shared_from_this(), slot](std::byte*) {
-    const std::lock_guard lock(self->mutex_);
+    const MutexLock lock(self->mutex_);
     self->free_.push_back(slot);
   };
   return {slot, {mappings_[slot].get(), give_back}};

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "kernels/base/mutex.h"
 #include "starfeed/client.h"
 #include "starfeed/v1/starfeed.pb.h"
 
@@ -23,8 +22,8 @@ class Slots : public std::enable_shared_from_this<Slots> {
 
  private:
   std::vector<std::shared_ptr<std::byte>> mappings_;
-  std::mutex mutex_;
-  std::vector<uint32_t> free_;
+  Mutex mutex_;
+  std::vector<uint32_t> free_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed::client

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from starfeed._augmented import Augmenter
-from starfeed._dataset import write_dataset
-from starfeed._errors import ConfigError, DataError
-from starfeed._open import local
+from starfeed._api.augmenter import Augmenter
+from starfeed._api.connect import local
+from starfeed._base.errors import ConfigError, DataError
+from starfeed._data.write_dataset import write_dataset
 from starfeed.stardist._checks import check_model
 from starfeed.stardist._train import fit
 
@@ -57,9 +57,18 @@ def train_arrays(
 ) -> Any:
     """Takes `model.train`'s arguments, and its arrays as they are: normalised, with holes filled.
 
-    They are copied to a temporary folder. `workers` has no effect. `augment` and `initial_epoch`
-    are `train`'s, and other keywords are keys of the daemon's config, such as `data_gen_device`.
-    One that the model's config overrides, such as `batch_size`, draws a warning.
+    Args:
+        model, augmenter, seed, epochs, steps_per_epoch, augment, initial_epoch: As for `train`.
+        X, Y, validation_data, classes: As for `model.train`. They are copied to a temporary folder.
+        workers: Has no effect.
+        **config: Keys of the daemon's config, such as `data_gen_device`. One that the model's
+            config overrides, such as `batch_size`, draws a warning.
+
+    Returns:
+        Keras's `History`.
+
+    Raises:
+        Error: As `starfeed.write_dataset`, `starfeed.local` and `train` do.
     """
     check_model(model)
     if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):

@@ -6,14 +6,14 @@ from typing import Any
 
 from csbdeep.utils.tf import Callback, CARETensorBoardImage
 
-from starfeed._adapters import keras_pair
-from starfeed._stats import Stats
-from starfeed._stream import Stream
+from starfeed._api.adapters import keras_pair
+from starfeed._api.stats import Stats
+from starfeed._api.stream import Stream
 
 _SHOWN = 3  # Images, rays and classes.
 
 
-class Supply(Callback):
+class BatchFeeder(Callback):
     """Hands a stream's batches to Keras, and tells after each epoch how long the steps waited.
 
     Keras fetches ahead on another thread, so a step waits only for what comes after it began.

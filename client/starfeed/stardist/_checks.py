@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from starfeed._errors import ConfigError
-from starfeed._feed import Feed
+from starfeed._api.feed import Feed
+from starfeed._base.errors import ConfigError
 
 _told_of_use_gpu = False
 # The recipe's keys that a model decides, and its config's names for them.

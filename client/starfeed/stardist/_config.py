@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from starfeed._errors import ConfigError
-from starfeed._feed import Feed
+from starfeed._api.feed import Feed
+from starfeed._base.errors import ConfigError
 
 
 def recipe_of(feed: Feed) -> dict[str, Any]:
@@ -12,7 +12,18 @@ def recipe_of(feed: Feed) -> dict[str, Any]:
 
 
 def config(feed: Feed, **options: Any) -> Any:
-    """A `Config2D` or `Config3D` with the feed's channels and recipe. `options` are its own."""
+    """Makes a model's config from a feed's channels and recipe.
+
+    Args:
+        feed: The feed.
+        **options: StarDist's own, which win.
+
+    Returns:
+        A `Config2D` or `Config3D`.
+
+    Raises:
+        ConfigError: The recipe lists its rays, and `options` has no `rays`.
+    """
     from stardist import Rays_GoldenSpiral
     from stardist.models import Config2D, Config3D
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from starfeed._errors import ConfigError
+from starfeed._base.errors import ConfigError
 
 
 def _settings_of(source: Any) -> Mapping[str, Any]:
@@ -54,9 +54,16 @@ def _volume_keys(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def recipe(model_or_config_or_path: Any, /) -> dict[str, Any]:
-    """The recipe keys that a StarDist model, config, folder or config.json decides.
+    """Finds the recipe's keys that a model decides.
 
-    They are keywords for `Feed.stream`. None puts a key back to its default.
+    Args:
+        model_or_config_or_path: A StarDist model, its config, its folder or its config.json.
+
+    Returns:
+        Keywords for `Feed.stream`. None puts a key back to its default.
+
+    Raises:
+        ConfigError: It is none of those, or cannot be read.
     """
     config = _settings_of(model_or_config_or_path)
     try:

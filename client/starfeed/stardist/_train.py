@@ -9,25 +9,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._adapters import keras_pair
-from starfeed._arguments import whole
-from starfeed._augmented import Augmenter
-from starfeed._errors import ConfigError, log
-from starfeed._feed import Feed
-from starfeed._preparation import Preparation
+from starfeed._api.adapters import keras_pair
+from starfeed._api.augmenter import Augmenter
+from starfeed._api.feed import Feed
+from starfeed._base.arguments import check_int
+from starfeed._base.errors import ConfigError, log
+from starfeed._data.preparation import Preparation
 from starfeed.stardist._checks import advise, check_fit, check_model, report_overrides
 from starfeed.stardist._config import recipe_of
+from starfeed.stardist._model_metadata import load_record, save_record
 from starfeed.stardist._recipe import recipe
-from starfeed.stardist._record import load_record, save_record
 
 # So that a model that trains again gets new batches.
 _batches_seen: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
 
 def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
-    """The images and masks for `model.optimize_thresholds`.
+    """Fetches the validation split for `model.optimize_thresholds`.
 
-    That knows no ignored pixels, so they become background, with a warning.
+    Args:
+        feed: The feed.
+
+    Returns:
+        The images and masks. Ignored pixels become background, with a warning.
+
+    Raises:
+        Error: As `Feed.images` does.
     """
     images, masks = feed.images("validation")
     if ignored := sum(int(np.count_nonzero(mask < 0)) for mask in masks):
@@ -68,19 +75,21 @@ def fit(
     augmenter: Augmenter | None,
     has_config: bool = True,
 ) -> Any:
-    from starfeed.stardist._callbacks import Supply, add_image_logging
+    from starfeed.stardist._callbacks import BatchFeeder, add_image_logging
 
     check_fit(model, feed)
     config = model.config
-    epochs = whole("epochs", config.train_epochs if epochs is None else epochs, 1)
+    epochs = check_int("epochs", config.train_epochs if epochs is None else epochs, 1)
     steps = config.train_steps_per_epoch if steps_per_epoch is None else steps_per_epoch
-    steps = whole("steps_per_epoch", steps, 1)
-    done = whole("initial_epoch", initial_epoch, 0, epochs - 1)
+    steps = check_int("steps_per_epoch", steps, 1)
+    done = check_int("initial_epoch", initial_epoch, 0, epochs - 1)
     given: dict[str, Any] = {"seed": seed, "augment": augment}
     keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
+    own_recipe = recipe_of(feed) if has_config or feed._own_keys else {}
+    if "targets" in own_recipe:
+        keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
     start = _batches_seen.get(model, 0) if seed is None and done == 0 else done * steps
-    own_recipe = recipe_of(feed) if has_config or feed._own_keys else {}
     with feed.stream(start, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
         advise(model, feed)
         report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
@@ -96,28 +105,28 @@ def fit(
             model.prepare_for_training()
         add_image_logging(model, validation)
         # Until weights are saved, the old record is the one that fits the folder's.
-        supply = Supply(
+        feeder = BatchFeeder(
             stream, functools.partial(save_record, model, preparation, stream.fingerprint)
         )
         try:
             history = model.keras_model.fit(
-                supply.batches(),
+                feeder.batches(),
                 validation_data=validation,
                 validation_batch_size=config.train_batch_size,
                 epochs=epochs,
                 steps_per_epoch=steps,
                 initial_epoch=done,
                 shuffle=False,
-                callbacks=[supply, *model.callbacks],
+                callbacks=[feeder, *model.callbacks],
                 verbose=1,
             )
         except Exception:
-            if supply.failure is None:
+            if feeder.failure is None:
                 raise
         finally:
             _batches_seen[model] = stream.state()["index"]
-        if supply.failure is not None:
-            raise supply.failure
+        if feeder.failure is not None:
+            raise feeder.failure
     model._training_finished()
     return history
 
@@ -133,11 +142,21 @@ def train(
     augment: Sequence[Any] | None = None,
     augmenter: Augmenter | None = None,
 ) -> Any:
-    """Trains a `StarDist2D` or `StarDist3D` as `model.train` does, and returns Keras's `History`.
+    """Trains a `StarDist2D` or `StarDist3D` as `model.train` does.
 
-    The model's config wins over the daemon's recipe, and what it overrides is reported. `seed` and
-    `augment` replace the recipe's, and `augmenter` is StarDist's `(x, y) -> (x, y)`, which runs
-    after those steps. `initial_epoch` goes on with the batch that follows so many epochs.
+    Args:
+        model: Its config wins over the daemon's recipe, and what it overrides is reported.
+        feed: The feed.
+        epochs, steps_per_epoch: By default, the model's config's.
+        initial_epoch: Go on with the batch that follows so many epochs.
+        seed, augment: These replace the recipe's.
+        augmenter: StarDist's `(x, y) -> (x, y)`, which runs after the recipe's steps.
+
+    Returns:
+        Keras's `History`.
+
+    Raises:
+        Error: As `Feed.stream` does, and a ConfigError if the model does not fit the data.
     """
     check_model(model)
     if not isinstance(feed, Feed):

@@ -9,16 +9,18 @@ SPLIT_TRAIN: Split
 SPLIT_VALIDATION: Split
 
 class Array(_message.Message):
-    __slots__ = ["dtype", "name", "offset", "shape"]
+    __slots__ = ["dtype", "encoding", "name", "offset", "shape"]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     dtype: str
+    encoding: Encoding
     name: str
     offset: int
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., encoding: _Optional[_Union[Encoding, _Mapping]] = ...) -> None: ...
 
 class DataSummary(_message.Message):
     __slots__ = ["cache_bytes", "channels", "dimensions", "fingerprint", "median_extents", "memory_bytes", "objects", "preparation_json", "train_images", "validation_images"]
@@ -44,6 +46,32 @@ class DataSummary(_message.Message):
     validation_images: int
     def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., cache_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
+class Encoding(_message.Message):
+    __slots__ = ["channels", "codes", "first_code", "ignored_spans", "ignored_value", "lengths", "spans", "table", "table_channels", "values", "zero_clears"]
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    CODES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_CODE_FIELD_NUMBER: _ClassVar[int]
+    IGNORED_SPANS_FIELD_NUMBER: _ClassVar[int]
+    IGNORED_VALUE_FIELD_NUMBER: _ClassVar[int]
+    LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
+    TABLE_CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    ZERO_CLEARS_FIELD_NUMBER: _ClassVar[int]
+    channels: int
+    codes: int
+    first_code: int
+    ignored_spans: int
+    ignored_value: bytes
+    lengths: int
+    spans: int
+    table: bytes
+    table_channels: int
+    values: int
+    zero_clears: bool
+    def __init__(self, channels: _Optional[int] = ..., values: _Optional[int] = ..., spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., ignored_value: _Optional[bytes] = ..., lengths: _Optional[int] = ..., codes: _Optional[int] = ..., table: _Optional[bytes] = ..., table_channels: _Optional[int] = ..., first_code: _Optional[int] = ..., zero_clears: bool = ...) -> None: ...
+
 class Failure(_message.Message):
     __slots__ = ["kind", "message"]
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -62,16 +90,18 @@ class Failure(_message.Message):
 class Fetch(_message.Message):
     __slots__ = ["items"]
     class Item(_message.Message):
-        __slots__ = ["index", "labels", "slot", "targets_unchanged"]
+        __slots__ = ["index", "labels", "packed", "slot", "targets_unchanged"]
         INDEX_FIELD_NUMBER: _ClassVar[int]
         LABELS_FIELD_NUMBER: _ClassVar[int]
+        PACKED_FIELD_NUMBER: _ClassVar[int]
         SLOT_FIELD_NUMBER: _ClassVar[int]
         TARGETS_UNCHANGED_FIELD_NUMBER: _ClassVar[int]
         index: int
         labels: _containers.RepeatedCompositeFieldContainer[Labels]
+        packed: bool
         slot: int
         targets_unchanged: bool
-        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[Labels, _Mapping]]] = ..., targets_unchanged: bool = ...) -> None: ...
+        def __init__(self, index: _Optional[int] = ..., slot: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[Labels, _Mapping]]] = ..., targets_unchanged: bool = ..., packed: bool = ...) -> None: ...
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Fetch.Item]
     def __init__(self, items: _Optional[_Iterable[_Union[Fetch.Item, _Mapping]]] = ...) -> None: ...
@@ -132,7 +162,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, training_devices: _Optional[_Iterable[str]] = ..., brief: bool = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "recipe_fingerprint", "state", "streams", "uptime_seconds", "uses_gpu", "version"]
+    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "recipe_fingerprint", "state", "streams", "targets", "uptime_seconds", "uses_gpu", "version"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +180,7 @@ class GetStatusResponse(_message.Message):
     STATE_SERVING: GetStatusResponse.State
     STATE_UNSPECIFIED: GetStatusResponse.State
     STREAMS_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
     UPTIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
     USES_GPU_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -163,10 +194,11 @@ class GetStatusResponse(_message.Message):
     recipe_fingerprint: str
     state: GetStatusResponse.State
     streams: _containers.RepeatedCompositeFieldContainer[StreamStatus]
+    targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     uptime_seconds: float
     uses_gpu: bool
     version: str
-    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ...) -> None: ...
 
 class Labels(_message.Message):
     __slots__ = ["classes", "ids", "lengths"]
@@ -191,24 +223,24 @@ class Labels(_message.Message):
     def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "window_margin", "with_labels"]
+    __slots__ = ["given_labels", "prefetch", "reads_encodings", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
     GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
+    READS_ENCODINGS_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
-    WINDOW_MARGIN_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
     given_labels: bool
     prefetch: int
+    reads_encodings: bool
     recipe_json: str
     shared_memory: bool
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
-    window_margin: int
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., window_margin: _Optional[int] = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., reads_encodings: bool = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem", "warnings"]
@@ -241,29 +273,33 @@ class Opened(_message.Message):
     def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Packed(_message.Message):
-    __slots__ = ["bytes", "index", "samples"]
+    __slots__ = ["bytes", "index", "samples", "slot"]
     class Sample(_message.Message):
-        __slots__ = ["class_runs", "foreground_spans", "ignored_spans", "label_runs", "source", "step_bytes"]
+        __slots__ = ["class_runs", "foreground_spans", "ignored_spans", "label_runs", "section_bytes", "source", "step_bytes"]
         CLASS_RUNS_FIELD_NUMBER: _ClassVar[int]
         FOREGROUND_SPANS_FIELD_NUMBER: _ClassVar[int]
         IGNORED_SPANS_FIELD_NUMBER: _ClassVar[int]
         LABEL_RUNS_FIELD_NUMBER: _ClassVar[int]
+        SECTION_BYTES_FIELD_NUMBER: _ClassVar[int]
         SOURCE_FIELD_NUMBER: _ClassVar[int]
         STEP_BYTES_FIELD_NUMBER: _ClassVar[int]
         class_runs: int
         foreground_spans: int
         ignored_spans: int
         label_runs: int
+        section_bytes: _containers.RepeatedScalarFieldContainer[int]
         source: Source
         step_bytes: int
-        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ..., class_runs: _Optional[int] = ...) -> None: ...
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., section_bytes: _Optional[_Iterable[int]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ..., class_runs: _Optional[int] = ...) -> None: ...
     BYTES_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    SLOT_FIELD_NUMBER: _ClassVar[int]
     bytes: int
     index: int
     samples: _containers.RepeatedCompositeFieldContainer[Packed.Sample]
-    def __init__(self, index: _Optional[int] = ..., samples: _Optional[_Iterable[_Union[Packed.Sample, _Mapping]]] = ..., bytes: _Optional[int] = ...) -> None: ...
+    slot: int
+    def __init__(self, index: _Optional[int] = ..., samples: _Optional[_Iterable[_Union[Packed.Sample, _Mapping]]] = ..., bytes: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
 
 class SharedMemory(_message.Message):
     __slots__ = ["slot_bytes", "slots", "socket", "ticket"]
@@ -310,20 +346,30 @@ class StreamResponse(_message.Message):
     def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., packed: _Optional[_Union[Packed, _Mapping]] = ..., chunk: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class StreamStatus(_message.Message):
-    __slots__ = ["batches_served", "description", "id", "patches_per_second", "split", "transport"]
+    __slots__ = ["batches_served", "description", "id", "patches_per_second", "split", "targets", "transport"]
     BATCHES_SERVED_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     PATCHES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     batches_served: int
     description: str
     id: int
     patches_per_second: float
     split: Split
+    targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     transport: str
-    def __init__(self, id: _Optional[int] = ..., split: _Optional[_Union[Split, str]] = ..., transport: _Optional[str] = ..., description: _Optional[str] = ..., batches_served: _Optional[int] = ..., patches_per_second: _Optional[float] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., split: _Optional[_Union[Split, str]] = ..., transport: _Optional[str] = ..., description: _Optional[str] = ..., batches_served: _Optional[int] = ..., patches_per_second: _Optional[float] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ...) -> None: ...
+
+class TargetStatus(_message.Message):
+    __slots__ = ["device", "name"]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    device: str
+    name: str
+    def __init__(self, name: _Optional[str] = ..., device: _Optional[str] = ...) -> None: ...
 
 class Split(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -40,7 +41,7 @@ struct StreamOptions {
 
 // In C order, with samples first and channels last. Empty if the stream has no such array.
 struct Array {
-  std::string dtype;  // "float32", "float16" or "int64".
+  std::string dtype;  // NumPy's name, such as "float32", "float16" or "int64".
   std::vector<size_t> shape;
   std::span<std::byte> bytes;  // Writable, and aligned for the dtype.
 };
@@ -57,13 +58,14 @@ struct Batch {
   std::vector<Source> sources;
   Array image, prob, dist_and_mask, prob_class, labels;
   bool in_shared_memory = false;
-  std::shared_ptr<std::byte> memory;  // Keeps the arrays valid.
+  std::shared_ptr<std::byte> memory;         // Keeps the arrays valid.
+  std::map<std::string, Array> arrays = {};  // All that are present, those above too.
 };
 
 struct StreamInfo {
   std::string recipe_json;  // With defaults and `auto` resolved.
   std::string fingerprint;
-  std::vector<float> rays;              // [ray][axis]
+  std::vector<float> rays;              // StarDist's, as [ray][axis].
   std::optional<uint64_t> batch_count;  // Of a finite split, over all ranks.
   std::vector<std::string> warnings;    // Where the recipe does not suit the data.
 };

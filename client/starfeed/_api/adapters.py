@@ -1,0 +1,63 @@
+"""What the frameworks' adapters share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from starfeed._api.batch import Batch
+from starfeed._api.feed import Feed
+from starfeed._api.stream import Stream
+from starfeed._base.errors import ConfigError
+
+
+def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
+    if isinstance(feed, Feed):
+        return feed.stream(**options)
+    if not isinstance(feed, Stream):
+        raise ConfigError(f"a {type(feed).__name__} is no feed: use starfeed.local or connect.")
+    if options:
+        raise ConfigError(f"{min(options)} cannot change an open stream: pass the feed instead.")
+    return feed
+
+
+def whole_passes_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
+    """For a framework whose validation passes are all of one length, even after a checkpoint."""
+    stream = stream_of(feed, options)
+    if is_validation(stream):
+        stream._rewind()
+    return stream
+
+
+def with_ranks(
+    feed: Feed | Stream, options: dict[str, Any], rank: int, world_size: int
+) -> dict[str, Any]:
+    """The options, with a framework's ranks where they name none. All get all of the validation."""
+    if isinstance(feed, Feed) and options.get("split") != "validation":
+        return {"rank": rank, "world_size": world_size} | options
+    return options
+
+
+def is_validation(stream: Stream) -> bool:
+    return bool(stream.state()["split"] == "validation")
+
+
+def keras_targets(names: Iterable[str]) -> list[str]:
+    """The targets' arrays, in the daemon's order, or else the labels."""
+    return [name for name in names if name not in ("image", "labels")] or ["labels"]
+
+
+def keras_pair(batch: Batch) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:
+    arrays = batch.arrays
+    return batch.image, tuple(arrays[name] for name in keras_targets(arrays))
+
+
+def split_distances(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """With `dist` and `dist_mask`, as views, in place of `dist_and_mask`."""
+    named: dict[str, Any] = {}
+    for name, array in arrays.items():
+        is_joined = name == "dist_and_mask"
+        named |= (
+            {"dist": array[..., :-1], "dist_mask": array[..., -1:]} if is_joined else {name: array}
+        )
+    return named

@@ -1,0 +1,84 @@
+"""What a stream yields."""
+
+import sys
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._wire.arrays import Source
+
+FloatArray = NDArray[np.floating[Any]]
+# None without its target. `Any` spares a program that has asked for it a check of that.
+TargetArray = FloatArray | Any
+
+
+class _Arrays:
+    dist_and_mask: TargetArray
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that are present, by name. Each is an attribute too."""
+        others = ("index", "sources")
+        return {k: v for k, v in vars(self).items() if v is not None and k not in others}
+
+    @property
+    def dist(self) -> TargetArray:
+        """(B, *patch/grid, rays), a view of `dist_and_mask`."""
+        return None if self.dist_and_mask is None else self.dist_and_mask[..., :-1]
+
+    @property
+    def dist_mask(self) -> TargetArray:
+        """(B, *patch/grid, 1), a view of `dist_and_mask`."""
+        return None if self.dist_and_mask is None else self.dist_and_mask[..., -1:]
+
+
+@dataclass(eq=False)
+class Targets(_Arrays):
+    """What `Feed.targets` makes: the targets' arrays of a `Batch`."""
+
+    prob: TargetArray
+    dist_and_mask: TargetArray
+    prob_class: FloatArray | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Batch(_Arrays):
+    """Writable arrays, channels last, that stay valid for as long as they are kept.
+
+    Those that the recipe's `targets` do not ask for are None. With `shape_completion`, all but
+    `labels` lack `completion_crop` pixels on each side.
+    """
+
+    index: int
+    sources: tuple[Source, ...]
+    image: FloatArray
+    """(B, *patch, channels)"""
+    prob: TargetArray
+    """(B, *patch/grid, 1); -1 where the label is "ignore"."""
+    dist_and_mask: TargetArray
+    """(B, *patch/grid, rays + 1)"""
+    labels: NDArray[np.int64] | None = None
+    """(B, *patch), with `with_labels` or no target: the augmented mask with its own ids, and -1 for
+    "ignore"."""
+    prob_class: FloatArray | None = None
+    """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
+
+    def __repr__(self) -> str:
+        shapes = (f"{name}={tuple(array.shape)}" for name, array in self.arrays.items())
+        return f"<Batch {self.index}: {', '.join(shapes)}>"
+
+
+Kind = TypeVar("Kind", Batch, Targets)
+_FIELDS = {kind: dict.fromkeys(field.name for field in fields(kind)) for kind in (Batch, Targets)}
+
+
+def with_arrays(kind: type[Kind], arrays: dict[str, NDArray[Any]], **others: Any) -> Kind:
+    """It has the arrays in the daemon's order, even those that its class has no field for."""
+    made = object.__new__(kind)
+    vars(made).update(arrays | _FIELDS[kind] | arrays | others)
+    return made
+
+
+sys.modules["starfeed._batch"] = sys.modules[__name__]  # Where pickles of version 0.1 look.

@@ -1,0 +1,325 @@
+"""Daemons as a source of streams."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import grpc
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed._api.augmenter import AugmentedStream, Augmenter
+from starfeed._api.batch import Batch, Targets
+from starfeed._api.checkpoint import Shard
+from starfeed._api.given_labels import TargetsFromLabels
+from starfeed._api.stream import Stream
+from starfeed._base.arguments import check_choice, check_int
+from starfeed._base.config_json import recipe_json
+from starfeed._base.errors import ConfigError, DeviceError
+from starfeed._base.finalizer import Finalizer
+from starfeed._base.threads import off_main_thread
+from starfeed._cluster.consistency import Reference
+from starfeed._cluster.daemon_pool import Daemon, DaemonPool
+from starfeed._cluster.discovery import Resolver
+from starfeed._cluster.health_check import SILENT_SECONDS
+from starfeed._cluster.images import fetch_image
+from starfeed._cluster.prefetcher import Prefetcher
+from starfeed._data.preparation import prepare
+from starfeed._devices.training_devices import TrainingDevices, boot_id
+from starfeed._rpc.auth import Credentials
+from starfeed._rpc.channel import CallBroken
+from starfeed._wire.encode_labels import Classes
+from starfeed._wire.version_0_1 import WHOLE_PATCHES, is_version_0_1
+from starfeed.v1 import starfeed_pb2 as pb
+
+Split = Literal["train", "validation"]
+Transport = Literal["auto", "shm", "grpc"]
+
+_TRANSPORTS = ["auto", "shm", "grpc"]
+_SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION}
+
+
+class Feed:
+    """A connection to one daemon or several, from `local` or `connect`. Thread-safe."""
+
+    address: str
+    """Where other processes can `connect` to the same daemons."""
+    pid: int | None
+    """The process id of a private daemon."""
+    n_channels: int
+    dimensions: int
+    """2 or 3."""
+    median_extents: tuple[float, ...]
+    """Of the training objects' bounding boxes, in pixels. Empty if there is no object."""
+    preparation: dict[str, Any]
+    """What `prepare` does, as JSON values."""
+    device: str
+    """The device that makes the batches, in words."""
+
+    _own_keys: frozenset[str] = frozenset()  # Of the config, given in Python.
+
+    def __init__(self, pool: DaemonPool, training: TrainingDevices) -> None:
+        self._pool = pool
+        self._training = training
+        self._close = Finalizer(self, pool.close)
+        try:
+            status = pool.start().status
+            for daemon in pool.serving.values():
+                if ids := training.ids_for(daemon.status):
+                    off_main_thread(_refuse_conflict, daemon, ids)
+        except BaseException:
+            self.close()
+            raise
+        self.n_channels = status.data.channels
+        self.dimensions = status.data.dimensions
+        self.median_extents = tuple(status.data.median_extents)
+        self.preparation = json.loads(status.data.preparation_json) | {
+            "dimensions": self.dimensions,
+            "n_channels": self.n_channels,
+        }
+        self._image_counts = {
+            "train": status.data.train_images,
+            "validation": status.data.validation_images,
+        }
+        self._given = TargetsFromLabels(self.dimensions)
+        self.device = status.device
+        self.address = pool.resolver.name
+        self.pid = pool.local.pid if pool.local else None
+
+    @property
+    def addresses(self) -> list[str]:
+        """Of the daemons that serve now."""
+        return [daemon.address for daemon in self._pool.serving.values()]
+
+    def _prefetcher(
+        self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
+    ) -> Prefetcher:
+        check_choice("split", split, list(_SPLITS))
+        check_choice("transport", transport, _TRANSPORTS)
+        self._pool.check_usable()
+        fields |= {"recipe_json": recipe_json(recipe), "split": _SPLITS[split]}
+        training = self._training
+
+        def opening_for(daemon: Daemon) -> pb.Open:
+            is_here = daemon.status.boot_id == (boot_id() or "")
+            return pb.Open(
+                training_devices=training.ids_for(daemon.status),
+                shared_memory=is_here if transport == "auto" else transport != "grpc",
+                reads_encodings=True,
+                **fields,
+            )
+
+        return Prefetcher(self._pool, opening_for, transport, split, fields["prefetch"])
+
+    def stream(
+        self,
+        start: int = 0,
+        count: int | None = None,
+        split: Split = "train",
+        rank: int = 0,
+        world_size: int = 1,
+        with_labels: bool = False,
+        transport: Transport = "auto",
+        *,
+        prefetch: int | None = None,
+        resume: Mapping[str, Any] | str | None = None,
+        augmenter: Augmenter | None = None,
+        **recipe: Any,
+    ) -> Stream:
+        """Opens a stream of the batches `start + rank`, `start + rank + world_size` and so on.
+
+        Args:
+            start: The index of rank 0's first batch.
+            count: How many batches. By default, training has no end.
+            split: "train", or "validation", which is unaugmented and finite.
+            rank: This process's number among the `world_size` that share the batches.
+            world_size: How many processes share them.
+            with_labels: Add the augmented masks, as `labels`.
+            transport: "shm", "grpc", or "auto" for shared memory wherever it is possible.
+            prefetch: The most batches to make ahead. By default the daemon chooses by their size.
+            resume: A stream's `state()`, in place of `start`.
+            augmenter: StarDist's `(x, y) -> (x, y)`. It runs in `next`, after the recipe's steps
+                and before the targets are made.
+            **recipe: Keys that replace those of the daemon's recipe, such as `targets`.
+
+        Returns:
+            An iterator of `Batch`es, whose `next` raises the same errors.
+
+        Raises:
+            ConfigError: An argument or a key is wrong.
+            DataError: The data does not suit the recipe, or the augmenter's result is wrong.
+            DeviceError: The daemon's device has failed, or is the one that trains.
+            Unavailable: No daemon answers or has room, or the feed is closed.
+        """
+        shard = Shard(start, count, rank, world_size, resume)
+        depth = 0 if prefetch is None else check_int("prefetch", prefetch, 1, 64)
+        if augmenter is not None and not callable(augmenter):
+            raise ConfigError(f"augmenter is {augmenter!r}: pass a function, or steps as augment.")
+        if augmenter is None or split == "validation":
+            prefetcher = self._prefetcher(
+                split, transport, recipe, with_labels=bool(with_labels), prefetch=depth
+            )
+            return Stream(self, prefetcher, shard)
+        targets = self._prefetcher(split, transport, recipe, given_labels=True, prefetch=2)
+        opened = targets.open()
+        if opened.arrays[0].dtype != "float32":  # The patches' stream would not check the data.
+            self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
+        recipe |= WHOLE_PATCHES if is_version_0_1(opened) else {"targets": []}
+        recipe |= {"dtype": "float32"}
+        patches = self._prefetcher(split, transport, recipe, with_labels=True, prefetch=depth)
+        return AugmentedStream(self, patches, targets, shard, augmenter, bool(with_labels))
+
+    def batch(
+        self,
+        index: int,
+        *,
+        split: Split = "train",
+        with_labels: bool = False,
+        transport: Transport = "auto",
+        augmenter: Augmenter | None = None,
+        **recipe: Any,
+    ) -> Batch:
+        """Makes one batch. For many, a stream is much faster.
+
+        Args:
+            index: Which one.
+            split, with_labels, transport, augmenter, **recipe: As for `stream`.
+
+        Returns:
+            The batch that a stream yields at `index`.
+
+        Raises:
+            Error: As `stream` does, and a ConfigError for an index beyond the split's end.
+        """
+        index = check_int("index", index, 0)
+        if misplaced := recipe.keys() & {
+            "start",
+            "count",
+            "rank",
+            "world_size",
+            "prefetch",
+            "resume",
+        }:
+            raise ConfigError(f"{min(misplaced)} is for a stream, not one batch: remove it.")
+        with self.stream(
+            index, 1, split, 0, 1, with_labels, transport, augmenter=augmenter, **recipe
+        ) as stream:
+            for batch in stream:
+                return batch
+        raise ConfigError(
+            f"index {index} is beyond the {split} split's last batch: use a lower one."
+        )
+
+    def targets(
+        self,
+        labels: ArrayLike,
+        classes: Sequence[Classes] | Classes | Literal["auto"] = "auto",
+        *,
+        transport: Transport = "auto",
+        **recipe: Any,
+    ) -> Targets:
+        """Computes the targets of labels from anywhere, by the daemon's recipe.
+
+        Args:
+            labels: One patch of ids or a batch of them: 0 is background, and below 0 is "ignore".
+            classes: With `n_classes`: a dict from id to class, one class for all or None, or a
+                list of those for a batch. "auto" is class 1, if there is no other.
+            transport, **recipe: As for `stream`.
+
+        Returns:
+            A batch's target arrays, without the batch axis for one patch.
+
+        Raises:
+            Error: As `stream` does, and a DataError for labels or classes that do not fit.
+        """
+        self._pool.check_usable()
+        open_prefetcher = functools.partial(
+            self._prefetcher, "train", transport, given_labels=True, prefetch=2
+        )
+        return self._given.make(labels, classes, transport, recipe, open_prefetcher)
+
+    def prepare(
+        self, image: ArrayLike, axes: str | None = None, *, source: int | None = None
+    ) -> NDArray[np.float32]:
+        """Picks an image's channels and normalises it, as the daemon does with its files.
+
+        Without percentiles, it warns of values that are on another scale than the data's.
+
+        Args:
+            image: One image, as it is stored.
+            axes: The image's. By default `data.axes`, or else any channels come last.
+            source: Which of `data.sources` the image is like, where those differ.
+
+        Returns:
+            Its pixels, with the channels last unless there is only one.
+
+        Raises:
+            DataError: Its axes, channels or values do not fit the data's.
+            ConfigError: `source` is needed.
+        """
+        return prepare(self.preparation, image, axes, source)
+
+    def images(self, split: Split = "validation") -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
+        """Fetches whole images.
+
+        Args:
+            split: "train" or "validation".
+
+        Returns:
+            The prepared images, and their masks, with -1 for "ignore".
+
+        Raises:
+            ConfigError: The split has no image.
+            Unavailable: No daemon answers.
+        """
+        check_choice("split", split, list(_SPLITS))
+        # For a split without images, the daemon has the advice.
+        numbers = range(max(self._image_counts[split], 1))
+        requests = (pb.GetImageRequest(split=_SPLITS[split], index=n) for n in numbers)
+        pairs = [fetch_image(self._pool, request) for request in requests]
+        return [image for image, _ in pairs], [mask for _, mask in pairs]
+
+    def connector(self) -> Callable[[], "Feed"]:
+        """Lets another process connect to the same daemons.
+
+        Returns:
+            A function without arguments that gives a feed. It can be pickled, and holds any token.
+        """
+        pool = self._pool
+        return functools.partial(
+            _join, pool.resolver, pool.credentials, pool.timeout, pool.reference
+        )
+
+    def close(self) -> None:
+        """Ends the feed's streams and its private daemon. Batches stay valid."""
+        self._close()
+
+    def __enter__(self) -> "Feed":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError(
+            "a Feed cannot be pickled: pass feed.connector(), and call it in the worker"
+        )
+
+
+def _refuse_conflict(daemon: Daemon, training_ids: list[str]) -> None:
+    request = pb.GetStatusRequest(training_devices=training_ids, brief=True)
+    with contextlib.suppress(grpc.RpcError, CallBroken):  # Each stream is judged again.
+        if conflict := daemon.check.channel.status(request, SILENT_SECONDS).device_conflict:
+            raise DeviceError(conflict)
+
+
+def _join(
+    resolver: Resolver, credentials: Credentials, timeout: float | None, reference: Reference | None
+) -> Feed:
+    # The first feed has answered for the GPUs.
+    return Feed(
+        DaemonPool(resolver, credentials, timeout, reference=reference),
+        TrainingDevices([], first_by_default=True),
+    )

@@ -1,0 +1,152 @@
+"""A sequence of batches. It is a position and a recipe, so a broken call is simply opened again."""
+
+import json
+import sys
+import threading
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._api.batch import Batch, with_arrays
+from starfeed._api.checkpoint import Shard, State, make_state
+from starfeed._api.stats import Stats, StatsRecorder
+from starfeed._cluster.prefetcher import Prefetcher
+from starfeed.v1 import starfeed_pb2 as pb
+
+
+class Stream:
+    """An iterator of batches that are made ahead, in the background. `Feed.stream` makes one."""
+
+    recipe: dict[str, Any]
+    """The whole recipe, with defaults and `auto` resolved."""
+    rays: NDArray[np.float32]
+    """StarDist's: (n_rays, 2) steps as (y, x), or (n_rays, 3) as (z, y, x). Empty without it."""
+    shapes: dict[str, tuple[int, ...]]
+    """The shape of each array of a full batch."""
+    fingerprint: str
+    """Streams with the same fingerprint give the same bytes for the same index."""
+
+    def __init__(self, feed: object, prefetcher: Prefetcher, shard: Shard) -> None:
+        self._feed = feed  # Keeps a private daemon alive.
+        self._prefetcher = prefetcher
+        self._shard = shard
+        self._position = 0
+        self._lock = threading.Lock()
+        self._closed = False
+        self._has_ended = False
+        self._recorder = StatsRecorder()
+        try:
+            opened = prefetcher.open()
+            self._describe(opened)
+            self._shard = shard.resumed(self.state())
+            self._repeats = opened.HasField("batch_count")
+            self._end = opened.batch_count if self._repeats else sys.maxsize
+            self._indices = self._shard.indices(self._end)
+            self._whole_pass = replace(shard, resume=None)
+            prefetcher.prefetch(self._indices)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def transport(self) -> str:
+        """What is in use: "shm" or "grpc", or "mixed" among several daemons."""
+        return self._prefetcher.group.transport
+
+    @property
+    def daemons(self) -> dict[str, int]:
+        """How many batches have come from each address."""
+        return dict(self._prefetcher.group.delivered)
+
+    def _describe(self, opened: pb.Opened) -> None:
+        self.fingerprint = opened.fingerprint
+        self.recipe = json.loads(opened.recipe_json)
+        self.rays = np.array(opened.rays, np.float32).reshape(-1, len(self.recipe["patch_size"]))
+        self._dtypes = {array.name: array.dtype for array in opened.arrays}
+        self.shapes = {array.name: tuple(array.shape) for array in opened.arrays}
+
+    def _drop_calls(self) -> None:
+        self._prefetcher.reset()
+
+    def _take(self) -> Batch:
+        index, sources, arrays = self._prefetcher.take(self._indices[self._position :])
+        if rest := self._indices[self._position + 1 :]:
+            self._prefetcher.prefetch(rest)
+        else:
+            self._prefetcher.reset()
+        return with_arrays(Batch, arrays, index=index, sources=sources)
+
+    def __next__(self) -> Batch:
+        asked = time.perf_counter()
+        self._prefetcher.pool.check_process()
+        with self._lock:
+            try:
+                if self._closed or self._position >= len(self._indices):
+                    self._has_ended = True
+                    raise StopIteration
+                self._prefetcher.pool.check_usable()
+                batch = self._take()
+            except BaseException:
+                self._drop_calls()
+                raise
+            self._recorder.add(len(batch.sources), asked, time.perf_counter())
+            self._position += 1  # Last, so that Ctrl-C skips nothing.
+            return batch
+
+    def stats(self, reset: bool = False) -> Stats:
+        """Tells whether the loop waits for its data.
+
+        Args:
+            reset: Start counting anew afterwards.
+
+        Returns:
+            The rate, and the share of time spent in `next`, since the start or the last reset.
+        """
+        return self._recorder.read(reset)
+
+    def state(self) -> State:
+        """Makes a checkpoint, for `Feed.stream(resume=...)` under any `world_size`.
+
+        Returns:
+            JSON values, which are the same on all ranks that have taken as many batches.
+        """
+        index = int(self._shard.start) + self._position * int(self._shard.world_size)
+        return make_state(
+            index, self._prefetcher.split, self.recipe["batch_size"], self.fingerprint
+        )
+
+    def __iter__(self) -> "Stream":
+        # So that one validation stream serves every epoch.
+        if self._repeats and (self._position > 0 or self._has_ended):
+            self._rewind()
+        return self
+
+    def _rewind(self) -> None:
+        """A checkpoint shortens only the pass that it was taken in."""
+        self._drop_calls()
+        shard, indices = self._whole_pass, self._whole_pass.indices(self._end)
+        self._shard, self._indices, self._position, self._has_ended = shard, indices, 0, False
+
+    def __len__(self) -> int:
+        """The batches that the stream yields in all, or in this pass over the validation split."""
+        if not self._repeats and self._shard.count is None:
+            raise TypeError("a training stream without a count has no end, and so no len()")
+        return len(self._indices)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Ends the stream at once. Its batches stay valid."""
+        self._closed = True
+        self._feed = None
+        self._prefetcher.close()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

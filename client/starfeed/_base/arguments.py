@@ -1,0 +1,25 @@
+"""Checks of the arguments that the daemon never sees."""
+
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from starfeed._base.errors import ConfigError
+
+
+def check_int(name: str, value: Any, least: int, most: int = sys.maxsize - 1) -> int:
+    if hasattr(value, "__index__") and least <= operator.index(value) <= most:
+        return operator.index(value)
+    limits = f"from {least} to {most}" if most < sys.maxsize - 1 else f"from {least} to 2^63 - 2"
+    raise ConfigError(f"{name} must be a whole number {limits}, but is {value!r}.")
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ConfigError(f"{name} must be {' or '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise ConfigError(f"timeout must be seconds above 0, or None, but is {timeout!r}.")

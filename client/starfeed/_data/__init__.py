@@ -1,0 +1,1 @@
+"""Users' own arrays: written for the daemon, or prepared as it would."""

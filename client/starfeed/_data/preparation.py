@@ -1,0 +1,121 @@
+"""Does to an image what the daemon does to its files, so that a model predicts on the same."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed._base.errors import ConfigError, DataError
+
+# The daemon's `preparation_json`, with "dimensions" and "n_channels".
+Preparation = Mapping[str, Any]
+
+
+def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any]:
+    sources: list[Mapping[str, Any]] = preparation["sources"]
+    if source is None and all(options == sources[0] for options in sources):
+        return sources[0]
+    if source is None or source not in range(len(sources)):
+        choices = "; ".join(f"source={i} for {options}" for i, options in enumerate(sources))
+        raise ConfigError(f"say which of the data's sources the image is like: pass {choices}.")
+    return sources[source]
+
+
+def _channels_last(image: NDArray[Any], axes: str | None, dimensions: int) -> NDArray[Any]:
+    spatial = "ZYX"[-dimensions:]
+    if axes is None:
+        # A stack, or an image with its channels first, would be misread.
+        trails = image.ndim == dimensions + 1 and image.shape[-1] < min(image.shape[-3:-1])
+        axes = spatial + "C" * trails
+    axes = axes.upper().replace("S", "C")
+    if len(axes) != image.ndim or sorted(axes.replace("C", "", 1)) != sorted(spatial):
+        raise DataError(
+            f"an image of the shape {image.shape} is not {axes}, or is not one {dimensions}D "
+            f"image: pass one at a time, and its axes, e.g. axes='C{spatial}'."
+        )
+    if "C" not in axes:
+        image, axes = image[..., None], axes + "C"
+    return image.transpose([axes.index(axis) for axis in spatial + "C"])
+
+
+def _pick_channels(image: NDArray[Any], picked: list[int] | None, wanted: int) -> NDArray[Any]:
+    count = image.shape[-1]
+    if picked is not None and max(picked) < count:
+        return image[..., picked]
+    if picked is None and count == wanted:
+        return image
+    has_alpha = (
+        picked is None and count == wanted + 1 and count in (2, 4) and image.dtype.kind == "u"
+    )
+    if has_alpha and (image[..., -1] == np.iinfo(image.dtype).max).all():
+        return image[..., :-1]
+    needed = f"has {wanted}" if picked is None else f"takes the channels {picked}"
+    raise DataError(f"the image has {count} channel(s), but the data {needed}: pass one like it.")
+
+
+def _percentiles(values: NDArray[np.float32], *percents: float) -> list[np.float32]:
+    """NumPy would interpolate in float32."""
+    positions = np.array(percents) / 100 * (values.size - 1)
+    below = positions.astype(np.intp)
+    above = np.minimum(below + 1, values.size - 1)
+    ranked = np.partition(values, [*below, *above], axis=None)
+    low, high = ranked[below].astype(np.float64), ranked[above].astype(np.float64)
+    return list((low + (high - low) * (positions - below)).astype(np.float32))
+
+
+def _normalise(values: NDArray[np.float32], settings: Mapping[str, Any]) -> None:
+    low, high = _percentiles(values, settings["pmin"], settings["pmax"])
+    if low == high:
+        low, high = values.min(), values.max()
+    values -= low
+    values /= high - low if high > low else 1
+
+
+def _check_scale(peak: float, stored: np.dtype[Any], preparation: Preparation) -> None:
+    """Percentiles adapt to an image, but a divisor fits only values on the data's scale."""
+    divisor = preparation["normalize"]["divide_by"]
+    # Version 0.1 did not record it, and only these two divisors tell.
+    usual = preparation.get("largest_value", divisor if divisor in (255, 65535) else None)
+    if not usual:
+        return
+    is_wider = peak > 4 * max(usual, divisor)
+    is_unit = stored.kind in "bf" and 0 < peak <= 1 and usual > 16
+    is_narrower = stored == np.uint8 and usual > 4 * 255
+    if is_wider or is_unit or is_narrower:
+        warnings.warn(
+            f"the image is {stored} and reaches {peak:g}, but the training images reach {usual:g}, "
+            f"and data.normalize only divides by {divisor:g}: scale the image as those are.",
+            stacklevel=4,
+        )
+
+
+def prepare(
+    preparation: Preparation, image: ArrayLike, axes: str | None, source: int | None
+) -> NDArray[np.float32]:
+    options = _source_of(preparation, source)
+    stored = np.asarray(image)
+    if stored.dtype.kind not in "buif" or stored.size == 0:
+        raise DataError(
+            f"the image is {stored.dtype} of the shape {stored.shape}: pass its pixels."
+        )
+    if axes is None and options["axes"]:
+        frames = "T" if preparation["dimensions"] == 3 else "TZ"
+        configured = "".join(axis for axis in options["axes"] if axis not in frames)
+        axes = configured if len(configured) == stored.ndim else None
+    stored = _channels_last(stored, axes, preparation["dimensions"])
+    stored = _pick_channels(stored, options["channels"], preparation["n_channels"])
+    values = stored.astype(np.float32, order="C")
+    if not (finite := np.isfinite(values)).all():
+        if options["nan"] is None:
+            raise DataError("the image has NaN or infinite pixels: replace them, or set data.nan.")
+        values[~finite] = options["nan"]
+    settings = preparation["normalize"]
+    if "divide_by" in settings:
+        _check_scale(max(float(values.max()), -float(values.min())), stored.dtype, preparation)
+        values /= np.float32(settings["divide_by"])
+    else:
+        for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):
+            _normalise(group, settings)
+    return values[..., 0] if values.shape[-1] == 1 else values

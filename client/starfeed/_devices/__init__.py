@@ -1,0 +1,1 @@
+"""This host's GPUs, and which of them train."""

@@ -1,0 +1,1 @@
+"""The `starfeed` program as a child process."""

@@ -1,0 +1,1 @@
+"""One connection to one daemon, and its calls."""

@@ -1,0 +1,110 @@
+"""One connection to one daemon, and its calls."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
+from starfeed._rpc.auth import Credentials
+from starfeed._rpc.endpoint import Endpoint
+from starfeed._rpc.fork_proxy import ForkProxy, open_channel
+from starfeed._wire.arrays import Malformed
+from starfeed.v1 import starfeed_pb2 as pb
+
+_OPTIONS: list[tuple[str, Any]] = [
+    ("grpc.enable_http_proxy", 0),  # It would apply even to localhost.
+    ("grpc.max_receive_message_length", 32 << 20),  # The largest table of distances is 16 MiB.
+    # The defaults back off for up to two minutes, and share that state between channels.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+class Busy(Unavailable):
+    """The daemon is stopping or full, which may pass."""
+
+
+_FAILURES = {
+    pb.Failure.KIND_CONFIG: ConfigError,
+    pb.Failure.KIND_DATA: DataError,
+    pb.Failure.KIND_DEVICE: DeviceError,
+    pb.Failure.KIND_UNAVAILABLE: Busy,
+}
+
+
+class CallBroken(Exception):
+    """The call broke. Another may succeed."""
+
+
+class Channel:
+    """Thread-safe. Once it is closed, its calls raise CallBroken."""
+
+    def __init__(
+        self, endpoint: Endpoint, credentials: Credentials, proxy: ForkProxy | None
+    ) -> None:
+        self.address = endpoint.address
+        self.heard = 0.0
+        """When the latest message of any call came."""
+        options = list(_OPTIONS)
+        if credentials.tls:
+            options.append(
+                ("grpc.ssl_target_name_override", credentials.tls.server_name or endpoint.host)
+            )
+        self._channel = (proxy.channel if proxy else open_channel)(
+            endpoint.address, options, credentials.tls
+        )
+        self._metadata = credentials.metadata
+        self._status = self._method("unary_unary", "GetStatus", pb.GetStatusResponse)
+        self._stream = self._method("stream_stream", "Stream", pb.StreamResponse)
+        self._image = self._method("unary_stream", "GetImage", pb.GetImageResponse)
+
+    def _method(self, kind: str, name: str, response: Any) -> Any:
+        return getattr(self._channel, kind)(
+            f"/starfeed.v1.Starfeed/{name}", lambda m: m.SerializeToString(), response.FromString
+        )
+
+    def _call(self, method: Any, argument: Any, timeout: float | None = None) -> Any:
+        try:
+            return method(argument, timeout=timeout, metadata=self._metadata)
+        except ValueError:
+            raise CallBroken("the connection was closed") from None
+
+    def status(self, request: pb.GetStatusRequest, timeout: float) -> pb.GetStatusResponse:
+        response: pb.GetStatusResponse = self._call(self._status, request, timeout)
+        self.heard = time.monotonic()
+        return response
+
+    def stream(self, requests: Iterator[pb.StreamRequest]) -> Any:
+        return self._call(self._stream, requests)
+
+    def image(self, request: pb.GetImageRequest) -> Any:
+        return self._call(self._image, request)
+
+    def responses_of(self, call: Any) -> Iterator[Any]:
+        """For a reader that knows when it has had enough."""
+        for response in call:
+            self.heard = time.monotonic()
+            if response.HasField("failure"):
+                raise _FAILURES.get(response.failure.kind, Error)(response.failure.message)
+            yield response
+        raise CallBroken("the daemon ended the call")
+
+    def error_from(self, error: BaseException) -> BaseException:
+        """What a failure in reading a call's responses means for the caller."""
+        if isinstance(error, grpc.RpcError):
+            if "larger than max" in (error.details() or ""):
+                return ConfigError(
+                    f"a message to or from {self.address} is too large ({error.details()}): send "
+                    "fewer labels at once, or raise the daemon's limits.message_size."
+                )
+            return CallBroken(error.details())
+        if isinstance(error, Error | CallBroken | MemoryError):
+            return error
+        what = str(error) if isinstance(error, Malformed) else f"what cannot be read ({error!r})"
+        return Error(f"the daemon at {self.address} sent {what}: match their versions.")
+
+    def close(self) -> None:
+        self._channel.close()

@@ -1,0 +1,57 @@
+"""Labels on their way to the daemon. `Labels` in starfeed.proto defines the format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed._base.errors import DataError
+from starfeed.v1 import starfeed_pb2 as pb
+
+Classes = Mapping[int, int | None] | int | None
+
+_UNKNOWN = -1
+_INT32 = np.iinfo(np.int32)
+
+
+def as_ids(what: str, labels: ArrayLike) -> NDArray[np.int64]:
+    values = np.asarray(labels)
+    if values.dtype.kind in "buif":
+        with np.errstate(invalid="ignore"):
+            ids = values.astype(np.int64, copy=False)
+        if np.can_cast(values.dtype, np.int64) or np.array_equal(ids, values):
+            return ids
+    raise DataError(
+        f"{what} are not whole ids below 2^63, but other {values.dtype} values: resample labels by "
+        "the nearest neighbour only."
+    )
+
+
+def narrowed(ids: NDArray[np.int64]) -> NDArray[np.signedinteger[Any]]:
+    """StarDist and OpenCV do not take int64."""
+    return ids.astype(np.int32) if ids.max() <= _INT32.max else ids
+
+
+def encode(ids: NDArray[np.int64]) -> pb.Labels:
+    flat = ids.ravel()
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    lengths = np.diff(starts, append=flat.size)
+    return pb.Labels(
+        ids=flat[starts].astype("<i8").tobytes(), lengths=lengths.astype("<u4").tobytes()
+    )
+
+
+def is_class(value: object) -> bool:
+    return isinstance(value, int | np.integer) and 0 <= int(value) <= _INT32.max
+
+
+def add_classes(labels: pb.Labels, classes: Classes) -> None:
+    labels.classes.SetInParent()
+    for id_ in np.unique(np.frombuffer(labels.ids, "<i8")).tolist():
+        if id_ <= 0 or (isinstance(classes, Mapping) and id_ not in classes):
+            continue
+        own = classes[id_] if isinstance(classes, Mapping) else classes
+        if own is not None and not is_class(own):
+            raise DataError(f"classes gives id {id_} {own!r}: use a number from 0 on, or None.")
+        labels.classes.by_id[id_] = _UNKNOWN if own is None else int(own)

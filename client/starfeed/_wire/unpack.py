@@ -1,0 +1,101 @@
+"""Expands packed batches, with the daemon's own expander where that is installed."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._base.errors import Unavailable, log
+from starfeed._process.local_daemon import find_binary
+from starfeed._wire.arrays import ArrayLayout, Layout, expect
+from starfeed._wire.buffer_pool import BufferPool
+from starfeed._wire.unpack_numpy import expand_in_numpy
+from starfeed.v1 import starfeed_pb2 as pb
+
+Expand = Callable[
+    [Sequence[ArrayLayout], NDArray[np.uint64], NDArray[np.uint8], Sequence[NDArray[Any]]], None
+]
+"""Takes the layouts, the sizes as [sample][section], the payload, and the arrays to overwrite."""
+
+_NUMBERS = ("values", "codes", "spans", "ignored_spans", "lengths", "table_channels")
+
+
+class _EncodedArray(ctypes.Structure):
+    """As in kernels/encoding/encoding.h."""
+
+    _fields_ = (
+        *((name, ctypes.c_uint32) for name in _NUMBERS),
+        ("first_code", ctypes.c_int32),
+        ("zero_clears", ctypes.c_bool),
+        *((name, ctypes.c_uint64) for name in ("pixels", "channels", "value_bytes", "ignored")),
+        ("table", ctypes.c_void_p),
+        ("table_rows", ctypes.c_size_t),
+    )
+
+
+def _encoded(array: ArrayLayout) -> _EncodedArray:
+    encoding = array.encoding
+    return _EncodedArray(
+        *(getattr(encoding, name) for name in (*_NUMBERS, "first_code", "zero_clears")),
+        *(array.pixels, encoding.channels, array.dtype.itemsize),
+        int.from_bytes(encoding.ignored_value[:8], "little"),
+        *(array.table.ctypes.data, len(array.table)),
+    )
+
+
+def _load_compiled() -> Expand:
+    prefix = Path(find_binary()).resolve().parents[1]
+    function = ctypes.CDLL(str(prefix / "lib/starfeed/libstarfeed_expander.so")).starfeed_expand_2
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    function.restype = ctypes.c_char_p
+    function.argtypes = [pointer, size, pointer, size, size, pointer, size, pointer]
+
+    def expand(layouts: Sequence[ArrayLayout], sizes: Any, payload: Any, outs: Any) -> None:
+        fault = function(
+            *((_EncodedArray * len(layouts))(*map(_encoded, layouts)), len(layouts)),
+            *(sizes.ctypes.data, *sizes.shape, payload.ctypes.data, len(payload)),
+            (pointer * len(outs))(*(out.ctypes.data for out in outs)),
+        )
+        expect(not fault, fault and fault.decode())
+
+    return expand
+
+
+@functools.cache
+def best_expander() -> Expand:
+    """Both give the same bytes."""
+    try:
+        return _load_compiled()
+    except (Unavailable, OSError, AttributeError, IndexError) as error:
+        log.info("expanding in NumPy, as the Linux wheel's faster library is absent: %r", error)
+        return expand_in_numpy
+
+
+class Unpacker:
+    """For one stream's thread."""
+
+    def __init__(self, layout: Layout, buffers: BufferPool) -> None:
+        self._layout, self._buffers = layout, buffers
+        self._payload = np.empty(0, np.uint8)
+
+    def room_for(self, header: pb.Packed) -> NDArray[np.uint8]:
+        """For the chunks, until the next call."""
+        # At worst, each byte is a span or a run of its own, and each section is padded.
+        most = 9 * self._layout.batch_bytes + 2048 * self._layout.batch_size
+        expect(header.bytes <= most, "a batch of an impossible size")
+        if len(self._payload) < header.bytes:
+            self._payload = np.empty(2 * header.bytes, np.uint8)
+        return self._payload[: header.bytes]
+
+    def unpack(self, header: pb.Packed, payload: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
+        arrays: dict[str, NDArray[Any]] = {}
+        for name, array in self._layout.arrays.items():
+            memory = self._buffers.take(len(array.place)) if array.is_mostly_zeros else None
+            arrays[name] = np.ndarray((len(header.samples), *array.shape), array.dtype, memory)
+        sizes = np.array([list(sample.section_bytes) for sample in header.samples], np.uint64)
+        best_expander()(list(self._layout.arrays.values()), sizes, payload, list(arrays.values()))
+        return arrays

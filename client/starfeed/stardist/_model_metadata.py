@@ -1,0 +1,77 @@
+"""starfeed.json, beside a model's config.json: how its training images were prepared."""
+
+import json
+import os
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed._base.errors import ConfigError
+from starfeed._data.preparation import Preparation
+from starfeed._data.preparation import prepare as prepare_by
+
+_FILE = "starfeed.json"
+_VERSION = 1
+_without_folder: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
+
+
+def _file_of(model: Any) -> Path | None:
+    if isinstance(model, str | os.PathLike):
+        return Path(os.path.expanduser(model)) / _FILE
+    return None if model.basedir is None else Path(model.logdir) / _FILE
+
+
+def save_record(model: Any, preparation: Preparation | None, fingerprint: str) -> None:
+    """No preparation means that the user did it."""
+    record = {"version": _VERSION, "preparation": preparation, "fingerprint": fingerprint}
+    if file := _file_of(model):
+        draft = file.with_name(f".{_FILE}.{os.getpid()}")
+        draft.write_text(json.dumps(record, indent=2) + "\n")
+        draft.replace(file)
+    else:
+        _without_folder[model] = record
+
+
+def load_record(model: Any) -> dict[str, Any] | None:
+    file = _file_of(model)
+    if file is None or not file.exists():
+        return None if file else _without_folder.get(model)
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["version"] == _VERSION:
+            return {key: stored[key] for key in ("preparation", "fingerprint")}
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
+    raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")
+
+
+def prepare(
+    model: Any, image: ArrayLike, axes: str | None = None, *, source: int | None = None
+) -> NDArray[np.float32]:
+    """Prepares an image as the feed that trained a model would.
+
+    Args:
+        model: The model, or its folder.
+        image, axes, source: As for `Feed.prepare`.
+
+    Returns:
+        The image, for `model.predict_instances`.
+
+    Raises:
+        Error: As `Feed.prepare` does, and a ConfigError if `train` did not train the model.
+    """
+    record = load_record(model)
+    if record is None:
+        raise ConfigError(
+            f"{_file_of(model) or _FILE} is missing, so the model was not trained by "
+            "starfeed.stardist.train: normalise the image as its training images were."
+        )
+    if record["preparation"] is None:
+        raise ConfigError(
+            "the model was trained on arrays that Starfeed took as they were: normalise the image "
+            "as you did those."
+        )
+    return prepare_by(record["preparation"], image, axes, source)

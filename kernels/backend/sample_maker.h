@@ -1,0 +1,24 @@
+// Renders each sample, and then computes on the CPU whichever targets its device has not.
+#pragma once
+
+#include "kernels/backend/backend.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/object_pool.h"
+
+namespace starfeed {
+
+// Thread-safe. The back end and the targets must outlive it.
+class SampleMaker {
+ public:
+  SampleMaker(Backend& backend, const PatchSpec& patch, const Targets& targets);
+
+  // As Renderer::render, with all the targets in their order, and labels without marks.
+  void make(std::span<const SamplePlan> plans, RenderOptions options, const SampleSink& sink);
+
+ private:
+  std::vector<Target::Kernel> kernels_;  // Null for a target on the device.
+  std::unique_ptr<Renderer> renderer_;
+  ObjectPool<Buffer<int32_t>> unmarked_;
+};
+
+}  // namespace starfeed

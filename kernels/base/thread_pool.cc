@@ -1,0 +1,123 @@
+#include "kernels/base/thread_pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <utility>
+
+#include "kernels/base/cancellation.h"
+
+namespace starfeed {
+
+struct ThreadPool::Loop {
+  Loop(int64_t count, int64_t grain, const RangeBody& body)
+      : count(count), grain(grain), body(body), failed_at(count) {}
+
+  bool open() const { return next.load() < count; }
+
+  void run(Mutex& mutex) {
+    const CancellationScope scope(cancellation);
+    for (int64_t begin = next.fetch_add(grain); begin < count; begin = next.fetch_add(grain)) {
+      try {
+        throw_if_cancelled();
+        body(begin, std::min(begin + grain, count));
+      } catch (...) {
+        next = count;
+        const MutexLock lock(mutex);
+        if (begin < failed_at) {
+          failed_at = begin;
+          failure = std::current_exception();
+        }
+      }
+    }
+  }
+
+  const int64_t count;
+  const int64_t grain;
+  const RangeBody& body;
+  const CancellationScope::Flag cancellation = CancellationScope::current();
+  std::atomic<int64_t> next = 0;
+
+  // Guarded by the pool's mutex.
+  int helpers = 0;
+  std::condition_variable helpers_left;
+  int64_t failed_at;
+  std::exception_ptr failure;
+};
+
+ThreadPool::ThreadPool(int threads) {
+  try {
+    for (int i = 0; i < threads; ++i) workers_.emplace_back([this] { work(); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  {
+    const MutexLock lock(mutex_);
+    stopping_ = true;
+  }
+  work_available_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::submit(std::function<void()> task) {
+  {
+    const MutexLock lock(mutex_);
+    tasks_.push_back(std::move(task));
+  }
+  work_available_.notify_one();
+}
+
+void ThreadPool::parallel_for(int64_t count, int64_t grain, const RangeBody& body) {
+  if (count <= 0) return;
+  throw_if_cancelled();
+  if (count <= grain) return body(0, count);
+
+  Loop loop(count, grain, body);
+  MutexLock lock(mutex_);
+  loops_.push_back(&loop);
+  lock.unlock();
+  work_available_.notify_one();
+
+  loop.run(mutex_);
+
+  lock.lock();
+  std::erase(loops_, &loop);
+  loop.helpers_left.wait(lock, [&] { return loop.helpers == 0; });
+  if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+ThreadPool::Loop* ThreadPool::find_open_loop() const {
+  const auto found = std::find_if(loops_.begin(), loops_.end(), [](Loop* l) { return l->open(); });
+  return found == loops_.end() ? nullptr : *found;
+}
+
+void ThreadPool::work() {
+  MutexLock lock(mutex_);
+  while (!stopping_) {
+    if (!tasks_.empty()) {
+      std::function<void()> task = std::move(tasks_.front());
+      tasks_.pop_front();
+      lock.unlock();
+      task();
+      task = nullptr;  // What it captured may be slow to free.
+      lock.lock();
+    } else if (Loop* loop = find_open_loop()) {
+      ++loop->helpers;
+      lock.unlock();
+      work_available_.notify_one();  // Each helper wakes the next, so short loops wake few.
+      loop->run(mutex_);
+      lock.lock();
+      if (--loop->helpers == 0) loop->helpers_left.notify_one();
+    } else {
+      work_available_.wait(lock);
+    }
+  }
+}
+
+}  // namespace starfeed

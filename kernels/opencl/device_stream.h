@@ -1,0 +1,70 @@
+// What one launch has to itself. While one stream's results cross the bus, the device computes the
+// other's.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kernels/backend/backend.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/object_pool.h"
+#include "kernels/opencl/launch.h"
+
+namespace starfeed::opencl {
+
+struct DownloadedSample {
+  Buffer<float> image;
+  Buffer<int32_t> labels;
+  std::vector<PackedTarget> targets;
+};
+
+// Throws DeviceFailure, since the host looks ids and classes up by them.
+void check_labels(std::span<const int32_t> labels, const SourceView& source);
+
+template <class T>
+void copy_to(std::span<const T> from, Buffer<T>& to) {
+  to.resize(from.size());
+  std::copy(from.begin(), from.end(), to.begin());
+}
+
+// Not thread-safe.
+class DeviceStream {
+ public:
+  DeviceStream(const cl::Context& context, const cl::Device& device);
+
+  // Waits for `computed`, and fetches the launch's samples.
+  void download(const Launch& launch, const cl::Event& computed,
+                std::vector<DownloadedSample>& out);
+
+  // Starts a transfer into the same place of the buffer's staging...
+  template <class T>
+  void fetch(BufferName name, size_t first, size_t count) {
+    if (count == 0) return;
+    transfers_.enqueueReadBuffer(buffers_[name], CL_FALSE, first * sizeof(T), count * sizeof(T),
+                                 buffers_.staging(name) + first * sizeof(T), nullptr,
+                                 &events(Stage::kDownload).emplace_back());
+  }
+  // ...where it is after that round.
+  template <class T>
+  std::span<const T> fetched(BufferName name, size_t first, size_t count) const {
+    if (count == 0) return {};
+    return {reinterpret_cast<const T*>(buffers_.staging(name)) + first, count};
+  }
+
+  // The events of the launch, for a stage's time and for its errors.
+  std::vector<cl::Event>& events(Stage stage) { return events_[static_cast<size_t>(stage)]; }
+  // Checks and forgets them, and returns the device's time for each stage.
+  StageTimes settle_events();
+
+  const cl::CommandQueue& queue() const { return transfers_; }
+  BufferSet& buffers() { return buffers_; }
+
+ private:
+  void await_downloads();
+
+  cl::CommandQueue transfers_;
+  BufferSet buffers_{transfers_};
+  std::array<std::vector<cl::Event>, kStageCount> events_;
+};
+
+}  // namespace starfeed::opencl

@@ -1,0 +1,193 @@
+#include "kernels/opencl/stardist/device_stardist.h"
+
+#include <bit>
+
+#include "kernels/labels/distance_costs.h"
+#include "kernels/opencl/enqueue_kernels.h"
+#include "kernels/opencl/stardist/star_table.h"
+#include "kernels/targets/stardist/class_runs.h"
+#include "kernels/targets/stardist/ray_table.h"
+
+namespace starfeed::opencl {
+namespace {
+
+constexpr size_t kWord = sizeof(int);
+
+void marks_to_spans(std::span<const uint32_t> marks, size_t points, std::vector<Span>& spans) {
+  spans.clear();
+  for (uint32_t word = 0; word < marks.size(); ++word) {
+    for (uint64_t bits = marks[word]; bits != 0; bits &= bits + (bits & -bits)) {
+      const int first = std::countr_zero(bits);
+      append_span({word * 32 + first, static_cast<uint32_t>(std::countr_one(bits >> first))},
+                  spans);
+    }
+  }
+  if (!spans.empty() && spans.back().end() > points)
+    throw DeviceFailure("its results point beyond the patch");
+}
+
+void join_steps(std::span<const uint8_t> low, std::span<const uint8_t> high,
+                stardist::Packed& out) {
+  out.step_bytes = high.empty() ? 1 : 2;
+  if (high.empty()) return copy_to(low, out.steps);
+  out.steps.resize(2 * low.size());
+  for (size_t i = 0; i < low.size(); ++i) {
+    out.steps[2 * i] = low[i];
+    out.steps[2 * i + 1] = high[i];
+  }
+}
+
+// The kernels' comments give the buffers' layouts.
+class DeviceStarDist final : public DeviceTarget {
+ public:
+  DeviceStarDist(const stardist::Spec& spec, Launch& empty)
+      : completes_(spec.completion_crop.has_value()),
+        has_classes_(spec.class_count > 0),
+        points_(volume(spec.grid_shape())) {
+    for (BufferName* name : {&counts_, &marks_, &low_, &high_, &classes_, &dist_mask_, &prob_})
+      *name = empty.new_result_buffer();
+    for (BufferName* name : {&ranks_, &list_, &squares_, &relaxed_, &maxima_, &parents_, &cleared_})
+      *name = empty.new_work_buffer();
+    // StarDist subsamples before the distance transform in 2D, and after it in 3D.
+    const Vec3 field_step = spec.dimensions == 2 ? spec.grid : Vec3{1, 1, 1};
+    put(spec.patch, table_.patch);
+    put(spec.crop(), table_.crop);
+    put(spec.grid, table_.grid);
+    put(spec.grid_shape(), table_.points);
+    put(ceil_div(spec.inner(), field_step), table_.field);
+    put(field_step, table_.field_step);
+    table_.dimensions = spec.dimensions;
+    table_.ray_count = static_cast<int>(spec.rays.size());
+    table_.mark_words = static_cast<int>(round_up<size_t>(points_, kGroupSize) / 32);
+    table_.has_high = stardist::RayTable::length_needed(spec) > 256 ? 1 : 0;
+    table_.rays_at = empty.add_list(spec.rays);
+    const auto costs = squared_lengths(spec.patch, spec.anisotropy);
+    const auto class_pixels = spec.class_pixels();
+    for (int axis = 0; axis < 3; ++axis) {
+      table_.costs_at[axis] = empty.add_list(costs[axis]);
+      if (has_classes_) table_.class_pixels_at[axis] = empty.add_list(class_pixels[axis]);
+    }
+    table_at_ = empty.add_list(std::span(&table_, 1));
+  }
+
+  void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const override {
+    sizes[counts_] += sizeof(SampleCounts);
+    sizes[marks_] += kWord * 2 * table_.mark_words;
+    sizes[ranks_] += kWord * table_.mark_words;
+    sizes[low_] += points_ * table_.ray_count;
+    sizes[high_] += table_.has_high != 0 ? points_ * table_.ray_count : 1;
+    sizes[maxima_] += (sample.table.object_count + 1) * kWord;
+    sizes[classes_] += has_classes_ ? points_ * kWord : 0;
+    for (const BufferName name : {list_, prob_}) sizes[name] += points_ * kWord;
+    for (const BufferName name : {squares_, relaxed_}) sizes[name] += field_pixels() * kWord;
+    if (!completes_) return;
+    sizes[dist_mask_] += points_ * kWord;
+    for (const BufferName name : {parents_, cleared_})
+      sizes[name] += volume(as_vec3(table_.patch)) * kWord;
+  }
+
+  void enqueue(Commands& commands) const override {
+    const auto pack = [&](const char* kernel, size_t items, auto... buffers) {
+      commands.run(Stage::kPacking, kernel, commands.each(items), table_at_, buffers...);
+    };
+    const Launch& launch = commands.launch;
+    if (completes_) {
+      pack("seed_components", launch.pixels(), kLabels, parents_);
+      pack("join_components", launch.pixels(), kLabels, parents_);
+      pack("clear_components", launch.pixels(), parents_, kLabels, cleared_);
+    }
+    pack("mark_points", points_, kLabels, marks_);
+    pack("rank_words", kGroupSize, marks_, ranks_, counts_);
+    pack("list_points", points_, marks_, ranks_, list_);
+    if (has_classes_) pack("pick_class_labels", points_, kLabels, classes_);
+
+    // About a fifth of a patch is foreground, so most work-items get one pixel.
+    const cl::NDRange marchers(round_up<size_t>(ceil_div<size_t>(points_, 4), kGroupSize),
+                               table_.ray_count, launch.samples());
+    commands.run(Stage::kDistances, "count_steps", marchers, table_at_,
+                 completes_ ? cleared_ : kLabels, list_, counts_, low_, high_);
+
+    enqueue_probability(commands, kLabels, prob_);
+    if (completes_) enqueue_probability(commands, cleared_, dist_mask_);
+  }
+
+  void fetch_counts(const Launch& launch, DeviceStream& stream) const override {
+    stream.fetch<SampleCounts>(counts_, 0, launch.samples());
+    stream.fetch<uint32_t>(marks_, 0, launch.samples() * 2 * table_.mark_words);
+    stream.fetch<int32_t>(classes_, 0, has_classes_ ? launch.samples() * points_ : 0);
+  }
+
+  void fetch_values(const Launch& launch, DeviceStream& stream) const override {
+    const size_t rays = table_.ray_count;
+    for (size_t i = 0; i < launch.samples(); ++i) {
+      const auto [foreground, is_wide] = stream.fetched<SampleCounts>(counts_, i, 1)[0];
+      if (foreground > points_ || is_wide > static_cast<unsigned>(table_.has_high))
+        throw DeviceFailure("its results contradict each other");
+      stream.fetch<float>(prob_, i * points_, foreground);
+      stream.fetch<float>(dist_mask_, i * points_, completes_ ? foreground : 0);
+      stream.fetch<uint8_t>(low_, i * points_ * rays, foreground * rays);
+      stream.fetch<uint8_t>(high_, i * points_ * rays, is_wide * foreground * rays);
+    }
+  }
+
+  PackedTarget collect(const Launch& launch, const DeviceStream& stream, size_t i) const override {
+    const std::shared_ptr<stardist::Packed> out = results_.acquire();
+    const auto [foreground, is_wide] = stream.fetched<SampleCounts>(counts_, i, 1)[0];
+    const size_t words = table_.mark_words;
+    const size_t rays = table_.ray_count;
+    marks_to_spans(stream.fetched<uint32_t>(marks_, 2 * i * words, words), points_,
+                   out->foreground);
+    marks_to_spans(stream.fetched<uint32_t>(marks_, (2 * i + 1) * words, words), points_,
+                   out->ignored);
+    if (pixels_in(out->foreground) != foreground)
+      throw DeviceFailure("its results contradict each other");
+    copy_to(stream.fetched<float>(prob_, i * points_, foreground), out->prob);
+    copy_to(stream.fetched<float>(dist_mask_, i * points_, completes_ ? foreground : 0),
+            out->dist_mask);
+    join_steps(stream.fetched<uint8_t>(low_, i * points_ * rays, foreground * rays),
+               stream.fetched<uint8_t>(high_, i * points_ * rays, is_wide * foreground * rays),
+               *out);
+    if (has_classes_) {
+      const auto labels = stream.fetched<int32_t>(classes_, i * points_, points_);
+      check_labels(labels, launch.source(i));
+      stardist::encode_classes(labels, launch.source(i).classes, *out);
+    }
+    return {out->sections(), out};
+  }
+
+ private:
+  size_t field_pixels() const { return volume(as_vec3(table_.field)); }
+
+  void enqueue_probability(Commands& commands, BufferName labels, BufferName out) const {
+    const auto run = [&](const char* kernel, size_t items, auto... arguments) {
+      commands.run(Stage::kProbability, kernel, commands.each(items), table_at_, arguments...);
+    };
+    BufferName squares = squares_;
+    BufferName spare = relaxed_;
+    for (cl_int axis = kX; axis >= 3 - table_.dimensions; --axis) {
+      run("relax_squares", field_pixels(), axis, labels, squares, spare);
+      std::swap(squares, spare);
+    }
+    run("clear_maxima", commands.launch.most_objects() + 1, maxima_);
+    run("find_maxima", field_pixels(), labels, squares, maxima_);
+    run("pack_probability", points_, labels, squares, maxima_, list_, counts_, out);
+  }
+
+  const bool completes_;
+  const bool has_classes_;
+  const size_t points_;
+  StarTable table_{};
+  cl_int table_at_;
+  BufferName counts_, marks_, low_, high_, classes_, dist_mask_, prob_;
+  BufferName ranks_, list_, squares_, relaxed_, maxima_, parents_, cleared_;
+  ObjectPool<stardist::Packed> results_;
+};
+
+}  // namespace
+
+std::shared_ptr<const DeviceTarget> make_device_stardist(const Target& target, Launch& empty) {
+  return std::make_shared<DeviceStarDist>(
+      static_cast<const stardist::StarDistTarget&>(target).spec(), empty);
+}
+
+}  // namespace starfeed::opencl

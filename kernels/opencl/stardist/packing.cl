@@ -1,0 +1,84 @@
+// Lists the grid's foreground, so that later kernels and the bus deal with nothing else.
+
+// marks: [sample][foreground, ignored][word], one bit per point. One work-item per point.
+KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __global uint* marks) {
+  __local uint words[2 * kGroupSize / 32];
+  const Star star = (Star)(tables + star_at);
+  const int item = get_local_id(0);
+  const int point = get_global_id(0);
+  if (item < 2 * kGroupSize / 32) words[item] = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  if (point < volume_of(star->points)) {
+    int at[3];
+    unflatten(star->points, point, at);
+    for (int axis = 0; axis < 3; ++axis) at[axis] = at[axis] * star->grid[axis] + star->crop[axis];
+    const int label = labels[get_global_id(1) * volume_of(star->patch) +
+                             flatten(star->patch, at[0], at[1], at[2])];
+    const uint bit = 1u << (item % 32);
+    if (label > 0) atomic_or(&words[2 * (item / 32)], bit);
+    if (label < 0) atomic_or(&words[2 * (item / 32) + 1], bit);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  if (item < 2 * kGroupSize / 32) {
+    marks[(2 * get_global_id(1) + item % 2) * star->mark_words +
+          get_group_id(0) * (kGroupSize / 32) + item / 2] = words[item];
+  }
+}
+
+// ranks: [sample][word], the foreground before each word. One work-group per sample.
+KERNEL rank_words(Tables tables, int star_at, __global const uint* marks, __global uint* ranks,
+                  __global struct SampleCounts* counts) {
+  __local uint sums[kGroupSize];
+  const int words = ((Star)(tables + star_at))->mark_words;
+  const size_t sample = get_global_id(1);
+  const int item = get_local_id(0);
+  const int share = (words + kGroupSize - 1) / kGroupSize;
+  const int begin = min(item * share, words);
+  const int end = min(begin + share, words);
+  marks += 2 * sample * words;
+
+  uint sum = 0;
+  for (int word = begin; word < end; ++word) sum += popcount(marks[word]);
+  sums[item] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  uint rank = 0;
+  for (int earlier = 0; earlier < item; ++earlier) rank += sums[earlier];
+  for (int word = begin; word < end; ++word) {
+    ranks[sample * words + word] = rank;
+    rank += popcount(marks[word]);
+  }
+  if (item == kGroupSize - 1) {
+    counts[sample].foreground = rank;
+    counts[sample].is_wide = 0;
+  }
+}
+
+// points: [sample][rank]. One work-item per point.
+KERNEL list_points(Tables tables, int star_at, __global const uint* marks,
+                   __global const uint* ranks, __global int* points) {
+  const Star star = (Star)(tables + star_at);
+  const size_t sample = get_global_id(1);
+  const int point = get_global_id(0);
+  const uint word = marks[2 * sample * star->mark_words + point / 32];
+  const uint bit = 1u << (point % 32);
+  if ((word & bit) == 0) return;
+  const uint rank = ranks[sample * star->mark_words + point / 32] + popcount(word & (bit - 1));
+  points[sample * volume_of(star->points) + rank] = point;
+}
+
+// picked: [sample][point]. One work-item per point.
+KERNEL pick_class_labels(Tables tables, int star_at, __global const int* labels,
+                         __global int* picked) {
+  const Star star = (Star)(tables + star_at);
+  const size_t sample = get_global_id(1);
+  const int point = get_global_id(0);
+  if (point >= volume_of(star->points)) return;
+  int at[3];
+  unflatten(star->points, point, at);
+  for (int axis = 0; axis < 3; ++axis) at[axis] = tables[star->class_pixels_at[axis] + at[axis]];
+  picked[sample * volume_of(star->points) + point] =
+      labels[sample * volume_of(star->patch) + flatten(star->patch, at[0], at[1], at[2])];
+}

@@ -1,0 +1,46 @@
+// Counts each ray's steps. Neighbouring work-items follow the same ray from neighbouring pixels, so
+// their reads coalesce and they stop at about the same time. The foreground's size is known only on
+// the device, so a fixed number of work-items strides over it.
+//
+// OpenCL rounds additions and conversions exactly, so ties fall as they do in StarDist.
+
+// low and high: [sample][rank][ray], the two bytes of each count.
+KERNEL count_steps(Tables tables, int star_at, __global const int* labels,
+                   __global const int* points, __global struct SampleCounts* counts,
+                   __global uchar* low, __global uchar* high) {
+  const Star star = (Star)(tables + star_at);
+  const int ray = get_global_id(1);
+  const size_t sample = get_global_id(2);
+  const size_t first_point = sample * volume_of(star->points);
+  const uint depth = star->patch[0];
+  const uint height = star->patch[1];
+  const uint width = star->patch[2];
+  __global const float* step = floats_at(tables, star->rays_at) + 3 * ray;
+  const float step_z = step[0];
+  const float step_y = step[1];
+  const float step_x = step[2];
+  labels += sample * volume_of(star->patch);
+
+  const uint foreground = counts[sample].foreground;
+  for (uint rank = get_global_id(0); rank < foreground; rank += get_global_size(0)) {
+    int at[3];
+    unflatten(star->points, points[first_point + rank], at);
+    for (int axis = 0; axis < 3; ++axis) at[axis] = at[axis] * star->grid[axis] + star->crop[axis];
+    const int own = labels[flatten(star->patch, at[0], at[1], at[2])];
+
+    int steps = 0;
+    for (float dz = step_z, dy = step_y, dx = step_x;; dz += step_z, dy += step_y, dx += step_x) {
+      const uint z = (int)rint((float)at[0] + dz);
+      const uint y = (int)rint((float)at[1] + dy);
+      const uint x = (int)rint((float)at[2] + dx);
+      if (z >= depth || y >= height || x >= width) break;
+      if (labels[(z * height + y) * width + x] != own || own == 0)
+        break;  // 0: a cleared component.
+      ++steps;
+    }
+    const size_t out = (first_point + rank) * star->ray_count + ray;
+    low[out] = (uchar)steps;
+    if (star->has_high) high[out] = (uchar)(steps >> 8);
+    if (steps > 255) atomic_or(&counts[sample].is_wide, 1u);
+  }
+}

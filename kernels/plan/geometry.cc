@@ -1,0 +1,86 @@
+#include "kernels/plan/geometry.h"
+
+#include <cmath>
+
+namespace starfeed {
+namespace {
+
+// Counted from `first`, before anything rounds, so that a region gives what its image would.
+double centre_of(const Geometry& geometry, const Vec3& patch, int axis, int first = 0) {
+  const double centre =
+      geometry.origin[axis] - first + (geometry.window_shape(patch)[axis] - 1) / 2.0;
+  return geometry.warp ? centre + geometry.warp->shift[axis] : centre;
+}
+
+}  // namespace
+
+Vector operator*(const Matrix& matrix, const Vector& vector) {
+  Vector product{};
+  for (int row = 0; row < 3; ++row) {
+    for (int i = 0; i < 3; ++i) product[row] += matrix[row][i] * vector[i];
+  }
+  return product;
+}
+
+Matrix operator*(const Matrix& left, const Matrix& right) {
+  Matrix product{};
+  for (int column = 0; column < 3; ++column) {
+    const Vector image = left * Vector{right[0][column], right[1][column], right[2][column]};
+    for (int row = 0; row < 3; ++row) product[row][column] = image[row];
+  }
+  return product;
+}
+
+// Rodrigues' formula.
+Matrix rotation(const Vector& axis, double radians) {
+  const Matrix cross{{{0, -axis[2], axis[1]}, {axis[2], 0, -axis[0]}, {-axis[1], axis[0], 0}}};
+  const Matrix twice = cross * cross;
+  Matrix result = kIdentity;
+  for (int row = 0; row < 3; ++row) {
+    for (int i = 0; i < 3; ++i) {
+      result[row][i] += std::sin(radians) * cross[row][i] + (1 - std::cos(radians)) * twice[row][i];
+    }
+  }
+  return result;
+}
+
+double Geometry::reach(const Vec3& patch, int axis) const {
+  if (!warp) return (window_shape(patch)[axis] - 1) / 2.0;
+  double sum = 1;  // For rounding.
+  for (int from = 0; from < 3; ++from) {
+    sum += std::abs(warp->matrix[axis][from]) * (patch[from] - 1) / 2;
+  }
+  for (const SmoothField& field : warp->displacements) sum += field.bound(axis);
+  return sum;
+}
+
+Box Geometry::footprint(const Vec3& patch, const Vec3& source_shape) const {
+  Box box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double last = source_shape[axis] - 1;
+    const double low = std::floor(centre_of(*this, patch, axis) - reach(patch, axis));
+    const double high = std::ceil(centre_of(*this, patch, axis) + reach(patch, axis));
+    box.lo[axis] = static_cast<int>(std::clamp(std::min(low, 2 * last - high), 0.0, last));
+    box.hi[axis] = static_cast<int>(std::clamp(std::max(high, -low), 0.0, last)) + 1;
+  }
+  return box;
+}
+
+Geometry::Rows Geometry::rows(const Vec3& patch, const Vec3& first) const {
+  // Many steps can multiply up to more than a float holds.
+  const auto bounded = [](double value) {
+    return static_cast<float>(std::clamp(value, -1e20, 1e20));
+  };
+  Rows result{};
+  for (int axis = 0; axis < 3; ++axis) {
+    double start = centre_of(*this, patch, axis, first[axis]);
+    for (int from = 0; from < 3; ++from) {
+      result[axis][from] = bounded(warp->matrix[axis][from]);
+      start -= warp->matrix[axis][from] * (patch[from] - 1) / 2;
+    }
+    result[axis][3] = bounded(start);
+  }
+  return result;
+}
+
+}  // namespace starfeed

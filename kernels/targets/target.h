@@ -1,0 +1,74 @@
+// A target is what a network learns to predict. It declares its arrays and computes them from a
+// patch's labels, and knows no file, step or transport. docs/contributing.md says how to add one.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/base/shape.h"
+#include "kernels/base/stages.h"
+#include "kernels/base/thread_pool.h"
+#include "kernels/encoding/encoding.h"
+
+namespace starfeed {
+
+enum class ValueType { kFloat, kUint8, kInt32, kInt64 };  // kFloat is the stream's dtype.
+
+struct ArraySpec {
+  std::string name;
+  ValueType type;
+  Vec3 shape;
+  std::optional<int> channels;  // Without them, there is no such axis.
+  Encoding encoding;  // Its numbers count the target's own sections. Ignored pixels are -1.
+  std::function<std::vector<float>()> table{};  // With codes, which only float arrays have.
+};
+
+struct LabelPatch {
+  std::span<const int32_t> labels;   // [z][y][x]: 0, an object, or kIgnoreLabel.
+  std::span<const int32_t> marked;   // The same, with any kCutMark.
+  std::span<const int32_t> classes;  // As SourceView's.
+};
+
+// One sample of a target's arrays.
+struct PackedTarget {
+  // Floats are converted to the stream's dtype, and other bytes go as they are.
+  using Values = std::variant<std::span<const float>, Section>;
+
+  std::vector<Values> sections;  // Section n is at n - 1.
+  std::shared_ptr<const void> owner;
+};
+
+// Cheap to make, since a stream is admitted by what its targets declare.
+class Target {
+ public:
+  using Kernel = std::function<PackedTarget(const LabelPatch&, StageTimer)>;  // Thread-safe.
+
+  // Estimates from above, in bytes.
+  struct Memory {
+    double per_stream = 0;
+    double per_sample = 0;  // Packed.
+  };
+
+  virtual ~Target() = default;
+
+  virtual std::string_view name() const = 0;  // As in the recipe's `targets`.
+  virtual std::vector<ArraySpec> arrays() const = 0;
+  virtual Memory memory() const = 0;
+  // The target and the pool must outlive the kernel.
+  virtual Kernel make_cpu_kernel(ThreadPool& pool) const = 0;
+
+  virtual std::string description() const { return std::string(name()); }
+  // What the batch's image loses on each side.
+  virtual Vec3 crop() const { return {}; }
+  virtual bool needs_cut_marks() const { return false; }
+  // For fingerprints: numbers that the C library may round otherwise on another host.
+  virtual Section host_constants() const { return {}; }
+};
+
+using Targets = std::vector<std::shared_ptr<const Target>>;
+
+}  // namespace starfeed

@@ -1,0 +1,64 @@
+#include "server/common/resource_limits.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <string>
+#include <thread>
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The n-th number in the file; 0 for "max", a missing file or no such number.
+double number_in(const fs::path& file, int n = 0) {
+  std::ifstream in(file);
+  double value = 0;
+  for (int i = 0; i <= n; ++i) in >> value;
+  return in ? value : 0;
+}
+
+void tighten(std::optional<double>& limit, double amount, double per = 1) {
+  if (amount > 0 && per > 0) limit = std::min(limit.value_or(amount / per), amount / per);
+}
+
+}  // namespace
+
+CgroupLimits cgroup_limits(const fs::path& membership, const fs::path& mount) {
+  CgroupLimits limits;
+  std::ifstream in(membership);
+  // Each line is "id:controllers:path". Version 2 names no controllers.
+  for (std::string id, controllers, path;
+       std::getline(in, id, ':') && std::getline(in, controllers, ':') && std::getline(in, path);) {
+    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
+      const fs::path folder = mount / controllers / group;
+      tighten(limits.cpus, number_in(folder / "cpu.max"), number_in(folder / "cpu.max", 1));
+      tighten(limits.cpus, number_in(folder / "cpu.cfs_quota_us"),
+              number_in(folder / "cpu.cfs_period_us"));
+      tighten(limits.memory_bytes, number_in(folder / "memory.max"));
+      tighten(limits.memory_bytes, number_in(folder / "memory.limit_in_bytes"));
+      if (group.empty()) break;
+    }
+  }
+  return limits;
+}
+
+int usable_cpus() {
+  cpu_set_t allowed;
+  const double cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                          ? CPU_COUNT(&allowed)
+                          : static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1,
+                  static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
+}
+
+double usable_memory_bytes() {
+  const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min(installed, cgroup_limits().memory_bytes.value_or(installed));
+}
+
+}  // namespace starfeed

@@ -1,0 +1,50 @@
+#include "server/service/data_summary.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/pipeline/fingerprint.h"
+
+namespace starfeed {
+namespace {
+
+using nlohmann::json;
+
+json preparation_of(const DataConfig& config, const Dataset& data) {
+  const NormalizeConfig& normalize = config.normalize;
+  json sources = json::array();
+  const auto add = [&](const ReadOptions& options) {
+    sources.push_back({{"axes", options.axes.empty() ? json() : json(options.axes)},
+                       {"channels", options.channels.empty() ? json() : json(options.channels)},
+                       {"nan", options.nan ? json(*options.nan) : json()}});
+  };
+  if (config.manifest) add(config.options);
+  for (const PairPatterns& source : config.sources) add(source.options);
+  if (normalize.divide_by) {
+    return {{"normalize", {{"divide_by", *normalize.divide_by}}},
+            {"largest_value", static_cast<float>(data.largest_value() * *normalize.divide_by)},
+            {"sources", sources}};
+  }
+  return {{"normalize",
+           {{"pmin", normalize.pmin}, {"pmax", normalize.pmax}, {"joint", normalize.joint}}},
+          {"sources", sources}};
+}
+
+}  // namespace
+
+v1::DataSummary data_summary(const Dataset& data, const Config& config) {
+  v1::DataSummary summary;
+  summary.set_dimensions(config.dimensions);
+  summary.set_channels(data.channels());
+  summary.set_train_images(static_cast<uint32_t>(data.train.size()));
+  summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
+  summary.set_objects(data.object_count());
+  summary.set_memory_bytes(data.bytes_in_memory());
+  summary.set_cache_bytes(data.bytes_in_cache());
+  if (const std::optional<Extents>& extents = data.median_extents)
+    summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
+  summary.set_preparation_json(preparation_of(config.data, data).dump());
+  summary.set_fingerprint(data_fingerprint(data));
+  return summary;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/pipeline/dataset.h"
+#include "starfeed/v1/starfeed.pb.h"
+
+namespace starfeed {
+
+// The data's statistics, for clients. It goes through every image, so the engine keeps the result.
+v1::DataSummary data_summary(const Dataset& data, const Config& config);
+
+}  // namespace starfeed
