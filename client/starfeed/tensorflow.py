@@ -1,4 +1,4 @@
-"""Batches as a `tf.data.Dataset`."""
+"""Batches as a `tf.data.Dataset`, or as tensors on a device."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,12 +6,41 @@ from typing import Any
 
 import tensorflow as tf
 
-from starfeed._api.adapters import is_validation, keras_pair, keras_targets, whole_passes_of
+from starfeed._api.adapters import is_validation, keras_pair, keras_targets, stream_of, whole_passes_of
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
+from starfeed._deliver import expansion
+from starfeed._deliver.ahead import ConvertedBatches
+from starfeed._deliver.to_tensorflow import ToDevice, find_device
 
-__all__ = ["dataset"]
+__all__ = ["Batches", "batches", "dataset"]
+
+
+class Batches(ConvertedBatches[tuple[Any, tuple[Any, ...]]]):
+    """An iterator of `image, targets`, which `batches` makes."""
+
+
+def batches(
+    feed: Feed | Stream, *, device: str | None = None, ahead: int = 2, **options: Any
+) -> Batches:
+    """Streams batches onto a device. The targets cross packed, and are expanded there.
+
+    Args:
+        feed: A feed, or a stream that is open.
+        device: Such as "/GPU:1". By default the first GPU, or else the CPU.
+        ahead: How many batches wait there.
+        **options: Those of `Feed.stream`.
+
+    Returns:
+        An iterator of `image, targets` as `dataset` gives them, for a training loop of your own.
+
+    Raises:
+        Error: As `Feed.stream` does.
+    """
+    found, ahead = find_device(device), check_int("ahead", ahead, 0, 64)
+    packed = expansion.is_worth_packing(found.device_type)
+    return Batches(stream_of(feed, options), ToDevice(found), ahead, packed)
 
 
 def _static_batch_size(stream: Stream) -> int | None:

@@ -1,7 +1,9 @@
 """Batches as a PyTorch `IterableDataset`, channels first."""
 
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +11,21 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from starfeed._api.adapters import is_validation, split_distances
-from starfeed._api.batch import Batch
+from starfeed._api.adapters import is_validation
 from starfeed._api.checkpoint import State, resumed_index
 from starfeed._api.feed import Feed
+from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
 from starfeed._base.errors import ConfigError
+from starfeed._deliver import expansion
+from starfeed._deliver.ahead import ConvertedBatches
+from starfeed._deliver.to_torch import ToDevice, checked_device, is_channels_last, views_of
 
 __all__ = ["Dataset"]
 
 _MAX_WORKERS = 256
 _MAX_RANKS_PER_HOST = 64
+_BATCHES_AHEAD = 2
 
 
 @dataclass
@@ -51,13 +57,6 @@ class _Progress:
         return first, begun, ended
 
 
-def _tensors(batch: Batch) -> dict[str, Any]:
-    # Views of one storage, or a worker would send it twice.
-    tensors = split_distances({name: torch.from_numpy(a) for name, a in batch.arrays.items()})
-    first = {k: t.movedim(-1, 1) if t.ndim == batch.image.ndim else t for k, t in tensors.items()}
-    return {"index": batch.index, **first}
-
-
 def _worker() -> tuple[int, int]:
     info = torch.utils.data.get_worker_info()
     return (
@@ -76,6 +75,10 @@ class Dataset(torch.utils.data.IterableDataset):
         steps_per_epoch: For each rank, whatever the number of workers. Training needs it.
         start: The index of rank 0's first batch.
         rank, world_size: By default, those of `torch.distributed`.
+        device: Where the tensors arrive, each contiguous. The targets cross packed and ahead of
+            the loop, and are expanded there. Without it they are views, on the CPU.
+        memory_format: Of those tensors: `torch.contiguous_format`, which is the default, or
+            `torch.channels_last` or its 3D form.
         **options: Those of `Feed.stream`.
 
     Raises:
@@ -94,12 +97,18 @@ class Dataset(torch.utils.data.IterableDataset):
         start: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        device: Any = None,
+        memory_format: Any = None,
         **options: Any,
     ) -> None:
         if not isinstance(feed, Feed):
             raise ConfigError(f"a {type(feed).__name__} is no feed: use starfeed.local or connect.")
         if "count" in options or "resume" in options:
             raise ConfigError("a Dataset has steps_per_epoch and load_state_dict: use those.")
+        self._channels_last = memory_format is not None and is_channels_last(memory_format)
+        self._device = None
+        if device is not None or memory_format is not None:
+            self._device = checked_device("cpu" if device is None else device)
         self._feed: Feed | None = feed
         self._pid = os.getpid()
         self._connect = feed.connector()
@@ -150,6 +159,11 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker, workers = _worker()
+        if torch.utils.data.get_worker_info() and self._device and self._device.type != "cpu":
+            raise ConfigError(
+                "a Dataset with a device works ahead by itself: give the DataLoader num_workers=0 "
+                "and no pin_memory, and the Dataset workers= for an augmenter."
+            )
         _, begun, _ = self._progress.of(self._ranks()[0])
         number = int(begun[worker])
         # Workers must count alike, though one may never be read. Together they fill every place,
@@ -159,6 +173,17 @@ class Dataset(torch.utils.data.IterableDataset):
         self._pass = self._numbered_pass(number)
         self._pass.taken, self._already_taken = self._already_taken, 0
         return self._run(self._pass, number)
+
+    def _tensors(self, stream: Stream) -> Generator[dict[str, Any], None, None]:
+        if self._device is None:
+            yield from map(views_of, stream)
+            return
+        kind, convert = self._device.type, ToDevice(self._device, self._channels_last)
+        # PyTorch's other devices, such as Apple's, are not safe to use from two threads.
+        ahead = _BATCHES_AHEAD if kind in ("cpu", "cuda") else 0
+        packed = expansion.is_worth_packing(kind)
+        with closing(ConvertedBatches(stream, convert.start, ahead, packed)) as batches:
+            yield from itertools.starmap(convert.finish, batches)
 
     def _run(self, this: _Pass, number: int) -> Iterator[dict[str, Any]]:
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
@@ -172,10 +197,10 @@ class Dataset(torch.utils.data.IterableDataset):
                 len(steps),
                 world_size=world_size * workers,
                 **self._options,
-            ) as stream:
-                for batch in stream:
+            ) as stream, closing(self._tensors(stream)) as batches:
+                for batch in batches:
                     this.taken += 1
-                    yield _tensors(batch)
+                    yield batch
             ended[worker::workers] = number + 1
         finally:
             if feed is not self._feed:

@@ -38,7 +38,8 @@ struct Listing {
 };
 
 struct Options {
-  uint64_t memory_bytes = 0;                // For all buffers on the device.
+  uint64_t memory_bytes = 0;  // For all buffers on the device.
+  bool may_stretch = false;   // A patch that needs more may take a quarter of the device's memory.
   std::chrono::duration<double> timeout{};  // A launch that takes longer has hung.
   std::filesystem::path cache_folder;       // For compiled programs.
   std::function<void(const std::string&)> warn;

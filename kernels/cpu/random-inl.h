@@ -1,6 +1,6 @@
 // Vectors of random numbers, as GaussianNoise lays them out. Random123's Philox is scalar,
-// and Highway's logarithm and sine use fused multiply-add where an instruction set has it, which changes the
-// last bit. These use only operations that every instruction set rounds alike.
+// and Highway's logarithm and sine use fused multiply-add where an instruction set has it, which
+// changes the last bit. These use only operations that every instruction set rounds alike.
 //
 // Included once per instruction set, after highway.h.
 #if defined(STARFEED_RANDOM_INL_H) == defined(HWY_TARGET_TOGGLE)

@@ -1,5 +1,5 @@
-// Functions for loops that the compiler vectorises. They use only operations that every instruction set
-// rounds alike, which those of the C library and of Highway do not.
+// Functions for loops that the compiler vectorises. They use only operations that every instruction
+// set rounds alike, which those of the C library and of Highway do not.
 #pragma once
 
 #include <algorithm>

@@ -13,8 +13,8 @@
 #include "kernels/base/object_pool.h"
 #include "kernels/base/thread_pool.h"
 #include "kernels/labels/components.h"
-#include "kernels/labels/grid_runs.h"
 #include "kernels/labels/distance_costs.h"
+#include "kernels/labels/grid_runs.h"
 
 namespace starfeed {
 

@@ -5,7 +5,7 @@
 namespace starfeed::opencl {
 namespace {
 
-bool crosses_bus(size_t name) { return name < kPlanesA; }
+bool crosses_bus(size_t name) { return name < kLabels; }
 
 }  // namespace
 

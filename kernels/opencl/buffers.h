@@ -13,16 +13,15 @@ enum BufferName : int {
   // These cross the bus...
   kTables,
   kUploads,
-  kImages,
-  kLabels,
-  kFirstResult,  // Targets take theirs from here...
+  kResults,  // The images, then any labels, then each target's part: so one transfer takes all.
   // ...and these do not.
-  kPlanesA = kFirstResult + 16,  // For all samples at once: displacements, then filtered channels.
+  kLabels,
+  kPlanesA,  // For all samples at once: displacements, then filtered channels or colours.
   kPlanesB,
-  kScratchA,  // For one op at a time.
+  kScratchA,  // For a group of ops or of fields.
   kScratchB,
   kScratchC,
-  kFirstWork,  // ...and from here.
+  kFirstWork,  // Targets take theirs from here.
   kBufferCount = kFirstWork + 16
 };
 

@@ -17,6 +17,7 @@ Device::Device(const DeviceInfo& info, const Options& options)
       device_(context_.getInfo<CL_CONTEXT_DEVICES>().at(0)),
       largest_buffer_(device_.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
       stream_bytes_(options.memory_bytes / kStreamParts),
+      one_patch_bytes_(std::max(stream_bytes_, options.may_stretch ? info.memory_bytes / 4 : 0)),
       streams_{DeviceStream(context_, device_), DeviceStream(context_, device_)},
       queue_(context_, device_, CL_QUEUE_PROFILING_ENABLE),
       tiles_(queue_, std::min(options.memory_bytes / kCacheParts, largest_buffer_)) {
@@ -31,36 +32,41 @@ Device::Device(const DeviceInfo& info, const Options& options)
   }
 }
 
-bool Device::can_hold(const BufferSizes& sizes) const {
-  return total(sizes) <= stream_bytes_ &&
+bool Device::can_hold(const BufferSizes& sizes, bool is_one_patch) const {
+  return total(sizes) <= (is_one_patch ? one_patch_bytes_ : stream_bytes_) &&
+         sizes[kUploads] <= stream_bytes_ &&
          *std::max_element(sizes.begin(), sizes.end()) <= largest_buffer_;
 }
 
 size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kStreamParts; }
 
+void Device::fit(BufferSet& buffers, const Launch& launch) const {
+  buffers.fit(launch.sizes(), can_hold(launch.sizes(), false) ? stream_bytes_ : one_patch_bytes_);
+}
+
 bool Device::is_prepared(const Launch& launch) const {
-  const std::set<Vec3>& shapes = launch.fourier_shapes();
+  const std::set<Fourier::Size>& sizes = launch.fourier_sizes();
   return (products_.is_prepared() || !launch.needs_products()) &&
-         std::all_of(shapes.begin(), shapes.end(),
-                     [&](const Vec3& shape) { return fourier_.is_prepared(shape); });
+         std::all_of(sizes.begin(), sizes.end(),
+                     [&](const Fourier::Size& size) { return fourier_.is_prepared(size); });
 }
 
 // On the stream's own queue, so that other recipes go on meanwhile.
 void Device::prepare(const Launch& launch, size_t stream_index) {
   DeviceStream& stream = streams_[stream_index];
   BufferSet& buffers = stream.buffers();
-  buffers.fit(launch.sizes(), stream_bytes_);
+  fit(buffers, launch);
   if (launch.needs_products())
     products_.prepare(stream.queue(), buffers[kScratchA], buffers[kScratchB]);
-  for (const Vec3& shape : launch.fourier_shapes()) {
-    fourier_.prepare(stream.queue(), shape, buffers[kScratchA], buffers[kScratchB]);
+  for (const Fourier::Size& size : launch.fourier_sizes()) {
+    fourier_.prepare(stream.queue(), size, buffers[kScratchA], buffers[kScratchB]);
   }
 }
 
 StageTimes Device::run(const Launch& launch, size_t stream_index,
                        std::vector<DownloadedSample>& out) {
   DeviceStream& stream = streams_[stream_index];
-  stream.buffers().fit(launch.sizes(), stream_bytes_);
+  fit(stream.buffers(), launch);
   cl::Event computed;
   {
     const MutexLock lock(mutex_);
@@ -71,7 +77,7 @@ StageTimes Device::run(const Launch& launch, size_t stream_index,
     commands.upload(tables, resident.fresh.size());
     commands.read_windows(tables);
     commands.apply_intensity(tables.schedule);
-    for (const auto& target : launch.targets) target->enqueue(commands);
+    commands.add_results();
     computed = commands.last;
     queue_.flush();
   }

@@ -20,8 +20,9 @@ class Device {
 
   Device(const DeviceInfo& info, const Options& options);
 
-  // Whether one launch can have these buffers. Its tiles then fit the cache, as they fit kUploads.
-  bool can_hold(const BufferSizes& sizes) const;
+  size_t launch_bytes() const { return stream_bytes_; }
+  // Whether one launch can have these buffers, and the cache its tiles.
+  bool can_hold(const BufferSizes& sizes, bool is_one_patch) const;
   // The memory limit under which it could, if no single buffer is too large for the device.
   static size_t memory_for(const BufferSizes& sizes);
   size_t largest_buffer() const { return largest_buffer_; }
@@ -33,10 +34,13 @@ class Device {
   StageTimes run(const Launch& launch, size_t stream, std::vector<DownloadedSample>& out);
 
  private:
+  void fit(BufferSet& buffers, const Launch& launch) const;
+
   cl::Context context_;
   cl::Device device_;
   size_t largest_buffer_;
   size_t stream_bytes_;
+  size_t one_patch_bytes_;
   std::array<DeviceStream, kStreams> streams_;
   Fourier fourier_;
   MatrixProducts products_;

@@ -31,9 +31,9 @@ class Encoder {
   OpTable operator()(const Power& op) { return numbers(kPower, op.exponent); }
   OpTable operator()(const Clip& op) { return numbers(kClip, op.low, op.high); }
   OpTable operator()(const Contrast& op) { return numbers(kContrast, op.factor); }
-  OpTable operator()(const Gain& op) { return (*this)(*op.field); }
 
-  OpTable operator()(const SmoothField& field) {
+  OpTable operator()(const Gain& op) {
+    const SmoothField& field = *op.field;
     OpTable table = numbers(kGain, 0);
     put(field.points, table.shape);
     for (int axis = 0; axis < 3; ++axis) table.lists_at[axis] = list(field.weights[axis]);
@@ -133,8 +133,7 @@ DevicePlan::DevicePlan(const SamplePlan& plan, const Vec3& patch) : footprint(pl
     put(rows[axis], table.rows[axis]);
     table.frequency[axis] = mirror_frequency(table.box_shape[axis]);
   }
-  for (const SmoothField& field : geometry.warp->displacements)
-    displacements.push_back(encode(field));
+  displacements = geometry.warp->displacements;
 }
 
 }  // namespace starfeed::opencl

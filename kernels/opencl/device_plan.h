@@ -34,7 +34,7 @@ struct DevicePlan {
 
   Footprint footprint;
   SampleTable table{};
-  std::vector<OpTable> displacements;
+  std::vector<SmoothField> displacements;
   std::vector<OpTable> ops;
   std::vector<int> lists;
 };

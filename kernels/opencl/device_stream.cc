@@ -29,37 +29,53 @@ void check_labels(std::span<const int32_t> labels, const SourceView& source) {
 DeviceStream::DeviceStream(const cl::Context& context, const cl::Device& device)
     : transfers_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
 
-void DeviceStream::await_downloads() {
+void DeviceStream::fetch(size_t begin, size_t end, const cl::Event& computed) {
+  const std::vector<cl::Event> after{computed};
+  cl::Event& fetched = events(Stage::kDownload).emplace_back();
+  transfers_.enqueueReadBuffer(buffers_[kResults], CL_FALSE, begin, end - begin,
+                               buffers_.staging(kResults) + begin, &after, &fetched);
   transfers_.flush();
-  await(events(Stage::kDownload).back());
+  await(fetched);
   // It returns at once, but unlike a query it is a point at which the memory is valid.
   transfers_.finish();
+}
+
+// Only the results tell how long they are. So this fetches a little more than recent launches
+// needed, and comes back in the rare case that it was too little.
+Section DeviceStream::fetch_results(const Launch& launch, const cl::Event& computed) {
+  const Section all(buffers_.staging(kResults), launch.sizes()[kResults]);
+  if (launch.targets.empty()) {
+    fetch(0, all.size(), computed);
+    return all;
+  }
+  const DeviceTarget& last = *launch.targets.back();
+  const size_t start = launch.results_at(launch.targets.size() - 1);
+  const auto [least, most] = last.result_bytes();
+  const size_t foreseen = std::clamp<size_t>(*launch.foreseen_bytes, least, most);
+  const size_t fetched = start + foreseen * launch.samples();
+  fetch(0, fetched, computed);
+  const size_t used = last.used_bytes(launch, all.subspan(start));
+  if (start + used > fetched) fetch(fetched, start + used, computed);
+  *launch.foreseen_bytes = std::max(used / launch.samples() * 9 / 8, foreseen - foreseen / 64);
+  return all;
 }
 
 void DeviceStream::download(const Launch& launch, const cl::Event& computed,
                             std::vector<DownloadedSample>& out) {
   const size_t values = launch.pixels() * launch.patch().channels;
   const size_t labels = launch.with_labels ? launch.pixels() : 0;
-  await(computed);
-  computed.wait();  // As in await_downloads.
-  for (const auto& target : launch.targets) target->fetch_counts(launch, *this);
-  fetch<float>(kImages, 0, launch.samples() * values);
-  fetch<int32_t>(kLabels, 0, launch.samples() * labels);
-  await_downloads();
-
-  for (const auto& target : launch.targets) target->fetch_values(launch, *this);
-  transfers_.flush();
+  const Section results = fetch_results(launch, computed);
   out.resize(launch.samples());
   for (size_t i = 0; i < out.size(); ++i) {
-    copy_to(fetched<float>(kImages, i * values, values), out[i].image);
-    copy_to(fetched<int32_t>(kLabels, i * labels, labels), out[i].labels);
+    copy_to(values_in<float>(results).subspan(i * values, values), out[i].image);
+    copy_to(values_in<int32_t>(results.subspan(launch.labels_at())).subspan(i * labels, labels),
+            out[i].labels);
     check_labels(out[i].labels, launch.source(i));
-  }
-  await_downloads();
-  for (size_t i = 0; i < out.size(); ++i) {
     out[i].targets.clear();
-    for (const auto& target : launch.targets)
-      out[i].targets.push_back(target->collect(launch, *this, i));
+    for (size_t t = 0; t < launch.targets.size(); ++t) {
+      out[i].targets.push_back(
+          launch.targets[t]->collect(launch, results.subspan(launch.results_at(t)), i));
+    }
   }
 }
 

@@ -36,21 +36,6 @@ class DeviceStream {
   void download(const Launch& launch, const cl::Event& computed,
                 std::vector<DownloadedSample>& out);
 
-  // Starts a transfer into the same place of the buffer's staging...
-  template <class T>
-  void fetch(BufferName name, size_t first, size_t count) {
-    if (count == 0) return;
-    transfers_.enqueueReadBuffer(buffers_[name], CL_FALSE, first * sizeof(T), count * sizeof(T),
-                                 buffers_.staging(name) + first * sizeof(T), nullptr,
-                                 &events(Stage::kDownload).emplace_back());
-  }
-  // ...where it is after that round.
-  template <class T>
-  std::span<const T> fetched(BufferName name, size_t first, size_t count) const {
-    if (count == 0) return {};
-    return {reinterpret_cast<const T*>(buffers_.staging(name)) + first, count};
-  }
-
   // The events of the launch, for a stage's time and for its errors.
   std::vector<cl::Event>& events(Stage stage) { return events_[static_cast<size_t>(stage)]; }
   // Checks and forgets them, and returns the device's time for each stage.
@@ -60,7 +45,9 @@ class DeviceStream {
   BufferSet& buffers() { return buffers_; }
 
  private:
-  void await_downloads();
+  // Brings those bytes of kResults to the same place of its staging.
+  void fetch(size_t begin, size_t end, const cl::Event& computed);
+  Section fetch_results(const Launch& launch, const cl::Event& computed);
 
   cl::CommandQueue transfers_;
   BufferSet buffers_{transfers_};

@@ -10,7 +10,6 @@
 namespace starfeed::opencl {
 
 struct Commands;
-class DeviceStream;
 class Launch;
 
 // Thread-safe. It refers to nothing else, so a hung driver may keep it for ever.
@@ -18,16 +17,19 @@ class DeviceTarget {
  public:
   virtual ~DeviceTarget() = default;
 
-  // Adds what one more sample needs.
+  // Of its part of kResults, for each sample. Multiples of 4.
+  struct ResultBytes {
+    size_t least;  // These come first, and tell how much is used.
+    size_t most;
+  };
+  virtual ResultBytes result_bytes() const = 0;
+  // Adds what one more sample needs of its own buffers.
   virtual void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const = 0;
-  // A target that needs cut marks takes them off kLabels.
-  virtual void enqueue(Commands& commands) const = 0;
-  // Results come in two rounds, since only the first tells how much foreground there is to fetch.
-  virtual void fetch_counts(const Launch& launch, DeviceStream& stream) const = 0;
-  virtual void fetch_values(const Launch& launch, DeviceStream& stream) const = 0;
-  // Throws DeviceFailure, as both rounds may, for results that cannot be right.
-  virtual PackedTarget collect(const Launch& launch, const DeviceStream& stream,
-                               size_t sample) const = 0;
+  // Its part starts at that byte. A target that needs cut marks takes them off kLabels.
+  virtual void enqueue(Commands& commands, size_t results_at) const = 0;
+  // Both take its part, and throw DeviceFailure for results that cannot be right.
+  virtual size_t used_bytes(const Launch& launch, Section results) const = 0;
+  virtual PackedTarget collect(const Launch& launch, Section results, size_t sample) const = 0;
 };
 
 // By the target's name. Each takes its buffers and its tables' place from a launch without samples.

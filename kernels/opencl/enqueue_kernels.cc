@@ -39,84 +39,106 @@ void Commands::upload(const LaunchTables& tables, size_t fresh_pages) {
 
 // Each product turns the first axis from points into pixels and moves it to the back, so
 // [z][y][x][component] ends as [component][z][y][x].
-void Commands::displace(const OpTable& field, int slot, bool adds) {
+void Commands::displace(const FieldGroup& fields, size_t first_slot) {
   const BufferSet& buffers = stream.buffers();
-  size_t size = 3 * volume(as_vec3(field.shape));
+  size_t size = 3 * volume(fields.points);
   BufferName from = kTables;
   for (int axis = 3 - launch.patch().dimensions; axis < 3; ++axis) {
-    const size_t points = field.shape[axis];
+    const size_t points = fields.points[axis];
     const size_t pixels = launch.patch().patch[axis];
     const BufferName to = axis == kZ ? kScratchA : axis == kY ? kScratchB : kPlanesA;
-    const size_t first = from == kTables ? field.lists_at[3] : 0;
+    const size_t first = from == kTables ? fields.values_at : 0;
     stream.events(Stage::kWindow)
         .push_back(MatrixProducts::enqueue(
             queue, MatrixProducts::Left::kTransposed, {buffers[from], first, points, size / points},
-            {buffers[kTables], static_cast<size_t>(field.lists_at[axis]), points, pixels},
-            buffers[to], axis == kX ? 3 * launch.pixels() * slot : 0, axis == kX && adds));
+            {buffers[kTables], static_cast<size_t>(fields.weights_at[axis]), points, pixels, true},
+            buffers[to], axis == kX ? 3 * launch.pixels() * first_slot : 0, fields.count));
     size = size / points * pixels;
     from = to;
   }
 }
 
 void Commands::read_windows(const LaunchTables& tables) {
-  for (int slot = 0; slot < std::ssize(tables.displacements); ++slot) {
-    const std::vector<OpTable>& fields = tables.displacements[slot];
-    for (size_t i = 0; i < fields.size(); ++i) displace(fields[i], slot, i > 0);
+  size_t slot = 0;
+  for (const FieldGroup& fields : tables.fields) {
+    displace(fields, slot);
+    slot += fields.count;
   }
-  run(Stage::kWindow, "read_window", each(launch.pixels()), tiles, kPlanesA, kImages, kLabels);
+  run(Stage::kWindow, "read_window", each(launch.pixels()), tiles, kPlanesA, kResults, kLabels);
 }
 
-void Commands::convolve(cl_int index, const OpTable& op) {
+cl_int Commands::convolve(cl_int first, std::span<const OpTable> ops) {
+  using enum Fourier::Direction;
   constexpr Stage kStage = Stage::kIntensity;
-  const Vec3 shape = as_vec3(op.triple);
+  const Fourier::Size size = launch.fourier_size(ops[0]);
+  cl_int count = 1;
+  while (count < std::min<int64_t>(size.count, std::ssize(ops)) &&
+         as_vec3(ops[count].triple) == size.shape)
+    ++count;
   cl::Buffer signal = stream.buffers()[kScratchA];
   cl::Buffer response = stream.buffers()[kScratchB];
   cl::Buffer spare = stream.buffers()[kScratchC];
-  run(kStage, "pad_for_fourier", grid_of(volume(shape)), index, kImages, signal, response);
-  fourier.enqueue(queue, shape, Fourier::Direction::kForward, signal, spare, stream.events(kStage));
-  fourier.enqueue(queue, shape, Fourier::Direction::kForward, response, spare,
-                  stream.events(kStage));
-  run(kStage, "multiply_spectra", grid_of(volume(shape)), index, signal, response);
-  fourier.enqueue(queue, shape, Fourier::Direction::kBackward, signal, spare,
-                  stream.events(kStage));
-  run(kStage, "crop_from_fourier", grid_of(launch.pixels()), index, signal, kImages);
+  const cl::NDRange all = grid_of(volume(size.shape), size.count);
+  run(kStage, "pad_for_fourier", all, first, count, kResults, signal, response);
+  fourier.enqueue(queue, size, kForward, signal, spare, stream.events(kStage));
+  fourier.enqueue(queue, size, kForward, response, spare, stream.events(kStage));
+  run(kStage, "multiply_spectra", all, first, signal, response, spare);
+  fourier.enqueue(queue, size, kBackward, spare, signal, stream.events(kStage));
+  run(kStage, "crop_from_fourier", grid_of(launch.pixels(), count), first, size.count, spare,
+      kResults);
+  return count;
 }
 
-void Commands::recolour(cl_int index, const OpTable& op) {
+void Commands::recolour(const Pass& pass) {
   const BufferSet& buffers = stream.buffers();
-  run(Stage::kIntensity, "read_colours", grid_of(launch.pixels()), index, kImages, kScratchA);
+  const cl::NDRange all = grid_of(launch.pixels(), pass.op_count);
+  run(Stage::kIntensity, "read_colours", all, pass.first_op, kResults, kPlanesA);
   stream.events(Stage::kIntensity)
       .push_back(MatrixProducts::enqueue(
           queue, MatrixProducts::Left::kAsItIs,
-          {buffers[kTables], static_cast<size_t>(op.lists_at[3]), 3, 4},
-          {buffers[kScratchA], 0, 4, launch.pixels()}, buffers[kScratchB], 0, false));
-  run(Stage::kIntensity, "write_colours", grid_of(launch.pixels()), index, kScratchB, kImages);
+          {buffers[kTables], static_cast<size_t>(pass.list_at), 3, 4},
+          {buffers[kPlanesA], 0, 4, launch.pixels()}, buffers[kPlanesB], 0, pass.op_count));
+  run(Stage::kIntensity, "write_colours", all, pass.first_op, kPlanesB, kResults);
+}
+
+void Commands::add_results() {
+  for (size_t t = 0; t < launch.targets.size(); ++t)
+    launch.targets[t]->enqueue(*this, launch.results_at(t));
+  if (!launch.with_labels) return;
+  queue.enqueueCopyBuffer(stream.buffers()[kLabels], stream.buffers()[kResults], 0,
+                          launch.labels_at(), launch.sizes()[kLabels], nullptr, &last);
+  stream.events(Stage::kDownload).push_back(last);
 }
 
 void Commands::apply_intensity(const Schedule& schedule) {
   constexpr Stage kStage = Stage::kIntensity;
   const size_t pixels = launch.pixels();
-  for (const auto& [kind, first, count, bounds_at] : schedule.passes) {
+  for (const Pass& pass : schedule.passes) {
+    const auto& [kind, first, count, list_at] = pass;
     switch (kind) {
       case PassKind::kPointwise:
         run(kStage, "apply_pointwise",
             grid_of(ceil_div<size_t>(pixels, 64) * 16, launch.samples() * launch.patch().channels),
-            bounds_at, kImages);
+            list_at, kResults);
         break;
       case PassKind::kMean:
-        run(kStage, "stretch_contrast", grid_of(kGroupSize, count), first, kImages);
+        run(kStage, "sum_channel", grid_of(size_t{kSumParts} * kGroupSize, count), first, kResults,
+            kPlanesA);
+        run(kStage, "stretch_contrast", grid_of(ceil_div<size_t>(pixels, 8), count), first,
+            kPlanesA, kResults);
         break;
       case PassKind::kSeparable:
         for (cl_int axis = kX; axis >= 3 - launch.patch().dimensions; --axis) {
-          run(kStage, "filter_axis", grid_of(pixels, count), first, axis, kImages,
+          run(kStage, "filter_axis", grid_of(pixels, count), first, axis, kResults,
               axis == kY ? kPlanesA : kPlanesB, axis == kY ? kPlanesB : kPlanesA);
         }
         break;
       case PassKind::kFourier:
-        for (cl_int i = first; i < first + count; ++i) convolve(i, schedule.ops[i]);
+        for (cl_int i = first; i < first + count;)
+          i += convolve(i, std::span(schedule.ops).subspan(i, first + count - i));
         break;
       case PassKind::kColour:
-        for (cl_int i = first; i < first + count; ++i) recolour(i, schedule.ops[i]);
+        recolour(pass);
         break;
     }
   }

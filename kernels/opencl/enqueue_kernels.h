@@ -18,11 +18,13 @@ struct Commands {
   const cl::Buffer& tiles;
   const Launch& launch;
   DeviceStream& stream;
-  cl::Event last{};  // Of the latest kernel.
+  cl::Event last{};  // Of the latest kernel or copy.
 
   void upload(const LaunchTables& tables, size_t fresh_pages);
   void read_windows(const LaunchTables& tables);
   void apply_intensity(const Schedule& schedule);
+  // The targets', and any labels.
+  void add_results();
 
   // A kernel's first argument is the tables. A BufferName stands for the stream's buffer.
   template <class... Arguments>
@@ -45,9 +47,10 @@ struct Commands {
 
  private:
   void enqueue(Stage stage, const cl::Kernel& kernel, const cl::NDRange& range);
-  void displace(const OpTable& field, int slot, bool adds);
-  void convolve(cl_int index, const OpTable& op);
-  void recolour(cl_int index, const OpTable& op);
+  void displace(const FieldGroup& fields, size_t first_slot);
+  // Returns how many of the ops it took.
+  cl_int convolve(cl_int first, std::span<const OpTable> ops);
+  void recolour(const Pass& pass);
 };
 
 }  // namespace starfeed::opencl

@@ -6,8 +6,9 @@ size_t channel_start(Patch patch, Op op, int channel) {
   return (size_t)op->sample * volume_of(patch->patch) * patch->channels + channel;
 }
 
-// One work-group per op.
-KERNEL stretch_contrast(Tables tables, int first_op, __global float* images) {
+// parts: [op][kSumParts], with a work-group for each.
+KERNEL sum_channel(Tables tables, int first_op, __global const float* images,
+                   __global float* parts) {
   __local float sums[kGroupSize];
   const Patch patch = (Patch)tables;
   const Op op = op_table(tables, first_op + get_global_id(1));
@@ -16,7 +17,7 @@ KERNEL stretch_contrast(Tables tables, int first_op, __global float* images) {
 
   float sum = 0;
   float lost = 0;  // Kahan's summation.
-  for (size_t i = get_local_id(0); i < pixels; i += kGroupSize) {
+  for (size_t i = get_global_id(0); i < pixels; i += get_global_size(0)) {
     const float term = images[i * patch->channels] - lost;
     lost = ((sum + term) - sum) - term;
     sum += term;
@@ -24,10 +25,22 @@ KERNEL stretch_contrast(Tables tables, int first_op, __global float* images) {
   sums[get_local_id(0)] = sum;
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  sum = 0;
-  for (int i = 0; i < kGroupSize; ++i) sum += sums[i];
+  if (get_local_id(0) != 0) return;
+  for (int i = 1; i < kGroupSize; ++i) sum += sums[i];
+  parts[get_global_id(1) * kSumParts + get_group_id(0)] = sum;
+}
+
+KERNEL stretch_contrast(Tables tables, int first_op, __global const float* parts,
+                        __global float* images) {
+  const Patch patch = (Patch)tables;
+  const Op op = op_table(tables, first_op + get_global_id(1));
+  const size_t pixels = volume_of(patch->patch);
+  images += channel_start(patch, op, op->channel);
+
+  float sum = 0;
+  for (int i = 0; i < kSumParts; ++i) sum += parts[get_global_id(1) * kSumParts + i];
   const float shift = sum / pixels * (1 - op->first);
-  for (size_t i = get_local_id(0); i < pixels; i += kGroupSize) {
+  for (size_t i = get_global_id(0); i < pixels; i += get_global_size(0)) {
     images[i * patch->channels] = saturated(images[i * patch->channels] * op->first + shift);
   }
 }
@@ -89,12 +102,20 @@ KERNEL filter_axis(Tables tables, int first_op, int axis, __global float* images
 
 // Lays out the mirrored channel and the kernel for a cyclic convolution of the shape op->triple.
 // What lies before the first pixel, or before the kernel's centre, comes at the end.
-KERNEL pad_for_fourier(Tables tables, int first_op, __global const float* images,
+// Both are [op][point], and zeros from `op_count` on.
+KERNEL pad_for_fourier(Tables tables, int first_op, int op_count, __global const float* images,
                        __global float2* signal, __global float2* response) {
   const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op);
   const int index = get_global_id(0);
-  if (index >= volume_of(op->triple)) return;
+  const size_t points = volume_of(op_table(tables, first_op)->triple);
+  if (index >= points) return;
+  signal += get_global_id(1) * points;
+  response += get_global_id(1) * points;
+  if (get_global_id(1) >= op_count) {
+    signal[index] = response[index] = (float2)(0, 0);
+    return;
+  }
+  const Op op = op_table(tables, first_op + get_global_id(1));
   int at[3];
   unflatten(op->triple, index, at);
   int tap = 0;
@@ -117,36 +138,42 @@ KERNEL pad_for_fourier(Tables tables, int first_op, __global const float* images
   response[index] = (float2)(in_kernel ? weight : 0.0f, 0);
 }
 
-KERNEL multiply_spectra(Tables tables, int first_op, __global float2* signal,
-                        __global const float2* response) {
-  const int index = get_global_id(0);
-  if (index >= volume_of(op_table(tables, first_op)->triple)) return;
-  const float2 a = signal[index];
-  const float2 b = response[index];
-  signal[index] = (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+// From [point][op] to [op][point].
+KERNEL multiply_spectra(Tables tables, int first_op, __global const float2* signal,
+                        __global const float2* response, __global float2* product) {
+  const size_t index = get_global_id(0);
+  const size_t points = volume_of(op_table(tables, first_op)->triple);
+  if (index >= points) return;
+  const float2 a = signal[index * get_global_size(1) + get_global_id(1)];
+  const float2 b = response[index * get_global_size(1) + get_global_id(1)];
+  product[get_global_id(1) * points + index] =
+      (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
-KERNEL crop_from_fourier(Tables tables, int first_op, __global const float2* signal,
+// signal: [point][transform]
+KERNEL crop_from_fourier(Tables tables, int first_op, int transforms, __global const float2* signal,
                          __global float* images) {
   const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op);
+  const Op op = op_table(tables, first_op + get_global_id(1));
   const size_t pixel = get_global_id(0);
   if (pixel >= volume_of(patch->patch)) return;
   int at[3];
   unflatten(patch->patch, pixel, at);
   images += channel_start(patch, op, op->channel) + pixel * patch->channels;
-  const float value = signal[flatten(op->triple, at[0], at[1], at[2])].x;
+  const size_t point = flatten(op->triple, at[0], at[1], at[2]);
+  const float value = signal[point * transforms + get_global_id(1)].x;
   images[0] = saturated((1 - op->first) * images[0] + op->first * value);
 }
 
-// colours: [three channels, and a row of ones][pixel]
+// colours: [op][three channels, and a row of ones][pixel]
 KERNEL read_colours(Tables tables, int first_op, __global const float* images,
                     __global float* colours) {
   const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op);
+  const Op op = op_table(tables, first_op + get_global_id(1));
   const size_t pixels = volume_of(patch->patch);
   const size_t pixel = get_global_id(0);
   if (pixel >= pixels) return;
+  colours += get_global_id(1) * 4 * pixels;
   for (int i = 0; i < 3; ++i) {
     const float value = images[channel_start(patch, op, op->triple[i]) + pixel * patch->channels];
     colours[i * pixels + pixel] = op->kind == kDensityMatrix ? -log(fmax(value, op->first)) : value;
@@ -154,13 +181,15 @@ KERNEL read_colours(Tables tables, int first_op, __global const float* images,
   colours[3 * pixels + pixel] = 1;
 }
 
+// colours: [op][three channels][pixel]
 KERNEL write_colours(Tables tables, int first_op, __global const float* colours,
                      __global float* images) {
   const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op);
+  const Op op = op_table(tables, first_op + get_global_id(1));
   const size_t pixels = volume_of(patch->patch);
   const size_t pixel = get_global_id(0);
   if (pixel >= pixels) return;
+  colours += get_global_id(1) * 3 * pixels;
   for (int i = 0; i < 3; ++i) {
     __global float* value =
         images + channel_start(patch, op, op->triple[i]) + pixel * patch->channels;

@@ -59,19 +59,23 @@ void transform(const cl::CommandQueue& queue, const std::vector<size_t>& plans,
 }
 
 // An impulse has a known spectrum, and must come back from it.
-void self_test(const cl::CommandQueue& queue, const std::vector<size_t>& plans, const Vec3& shape,
-               cl::Buffer& data, cl::Buffer& spare) {
+void self_test(const cl::CommandQueue& queue, const std::vector<size_t>& plans,
+               const Fourier::Size& size, cl::Buffer& data, cl::Buffer& spare) {
+  const Vec3& shape = size.shape;
   const Vec3 impulse{shape[kZ] / 3, shape[kY] - 1, 1 % shape[kX]};
   const int64_t place = flat_index(shape, impulse[kZ], impulse[kY], impulse[kX]);
-  std::vector<std::complex<float>> values(volume(shape));
-  const size_t bytes = values.size() * sizeof values[0];
-  values[place] = 1;
-  queue.enqueueWriteBuffer(data, CL_TRUE, 0, bytes, values.data());
+  std::vector<std::complex<float>> in(size.points());
+  std::vector<std::complex<float>> out(size.points());
+  const size_t bytes = in.size() * sizeof in[0];
+  // In the last transform. The others stay zero.
+  const std::span last = std::span(in).last(volume(shape));
+  last[place] = 1;
   std::vector<cl::Event> events;
   for (const auto direction : {Fourier::Direction::kForward, Fourier::Direction::kBackward}) {
+    queue.enqueueWriteBuffer(data, CL_TRUE, 0, bytes, in.data());
     transform(queue, plans, direction, data, spare, events);
-    queue.enqueueReadBuffer(data, CL_TRUE, 0, bytes, values.data());
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
+    queue.enqueueReadBuffer(data, CL_TRUE, 0, bytes, out.data());
+    for (int64_t i = 0; i < volume(shape); ++i) {
       double turns = 0;
       for (int64_t axis = kX, rest = i; axis >= 0; rest /= shape[axis--]) {
         turns += static_cast<double>(rest % shape[axis] * impulse[axis]) / shape[axis];
@@ -79,7 +83,8 @@ void self_test(const cl::CommandQueue& queue, const std::vector<size_t>& plans, 
       const std::complex<double> expected = direction == Fourier::Direction::kForward
                                                 ? std::polar(1.0, -2 * std::numbers::pi * turns)
                                                 : (i == place ? 1.0 : 0.0);
-      if (!(std::norm(std::complex<double>(values[i]) - expected) < 1e-8)) {
+      last[i] = out[(i + 1) * size.count - 1];
+      if (!(std::norm(std::complex<double>(last[i]) - expected) < 1e-8)) {
         throw DeviceFailure("clFFT computes a wrong transform on it");
       }
     }
@@ -108,7 +113,7 @@ Vec3 Fourier::shape_for(const Vec3& patch, const Vec3& reach) {
 
 Fourier::~Fourier() {
   const MutexLock lock(library_mutex);
-  for (auto& [shape, plans] : plans_) {
+  for (auto& [size, plans] : plans_) {
     for (size_t& plan : plans) {
       clfftDestroyPlan(&plan);
       if (--live_plans == 0) clfftTeardown();
@@ -116,28 +121,29 @@ Fourier::~Fourier() {
   }
 }
 
-bool Fourier::is_prepared(const Vec3& shape) const {
+bool Fourier::is_prepared(const Size& size) const {
   const MutexLock lock(mutex_);
-  return plans_.contains(shape);
+  return plans_.contains(size);
 }
 
-void Fourier::prepare(const cl::CommandQueue& queue, const Vec3& shape, cl::Buffer data,
+void Fourier::prepare(const cl::CommandQueue& queue, const Size& size, cl::Buffer data,
                       cl::Buffer spare) {
   const MutexLock baking(library_mutex);
-  if (is_prepared(shape)) return;
+  if (is_prepared(size)) return;
   Plans plans;
   for (const int axis : {kX, kY, kZ}) {
-    if (shape[axis] > 1) plans.push_back(bake(queue, shape[axis], volume(shape) / shape[axis]));
+    const size_t length = size.shape[axis];
+    if (length > 1) plans.push_back(bake(queue, length, size.points() / length));
   }
-  self_test(queue, plans, shape, data, spare);
+  self_test(queue, plans, size, data, spare);
   const MutexLock lock(mutex_);
-  plans_[shape] = std::move(plans);
+  plans_[size] = std::move(plans);
 }
 
-void Fourier::enqueue(const cl::CommandQueue& queue, const Vec3& shape, Direction direction,
+void Fourier::enqueue(const cl::CommandQueue& queue, const Size& size, Direction direction,
                       cl::Buffer& data, cl::Buffer& spare, std::vector<cl::Event>& events) const {
   MutexLock lock(mutex_);
-  const Plans& plans = plans_.at(shape);
+  const Plans& plans = plans_.at(size);
   lock.unlock();  // The driver may hang, and is_prepared() is called where that cannot be timed.
   transform(queue, plans, direction, data, spare, events);
 }

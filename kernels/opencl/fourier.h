@@ -15,6 +15,17 @@ class Fourier {
  public:
   enum class Direction { kForward, kBackward };
 
+  // Transforms that run together. They take [transform][z][y][x], and give [z][y][x][transform].
+  struct Size {
+    Vec3 shape;
+    int count;
+
+    size_t points() const { return volume(shape) * count; }
+    bool operator<(const Size& other) const {
+      return std::pair(shape, count) < std::pair(other.shape, other.count);
+    }
+  };
+
   // For a convolution whose kernel reaches this far. Few lengths are used, as each is compiled.
   static Vec3 shape_for(const Vec3& patch, const Vec3& reach);
 
@@ -23,20 +34,20 @@ class Fourier {
   Fourier& operator=(const Fourier&) = delete;
   ~Fourier();
 
-  bool is_prepared(const Vec3& shape) const;
-  // Compiles and tests the shape's plans, in two buffers that can hold it.
-  void prepare(const cl::CommandQueue& queue, const Vec3& shape, cl::Buffer data, cl::Buffer spare);
+  bool is_prepared(const Size& size) const;
+  // Compiles and tests the plans, in two buffers that can hold the points.
+  void prepare(const cl::CommandQueue& queue, const Size& size, cl::Buffer data, cl::Buffer spare);
 
   // The two buffers swap with each axis; `data` is the result in the end. The backward transform
   // divides by the size.
-  void enqueue(const cl::CommandQueue& queue, const Vec3& shape, Direction direction,
+  void enqueue(const cl::CommandQueue& queue, const Size& size, Direction direction,
                cl::Buffer& data, cl::Buffer& spare, std::vector<cl::Event>& events) const;
 
  private:
   using Plans = std::vector<size_t>;  // clFFT's handles, from X to Z.
 
   mutable Mutex mutex_;
-  std::map<Vec3, Plans> plans_ ABSL_GUARDED_BY(mutex_);
+  std::map<Size, Plans> plans_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace starfeed::opencl

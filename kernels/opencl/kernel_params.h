@@ -6,7 +6,9 @@
 #define STARFEED_OPENCL_TABLES_H
 
 enum {
-  kGroupSize = 128,  // Of every work-group.
+  kGroupSize = 128,    // Of every work-group.
+  kSumParts = 32,      // The work-groups that add up one channel.
+  kMatrixValues = 12,  // Of a colour matrix.
   // A source is resident as tiles of 2^14 pixels. Each byte of a pixel takes one page of 2^14
   // bytes.
   kTileBits = 14,
@@ -52,9 +54,10 @@ struct SampleTable {
   int is_warped;
   int box_origin[3];  // Of a warp's footprint.
   int box_shape[3];
-  float frequency[3];     // Of the box's reflections.
-  float rows[3][4];       // Geometry::Rows.
-  int displacement_slot;  // Or -1.
+  float frequency[3];  // Of the box's reflections.
+  float rows[3][4];    // Geometry::Rows.
+  int displacement_count;
+  int displacements_at;  // int [field]: its slot
   int pixel_type;
   int label_bytes;
   int object_count;

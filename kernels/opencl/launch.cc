@@ -19,62 +19,80 @@ std::vector<OpTable> placed(std::vector<OpTable> ops, int sample, int lists_at) 
 
 }  // namespace
 
-Launch::Launch(const PatchSpec& patch) : lists_(sizeof(PatchTable) / kWord) {
+Launch::Launch(const PatchSpec& patch, size_t memory)
+    : fourier_points_(std::min<size_t>(1 << 20, memory / 256)), lists_(sizeof(PatchTable) / kWord) {
   put(patch.shape, patch_.patch);
   patch_.dimensions = patch.dimensions;
   sizes_[kTables] = sizeof(PatchTable);
 }
 
-BufferName Launch::new_result_buffer() {
-  if (next_result_ == kPlanesA) std::abort();  // BufferName must make more room.
-  return static_cast<BufferName>(next_result_++);
-}
-
 BufferName Launch::new_work_buffer() {
-  if (next_work_ == kBufferCount) std::abort();
+  if (next_work_ == kBufferCount) std::abort();  // BufferName must make more room.
   return static_cast<BufferName>(next_work_++);
 }
 
+size_t Launch::results_at(size_t target) const {
+  size_t each = with_labels ? pixels() * kWord : 0;
+  for (size_t t = 0; t < target; ++t) each += targets[t]->result_bytes().most;
+  return labels_at() + samples() * each;
+}
+
+// A plan's count is compiled into it, so a smaller group costs as much as a full one. A million
+// points keep any device busy.
+Fourier::Size Launch::fourier_size(const OpTable& op) const {
+  const Vec3 shape = as_vec3(op.triple);
+  return {shape, static_cast<int>(std::clamp<size_t>(fourier_points_ / volume(shape), 1, 4))};
+}
+
 void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) const {
-  const auto scratch = [&](BufferName name, size_t floats) {
-    sizes[name] = std::max({sizes[name], floats * kWord, MatrixProducts::kTestBytes});
+  const size_t channels = sample.footprint.source.channels();
+  size_t first_planes = 3 * sample.displacements.size() * pixels();
+  size_t second_planes = 0;
+  const auto need = [&](size_t first, size_t second) {
+    first_planes = std::max(first_planes, first);
+    second_planes = std::max(second_planes, second);
   };
-  size_t planes = 0;
   for (const OpTable& op : sample.ops) {
     const PassKind kind = pass_kind(op);
-    if (kind == PassKind::kSeparable) planes = sample.footprint.source.channels();
-    if (kind == PassKind::kFourier) {
-      for (const auto name : {kScratchA, kScratchB, kScratchC})
-        scratch(name, 2 * volume(as_vec3(op.triple)));
-    }
-    if (kind == PassKind::kColour) {
-      scratch(kScratchA, 4 * pixels());
-      scratch(kScratchB, 3 * pixels());
-    }
+    if (kind == PassKind::kMean) need(channels * kSumParts, 0);
+    if (kind == PassKind::kSeparable) need(channels * pixels(), channels * pixels());
+    if (kind == PassKind::kColour) need(4 * pixels(), 3 * pixels());
+    if (kind != PassKind::kFourier) continue;
+    for (const auto name : {kScratchA, kScratchB, kScratchC})
+      sizes[name] = std::max(sizes[name], 2 * fourier_size(op).points() * kWord);
   }
-  for (const OpTable& field : sample.displacements) {
-    scratch(kScratchA, 3 * volume({patch_.patch[kZ], field.shape[kY], field.shape[kX]}));
-    scratch(kScratchB, 3 * volume({patch_.patch[kZ], patch_.patch[kY], field.shape[kX]}));
+  sizes[kPlanesA] += first_planes * kWord;
+  sizes[kPlanesB] += second_planes * kWord;
+  for (const SmoothField& field : sample.displacements) {
+    sizes[kScratchA] += 3 * volume({patch_.patch[kZ], field.points[kY], field.points[kX]}) * kWord;
+    sizes[kScratchB] += 3 * volume({patch_.patch[kZ], patch_.patch[kY], field.points[kX]}) * kWord;
+    sizes[kTables] += (1 + field.values.size()) * kWord;
+    for (const auto& weights : field.weights) sizes[kTables] += weights.size() * kWord;
   }
-  sizes[kPlanesA] +=
-      std::max<size_t>(planes, sample.displacements.empty() ? 0 : 3) * pixels() * kWord;
-  sizes[kPlanesB] += planes * pixels() * kWord;
+  for (const auto name : {kScratchA, kScratchB})
+    sizes[name] = std::max(sizes[name], MatrixProducts::kTestBytes);
 }
 
 BufferSizes Launch::sizes_with(const DevicePlan& sample) const {
   const size_t pages = sample.footprint.most_pages;
   BufferSizes sizes = sizes_;
   sizes[kUploads] += pages * kPageBytes;
-  sizes[kImages] += pixels() * sample.footprint.source.channels() * kWord;
+  sizes[kResults] +=
+      pixels() * (sample.footprint.source.channels() + (with_labels ? 1 : 0)) * kWord;
   sizes[kLabels] += pixels() * kWord;
   add_room_for_ops(sample, sizes);
-  for (const auto& target : targets) target->add_sizes(sample, sizes);
+  for (const auto& target : targets) {
+    sizes[kResults] += target->result_bytes().most;
+    target->add_sizes(sample, sizes);
+  }
 
   // Each pointwise pass lists all samples, and no sample has more of them than ops.
   const size_t bounds =
       std::max(most_ops_, sample.ops.size()) * (samples() + 2) - most_ops_ * (samples() + 1);
   sizes[kTables] += sizeof(SampleTable) + sample.ops.size() * sizeof(OpTable) +
                     (2 * pages + sample.lists.size() + bounds) * kWord;
+  for (const OpTable& op : sample.ops)
+    sizes[kTables] += pass_kind(op) == PassKind::kColour ? kMatrixValues * kWord : 0;
   return sizes;
 }
 
@@ -85,7 +103,7 @@ void Launch::add(DevicePlan sample) {
   most_ops_ = std::max(most_ops_, sample.ops.size());
   needs_products_ = needs_products_ || !sample.displacements.empty();
   for (const OpTable& op : sample.ops) {
-    if (pass_kind(op) == PassKind::kFourier) fourier_shapes_.insert(as_vec3(op.triple));
+    if (pass_kind(op) == PassKind::kFourier) fourier_sizes_.insert(fourier_size(op));
     if (pass_kind(op) == PassKind::kColour) needs_products_ = true;
   }
   samples_.push_back(std::move(sample));
@@ -98,6 +116,32 @@ std::vector<Footprint> Launch::footprints() const {
   return all;
 }
 
+std::vector<std::vector<int>> Launch::group_fields(LaunchTables& tables) const {
+  using Weights = decltype(SmoothField::weights);
+  std::vector<std::vector<int>> slots;
+  std::vector<std::pair<const SmoothField*, int*>> left;
+  slots.reserve(samples());
+  for (const DevicePlan& sample : samples_) {
+    std::vector<int>& own = slots.emplace_back(sample.displacements.size());
+    for (size_t i = 0; i < own.size(); ++i) left.emplace_back(&sample.displacements[i], &own[i]);
+  }
+  for (int slot = 0; !left.empty();) {
+    const Weights& weights = left.front().first->weights;
+    FieldGroup& group = tables.fields.emplace_back();
+    group.points = left.front().first->points;
+    for (int axis = 0; axis < 3; ++axis)
+      group.weights_at[axis] = append(weights[axis], tables.words);
+    group.values_at = static_cast<int>(tables.words.size());
+    group.count = std::erase_if(left, [&](const auto& each) {
+      if (each.first->weights != weights) return false;
+      append(each.first->values, tables.words);
+      *each.second = slot++;
+      return true;
+    });
+  }
+  return slots;
+}
+
 LaunchTables Launch::tables(const ResidentPages& resident) const {
   LaunchTables result{lists_, {}, {}};
   std::vector<int>& words = result.words;
@@ -105,6 +149,7 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
   patch.fresh_at = append(resident.fresh, words);
   int pages_at = append(resident.pages, words);
   int first_object = 0;
+  const std::vector<std::vector<int>> slots = group_fields(result);
   std::vector<SampleTable> tables;
   std::vector<std::vector<OpTable>> ops;
   for (const DevicePlan& sample : samples_) {
@@ -114,11 +159,9 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
     table.normalization_at += lists_at;
     table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));
     table.first_object = std::exchange(first_object, first_object + table.object_count + 1);
-    table.displacement_slot = -1;
+    table.displacement_count = static_cast<int>(slots[number].size());
+    table.displacements_at = append(slots[number], words);
     ops.push_back(placed(sample.ops, number, lists_at));
-    if (sample.displacements.empty()) continue;
-    table.displacement_slot = static_cast<int>(result.displacements.size());
-    result.displacements.push_back(placed(sample.displacements, number, lists_at));
   }
   result.schedule = schedule({ops.begin(), ops.end()}, words);
   patch.samples_at = append(tables, words);

@@ -1,29 +1,39 @@
 // The samples that go to the device together, with the tables and buffer sizes that they need.
 #pragma once
 
+#include <atomic>
 #include <set>
 #include <vector>
 
 #include "kernels/opencl/device_target.h"
+#include "kernels/opencl/fourier.h"
 #include "kernels/opencl/op_fusion.h"
 #include "kernels/plan/patch_spec.h"
 
 namespace starfeed::opencl {
 
+// Displacement fields with the same weights, which take consecutive slots.
+struct FieldGroup {
+  Vec3 points;
+  Vec3 weights_at;
+  int values_at;  // float [field][z][y][x][component]
+  size_t count;
+};
+
 struct LaunchTables {
   std::vector<int> words;
   Schedule schedule;
-  std::vector<std::vector<OpTable>> displacements;  // By slot.
+  std::vector<FieldGroup> fields;
 };
 
 // It refers to nothing but the source data, so a hung driver may keep it for ever.
 class Launch {
  public:
   // Without samples. Every launch of a recipe starts as a copy of such a one.
-  explicit Launch(const PatchSpec& patch);
+  // `memory` is what it may usually take.
+  Launch(const PatchSpec& patch, size_t memory);
 
   // For the targets, before any sample is added.
-  BufferName new_result_buffer();
   BufferName new_work_buffer();
   // Returns where the values start in the tables.
   template <class Values>
@@ -45,8 +55,13 @@ class Launch {
   const BufferSizes& sizes() const { return sizes_; }
   std::vector<Footprint> footprints() const;
 
+  // Bytes into kResults.
+  size_t labels_at() const { return samples() * pixels() * patch_.channels * sizeof(float); }
+  size_t results_at(size_t target) const;
+
+  Fourier::Size fourier_size(const OpTable& op) const;
   // What the libraries must have compiled.
-  const std::set<Vec3>& fourier_shapes() const { return fourier_shapes_; }
+  const std::set<Fourier::Size>& fourier_sizes() const { return fourier_sizes_; }
   bool needs_products() const { return needs_products_; }
 
   // `resident` is the tile cache's answer to footprints().
@@ -54,19 +69,24 @@ class Launch {
 
   std::vector<std::shared_ptr<const DeviceTarget>> targets;
   bool with_labels = false;
+  // Of the last target's results, for each sample. A recipe's launches share it.
+  std::shared_ptr<std::atomic<size_t>> foreseen_bytes = std::make_shared<std::atomic<size_t>>();
 
  private:
   void add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) const;
 
+  // Returns each sample's slots.
+  std::vector<std::vector<int>> group_fields(LaunchTables& tables) const;
+
   PatchTable patch_{};
+  size_t fourier_points_;
   std::vector<int> lists_;  // Room for the PatchTable, and the targets' lists.
-  int next_result_ = kFirstResult;
   int next_work_ = kFirstWork;
   std::vector<DevicePlan> samples_;
   BufferSizes sizes_{};
   size_t most_objects_ = 0;
   size_t most_ops_ = 0;
-  std::set<Vec3> fourier_shapes_;
+  std::set<Fourier::Size> fourier_sizes_;
   bool needs_products_ = false;
 };
 

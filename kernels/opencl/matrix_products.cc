@@ -31,13 +31,14 @@ void MatrixProducts::prepare(const cl::CommandQueue& queue, const cl::Buffer& fi
                                     clblast::Precision::kSingle,
                                     {{"XGEMM_MIN_INDIRECT_SIZE", 1 << 20}}),
         "clblast::OverrideParameters");
-  using Square = std::array<float, 4>;
-  const Square input{1, 2, 3, 4};
+  using Squares = std::array<float, 8>;
+  const Squares input{1, 2, 3, 4, 0, 1, 1, 0};
   queue.enqueueWriteBuffer(first, CL_TRUE, 0, kTestBytes, input.data());
-  for (const auto& [form, expected] : {std::pair(Left::kAsItIs, Square{7, 10, 15, 22}),
-                                       std::pair(Left::kTransposed, Square{10, 14, 14, 20})}) {
-    enqueue(queue, form, {first, 0, 2, 2}, {first, 0, 2, 2}, second, 0, false);
-    Square product{};
+  for (const auto& [form, expected] :
+       {std::pair(Left::kAsItIs, Squares{7, 10, 15, 22, 3, 4, 1, 2}),
+        std::pair(Left::kTransposed, Squares{10, 14, 14, 20, 3, 4, 1, 2})}) {
+    enqueue(queue, form, {first, 0, 2, 2}, {first, 0, 2, 2, true}, second, 0, 2);
+    Squares product{};
     queue.enqueueReadBuffer(second, CL_TRUE, 0, kTestBytes, product.data());
     if (product != expected) throw DeviceFailure("CLBlast computes a wrong product on it");
   }
@@ -46,17 +47,18 @@ void MatrixProducts::prepare(const cl::CommandQueue& queue, const cl::Buffer& fi
 
 cl::Event MatrixProducts::enqueue(const cl::CommandQueue& queue, Left form, const MatrixView& left,
                                   const MatrixView& right, const cl::Buffer& out, size_t first,
-                                  bool adds) {
+                                  size_t count) {
   using clblast::Transpose;
   const bool transposed = form == Left::kTransposed;
   cl_command_queue handle = queue();
   cl::Event event;
-  check(clblast::Gemm(clblast::Layout::kRowMajor, transposed ? Transpose::kYes : Transpose::kNo,
-                      Transpose::kNo, transposed ? left.columns : left.rows, right.columns,
-                      right.rows, 1.0F, left.buffer(), left.first, left.columns, right.buffer(),
-                      right.first, right.columns, adds ? 1.0F : 0.0F, out(), first, right.columns,
-                      &handle, &event()),
-        "clblast::Gemm");
+  const size_t rows = transposed ? left.columns : left.rows;
+  check(clblast::GemmStridedBatched(
+            clblast::Layout::kRowMajor, transposed ? Transpose::kYes : Transpose::kNo,
+            Transpose::kNo, rows, right.columns, right.rows, 1.0F, left.buffer(), left.first,
+            left.columns, left.stride(), right.buffer(), right.first, right.columns, right.stride(),
+            0.0F, out(), first, right.columns, rows * right.columns, count, &handle, &event()),
+        "clblast::GemmStridedBatched");
   return event;
 }
 

@@ -7,12 +7,15 @@
 
 namespace starfeed::opencl {
 
-// Floats in a buffer, row by row.
+// Matrices of floats in a buffer, row by row.
 struct MatrixView {
   const cl::Buffer& buffer;
   size_t first;
   size_t rows;
   size_t columns;
+  bool is_shared = false;  // Whether one serves all products. Otherwise each follows the last.
+
+  size_t stride() const { return is_shared ? 0 : rows * columns; }
 };
 
 // Thread-safe. Throws cl::Error and DeviceFailure.
@@ -27,12 +30,13 @@ class MatrixProducts {
 
   bool is_prepared() const { return prepared_; }
   // Compiles and tests the kernels, in two buffers of at least kTestBytes.
-  static constexpr size_t kTestBytes = 16;
+  static constexpr size_t kTestBytes = 32;
   void prepare(const cl::CommandQueue& queue, const cl::Buffer& first, const cl::Buffer& second);
 
-  // Writes left * right from out[first] on, or adds it to what is there.
+  // Writes `count` products left * right from out[first] on. No buffer's size is checked.
   static cl::Event enqueue(const cl::CommandQueue& queue, Left form, const MatrixView& left,
-                           const MatrixView& right, const cl::Buffer& out, size_t first, bool adds);
+                           const MatrixView& right, const cl::Buffer& out, size_t first,
+                           size_t count);
 
  private:
   std::atomic<bool> prepared_ = false;

@@ -1,6 +1,7 @@
 #include "kernels/opencl/op_fusion.h"
 
 #include <algorithm>
+#include <array>
 
 namespace starfeed::opencl {
 namespace {
@@ -8,10 +9,9 @@ namespace {
 // The ops at the front that can share a pass. Only a pointwise one takes a channel twice.
 size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
   size_t count = 0;
-  while (
-      count < ops.size() && pass_kind(ops[count]) == kind &&
-      (kind == PassKind::kPointwise || count == 0 || ops[count].channel > ops[count - 1].channel)) {
-    ++count;
+  for (; count < ops.size() && pass_kind(ops[count]) == kind; ++count) {
+    if (count == 0 || kind == PassKind::kPointwise) continue;
+    if (kind == PassKind::kColour || ops[count].channel <= ops[count - 1].channel) break;
   }
   return count;
 }
@@ -51,7 +51,19 @@ Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& w
       if (bounds.back() == bounds.front()) continue;
       result.passes.push_back(
           {kind, bounds.front(), bounds.back() - bounds.front(), static_cast<int>(words.size())});
+      const std::span<OpTable> own = std::span(result.ops).subspan(bounds.front());
       if (kind == kPointwise) words.insert(words.end(), bounds.begin(), bounds.end());
+      if (kind == kColour) {
+        for (const OpTable& op : own) {
+          for (int i = 0; i < kMatrixValues; ++i) words.push_back(words[op.lists_at[3] + i]);
+        }
+      }
+      // Transforms of one shape go together.
+      if (kind == kFourier) {
+        std::stable_sort(own.begin(), own.end(), [](const OpTable& a, const OpTable& b) {
+          return std::to_array(a.triple) < std::to_array(b.triple);
+        });
+      }
     }
   }
   return result;

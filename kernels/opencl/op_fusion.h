@@ -16,7 +16,7 @@ struct Pass {
   PassKind kind;
   int first_op;
   int op_count;
-  int bounds_at;  // For kPointwise, as its kernel says.
+  int list_at;  // For kPointwise, its kernel's bounds. For kColour, the ops' matrices.
 };
 
 struct Schedule {

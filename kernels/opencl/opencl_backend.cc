@@ -44,7 +44,8 @@ class OpenclBackend final : public Backend {
     }
   }
 
-  std::string identity() const override { return "opencl " + name_; }
+  // The number rises whenever these kernels alone round otherwise.
+  std::string identity() const override { return "opencl 2 " + name_; }
   std::optional<std::string> failure() const override {
     const MutexLock lock(mutex_);
     return failure_;
@@ -55,7 +56,7 @@ class OpenclBackend final : public Backend {
   std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
                                           const Targets& device_targets) override;
 
-  // A whole batch is one launch, unless the memory limit asks for several.
+  // All plans are one launch, unless the memory limit asks for several.
   void render(const Launch& empty, std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) {
     const CancellationScope scope(options.cancellation);
@@ -65,7 +66,7 @@ class OpenclBackend final : public Backend {
       for (const SamplePlan& plan : plans.subspan(done)) {
         DevicePlan sample(plan, empty.shape());
         const BufferSizes sizes = launch->sizes_with(sample);
-        if (!device_->can_hold(sizes)) {
+        if (!device_->can_hold(sizes, launch->samples() == 0)) {
           if (launch->samples() == 0) refuse_as_too_large(sizes);
           break;
         }
@@ -164,7 +165,7 @@ class OpenclRenderer final : public Renderer {
 
 std::unique_ptr<Renderer> OpenclBackend::make_renderer(const PatchSpec& patch,
                                                        const Targets& device_targets) {
-  Launch empty(patch);
+  Launch empty(patch, device_->launch_bytes());
   for (const auto& target : device_targets)
     empty.targets.push_back(makers_.at(target->name())(*target, empty));
   return std::make_unique<OpenclRenderer>(*this, std::move(empty));

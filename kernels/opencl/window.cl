@@ -69,14 +69,17 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
   }
 }
 
-// Rounds as cpu/warp.cc does. `displacements` is this pixel's first, or null.
-void place_warped(Patch patch, Sample sample, const int* at, __global const float* displacements,
+// Rounds as cpu/warp.cc does. `displacements` is this pixel's first.
+void place_warped(Tables tables, Sample sample, const int* at, __global const float* displacements,
                   struct Place* place) {
+  const Patch patch = (Patch)tables;
+  const size_t pixels = volume_of(patch->patch);
   const bool flat = patch->patch[0] == 1 && sample->shape[0] == 1;
   for (int axis = flat ? 1 : 0; axis < 3; ++axis) {
     __global const float* row = sample->rows[axis];
     float position = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
-    if (displacements) position += displacements[axis * volume_of(patch->patch)];
+    for (int i = 0; i < sample->displacement_count; ++i)
+      position += displacements[(3 * tables[sample->displacements_at + i] + axis) * pixels];
     const float last = sample->box_shape[axis] - 1;
     place->beyond |= position < -0.5f || position >= last + 0.5f;
     position = fmin(fabs(position), 0x1p22f);
@@ -109,7 +112,7 @@ float interpolate(Tables tables, __global const uchar* memory, Sample sample,
   return planes[0] + place->fraction[0] * (planes[1] - planes[0]);
 }
 
-// displacements: [sample's slot][axis][pixel]
+// displacements: [field's slot][axis][pixel]
 KERNEL read_window(Tables tables, __global const uchar* memory, __global const float* displacements,
                    __global float* images, __global int* labels) {
   const Patch patch = (Patch)tables;
@@ -123,8 +126,7 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
   unflatten(patch->patch, pixel, at);
   struct Place place = {{0, 0, 0}, {0, 0, 0}, 0};
   if (sample->is_warped) {
-    const int slot = sample->displacement_slot;
-    place_warped(patch, sample, at, slot < 0 ? 0 : displacements + 3 * pixels * slot + pixel,
+    place_warped(tables, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
                  &place);
   } else {
     place_exactly(patch, sample, at, &place);

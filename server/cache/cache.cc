@@ -209,14 +209,15 @@ class Entry final : public ImageStore {
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
-      std::vector<Chunk> chunks =
-          write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
-      const auto release = []<class Values>(Values& values) { values = Values(); };
-      std::visit(release, image.pixels.values);
-      std::visit(release, image.mask.codes);
-      index.frames.push_back({std::move(image), std::move(chunks)});
-    });
+    load_pair(
+        files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
+          std::vector<Chunk> chunks =
+              write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
+          const auto release = []<class Values>(Values& values) { values = Values(); };
+          std::visit(release, image.pixels.values);
+          std::visit(release, image.mask.codes);
+          index.frames.push_back({std::move(image), std::move(chunks)});
+        });
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     draft.append(encode_index(index));
     draft.publish(path_);

@@ -65,7 +65,8 @@ std::string visibility_of(const Device& device) {
 void print_text(const Inventory& inventory, const Devices& training, const DeviceConfig& config) {
   std::vector<Row> rows{
       {"DEVICE", "NAME", "MEMORY", "OPENCL", "VISIBLE", "FOR BATCHES", "PCI", "UUID"},
-      {"cpu", fmt::format("CPU ({}, {})", current_instruction_set(), count_of(usable_cpus(), "thread")),
+      {"cpu",
+       fmt::format("CPU ({}, {})", current_instruction_set(), count_of(usable_cpus(), "thread")),
        format_bytes(usable_memory_bytes()), "-", "-", "free", "-", "-"}};
   for (const Device& device : inventory.devices) {
     const std::string free = is_among(device, training)

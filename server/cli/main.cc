@@ -8,8 +8,8 @@
 #include "kernels/base/simd.h"
 #include "server/cli/commands.h"
 #include "server/cli/logging.h"
-#include "server/common/errors.h"
 #include "server/common/atomic_write.h"
+#include "server/common/errors.h"
 #include "server/devices/discovery.h"
 
 namespace starfeed {

@@ -9,9 +9,9 @@
 #include "server/cli/commands.h"
 #include "server/cli/signals.h"
 #include "server/common/errors.h"
+#include "server/network/announcement.h"
 #include "server/network/metrics.h"
 #include "server/network/rpc.h"
-#include "server/network/announcement.h"
 
 namespace starfeed {
 namespace {

@@ -30,7 +30,8 @@ const Schema<Config>& daemon_schema() {
           {{"data", "The files, and how to read them", data_schema().json_schema(),
             [](S v, Config& c) { c.data = read_data_config(v); }},
            {"threads", "All compute threads. `auto` follows the CPU affinity and the cgroup quota.",
-            json_schemas::with_default(json_schemas::either({json_schemas::word("auto"), kThreads.json_schema()}), "auto"),
+            json_schemas::with_default(
+                json_schemas::either({json_schemas::word("auto"), kThreads.json_schema()}), "auto"),
             [](S v, Config& c) {
               c.threads = v.is_word("auto") ? 0 : static_cast<int>(kThreads.read(v));
             }},
@@ -54,7 +55,7 @@ void override_keys(ConfigNode& map, std::span<const ConfigNode> entries) {
   for (S entry : entries) {
     std::erase_if(map.children, [&](S old) {
       return entry.kind == ConfigNode::Kind::kNull ? old.name == entry.name
-                                                : meaning(old) == meaning(entry);
+                                                   : meaning(old) == meaning(entry);
     });
   }
   map.kind = ConfigNode::Kind::kMap;
@@ -118,7 +119,7 @@ void apply_assignments(std::span<const std::string> assignments, ConfigNode& set
 }
 
 ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
-                      std::span<const std::string> assignments) {
+                         std::span<const std::string> assignments) {
   ConfigNode settings = file ? load_yaml(*file) : ConfigNode();
   apply_assignments(assignments, settings);
   return settings;

@@ -36,7 +36,7 @@ Config read_config(ConfigNode settings);
 // Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.
 void apply_assignments(std::span<const std::string> assignments, ConfigNode& settings);
 ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
-                      std::span<const std::string> assignments);
+                         std::span<const std::string> assignments);
 Config load_config(const std::optional<std::filesystem::path>& file,
                    std::span<const std::string> assignments);
 

@@ -101,7 +101,8 @@ const std::string& ConfigNode::text() const {
   return scalar;
 }
 
-std::span<const ConfigNode> ConfigNode::list(size_t least, size_t most, std::string_view expected) const {
+std::span<const ConfigNode> ConfigNode::list(size_t least, size_t most,
+                                             std::string_view expected) const {
   if (kind != Kind::kList || children.size() < least || children.size() > most) {
     refuse_value(expected);
   }

@@ -49,7 +49,7 @@ struct ConfigNode {
 
 // `source` names the text in messages; if it is empty, they give no place.
 ConfigNode parse_yaml(const std::string& yaml, const std::string& source,
-                   const std::filesystem::path& folder, const std::string& path = "");
+                      const std::filesystem::path& folder, const std::string& path = "");
 
 ConfigNode load_yaml(const std::filesystem::path& file);
 

@@ -102,7 +102,8 @@ void read_sources(S list, DataConfig& config) {
 }
 
 void check_where_files_come_from(S map) {
-  const ConfigNode* list = map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
+  const ConfigNode* list =
+      map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
   if (list == nullptr) return require_pair(map);
   for (const char* key : {"images", "masks", "manifest", "classes"}) {
     const ConfigNode* other = map.find(key);
@@ -161,24 +162,25 @@ const Schema<DataConfig>& data_schema() {
   static const auto kSchema =
       Schema<C>()
           .with(pair_schema(), std::identity())
-          .with(
-              {{{"sources",
-                 "Instead of `images` and `masks`: a list of maps with the keys above and a "
-                 "`weight`",
-                 list(source_schema().json_schema(), 1, 1024), read_sources},
-                {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
-                 [](S v, C& c) { c.manifest = read_file_pattern(v); }},
-                {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
-                 either({word("none"), word("None"), normalize_schema().json_schema()}), read_normalize},
-                {"fill_holes", "Gives each object the background that it encloses", Boolean(),
-                 &C::fill_holes},
-                {"validation",
-                 "A share of the files, e.g. `0.15`, or `{images: ..., masks: ...}`, with "
-                 "`classes` if `data` has them",
-                 either({Number{0, 1}.json_schema(), pair_schema().json_schema()}), read_validation},
-                {"split_seed", "Picks the files of that share", Natural(), &C::split_seed},
-                {"psfs", "Names and files of point-spread functions, for the `psf` step",
-                 Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
+          .with({{{"sources",
+                   "Instead of `images` and `masks`: a list of maps with the keys above and a "
+                   "`weight`",
+                   list(source_schema().json_schema(), 1, 1024), read_sources},
+                  {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
+                   [](S v, C& c) { c.manifest = read_file_pattern(v); }},
+                  {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
+                   either({word("none"), word("None"), normalize_schema().json_schema()}),
+                   read_normalize},
+                  {"fill_holes", "Gives each object the background that it encloses", Boolean(),
+                   &C::fill_holes},
+                  {"validation",
+                   "A share of the files, e.g. `0.15`, or `{images: ..., masks: ...}`, with "
+                   "`classes` if `data` has them",
+                   either({Number{0, 1}.json_schema(), pair_schema().json_schema()}),
+                   read_validation},
+                  {"split_seed", "Picks the files of that share", Natural(), &C::split_seed},
+                  {"psfs", "Names and files of point-spread functions, for the `psf` step",
+                   Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
   return kSchema;
 }
 

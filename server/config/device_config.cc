@@ -89,17 +89,22 @@ const Schema<DeviceConfig>& device_schema() {
         "The device that makes batches: `cpu`, `opencl` (a GPU that is not training) or "
         "`opencl:ID`",
         with_default(
-            either({Words{kUsual}.json_schema(), {{"type", "string"}, {"pattern", "^opencl:."}}}), "cpu"),
+            either({Words{kUsual}.json_schema(), {{"type", "string"}, {"pattern", "^opencl:."}}}),
+            "cpu"),
         [](S v, C& c) { c.spec = read_device_spec(v); }},
        {"training_devices",
         "The GPUs to stay off: the first visible one, or a list of indices, UUIDs or PCI addresses",
-        with_default(either({word("auto"), list(either({Natural::json_schema(), text()}), 0, 1024)}),
-                     "auto"),
+        with_default(
+            either({word("auto"), list(either({Natural::json_schema(), text()}), 0, 1024)}),
+            "auto"),
         [](S v, C& c) { c.training = read_training_devices(v); }},
        {"share_training_device", "Allows batches on a training GPU", Boolean(),
         &C::share_training_device},
-       {"device_memory", "The most that the daemon's buffers take on an OpenCL device", Size(),
-        &C::memory_bytes},
+       {"device_memory",
+        "The most that the daemon's buffers take on an OpenCL device. If it is not set, a patch "
+        "that needs more gets more.",
+        with_default(Size::json_schema(), Size::write(C::kUsualMemory)),
+        [](S v, C& c) { c.memory_bytes = Size().read(v); }},
        {"device_timeout", "The seconds after which an OpenCL launch counts as hung",
         Number{1, 86400}, &C::timeout_seconds},
        {"cache_dir",

@@ -41,7 +41,8 @@ struct DeviceConfig {
   DeviceSpec spec;
   std::optional<std::vector<DeviceId>> training;  // Absent for auto.
   bool share_training_device = false;
-  uint64_t memory_bytes = uint64_t{1} << 30;
+  static constexpr uint64_t kUsualMemory = uint64_t{1} << 30;
+  std::optional<uint64_t> memory_bytes;
   double timeout_seconds = 60;
   std::filesystem::path cache_dir = default_cache_dir();
 

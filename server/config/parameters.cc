@@ -66,7 +66,7 @@ template <class Shape>
 void Parameters::report(std::string_view name, const Json& value, const Shape& shape) {
   if (is_reading()) return;
   (*report_)[std::string(name)] =
-      what_ == Report::kValues ? value : json_schemas::with_default(json_schema(), value);
+      what_ == Report::kValues ? value : json_schemas::with_default(shape(), value);
 }
 
 void Parameters::chance(std::string_view name, double& value) {
@@ -76,7 +76,7 @@ void Parameters::chance(std::string_view name, double& value) {
 
 void Parameters::flag(std::string_view name, bool& value) {
   if (const ConfigNode* setting = given(name)) value = setting->boolean();
-  report(name, value ? Json(true) : Json(), Boolean::shape);
+  report(name, value ? Json(true) : Json(), Boolean::json_schema);
 }
 
 void Parameters::range(std::string_view name, Range& value, const Limits& limits) {

@@ -43,7 +43,8 @@ std::vector<std::string_view> target_names() {
 void read_targets(const ConfigNode& value, Recipe& recipe) {
   const std::vector<std::string_view> names = target_names();
   recipe.targets.clear();
-  for (const ConfigNode& item : value.list(0, SIZE_MAX, "a list, such as [stardist], or [] for none"))
+  for (const ConfigNode& item :
+       value.list(0, SIZE_MAX, "a list, such as [stardist], or [] for none"))
     recipe.targets.emplace(names[item.choice(names)]);
 }
 
@@ -109,12 +110,14 @@ const Schema<Recipe>& recipe_schema() {
        stardist::grid_key(),
        {"anisotropy",
         "3D only: a voxel's size, or `auto`, from the training objects' median extents",
-        with_default(either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}), Recipe().anisotropy),
+        with_default(either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}),
+                     Recipe().anisotropy),
         read_anisotropy, [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
        {"validation_patches", "The size of the validation split; by default one for each image",
         Integer{1, 1 << 30}, &Recipe::validation_patches},
        {"n_classes", "Adds `prob_class`. With 1 and no `data.classes`, every object is class 1.",
-        kClasses.json_schema(), read_class_count, [](R r) { return kClasses.write(r.class_count); }},
+        kClasses.json_schema(), read_class_count,
+        [](R r) { return kClasses.write(r.class_count); }},
        {"sampling", "How often each image and class comes", sampling_schema().json_schema(),
         read_sampling, [](R r) { return write_keys(sampling_schema(), r.sampling); }},
        stardist::completion_crop_key(),

@@ -32,7 +32,9 @@ struct Key {
   Key(std::string_view name, std::string_view meaning, Form form, Value T::*member)
       : Key(
             name, meaning, json_schemas::with_default(form.json_schema(), form.write(T().*member)),
-            [=](const ConfigNode& value, T& to) { to.*member = static_cast<Value>(form.read(value)); },
+            [=](const ConfigNode& value, T& to) {
+              to.*member = static_cast<Value>(form.read(value));
+            },
             [=](const T& from) { return form.write(from.*member); }) {}
 
   template <class Form, class Value>

@@ -62,7 +62,8 @@ const Schema<TlsFiles>& tls_schema() {
     return [member](S value, TlsFiles& files) { files.*member = read_file_pattern(value).path(); };
   };
   static const Schema<TlsFiles> kSchema{
-      {{"certificate", "The daemon's, as a PEM file", json_schemas::text(), file(&TlsFiles::certificate)},
+      {{"certificate", "The daemon's, as a PEM file", json_schemas::text(),
+        file(&TlsFiles::certificate)},
        {"key", "Its key: RSA, P-256 or P-384, with no passphrase", json_schemas::text(),
         file(&TlsFiles::key)},
        {"ca", "Makes it mutual: the clients' certificates must come from this authority",

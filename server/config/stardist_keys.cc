@@ -92,7 +92,8 @@ Key<Recipe> n_rays_key() {
   return {"n_rays",
           "By default 32, or 96 in 3D. The least is 3, or 4 in 3D, unless `rays` lists fewer. Rays "
           "times the patch's diagonal must stay below about 4 million.",
-          Integer{1, kMaxRays}.json_schema(), read_ray_count, [](R r) { return r.stardist.ray_count; }};
+          Integer{1, kMaxRays}.json_schema(), read_ray_count,
+          [](R r) { return r.stardist.ray_count; }};
 }
 
 Key<Recipe> grid_key() {

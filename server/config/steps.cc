@@ -142,7 +142,8 @@ Json steps_json_schema() {
     Json parameters = Json::object();
     Parameters describer(volumes, parameters, Parameters::Report::kShapes);
     describe(step, describer);
-    Json& shape = by_name[std::string(names.emplace_back(step.name()))] = json_schemas::map(parameters);
+    Json& shape = by_name[std::string(names.emplace_back(step.name()))] =
+        json_schemas::map(parameters);
     if (!std::holds_alternative<OneOfStep>(step.kind)) continue;
     const Json steps{{"$ref", "#/properties/augment"}};
     shape["properties"]["steps"] = steps;
@@ -151,7 +152,8 @@ Json steps_json_schema() {
   }
   Json one_step = json_schemas::map(by_name);
   one_step["maxProperties"] = 1;
-  return json_schemas::list(json_schemas::either({Words{names}.json_schema(), one_step}), 0, kMaxSteps);
+  return json_schemas::list(json_schemas::either({Words{names}.json_schema(), one_step}), 0,
+                            kMaxSteps);
 }
 
 std::vector<Step> possible_steps(const std::vector<Step>& steps) {

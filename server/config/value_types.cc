@@ -6,9 +6,13 @@ namespace starfeed {
 
 Json Boolean::json_schema() { return {{"type", "boolean"}}; }
 
-Json Integer::json_schema() const { return {{"type", "integer"}, {"minimum", least}, {"maximum", most}}; }
+Json Integer::json_schema() const {
+  return {{"type", "integer"}, {"minimum", least}, {"maximum", most}};
+}
 
-Json Number::json_schema() const { return {{"type", "number"}, {"minimum", least}, {"maximum", most}}; }
+Json Number::json_schema() const {
+  return {{"type", "number"}, {"minimum", least}, {"maximum", most}};
+}
 
 Json Natural::json_schema() { return {{"type", "integer"}, {"minimum", 0}}; }
 

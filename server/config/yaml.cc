@@ -72,7 +72,7 @@ class Converter {
       if (!entry.first.IsScalar()) map.refuse("has a key that is not a word: check its colons");
       const std::string name = entry.first.Scalar().substr(0, 200);
       ConfigNode child = convert(entry.second, entry.first.Mark(),
-                              map.path.empty() ? name : map.path + "." + name, depth + 1);
+                                 map.path.empty() ? name : map.path + "." + name, depth + 1);
       if (!seen.insert(name).second) child.refuse("is given twice: remove one");
       child.name = name;
       map.children.push_back(std::move(child));
@@ -128,7 +128,7 @@ std::string_view likely_remedy(const std::string& yaml) {
 }  // namespace
 
 ConfigNode parse_yaml(const std::string& yaml, const std::string& source, const fs::path& folder,
-                   const std::string& path) {
+                      const std::string& path) {
   Converter converter(source, folder);
   if (yaml.size() > kMaxBytes) {
     converter.at({}, path).refuse("is over 1 MiB long: check that it is a Starfeed config");

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <set>
 
-#include "server/formats/raw_array.h"
 #include "server/formats/csv_reader.h"
+#include "server/formats/raw_array.h"
 
 namespace starfeed {
 namespace {

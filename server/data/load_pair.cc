@@ -114,10 +114,11 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   int64_t earlier_objects = 0;
   const SizeCheck check_size = [&](size_t objects, size_t changes, double share) {
     constexpr double kBytesPerChange = 64;  // A run, and a piece for every other one.
-    limits.records.check(files.mask, fmt::format("{} objects or more", earlier_objects + objects),
-                         static_cast<double>(earlier_objects) * MetadataBudget::kObjectBytes +
-                             static_cast<double>(objects) * MetadataBudget::kObjectBytesWhileLoading,
-                         (static_cast<double>(frame) + share) / static_cast<double>(frames));
+    limits.records.check(
+        files.mask, fmt::format("{} objects or more", earlier_objects + objects),
+        static_cast<double>(earlier_objects) * MetadataBudget::kObjectBytes +
+            static_cast<double>(objects) * MetadataBudget::kObjectBytesWhileLoading,
+        (static_cast<double>(frame) + share) / static_cast<double>(frames));
     if (static_cast<double>(changes) * kBytesPerChange > limits.run_bytes) throw TooManyRuns();
   };
   const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
@@ -133,7 +134,8 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
     if (frame + 1 == frames) labels = {};
     const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
     warn_of_values(origin, mask, warnings);
-    if (options.mask_kind != MaskKind::kLabels) label_components(mask, options.mask_kind, check_size);
+    if (options.mask_kind != MaskKind::kLabels)
+      label_components(mask, options.mask_kind, check_size);
     ObjectClasses own;
     if (has_class_image(files)) {
       const std::string name = named(files.classes);

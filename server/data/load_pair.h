@@ -4,8 +4,8 @@
 #include <cmath>
 #include <functional>
 
-#include "server/data/pairing.h"
 #include "server/data/metadata_budget.h"
+#include "server/data/pairing.h"
 #include "server/data/source_image.h"
 
 namespace starfeed {
@@ -25,9 +25,9 @@ struct PairSize {
 };
 
 struct LoadLimits {
-  double file_bytes;            // A file that claims more is refused.
+  double file_bytes;              // A file that claims more is refused.
   const MetadataBudget& records;  // It is checked, but not charged.
-  double run_bytes = HUGE_VAL;  // For a frame's runs and pieces, beyond the estimate.
+  double run_bytes = HUGE_VAL;    // For a frame's runs and pieces, beyond the estimate.
 };
 
 // A mask's runs would exceed LoadLimits::run_bytes.

@@ -21,7 +21,7 @@ double MetadataBudget::used() const {
 }
 
 void MetadataBudget::check(const std::string& file, const std::string& what, double bytes,
-                         double share) const {
+                           double share) const {
   if (bytes <= limit_) return;
   throw DataError(
       "{} has {}, which brings the records of frames and objects to {} or more, where "

@@ -34,8 +34,8 @@ std::string DataDevice::description(int threads) const {
 std::unique_ptr<Backend> DataDevice::open(ThreadPool& pool) const {
   if (!is_opencl()) return cpu::make_backend(pool);
   const opencl::Options options{
-      config_.memory_bytes, std::chrono::duration<double>(config_.timeout_seconds),
-      config_.cache_dir / "opencl",
+      config_.memory_bytes.value_or(DeviceConfig::kUsualMemory), !config_.memory_bytes,
+      std::chrono::duration<double>(config_.timeout_seconds), config_.cache_dir / "opencl",
       [](const std::string& message) { spdlog::warn("{}", printable(message)); }};
   return opencl_module().make_backend(*device().opencl, options, pool);
 }

@@ -9,9 +9,9 @@
 #include <fstream>
 #include <set>
 
+#include "server/common/atomic_write.h"
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
-#include "server/common/atomic_write.h"
 #include "server/network/endpoint.h"
 
 namespace starfeed {

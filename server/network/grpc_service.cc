@@ -63,7 +63,7 @@ bool attempt(const Engine& engine, Call& call, const Work& work) try {
 }  // namespace
 
 GrpcService::GrpcService(Engine& engine, const Access& access, Listener& listener, bool owner_only,
-                 std::function<void()> report_unhealthy)
+                         std::function<void()> report_unhealthy)
     : engine_(engine),
       access_(access),
       listener_(listener),
@@ -71,7 +71,7 @@ GrpcService::GrpcService(Engine& engine, const Access& access, Listener& listene
       report_unhealthy_(std::move(report_unhealthy)) {}
 
 grpc::ServerGenericBidiReactor* GrpcService::start(grpc::CallbackServerContext& context,
-                                               std::string_view method) {
+                                                   std::string_view method) {
   const std::shared_ptr<Call> call = Call::create(context);
   const auto is = [&](const char* name) { return method == fmt::format("/{}/{}", kService, name); };
   if (!is("GetStatus") && !is("Stream") && !is("GetImage")) {
@@ -104,7 +104,7 @@ grpc::ServerGenericBidiReactor* GrpcService::start(grpc::CallbackServerContext& 
 
 template <class Request, class Response>
 void GrpcService::start_thread(const std::shared_ptr<Call>& call,
-                           std::function<void(Request&)> serve) {
+                               std::function<void(Request&)> serve) {
   // The server outlasts its calls, so a thread touches nothing of it after finish().
   const auto run = [this, call, serve](Request&& request, std::shared_ptr<void> counted) {
     const auto work = [&] {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "server/network/call.h"
 #include "server/network/access.h"
+#include "server/network/call.h"
 #include "server/network/listener.h"
 #include "server/service/session.h"
 
@@ -16,7 +16,7 @@ class GrpcService final : public grpc::CallbackGenericService {
   static constexpr const char* kService = "starfeed.v1.Starfeed";
 
   GrpcService(Engine& engine, const Access& access, Listener& listener, bool owner_only,
-          std::function<void()> report_unhealthy);
+              std::function<void()> report_unhealthy);
 
   void set_port(int port) { port_ = port; }
   void drain();

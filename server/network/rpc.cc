@@ -3,8 +3,8 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 
-#include "server/network/grpc_setup.h"
 #include "server/network/grpc_service.h"
+#include "server/network/grpc_setup.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
 
 namespace starfeed {

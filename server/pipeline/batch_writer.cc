@@ -19,18 +19,6 @@ Section keep(Values values, std::vector<std::shared_ptr<const void>>& owners) {
   return std::as_bytes(std::span(*kept));
 }
 
-void append(std::string_view bytes, std::vector<std::string>& chunks) {
-  constexpr size_t kChunkBytes = BatchWriter::kChunkBytes;
-  while (!bytes.empty()) {
-    if (chunks.empty() || chunks.back().size() == kChunkBytes) chunks.emplace_back();
-    const size_t count = std::min(bytes.size(), kChunkBytes - chunks.back().size());
-    // Or growing would copy a large sample several times.
-    if (count > kChunkBytes / 16) chunks.back().reserve(kChunkBytes);
-    chunks.back().append(bytes.substr(0, count));
-    bytes.remove_prefix(count);
-  }
-}
-
 }  // namespace
 
 // One sample's sections, by their numbers and in the stream's dtype.
@@ -126,17 +114,19 @@ void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Samp
   }
 }
 
-std::vector<PackedSample> BatchWriter::write_packed(const BatchPlan& plan, StageTimes* times) {
-  std::vector<PackedSample> samples(plan.samples.size());
-  pipeline_.make(plan, {layout_.has_labels, times}, [&](size_t i, const Sample& sample) {
-    const Sections sections(*this, *plan.sources[i], sample);
-    for (const Section& section : std::span(sections.list).subspan(1)) {
-      samples[i].section_bytes.push_back(section.size());
-      append({reinterpret_cast<const char*>(section.data()), section.size()}, samples[i].chunks);
-      append({"\0\0\0\0\0\0\0", -section.size() % 8}, samples[i].chunks);
-    }
-  });
-  return samples;
+PackedSample BatchWriter::pack_sample(const BatchPlan& plan, size_t i, const Sample& sample) const {
+  const Sections sections(*this, *plan.sources[i], sample);
+  size_t bytes = 0;
+  for (const Section& section : sections.list) bytes += round_up<size_t>(section.size(), 8);
+  PackedSample packed;
+  packed.bytes.resize(bytes);
+  char* next = packed.bytes.data();
+  for (const Section& section : std::span(sections.list).subspan(1)) {
+    packed.section_bytes.push_back(section.size());
+    next = std::copy_n(reinterpret_cast<const char*>(section.data()), section.size(), next);
+    next = std::fill_n(next, -section.size() % 8, 0);
+  }
+  return packed;
 }
 
 }  // namespace starfeed

@@ -26,14 +26,12 @@ struct DenseSlot {
 
 struct PackedSample {
   std::vector<uint64_t> section_bytes;
-  std::vector<std::string> chunks;
+  Buffer<char> bytes;
 };
 
 // Thread-safe. The pipeline and the pool must outlive it.
 class BatchWriter {
  public:
-  static constexpr size_t kChunkBytes = 1 << 20;
-
   BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels);
 
   // Its arrays have their tables.
@@ -42,7 +40,7 @@ class BatchWriter {
   // `slot` has the layout's bytes.
   void write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times = nullptr);
   void write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample, DenseSlot& slot);
-  std::vector<PackedSample> write_packed(const BatchPlan& plan, StageTimes* times = nullptr);
+  PackedSample pack_sample(const BatchPlan& plan, size_t i, const Sample& sample) const;
 
  private:
   class Sections;

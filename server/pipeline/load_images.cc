@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "server/cache/cache.h"
-#include "server/common/resource_limits.h"
 #include "server/common/memory_semaphore.h"
+#include "server/common/resource_limits.h"
 
 namespace starfeed {
 namespace {

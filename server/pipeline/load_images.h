@@ -1,8 +1,8 @@
 // Loads pairs of files in parallel: into memory as far as memory_limit allows, and else the cache.
 #pragma once
 
-#include "server/data/pairing.h"
 #include "server/data/metadata_budget.h"
+#include "server/data/pairing.h"
 #include "server/pipeline/dataset.h"
 
 namespace starfeed {

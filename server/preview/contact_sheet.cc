@@ -3,8 +3,8 @@
 #include <png.h>
 
 #include "kernels/cpu/opencv.h"
-#include "server/common/errors.h"
 #include "server/common/atomic_write.h"
+#include "server/common/errors.h"
 #include "server/preview/panels.h"
 
 namespace starfeed {

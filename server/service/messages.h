@@ -9,6 +9,8 @@
 
 namespace starfeed {
 
+inline constexpr size_t kChunkBytes = 1 << 20;  // Of a batch or an image, in one message.
+
 // Throws ConfigError.
 Split split_of(v1::Split split);
 // Throws RunError.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "server/pipeline/batch_writer.h"
 #include "server/service/messages.h"
 
 namespace starfeed {
@@ -54,7 +53,7 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
   if (!send(response)) return;
 
   const size_t row_bytes = shape[kX] * (image.channels() * sizeof(float) + sizeof(int64_t));
-  const int rows = std::max(1, static_cast<int>(BatchWriter::kChunkBytes / row_bytes));
+  const int rows = std::max(1, static_cast<int>(kChunkBytes / row_bytes));
   for (int z = 0; z < shape[kZ]; ++z) {
     for (int y = 0; y < shape[kY]; y += rows) {
       fill_rows(image, {{z, y, 0}, {z + 1, std::min(y + rows, shape[kY]), shape[kX]}},

@@ -32,23 +32,6 @@ constexpr double kSliceSeconds = 0.1;
 constexpr size_t kLargestSlice = 64;
 constexpr std::chrono::milliseconds kLongestHold(10);
 
-bool is_dense(const v1::Fetch::Item& item) { return item.has_slot() && !item.packed(); }
-
-BatchPlan plan_of(Pipeline& pipeline, const v1::Fetch::Item& item, size_t first, size_t most) {
-  if (!pipeline.takes_labels()) return pipeline.plan(item.index(), first, most);
-  std::vector<GivenLabels> labels;
-  for (size_t i = first; i < std::min<size_t>(first + most, item.labels_size()); ++i)
-    labels.push_back(labels_of(item.labels(static_cast<int>(i))));
-  return pipeline.plan(item.index(), first, labels);
-}
-
-void describe_source(const Recipe& recipe, const BatchPlan& plan, size_t i, v1::Source& source) {
-  source = source_of(*plan.sources[i]);
-  for (const int position : recipe.spatial(plan.samples[i].geometry.origin)) {
-    source.add_origin(position);
-  }
-}
-
 }  // namespace
 
 v1::StreamResponse failure_response(const Engine& engine, const Error& error) {
@@ -72,12 +55,11 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
       client_(std::move(client)),
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
-      writer_(pipeline_, engine.pool(), open.with_labels()) {
+      maker_(pipeline_, engine.pool(), open.with_labels(), reads_encodings_) {
   if (!open.shared_memory()) return;
   try {
-    slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), writer_.layout().bytes);
-    for (size_t i = 0; i < slots_->count(); ++i)
-      slot_contents_.emplace_back(slots_->slot(i), pipeline_.recipe().batch_size);
+    slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), maker_.layout().bytes);
+    maker_.use_slots(*slots_);
   } catch (const RunError& error) {
     slots_problem_ = error.what();
   }
@@ -90,7 +72,7 @@ v1::StreamResponse Session::opened() const {
   opened.set_fingerprint(pipeline_.fingerprint());
   opened.set_arithmetic_version(kArithmeticVersion);
   opened.set_backend(printable(backend_fingerprint(engine_.backend(), pipeline_.targets())));
-  for (const ArrayLayout& layout : writer_.layout().arrays) *opened.add_arrays() = array_of(layout);
+  for (const ArrayLayout& layout : maker_.layout().arrays) *opened.add_arrays() = array_of(layout);
   if (const Recipe& recipe = pipeline_.recipe(); recipe.has_target("stardist")) {
     for (const stardist::Ray& ray : stardist::spec_of(recipe).rays)
       opened.mutable_rays()->Add(ray.end() - recipe.dimensions, ray.end());
@@ -105,7 +87,7 @@ v1::StreamResponse Session::opened() const {
     offer.set_socket(engine_.descriptor_server().socket_name());
     offer.set_ticket(slots_->ticket());
     offer.set_slots(static_cast<uint32_t>(slots_->count()));
-    offer.set_slot_bytes(writer_.layout().bytes);
+    offer.set_slot_bytes(maker_.layout().bytes);
   }
   return response;
 }
@@ -126,7 +108,8 @@ std::optional<Error> Session::check_item(const v1::Fetch::Item& item) const {
   }
   if (!item.has_slot()) return std::nullopt;
   if (!slots_ || item.slot() >= slots_->count())
-    return RunError("slot {} is unknown: the stream has {}.", item.slot(), slot_contents_.size());
+    return RunError("slot {} is unknown: the stream has {}.", item.slot(),
+                    slots_ ? slots_->count() : 0);
   const bool busy = std::any_of(jobs_.begin(), jobs_.end(), [&](const auto& job) {
     return job->item.has_slot() && job->item.slot() == item.slot();
   });
@@ -142,7 +125,7 @@ void Session::handle(v1::StreamRequest request) {
   if (!request.has_fetch()) return end_with(RunError("only `fetch` may follow `open`."));
   for (v1::Fetch::Item& item : *request.mutable_fetch()->mutable_items()) {
     if (const std::optional<Error> error = check_item(item)) return end_with(*error);
-    jobs_.push_back(std::make_shared<Job>(Job{std::move(item), false, 0, 0, {}}));
+    jobs_.push_back(std::make_shared<Job>(Job{{std::move(item)}}));
     submit(jobs_.back(), FairQueue::Place::kBack);
   }
 }
@@ -153,7 +136,9 @@ void Session::submit(const std::shared_ptr<Job>& job, FairQueue::Place place) {
 }
 
 void Session::end_with(const Error& error) {
-  jobs_.push_back(std::make_shared<Job>(Job{{}, true, 0, 0, {failure_response(engine_, error)}}));
+  jobs_.push_back(std::make_shared<Job>());
+  jobs_.back()->state = Job::State::kDone;
+  jobs_.back()->responses = {failure_response(engine_, error)};
   finishing_ = true;
   changed_.notify_one();
 }
@@ -175,104 +160,84 @@ void Session::cancel() {
   changed_.notify_one();
 }
 
+Session::Round Session::take_round(const std::shared_ptr<Job>& job) {
+  // Half of what is in flight, so that one round is computed while the other is fetched.
+  const size_t fitting = kLargestSlice / pipeline_.recipe().batch_size;
+  const size_t most =
+      engine_.device().is_opencl() ? std::min<size_t>(ceil_div(grant_.prefetch, 2U), fitting) : 1;
+  Round round{job};
+  job->state = Job::State::kTaken;
+  for (const std::shared_ptr<Job>& other : jobs_) {
+    if (round.size() >= most || other->state != Job::State::kWaiting) continue;
+    other->state = Job::State::kTaken;
+    round.push_back(other);
+  }
+  return round;
+}
+
 double Session::run(const std::shared_ptr<Job>& job) {
   MutexLock lock(mutex_);
-  if (cancelled_) return 0;
+  if (cancelled_ || job->state != Job::State::kWaiting) return 0;
+  const Round round = take_round(job);
   // A device wants large launches, and its time here is mostly a wait for its turn.
   const size_t slice = engine_.device().is_opencl() ? kLargestSlice : slice_;
   const size_t before = job->samples;
   lock.unlock();
   const auto started = std::chrono::steady_clock::now();
   StageTimes times{};
-  bool done = true;
   try {
     const CancellationScope scope(&cancelled_);
-    done = make(*job, slice, times);
+    make(round, slice, times);
   } catch (const Cancelled&) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  } catch (const std::exception& exception) {
-    job->responses = {failure_response(engine_, as_error(exception))};
   }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
   engine_.counters().batch_seconds += taken.count();
   for (size_t i = 0; i < kStageCount; ++i) engine_.counters().stage_seconds[i] += times[i];
   const double fitting =
       kSliceSeconds * static_cast<double>(job->samples - before) / std::max(taken.count(), 1e-6);
+  const bool goes_on = !job->is_whole;  // Only one that is alone in its round can be too large.
   lock.lock();
   slice_ = static_cast<size_t>(std::clamp<double>(fitting, 1, kLargestSlice));
-  job->done = done;
-  const bool first = !jobs_.empty() && jobs_.front()->done;
+  for (const auto& each : round) each->state = goes_on ? Job::State::kWaiting : Job::State::kDone;
+  const bool first = !jobs_.empty() && jobs_.front()->is_done();
   lock.unlock();
-  if (!done) submit(job, FairQueue::Place::kFront);
+  if (goes_on) submit(job, FairQueue::Place::kFront);
   if (first) changed_.notify_one();
   return taken.count();
 }
 
-bool Session::make(Job& job, size_t most_samples, StageTimes& times) {
-  const v1::Fetch::Item& item = job.item;
-  const size_t size =
-      pipeline_.takes_labels() ? item.labels_size() : pipeline_.size_of(item.index());
-  const BatchPlan plan = plan_of(pipeline_, item, job.samples, most_samples);
-  if (job.responses.empty()) job.responses.emplace_back();
-  job.samples += plan.samples.size();
-  is_dense(item) ? make_dense(job, plan, times) : make_packed(job, plan, times);
-  if (job.samples < size) return false;
-  if (item.has_slot() && item.packed()) move_into_slot(job);
-  return true;
-}
-
-void Session::make_dense(Job& job, const BatchPlan& plan, StageTimes& times) {
-  DenseSlot& slot = slot_contents_[job.item.slot()];
-  if (plan.first == 0 && !job.item.targets_unchanged()) slot.forget();
-  writer_.write_dense(plan, slot, &times);
-  job.bytes = writer_.layout().bytes;
-  v1::Filled& filled = *job.responses.front().mutable_filled();
-  v1::Filled::Batch& batch = plan.first == 0 ? *filled.add_batches() : *filled.mutable_batches(0);
-  batch.set_index(job.item.index());
-  batch.set_slot(job.item.slot());
-  for (size_t i = 0; i < plan.samples.size(); ++i)
-    describe_source(pipeline_.recipe(), plan, i, *batch.add_sources());
-}
-
-void Session::make_packed(Job& job, const BatchPlan& plan, StageTimes& times) {
-  std::vector<PackedSample> samples = writer_.write_packed(plan, &times);
-  for (size_t i = 0; i < samples.size(); ++i) {
-    v1::Packed::Sample& sample = *job.responses.front().mutable_packed()->add_samples();
-    describe_source(pipeline_.recipe(), plan, i, *sample.mutable_source());
-    const std::vector<uint64_t>& sizes = samples[i].section_bytes;
-    sample.mutable_section_bytes()->Add(sizes.begin(), sizes.end());
-    if (!reads_encodings_) to_version_0_1(writer_.layout(), sample);
-    for (std::string& chunk : samples[i].chunks) {
-      job.bytes += chunk.size();
-      job.responses.emplace_back().set_chunk(std::move(chunk));
+void Session::make(const Round& round, size_t most_samples, StageTimes& times) {
+  std::vector<BatchJob*> jobs;
+  for (const auto& job : round) jobs.push_back(job.get());
+  try {
+    maker_.make(jobs, most_samples, times);
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const std::exception& exception) {
+    if (round.size() == 1) {
+      jobs[0]->responses = {failure_response(engine_, as_error(exception))};
+      jobs[0]->is_whole = true;
     }
   }
-  v1::Packed& packed = *job.responses.front().mutable_packed();
-  packed.set_index(job.item.index());
-  packed.set_bytes(job.bytes);
-}
-
-void Session::move_into_slot(Job& job) {
-  if (job.bytes > writer_.layout().bytes) return;
-  DenseSlot& slot = slot_contents_[job.item.slot()];
-  slot.forget();
-  char* next = reinterpret_cast<char*>(slot.bytes);
-  for (const v1::StreamResponse& part : job.responses) next += part.chunk().copy(next, job.bytes);
-  job.responses.resize(1);
-  job.responses.front().mutable_packed()->set_slot(job.item.slot());
+  // The batches before one that fails are still due.
+  for (const auto& job : round) {
+    if (round.size() > 1 && !job->is_whole) make({job}, most_samples, times);
+  }
 }
 
 bool Session::can_hold_back() const {
-  if (served_ == 0 || grant_.prefetch < 4 || jobs_.empty() || !is_dense(jobs_.front()->item))
+  if (served_ == 0 || grant_.prefetch < 4 || jobs_.empty() || !jobs_.front()->is_dense())
     return false;
   const auto first_unmade =
-      std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return !job->done; });
+      std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return !job->is_done(); });
   return jobs_.end() - first_unmade > grant_.prefetch / 2;
 }
 
 std::vector<v1::StreamResponse> Session::next_responses() {
   MutexLock lock(mutex_);
-  while (!cancelled_ && !(jobs_.empty() ? finishing_ : jobs_.front()->done)) changed_.wait(lock);
+  while (!cancelled_ && !(jobs_.empty() ? finishing_ : jobs_.front()->is_done()))
+    changed_.wait(lock);
   const auto deadline = std::chrono::steady_clock::now() + kLongestHold;
   while (!cancelled_ && can_hold_back()) {
     if (changed_.wait_until(lock, deadline) == std::cv_status::timeout) break;
@@ -280,7 +245,7 @@ std::vector<v1::StreamResponse> Session::next_responses() {
   std::vector<v1::StreamResponse> responses;
   // Slots that are ready together share a message. Packed batches go one at a time, so that a
   // client that stops reading holds only one beyond its prefetch.
-  while (!cancelled_ && !jobs_.empty() && jobs_.front()->done) {
+  while (!cancelled_ && !jobs_.empty() && jobs_.front()->is_done()) {
     Job& job = *jobs_.front();
     const v1::StreamResponse& head = job.responses.front();
     if (!responses.empty() && !(responses.front().has_filled() && head.has_filled())) break;

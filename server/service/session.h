@@ -10,7 +10,7 @@
 
 #include "kernels/base/mutex.h"
 #include "server/common/errors.h"
-#include "server/pipeline/batch_writer.h"
+#include "server/service/batch_maker.h"
 #include "server/service/engine.h"
 #include "server/service/rate_meter.h"
 #include "starfeed/v1/starfeed.pb.h"
@@ -42,13 +42,15 @@ class Session : public std::enable_shared_from_this<Session> {
   v1::StreamStatus status() const;
 
  private:
-  struct Job {
-    v1::Fetch::Item item;
-    bool done = false;
-    size_t samples = 0;  // Made so far.
-    size_t bytes = 0;
-    std::vector<v1::StreamResponse> responses;
+  // But for `state`, it belongs to the one task that has taken it.
+  struct Job : BatchJob {
+    enum class State { kWaiting, kTaken, kDone };
+
+    State state = State::kWaiting;
+
+    bool is_done() const { return state == State::kDone; }
   };
+  using Round = std::vector<std::shared_ptr<Job>>;
 
   Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client,
           Recipe recipe);
@@ -60,23 +62,20 @@ class Session : public std::enable_shared_from_this<Session> {
   // wait briefly for one another, while there is work enough to keep the threads busy.
   bool can_hold_back() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void submit(const std::shared_ptr<Job>& job, FairQueue::Place place);
+  // The job, and on OpenCL the later ones that share its launch.
+  Round take_round(const std::shared_ptr<Job>& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Makes the batch's next few samples, and returns the seconds that it took.
   double run(const std::shared_ptr<Job>& job);
-  // Returns whether the batch is whole.
-  bool make(Job& job, size_t most_samples, StageTimes& times);
-  void make_dense(Job& job, const BatchPlan& plan, StageTimes& times);
-  void make_packed(Job& job, const BatchPlan& plan, StageTimes& times);
-  // If it fits.
-  void move_into_slot(Job& job);
+  // A job that fails has its failure for a response. Throws Cancelled.
+  void make(const Round& round, size_t most_samples, StageTimes& times);
 
   Engine& engine_;
   const bool reads_encodings_;
   const MemoryBudget::Grant grant_;  // Before all that it pays for.
   const std::shared_ptr<FairQueue::Client> client_;
   Pipeline pipeline_;
-  BatchWriter writer_;
   std::optional<SharedSlots> slots_;
-  std::vector<DenseSlot> slot_contents_;  // Each for the one job that fills it.
+  BatchMaker maker_;
   std::string slots_problem_;
 
   mutable Mutex mutex_;

@@ -12,7 +12,8 @@ from unittest import mock
 import tifffile
 
 from benchmarks.baseline import Baseline
-from benchmarks.measure import Run, floor_rate, paused_cpu_share
+from benchmarks.measure import Run, floor_rate, paused_cpu_share, ways_in
+from benchmarks.other_checkout import OtherCheckout
 from benchmarks.workloads import WORKLOADS, tiffs_in, workloads_for
 from starfeed._process.local_daemon import find_binary
 from starfeed._wire.unpack_numpy import expand_in_numpy
@@ -25,22 +26,28 @@ def parse_arguments():
     parser.add_argument("--repeats", type=int, default=3, help="the median counts (default 3)")
     parser.add_argument("--only", choices=WORKLOADS, help="one workload")
     parser.add_argument("--soak", type=int, metavar="BATCHES", help="also follow memory over these")
+    parser.add_argument("--beside", metavar="CHECKOUT", help="also measure that one, as built")
     return parser.parse_args()
 
 
-def ways_to_run(run, avx2_run):
+def ways_to_run(run, workload, avx2_run, other):
     """Each gives a rate, from the seconds to take."""
 
     def in_numpy(seconds):
         with mock.patch("starfeed._wire.unpack.best_expander", return_value=expand_in_numpy):
             return run.rate("grpc", seconds)
 
-    ways = {"shm": lambda seconds: run.rate("shm", seconds)}
+    ways = {}
+    for way, rate in ways_in(run, workload).items():
+        ways[way] = rate
+        if other:
+            ways[f"{way}, the other checkout"] = functools.partial(other.rate, way)
+    if workload.warps:
+        return ways
     if avx2_run:
         ways["shm, AVX2 alone"] = lambda seconds: avx2_run.rate("shm", seconds)
     return ways | {
         "shm, after a write": lambda seconds: run.rate("shm", seconds, after_a_write=True),
-        "grpc": lambda seconds: run.rate("grpc", seconds),
         "grpc, NumPy": in_numpy,
     }
 
@@ -57,13 +64,13 @@ def compare_speed(ways, baseline, floor, arguments):
     ]
     for way in rounds[0][0]:
         rate = median(theirs[way] for theirs, _, _ in rounds)
-        print(f"  {'StarDist, ' + way:<32}{rate:8.1f} patches/s")
-    print(f"  {'The floor':<32}{median(floor for _, _, floor in rounds):8.1f} patches/s")
+        print(f"  {'StarDist, ' + way:<48}{rate:8.1f} patches/s")
+    print(f"  {'The floor':<48}{median(floor for _, _, floor in rounds):8.1f} patches/s")
     for way in ways:
         rate = median(ours[way] for _, ours, _ in rounds)
         ratios = [ours[way] / max(theirs.values()) for theirs, ours, _ in rounds]
         print(
-            f"  {'Starfeed, ' + way:<32}{rate:8.1f} patches/s  {median(ratios):5.1f}x "
+            f"  {'Starfeed, ' + way:<48}{rate:8.1f} patches/s  {median(ratios):5.1f}x "
             f"StarDist's best ({min(ratios):.1f} to {max(ratios):.1f}), "
             f"{median(floor / ours[way] for _, ours, floor in rounds):.1f}x the floor's time"
         )
@@ -115,7 +122,11 @@ def main():
             with closing(Baseline(name, folder, cores)) as baseline, ExitStack() as stack:
                 avx2_run = "AVX3" in version and stack.enter_context(closing(Run(config, "AVX2")))
                 floor = functools.partial(floor_rate, run.patch_bytes, cores)
-                compare_speed(ways_to_run(run, avx2_run), baseline, floor, arguments)
+                other = arguments.beside and stack.enter_context(
+                    closing(OtherCheckout(arguments.beside, name, folder))
+                )
+                ways = ways_to_run(run, WORKLOADS[name], avx2_run, other)
+                compare_speed(ways, baseline, floor, arguments)
             if WORKLOADS[name].warps:
                 compare_with_plain(run, WORKLOADS[name], folder, arguments)
             report_resources(run, config, folder, arguments)

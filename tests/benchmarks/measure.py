@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 import starfeed
+from benchmarks.baseline import make_augmenter
 
 WARM_UP_BATCHES = 24
 BYTES_IN_FLIGHT = 128 << 20
@@ -43,6 +44,23 @@ def paused_cpu_share(config, seconds):
         before = used()
         time.sleep(seconds)
         return (used() - before) / seconds
+
+
+def ways_in(run, workload):
+    """Each gives a rate, from the seconds to take."""
+    ways = {
+        "shm": lambda seconds: run.rate("shm", seconds),
+        "grpc": lambda seconds: run.rate("grpc", seconds),
+    }
+    if workload.warps:
+        return ways
+    augmenter = make_augmenter(workload)
+    return ways | {
+        "the augmenter": lambda seconds: run.rate("shm", seconds, augment=[], augmenter=augmenter),
+        "an idle augmenter": lambda seconds: run.rate(
+            "shm", seconds, augment=[], augmenter=lambda x, y: (x, y)
+        ),
+    }
 
 
 class Run:

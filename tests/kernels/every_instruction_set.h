@@ -20,7 +20,7 @@ class EveryInstructionSet : public testing::TestWithParam<std::string> {
   ThreadPool pool_{2};
 };
 
-#define STARFEED_ON_EVERY_INSTRUCTION_SET(suite)                                    \
+#define STARFEED_ON_EVERY_INSTRUCTION_SET(suite)                               \
   INSTANTIATE_TEST_SUITE_P(Simd, suite, testing::ValuesIn(instruction_sets()), \
                            [](const auto& target) { return target.param; })
 

@@ -15,7 +15,10 @@ QUICK = "--seconds=0.1 --repeats=1"
 @pytest.mark.parametrize(
     "command",
     [
-        f"benchmarks 2d --only=2d-warp --soak=100 {QUICK}",
+        f"benchmarks 2d --only=2d-warp --soak=100 --beside={ROOT} {QUICK}",
+        f"benchmarks.augmenter 2d --steps=2 {QUICK}",
+        "benchmarks.traffic 2d --device=opencl:cpu --batches=1",
+        "benchmarks.step.compare 2d --seconds=0",
         f"benchmarks.warp_alone 2d 3d {QUICK}",
         f"benchmarks.scaling --only=2d {QUICK}",
         f"benchmarks.opencl 2d --device=opencl:cpu {QUICK}",
@@ -31,5 +34,16 @@ def test_it_runs(tmp_path, monkeypatch, command):
     for name, shape in shapes.items():
         write_pairs(tmp_path / name, [blobs(shape, seed).astype("u2") for seed in range(2)])
     (tmp_path / "big").mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}/tests:{ROOT}/examples")
     assert subprocess.check_output([sys.executable, "-m", *command.split()], cwd=tmp_path)
+
+
+@pytest.mark.parametrize("grid", [(1, 1), (2, 2), (1, 2, 2)])
+def test_the_network_is_as_large_as_stardists(grid):
+    from benchmarks.step.network import Network
+    from stardist import models
+
+    kind = f"{len(grid)}D"
+    config = getattr(models, f"Config{kind}")(grid=grid)
+    theirs = getattr(models, f"StarDist{kind}")(config, basedir=None).keras_model.count_params()
+    assert sum(each.numel() for each in Network(grid, config.n_rays).parameters()) == theirs

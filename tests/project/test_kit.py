@@ -1,11 +1,15 @@
 """The device kit runs from anywhere, on its own libraries."""
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
+import venv
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.data import ROOT
 from support.gpus import build_folder, built
@@ -24,9 +28,38 @@ def test_it_is_small(kit):
 
 def test_it_lists_tests_and_times_the_devices(kit):
     environment = {name: os.environ[name] for name in ("PATH", "XDG_CACHE_HOME")}
+    environment["PYTHON"] = "false"
     output = subprocess.check_output([kit / "run", "0.01"], env=environment, cwd="/", text=True)
     assert "not a GPU) works." in output
     assert output.count("For this config,") == 2
+    assert "it needs a Python with PyTorch" in output
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_it_times_training_with_few_packages_and_no_compiler(kit, tmp_path):
+    """That Python has PyTorch with what it needs, and nothing of Starfeed's or StarDist's."""
+    venv.create(tmp_path / "python")
+    (packages,) = tmp_path.glob("python/lib/*/site-packages")
+    wanted = ["grpcio", "numpy", "protobuf", "tifffile", "torch"]
+    for name in wanted:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            package = metadata.distribution(name)
+            needs = (Requirement(text) for text in package.requires or ())
+            wanted += {r.name for r in needs if not r.marker or r.marker.evaluate()} - set(wanted)
+            for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+                with contextlib.suppress(FileExistsError):
+                    (packages / top).symlink_to(package.locate_file(top))
+    (tmp_path / "bin").mkdir()
+    for program in ("cp", "dirname", "find", "grep", "id", "mkdir", "rm"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    environment = {"PATH": tmp_path / "bin", "HOME": tmp_path, "OCL_ICD_VENDORS": tmp_path / "bin"}
+    environment |= {"STARFEED_BINARY": kit / "bin/launcher", "PYTHONPATH": kit / "python"}
+    command = [tmp_path / "python/bin/python", "-m", "benchmarks.step.compare", "--only=2d"]
+    subprocess.check_call([*command, "--seconds=0"], env=environment, cwd=tmp_path)
+    results = map(json.loads, (tmp_path / "bench-step.jsonl").read_text().splitlines())
+    ways = [result["way"] for result in results if "steps_per_second" in result]
+    assert (len(ways), ways[-1]) == (7, "DataLoader, a stand-in for StarDist")
 
 
 def test_it_needs_no_library_of_the_host(kit, tmp_path):

@@ -86,16 +86,25 @@ def host(tmp_path, monkeypatch):
     return pretend
 
 
-@pytest.fixture
-def faults(tmp_path, monkeypatch):
-    """Watches, and on request breaks, the OpenCL calls of daemons that are started from now on."""
-    (folder := tmp_path / "faults").mkdir()
-    monkeypatch.setenv("FAULTS", str(folder))
-    monkeypatch.setenv("LD_PRELOAD", str(built("libopencl_faults.so")))
-    names = ("peak_bytes", "buffers", "launches", "uploaded", "downloaded", "compilations")
+def watch_opencl(folder):
+    """Its `environment` makes a daemon report its OpenCL calls, and fail in them on request."""
+    folder.mkdir()
+    names = "peak_bytes buffers launches uploaded downloaded compilations transfers"
 
     def report():
         numbers = map(int, (folder / "report").read_text().split())
-        return SimpleNamespace(**dict(zip(names, numbers, strict=True)))
+        return SimpleNamespace(**dict(zip(names.split(), numbers, strict=True)))
 
-    return SimpleNamespace(report=report, cause=(folder / "fault").write_text)
+    environment = {"FAULTS": str(folder), "LD_PRELOAD": str(built("libopencl_faults.so"))}
+    return SimpleNamespace(
+        environment=environment, report=report, cause=(folder / "fault").write_text
+    )
+
+
+@pytest.fixture
+def faults(tmp_path, monkeypatch):
+    """For the daemons that are started from now on."""
+    watcher = watch_opencl(tmp_path / "faults")
+    for name, value in watcher.environment.items():
+        monkeypatch.setenv(name, value)
+    return watcher

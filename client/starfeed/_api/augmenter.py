@@ -1,33 +1,97 @@
 """A stream with the user's own augmenter: patches come here, and their labels go back."""
 
-from collections.abc import Callable
-from typing import Any
+import json
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 
 from starfeed._api.batch import Batch, with_arrays
 from starfeed._api.checkpoint import Shard
 from starfeed._api.stream import Stream
-from starfeed._base.errors import ConfigError, DataError
+from starfeed._augment.apply import Augmenter
+from starfeed._augment.in_processes import InProcesses, usable_cores
+from starfeed._augment.in_thread import InThread
+from starfeed._augment.run_ahead import RunAhead
+from starfeed._base.arguments import check_int
+from starfeed._base.finalizer import Finalizer
 from starfeed._cluster.prefetcher import Prefetcher
-from starfeed._wire.encode_labels import as_ids, encode, narrowed
 from starfeed.v1 import starfeed_pb2 as pb
 
-Augmenter = Callable[[Any, Any], tuple[Any, Any]]
+Workers = int | Literal["auto"]
+
+# For the stream of targets: its slots then hold the batches that are ahead, and the loop's own.
+TARGETS_PREFETCH = 4
+_BATCHES_AHEAD = 2
+_MAX_WORKERS = 256
 
 
-def _within_float16(values: Any, before: float, source: str) -> Any:
-    """What the recipe's own steps push beyond the range stops there, as without an augmenter."""
-    limit, reach = float(np.finfo(np.float16).max), float(np.abs(values).max())
-    if reach > max(limit, before):
-        raise ConfigError(
-            f"dtype float16 ends at {limit:g}, but the augmenter takes a patch of {source} to "
-            f"{reach:g}: use float32, or have it return smaller values."
+def count_processes(workers: Workers) -> int:
+    """0 stands for a thread."""
+    if workers == "auto":
+        return usable_cores()
+    count = check_int('workers, unless it is "auto",', workers, 0, _MAX_WORKERS)
+    return count if count > 1 else 0
+
+
+class _BatchMaker:
+    """It does not know its stream, so that the threads keep none alive."""
+
+    def __init__(
+        self,
+        patches: Prefetcher,
+        targets: Prefetcher,
+        augmenter: Augmenter,
+        processes: int,
+        with_labels: bool,
+    ) -> None:
+        self._patches, self._targets, self._with_labels = patches, targets, with_labels
+        opened = targets.open()
+        self._image = opened.arrays[0]
+        # Enough for every worker to have a patch waiting.
+        self.depth = max(_BATCHES_AHEAD, -(-2 * processes // self._image.shape[0]))
+        self.runner: InThread | InProcesses = (
+            InProcesses(
+                augmenter, processes, json.loads(opened.recipe_json)["seed"], self.depth + 1
+            )
+            if processes
+            else InThread(augmenter)
         )
-    return np.clip(values, -limit, limit) if reach > limit else values
+        self.ahead: RunAhead[Batch] | None = None
+
+    def start(self, indices: Sequence[int]) -> Callable[[], Batch]:
+        patches = self._patches.take(indices)
+        is_last = len(indices[:2]) == 1
+        self._patches.reset() if is_last else self._patches.prefetch(indices[1:])
+        index, sources, whole = patches.number, patches.sources, patches.arrays["labels"].shape
+        shape = (*self._image.shape[:-1], patches.arrays["image"].shape[-1])
+        finish_augmenting = self.runner.start(patches, np.empty(shape, self._image.dtype))
+
+        def finish() -> Batch:
+            image, runs = finish_augmenting()
+            arrays = self._targets.take([index], [each.message() for each in runs]).arrays
+            if is_last:
+                self._targets.reset()
+            arrays["image"] = image
+            if self._with_labels:
+                arrays["labels"] = np.repeat(*map(np.concatenate, zip(*runs, strict=True))).reshape(
+                    whole
+                )
+            return with_arrays(Batch, arrays, index=index, sources=sources)
+
+        return finish
+
+    def close(self) -> None:
+        if self.ahead:
+            self.ahead.close()
+        self._patches.close()
+        self._targets.close()
+        self.runner.close()
 
 
 class AugmentedStream(Stream):
+    """Nothing runs before the first `next`, so that a program may still seed its generators."""
+
     def __init__(
         self,
         feed: object,
@@ -35,11 +99,13 @@ class AugmentedStream(Stream):
         targets: Prefetcher,
         shard: Shard,
         augmenter: Augmenter,
+        processes: int,
         with_labels: bool,
     ) -> None:
-        self._targets = targets
-        self._augmenter = augmenter
-        self._with_labels = with_labels
+        self._targets, self._with_labels = targets, with_labels
+        self._maker = _BatchMaker(patches, targets, augmenter, processes, with_labels)
+        self._close = Finalizer(self, self._maker.close)
+        self._in_caller = False
         super().__init__(feed, patches, shard)
 
     def _describe(self, opened: pb.Opened) -> None:
@@ -49,43 +115,21 @@ class AugmentedStream(Stream):
         if self._with_labels:
             self.shapes["labels"], self._dtypes["labels"] = whole["labels"], "int64"
 
+    def _keep_packed(self) -> None:
+        self._is_packed = self._targets.keeps_packed = True
+
     def _drop_calls(self) -> None:
-        super()._drop_calls()
-        self._targets.reset()
+        if not self._maker.ahead:  # Or else the calls are its threads'.
+            super()._drop_calls()
+            self._targets.reset()
 
     def close(self) -> None:
         super().close()
-        self._targets.close()
+        self._close()
 
     def _take(self) -> Batch:
-        patches = super()._take()
-        assert patches.labels is not None
-        image = np.empty(self.shapes["image"], self.recipe["dtype"])
-        labels = np.empty_like(patches.labels)
-        # A target may have the image cropped.
-        sizes = zip(labels.shape[1:], image.shape[1:], strict=False)
-        inner = tuple(slice((whole - size) // 2, (whole + size) // 2) for whole, size in sizes)
-        for i, (x, y) in enumerate(zip(patches.image, patches.labels, strict=True)):
-            before = float(np.abs(x).max()) if image.dtype == np.float16 else None
-            x, labels[i] = self._augment(x, y)
-            name = patches.sources[i].name
-            image[i] = x[inner] if before is None else _within_float16(x[inner], before, name)
-        arrays = self._targets.take([patches.index], [encode(ids) for ids in labels]).arrays
-        arrays |= {"image": image} | ({"labels": labels} if self._with_labels else {})
-        return with_arrays(Batch, arrays, index=patches.index, sources=patches.sources)
-
-    def _augment(self, image: Any, labels: Any) -> tuple[Any, Any]:
-        given = image[..., 0] if image.shape[-1] == 1 else image
-        try:
-            result = self._augmenter(given, narrowed(labels))
-        except StopIteration as error:  # It would pass for the stream's end.
-            raise DataError("the augmenter raised StopIteration: have it return (x, y).") from error
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise DataError(f"the augmenter returned a {type(result).__name__}: return (x, y).")
-        x, y = np.asarray(result[0]), as_ids("the augmenter's labels", result[1])
-        if x.shape not in (given.shape, image.shape) or y.shape != labels.shape:
-            raise DataError(
-                f"the augmenter turned the shapes {given.shape} and {labels.shape} into {x.shape} "
-                f"and {y.shape}: have it keep them. Quarter turns need a square patch."
-            )
-        return x.reshape(image.shape), np.maximum(y, -1)
+        maker, indices = self._maker, self._indices[self._position :]
+        if self._in_caller:
+            return maker.start(indices)()
+        maker.ahead = maker.ahead or RunAhead(maker.start, maker.depth)
+        return maker.ahead.take(indices)

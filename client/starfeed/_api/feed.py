@@ -10,11 +10,12 @@ import grpc
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from starfeed._api.augmenter import AugmentedStream, Augmenter
+from starfeed._api.augmenter import TARGETS_PREFETCH, AugmentedStream, Workers, count_processes
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.checkpoint import Shard
 from starfeed._api.given_labels import TargetsFromLabels
 from starfeed._api.stream import Stream
+from starfeed._augment.apply import Augmenter
 from starfeed._base.arguments import check_choice, check_int
 from starfeed._base.config_json import recipe_json
 from starfeed._base.errors import ConfigError, DeviceError
@@ -126,6 +127,7 @@ class Feed:
         prefetch: int | None = None,
         resume: Mapping[str, Any] | str | None = None,
         augmenter: Augmenter | None = None,
+        workers: Workers = 1,
         **recipe: Any,
     ) -> Stream:
         """Opens a stream of the batches `start + rank`, `start + rank + world_size` and so on.
@@ -140,8 +142,10 @@ class Feed:
             transport: "shm", "grpc", or "auto" for shared memory wherever it is possible.
             prefetch: The most batches to make ahead. By default the daemon chooses by their size.
             resume: A stream's `state()`, in place of `start`.
-            augmenter: StarDist's `(x, y) -> (x, y)`. It runs in `next`, after the recipe's steps
-                and before the targets are made.
+            augmenter: StarDist's `(x, y) -> (x, y)`. It runs ahead of the loop, after the
+                recipe's steps and before the targets are made.
+            workers: For the augmenter: 1 is a thread, which calls it in order. More, or "auto" for
+                one per core, are processes, which seed its random generators for each sample.
             **recipe: Keys that replace those of the daemon's recipe, such as `targets`.
 
         Returns:
@@ -155,6 +159,7 @@ class Feed:
         """
         shard = Shard(start, count, rank, world_size, resume)
         depth = 0 if prefetch is None else check_int("prefetch", prefetch, 1, 64)
+        processes = count_processes(workers)
         if augmenter is not None and not callable(augmenter):
             raise ConfigError(f"augmenter is {augmenter!r}: pass a function, or steps as augment.")
         if augmenter is None or split == "validation":
@@ -162,14 +167,18 @@ class Feed:
                 split, transport, recipe, with_labels=bool(with_labels), prefetch=depth
             )
             return Stream(self, prefetcher, shard)
-        targets = self._prefetcher(split, transport, recipe, given_labels=True, prefetch=2)
+        targets = self._prefetcher(
+            split, transport, recipe, given_labels=True, prefetch=TARGETS_PREFETCH
+        )
         opened = targets.open()
         if opened.arrays[0].dtype != "float32":  # The patches' stream would not check the data.
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
         recipe |= WHOLE_PATCHES if is_version_0_1(opened) else {"targets": []}
         recipe |= {"dtype": "float32"}
         patches = self._prefetcher(split, transport, recipe, with_labels=True, prefetch=depth)
-        return AugmentedStream(self, patches, targets, shard, augmenter, bool(with_labels))
+        return AugmentedStream(
+            self, patches, targets, shard, augmenter, processes, bool(with_labels)
+        )
 
     def batch(
         self,
@@ -185,7 +194,8 @@ class Feed:
 
         Args:
             index: Which one.
-            split, with_labels, transport, augmenter, **recipe: As for `stream`.
+            split, with_labels, transport, augmenter, **recipe: As for `stream`, except that the
+                augmenter runs on the caller's thread.
 
         Returns:
             The batch that a stream yields at `index`.
@@ -201,11 +211,14 @@ class Feed:
             "world_size",
             "prefetch",
             "resume",
+            "workers",
         }:
             raise ConfigError(f"{min(misplaced)} is for a stream, not one batch: remove it.")
         with self.stream(
             index, 1, split, 0, 1, with_labels, transport, augmenter=augmenter, **recipe
         ) as stream:
+            if isinstance(stream, AugmentedStream):
+                stream._in_caller = True
             for batch in stream:
                 return batch
         raise ConfigError(

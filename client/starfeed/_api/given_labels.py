@@ -12,7 +12,7 @@ from starfeed._api.batch import Targets, with_arrays
 from starfeed._base.config_json import recipe_json
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._cluster.prefetcher import Prefetcher
-from starfeed._wire.encode_labels import add_classes, as_ids, encode
+from starfeed._wire.encode_labels import add_classes, as_ids, find_runs
 
 _MAX_OPEN_CALLS = 4
 
@@ -54,7 +54,7 @@ class TargetsFromLabels:
         each = classes if isinstance(classes, Sequence | np.ndarray) else [classes] * len(ids)
         if len(each) != len(ids):
             raise DataError(f"classes has {len(each)} items for {len(ids)} patches: pass one each.")
-        messages = [encode(patch) for patch in ids]
+        messages = [find_runs("labels", patch).message() for patch in ids]
         for message, own in zip(messages, each, strict=True):
             add_classes(message, own)
 

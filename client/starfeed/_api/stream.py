@@ -14,6 +14,7 @@ from starfeed._api.batch import Batch, with_arrays
 from starfeed._api.checkpoint import Shard, State, make_state
 from starfeed._api.stats import Stats, StatsRecorder
 from starfeed._cluster.prefetcher import Prefetcher
+from starfeed._wire.unpack_numpy import as_dense
 from starfeed.v1 import starfeed_pb2 as pb
 
 
@@ -37,6 +38,7 @@ class Stream:
         self._lock = threading.Lock()
         self._closed = False
         self._has_ended = False
+        self._is_packed = False
         self._recorder = StatsRecorder()
         try:
             opened = prefetcher.open()
@@ -79,7 +81,19 @@ class Stream:
             self._prefetcher.reset()
         return with_arrays(Batch, arrays, index=index, sources=sources)
 
+    def _keep_packed(self) -> None:
+        """For a device that expands arrays itself, and takes them by `_next_as_received`."""
+        with self._lock:
+            self._is_packed = self._prefetcher.keeps_packed = True
+            self._prefetcher.reset()  # What is in flight is dense.
+
     def __next__(self) -> Batch:
+        batch = self._next_as_received()
+        if self._is_packed:
+            vars(batch).update({name: as_dense(array) for name, array in batch.arrays.items()})
+        return batch
+
+    def _next_as_received(self) -> Batch:
         asked = time.perf_counter()
         self._prefetcher.pool.check_process()
         with self._lock:

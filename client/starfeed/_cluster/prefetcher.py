@@ -33,6 +33,8 @@ class Prefetcher:
         self.pool = pool
         self.split = split
         self.group = StreamGroup(pool, opening_for, transport)
+        self.keeps_packed = False
+        """For the requests from now on."""
         self._prefetch = prefetch
         self._requests: collections.deque[Request] = collections.deque()
         self._close = Finalizer(self, self.group.close)
@@ -54,7 +56,8 @@ class Prefetcher:
         window, requests = min(sum(windows), most), self._requests
         # Topping up by halves saves messages.
         if window - len(requests) >= min(window, *windows) // 2:
-            requests.extend(Request(index, labels) for index in indices[len(requests) : window])
+            wanted = indices[len(requests) : window]
+            requests.extend(Request(index, labels, self.keeps_packed) for index in wanted)
         schedule(requests, self.group.active, time.monotonic())
 
     def take(self, indices: Sequence[int], labels: Sequence[pb.Labels] = ()) -> ReceivedBatch:

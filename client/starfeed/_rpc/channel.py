@@ -1,7 +1,7 @@
 """One connection to one daemon, and its calls."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -39,6 +39,16 @@ class CallBroken(Exception):
     """The call broke. Another may succeed."""
 
 
+def _parse_stream_response(data: bytes) -> pb.StreamResponse | memoryview:
+    """A large chunk is a view of the message, where protobuf would copy it twice."""
+    size = len(data) - 4
+    if size >> 14 in range(1, 128):  # Its field's tag, and a length in three bytes of seven bits.
+        start = (pb.StreamResponse.CHUNK_FIELD_NUMBER << 3 | 2, size | 128, size >> 7 | 128, size >> 14)
+        if data.startswith(bytes(byte & 255 for byte in start)):
+            return memoryview(data)[4:]
+    return pb.StreamResponse.FromString(data)
+
+
 class Channel:
     """Thread-safe. Once it is closed, its calls raise CallBroken."""
 
@@ -57,13 +67,13 @@ class Channel:
             endpoint.address, options, credentials.tls
         )
         self._metadata = credentials.metadata
-        self._status = self._method("unary_unary", "GetStatus", pb.GetStatusResponse)
-        self._stream = self._method("stream_stream", "Stream", pb.StreamResponse)
-        self._image = self._method("unary_stream", "GetImage", pb.GetImageResponse)
+        self._status = self._method("unary_unary", "GetStatus", pb.GetStatusResponse.FromString)
+        self._stream = self._method("stream_stream", "Stream", _parse_stream_response)
+        self._image = self._method("unary_stream", "GetImage", pb.GetImageResponse.FromString)
 
-    def _method(self, kind: str, name: str, response: Any) -> Any:
+    def _method(self, kind: str, name: str, parse: Callable[[bytes], Any]) -> Any:
         return getattr(self._channel, kind)(
-            f"/starfeed.v1.Starfeed/{name}", lambda m: m.SerializeToString(), response.FromString
+            f"/starfeed.v1.Starfeed/{name}", lambda m: m.SerializeToString(), parse
         )
 
     def _call(self, method: Any, argument: Any, timeout: float | None = None) -> Any:
@@ -87,7 +97,7 @@ class Channel:
         """For a reader that knows when it has had enough."""
         for response in call:
             self.heard = time.monotonic()
-            if response.HasField("failure"):
+            if not isinstance(response, memoryview) and response.HasField("failure"):
                 raise _FAILURES.get(response.failure.kind, Error)(response.failure.message)
             yield response
         raise CallBroken("the daemon ended the call")

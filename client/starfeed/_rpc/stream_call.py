@@ -1,15 +1,17 @@
-"""One Stream call to one daemon, over either transport. A thread of its own receives."""
+"""One Stream call to one daemon, over either transport. Its own threads receive and expand."""
 
 import collections
 import copy
+import os
 import queue
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from starfeed._base.errors import ConfigError, log
+from starfeed._base.ordered_pool import OrderedPool
 from starfeed._base.threads import off_main_thread, start_thread
 from starfeed._rpc.channel import CallBroken, Channel
 from starfeed._wire import version_0_1
@@ -19,8 +21,8 @@ from starfeed._wire.shared_memory import Slots
 from starfeed._wire.unpack import Unpacker
 from starfeed.v1 import starfeed_pb2 as pb
 
-# As "shm", but the slots carry packed batches.
-PACKED_SHM = "packed shm"
+# More would wait for the one that receives.
+_EXPANDING_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(eq=False)
@@ -29,6 +31,7 @@ class Request:
 
     index: int
     labels: Sequence[pb.Labels] = ()
+    keeps_packed: bool = False
     sent_to: "set[StreamCall]" = field(default_factory=set)
     response: "Response | None" = None
     is_answered: bool = False
@@ -90,7 +93,7 @@ class StreamCall:
             item = message.fetch.items.add(index=request.index, slot=slot, labels=request.labels)
             if slots and slot is not None:
                 item.targets_unchanged = slots.unchanged[slot]
-                item.packed = self._transport == PACKED_SHM
+                item.packed = request.keeps_packed
             request.sent_to.add(self)
             self._awaited.append((request, slot))
         self._outbox.put(message)
@@ -133,14 +136,19 @@ class StreamCall:
         if self._opening.shared_memory:
             self._take_slots(first.opened)
         inbox.put((self, first.opened))
-        for message in messages:
-            if message.HasField("packed"):
-                inbox.put((self, self._unpack(message.packed, messages, unpacker)))
-                continue
-            expect(message.filled.batches, "a message out of turn")
-            arrived, together = time.monotonic(), len(message.filled.batches)
-            for filled in message.filled.batches:
-                inbox.put((self, self._find_in_slot(filled, arrived, together)))
+        expanders = OrderedPool[Message](_EXPANDING_THREADS, lambda made: inbox.put((self, made)))
+        try:
+            for message in messages:
+                expect(not isinstance(message, memoryview), "a message out of turn")
+                if message.HasField("packed"):
+                    expanders.submit(self._read_packed(message.packed, messages, unpacker))
+                    continue
+                expect(message.filled.batches, "a message out of turn")
+                arrived, together = time.monotonic(), len(message.filled.batches)
+                for filled in message.filled.batches:
+                    inbox.put((self, self._find_in_slot(filled, arrived, together)))
+        finally:
+            expanders.close()  # Batches come before the error that follows them.
 
     def _next_awaited(
         self, index: int, sources: list[pb.Source]
@@ -165,29 +173,40 @@ class StreamCall:
         batch = ReceivedBatch(request.index, sources, arrays)
         return request, Response(batch, slots, lease, arrived, together)
 
-    def _unpack(
-        self, header: pb.Packed, messages: Iterator[pb.StreamResponse], unpacker: Unpacker
-    ) -> tuple[Request, Response]:
+    def _read_packed(
+        self, header: pb.Packed, messages: Iterator[Any], unpacker: Unpacker
+    ) -> Callable[[], Message]:
+        """Takes the batch's chunks, and returns the rest of the work."""
         request, slot, sources = self._next_awaited(
             header.index, [s.source for s in header.samples]
         )
         slots = None if slot is None else self._open_slots()
         in_slot = slots.memory_of(slot) if slots and slot is not None else None
-        if header.HasField("slot"):
-            expect(slot == header.slot and self._transport == PACKED_SHM, "a batch out of turn")
-            assert in_slot is not None
-            payload = in_slot[: header.bytes]
-        else:
-            payload = unpacker.room_for(header)
-            room = payload.data
-            while room:
-                chunk = next(messages).chunk
-                expect(0 < len(chunk) <= len(room), "chunks that do not add up")
-                room[: len(chunk)], room = chunk, room[len(chunk) :]
-        if self._is_version_0_1:
-            version_0_1.add_section_bytes(self.layout, header, payload)
-        batch = ReceivedBatch(request.index, sources, unpacker.unpack(header, payload))
-        return request, Response(batch, slots)
+        is_in_slot = header.HasField("slot")
+        expect(not is_in_slot or (slot == header.slot and request.keeps_packed), "a batch out of turn")
+        unpacker.check_size(header)
+        in_slot = in_slot if is_in_slot else None
+        chunks, left = [], 0 if is_in_slot else header.bytes
+        while left:
+            message = next(messages)
+            chunks.append(message if isinstance(message, memoryview) else message.chunk)
+            expect(0 < len(chunks[-1]) <= left, "chunks that do not add up")
+            left -= len(chunks[-1])
+
+        def unpack() -> Message:
+            nonlocal in_slot
+            try:
+                payload = unpacker.join(chunks) if in_slot is None else in_slot[: header.bytes]
+                if self._is_version_0_1:
+                    version_0_1.add_section_bytes(self.layout, header, payload)
+                arrays = unpacker.unpack(header, payload, request.keeps_packed)
+                return request, Response(ReceivedBatch(request.index, sources, arrays), slots)
+            except Exception as error:
+                return self.channel.error_from(error.with_traceback(None))
+            finally:
+                in_slot = None  # So that it is free by the time that the batch is taken.
+
+        return unpack
 
     def _take_slots(self, opened: pb.Opened) -> None:
         expected = True  # A daemon on another host is no cause for a warning.

@@ -6,7 +6,6 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -38,7 +37,8 @@ class Source(NamedTuple):
 class ReceivedBatch(NamedTuple):
     number: int
     sources: tuple[Source, ...]
-    arrays: dict[str, NDArray[Any]]
+    arrays: dict[str, Any]
+    """NumPy's, or any of them a PackedArray if the request keeps those."""
 
 
 class ArrayLayout:

@@ -1,7 +1,7 @@
 """Labels on their way to the daemon. `Labels` in starfeed.proto defines the format."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,13 +33,22 @@ def narrowed(ids: NDArray[np.int64]) -> NDArray[np.signedinteger[Any]]:
     return ids.astype(np.int32) if ids.max() <= _INT32.max else ids
 
 
-def encode(ids: NDArray[np.int64]) -> pb.Labels:
-    flat = ids.ravel()
+class Runs(NamedTuple):
+    """A flat patch of labels."""
+
+    ids: NDArray[np.int64]
+    lengths: NDArray[np.intp]
+
+    def message(self) -> pb.Labels:
+        ids, lengths = self.ids.astype("<i8"), self.lengths.astype("<u4")
+        return pb.Labels(ids=ids.tobytes(), lengths=lengths.tobytes())
+
+
+def find_runs(what: str, labels: NDArray[Any]) -> Runs:
+    """All negative ids become -1."""
+    flat = labels.ravel()
     starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    lengths = np.diff(starts, append=flat.size)
-    return pb.Labels(
-        ids=flat[starts].astype("<i8").tobytes(), lengths=lengths.astype("<u4").tobytes()
-    )
+    return Runs(np.maximum(as_ids(what, flat[starts]), -1), np.diff(starts, append=flat.size))
 
 
 def is_class(value: object) -> bool:

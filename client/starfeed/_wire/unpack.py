@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from starfeed._base.errors import Unavailable, log
 from starfeed._process.local_daemon import find_binary
 from starfeed._wire.arrays import ArrayLayout, Layout, expect
 from starfeed._wire.buffer_pool import BufferPool
+from starfeed._wire.packed import read_packed
 from starfeed._wire.unpack_numpy import expand_in_numpy
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -21,6 +23,7 @@ Expand = Callable[
 ]
 """Takes the layouts, the sizes as [sample][section], the payload, and the arrays to overwrite."""
 
+_LEAST_POOLED_BYTES = 1 << 18
 _NUMBERS = ("values", "codes", "spans", "ignored_spans", "lengths", "table_channels")
 
 
@@ -76,26 +79,37 @@ def best_expander() -> Expand:
 
 
 class Unpacker:
-    """For one stream's thread."""
+    """Thread-safe."""
 
     def __init__(self, layout: Layout, buffers: BufferPool) -> None:
         self._layout, self._buffers = layout, buffers
-        self._payload = np.empty(0, np.uint8)
+        self._own = threading.local()
 
-    def room_for(self, header: pb.Packed) -> NDArray[np.uint8]:
-        """For the chunks, until the next call."""
+    def check_size(self, header: pb.Packed) -> None:
         # At worst, each byte is a span or a run of its own, and each section is padded.
         most = 9 * self._layout.batch_bytes + 2048 * self._layout.batch_size
         expect(header.bytes <= most, "a batch of an impossible size")
-        if len(self._payload) < header.bytes:
-            self._payload = np.empty(2 * header.bytes, np.uint8)
-        return self._payload[: header.bytes]
 
-    def unpack(self, header: pb.Packed, payload: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
+    def join(self, chunks: Sequence[Any]) -> NDArray[np.uint8]:
+        """Aligned, and valid until this thread's next call."""
+        size = sum(map(len, chunks))
+        if len(getattr(self._own, "memory", ())) <= size:
+            self._own.memory = np.empty(2 * size + 1, np.uint8)
+        payload: NDArray[np.uint8] = self._own.memory[:size]
+        if chunks:
+            np.concatenate([np.frombuffer(chunk, np.uint8) for chunk in chunks], out=payload)
+        return payload
+
+    def unpack(self, header: pb.Packed, payload: NDArray[np.uint8], keep: bool) -> dict[str, Any]:
+        """With `keep`, the arrays that have an encoding are PackedArrays."""
+        layouts = list(self._layout.arrays.values())
+        sizes = np.array([list(sample.section_bytes) for sample in header.samples], np.uint64)
+        if keep:
+            return dict(zip(self._layout.arrays, read_packed(layouts, sizes, payload), strict=True))
         arrays: dict[str, NDArray[Any]] = {}
         for name, array in self._layout.arrays.items():
-            memory = self._buffers.take(len(array.place)) if array.is_mostly_zeros else None
+            is_pooled = array.is_mostly_zeros or len(array.place) >= _LEAST_POOLED_BYTES
+            memory = self._buffers.take(len(array.place)) if is_pooled else None
             arrays[name] = np.ndarray((len(header.samples), *array.shape), array.dtype, memory)
-        sizes = np.array([list(sample.section_bytes) for sample in header.samples], np.uint64)
-        best_expander()(list(self._layout.arrays.values()), sizes, payload, list(arrays.values()))
+        best_expander()(layouts, sizes, payload, list(arrays.values()))
         return arrays

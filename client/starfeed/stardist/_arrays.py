@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from starfeed._api.augmenter import Augmenter
+from starfeed._api.augmenter import Workers
 from starfeed._api.connect import local
+from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._data.write_dataset import write_dataset
 from starfeed.stardist._checks import check_model
@@ -49,7 +50,7 @@ def train_arrays(
     seed: int | None = None,
     epochs: int | None = None,
     steps_per_epoch: int | None = None,
-    workers: int = 1,
+    workers: Workers = 1,
     *,
     augment: Sequence[Any] | None = None,
     initial_epoch: int = 0,
@@ -58,9 +59,9 @@ def train_arrays(
     """Takes `model.train`'s arguments, and its arrays as they are: normalised, with holes filled.
 
     Args:
-        model, augmenter, seed, epochs, steps_per_epoch, augment, initial_epoch: As for `train`.
+        model, augmenter, seed, epochs, steps_per_epoch, workers, augment, initial_epoch: As for
+            `train`.
         X, Y, validation_data, classes: As for `model.train`. They are copied to a temporary folder.
-        workers: Has no effect.
         **config: Keys of the daemon's config, such as `data_gen_device`. One that the model's
             config overrides, such as `batch_size`, draws a warning.
 
@@ -104,5 +105,6 @@ def train_arrays(
                 seed=seed,
                 augment=augment,
                 augmenter=augmenter,
+                workers=workers,
                 has_config=False,
             )

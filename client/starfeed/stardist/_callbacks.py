@@ -1,15 +1,23 @@
 """The Keras callbacks that training adds. Importing this imports TensorFlow."""
 
+import contextlib
 import time
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
 from csbdeep.utils.tf import Callback, CARETensorBoardImage
 
 from starfeed._api.adapters import keras_pair
+from starfeed._api.augmenter import AugmentedStream
 from starfeed._api.stats import Stats
 from starfeed._api.stream import Stream
+from starfeed._deliver import expansion
+from starfeed._deliver.ahead import ConvertedBatches
+from starfeed._deliver.to_tensorflow import ToDevice, find_device
 
+_MUCH_WAITING = 0.1
 _SHOWN = 3  # Images, rays and classes.
 
 
@@ -28,13 +36,41 @@ class BatchFeeder(Callback):
         self._steps_before = 0
         self._begun: dict[int, float] = {}
         self._ended = 0.0
+        self._busy_before = 0.0
+        self._has_advised = False
 
-    def batches(self) -> Iterator[Any]:
+    @contextlib.contextmanager
+    def input_for(self, network: Any) -> Iterator[Any]:
+        """What `fit` takes as `x`.
+
+        Keras passes that through tf.data, on the host. So for a GPU it gets a placeholder, and its
+        steps are handed tensors that are on the device already.
+        """
+        network.make_train_function()
+        step = network.train_function
+        # Keras 2 and early Keras 3 compile the iterator into the step, and so do strategies.
+        takes_tensors = isinstance(step, types.FunctionType) and (
+            not tf.distribute.has_strategy()
+            and network.distribute_strategy is tf.distribute.get_strategy()
+        )
+        device = find_device(None)
+        if not (takes_tensors and expansion.is_worth_packing(device.device_type)):
+            yield self._timed(map(keras_pair, self._stream))
+            return
+        on_device = ConvertedBatches(self._stream, ToDevice(device), ahead=2, packed=True)
+        with contextlib.closing(on_device):
+            timed = self._timed(on_device)
+            network.train_function = lambda _: step(timed)
+            try:
+                yield tf.data.Dataset.from_tensors((0, 0)).repeat()
+            finally:
+                network.train_function = step
+
+    def _timed(self, pairs: Iterator[Any]) -> Iterator[Any]:
         try:
             asked = time.perf_counter()
-            for step, batch in enumerate(self._stream):
+            for step, (image, targets) in enumerate(pairs):
                 self._fetches[step] = asked, time.perf_counter()
-                image, targets = keras_pair(batch)
                 yield (image,), targets
                 asked = time.perf_counter()
         except Exception as error:
@@ -67,9 +103,25 @@ class BatchFeeder(Callback):
             waited += max(received - max(asked, self._begun.get(step, received)), 0)
         patches = len(steps) * self._stream.recipe["batch_size"]
         seconds = self._ended - self._begun[steps[0]]
-        print(f"Starfeed: {Stats(len(steps), patches, seconds, waited)}", flush=True)
+        stats = Stats(len(steps), patches, seconds, waited)
+        print(f"Starfeed: {stats}", flush=True)
+        self._advise(stats)
         self._steps_before = steps.stop
         self._begun.clear()
+
+    def _advise(self, stats: Stats) -> None:
+        if not isinstance(self._stream, AugmentedStream) or self._has_advised:
+            return
+        runner = self._stream._maker.runner
+        busy, self._busy_before = runner.busy_seconds - self._busy_before, runner.busy_seconds
+        if stats.wait_share > _MUCH_WAITING and busy > stats.seconds / 2:
+            self._has_advised = True
+            more = "more workers" if runner.workers > 1 else 'workers="auto"'
+            print(
+                f"Starfeed: the steps wait for the augmenter: pass {more}, or replace it by the "
+                "much faster built-in steps, as augment=[...].",
+                flush=True,
+            )
 
 
 def add_image_logging(model: Any, validation: Any) -> None:

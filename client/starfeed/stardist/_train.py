@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._api.adapters import keras_pair
-from starfeed._api.augmenter import Augmenter
+from starfeed._api.augmenter import Workers
 from starfeed._api.feed import Feed
+from starfeed._augment.apply import Augmenter
 from starfeed._base.arguments import check_int
 from starfeed._base.errors import ConfigError, log
 from starfeed._data.preparation import Preparation
@@ -73,6 +74,7 @@ def fit(
     seed: int | None,
     augment: Sequence[Any] | None,
     augmenter: Augmenter | None,
+    workers: Workers,
     has_config: bool = True,
 ) -> Any:
     from starfeed.stardist._callbacks import BatchFeeder, add_image_logging
@@ -90,7 +92,9 @@ def fit(
         keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
     start = _batches_seen.get(model, 0) if seed is None and done == 0 else done * steps
-    with feed.stream(start, (epochs - done) * steps, augmenter=augmenter, **keys) as stream:
+    with feed.stream(
+        start, (epochs - done) * steps, augmenter=augmenter, workers=workers, **keys
+    ) as stream:
         advise(model, feed)
         report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
         if done and (record := load_record(model)) and record["fingerprint"] != stream.fingerprint:
@@ -109,17 +113,18 @@ def fit(
             stream, functools.partial(save_record, model, preparation, stream.fingerprint)
         )
         try:
-            history = model.keras_model.fit(
-                feeder.batches(),
-                validation_data=validation,
-                validation_batch_size=config.train_batch_size,
-                epochs=epochs,
-                steps_per_epoch=steps,
-                initial_epoch=done,
-                shuffle=False,
-                callbacks=[feeder, *model.callbacks],
-                verbose=1,
-            )
+            with feeder.input_for(model.keras_model) as batches:
+                history = model.keras_model.fit(
+                    batches,
+                    validation_data=validation,
+                    validation_batch_size=config.train_batch_size,
+                    epochs=epochs,
+                    steps_per_epoch=steps,
+                    initial_epoch=done,
+                    shuffle=False,
+                    callbacks=[feeder, *model.callbacks],
+                    verbose=1,
+                )
         except Exception:
             if feeder.failure is None:
                 raise
@@ -141,6 +146,7 @@ def train(
     seed: int | None = None,
     augment: Sequence[Any] | None = None,
     augmenter: Augmenter | None = None,
+    workers: Workers = 1,
 ) -> Any:
     """Trains a `StarDist2D` or `StarDist3D` as `model.train` does.
 
@@ -151,6 +157,7 @@ def train(
         initial_epoch: Go on with the batch that follows so many epochs.
         seed, augment: These replace the recipe's.
         augmenter: StarDist's `(x, y) -> (x, y)`, which runs after the recipe's steps.
+        workers: For the augmenter, as for `Feed.stream`.
 
     Returns:
         Keras's `History`.
@@ -173,4 +180,5 @@ def train(
         seed=seed,
         augment=augment,
         augmenter=augmenter,
+        workers=workers,
     )

@@ -44,8 +44,6 @@ class DeviceStarDist final : public DeviceTarget {
       : completes_(spec.completion_crop.has_value()),
         has_classes_(spec.class_count > 0),
         points_(volume(spec.grid_shape())) {
-    for (BufferName* name : {&counts_, &marks_, &low_, &high_, &classes_, &dist_mask_, &prob_})
-      *name = empty.new_result_buffer();
     for (BufferName* name : {&ranks_, &list_, &squares_, &relaxed_, &maxima_, &parents_, &cleared_})
       *name = empty.new_work_buffer();
     // StarDist subsamples before the distance transform in 2D, and after it in 3D.
@@ -70,23 +68,22 @@ class DeviceStarDist final : public DeviceTarget {
     table_at_ = empty.add_list(std::span(&table_, 1));
   }
 
+  ResultBytes result_bytes() const override {
+    const size_t least = Places(*this, 0, 1).values;
+    return {least, least + round_up(points_ * row_bytes(table_.has_high != 0), kWord)};
+  }
+
   void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const override {
-    sizes[counts_] += sizeof(SampleCounts);
-    sizes[marks_] += kWord * 2 * table_.mark_words;
     sizes[ranks_] += kWord * table_.mark_words;
-    sizes[low_] += points_ * table_.ray_count;
-    sizes[high_] += table_.has_high != 0 ? points_ * table_.ray_count : 1;
     sizes[maxima_] += (sample.table.object_count + 1) * kWord;
-    sizes[classes_] += has_classes_ ? points_ * kWord : 0;
-    for (const BufferName name : {list_, prob_}) sizes[name] += points_ * kWord;
+    sizes[list_] += points_ * kWord;
     for (const BufferName name : {squares_, relaxed_}) sizes[name] += field_pixels() * kWord;
     if (!completes_) return;
-    sizes[dist_mask_] += points_ * kWord;
     for (const BufferName name : {parents_, cleared_})
       sizes[name] += volume(as_vec3(table_.patch)) * kWord;
   }
 
-  void enqueue(Commands& commands) const override {
+  void enqueue(Commands& commands, size_t results_at) const override {
     const auto pack = [&](const char* kernel, size_t items, auto... buffers) {
       commands.run(Stage::kPacking, kernel, commands.each(items), table_at_, buffers...);
     };
@@ -96,59 +93,62 @@ class DeviceStarDist final : public DeviceTarget {
       pack("join_components", launch.pixels(), kLabels, parents_);
       pack("clear_components", launch.pixels(), parents_, kLabels, cleared_);
     }
-    pack("mark_points", points_, kLabels, marks_);
-    pack("rank_words", kGroupSize, marks_, ranks_, counts_);
-    pack("list_points", points_, marks_, ranks_, list_);
-    if (has_classes_) pack("pick_class_labels", points_, kLabels, classes_);
+    const Places at(*this, results_at, launch.samples());
+    pack("mark_points", points_, kLabels, kResults, at.marks);
+    pack("rank_words", kGroupSize, kResults, at.marks, at.counts, ranks_);
+    pack("list_points", points_, kResults, at.marks, at.counts, ranks_, list_);
+    if (has_classes_) pack("pick_class_labels", points_, kLabels, kResults, at.classes);
 
     // About a fifth of a patch is foreground, so most work-items get one pixel.
     const cl::NDRange marchers(round_up<size_t>(ceil_div<size_t>(points_, 4), kGroupSize),
                                table_.ray_count, launch.samples());
     commands.run(Stage::kDistances, "count_steps", marchers, table_at_,
-                 completes_ ? cleared_ : kLabels, list_, counts_, low_, high_);
+                 completes_ ? cleared_ : kLabels, list_, kResults, at.counts, at.values, columns());
 
-    enqueue_probability(commands, kLabels, prob_);
-    if (completes_) enqueue_probability(commands, cleared_, dist_mask_);
+    enqueue_probability(commands, kLabels, at, 0);
+    if (completes_) enqueue_probability(commands, cleared_, at, 1);
   }
 
-  void fetch_counts(const Launch& launch, DeviceStream& stream) const override {
-    stream.fetch<SampleCounts>(counts_, 0, launch.samples());
-    stream.fetch<uint32_t>(marks_, 0, launch.samples() * 2 * table_.mark_words);
-    stream.fetch<int32_t>(classes_, 0, has_classes_ ? launch.samples() * points_ : 0);
-  }
-
-  void fetch_values(const Launch& launch, DeviceStream& stream) const override {
-    const size_t rays = table_.ray_count;
-    for (size_t i = 0; i < launch.samples(); ++i) {
-      const auto [foreground, is_wide] = stream.fetched<SampleCounts>(counts_, i, 1)[0];
-      if (foreground > points_ || is_wide > static_cast<unsigned>(table_.has_high))
+  size_t used_bytes(const Launch& launch, Section results) const override {
+    size_t total = 0;
+    bool is_any_wide = false;
+    for (const SampleCounts& own : values_in<SampleCounts>(results).first(launch.samples())) {
+      if (own.foreground > points_ || own.is_wide > static_cast<unsigned>(table_.has_high) ||
+          own.before != total)
         throw DeviceFailure("its results contradict each other");
-      stream.fetch<float>(prob_, i * points_, foreground);
-      stream.fetch<float>(dist_mask_, i * points_, completes_ ? foreground : 0);
-      stream.fetch<uint8_t>(low_, i * points_ * rays, foreground * rays);
-      stream.fetch<uint8_t>(high_, i * points_ * rays, is_wide * foreground * rays);
+      total += own.foreground;
+      is_any_wide = is_any_wide || own.is_wide != 0;
     }
+    return Places(*this, 0, launch.samples()).values + total * row_bytes(is_any_wide);
   }
 
-  PackedTarget collect(const Launch& launch, const DeviceStream& stream, size_t i) const override {
+  PackedTarget collect(const Launch& launch, Section results, size_t i) const override {
+    if (i == 0) used_bytes(launch, results);  // For its checks.
     const std::shared_ptr<stardist::Packed> out = results_.acquire();
-    const auto [foreground, is_wide] = stream.fetched<SampleCounts>(counts_, i, 1)[0];
+    const Places at(*this, 0, launch.samples());
+    const auto counts = values_in<SampleCounts>(results).first(launch.samples());
+    const size_t foreground = counts[i].foreground;
+    const size_t before = counts[i].before;
+    const size_t total = counts.back().before + counts.back().foreground;
     const size_t words = table_.mark_words;
     const size_t rays = table_.ray_count;
-    marks_to_spans(stream.fetched<uint32_t>(marks_, 2 * i * words, words), points_,
-                   out->foreground);
-    marks_to_spans(stream.fetched<uint32_t>(marks_, (2 * i + 1) * words, words), points_,
-                   out->ignored);
+    const auto marks = values_in<uint32_t>(results.subspan(at.marks));
+    marks_to_spans(marks.subspan(2 * i * words, words), points_, out->foreground);
+    marks_to_spans(marks.subspan((2 * i + 1) * words, words), points_, out->ignored);
     if (pixels_in(out->foreground) != foreground)
       throw DeviceFailure("its results contradict each other");
-    copy_to(stream.fetched<float>(prob_, i * points_, foreground), out->prob);
-    copy_to(stream.fetched<float>(dist_mask_, i * points_, completes_ ? foreground : 0),
+    const auto values = values_in<float>(results.subspan(at.values));
+    copy_to(values.subspan(before, foreground), out->prob);
+    copy_to(values.subspan(total).subspan(completes_ ? before : 0, completes_ ? foreground : 0),
             out->dist_mask);
-    join_steps(stream.fetched<uint8_t>(low_, i * points_ * rays, foreground * rays),
-               stream.fetched<uint8_t>(high_, i * points_ * rays, is_wide * foreground * rays),
+    const auto steps = values_in<uint8_t>(results.subspan(at.values + kWord * columns() * total));
+    join_steps(steps.subspan(before * rays, foreground * rays),
+               counts[i].is_wide != 0 ? steps.subspan((total + before) * rays, foreground * rays)
+                                      : steps.first(0),
                *out);
     if (has_classes_) {
-      const auto labels = stream.fetched<int32_t>(classes_, i * points_, points_);
+      const auto labels =
+          values_in<int32_t>(results.subspan(at.classes)).subspan(i * points_, points_);
       check_labels(labels, launch.source(i));
       stardist::encode_classes(labels, launch.source(i).classes, *out);
     }
@@ -156,9 +156,26 @@ class DeviceStarDist final : public DeviceTarget {
   }
 
  private:
+  // Where its arrays start in kResults. The values are as long as the foreground, so they are last.
+  struct Places {
+    Places(const DeviceStarDist& target, size_t start, size_t samples)
+        : counts(start),
+          marks(counts + samples * sizeof(SampleCounts)),
+          classes(marks + samples * 2 * target.table_.mark_words * kWord),
+          values(classes + (target.has_classes_ ? samples * target.points_ * kWord : 0)) {}
+
+    cl_ulong counts, marks, classes, values;
+  };
+
+  // `prob`, and with shape completion `dist_mask`.
+  cl_int columns() const { return completes_ ? 2 : 1; }
+  size_t row_bytes(bool is_wide) const {
+    return kWord * columns() + size_t{is_wide ? 2U : 1U} * table_.ray_count;
+  }
   size_t field_pixels() const { return volume(as_vec3(table_.field)); }
 
-  void enqueue_probability(Commands& commands, BufferName labels, BufferName out) const {
+  void enqueue_probability(Commands& commands, BufferName labels, const Places& at,
+                           cl_int column) const {
     const auto run = [&](const char* kernel, size_t items, auto... arguments) {
       commands.run(Stage::kProbability, kernel, commands.each(items), table_at_, arguments...);
     };
@@ -170,7 +187,8 @@ class DeviceStarDist final : public DeviceTarget {
     }
     run("clear_maxima", commands.launch.most_objects() + 1, maxima_);
     run("find_maxima", field_pixels(), labels, squares, maxima_);
-    run("pack_probability", points_, labels, squares, maxima_, list_, counts_, out);
+    run("pack_probability", points_, labels, squares, maxima_, list_, kResults, at.counts,
+        at.values, column);
   }
 
   const bool completes_;
@@ -178,7 +196,6 @@ class DeviceStarDist final : public DeviceTarget {
   const size_t points_;
   StarTable table_{};
   cl_int table_at_;
-  BufferName counts_, marks_, low_, high_, classes_, dist_mask_, prob_;
   BufferName ranks_, list_, squares_, relaxed_, maxima_, parents_, cleared_;
   ObjectPool<stardist::Packed> results_;
 };

@@ -1,7 +1,9 @@
 // Lists the grid's foreground, so that later kernels and the bus deal with nothing else.
 
 // marks: [sample][foreground, ignored][word], one bit per point. One work-item per point.
-KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __global uint* marks) {
+KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __global uchar* results,
+                   ulong marks_at) {
+  __global uint* marks = RESULT(uint, marks_at);
   __local uint words[2 * kGroupSize / 32];
   const Star star = (Star)(tables + star_at);
   const int item = get_local_id(0);
@@ -28,9 +30,11 @@ KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __glo
 }
 
 // ranks: [sample][word], the foreground before each word. One work-group per sample.
-KERNEL rank_words(Tables tables, int star_at, __global const uint* marks, __global uint* ranks,
-                  __global struct SampleCounts* counts) {
+KERNEL rank_words(Tables tables, int star_at, __global uchar* results, ulong marks_at,
+                  ulong counts_at, __global uint* ranks) {
   __local uint sums[kGroupSize];
+  __global const uint* marks = RESULT(uint, marks_at);
+  __global struct SampleCounts* counts = RESULT(struct SampleCounts, counts_at);
   const int words = ((Star)(tables + star_at))->mark_words;
   const size_t sample = get_global_id(1);
   const int item = get_local_id(0);
@@ -57,12 +61,21 @@ KERNEL rank_words(Tables tables, int star_at, __global const uint* marks, __glob
 }
 
 // points: [sample][rank]. One work-item per point.
-KERNEL list_points(Tables tables, int star_at, __global const uint* marks,
-                   __global const uint* ranks, __global int* points) {
+KERNEL list_points(Tables tables, int star_at, __global uchar* results, ulong marks_at,
+                   ulong counts_at, __global const uint* ranks, __global int* points) {
   const Star star = (Star)(tables + star_at);
   const size_t sample = get_global_id(1);
   const int point = get_global_id(0);
-  const uint word = marks[2 * sample * star->mark_words + point / 32];
+  if (point == 0) {
+    __global struct SampleCounts* counts = RESULT(struct SampleCounts, counts_at);
+    uint total = 0;
+    for (size_t other = 0; other < get_global_size(1); ++other) {
+      if (other == sample) counts[sample].before = total;
+      total += counts[other].foreground;
+    }
+    counts[sample].total = total;
+  }
+  const uint word = RESULT(uint, marks_at)[2 * sample * star->mark_words + point / 32];
   const uint bit = 1u << (point % 32);
   if ((word & bit) == 0) return;
   const uint rank = ranks[sample * star->mark_words + point / 32] + popcount(word & (bit - 1));
@@ -71,7 +84,8 @@ KERNEL list_points(Tables tables, int star_at, __global const uint* marks,
 
 // picked: [sample][point]. One work-item per point.
 KERNEL pick_class_labels(Tables tables, int star_at, __global const int* labels,
-                         __global int* picked) {
+                         __global uchar* results, ulong picked_at) {
+  __global int* picked = RESULT(int, picked_at);
   const Star star = (Star)(tables + star_at);
   const size_t sample = get_global_id(1);
   const int point = get_global_id(0);

@@ -89,17 +89,20 @@ KERNEL find_maxima(Tables tables, int star_at, __global const int* labels,
              as_uint(squares[0]));
 }
 
-// prob: [sample][rank]. One work-item per point.
+// Fills that column of the values, which are [column][all samples' foreground]. One work-item per
+// point.
 KERNEL pack_probability(Tables tables, int star_at, __global const int* labels,
                         __global const float* squares, __global const uint* maxima,
-                        __global const int* points, __global const struct SampleCounts* counts,
-                        __global float* prob) {
+                        __global const int* points, __global uchar* results, ulong counts_at,
+                        ulong values_at, int column) {
   const Star star = (Star)(tables + star_at);
   const size_t sample = get_global_id(1);
-  if (get_global_id(0) >= counts[sample].foreground) return;
-  const size_t out = sample * volume_of(star->points) + get_global_id(0);
+  __global const struct SampleCounts* counts = RESULT(struct SampleCounts, counts_at) + sample;
+  if (get_global_id(0) >= counts->foreground) return;
+  __global float* prob = RESULT(float, values_at) + (size_t)column * counts->total;
+  const size_t out = counts->before + get_global_id(0);
   int at[3];
-  unflatten(star->points, points[out], at);
+  unflatten(star->points, points[sample * volume_of(star->points) + get_global_id(0)], at);
   for (int axis = 0; axis < 3; ++axis) at[axis] *= star->grid[axis] / star->field_step[axis];
   const int own = labels[sample * volume_of(star->patch) + pixel_of_field(star, at)];
   if (own == 0) {  // A cleared component.

@@ -4,10 +4,11 @@
 //
 // OpenCL rounds additions and conversions exactly, so ties fall as they do in StarDist.
 
-// low and high: [sample][rank][ray], the two bytes of each count.
+// After the values' columns come the counts' low bytes and then their high ones, each as [all
+// samples' foreground][ray].
 KERNEL count_steps(Tables tables, int star_at, __global const int* labels,
-                   __global const int* points, __global struct SampleCounts* counts,
-                   __global uchar* low, __global uchar* high) {
+                   __global const int* points, __global uchar* results, ulong counts_at,
+                   ulong values_at, int columns) {
   const Star star = (Star)(tables + star_at);
   const int ray = get_global_id(1);
   const size_t sample = get_global_id(2);
@@ -21,7 +22,11 @@ KERNEL count_steps(Tables tables, int star_at, __global const int* labels,
   const float step_x = step[2];
   labels += sample * volume_of(star->patch);
 
-  const uint foreground = counts[sample].foreground;
+  __global struct SampleCounts* counts = RESULT(struct SampleCounts, counts_at) + sample;
+  const uint foreground = counts->foreground;
+  const size_t before = counts->before;
+  __global uchar* low = results + values_at + sizeof(float) * columns * counts->total;
+  __global uchar* high = low + (size_t)counts->total * star->ray_count;
   for (uint rank = get_global_id(0); rank < foreground; rank += get_global_size(0)) {
     int at[3];
     unflatten(star->points, points[first_point + rank], at);
@@ -38,9 +43,9 @@ KERNEL count_steps(Tables tables, int star_at, __global const int* labels,
         break;  // 0: a cleared component.
       ++steps;
     }
-    const size_t out = (first_point + rank) * star->ray_count + ray;
+    const size_t out = (before + rank) * star->ray_count + ray;
     low[out] = (uchar)steps;
     if (star->has_high) high[out] = (uchar)(steps >> 8);
-    if (steps > 255) atomic_or(&counts[sample].is_wide, 1u);
+    if (steps > 255) atomic_or(&counts->is_wide, 1u);
   }
 }

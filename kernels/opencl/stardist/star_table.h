@@ -1,4 +1,5 @@
-// What StarDist's kernels know, as a list among the launch's tables. It is C, as kernel_params.h is.
+// What StarDist's kernels know, as a list among the launch's tables. It is C, as kernel_params.h
+// is.
 #ifndef STARFEED_OPENCL_STAR_TABLE_H
 #define STARFEED_OPENCL_STAR_TABLE_H
 
@@ -22,10 +23,14 @@ struct StarTable {
 struct SampleCounts {
   unsigned foreground;
   unsigned is_wide;  // Whether any ray took more than 255 steps.
+  unsigned before;   // The foreground of the samples before it...
+  unsigned total;    // ...and of all.
 };
 
 #ifdef __OPENCL_VERSION__
 typedef __global const struct StarTable* Star;
+// Where `results` has an array. A place is in bytes.
+#define RESULT(type, place) ((__global type*)(results + (place)))
 #endif
 
 #endif

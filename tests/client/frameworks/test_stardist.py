@@ -1,6 +1,7 @@
 """`starfeed.stardist`, with real models that are as small as they can be."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,32 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
     assert "fingerprint" not in caplog.text
     starfeed.stardist.train(loaded, feed, augment=[], **later)
     assert "the fingerprint has changed since epoch 2" in caplog.text
+
+
+def test_on_a_gpus_way_the_steps_get_the_same_batches(feed, monkeypatch, capsys):
+    monkeypatch.setattr("starfeed._deliver.expansion.is_worth_packing", lambda _: True)
+    monkeypatch.setattr("starfeed.stardist._callbacks.keras_pair", None)  # That is the host's way.
+    seen = watched(model := model_2d())
+    for _ in range(2):
+        history = starfeed.stardist.train(model, feed, **SHORT)
+    assert np.isfinite(history.history["val_loss"]).all()
+    stream = feed.stream(count=12, **starfeed.stardist.recipe(model))
+    assert seen == [batch.dist_and_mask.tobytes() for batch in stream]
+    assert capsys.readouterr().out.count("waiting for data") == 4
+    with pytest.raises(ZeroDivisionError):
+        starfeed.stardist.train(model, feed, augmenter=lambda x, y: 1 / 0)
+    arrays = [[part[0][:32, :32].clip(0)] for part in feed.images()]
+    model.train(*arrays, validation_data=arrays, epochs=1, steps_per_epoch=1)
+    assert len(seen) == 13
+
+
+def test_it_says_when_the_steps_wait_for_the_augmenter(feed, capsys):
+    def slow(x, y):
+        time.sleep(0.1)
+        return x, y
+
+    starfeed.stardist.train(model_2d(), feed, augmenter=slow, epochs=4, steps_per_epoch=5)
+    assert capsys.readouterr().out.count('wait for the augmenter: pass workers="auto"') == 1
 
 
 def test_3d_arrays_with_classes_and_an_augmenter(tmp_path, capsys):

@@ -9,7 +9,6 @@ import pytest
 
 import starfeed
 from starfeed._cluster.throughput import Throughput
-from starfeed._rpc.stream_call import PACKED_SHM
 from starfeed._wire import memory_map
 from starfeed._wire.buffer_pool import BufferPool
 from starfeed._wire.unpack import Unpacker, best_expander
@@ -135,14 +134,15 @@ def test_both_expanders_give_the_daemons_bytes(start, tmp_path, monkeypatch, dty
 
 
 def test_packed_batches_travel_through_shared_memory_too(serve, monkeypatch):
-    monkeypatch.setattr("starfeed._api.feed._TRANSPORTS", ["shm", PACKED_SHM])
     headers, unpack = [], Unpacker.unpack
     monkeypatch.setattr(Unpacker, "unpack", lambda *a: headers.append(a[1]) or unpack(*a))
     # Tiny slots cannot hold the padding of every section.
     tiny = {"patch_size": [2, 2], "grid": [1, 1], "batch_size": 64, "targets": []}
     with starfeed.connect(serve().address) as feed:
         for recipe in (RECIPE, tiny | {"with_labels": True}):
-            packed = list(feed.stream(count=COUNT, transport=PACKED_SHM, prefetch=2, **recipe))
+            stream = feed.stream(count=COUNT, transport="shm", prefetch=2, **recipe)
+            stream._keep_packed()
+            packed = list(stream)
             dense = feed.stream(count=COUNT, transport="shm", **recipe)
             assert list(map(batch_bytes, packed)) == list(map(batch_bytes, dense))
         assert [header.HasField("slot") for header in headers[:COUNT]] == [True] * COUNT

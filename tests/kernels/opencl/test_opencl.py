@@ -11,11 +11,12 @@ import pytest
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
+from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, batch_bytes, blobs, write_pairs
 from support.gpus import nvidia
 from support.manual import step_names
 from support.processes import PATIENCE, eventually, serving, starfeed_command, status_of
-from support.wire import health_of
+from support.wire import exchange, health_of
 
 CASES = ROOT / "server/devices/conformance_cases.cc"
 POCL = {"data_gen_device": "opencl:cpu"}
@@ -159,14 +160,57 @@ def test_data_larger_than_device_memory(start, tmp_path, faults, shape, patch):
 def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, faults):
     data = write_pairs(tmp_path, [blobs((128, 128), seed) for seed in range(3)])
     feed = start(data, [128, 128], batch_size=6, threads=1, augment=["noise"], **POCL)
-    list(feed.stream(count=5))
+    list(feed.stream(count=16))
     before = faults.report()
-    dense = sum(batch.dist_and_mask.nbytes for batch in feed.stream(start=5, count=10))
+    dense = sum(batch.dist_and_mask.nbytes for batch in feed.stream(start=16, count=8))
     after = faults.report()
     assert after.buffers == before.buffers
-    assert after.launches - before.launches == 10 * 11  # Each kernel once, whatever the batch.
+    # Two rounds of four batches, each with every kernel once, one upload and one read.
+    assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 11, 2 * 2)
     assert after.uploaded - before.uploaded < 10 * 4096
     assert after.downloaded - before.downloaded < dense / 5
+
+
+def test_steps_take_as_many_launches_for_many_patches_as_for_one(start, tmp_path, faults):
+    masks = [blobs((40, 40), seed) for seed in range(2)]
+    images = np.random.default_rng(0).integers(0, 256, (2, 40, 40, 3), np.uint8)
+    data = write_pairs(tmp_path, masks, images) | {"normalize": {"divide_by": 255}}
+    steps = ["elastic", "elastic", "stain", "hue_saturation", "contrast"]
+    steps.append({"defocus": {"radius": 2, "channels": [1]}})
+    opencl, cpu = (start(data, [20, 20], augment=steps, **keys) for keys in (POCL, {}))
+
+    def launches(batch_size):
+        before = faults.report().launches
+        image = opencl.batch(0, batch_size=batch_size).image
+        np.testing.assert_allclose(image, cpu.batch(0, batch_size=batch_size).image, atol=1e-3)
+        return faults.report().launches - before
+
+    assert launches(1) == launches(4) == launches(7) - 9  # Four transforms go together.
+
+
+def test_a_batch_does_not_depend_on_those_that_share_its_launch(config):
+    steps = ["rotate", {"elastic": {"points": [2, 4], "p": 0.6}}, {"contrast": {"p": 0.5}}]
+    with starfeed.local(config, augment=steps, **POCL) as feed:
+        alone = [batch_bytes(feed.batch(index, with_labels=True)) for index in range(12)]
+        for transport in ("shm", "grpc"):
+            merged = feed.stream(count=12, with_labels=True, transport=transport)
+            assert list(map(batch_bytes, merged)) == alone
+        # The validation split has two batches.
+        opening = pb.StreamRequest(open={"split": pb.SPLIT_VALIDATION, "reads_encodings": True})
+        fetch = pb.StreamRequest(fetch={"items": [{"index": index} for index in (0, 1, 2)]})
+        kinds = [each.WhichOneof("kind") for each in exchange(feed.address, opening, fetch)]
+        assert kinds == ["opened", "packed", "chunk", "packed", "chunk", "failure"]
+
+
+def test_the_default_memory_holds_a_patch_of_stardists_default_3d_config(start, tmp_path):
+    mask = np.zeros((128, 128, 128), np.uint16)
+    mask[60:66, 60:70, 60:70] = 1
+    data, keys = write_pairs(tmp_path, [mask]), {"n_rays": 96, "batch_size": 1, "dtype": "float16"}
+    feeds = [start(data, mask.shape, **keys, **device) for device in (POCL, {})]
+    got, expected = (feed.batch(0).dist[0, 58:68] for feed in feeds)
+    np.testing.assert_array_equal(got, expected)
+    with pytest.raises(starfeed.DeviceError, match="device_memory is too small"):
+        start(data, mask.shape, device_memory="1GiB", **keys, **POCL).batch(0)
 
 
 def test_the_least_recently_used_data_goes_first(start, tmp_path, faults):

@@ -199,7 +199,7 @@ TEST(Config, EveryStepReadsBackAsItself) {
 }
 
 TEST(Config, ReadsSizesInEitherKindOfUnit) {
-  EXPECT_EQ(read(flat("")).device.memory_bytes, 1 << 30);
+  EXPECT_EQ(read(flat("")).device.memory_bytes, std::nullopt);
   EXPECT_EQ(read(flat("device_memory: 1.5GiB")).device.memory_bytes, 3 << 29);
   EXPECT_EQ(read(flat("device_memory: 500 mb")).device.memory_bytes, 500'000'000);
 }

@@ -26,7 +26,7 @@ bool fault_is(std::string_view name) {
 }
 
 struct Tally {
-  size_t bytes, peak_bytes, buffers, launches, uploaded, downloaded, compilations;
+  size_t bytes, peak_bytes, buffers, launches, uploaded, downloaded, compilations, transfers;
 };
 
 void tally(const std::function<void(Tally&)>& change) {
@@ -36,7 +36,8 @@ void tally(const std::function<void(Tally&)>& change) {
   change(all);
   all.peak_bytes = std::max(all.peak_bytes, all.bytes);
   std::ofstream(path("draft")) << all.peak_bytes << ' ' << all.buffers << ' ' << all.launches << ' '
-                               << all.uploaded << ' ' << all.downloaded << ' ' << all.compilations;
+                               << all.uploaded << ' ' << all.downloaded << ' ' << all.compilations
+                               << ' ' << all.transfers;
   std::filesystem::rename(path("draft"), path("report"));
 }
 
@@ -88,7 +89,10 @@ cl_int clGetEventInfo(cl_event event, cl_event_info what, size_t room, void* to,
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
                             size_t size, const void* from, cl_uint waits, const cl_event* wait_for,
                             cl_event* event) {
-  tally([&](Tally& all) { all.uploaded += size; });
+  tally([&](Tally& all) {
+    all.uploaded += size;
+    ++all.transfers;
+  });
   return driver_of(queue).clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits,
                                                wait_for, event);
 }
@@ -96,7 +100,10 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool block
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
                            size_t size, void* to, cl_uint waits, const cl_event* wait_for,
                            cl_event* event) {
-  tally([&](Tally& all) { all.downloaded += size; });
+  tally([&](Tally& all) {
+    all.downloaded += size;
+    ++all.transfers;
+  });
   const bool garbled = fault_is("garbled");
   const cl_int result = driver_of(queue).clEnqueueReadBuffer(
       queue, buffer, garbled ? CL_TRUE : blocking, offset, size, to, waits, wait_for, event);

@@ -1,0 +1,1 @@
+"""A user's own augmenter: called on patches, ahead of the loop, here or in other processes."""

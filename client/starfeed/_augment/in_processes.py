@@ -1,0 +1,184 @@
+"""Runs an augmenter in worker processes, a patch to a task. Patches travel in shared memory."""
+
+import concurrent.futures
+import functools
+import mmap
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import tempfile
+import threading
+import time
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._augment.apply import Augmenter, Finish, apply
+from starfeed._augment.seeding import find_generators, seed_all
+from starfeed._base.errors import ConfigError, Error
+from starfeed._wire.arrays import ReceivedBatch
+from starfeed._wire.encode_labels import Runs
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def usable_cores() -> int:
+    import loky  # It knows affinity and containers' limits.
+
+    return int(loky.cpu_count())
+
+
+class _Setup(NamedTuple):
+    augmenter: bytes
+    seed: int
+    parent: int
+    path: str
+    record: np.dtype[Any]
+    """Of one sample in the shared memory."""
+
+
+_setup: _Setup
+
+
+def _start_worker(setup: _Setup) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == setup.parent:
+            time.sleep(0.5)
+        os._exit(0)
+
+    global _setup
+    _setup = setup
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which may go on.
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+@functools.cache
+def _load() -> tuple[NDArray[Any], Augmenter, list[Any]]:
+    """Within a task, whose errors reach the loop."""
+    augmenter = pickle.loads(_setup.augmenter)
+    with open(_setup.path, "r+b") as file:
+        records = np.frombuffer(mmap.mmap(file.fileno(), 0), _setup.record)
+    return records, augmenter, find_generators(augmenter)
+
+
+def _work(place: int, sample: int, source: str) -> tuple[Runs, float]:
+    records, augmenter, generators = _load()
+    started = time.perf_counter()
+    seed_all(generators, _setup.seed, sample)
+    image, labels, out = (records[name][place] for name in ("image", "labels", "out"))
+    # Copies, as the augmenter may keep them.
+    runs = apply(augmenter, image.copy(), labels.copy(), source, out)
+    return runs, time.perf_counter() - started
+
+
+def _shared_file() -> tuple[IO[bytes], str]:
+    """A memfd vanishes with its processes, and a container's small /dev/shm does not limit it."""
+    if not hasattr(os, "memfd_create"):
+        named = tempfile.NamedTemporaryFile(prefix="starfeed-")  # noqa: SIM115
+        return named, named.name
+    number = os.memfd_create("starfeed-patches")
+    return open(number, "r+b"), f"/proc/{os.getpid()}/fd/{number}"
+
+
+class InProcesses:
+    """The workers start with the first batch. One thread starts batches, and one ends them."""
+
+    def __init__(self, augmenter: Augmenter, workers: int, seed: int, batches: int) -> None:
+        import cloudpickle
+
+        if multiprocessing.current_process().daemon:
+            raise ConfigError(
+                "a DataLoader's worker cannot have workers: give only one of them any."
+            )
+        try:
+            self._pickled = cloudpickle.dumps(augmenter)
+        except Exception as error:
+            raise ConfigError(
+                f"the augmenter cannot be sent to workers ({error}): have it use no open file, "
+                "lock, feed or model, or leave out workers."
+            ) from error
+        self.workers, self.busy_seconds = workers, 0.0
+        self._seed, self._batches = seed, batches
+        self._free: queue.SimpleQueue[int] = queue.SimpleQueue()  # Of the shared batches.
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._setup: _Setup | None = None
+        self._executor: Any = None
+
+    def _share_memory(self, arrays: dict[str, NDArray[Any]]) -> _Setup:
+        record = np.dtype([(k, v.dtype, v.shape[1:]) for k, v in arrays.items()], align=True)
+        self._file, path = _shared_file()
+        self._file.truncate(self._batches * len(arrays["out"]) * record.itemsize)
+        records = np.frombuffer(mmap.mmap(self._file.fileno(), 0), record)
+        self._records = records.reshape(self._batches, -1)
+        for number in range(self._batches):
+            self._free.put(number)
+        return _Setup(self._pickled, self._seed, os.getpid(), path, record)
+
+    def _running_executor(self, arrays: dict[str, NDArray[Any]]) -> Any:
+        import loky
+
+        with self._lock:
+            if self._is_closed:
+                raise StopIteration
+            self._setup = self._setup or self._share_memory(arrays)
+            if self._executor is None:
+                # The order of sets must be the same in all workers.
+                environment = {name: os.environ.get(name, "1") for name in _THREAD_VARIABLES}
+                self._executor = loky.ProcessPoolExecutor(
+                    self.workers,
+                    initializer=_start_worker,
+                    initargs=(self._setup,),
+                    env=environment | {"PYTHONHASHSEED": "0"},
+                )
+            return self._executor
+
+    def start(self, patches: ReceivedBatch, out: NDArray[Any]) -> Finish:
+        given = {name: patches.arrays[name] for name in ("image", "labels")}
+        executor = self._running_executor(given | {"out": out})
+        number, tasks = self._free.get(), []
+        records = self._records[number]
+        for name, array in given.items():
+            records[name] = array
+        try:
+            for i, source in enumerate(patches.sources):
+                place, sample = number * len(out) + i, patches.number * len(out) + i
+                tasks.append(executor.submit(_work, place, sample, source.name))
+        except Exception as error:
+            tasks.append(concurrent.futures.Future())
+            tasks[-1].set_exception(error)
+
+        def finish() -> tuple[NDArray[Any], list[Runs]]:
+            try:
+                concurrent.futures.wait(tasks)  # None may go on writing.
+                runs, seconds = zip(*(task.result() for task in tasks), strict=True)
+                out[...] = records["out"]
+            except concurrent.futures.BrokenExecutor as error:
+                self._stop(executor)
+                raise Error(
+                    "a worker of the augmenter has died, as when it crashes or memory runs out: "
+                    "see its messages on stderr, or try without workers."
+                ) from error
+            finally:
+                self._free.put(number)
+            self.busy_seconds += sum(seconds) / self.workers
+            return out, list(runs)
+
+        return finish
+
+    def _stop(self, executor: Any) -> None:
+        with self._lock:
+            if self._executor is executor:
+                self._executor = None
+        executor.shutdown(wait=False, kill_workers=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        if executor := self._executor:
+            self._stop(executor)
+        if self._setup:
+            self._file.close()

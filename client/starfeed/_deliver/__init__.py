@@ -1,0 +1,1 @@
+"""Batches onto a framework's device, ahead of the loop."""
