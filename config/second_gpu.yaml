@@ -3,7 +3,6 @@
 # Copy this file next to your `train` folder: relative paths start at the file's folder.
 data_gen_device: opencl   # a GPU that is not training; `starfeed devices` lists them
 training_devices: auto    # the first visible GPU, or those given to starfeed.pin_training_device
-device_memory: 1GiB
 
 data:
   images: train/images

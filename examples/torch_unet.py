@@ -41,7 +41,7 @@ def stardist_loss(logit: Tensor, dist: Tensor, batch: dict[str, Tensor]) -> Tens
 
 
 def train(feed: starfeed.Feed, steps: int, device: torch.device) -> None:
-    dataset = starfeed.torch.Dataset(feed, steps_per_epoch=max(steps // EPOCHS, 1))
+    dataset = starfeed.torch.Dataset(feed, max(steps // EPOCHS, 1), device=device)
     model = UNet(feed.n_channels, dataset.recipe["n_rays"]).to(device)
     if torch.distributed.is_initialized():
         model = nn.parallel.DistributedDataParallel(model)
@@ -49,9 +49,7 @@ def train(feed: starfeed.Feed, steps: int, device: torch.device) -> None:
     for epoch in range(EPOCHS):
         losses = []
         for batch in dataset:
-            tensors = {key: value.to(device) for key, value in batch.items() if key != "index"}
-            logit, dist = model(tensors["image"])
-            loss = stardist_loss(logit, dist, tensors)
+            loss = stardist_loss(*model(batch["image"]), batch)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
