@@ -68,7 +68,8 @@ starfeed_library(devices
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 
 starfeed_library(service
-  SOURCES service/admission.cc service/batch_maker.cc service/data_summary.cc service/engine.cc service/fair_queue.cc
+  SOURCES service/admission.cc service/batch_maker.cc service/data_summary.cc
+          service/engine.cc service/fair_queue.cc
           service/messages.cc service/parse_request.cc service/send_image.cc service/session.cc
           service/shared_slots.cc service/status.cc service/version_0_1.cc
   PUBLIC starfeed_devices starfeed_proto spdlog::spdlog)

@@ -6,7 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from starfeed._api.adapters import is_validation, keras_pair, keras_targets, stream_of, whole_passes_of
+from starfeed._api.adapters import (
+    is_validation,
+    keras_pair,
+    keras_targets,
+    stream_of,
+    whole_passes_of,
+)
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int

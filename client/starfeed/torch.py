@@ -192,12 +192,15 @@ class Dataset(torch.utils.data.IterableDataset):
         steps = range(worker, this.steps, workers)[this.taken :]
         feed = self._feed if self._feed and os.getpid() == self._pid else self._connect()
         try:
-            with feed.stream(
-                this.start + steps.start * world_size + rank,
-                len(steps),
-                world_size=world_size * workers,
-                **self._options,
-            ) as stream, closing(self._tensors(stream)) as batches:
+            with (
+                feed.stream(
+                    this.start + steps.start * world_size + rank,
+                    len(steps),
+                    world_size=world_size * workers,
+                    **self._options,
+                ) as stream,
+                closing(self._tensors(stream)) as batches,
+            ):
                 for batch in batches:
                     this.taken += 1
                     yield batch

@@ -8,6 +8,7 @@
 #include <bit>
 #include <complex>
 #include <numbers>
+#include <span>
 
 #include "kernels/base/failures.h"
 #include "kernels/base/mutex.h"

@@ -40,8 +40,9 @@ def test_it_runs(tmp_path, monkeypatch, command):
 
 @pytest.mark.parametrize("grid", [(1, 1), (2, 2), (1, 2, 2)])
 def test_the_network_is_as_large_as_stardists(grid):
-    from benchmarks.step.network import Network
     from stardist import models
+
+    from benchmarks.step.network import Network
 
     kind = f"{len(grid)}D"
     config = getattr(models, f"Config{kind}")(grid=grid)

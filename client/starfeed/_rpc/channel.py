@@ -43,7 +43,12 @@ def _parse_stream_response(data: bytes) -> pb.StreamResponse | memoryview:
     """A large chunk is a view of the message, where protobuf would copy it twice."""
     size = len(data) - 4
     if size >> 14 in range(1, 128):  # Its field's tag, and a length in three bytes of seven bits.
-        start = (pb.StreamResponse.CHUNK_FIELD_NUMBER << 3 | 2, size | 128, size >> 7 | 128, size >> 14)
+        start = (
+            pb.StreamResponse.CHUNK_FIELD_NUMBER << 3 | 2,
+            size | 128,
+            size >> 7 | 128,
+            size >> 14,
+        )
         if data.startswith(bytes(byte & 255 for byte in start)):
             return memoryview(data)[4:]
     return pb.StreamResponse.FromString(data)

@@ -183,7 +183,9 @@ class StreamCall:
         slots = None if slot is None else self._open_slots()
         in_slot = slots.memory_of(slot) if slots and slot is not None else None
         is_in_slot = header.HasField("slot")
-        expect(not is_in_slot or (slot == header.slot and request.keeps_packed), "a batch out of turn")
+        expect(
+            not is_in_slot or (slot == header.slot and request.keeps_packed), "a batch out of turn"
+        )
         unpacker.check_size(header)
         in_slot = in_slot if is_in_slot else None
         chunks, left = [], 0 if is_in_slot else header.bytes

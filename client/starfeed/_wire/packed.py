@@ -38,7 +38,9 @@ def _rows(section: NDArray[np.uint8], dtype: Any, count: int, width: int) -> NDA
 
 def _joined(samples: list[_Sections], number: int, width: int) -> tuple[Any, Any]:
     """All samples' rows of uint32, and the sample of each."""
-    parts = [_rows(each[number], "<u4", len(each[number]) // (4 * width), width) for each in samples]
+    parts = [
+        _rows(each[number], "<u4", len(each[number]) // (4 * width), width) for each in samples
+    ]
     owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return np.concatenate(parts, dtype=np.int64).T, owners
 
@@ -70,7 +72,9 @@ def _read_spans(array: ArrayLayout, samples: list[_Sections]) -> tuple[Any, Any,
     for sections, count in zip(samples, counts, strict=True):
         is_wide = len(sections[encoding.codes]) > count * coded
         codes.append(_rows(sections[encoding.codes], "<u2" if is_wide else "u1", count, coded))
-        values.append(_rows(sections[encoding.values], array.dtype, count, encoding.channels - coded))
+        values.append(
+            _rows(sections[encoding.values], array.dtype, count, encoding.channels - coded)
+        )
     all_codes = np.concatenate([*codes, np.zeros((1, coded), np.uint8)])
     expect(not coded or all_codes.max() < len(array.table), "a code that its table lacks")
     return segments, all_codes, values

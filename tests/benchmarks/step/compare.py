@@ -141,7 +141,9 @@ def compare(name, folder, device, arguments):
     report.measure("cpu", lambda: measure_ways("cpu", {}))
     report.measure(
         f"DataLoader, {'StarDist' if HAS_STARDIST else 'a stand-in for StarDist'}",
-        lambda: trainer.rate(loader_batches(workload, folder, stream.rays, device, arguments.cores)),
+        lambda: trainer.rate(
+            loader_batches(workload, folder, stream.rays, device, arguments.cores)
+        ),
     )
     if keys := opencl_keys():
         report.measure("opencl", lambda: measure_ways(keys["data_gen_device"], keys))

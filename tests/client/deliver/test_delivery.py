@@ -41,13 +41,20 @@ def cases(feed, start, tmp_path):
 
 
 def assert_same(got, expected):
-    assert (got.dtype, got.shape, got.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+    assert (got.dtype, got.shape, got.tobytes()) == (
+        expected.dtype,
+        expected.shape,
+        expected.tobytes(),
+    )
 
 
 @pytest.mark.usefixtures("_both_forms")
 def test_tensorflow(cases):
     for feed, recipe in cases:
-        streams = starfeed.tensorflow.batches(feed, count=6, **recipe), feed.stream(count=6, **recipe)
+        streams = (
+            starfeed.tensorflow.batches(feed, count=6, **recipe),
+            feed.stream(count=6, **recipe),
+        )
         for (image, targets), batch in zip(*streams, strict=True):
             expected = keras_pair(batch)
             for got, own in zip((image, *targets), (expected[0], *expected[1]), strict=True):
