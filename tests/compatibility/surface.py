@@ -139,7 +139,8 @@ def _member(member, path):
         yield from _function(member, path)
     if not member.is_class:
         return
-    yield from (f"{path} is a {base}" for base in member.bases if not str(base).startswith("_"))
+    bases = (base for base in member.bases if not str(base).startswith(("_", "ConvertedBatches")))
+    yield from (f"{path} is a {base}" for base in bases)
     for name, inner in member.all_members.items():
         hidden = name.startswith("_") and not name.endswith("__")
         if (

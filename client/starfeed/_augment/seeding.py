@@ -18,12 +18,15 @@ def _names_in(code: types.CodeType) -> list[str]:
 def _reached_from(value: Any) -> Iterator[Any]:
     """Of a module, only what a function names: everything is within reach of some module."""
     if isinstance(value, types.FunctionType):
-        yield from (value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value))
+        yield from (value.__defaults__, value.__kwdefaults__, vars(value))
         names = _names_in(value.__code__)
-        named = [value.__globals__.get(name) for name in names]
+        named = [*gc.get_referents(*value.__closure__ or ()), *map(value.__globals__.get, names)]
+        modules = set()
+        for each in named:  # It grows.
+            if isinstance(each, types.ModuleType) and each not in modules:
+                modules.add(each)
+                named.extend(map(vars(each).get, names))
         yield from named
-        for module in (each for each in named if isinstance(each, types.ModuleType)):
-            yield from map(vars(module).get, names)
     elif isinstance(value, type):
         yield from (*vars(value).values(), *value.__bases__)
     elif not isinstance(value, types.ModuleType | types.FrameType):

@@ -103,7 +103,7 @@ def _read(array: ArrayLayout, samples: list[_Sections]) -> "PackedArray | NDArra
     if not (encoding.spans or encoding.lengths):
         size = array.pixels, encoding.channels
         dense = [_rows(sections[encoding.values], array.dtype, *size) for sections in samples]
-        return np.stack(dense).reshape(-1, *array.shape)
+        return np.stack(dense).reshape(len(dense), *array.shape)
     segments, codes, values = (_read_runs if encoding.lengths else _read_spans)(array, samples)
     ignored = np.zeros_like(values[0], shape=(1, values[0].shape[1]))
     if encoding.ignored_spans:

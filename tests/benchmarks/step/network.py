@@ -1,5 +1,7 @@
 """StarDist's default U-Net and its losses, in PyTorch."""
 
+import itertools
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -14,7 +16,7 @@ class Network(nn.Module):
         conv, pool = (nn.Conv2d, nn.MaxPool2d) if flat else (nn.Conv3d, nn.MaxPool3d)
 
         def block(*widths):
-            pairs = zip(widths, widths[1:], strict=False)
+            pairs = itertools.pairwise(widths)
             return nn.Sequential(*(m for a, b in pairs for m in (conv(a, b, 3, 1, 1), nn.ReLU())))
 
         width, stem = 1, []

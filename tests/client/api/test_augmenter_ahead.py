@@ -129,6 +129,7 @@ def test_a_stream_that_is_dropped_leaves_nothing(serve, workers):
 def test_ctrl_c_skips_and_repeats_nothing(config, workers):
     script = """
         import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         def augmenter(x, y):
             time.sleep(0.02)
             return x, y

@@ -118,7 +118,7 @@ def test_jax(config):
                 assert got.keys() == expected.keys()
                 for name, own in expected.items():
                     assert_same(np.array(got[name]), own.astype("i4") if name == "labels" else own)
-            print(*sorted(device.id for array in got.values() for device in array.devices()), sep="")
+            print(*sorted(each.id for array in got.values() for each in array.devices()), sep="")
     """
     script = f"sys.path.insert(0, '{ROOT}/tests')\n{inspect.cleandoc(script)}"
     output = output_of(script, config, timeout=170)
@@ -140,7 +140,8 @@ def test_it_works_ahead_on_a_thread_and_an_error_loses_no_batch(feed):
         return batch.index if len(seen) != 5 else {}["mine"]
 
     batches = ConvertedBatches(feed.stream(count=7), convert, ahead=2, packed=True)
-    assert (seen, next(batches)) == ([], 0)
+    assert seen == []
+    assert next(batches) == 0
     eventually(lambda: len(seen) == 3)
     assert (batches.state()["index"], batches.stream.state()["index"]) == (1, 3)
     assert list(itertools.islice(batches, 3)) == [1, 2, 3]

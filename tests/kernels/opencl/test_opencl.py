@@ -165,8 +165,12 @@ def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, fa
     dense = sum(batch.dist_and_mask.nbytes for batch in feed.stream(start=16, count=8))
     after = faults.report()
     assert after.buffers == before.buffers
-    # Two rounds of four batches, each with every kernel once, one upload and one read.
-    assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 11, 2 * 2)
+    # A round of four batches has every kernel once, one upload and one read. A stream's first reads
+    # twice, since nothing tells how long its results are.
+    assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 11, 3 + 2)
+    list(feed.stream(start=24, count=16))
+    last = faults.report()
+    assert last.transfers - after.transfers == 1 + 2 * (last.launches - after.launches) / 11
     assert after.uploaded - before.uploaded < 10 * 4096
     assert after.downloaded - before.downloaded < dense / 5
 
