@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "kernels/base/half.h"
 #include "kernels/encoding/expand.h"
@@ -55,13 +56,19 @@ class BatchWriter::Sections {
   void add_label_runs(const SourceImage& source, std::span<const int32_t> labels) {
     std::vector<int64_t> ids;
     std::vector<uint32_t> lengths;
-    for (auto run = labels.begin(); run != labels.end();) {
-      const auto end =
-          std::find_if(run, labels.end(), [&](int32_t label) { return label != *run; });
-      ids.push_back(source.id_of(*run));
-      lengths.push_back(static_cast<uint32_t>(end - run));
-      run = end;
+    Buffer<Run> runs;
+    append_runs(labels, 0, 0, runs);
+    int done = 0;
+    const auto add_until = [&](int end, int64_t id) {
+      if (end == done) return;
+      ids.push_back(id);
+      lengths.push_back(end - std::exchange(done, end));
+    };
+    for (const Run& run : runs) {
+      add_until(run.begin, 0);
+      add_until(run.end, source.id_of(run.label));
     }
+    add_until(static_cast<int>(labels.size()), 0);
     add(keep(std::move(ids), owners_));
     add(keep(std::move(lengths), owners_));
   }

@@ -13,11 +13,26 @@ Mask decode(const GivenLabels& labels, const Vec3& patch) {
       std::accumulate(labels.lengths.begin(), labels.lengths.end(), uint64_t{0});
   if (labels.ids.size() != labels.lengths.size() || pixels != static_cast<uint64_t>(volume(patch)))
     throw DataError("the labels' runs do not fill the patch: send one id per pixel of patch_size.");
-  Buffer<int64_t> ids(pixels);
-  auto next = ids.begin();
-  for (size_t run = 0; run < labels.ids.size(); ++run)
-    next = std::fill_n(next, labels.lengths[run], labels.ids[run]);
-  return encode_mask("the labels", std::move(ids), AxisLayout::plain(patch, 1));
+  // The runs' ids are coded as if each were a pixel, and only the narrow codes are spread out.
+  Buffer<int64_t> ids;
+  for (size_t run = 0; run < labels.ids.size(); ++run) {
+    if (labels.lengths[run] > 0) ids.push_back(labels.ids[run]);
+  }
+  const AxisLayout row = AxisLayout::plain({1, 1, static_cast<int>(ids.size())}, 1);
+  Mask mask = encode_mask("the labels", std::move(ids), row);
+  mask.shape = patch;
+  std::visit(
+      [&]<class Codes>(Codes& by_run) {
+        Codes all(pixels);
+        auto next = all.begin();
+        auto code = by_run.begin();
+        for (const uint32_t length : labels.lengths) {
+          if (length > 0) next = std::fill_n(next, length, *code++);
+        }
+        by_run = std::move(all);
+      },
+      mask.codes);
+  return mask;
 }
 
 // An image may have far more objects than a patch.

@@ -1,10 +1,12 @@
 """A stream with the user's own augmenter: patches come here, and their labels go back."""
 
+import functools
 import json
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from starfeed._api.batch import Batch, with_arrays
 from starfeed._api.checkpoint import Shard
@@ -12,10 +14,11 @@ from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._augment.in_processes import InProcesses, usable_cores
 from starfeed._augment.in_thread import InThread
-from starfeed._augment.run_ahead import RunAhead
+from starfeed._augment.run_ahead import Receive, RunAhead, Send
 from starfeed._base.arguments import check_int
 from starfeed._base.finalizer import Finalizer
 from starfeed._cluster.prefetcher import Prefetcher
+from starfeed._wire.encode_labels import Runs
 from starfeed.v1 import starfeed_pb2 as pb
 
 Workers = int | Literal["auto"]
@@ -59,7 +62,7 @@ class _BatchMaker:
         )
         self.ahead: RunAhead[Batch] | None = None
 
-    def start(self, indices: Sequence[int]) -> Callable[[], Batch]:
+    def start(self, indices: Sequence[int]) -> Send[Batch]:
         patches = self._patches.take(indices)
         is_last = len(indices[:2]) == 1
         self._patches.reset() if is_last else self._patches.prefetch(indices[1:])
@@ -67,9 +70,14 @@ class _BatchMaker:
         shape = (*self._image.shape[:-1], patches.arrays["image"].shape[-1])
         finish_augmenting = self.runner.start(patches, np.empty(shape, self._image.dtype))
 
-        def finish() -> Batch:
+        def send() -> Receive[Batch]:
             image, runs = finish_augmenting()
-            arrays = self._targets.take([index], [each.message() for each in runs]).arrays
+            messages = [each.message() for each in runs]
+            self._targets.send_ahead(index, messages)
+            return functools.partial(receive, image, runs, messages)
+
+        def receive(image: NDArray[Any], runs: list[Runs], messages: list[pb.Labels]) -> Batch:
+            arrays = self._targets.take([index], messages).arrays
             if is_last:
                 self._targets.reset()
             arrays["image"] = image
@@ -79,7 +87,7 @@ class _BatchMaker:
                 )
             return with_arrays(Batch, arrays, index=index, sources=sources)
 
-        return finish
+        return send
 
     def close(self) -> None:
         if self.ahead:
@@ -130,6 +138,6 @@ class AugmentedStream(Stream):
     def _take(self) -> Batch:
         maker, indices = self._maker, self._indices[self._position :]
         if self._in_caller:
-            return maker.start(indices)()
+            return maker.start(indices)()()
         maker.ahead = maker.ahead or RunAhead(maker.start, maker.depth)
         return maker.ahead.take(indices)

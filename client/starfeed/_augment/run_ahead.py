@@ -1,4 +1,4 @@
-"""Makes batches ahead of the loop in two stages, each on a thread of its own."""
+"""Makes batches ahead of the loop: one thread starts each, and another sends and receives it."""
 
 import collections
 import queue
@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 from starfeed._base.threads import start_thread
 
 Result = TypeVar("Result")
+Receive = Callable[[], Result]
+Send = Callable[[], Receive[Result]]
 
 
 @dataclass
@@ -33,13 +35,13 @@ class _Job(Generic[Result]):
 class RunAhead(Generic[Result]):
     """For one thread at a time, except for close(). Ctrl-C in take() loses nothing."""
 
-    def __init__(self, start: Callable[[Sequence[int]], Callable[[], Result]], depth: int) -> None:
-        """`start` begins the first of the indices that are left, and returns the second stage."""
+    def __init__(self, start: Callable[[Sequence[int]], Send[Result]], depth: int) -> None:
+        """`start` begins the first of the indices that are left. Each stage returns the next."""
         self._start, self._depth = start, depth
         self._jobs: collections.deque[_Job[Result]] = collections.deque()
         self._run = _Run()
         self._first: queue.SimpleQueue[_Job[Result] | None] = queue.SimpleQueue()
-        self._second: queue.SimpleQueue[tuple[_Job[Result], Callable[[], Result]] | None]
+        self._second: queue.SimpleQueue[tuple[_Job[Result], Send[Result]] | None]
         self._second = queue.SimpleQueue()
         self._is_closed = False
         start_thread(self._start_jobs)
@@ -58,12 +60,23 @@ class RunAhead(Generic[Result]):
         self._second.put(None)
 
     def _finish_jobs(self) -> None:
+        sent: collections.deque[tuple[_Job[Result], Receive[Result]]] = collections.deque()
         while started := self._second.get():
             try:
-                started[0].end(started[1]())
+                sent.append((started[0], started[1]()))
             except BaseException as error:
                 started[0].end(error)
             del started  # It would keep a batch.
+            # One is left in flight while the next is sent, so that the daemon need not wait.
+            while len(sent) > (0 if self._second.empty() else 1):
+                self._receive(*sent.popleft())
+
+    @staticmethod
+    def _receive(job: _Job[Result], receive: Receive[Result]) -> None:
+        try:
+            job.end(receive())
+        except BaseException as error:
+            job.end(error)
 
     def take(self, indices: Sequence[int]) -> Result:
         """The batch of the first of `indices`, which are all that are left."""

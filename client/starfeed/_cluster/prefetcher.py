@@ -60,6 +60,11 @@ class Prefetcher:
             requests.extend(Request(index, labels, self.keeps_packed) for index in wanted)
         schedule(requests, self.group.active, time.monotonic())
 
+    def send_ahead(self, index: int, labels: Sequence[pb.Labels]) -> None:
+        """Asks for a batch that is to be taken after those that are asked for already."""
+        self._requests.append(Request(index, labels, self.keeps_packed))
+        schedule(self._requests, self.group.active, time.monotonic())
+
     def take(self, indices: Sequence[int], labels: Sequence[pb.Labels] = ()) -> ReceivedBatch:
         """The batch of the first of `indices`."""
         self.open()
