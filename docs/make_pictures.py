@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 PICTURES = Path(__file__).parent / "pictures"
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
@@ -22,6 +23,7 @@ STEPS = {
         *("poisson: {photons: [5, 50]}", "blur: {sigma: [1, 3]}", "sharpen: {amount: [1, 4]}"),
         *("defocus: {radius: [2, 6]}", "illumination: {strength: 0.9}"),
         *("low_resolution: {factor: [3, 8]}", "clip: {high: [0.2, 0.6]}"),
+        "paste_objects: {count: 6}",
         "salt_and_pepper: {share: [0.02, 0.1]}",
         "one_of: [invert, cutout, {blur: {sigma: 3}}]",
     ],
@@ -30,11 +32,15 @@ STEPS = {
         "depth_attenuation: {factor: 0.1}",
         "drop_planes: {count: 3}",
     ],
-    "colour": ["stain: {scale: [0.4, 1.6]}", "hue_saturation: {hue: [-60, 60]}", "drop_channels"],
+    "colour": [
+        *("stain: {scale: [0.4, 1.6], degrees: [0, 10]}", "hue_saturation: {hue: [-60, 60]}"),
+        *("drop_channels", "shuffle_channels"),
+    ],
 }
 RECIPES: dict[str, dict[str, Any]] = {
     "grey": {"patch_size": [96, 96]},
     "colour": {"patch_size": [96, 96]},
+    "phase": {"patch_size": [96, 96]},
     "volume": {"patch_size": [48, 96, 96], "anisotropy": [2, 1, 1], "grid": [1, 2, 2]},
 }
 
@@ -64,6 +70,8 @@ def write_data(kind: str, folder: Path) -> Path:
     if kind == "colour":
         eosin = 0.6 + 0.2 * np.sin(np.indices(mask.shape).prod(axis=0) ** 0.5 / 4)
         image = 255 * np.exp(-np.stack([1.8 * light, eosin], axis=-1) @ STAINS)
+    if kind == "phase":  # Dark cells, with a halo.
+        image = 120 - 260 * (gaussian_filter(light, 1) - gaussian_filter(light, 3)) - 30 * light
     folder.mkdir()
     tifffile.imwrite(folder / "nuclei.tif", image.clip(0, 255).astype(np.uint8))
     (folder / "masks").mkdir()
@@ -90,7 +98,7 @@ def main() -> None:
     STEPS["grey"] += unlisted_steps()
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        configs = {kind: write_data(kind, Path(scratch) / kind) for kind in STEPS}
+        configs = {kind: write_data(kind, Path(scratch) / kind) for kind in RECIPES}
         for kind, steps in STEPS.items():
             layout = [
                 "--panels=source,image",
@@ -99,6 +107,10 @@ def main() -> None:
             ]
             for step in steps:
                 preview(configs[kind], f"{step.split(':')[0]}.png", "--step", step, *layout)
+        presets = {"fluorescence": "grey", "histology": "colour", "phase_contrast": "phase"}
+        for preset, kind in presets.items():
+            layout = ["--panels=source,image", "--size=96", "--count=7"]
+            preview(configs[kind], f"{preset}.png", "--set", f"augment={preset}", *layout)
         augment = "augment=[flip_rot90, rotate, scale, elastic, illumination, gamma, blur]"
         settings = ["--set", "patch_size=[128, 128]", "--set", "grid=[2, 2]", "--set", augment]
         preview(configs["grey"], "preview.png", "--size=128", *settings)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from nuclei import AUGMENT, command_line, data_in
-from stardist.matching import matching_dataset
 from stardist.models import Config2D, StarDist2D
 
 import starfeed
@@ -29,15 +28,14 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         model = StarDist2D(config, name="stardist_2d", basedir=output)
         epochs = min(EPOCHS, steps)
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
+        print(starfeed.stardist.evaluate(model, feed))
         return model, *starfeed.stardist.validation_data(feed)
 
 
 def main() -> None:
     arguments = command_line(__doc__, steps=500).parse_args()
     with data_in(arguments.data_dir) as data:
-        model, images, masks = train(data, arguments.steps, Path("models"))
-    found = [model.predict_instances(image)[0] for image in images]
-    print(f"F1 at IoU 0.5: {matching_dataset(masks, found, show_progress=False).f1:.2f}")
+        train(data, arguments.steps, Path("models"))
 
 
 if __name__ == "__main__":

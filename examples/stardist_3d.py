@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from nuclei import AUGMENT, command_line, data_in
-from stardist.matching import matching_dataset
 from stardist.models import Config3D, StarDist3D
 
 import starfeed
@@ -36,16 +35,15 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         model = StarDist3D(config, name="stardist_3d", basedir=output)
         epochs = min(EPOCHS, steps)
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
+        starfeed.stardist.optimize_thresholds(model, feed, nms_threshs=[0.3], iou_threshs=[0.5])
+        print(starfeed.stardist.evaluate(model, feed))
         return model, *starfeed.stardist.validation_data(feed)
 
 
 def main() -> None:
     arguments = command_line(__doc__, steps=600).parse_args()
     with data_in(arguments.data_dir, (24, 96, 96)) as data:
-        model, images, masks = train(data, arguments.steps, Path("models"))
-    model.optimize_thresholds(images, masks, nms_threshs=[0.3], iou_threshs=[0.5])
-    found = [model.predict_instances(image)[0] for image in images]
-    print(f"F1 at IoU 0.5: {matching_dataset(masks, found, show_progress=False).f1:.2f}")
+        train(data, arguments.steps, Path("models"))
 
 
 if __name__ == "__main__":

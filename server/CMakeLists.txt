@@ -6,11 +6,12 @@ starfeed_library(common
 starfeed_library(config
   SOURCES config/all_errors.cc config/config.cc config/config_node.cc config/data_config.cc
           config/device_config.cc config/geometric_steps.cc config/intensity_steps.cc
-          config/parameters.cc config/recipe.cc config/schema.cc config/service_config.cc
+          config/parameters.cc config/presets.cc config/recipe.cc config/schema.cc
+          config/service_config.cc
           config/stardist_keys.cc config/steps.cc config/targets.cc config/value_types.cc
           config/yaml.cc
   PUBLIC starfeed_common starfeed_stardist nlohmann_json::nlohmann_json
-  PRIVATE yaml-cpp)
+  PRIVATE PkgConfig::re2 yaml-cpp)
 
 starfeed_library(formats
   SOURCES formats/csv_reader.cc formats/hdf5_reader.cc formats/jpeg_reader.cc formats/npy_reader.cc
@@ -30,11 +31,12 @@ install(TARGETS starfeed_hdf5 DESTINATION ${STARFEED_PRIVATE_DIR})
 
 starfeed_library(data
   SOURCES data/axes.cc data/border_objects.cc data/class_table.cc data/classes.cc data/data_files.cc
-          data/file_listing.cc data/foreground_index.cc data/holes.cc data/load_pair.cc data/mask.cc
+          data/file_listing.cc data/foreground_index.cc data/holes.cc data/image_parts.cc
+          data/load_pair.cc data/mask.cc
           data/mask_forms.cc data/mask_warnings.cc data/metadata_budget.cc data/name_affixes.cc
           data/pairing.cc data/pixels.cc data/psf_files.cc data/source_image.cc
   PUBLIC starfeed_config starfeed_formats starfeed_cpu
-  PRIVATE spdlog::spdlog xxhash)
+  PRIVATE PkgConfig::re2 spdlog::spdlog xxhash)
 
 starfeed_library(cache
   SOURCES cache/cache.cc cache/chunks.cc cache/entry_index.cc cache/spill.cc
@@ -42,10 +44,12 @@ starfeed_library(cache
   PRIVATE cereal spdlog::spdlog xxhash)
 
 starfeed_library(pipeline
-  SOURCES pipeline/batch_layout.cc pipeline/batch_writer.cc pipeline/dataset.cc pipeline/draw.cc
-          pipeline/draw_geometry.cc pipeline/draw_intensity.cc pipeline/fingerprint.cc
-          pipeline/given_labels.cc pipeline/image_sampler.cc pipeline/load_images.cc
-          pipeline/optics.cc pipeline/pipeline.cc pipeline/random.cc pipeline/window_sampler.cc
+  SOURCES pipeline/batch_layout.cc pipeline/batch_writer.cc pipeline/class_balance.cc
+          pipeline/dataset.cc pipeline/draw.cc pipeline/draw_geometry.cc pipeline/draw_intensity.cc
+          pipeline/fingerprint.cc pipeline/given_labels.cc pipeline/hold_out.cc
+          pipeline/image_kind.cc pipeline/image_sampler.cc pipeline/load_dataset.cc
+          pipeline/load_images.cc pipeline/object_editor.cc pipeline/optics.cc pipeline/pipeline.cc
+          pipeline/plan_parts.cc pipeline/random.cc pipeline/window_sampler.cc
   PUBLIC starfeed_cache
   PRIVATE random123 spdlog::spdlog xxhash)
 
@@ -55,7 +59,8 @@ starfeed_library(preview
   PRIVATE PNG::PNG opencv)
 
 starfeed_library(survey
-  SOURCES survey/advice.cc survey/dimensions.cc survey/layout.cc survey/star_fit.cc survey/survey.cc
+  SOURCES survey/advice.cc survey/dimensions.cc survey/layout.cc survey/served_classes.cc
+          survey/star_fit.cc survey/survey.cc
   PUBLIC starfeed_pipeline
   PRIVATE spdlog::spdlog)
 

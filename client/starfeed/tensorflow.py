@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from starfeed._api.adapters import (
-    is_validation,
+    is_held_out,
     keras_pair,
     keras_targets,
     stream_of,
@@ -51,7 +51,7 @@ def batches(
 
 def _static_batch_size(stream: Stream) -> int | None:
     size: int = stream.recipe["batch_size"]
-    ends_short = is_validation(stream) and stream.recipe["validation_patches"] % size != 0
+    ends_short = is_held_out(stream) and stream.recipe["validation_patches"] % size != 0
     return None if ends_short else size
 
 

@@ -11,7 +11,7 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from starfeed._api.adapters import is_validation
+from starfeed._api.adapters import is_held_out
 from starfeed._api.checkpoint import State, resumed_index
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
@@ -121,8 +121,8 @@ class Dataset(torch.utils.data.IterableDataset):
                 stream.shapes,
                 stream.state(),
             )
-            self._is_validation = is_validation(stream)
-            if self._is_validation:
+            self._is_held_out = is_held_out(stream)
+            if self._is_held_out:
                 self._steps = len(stream)
             elif steps_per_epoch is None:
                 raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
@@ -138,7 +138,7 @@ class Dataset(torch.utils.data.IterableDataset):
         return self._ranks_when_pickled  # A spawned worker is in no process group.
 
     def _ranks(self) -> tuple[int, int]:
-        if self._is_validation:
+        if self._is_held_out:
             return 0, 1
         rank, size = self._group_ranks()
         size = size if self._world_size is None else check_int("world_size", self._world_size, 1)
@@ -149,7 +149,7 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def _numbered_pass(self, number: int) -> _Pass:
         start, first_steps = self._progress.of(self._ranks()[0])[0].tolist()
-        if number == 0 or self._is_validation:
+        if number == 0 or self._is_held_out:
             return _Pass(start, first_steps)
         steps_before = first_steps + (number - 1) * self._steps
         return _Pass(start + steps_before * self._ranks()[1], self._steps)
@@ -253,7 +253,7 @@ class Dataset(torch.utils.data.IterableDataset):
         Raises:
             ConfigError: It is no such checkpoint, or a worker's under another `world_size`.
         """
-        if self._is_validation:
+        if self._is_held_out:
             return
         start = resumed_index(state, self._first_state)
         steps = check_int("steps_left", state.get("steps_left", 0), 0) or self._steps

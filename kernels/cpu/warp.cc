@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/base/buffer.h"
+#include "kernels/base/cancellation.h"
 #include "kernels/cpu/reproducible_math.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -177,6 +178,46 @@ HWY_NOINLINE void blend(const T* pixels, const Reader& reader, const Places& pla
   }
 }
 
+void blend_channel(const Reader& reader, const Places& places, int channel, float* values) {
+  std::visit(
+      [&](auto* from) {
+        reader.first_axis == kZ ? blend<4>(from, reader, places, channel, values)
+                                : blend<2>(from, reader, places, channel, values);
+      },
+      reader.source.pixels);
+}
+
+// `centres` are the places of the positions themselves.
+void read_filtered_block(const Reader& reader, std::span<const Warp::Tap> taps,
+                         const Positions& positions, const Places& centres, int count, float* image,
+                         int32_t* labels) {
+  throw_if_cancelled();
+  std::visit([&](auto* from) { pick_labels(from, reader, centres, count, labels); },
+             reader.source.labels);
+  const ptrdiff_t channels = reader.source.channels();
+  std::vector<float> sums(channels * kBlock);
+  Reader mirrored = reader;
+  mirrored.ignores_border = false;
+  HWY_ALIGN float moved[3][kBlock];
+  HWY_ALIGN float values[kBlock];
+  Places places;
+  const float weight = 1 / static_cast<float>(taps.size());
+  for (const Warp::Tap& tap : taps) {
+    for (int axis = reader.first_axis; axis < 3; ++axis) {
+      for (int i = 0; i < kBlock; ++i) moved[axis][i] = positions[axis][i] + tap[axis];
+    }
+    locate(mirrored, {moved[kZ], moved[kY], moved[kX]}, places);
+    for (ptrdiff_t channel = 0; channel < channels; ++channel) {
+      blend_channel(reader, places, static_cast<int>(channel), values);
+      for (int i = 0; i < kBlock; ++i) sums[channel * kBlock + i] += weight * values[i];
+    }
+  }
+  for (ptrdiff_t channel = 0; channel < channels; ++channel) {
+    for (ptrdiff_t i = 0; i < count; ++i)
+      image[i * channels + channel] = centres.beyond[i] != 0 ? 0 : sums[channel * kBlock + i];
+  }
+}
+
 void read_block(const Reader& reader, const Places& places, int count, float* image,
                 int32_t* labels) {
   std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels); },
@@ -185,12 +226,7 @@ void read_block(const Reader& reader, const Places& places, int count, float* im
   HWY_ALIGN float spare[kBlock];
   float* values = channels == 1 && count == kBlock ? image : spare;
   for (int channel = 0; channel < channels; ++channel) {
-    std::visit(
-        [&](auto* from) {
-          reader.first_axis == kZ ? blend<4>(from, reader, places, channel, values)
-                                  : blend<2>(from, reader, places, channel, values);
-        },
-        reader.source.pixels);
+    blend_channel(reader, places, channel, values);
     if (reader.ignores_border) {
       for (int i = 0; i < kBlock; ++i) values[i] = places.beyond[i] != 0 ? 0 : values[i];
     }
@@ -233,9 +269,16 @@ void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& p
     }
     for (int64_t done = 0; done < rows * width; done += kBlock) {
       const int64_t pixel = first * width + done;
-      locate(reader, {&positions[kZ][done], &positions[kY][done], &positions[kX][done]}, places);
-      read_block(reader, places, static_cast<int>(std::min<int64_t>(kBlock, rows * width - done)),
-                 image + pixel * source.channels(), labels + pixel);
+      const Positions block{&positions[kZ][done], &positions[kY][done], &positions[kX][done]};
+      const auto count = static_cast<int>(std::min<int64_t>(kBlock, rows * width - done));
+      float* values = image + pixel * source.channels();
+      locate(reader, block, places);
+      if (geometry.warp->taps.empty()) {
+        read_block(reader, places, count, values, labels + pixel);
+      } else {
+        read_filtered_block(reader, geometry.warp->taps, block, places, count, values,
+                            labels + pixel);
+      }
     }
   }
 }

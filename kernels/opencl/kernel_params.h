@@ -58,6 +58,8 @@ struct SampleTable {
   float rows[3][4];    // Geometry::Rows.
   int displacement_count;
   int displacements_at;  // int [field]: its slot
+  int tap_count;
+  int taps_at;  // float [tap][axis]
   int pixel_type;
   int label_bytes;
   int object_count;

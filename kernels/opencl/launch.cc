@@ -157,6 +157,7 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
     const int lists_at = append(sample.lists, words);
     SampleTable& table = tables.emplace_back(sample.table);
     table.normalization_at += lists_at;
+    table.taps_at += lists_at;
     table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));
     table.first_object = std::exchange(first_object, first_object + table.object_count + 1);
     table.displacement_count = static_cast<int>(slots[number].size());

@@ -69,17 +69,22 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
   }
 }
 
-// Rounds as cpu/warp.cc does. `displacements` is this pixel's first.
-void place_warped(Tables tables, Sample sample, const int* at, __global const float* displacements,
-                  struct Place* place) {
-  const Patch patch = (Patch)tables;
-  const size_t pixels = volume_of(patch->patch);
+// These two round as cpu/warp.cc does. `displacements` is this pixel's first.
+void warp_position(Tables tables, Sample sample, const int* at, __global const float* displacements,
+                   float* positions) {
+  const size_t pixels = volume_of(((Patch)tables)->patch);
+  for (int axis = 0; axis < 3; ++axis) {
+    __global const float* row = sample->rows[axis];
+    positions[axis] = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
+    for (int i = 0; i < sample->displacement_count; ++i)
+      positions[axis] += displacements[(3 * tables[sample->displacements_at + i] + axis) * pixels];
+  }
+}
+
+void place_warped(Patch patch, Sample sample, const float* positions, struct Place* place) {
   const bool flat = patch->patch[0] == 1 && sample->shape[0] == 1;
   for (int axis = flat ? 1 : 0; axis < 3; ++axis) {
-    __global const float* row = sample->rows[axis];
-    float position = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
-    for (int i = 0; i < sample->displacement_count; ++i)
-      position += displacements[(3 * tables[sample->displacements_at + i] + axis) * pixels];
+    float position = positions[axis];
     const float last = sample->box_shape[axis] - 1;
     place->beyond |= position < -0.5f || position >= last + 0.5f;
     position = fmin(fabs(position), 0x1p22f);
@@ -125,9 +130,11 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
   int at[3];
   unflatten(patch->patch, pixel, at);
   struct Place place = {{0, 0, 0}, {0, 0, 0}, 0};
+  float positions[3] = {0, 0, 0};
   if (sample->is_warped) {
-    place_warped(tables, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
-                 &place);
+    warp_position(tables, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
+                  positions);
+    place_warped(patch, sample, positions, &place);
   } else {
     place_exactly(patch, sample, at, &place);
   }
@@ -142,8 +149,18 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
 
   __global const float* normalization = floats_at(tables, sample->normalization_at);
   for (int c = 0; c < patch->channels; ++c) {
-    const float value = interpolate(tables, memory, sample, &place, c);
-    images[out * patch->channels + c] =
-        ignored ? 0.0f : (value - normalization[2 * c]) / normalization[2 * c + 1];
+    float sum = 0;
+    for (int tap = 0; tap < max(sample->tap_count, 1) && !ignored; ++tap) {
+      if (sample->tap_count > 0) {
+        __global const float* offset = floats_at(tables, sample->taps_at) + 3 * tap;
+        const float moved[3] = {positions[0] + offset[0], positions[1] + offset[1],
+                                positions[2] + offset[2]};
+        place_warped(patch, sample, moved, &place);
+      }
+      const float stored = interpolate(tables, memory, sample, &place, c);
+      const float value = (stored - normalization[2 * c]) / normalization[2 * c + 1];
+      sum = sample->tap_count > 0 ? sum + (1.0f / sample->tap_count) * value : value;
+    }
+    images[out * patch->channels + c] = sum;
   }
 }

@@ -51,7 +51,10 @@ double Geometry::reach(const Vec3& patch, int axis) const {
     sum += std::abs(warp->matrix[axis][from]) * (patch[from] - 1) / 2;
   }
   for (const SmoothField& field : warp->displacements) sum += field.bound(axis);
-  return sum;
+  float farthest_tap = 0;
+  for (const Warp::Tap& tap : warp->taps)
+    farthest_tap = std::max(farthest_tap, std::abs(tap[axis]));
+  return sum + farthest_tap;
 }
 
 Box Geometry::footprint(const Vec3& patch, const Vec3& source_shape) const {

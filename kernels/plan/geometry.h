@@ -44,6 +44,10 @@ struct Warp {
   Matrix matrix = kIdentity;
   Vector shift{};
   std::vector<SmoothField> displacements;  // Each has the components z, y, x.
+  double least_factor = 1;                 // What its scalings multiply up to, at the least.
+  // Where it shrinks: the image is the mean at these offsets from that point. Labels are not.
+  using Tap = std::array<float, 3>;
+  std::vector<Tap> taps;
 };
 
 struct Geometry {

@@ -43,6 +43,10 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
       files.mask_is_object_folder, normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax,
       normalize.joint, preparation.fill_holes, preparation.dimensions);
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
+  for (const ImagePart& part : files.parts) {
+    text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),
+                        format_shape(part.box.hi), format_shape(part.shape));
+  }
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
@@ -167,7 +171,7 @@ class Entry final : public ImageStore {
     std::vector<SourceImage> frames;
     frames.reserve(index->frames.size());
     for (EntryIndex::Frame& frame : index->frames) {
-      chunks_[frame.image.frame] = std::move(frame.chunks);
+      chunks_[frame.image.hash] = std::move(frame.chunks);
       frames.push_back(std::move(frame.image));
     }
     return frames;
@@ -176,7 +180,7 @@ class Entry final : public ImageStore {
   void read(const SourceImage& image, const Box& box, std::byte* pixels,
             std::byte* codes) override {
     const auto succeeds = [&](const fs::path& file) {
-      return read_chunks(file, image, chunks_.at(image.frame), box, pixels, codes);
+      return read_chunks(file, image, chunks_.at(image.hash), box, pixels, codes);
     };
     if (succeeds(path_)) return;
     const MutexLock lock(repair_);
@@ -229,7 +233,7 @@ class Entry final : public ImageStore {
   const double memory_limit_;
   const fs::path path_;
   uint64_t stamp_ = 0;
-  std::map<int64_t, std::vector<Chunk>> chunks_;  // By frame.
+  std::map<uint64_t, std::vector<Chunk>> chunks_;  // By the hash of what they hold.
   Mutex repair_;
 };
 

@@ -23,7 +23,7 @@ void serialize(Archive& archive, Plain& value) {
 template <class Archive>
 void serialize(Archive& archive, EntryIndex::Frame& frame) {
   SourceImage& image = frame.image;
-  archive(image.name, image.frame, image.pixels.values, image.pixels.normalization,
+  archive(image.name, image.frame, image.origin, image.pixels.values, image.pixels.normalization,
           image.pixels.largest, image.mask.shape, image.mask.codes, image.mask.ids,
           image.classes.file, image.classes.by_code, image.places, image.voxel_size, image.warnings,
           image.hash, frame.chunks);

@@ -8,8 +8,10 @@
 #include "server/cli/table.h"
 #include "server/common/atomic_write.h"
 #include "server/config/all_errors.h"
+#include "server/config/presets.h"
 #include "server/devices/data_device.h"
 #include "server/pipeline/pipeline.h"
+#include "server/survey/served_classes.h"
 #include "server/survey/star_fit.h"
 #include "server/survey/survey.h"
 
@@ -54,13 +56,20 @@ void describe_images(const Dataset& data, const Survey& survey, const Recipe& re
     return std::vector(recipe.spatial(all).begin(), recipe.spatial(all).end());
   };
   const auto text = [&](const Vec3& all) { return format_shape(recipe.spatial(all)); };
-  report.add("images",
-             {{"train", data.train.size()},
+  Json counts{{"train", data.train.size()},
               {"validation", data.validation.size()},
-              {"empty", survey.empty_images}},
-             "images",
-             fmt::format("{} for training ({} without objects), {} for validation",
-                         data.train.size(), survey.empty_images, data.validation.size()));
+              {"empty", survey.empty_images}};
+  if (!data.test.empty()) counts["test"] = data.test.size();
+  report.add(
+      "images", counts, "images",
+      fmt::format("{} for training ({} without objects), {} for validation{}", data.train.size(),
+                  survey.empty_images, data.validation.size(),
+                  data.test.empty() ? "" : fmt::format(", {} for testing", data.test.size())));
+  if (data.scale) {
+    const std::span factors = std::span(*data.scale).last(recipe.dimensions);
+    report.add("scale", std::vector(factors.begin(), factors.end()), "resampled",
+               fmt::format("by {:.3g}; the sizes below are after that", fmt::join(factors, " x ")));
+  }
   report.add("image_size",
              {{"min", list(survey.smallest_image)}, {"max", list(survey.largest_image)}}, "size",
              fmt::format("{} to {}", text(survey.smallest_image), text(survey.largest_image)));
@@ -79,6 +88,9 @@ void describe_images(const Dataset& data, const Survey& survey, const Recipe& re
              fmt::format("{} in training, on {:.1f} % of the pixels", survey.extents.size(),
                          100 * survey.foreground_share));
   if (survey.extents.empty()) return;
+  const ImageKind kind = data.facts.kind;
+  report.add("preset", name_of(kind), "preset",
+             fmt::format("{} suits, as {}", name_of(kind), reason_for(kind)));
   const std::array sizes{survey.extents_at(0), survey.extents_at(0.5), survey.extents_at(1)};
   report.add(
       "object_size", {{"min", list(sizes[0])}, {"median", list(sizes[1])}, {"max", list(sizes[2])}},
@@ -98,6 +110,17 @@ void describe_classes(const Survey& survey, Report& report) {
         100.0 * static_cast<double>(count) / static_cast<double>(survey.extents.size())));
   }
   report.add("classes", counts, "classes", fmt::format("{}", fmt::join(parts, ", ")));
+}
+
+void describe_served_classes(const std::map<int32_t, double>& shares, Report& report) {
+  Json by_class = Json::object();
+  std::vector<std::string> parts;
+  for (const auto& [number, share] : shares) {
+    by_class[std::to_string(number)] = share;
+    parts.push_back(fmt::format("{}: {:.1f} %", number, 100 * share));
+  }
+  report.add("served_classes", by_class, "served",
+             fmt::format("{} of the patches' object pixels", fmt::join(parts, ", ")));
 }
 
 void describe_fit(const Dataset& data, const Survey& survey, const Recipe& recipe, Report& report) {
@@ -159,12 +182,12 @@ void examine(const ConfigOptions& options, Problems& problems, Report& report) {
       }))
     return;
 
-  for (const auto* split : {&data.train, &data.validation}) {
+  for (const auto* split : data.splits()) {
     for (size_t i = 0; recipe.class_count > 0 && i < split->size(); ++i) {
       problems.attempt([&] { check_classes({&(*split)[i], 1}, recipe.class_count); });
     }
   }
-  problems.attempt([&] {
+  const bool serves = problems.attempt([&] {
     Recipe unclassed = recipe;
     unclassed.class_count = 0;
     const std::unique_ptr<Backend> backend = cpu::make_backend(pool);
@@ -174,6 +197,10 @@ void examine(const ConfigOptions& options, Problems& problems, Report& report) {
   const Survey survey(data.train);
   describe_images(data, survey, recipe, report);
   describe_classes(survey, report);
+  if (serves && !survey.objects_by_class.empty()) {
+    problems.attempt(
+        [&] { describe_served_classes(served_class_shares(data, recipe, pool), report); });
+  }
   problems.attempt([&] { describe_fit(data, survey, recipe, report); });
 }
 

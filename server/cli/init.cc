@@ -2,6 +2,7 @@
 
 #include "server/cli/commands.h"
 #include "server/common/atomic_write.h"
+#include "server/config/presets.h"
 #include "server/data/data_files.h"
 #include "server/data/mask_warnings.h"
 #include "server/survey/advice.h"
@@ -84,7 +85,23 @@ bool looks_binary(const Dataset& data) {
          });
 }
 
-std::string recipe_section(const Recipe& recipe, const Survey& survey) {
+// With so few files, a whole one is too much to give up, and too little to judge a model by.
+constexpr size_t kMostFilesToCut = 6;
+
+// The value of white, in the type that holds the values.
+double white_of(const Dataset& data) {
+  double largest = 0;
+  for (const SourceImage& image : data.train) {
+    for (const Normalization& channel : image.pixels.normalization)
+      largest = std::max<double>(largest, channel.offset + channel.range);
+  }
+  for (const double white : {1.0, 255.0, 4095.0, 16383.0, 65535.0}) {
+    if (largest <= 1.001 * white) return white;
+  }
+  return largest;
+}
+
+std::string recipe_section(const Recipe& recipe, ImageKind kind, const Survey& survey) {
   const auto list = [&](const Vec3& all) {
     return fmt::format("[{}]", fmt::join(recipe.spatial(all), ", "));
   };
@@ -110,12 +127,10 @@ std::string recipe_section(const Recipe& recipe, const Survey& survey) {
   }
   if (recipe.class_count > 0)
     add(fmt::format("n_classes: {}", recipe.class_count), "the highest class");
-  add("\naugment:", "`starfeed preview` shows their effect");
-  text += recipe.anisotropy[kY] == recipe.anisotropy[kX] ? "  - flip_rot90: {axes: YX}\n"
-                                                         : "  - flip: {axes: YX}\n";
-  return text +
-         "  - rotate: {degrees: [0, 360], p: 0.5}\n  - scale: {factor: [0.8, 1.25], p: 0.5}\n"
-         "  - intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}\n  - noise: {sigma: [0, 0.02]}\n";
+  text += fmt::format("\n# The {} preset, as {}.\n", name_of(kind), reason_for(kind));
+  add("augment:", "`starfeed preview` shows their effect");
+  for (const std::string& step : preset_steps(kind, recipe)) text += "  - " + step + "\n";
+  return text;
 }
 
 [[noreturn]] void refuse_to_overwrite(const fs::path& file) {
@@ -169,7 +184,8 @@ void init(const InitOptions& options) {
   Problems first_only;
   const SplitFiles files = find_files(draft.config(2).data, first_only);
   const int dimensions = options.dimensions ? *options.dimensions : find_dimensions(files);
-  if (!layout.validation && files.train.size() > 1)
+  const bool cuts = !layout.validation && files.train.size() <= kMostFilesToCut;
+  if (!layout.validation && !cuts)
     draft.add_data_key("validation: 0.15          # hold out this share of the files");
   ThreadPool pool(draft.config(2).thread_count());
   Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
@@ -179,20 +195,28 @@ void init(const InitOptions& options) {
     data = {};
     data = load_dataset(draft.config(dimensions), pool, logged_progress());
   }
+  if (cuts) draft.add_data_key("validation: {region: 0.2} # hold out this share of each image");
+  const ImageKind kind = data.facts.kind;
+  if (kind == ImageKind::kHistology && data.is_normalised_by_percentiles &&
+      draft.data_section().find("normalize:") == std::string::npos) {
+    draft.add_data_key(fmt::format(
+        "normalize: {{divide_by: {:g}}} # the stain step needs white at 1", white_of(data)));
+  }
   const Survey survey(data.train);
   if (survey.extents.empty()) {
     throw DataError(
         "the masks in {} have no object to choose a recipe by: check that they are label images.",
         options.folder.string());
   }
-  const std::string text =
-      fmt::format("# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
-                  count_of(std::ssize(data.train) + std::ssize(data.validation),
-                           dimensions == 2 ? "image" : "volume"),
-                  count_of(data.channels(), "channel"), count_of(data.object_count(), "object"),
-                  own_keys, draft.data_section(), recipe_section(advise(data, survey), survey));
+  const std::string text = fmt::format(
+      "# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
+      count_of(std::ssize(data.train) + std::ssize(data.validation),
+               dimensions == 2 ? "image" : "volume"),
+      count_of(data.channels(), "channel"), count_of(data.object_count(), "object"), own_keys,
+      draft.data_section(), recipe_section(advise(data, survey), kind, survey));
   if (options.output == "-") return fmt::print("{}", text);
   write_config(options.output, text);
+  fmt::print("chose the {} preset, as {}\n", name_of(kind), reason_for(kind));
   fmt::print("wrote {0}; next, try `starfeed check {0}` and `starfeed preview {0}`\n",
              printable(options.output.string()));
 }

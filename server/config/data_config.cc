@@ -1,5 +1,7 @@
 #include "server/config/data_config.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -130,14 +132,81 @@ void read_normalize(S value, DataConfig& config) {
   if (normalize.pmin >= normalize.pmax) value.refuse_value("a pmin below pmax");
 }
 
+PairPatterns read_held_out_pair(S map, const DataConfig& config) {
+  PairPatterns pair = read_pair(map, pair_schema(), config);
+  if (config.classes) require_key(map, "classes", map.name + "/classes");
+  return pair;
+}
+
+const Schema<HoldOut>& fold_schema() {
+  static constexpr Integer kFold{0, 999};
+  static constexpr Integer kFolds{2, 1000};
+  static const Schema<HoldOut> kSchema{
+      {{"fold", "The fold that is held out, counted from 0", kFold, &HoldOut::fold},
+       {"of", "How many folds there are", kFolds, &HoldOut::fold_count}}};
+  return kSchema;
+}
+
+const Schema<HoldOut>& region_schema() {
+  static const Schema<HoldOut> kSchema{
+      {{"region", "The share of each image's objects that is held out",
+        Number{0.01, 0.9}.json_schema(), [](S v, HoldOut& h) { h.region = v.number(0.01, 0.9); }}}};
+  return kSchema;
+}
+
 void read_validation(S value, DataConfig& config) {
-  if (value.kind == ConfigNode::Kind::kMap) {
-    config.validation_files = read_pair(value, pair_schema(), config);
-    if (config.classes) require_key(value, "classes", "validation/classes");
+  HoldOut& hold_out = config.hold_out;
+  if (value.kind != ConfigNode::Kind::kMap) {
+    hold_out.share = value.number(0, 1);
+    if (hold_out.share == 1) value.refuse_value("below 1, to leave images for training");
     return;
   }
-  config.validation_share = value.number(0, 1);
-  if (config.validation_share == 1) value.refuse_value("below 1, to leave images for training");
+  std::vector<std::string_view> known = pair_schema().names();
+  known.insert(known.end(), {"fold", "of", "region"});
+  check_keys(value, known);
+  const bool has_folds = value.find("fold") != nullptr || value.find("of") != nullptr;
+  const bool has_region = value.find("region") != nullptr;
+  const auto given = std::count_if(
+      known.begin(), known.end(), [&](std::string_view key) { return value.find(key) != nullptr; });
+  if (!has_folds && !has_region) {
+    config.validation_files = read_held_out_pair(value, config);
+  } else if (has_region ? given > 1 : given > 2) {
+    value.refuse("mixes two ways to hold data out: keep the files, `fold` with `of`, or `region`");
+  } else if (has_region) {
+    read_known_keys(region_schema(), value, hold_out);
+  } else {
+    require_key(value, "fold", "0");
+    require_key(value, "of", "5");
+    read_known_keys(fold_schema(), value, hold_out);
+    if (hold_out.fold >= hold_out.fold_count)
+      value.find("fold")->refuse_value("below `of`, as folds count from 0");
+  }
+}
+
+void read_groups(S value, DataConfig& config) {
+  const RE2 pattern(config.groups = value.text(), RE2::Quiet);
+  if (!pattern.ok()) {
+    value.refuse("is not a regular expression (" + pattern.error() +
+                 "): write one in single quotes, as in '^(patient\\d+)_'");
+  }
+  if (config.hold_out.region > 0) {
+    value.refuse(
+        "cannot go with data.validation.region, which puts each image on both sides: remove one of "
+        "the two");
+  }
+}
+
+constexpr Number kPixelSize{1e-6, 1e6};
+
+void read_pixel_size(S value, DataConfig& config) {
+  if (config.diameter) value.refuse("cannot go with data.diameter: keep one of them");
+  std::array<double, 3>& sizes = config.pixel_size.emplace();
+  if (value.kind != ConfigNode::Kind::kMap) return sizes.fill(kPixelSize.read(value));
+  constexpr std::string_view kAxes[] = {"z", "y", "x"};
+  check_keys(value, kAxes);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (const ConfigNode* own = value.find(kAxes[axis])) sizes[axis] = kPixelSize.read(*own);
+  }
 }
 
 void read_psfs(S map, DataConfig& config) {
@@ -162,25 +231,43 @@ const Schema<DataConfig>& data_schema() {
   static const auto kSchema =
       Schema<C>()
           .with(pair_schema(), std::identity())
-          .with({{{"sources",
-                   "Instead of `images` and `masks`: a list of maps with the keys above and a "
-                   "`weight`",
-                   list(source_schema().json_schema(), 1, 1024), read_sources},
-                  {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
-                   [](S v, C& c) { c.manifest = read_file_pattern(v); }},
-                  {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
-                   either({word("none"), word("None"), normalize_schema().json_schema()}),
-                   read_normalize},
-                  {"fill_holes", "Gives each object the background that it encloses", Boolean(),
-                   &C::fill_holes},
-                  {"validation",
-                   "A share of the files, e.g. `0.15`, or `{images: ..., masks: ...}`, with "
-                   "`classes` if `data` has them",
-                   either({Number{0, 1}.json_schema(), pair_schema().json_schema()}),
-                   read_validation},
-                  {"split_seed", "Picks the files of that share", Natural(), &C::split_seed},
-                  {"psfs", "Names and files of point-spread functions, for the `psf` step",
-                   Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
+          .with(
+              {{{"sources",
+                 "Instead of `images` and `masks`: a list of maps with the keys above and a "
+                 "`weight`",
+                 list(source_schema().json_schema(), 1, 1024), read_sources},
+                {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
+                 [](S v, C& c) { c.manifest = read_file_pattern(v); }},
+                {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
+                 either({word("none"), word("None"), normalize_schema().json_schema()}),
+                 read_normalize},
+                {"fill_holes", "Gives each object the background that it encloses", Boolean(),
+                 &C::fill_holes},
+                {"validation",
+                 "A share of the files, e.g. `0.15`; `{fold: 0, of: 5}`; `{region: 0.2}` of "
+                 "every image; or `{images: ..., masks: ...}`, with `classes` if `data` has them",
+                 either({Number{0, 1}.json_schema(), pair_schema().json_schema(),
+                         fold_schema().json_schema(), region_schema().json_schema()}),
+                 read_validation},
+                {"split_seed", "Picks the files of that share or fold", Natural(), &C::split_seed},
+                {"groups",
+                 "A regular expression. Files whose names have the same match, or the same first "
+                 "`(...)` in it, stay on one side.",
+                 text(), read_groups},
+                {"test", "`{images: ..., masks: ...}` for the test split, as for `validation`",
+                 pair_schema().json_schema(),
+                 [](S v, C& c) { c.test_files = read_held_out_pair(v, c); }},
+                {"diameter",
+                 "Resamples all images by one factor, to a median object of so many pixels",
+                 Number{2, 4096}, &C::diameter},
+                {"pixel_size",
+                 "Resamples each image to pixels of so many micrometres, or `{z, y, x}`",
+                 either({kPixelSize.json_schema(), map({{"z", kPixelSize.json_schema()},
+                                                        {"y", kPixelSize.json_schema()},
+                                                        {"x", kPixelSize.json_schema()}})}),
+                 read_pixel_size},
+                {"psfs", "Names and files of point-spread functions, for the `psf` step",
+                 Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
   return kSchema;
 }
 

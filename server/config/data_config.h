@@ -1,6 +1,7 @@
 // The `data` section: which files to load and how to prepare them. Clients cannot override it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -53,14 +54,29 @@ struct NormalizeConfig {
   bool joint = false;
 };
 
-// Its own patterns and options are what `sources` and `validation_files` start from.
+// What to hold out of the training files. At most one of the three is set.
+struct HoldOut {
+  double share = 0;
+  int fold = 0;
+  int fold_count = 0;
+  double region = 0;
+
+  bool takes_files() const { return share > 0 || fold_count > 0; }
+  bool is_set() const { return takes_files() || region > 0; }
+};
+
+// Its own patterns and options are what its other PairPatterns start from.
 struct DataConfig : PairPatterns {
   std::vector<PairPatterns> sources;  // Itself, unless it lists sources or has a manifest.
   std::optional<FilePattern> manifest;
   NormalizeConfig normalize;
   bool fill_holes = true;
-  double validation_share = 0;
+  HoldOut hold_out;
   std::optional<PairPatterns> validation_files;
+  std::optional<PairPatterns> test_files;
+  std::string groups;  // A regular expression.
+  std::optional<double> diameter;
+  std::optional<std::array<double, 3>> pixel_size;  // 0 leaves an axis as it is.
   uint64_t split_seed = 0;
   std::map<std::string, FilePattern> psfs;
 };

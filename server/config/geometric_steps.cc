@@ -59,7 +59,14 @@ void RotateStep::describe(Parameters& p) {
 }
 
 void ScaleStep::describe(Parameters& p) {
-  p.per_axis("factor", factor, {0.05, 20}, 1);
+  p.range("diameter", diameter, {1, 4096});
+  if (diameter) {
+    p.exclude("factor", "cannot go with diameter, which sets it: remove one of the two");
+    p.require(p.recipe().facts.anisotropy.has_value(),
+              "has a diameter, but the training masks have no object to measure: give a factor");
+  } else {
+    p.per_axis("factor", factor, kFactor, 1);
+  }
   describe_axes(factor, "scales", axes, p);
 }
 

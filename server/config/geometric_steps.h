@@ -30,6 +30,8 @@ struct RotateStep : GeometricKind {
 struct ScaleStep : GeometricKind {
   static constexpr std::string_view kName = "scale";
   PerAxis factor{{0.8, 1.25}};
+  std::optional<Range> diameter;  // In place of the factor.
+  static constexpr Limits kFactor{0.05, 20};
   Axes axes;
   void describe(Parameters& p);
 };

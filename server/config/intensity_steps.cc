@@ -67,6 +67,12 @@ void DropChannelsStep::describe(Parameters& p) {
   }
 }
 
+void ShuffleChannelsStep::describe(Parameters& p) const {
+  p.require(p.recipe().facts.channels != 1,
+            "needs two channels, but the images have one: remove it");
+  p.require(channels.size() != 1, "lists one channel: list two or more");
+}
+
 void HueSaturationStep::describe(Parameters& p) {
   require_colour(*this, p);
   p.range("hue", hue, {-360, 360});
@@ -77,6 +83,7 @@ void StainStep::describe(Parameters& p) {
   require_colour(*this, p);
   p.range("scale", scale, {0, 10});
   p.range("shift", shift, {-10, 10});
+  p.range("degrees", degrees, {0, 90});
 }
 
 }  // namespace starfeed

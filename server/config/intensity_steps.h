@@ -167,6 +167,11 @@ struct DropChannelsStep : JointKind {
   void describe(Parameters& p);
 };
 
+struct ShuffleChannelsStep : JointKind {
+  static constexpr std::string_view kName = "shuffle_channels";
+  void describe(Parameters& p) const;
+};
+
 struct HueSaturationStep : JointKind {
   static constexpr std::string_view kName = "hue_saturation";
   Range hue{-15, 15};
@@ -178,6 +183,7 @@ struct StainStep : JointKind {
   static constexpr std::string_view kName = "stain";
   Range scale{0.75, 1.25};
   Range shift{-0.05, 0.05};
+  std::optional<Range> degrees;  // By which each stain's colour turns.
   void describe(Parameters& p);
 };
 

@@ -12,6 +12,7 @@ namespace starfeed {
 namespace {
 
 constexpr std::string_view kAxisKeys[] = {"z", "y", "x"};
+constexpr std::string_view kLog[] = {"log"};
 constexpr Number kChance{0, 1};
 
 double read_number(const ConfigNode& value, const Limits& limits) {
@@ -24,6 +25,15 @@ Range read_range(const ConfigNode& value, const Limits& limits, std::string_view
   if (value.kind == ConfigNode::Kind::kScalar) {
     const double fixed = read_number(value, limits);
     return {fixed, fixed};
+  }
+  if (const ConfigNode* inner =
+          value.kind == ConfigNode::Kind::kMap ? value.find(kLog[0]) : nullptr) {
+    check_keys(value, kLog);
+    inner->list(2, 2, "a range [low, high]");
+    Range range = read_range(*inner, limits, forms);
+    if (range.low <= 0) inner->refuse("must be above 0, to have a logarithm: raise its low end");
+    range.is_logarithmic = true;
+    return range;
   }
   const auto ends = value.list(2, 2, forms);
   const Range range{read_number(ends[0], limits), read_number(ends[1], limits)};
@@ -41,13 +51,16 @@ Json write_range(const Range& range, const Limits& limits) {
   const auto write = [&](double end) {
     return limits.whole ? Json(static_cast<int64_t>(end)) : Json(end);
   };
-  return range.low == range.high ? write(range.low) : Json{write(range.low), write(range.high)};
+  if (range.low == range.high) return write(range.low);
+  Json ends{write(range.low), write(range.high)};
+  return range.is_logarithmic ? Json{{"log", ends}} : ends;
 }
 
 Json range_shape(const Limits& limits) {
   Json shape = Number{limits.least, limits.most}.json_schema();
   if (limits.whole) shape["type"] = "integer";
-  return json_schemas::either({shape, json_schemas::list(shape, 2, 2)});
+  const Json ends = json_schemas::list(shape, 2, 2);
+  return json_schemas::either({shape, ends, json_schemas::map({{"log", ends}})});
 }
 
 Json per_axis_shape(const Limits& limits) {
@@ -84,11 +97,17 @@ void Parameters::range(std::string_view name, Range& value, const Limits& limits
   report(name, write_range(value, limits), [&] { return range_shape(limits); });
 }
 
+void Parameters::range(std::string_view name, std::optional<Range>& value, const Limits& limits) {
+  if (const ConfigNode* setting = given(name)) value = read_range(*setting, limits);
+  report(name, value ? write_range(*value, limits) : Json(), [&] { return range_shape(limits); });
+}
+
 void Parameters::per_axis(std::string_view name, PerAxis& value, const Limits& limits,
                           double neutral) {
   const int first_axis = 3 - recipe_.dimensions;
   const ConfigNode* setting = given(name);
-  if (setting != nullptr && setting->kind == ConfigNode::Kind::kMap) {
+  if (setting != nullptr && setting->kind == ConfigNode::Kind::kMap &&
+      setting->find(kLog[0]) == nullptr) {
     if (const ConfigNode* depth = setting->find("z"); depth != nullptr && first_axis > kZ) {
       depth->refuse("is for 3D patches only: remove it");
     }

@@ -19,6 +19,7 @@ struct Recipe;
 struct Range {
   double low;
   double high;
+  bool is_logarithmic = false;  // Its logarithm is uniform instead.
 };
 
 // One range for the patch, or {z: ..., y: ..., x: ...}.
@@ -53,6 +54,8 @@ class Parameters {
   void chance(std::string_view name, double& value);
   void flag(std::string_view name, bool& value);
   void range(std::string_view name, Range& value, const Limits& limits);
+  // One that is reported only if it was given, so that older recipes keep their fingerprints.
+  void range(std::string_view name, std::optional<Range>& value, const Limits& limits);
   // An axis that the map leaves out gets `neutral`.
   void per_axis(std::string_view name, PerAxis& value, const Limits& limits, double neutral);
   // Letters, at least `fewest`. If `value` is empty, it starts as all of the patch's axes.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "server/common/text.h"
+#include "server/config/presets.h"
 #include "server/config/sections.h"
 #include "server/config/stardist_keys.h"
 #include "server/config/targets.h"
@@ -71,12 +72,18 @@ void read_class_count(const ConfigNode& value, Recipe& recipe) {
   }
 }
 
+Json augment_json_schema() {
+  Json shape = steps_json_schema();
+  shape["type"] = Json::array({"array", "string", "null"});
+  shape["pattern"] = fmt::format("^({})$", fmt::join(kPresetNames, "|"));
+  return shape;
+}
+
 const Schema<Sampling>& sampling_schema() {
   static const Schema<Sampling> kSchema{
       {{"images", "How often each image comes: `uniform`, `by_area` or `by_objects`",
         Words{kImageWeights}, &Sampling::images},
-       {"class_balance",
-        "The share of the samples that draw a class first, and then one of its objects",
+       {"class_balance", "The share of the samples that are drawn so that all classes come alike",
         Number{0, 1}, &Sampling::class_balance}}};
   return kSchema;
 }
@@ -127,9 +134,10 @@ const Schema<Recipe>& recipe_schema() {
         Words{kBorders}, &Recipe::border},
        {"dtype", "`float16` gives the same values rounded, in every float array", Words{kDtypes},
         &Recipe::dtype},
-       {"augment", "A list of steps, the geometric ones first", steps_json_schema(),
-        [](const ConfigNode& v, Recipe& r) { r.augment = read_steps(v, r); },
-        [](R r) { return write_steps(r.augment, r); }}}};
+       {"augment",
+        "A list of steps, the intensity steps last; or a preset: `fluorescence`, `histology`, "
+        "`phase_contrast`, or `auto` to pick one by the data",
+        augment_json_schema(), read_augment, [](R r) { return write_steps(r.augment, r); }}}};
   return kSchema;
 }
 

@@ -31,6 +31,8 @@ struct Sampling {
   double class_balance = 0;
 };
 
+enum class ImageKind { kFluorescence, kHistology, kPhaseContrast };
+
 // What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
 struct DataFacts {
   std::optional<int> dimensions{};
@@ -38,6 +40,7 @@ struct DataFacts {
   std::optional<int> channels{};
   bool has_classes = false;
   std::vector<std::string> psf_names{};
+  ImageKind kind = ImageKind::kFluorescence;
 };
 
 struct Recipe;
@@ -80,6 +83,7 @@ struct Recipe {
   Border border = Border::kMirror;
   Dtype dtype = Dtype::kFloat32;
   std::vector<Step> augment;
+  bool preset_is_chosen = false;  // By `augment: auto`.
 
   bool has_target(std::string_view name) const { return targets.contains(name); }
   // A pixel's size, in pixels of the finest axis.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/plan/low_pass.h"
 #include "server/config/sections.h"
 
 namespace starfeed {
@@ -50,14 +51,18 @@ std::span<const ConfigNode> list_of_steps(const ConfigNode& list, size_t fewest)
                    fmt::format("a list of {} to {} steps, each after a \"-\"", fewest, kMaxSteps));
 }
 
+std::string_view kind_of(const Step& step) {
+  return step.is_geometric() ? "a geometric step" : "an object step";
+}
+
 std::vector<Step> read_choices(const ConfigNode& list, const Recipe& recipe) {
   std::vector<Step> steps;
   for (const ConfigNode& item : list_of_steps(list, 1)) {
     const Step& step = steps.emplace_back(read_step(item, recipe));
-    if (step.is_geometric()) {
-      item.refuse(
-          "is a geometric step, but one_of picks among intensity steps: list it before them, with "
-          "its own p");
+    if (!step.is_intensity()) {
+      item.refuse(fmt::format(
+          "is {}, but one_of picks among intensity steps: list it before them, with its own p",
+          kind_of(step)));
     }
     if (std::holds_alternative<OneOfStep>(step.kind)) {
       item.refuse("is a one_of inside another: list its steps in the outer one");
@@ -75,6 +80,10 @@ std::string_view Step::name() const {
 bool Step::is_geometric() const {
   return std::visit([]<class Own>(const Own&) { return std::is_base_of_v<GeometricKind, Own>; },
                     kind);
+}
+
+bool Step::changes_objects() const {
+  return std::visit([]<class Own>(const Own&) { return std::is_base_of_v<ObjectKind, Own>; }, kind);
 }
 
 Step read_step(const ConfigNode& item, const Recipe& recipe) {
@@ -112,8 +121,9 @@ std::vector<Step> read_steps(const ConfigNode& list, const Recipe& recipe) {
   std::vector<Step> steps;
   for (const ConfigNode& item : list_of_steps(list, 0)) {
     Step step = read_step(item, recipe);
-    if (step.is_geometric() && !steps.empty() && !steps.back().is_geometric()) {
-      item.refuse("is a geometric step after an intensity step: list all geometric steps first");
+    if (!step.is_intensity() && !steps.empty() && steps.back().is_intensity()) {
+      item.refuse(fmt::format("is {} after an intensity step: list all {} steps first",
+                              kind_of(step), step.is_geometric() ? "geometric" : "object"));
     }
     steps.push_back(std::move(step));
   }
@@ -145,15 +155,29 @@ Json steps_json_schema() {
     Json& shape = by_name[std::string(names.emplace_back(step.name()))] =
         json_schemas::map(parameters);
     if (!std::holds_alternative<OneOfStep>(step.kind)) continue;
-    const Json steps{{"$ref", "#/properties/augment"}};
-    shape["properties"]["steps"] = steps;
-    shape = json_schemas::either(
-        {shape, json_schemas::list({{"$ref", "#/properties/augment/items"}}, 1, kMaxSteps)});
+    const Json item{{"$ref", "#/properties/augment/items"}};
+    shape["properties"]["steps"] = json_schemas::list(item, 0, kMaxSteps);
+    shape = json_schemas::either({shape, json_schemas::list(item, 1, kMaxSteps)});
   }
   Json one_step = json_schemas::map(by_name);
   one_step["maxProperties"] = 1;
   return json_schemas::list(json_schemas::either({Words{names}.json_schema(), one_step}), 0,
                             kMaxSteps);
+}
+
+bool may_filter_when_shrinking(const std::vector<Step>& steps) {
+  double least = 1;
+  for (const Step& step : steps) {
+    const auto* scale = std::get_if<ScaleStep>(&step.kind);
+    if (scale == nullptr) continue;
+    if (scale->diameter) return true;
+    const PerAxis& factor = scale->factor;
+    double own = 1;
+    for (const Range& range : factor.each.value_or(std::array{factor.all, factor.all, factor.all}))
+      own = std::min(own, range.low);
+    least *= own;
+  }
+  return least < kLeastUnfilteredFactor;
 }
 
 std::vector<Step> possible_steps(const std::vector<Step>& steps) {

@@ -5,6 +5,7 @@
 
 #include "server/config/geometric_steps.h"
 #include "server/config/intensity_steps.h"
+#include "server/config/object_steps.h"
 
 namespace starfeed {
 
@@ -20,15 +21,19 @@ struct OneOfStep {
 struct Step {
   using Kind =
       std::variant<FlipStep, FlipRot90Step, RotateStep, ScaleStep, ShearStep, TranslateStep,
-                   ElasticStep, IntensityStep, GammaStep, ContrastStep, NoiseStep, PoissonStep,
-                   SaltAndPepperStep, BlurStep, SharpenStep, PsfStep, DefocusStep, IlluminationStep,
-                   DepthAttenuationStep, LowResolutionStep, CutoutStep, DropPlanesStep,
-                   DropChannelsStep, InvertStep, ClipStep, HueSaturationStep, StainStep, OneOfStep>;
+                   ElasticStep, PasteObjectsStep, ObjectIntensityStep, IntensityStep, GammaStep,
+                   ContrastStep, NoiseStep, PoissonStep, SaltAndPepperStep, BlurStep, SharpenStep,
+                   PsfStep, DefocusStep, IlluminationStep, DepthAttenuationStep, LowResolutionStep,
+                   CutoutStep, DropPlanesStep, DropChannelsStep, ShuffleChannelsStep, InvertStep,
+                   ClipStep, HueSaturationStep, StainStep, OneOfStep>;
   Kind kind;
   double chance = 1;
 
   std::string_view name() const;
   bool is_geometric() const;
+  bool changes_objects() const;
+  // Whether it works on the patch, which is cut after all the other steps.
+  bool is_intensity() const { return !is_geometric() && !changes_objects(); }
 };
 
 // `recipe` has everything but its steps.
@@ -36,6 +41,9 @@ std::vector<Step> read_steps(const ConfigNode& list, const Recipe& recipe);
 Step read_step(const ConfigNode& item, const Recipe& recipe);
 
 nlohmann::ordered_json write_steps(const std::vector<Step>& steps, const Recipe& recipe);
+
+// Whether the steps can shrink so far that the image is filtered.
+bool may_filter_when_shrinking(const std::vector<Step>& steps);
 
 // All steps that can apply, with the choices of a one_of in its place, and each made certain.
 std::vector<Step> possible_steps(const std::vector<Step>& steps);

@@ -57,7 +57,8 @@ Json with_default(Json shape, const Json& value) {
 Json map(const Json& shape_by_key) {
   Json properties = shape_by_key;
   for (Json& shape : properties) {
-    if (shape.contains("type")) shape["type"] = Json::array({shape["type"], "null"});
+    if (shape.contains("type") && shape["type"].is_string())
+      shape["type"] = Json::array({shape["type"], "null"});
     if (shape.contains("enum")) shape["enum"].push_back(nullptr);
     if (shape.contains("anyOf")) shape["anyOf"].push_back({{"type", "null"}});
   }

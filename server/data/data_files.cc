@@ -1,10 +1,9 @@
 #include "server/data/data_files.h"
 
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "server/formats/csv_reader.h"
@@ -27,32 +26,32 @@ double read_weight(const std::string& place, std::string text) {
 
 // Each row is a source of its own.
 void read_manifest(const DataConfig& config, SplitFiles& files, Problems& problems) {
-  constexpr std::string_view kColumns[] = {"image", "mask", "classes", "weight", "split"};
-  enum Column { kImage, kMask, kClasses, kWeight, kSplit };
+  constexpr std::string_view kColumns[] = {"image", "mask", "classes", "weight", "split", "group"};
+  enum Column { kImage, kMask, kClasses, kWeight, kSplit, kGroup };
   const fs::path manifest = config.manifest->path();
   const auto path_of = [&](std::string cell) {
     std::replace(cell.begin(), cell.end(), '\\', '/');
     return cell.empty() ? fs::path() : (manifest.parent_path() / cell).lexically_normal();
   };
   std::set<fs::path> seen;
-  for (const TableRow& row : parse_table(manifest, read_text_file(manifest), kColumns, 3)) {
-    problems.attempt([&] {
+  for (const TableRow& row : parse_table(manifest, read_text_file(manifest), kColumns, 4)) {
+    const std::vector<std::string>& cells = row.cells;
+    const std::string split = lower_case(cells[kSplit]);
+    FilePair pair{cells[kImage], path_of(cells[kImage]), path_of(cells[kMask]),
+                  path_of(cells[kClasses])};
+    pair.is_optional = split == "test";  // Version 0.1 skipped these rows, so they may lack masks.
+    attempt_with(pair, problems, [&] {
       const std::string place = fmt::format("{}:{}", manifest.string(), row.line);
-      const std::vector<std::string>& cells = row.cells;
-      const std::string split = lower_case(cells[kSplit]);
       const bool held_out = split == "validation" || split == "val";
-      if (split == "test") return;
-      if (!held_out && !split.empty() && split != "train") {
+      if (!held_out && !split.empty() && split != "train" && split != "test") {
         throw DataError("{}: the split \"{}\" is unknown: write train, validation or test.", place,
                         cells[kSplit].substr(0, 80));
       }
-      FilePair pair{cells[kImage], path_of(cells[kImage]), path_of(cells[kMask]),
-                    path_of(cells[kClasses])};
       if (pair.image.empty() || pair.mask.empty() || pair.image == pair.mask) {
         throw DataError("{}: the row needs an image, and another file as its mask: correct it.",
                         place);
       }
-      if (!seen.insert(pair.image).second)
+      if (!pair.is_optional && !seen.insert(pair.image).second)
         throw DataError("{}: {} is listed twice: remove one row.", place, pair.name);
       if (pair.classes.empty() && config.classes) pair.classes = config.classes->path();
       std::error_code error;
@@ -61,49 +60,67 @@ void read_manifest(const DataConfig& config, SplitFiles& files, Problems& proble
       pair.options = config.options;
       pair.source = row.line;
       if (!cells[kWeight].empty()) pair.weight = read_weight(place, cells[kWeight]);
-      (held_out ? files.validation : files.train).push_back(std::move(pair));
+      pair.group = cells[kGroup];
+      (split == "test" ? files.test : held_out ? files.validation : files.train).push_back(pair);
     });
   }
   if (files.train.empty() && problems.found().empty())
     throw DataError("{} lists no training image: add rows.", manifest.string());
-  if (!files.validation.empty() && (config.validation_share > 0 || config.validation_files)) {
+  if (!files.validation.empty() && (config.hold_out.is_set() || config.validation_files)) {
     throw ConfigError("data.validation is set, but {} has validation rows too: keep one of them.",
                       manifest.string());
   }
 }
 
-// Holds out the files whose names hash lowest, so that a new file moves at most one old one.
-void hold_out(const DataConfig& config, SplitFiles& files) {
-  if (files.train.size() < 2) {
-    throw ConfigError(
-        "data.validation would leave no image for training, as there is only one file: "
-        "remove the key, or add files.");
+void find_groups(const std::string& expression, std::vector<FilePair>& pairs, Problems& problems) {
+  const RE2 pattern(expression, RE2::Quiet);
+  for (FilePair& pair : pairs) {
+    re2::StringPiece found[2];
+    if (!pair.group.empty()) continue;
+    if (pattern.Match(pair.name, 0, pair.name.size(), RE2::UNANCHORED, found, 2)) {
+      const re2::StringPiece& group = found[pattern.NumberOfCapturingGroups() > 0 ? 1 : 0];
+      pair.group.assign(group.begin(), group.end());
+    }
+    if (!pair.group.empty()) continue;
+    attempt_with(pair, problems, [&] {
+      throw ConfigError(
+          "data.groups finds no group in the name {}: change it to match every image.", pair.name);
+    });
   }
-  const int64_t total = std::ssize(files.train);
-  const int64_t count = std::clamp<int64_t>(
-      std::llround(config.validation_share * static_cast<double>(total)), 1, total - 1);
-  const auto rank = [&](const FilePair& pair) {
-    return std::pair(XXH3_64bits_withSeed(pair.name.data(), pair.name.size(), config.split_seed),
-                     std::string_view(pair.name));
-  };
-  std::stable_sort(files.train.begin(), files.train.end(),
-                   [&](const FilePair& a, const FilePair& b) { return rank(a) > rank(b); });
-  files.validation.assign(files.train.end() - count, files.train.end());
-  files.train.resize(total - count);
 }
 
-void warn_of_overlap(const SplitFiles& files) {
-  std::set<fs::path> trained;
-  for (const FilePair& pair : files.train) trained.insert(pair.image.lexically_normal());
-  for (const FilePair& pair : files.validation) {
-    if (!trained.contains(pair.image.lexically_normal())) continue;
-    spdlog::warn("data.validation has training images, such as {}, so its losses will flatter",
-                 printable(pair.image.string()));
-    return;
+void warn_of_overlap(const std::vector<FilePair>& train, const std::vector<FilePair>& held_out,
+                     std::string_view key) {
+  std::set<fs::path> images;
+  std::set<std::string> groups;
+  for (const FilePair& pair : train) {
+    images.insert(pair.image.lexically_normal());
+    if (!pair.group.empty()) groups.insert(pair.group);
+  }
+  for (const FilePair& pair : held_out) {
+    if (images.contains(pair.image.lexically_normal())) {
+      return spdlog::warn("{} has training images, such as {}, so its losses will flatter", key,
+                          printable(pair.image.string()));
+    }
+    if (groups.contains(pair.group)) {
+      return spdlog::warn(
+          "{} shares the group {} with the training images, so its losses will flatter", key,
+          printable(pair.group));
+    }
   }
 }
 
 }  // namespace
+
+bool attempt_with(const FilePair& pair, Problems& problems, const std::function<void()>& work) {
+  if (!pair.is_optional) return problems.attempt(work);
+  Problems own(Problems::Mode::kCollect);
+  if (own.attempt(work)) return true;
+  std::string_view message = own.found()[0].what();
+  if (message.ends_with('.')) message.remove_suffix(1);
+  spdlog::warn("the test split leaves out an image: {}", message);
+  return false;
+}
 
 SplitFiles find_files(const DataConfig& config, Problems& problems) {
   SplitFiles files;
@@ -117,14 +134,20 @@ SplitFiles find_files(const DataConfig& config, Problems& problems) {
   }
   if (config.validation_files)
     problems.attempt([&] { files.validation = pair_up(*config.validation_files, problems); });
-  warn_of_overlap(files);
-  if (config.validation_share > 0 && !files.train.empty())
-    problems.attempt([&] { hold_out(config, files); });
-  for (std::vector<FilePair>* pairs : {&files.train, &files.validation}) {
+  if (config.test_files) {
+    problems.attempt([&] {
+      for (FilePair& pair : pair_up(*config.test_files, problems))
+        files.test.push_back(std::move(pair));
+    });
+  }
+  for (std::vector<FilePair>* pairs : {&files.train, &files.validation, &files.test}) {
+    if (!config.groups.empty()) find_groups(config.groups, *pairs, problems);
     std::sort(pairs->begin(), pairs->end(), [](const FilePair& a, const FilePair& b) {
       return std::tie(a.name, a.source) < std::tie(b.name, b.source);
     });
   }
+  warn_of_overlap(files.train, files.validation, "data.validation");
+  warn_of_overlap(files.train, files.test, "data.test");
   return files;
 }
 

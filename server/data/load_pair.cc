@@ -2,6 +2,7 @@
 
 #include "server/data/class_table.h"
 #include "server/data/holes.h"
+#include "server/data/image_parts.h"
 #include "server/data/mask_forms.h"
 #include "server/data/mask_warnings.h"
 
@@ -79,10 +80,24 @@ PairSize measure_pair(const FilePair& files, int dimensions) {
   };
   // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
   const double work = mask.value_count() * (files.options.mask_kind == MaskKind::kLabels ? 1 : 5);
-  return {bytes(image, 4) + bytes(mask, 2),
-          bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work, frames,
-          static_cast<double>(frames) * MetadataBudget::kFrameBytes +
-              mask.value_count() * MetadataBudget::kBytesPerPixel};
+  PairSize size{bytes(image, 4) + bytes(mask, 2),
+                bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work, frames,
+                0};
+  double pixels = mask.value_count();
+  if (!files.parts.empty()) {
+    double before = 0;
+    pixels = 0;
+    for (const ImagePart& part : files.parts) {
+      before += static_cast<double>(volume(part.box.shape()));
+      pixels += static_cast<double>(volume(part.shape));
+    }
+    size.frames = std::ssize(files.parts);
+    size.while_loading += size.kept + 3 * pixels;
+    if (pixels != before) size.kept = (4 * image.value_count() + bytes(mask, 2)) * pixels / before;
+  }
+  size.records = static_cast<double>(size.frames) * MetadataBudget::kFrameBytes +
+                 pixels * MetadataBudget::kBytesPerPixel;
+  return size;
 }
 
 void load_pair(const FilePair& files, const Preparation& preparation, const LoadLimits& limits,
@@ -123,6 +138,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   };
   const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
   const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
+  auto part = files.parts.begin();
   for (; frame < frames; ++frame) {
     if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
       continue;
@@ -150,13 +166,29 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
     warn_of_objects(origin, mask, pixels, warnings);
     if (preparation.fill_holes) fill_holes(mask, dimensions);
 
-    SourceImage source =
-        make_source(files.name, std::move(pixels), std::move(mask), std::move(own), dimensions);
-    source.frame = frame;
-    source.voxel_size = image.voxel_size;
-    std::move(warnings.begin(), warnings.end(), std::back_inserter(source.warnings));
-    warnings.clear();
-    take_frame(std::move(source));
+    const auto finish = [&](SourceImage source, const VoxelSize& voxel_size) {
+      source.frame = frame;
+      source.voxel_size = voxel_size;
+      std::move(warnings.begin(), warnings.end(), std::back_inserter(source.warnings));
+      warnings.clear();
+      take_frame(std::move(source));
+    };
+    if (files.parts.empty()) {
+      finish(
+          make_source(files.name, std::move(pixels), std::move(mask), std::move(own), dimensions),
+          image.voxel_size);
+      continue;
+    }
+    for (const auto* more : {&pixels.warnings, &mask.warnings})
+      warnings.insert(warnings.end(), more->begin(), more->end());
+    for (; part != files.parts.end() && part->frame == frame; ++part) {
+      if (part->box.intersect({{}, mask.shape}) != part->box)
+        throw DataError("{} changed while it was loaded: start again.", files.mask.string());
+      VoxelSize voxel_size = image.voxel_size;
+      for (int axis = 0; axis < 3; ++axis)
+        voxel_size[axis] *= static_cast<double>(part->box.shape()[axis]) / part->shape[axis];
+      finish(make_part(files.name, pixels, mask, own, *part, dimensions), voxel_size);
+    }
   }
 }
 

@@ -26,12 +26,14 @@ struct Region {
   SourceView view;
   Vec3 origin;
 
-  // Of a pixel of the image that lies within it.
+  // These two are of a pixel of the image that lies within it.
+  int64_t index_of(const Vec3& pixel) const {
+    return flat_index(view.shape, pixel[kZ] - origin[kZ], pixel[kY] - origin[kY],
+                      pixel[kX] - origin[kX]);
+  }
   int32_t label_at(const Vec3& pixel) const {
-    const int64_t index = flat_index(view.shape, pixel[kZ] - origin[kZ], pixel[kY] - origin[kY],
-                                     pixel[kX] - origin[kX]);
-    return view.patch_label(
-        std::visit([&](const auto* codes) { return uint32_t{codes[index]}; }, view.labels));
+    return view.patch_label(std::visit(
+        [&](const auto* codes) { return uint32_t{codes[index_of(pixel)]}; }, view.labels));
   }
 };
 
@@ -49,6 +51,7 @@ class ImageStore {
 struct SourceImage {
   std::string name;
   int64_t frame = 0;  // Among its file's time points and planes.
+  Vec3 origin{};      // Within that frame, if it is a part of it.
   // With a store, the values and codes are empty, but of the right types.
   Pixels pixels;
   Mask mask;
@@ -61,6 +64,7 @@ struct SourceImage {
   uint64_t hash = 0;  // Of the name, the pixels and the mask.
   int source = 0;     // As its FilePair's.
   std::optional<double> weight;
+  double diameter = 0;  // Of its median object, or else of the training data's.
 
   int channels() const { return static_cast<int>(pixels.normalization.size()); }
   int64_t id_of(int32_t label) const { return label == kIgnoreLabel ? -1 : mask.ids[label]; }
@@ -83,6 +87,9 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
 
 // Throws DataError if an object's class is above `class_count`.
 void check_classes(std::span<const SourceImage> images, int class_count);
+
+// In the plane, since Z is often coarser.
+inline double diameter_of(const Extents& extents) { return (extents[kY] + extents[kX]) / 2; }
 
 // Per axis. Nothing for an empty list.
 std::optional<Extents> median_of(std::vector<Extents> extents);

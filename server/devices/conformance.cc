@@ -155,7 +155,7 @@ Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backe
   part.batch_size = 1;
   const std::vector<Step> steps = possible_steps(recipe.augment);
   const auto first_intensity =
-      std::partition_point(steps.begin(), steps.end(), std::mem_fn(&Step::is_geometric));
+      std::partition_point(steps.begin(), steps.end(), std::not_fn(&Step::is_intensity));
   part.augment.assign(steps.begin(), first_intensity);
   if (!part.augment.empty()) comparison.check(part, 1, kAnyPatchTolerance);
   for (const Step& step : std::span(first_intensity, steps.end())) {

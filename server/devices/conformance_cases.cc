@@ -50,6 +50,15 @@ std::vector<ConformanceCase> conformance_cases() {
        "patch_size: [4, 8, 6], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 2, n_classes: 1, "
        "border: ignore, "
        "augment: [{flip: {axes: ZYX}}, {rotate: {axes: ZYX}}, scale, translate]"},
+      {"2D, shrinking, and object steps",
+       {{1, 40, 40}, 2, 2, Buffer<uint8_t>(), 20, {1, 2, 2}, true},
+       "patch_size: [12, 10], n_rays: 3, batch_size: 2, border: ignore, augment: [rotate, {scale: "
+       "{factor: [0.3, 0.6]}}, paste_objects, {object_intensity: {p: 0.5}}]",
+       kSmallPatchTolerance},
+      {"3D, shrinking",
+       {{10, 14, 14}, 1, 1, Buffer<uint16_t>(), 5, {2, 3, 3}, false},
+       "patch_size: [3, 4, 5], n_rays: 4, batch_size: 1, augment: [{scale: {factor: 0.5}}]",
+       kSmallPatchTolerance},
       {"2D, pointwise steps",
        {{1, 20, 20}, 1, 3, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
        "patch_size: [9, 10], grid: [1, 2], n_rays: 3, batch_size: 2, augment: [{poisson: {photons: "
@@ -78,7 +87,7 @@ std::vector<ConformanceCase> conformance_cases() {
        {{1, 20, 20}, 1, 4, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
        "patch_size: [6, 8], n_rays: 3, batch_size: 1, augment: [{elastic: {amount: 2}}, "
        "{intensity: {shift: 0.3}}, "
-       "{stain: {channels: [3, 0, 1]}}, {hue_saturation: {channels: [0, 1, 2]}}]",
+       "{stain: {channels: [3, 0, 1]}}, {hue_saturation: {channels: [0, 1, 2]}}, shuffle_channels]",
        kSmallPatchTolerance},
       {"2D, wide filters, by clFFT",
        {{1, 20, 20}, 1, 1, Buffer<uint8_t>(), 9, {1, 3, 3}, false},

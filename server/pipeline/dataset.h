@@ -17,17 +17,23 @@ namespace starfeed {
 struct Dataset {
   std::vector<SourceImage> train;
   std::vector<SourceImage> validation;
+  std::vector<SourceImage> test;
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
   DataFacts facts;
   std::optional<Extents> median_extents;  // Of the training objects.
   bool is_normalised_by_percentiles = false;
+  bool is_resampled = false;
+  std::optional<Vector> scale;  // By which it was, if all training images agree.
   // For the parts of cached images that patches are being cut from. Null if none is cached.
   std::shared_ptr<MemorySemaphore> regions;
 
   int channels() const { return facts.channels.value_or(1); }
   // Throws ConfigError if there are none.
   const std::vector<SourceImage>& images_of(Split split) const;
+  std::array<const std::vector<SourceImage>*, 3> splits() const {
+    return {&train, &validation, &test};
+  }
   int64_t object_count() const;
   // The greatest magnitude in the training images, after normalisation.
   double largest_value() const;

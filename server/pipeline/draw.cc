@@ -1,6 +1,21 @@
 #include "server/pipeline/draw.h"
 
+#include <cmath>
+
 namespace starfeed {
+
+double RandomStream::number(const Range& range) {
+  if (!range.is_logarithmic) return random.uniform(range.low, range.high);
+  return std::clamp(std::exp(random.uniform(std::log(range.low), std::log(range.high))), range.low,
+                    range.high);
+}
+
+int RandomStream::integer(const Range& range) {
+  if (range.is_logarithmic)
+    return static_cast<int>(std::min(number({range.low, range.high + 1, true}), range.high));
+  return static_cast<int>(range.low) +
+         static_cast<int>(random.below(static_cast<uint64_t>(range.high - range.low) + 1));
+}
 
 Vec3 RandomStream::integers(const PerAxis& ranges) {
   const int shared = integer(ranges.all);

@@ -13,13 +13,11 @@ struct RandomStream {
   Random random;
   const Recipe& recipe;
   const PsfFiles& psfs;
+  double diameter;  // Of the sample's image.
 
-  double number(const Range& range) { return random.uniform(range.low, range.high); }
+  double number(const Range& range);
   float value(const Range& range) { return static_cast<float>(number(range)); }
-  int integer(const Range& range) {
-    return static_cast<int>(range.low) +
-           static_cast<int>(random.below(static_cast<uint64_t>(range.high - range.low) + 1));
-  }
+  int integer(const Range& range);
   // One draw for all axes unless each has a range. It is 1 along the Z of a 2D patch.
   Vec3 integers(const PerAxis& ranges);
 
@@ -30,6 +28,8 @@ struct RandomStream {
 };
 
 void draw_geometry(const Step& step, RandomStream& rng, Geometry& geometry);
+// After the last geometric step.
+void add_low_pass(const Recipe& recipe, Geometry& geometry);
 void draw_intensity(const Step& step, RandomStream& rng, SamplePlan& plan);
 
 }  // namespace starfeed

@@ -1,7 +1,9 @@
 // The map runs from the patch to the source, so each step appends its inverse.
 #include <cmath>
 #include <numbers>
+#include <utility>
 
+#include "kernels/plan/low_pass.h"
 #include "server/pipeline/draw.h"
 
 namespace starfeed {
@@ -83,7 +85,10 @@ void draw(const RotateStep& step, RandomStream& rng, Geometry& geometry) {
 }
 
 void draw(const ScaleStep& step, RandomStream& rng, Geometry& geometry) {
-  const double shared = rng.number(step.factor.all);
+  const double shared = step.diameter
+                            ? std::clamp(rng.number(*step.diameter) / rng.diameter,
+                                         ScaleStep::kFactor.least, ScaleStep::kFactor.most)
+                            : rng.number(step.factor.all);
   Matrix inverse = kIdentity;
   for (int axis = 0; axis < 3; ++axis) {
     if (step.factor.each) {
@@ -93,6 +98,10 @@ void draw(const ScaleStep& step, RandomStream& rng, Geometry& geometry) {
     }
   }
   append_in_physical_space(inverse, rng, geometry);
+  double longest_step = 0;
+  for (int axis = 3 - rng.recipe.dimensions; axis < 3; ++axis)
+    longest_step = std::max(longest_step, inverse[axis][axis]);
+  geometry.warp->least_factor /= longest_step;
 }
 
 // X slides in proportion to Y, and then Y and Z in proportion to X.
@@ -130,6 +139,30 @@ void draw(const ElasticStep& step, RandomStream& rng, Geometry& geometry) {
 }
 
 }  // namespace
+
+// Only `scale` counts: a tilt of coarse planes also takes long steps, but shrinks nothing.
+void add_low_pass(const Recipe& recipe, Geometry& geometry) {
+  if (!geometry.warp || geometry.warp->least_factor >= kLeastUnfilteredFactor) return;
+  Warp& warp = *geometry.warp;
+  const int most = recipe.dimensions == 2 ? 16 : 6;  // Each tap costs as much as the warp.
+  std::vector<Warp::Tap> taps(1);
+  for (int from = 3 - recipe.dimensions; from < 3; ++from) {
+    const double step = std::min<double>(
+        std::hypot(warp.matrix[kZ][from], warp.matrix[kY][from], warp.matrix[kX][from]),
+        kFarthestPosition);
+    const std::vector<double> offsets = low_pass_offsets(step, most);
+    if (offsets.size() == 1) continue;
+    for (const Warp::Tap& earlier : std::exchange(taps, {})) {
+      for (const double offset : offsets) {
+        Warp::Tap& tap = taps.emplace_back(earlier);
+        for (int axis = 0; axis < 3; ++axis)
+          tap[axis] +=
+              static_cast<float>(offset * std::clamp(warp.matrix[axis][from] / step, -1.0, 1.0));
+      }
+    }
+  }
+  if (taps.size() > 1) warp.taps = std::move(taps);
+}
 
 void draw_geometry(const Step& step, RandomStream& rng, Geometry& geometry) {
   if (!rng.random.chance(step.chance)) return;

@@ -156,6 +156,17 @@ void draw(const DropChannelsStep& step, Channels channels, RandomStream& rng, Sa
   }
 }
 
+// A permutation is a series of swaps. Each names its second channel twice, to make three.
+void draw(const ShuffleChannelsStep& /*step*/, Channels channels, RandomStream& rng,
+          SamplePlan& plan) {
+  constexpr ColourRows kSwap{{{0, 1, 0, 0}, {1, 0, 0, 0}, {1, 0, 0, 0}}};
+  for (size_t i = channels.size() - 1; i > 0; --i) {
+    const int other = channels[rng.random.below(i + 1)];
+    if (other != channels[i])
+      plan.intensity.push_back({ColourMatrix{{channels[i], other, other}, kSwap, false}});
+  }
+}
+
 void draw(const HueSaturationStep& step, Channels rgb, RandomStream& rng, SamplePlan& plan) {
   const double radians = rng.number(step.hue) * std::numbers::pi / 180;
   plan.intensity.push_back(
@@ -167,8 +178,13 @@ void draw(const HueSaturationStep& step, Channels rgb, RandomStream& rng, Sample
 void draw(const StainStep& step, Channels rgb, RandomStream& rng, SamplePlan& plan) {
   const std::array scale{rng.number(step.scale), rng.number(step.scale)};
   const std::array shift{rng.number(step.shift), rng.number(step.shift)};
+  std::array turns{kIdentity, kIdentity};
+  for (int stain = 0; step.degrees && stain < 2; ++stain) {
+    const double radians = rng.number(*step.degrees) * std::numbers::pi / 180;
+    turns[stain] = stain_turn(stain, radians, rng.random.uniform(0, 2 * std::numbers::pi));
+  }
   plan.intensity.push_back(
-      {ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift), true}});
+      {ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift, turns), true}});
 }
 
 void add_with_own_noise(const Ops& ops, int channel, RandomStream& rng, SamplePlan& plan) {
@@ -203,7 +219,9 @@ void draw_intensity(const Step& step, RandomStream& rng, SamplePlan& plan) {
             add_with_own_noise(*ops, channel, rng, plan);
           }
         } else {
-          static_assert(std::is_base_of_v<GeometricKind, Kind>, "Give the step a base struct.");
+          static_assert(
+              std::is_base_of_v<GeometricKind, Kind> || std::is_base_of_v<ObjectKind, Kind>,
+              "Give the step a base struct.");
         }
       },
       step.kind);

@@ -38,6 +38,11 @@ std::string describe(const std::vector<SourceImage>& images, const PsfFiles& psf
   return text;
 }
 
+// Version 0.1 gave other bytes for these recipes, and the same for all others.
+std::string with_changes(const Recipe& recipe) {
+  return recipe_json(recipe) + (may_filter_when_shrinking(recipe.augment) ? " low pass" : "");
+}
+
 }  // namespace
 
 std::string data_fingerprint(const Dataset& data) {
@@ -45,7 +50,7 @@ std::string data_fingerprint(const Dataset& data) {
 }
 
 std::string recipe_fingerprint(const Recipe& recipe) {
-  return digest_of(fmt::format("{} {}", kArithmeticVersion, recipe_json(recipe)));
+  return digest_of(fmt::format("{} {}", kArithmeticVersion, with_changes(recipe)));
 }
 
 std::string backend_fingerprint(const Backend& backend, const Targets& targets) {
@@ -54,11 +59,12 @@ std::string backend_fingerprint(const Backend& backend, const Targets& targets) 
 }
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                               Split split, const Targets& targets) {
+                               Split split, const Targets& targets, bool favours_windows) {
   std::string text =
-      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
+      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), with_changes(recipe),
                   static_cast<int>(split), hash_of_constants(targets));
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
+  if (favours_windows) text += " favours";
   return digest_of(text + describe(data.images_of(split), data.psfs));
 }
 

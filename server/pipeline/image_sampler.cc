@@ -34,37 +34,21 @@ std::vector<double> running_weights(std::span<const SourceImage> images, Samplin
 
 }  // namespace
 
-ImageSampler::ImageSampler(std::span<const SourceImage> images, const Sampling& sampling,
-                           Split split)
-    : images_(images), class_balance_(sampling.class_balance) {
+ImageSampler::ImageSampler(std::span<const SourceImage> images, const Recipe& recipe, Split split)
+    : images_(images), class_balance_(recipe.sampling.class_balance) {
+  const Sampling& sampling = recipe.sampling;
   const bool by_source = split == Split::kTrain &&
                          std::any_of(images.begin(), images.end(), [](const SourceImage& image) {
                            return image.weight.has_value();
                          });
   if (by_source || sampling.images != Sampling::Images::kUniform)
     totals_ = running_weights(images, sampling.images, by_source);
-  if (class_balance_ == 0) return;
-  by_class_.resize(kMaxClasses);
-  for (const SourceImage& image : images) {
-    for (int32_t code = 1; code < std::ssize(image.classes.by_code); ++code) {
-      const int32_t own = image.classes.by_code[code];
-      if (own > 0) by_class_[own - 1].push_back({&image, code});
-    }
-  }
-  std::erase_if(by_class_, [](const auto& objects) { return objects.empty(); });
-  if (by_class_.empty()) {
-    throw ConfigError(
-        "sampling.class_balance is set, but no training object has a class from 1 "
-        "on: remove the key, or check data.classes.");
-  }
+  if (class_balance_ > 0) balance_.emplace(images, recipe);
 }
 
 ImageSampler::Choice ImageSampler::choose(uint64_t seed, Split split, uint64_t sample) const {
   Random random(seed, split, sample, Random::kImage);
-  if (random.chance(class_balance_)) {
-    const std::vector<Choice>& objects = by_class_[random.below(by_class_.size())];
-    return objects[random.below(objects.size())];
-  }
+  if (random.chance(class_balance_)) return balance_->choose(random);
   if (!totals_.empty()) {
     const auto drawn =
         std::upper_bound(totals_.begin(), totals_.end() - 1, random.uniform(0, totals_.back()));

@@ -6,27 +6,25 @@
 
 #include "server/config/recipe.h"
 #include "server/data/source_image.h"
-#include "server/pipeline/random.h"
+#include "server/pipeline/class_balance.h"
 
 namespace starfeed {
 
 class ImageSampler {
  public:
-  struct Choice {
-    const SourceImage* image;
-    int32_t object = 0;  // The code of one that the window must show, or 0.
-  };
+  using Choice = ClassBalance::Choice;
 
   // The images must outlive it. Throws ConfigError if they leave nothing to draw.
-  ImageSampler(std::span<const SourceImage> images, const Sampling& sampling, Split split);
+  ImageSampler(std::span<const SourceImage> images, const Recipe& recipe, Split split);
 
   Choice choose(uint64_t seed, Split split, uint64_t sample) const;
+  bool favours_windows() const { return balance_ && balance_->favours_windows(); }
 
  private:
   std::span<const SourceImage> images_;
   double class_balance_;
-  std::vector<double> totals_;                 // The weights up to each image, unless uniform.
-  std::vector<std::vector<Choice>> by_class_;  // Of the classes that occur.
+  std::vector<double> totals_;  // The weights up to each image, unless uniform.
+  std::optional<ClassBalance> balance_;
 };
 
 }  // namespace starfeed

@@ -10,6 +10,7 @@
 #include "server/cache/cache.h"
 #include "server/common/memory_semaphore.h"
 #include "server/common/resource_limits.h"
+#include "server/data/data_files.h"
 
 namespace starfeed {
 namespace {
@@ -63,13 +64,13 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
   };
   std::vector<PairSize> sizes(files.size());
   for_each_pair("opening images", [&](size_t i) {
-    problems.attempt([&] { sizes[i] = measure_pair(files[i], config.dimensions); });
+    attempt_with(files[i], problems, [&] { sizes[i] = measure_pair(files[i], config.dimensions); });
   });
   for (size_t i = 0; i < files.size(); ++i) {
     const auto charge = [&] {
       records.charge(files[i].image, count_of(sizes[i].frames, "frame"), sizes[i].records);
     };
-    if (!problems.attempt(charge)) sizes[i] = {};
+    if (!attempt_with(files[i], problems, charge)) sizes[i] = {};
   }
 
   const double limit = memory_limit_of(config);
@@ -101,11 +102,12 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
   };
   for_each_pair(all_fit ? "loading images" : "loading images, or converting them for the cache",
                 [&](size_t i) {
-                  const bool loaded = sizes[i].kept > 0 && problems.attempt([&] {
-                    if (!plan.in_memory[i] || !load_into_memory(i))
-                      frames[i] = load_through_cache(files[i], preparation, cache);
-                    charge_objects(files[i], frames[i], records);
-                  });
+                  const bool loaded = sizes[i].kept > 0 && attempt_with(files[i], problems, [&] {
+                                        if (!plan.in_memory[i] || !load_into_memory(i))
+                                          frames[i] =
+                                              load_through_cache(files[i], preparation, cache);
+                                        charge_objects(files[i], frames[i], records);
+                                      });
                   if (!loaded) frames[i] = std::vector<SourceImage>();
                 });
   malloc_trim(0);  // Decoding left large, free blocks between the ones that stay.

@@ -39,6 +39,11 @@ Vector unit(Vector vector) {
   return vector;
 }
 
+// Haematoxylin and eosin, from Ruifrok and Johnston 2001.
+std::array<Vector, 2> stain_colours() {
+  return {unit({0.65, 0.70, 0.29}), unit({0.07, 0.99, 0.11})};
+}
+
 }  // namespace
 
 int gaussian_radius(double sigma) { return static_cast<int>(std::floor(4 * sigma + 0.5)); }
@@ -119,19 +124,28 @@ ColourRows hue_saturation_matrix(double radians, double saturation) {
   return rows;
 }
 
-ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<double, 2>& shift) {
-  // Ruifrok and Johnston 2001. What is orthogonal to both stays as it is.
-  const std::array stains{unit({0.65, 0.70, 0.29}), unit({0.07, 0.99, 0.11})};
+Matrix stain_turn(int stain, double radians, double direction) {
+  const Vector colour = stain_colours()[stain];
+  return rotation(rotation(colour, direction) * unit({colour[1], -colour[0], 0}), radians);
+}
+
+ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<double, 2>& shift,
+                        const std::array<Matrix, 2>& turns) {
+  // What is orthogonal to both stays as it is.
+  const std::array stains = stain_colours();
   const double overlap = dot(stains[0], stains[1]);
   ColourRows rows{{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}}};
   for (int stain = 0; stain < 2; ++stain) {
+    const Vector turned = turns[stain] * stains[stain];
     for (int row = 0; row < 3; ++row) {
+      const double change = scale[stain] * (turned[row] - stains[stain][row]);
       for (int column = 0; column < 3; ++column) {
         const double amount =
             (stains[stain][column] - overlap * stains[1 - stain][column]) / (1 - overlap * overlap);
-        rows[row][column] += static_cast<float>((scale[stain] - 1) * amount * stains[stain][row]);
+        rows[row][column] +=
+            static_cast<float>((scale[stain] - 1) * amount * stains[stain][row] + amount * change);
       }
-      rows[row][3] += static_cast<float>(shift[stain] * stains[stain][row]);
+      rows[row][3] += static_cast<float>(shift[stain] * turned[row]);
     }
   }
   return rows;

@@ -32,6 +32,11 @@ using ColourRows = std::array<std::array<float, 4>, 3>;
 ColourRows hue_saturation_matrix(double radians, double saturation);
 
 // In optical density: amount * scale + shift, for haematoxylin and for eosin (Tellez et al. 2018).
-ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<double, 2>& shift);
+// Each stain's colour is then turned by its matrix.
+ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<double, 2>& shift,
+                        const std::array<Matrix, 2>& turns = {kIdentity, kIdentity});
+
+// Turns a stain's colour by the first angle, in the direction that the second gives.
+Matrix stain_turn(int stain, double radians, double direction);
 
 }  // namespace starfeed

@@ -16,12 +16,13 @@ Recipe for_split(Recipe recipe, const Dataset& data, Split split) {
   if (split == Split::kTrain) return recipe;
   recipe.augment.clear();
   recipe.sampling = {};
-  if (recipe.validation_patches == 0) recipe.validation_patches = std::ssize(data.validation);
+  if (recipe.validation_patches == 0) recipe.validation_patches = std::ssize(data.images_of(split));
   return recipe;
 }
 
 void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) {
-  const bool changes_values = !recipe.augment.empty() && !recipe.augment.back().is_geometric();
+  const bool changes_values =
+      !std::all_of(recipe.augment.begin(), recipe.augment.end(), std::mem_fn(&Step::is_geometric));
   for (const SourceImage& image : images) {
     if (recipe.dtype == Dtype::kFloat16 && image.pixels.largest > kLargestHalf) {
       throw ConfigError(
@@ -36,6 +37,13 @@ void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) 
           kLargestValue, image.name, image.pixels.largest);
     }
   }
+}
+
+template <class Kind>
+bool may_apply(const Recipe& recipe) {
+  const std::vector<Step> steps = possible_steps(recipe.augment);
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const Step& step) { return std::holds_alternative<Kind>(step.kind); });
 }
 
 // What a patch reads of an image in the cache.
@@ -63,10 +71,12 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       labels_from_(labels_from),
       sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
       targets_(make_targets(recipe_)),
-      fingerprint_(stream_fingerprint(data, backend, recipe_, split, targets_)),
-      images_(data.images_of(split), recipe_.sampling, split),
+      images_(data.images_of(split), recipe_, split),
+      fingerprint_(
+          stream_fingerprint(data, backend, recipe_, split, targets_, images_.favours_windows())),
       maker_(backend, {recipe_.dimensions, recipe_.patch}, targets_) {
   for (const auto& target : targets_) cut_mark_ |= target->needs_cut_marks() ? kCutMark : 0;
+  if (may_apply<PasteObjectsStep>(recipe_)) paste_source_ = {data.train, recipe_};
   if (takes_labels()) return;
   check_values(data.images_of(split), recipe_);
   if (data.regions) check_regions();
@@ -74,6 +84,7 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
   // Both, so that a bad validation class does not wait for the end of the first epoch.
   check_classes(data.train, recipe_.class_count);
   check_classes(data.validation, recipe_.class_count);
+  if (split == Split::kTest) check_classes(data.test, recipe_.class_count);
 }
 
 // By trial, so that the refusal comes now and not hours into the training.
@@ -87,7 +98,7 @@ void Pipeline::check_regions() const {
   constexpr uint64_t kTrials = 256;
   double most = 0;
   for (uint64_t sample = 0; sample < kTrials; ++sample) {
-    Geometry geometry = draw_warp(sample);
+    Geometry geometry = draw_warp(sample, image);
     const Vec3 window = geometry.window_shape(recipe_.patch);
     for (int axis = 0; axis < 3; ++axis)
       geometry.origin[axis] = (image.mask.shape[axis] - window[axis]) / 2;
@@ -97,11 +108,7 @@ void Pipeline::check_regions() const {
 }
 
 std::vector<std::string> Pipeline::warnings() const {
-  const std::vector<Step> steps = possible_steps(recipe_.augment);
-  const bool stains = std::any_of(steps.begin(), steps.end(), [](const Step& step) {
-    return std::holds_alternative<StainStep>(step.kind);
-  });
-  if (!stains || takes_labels()) return {};
+  if (!may_apply<StainStep>(recipe_) || takes_labels()) return {};
   if (!data_.is_normalised_by_percentiles && data_.largest_value() <= 1.05) return {};
   return {fmt::format(
       "the stain step takes 1 for white and 0 for black, but {}, so its colours are wrong: set "
@@ -129,10 +136,9 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
   BatchPlan plan;
   plan.first = first;
   for (size_t i = first, end = std::min(size_of(index), first + most); i < end; ++i) {
-    const uint64_t sample = index * recipe_.batch_size + i;
-    const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
-    plan.sources.push_back(choice.image);
-    plan.samples.push_back(plan_sample(choice, sample));
+    auto [source, sample] = plan_sample(index * recipe_.batch_size + i);
+    plan.sources.push_back(source);
+    plan.samples.push_back(std::move(sample));
   }
   return plan;
 }
@@ -140,9 +146,12 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
 BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabels> labels) {
   BatchPlan plan;
   plan.first = first;
+  const bool needs_pasted_classes = recipe_.class_count > 0 && may_apply<PasteObjectsStep>(recipe_);
   for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
-    const SourceImage& original = *images_.choose(recipe_.seed, split_, sample++).image;
-    const auto source = std::make_shared<SourceImage>(source_of(own, recipe_, original));
+    const auto original =
+        needs_pasted_classes ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
+    ++sample;
+    const auto source = std::make_shared<SourceImage>(source_of(own, recipe_, *original.first));
     plan.sources.push_back(source.get());
     plan.samples.push_back({source->view(), {}, {}});
     plan.samples.back().source.cut_mark = cut_mark_;
@@ -176,7 +185,7 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
       SamplePlan& sample = samples.emplace_back(plan.samples[i]);
       const Box box = sample.geometry.footprint(recipe_.patch, image.mask.shape);
       const Region part = image.region(box);
-      sample.source = part.view;
+      sample.source = part.view;  // `plan` still owns an edited image.
       sample.source.cut_mark = plan.samples[i].source.cut_mark;
       for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
     }
@@ -187,30 +196,54 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
   }
 }
 
-Geometry Pipeline::draw_warp(uint64_t sample) const {
+RandomStream Pipeline::stream_of(size_t step, uint64_t sample, const SourceImage& image) const {
+  return {Random(recipe_.seed, split_, sample, Random::kFirstStep + static_cast<uint32_t>(step)),
+          recipe_, data_.psfs, image.diameter};
+}
+
+Geometry Pipeline::draw_warp(uint64_t sample, const SourceImage& image) const {
   Geometry geometry;
   geometry.border = recipe_.border;
-  for (uint32_t i = 0; i < recipe_.augment.size() && recipe_.augment[i].is_geometric(); ++i) {
-    RandomStream rng{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_,
-                     data_.psfs};
+  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
+    if (!recipe_.augment[i].is_geometric()) continue;
+    RandomStream rng = stream_of(i, sample, image);
     draw_geometry(recipe_.augment[i], rng, geometry);
   }
+  add_low_pass(recipe_, geometry);
   return geometry;
 }
 
-SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sample) {
+const SourceImage* Pipeline::edit_objects(const SourceImage& image, uint64_t sample,
+                                          SamplePlan& plan) const {
+  Geometry& geometry = plan.geometry;
+  const Box box = geometry.footprint(recipe_.patch, image.mask.shape);
+  ObjectEditor editor(image, box, Box::at(geometry.origin, geometry.window_shape(recipe_.patch)),
+                      paste_source_);
+  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
+    if (!recipe_.augment[i].changes_objects()) continue;
+    RandomStream rng = stream_of(i, sample, image);
+    editor.apply(recipe_.augment[i], rng);
+  }
+  const std::shared_ptr<SourceImage> edited = std::move(editor).finish();
+  if (!edited) return &image;
+  plan.source = edited->view();
+  plan.source.owner = edited;
+  for (int axis = 0; axis < 3; ++axis) geometry.origin[axis] -= box.lo[axis];
+  return edited.get();
+}
+
+std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
+  const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
   const SourceImage& image = *choice.image;
-  SamplePlan plan{image.view(), draw_warp(sample), {}};
-  plan.source.cut_mark = cut_mark_;
-  for (uint32_t i = 0; i < recipe_.augment.size(); ++i) {
-    if (recipe_.augment[i].is_geometric()) continue;
-    RandomStream rng{Random(recipe_.seed, split_, sample, Random::kFirstStep + i), recipe_,
-                     data_.psfs};
+  SamplePlan plan{image.view(), draw_warp(sample, image), {}};
+  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
+    if (!recipe_.augment[i].is_intensity()) continue;
+    RandomStream rng = stream_of(i, sample, image);
     draw_intensity(recipe_.augment[i], rng, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
   const Vec3 window = plan.geometry.window_shape(recipe_.patch);
-  Random random(recipe_.seed, split_, sample, Random::kWindow);
+  Random random = choice.placing.value_or(Random(recipe_.seed, split_, sample, Random::kWindow));
   if (choice.object != 0) {
     const int crop = recipe_.window_margin;
     plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window,
@@ -220,7 +253,11 @@ SamplePlan Pipeline::plan_sample(const ImageSampler::Choice& choice, uint64_t sa
   } else {
     plan.geometry.origin = WindowSampler::anywhere(image, window, random);
   }
-  return plan;
+  const bool edits = std::any_of(recipe_.augment.begin(), recipe_.augment.end(),
+                                 std::mem_fn(&Step::changes_objects));
+  const SourceImage* source = edits ? edit_objects(image, sample, plan) : &image;
+  plan.source.cut_mark = cut_mark_;
+  return {source, std::move(plan)};
 }
 
 }  // namespace starfeed

@@ -10,6 +10,7 @@
 #include "server/pipeline/dataset.h"
 #include "server/pipeline/given_labels.h"
 #include "server/pipeline/image_sampler.h"
+#include "server/pipeline/object_editor.h"
 #include "server/pipeline/window_sampler.h"
 
 namespace starfeed {
@@ -39,8 +40,13 @@ class Pipeline {
   // Where the recipe does not suit the data.
   std::vector<std::string> warnings() const;
 
-  // Of the validation split. Training has no end.
+  // Of a held-out split. Training has no end.
   std::optional<uint64_t> batch_count() const;
+
+  // The image that a sample is cut from, before any step changes it.
+  const SourceImage& original_of(uint64_t sample) const {
+    return *images_.choose(recipe_.seed, split_, sample).image;
+  }
 
   // Throws ConfigError for an index beyond the end.
   size_t size_of(uint64_t index) const;
@@ -54,8 +60,12 @@ class Pipeline {
 
  private:
   void check_regions() const;
-  Geometry draw_warp(uint64_t sample) const;
-  SamplePlan plan_sample(const ImageSampler::Choice& choice, uint64_t sample);
+  RandomStream stream_of(size_t step, uint64_t sample, const SourceImage& image) const;
+  Geometry draw_warp(uint64_t sample, const SourceImage& image) const;
+  // With the image that the plan reads, which the plan owns if steps have changed it.
+  std::pair<const SourceImage*, SamplePlan> plan_sample(uint64_t sample);
+  const SourceImage* edit_objects(const SourceImage& image, uint64_t sample,
+                                  SamplePlan& plan) const;
 
   const Dataset& data_;
   Recipe recipe_;
@@ -64,9 +74,10 @@ class Pipeline {
   uint64_t sample_count_;
   Targets targets_;
   int32_t cut_mark_ = 0;
-  std::string fingerprint_;
   ImageSampler images_;
+  std::string fingerprint_;
   WindowSampler windows_;
+  PasteSource paste_source_;
   SampleMaker maker_;
 };
 

@@ -20,7 +20,7 @@ uint64_t philox(const std::array<uint32_t, 4>& counter, const std::array<uint32_
 
 Random::Random(uint64_t seed, Split split, uint64_t number, uint32_t purpose)
     : key_{low(seed), high(seed)},
-      counter_{0, purpose << 1 | static_cast<uint32_t>(split), low(number), high(number)} {}
+      counter_{0, purpose << 1 | (split == Split::kTrain ? 0U : 1U), low(number), high(number)} {}
 
 uint64_t Random::bits() {
   ++counter_[0];

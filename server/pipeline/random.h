@@ -8,7 +8,7 @@
 
 namespace starfeed {
 
-enum class Split { kTrain, kValidation };
+enum class Split { kTrain, kValidation, kTest };
 
 class Random {
  public:

@@ -43,6 +43,11 @@ ShownSample::ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) 
     plain.origin[axis] = sample.geometry.origin[axis] +
                          (sample.geometry.window_shape(spec.patch)[axis] - spec.patch[axis]) / 2;
   }
+  const SourceImage& original = pipeline.original_of(number * pipeline.recipe().batch_size);
+  for (int axis = 0; axis < 3; ++axis)
+    plain.origin[axis] += plan.sources[0]->origin[axis] - original.origin[axis];
+  plan.sources[0] = &original;
+  sample.source = original.view();
   sample.geometry = plain;
   sample.intensity.clear();
   writer.write_dense(plan, slot);

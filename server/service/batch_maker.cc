@@ -83,8 +83,8 @@ void BatchMaker::make(std::span<BatchJob* const> jobs, size_t most_samples, Stag
 void BatchMaker::describe(BatchJob& job, const BatchPlan& plan) const {
   const auto describe_source = [&](size_t i, v1::Source& source) {
     source = source_of(*plan.sources[i]);
-    for (const int position : pipeline_.recipe().spatial(plan.samples[i].geometry.origin))
-      source.add_origin(position);
+    for (int axis = 3 - pipeline_.recipe().dimensions; axis < 3; ++axis)
+      source.add_origin(plan.sources[i]->origin[axis] + plan.samples[i].geometry.origin[axis]);
   };
   if (job.responses.empty()) job.responses.emplace_back();
   if (job.is_dense()) {

@@ -29,6 +29,14 @@ json preparation_of(const DataConfig& config, const Dataset& data) {
           {"sources", sources}};
 }
 
+void add_resampling(const DataConfig& config, const Dataset& data, json& preparation) {
+  const auto spatial = [&](const Vector& all) {
+    return std::vector(all.end() - *data.facts.dimensions, all.end());
+  };
+  if (data.is_resampled) preparation["scale"] = data.scale ? json(spatial(*data.scale)) : json();
+  if (config.pixel_size) preparation["pixel_size"] = spatial(*config.pixel_size);
+}
+
 }  // namespace
 
 v1::DataSummary data_summary(const Dataset& data, const Config& config) {
@@ -37,12 +45,15 @@ v1::DataSummary data_summary(const Dataset& data, const Config& config) {
   summary.set_channels(data.channels());
   summary.set_train_images(static_cast<uint32_t>(data.train.size()));
   summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
+  summary.set_test_images(static_cast<uint32_t>(data.test.size()));
   summary.set_objects(data.object_count());
   summary.set_memory_bytes(data.bytes_in_memory());
   summary.set_cache_bytes(data.bytes_in_cache());
   if (const std::optional<Extents>& extents = data.median_extents)
     summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
-  summary.set_preparation_json(preparation_of(config.data, data).dump());
+  json preparation = preparation_of(config.data, data);
+  add_resampling(config.data, data, preparation);
+  summary.set_preparation_json(preparation.dump());
   summary.set_fingerprint(data_fingerprint(data));
   return summary;
 }

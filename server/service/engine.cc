@@ -4,6 +4,7 @@
 
 #include "server/common/resource_limits.h"
 #include "server/common/text.h"
+#include "server/config/presets.h"
 #include "server/devices/conformance.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/pipeline.h"
@@ -43,6 +44,8 @@ void Engine::load() {
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
                  measured[kX]);
   }
+  if (const ImageKind kind = data_.facts.kind; trial.recipe().preset_is_chosen)
+    spdlog::info("augment: auto is {}, as {}", name_of(kind), reason_for(kind));
   for (const std::string& warning : trial.warnings()) spdlog::warn("{}", printable(warning));
   if (data_.facts.has_classes && trial.recipe().class_count == 0) {
     spdlog::warn("data.classes is set but n_classes is not, so batches have no prob_class");

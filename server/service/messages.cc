@@ -19,7 +19,8 @@ std::vector<T> values_of(const std::string& bytes) {
 Split split_of(v1::Split split) {
   if (split == v1::SPLIT_TRAIN) return Split::kTrain;
   if (split == v1::SPLIT_VALIDATION) return Split::kValidation;
-  throw ConfigError("split must be train or validation, but is {}.", static_cast<int>(split));
+  if (split == v1::SPLIT_TEST) return Split::kTest;
+  throw ConfigError("split must be train, validation or test, but is {}.", static_cast<int>(split));
 }
 
 GivenLabels labels_of(const v1::Labels& message) {

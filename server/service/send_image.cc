@@ -52,6 +52,17 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
   header.add_shape(image.channels());
   if (!send(response)) return;
 
+  const std::vector<int32_t>& classes = image.classes.by_code;
+  constexpr size_t kObjectsPerMessage = kChunkBytes / 16;
+  for (size_t first = 1; request.with_classes() && first < classes.size();
+       first += kObjectsPerMessage) {
+    auto& by_id = *response.mutable_classes()->mutable_by_id();
+    by_id.clear();
+    for (size_t code = first; code < std::min(first + kObjectsPerMessage, classes.size()); ++code)
+      by_id[image.mask.ids[code]] = classes[code];
+    if (!send(response)) return;
+  }
+
   const size_t row_bytes = shape[kX] * (image.channels() * sizeof(float) + sizeof(int64_t));
   const int rows = std::max(1, static_cast<int>(kChunkBytes / row_bytes));
   for (int z = 0; z < shape[kZ]; ++z) {

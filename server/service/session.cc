@@ -56,6 +56,11 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
       maker_(pipeline_, engine.pool(), open.with_labels(), reads_encodings_) {
+  if (!reads_encodings_ && engine.data()->is_resampled) {
+    throw ConfigError(
+        "the daemon resamples its data, which a client of version 0.1 would not do to new images: "
+        "upgrade the client, or remove data.diameter and data.pixel_size.");
+  }
   if (!open.shared_memory()) return;
   try {
     slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), maker_.layout().bytes);
@@ -275,7 +280,7 @@ std::vector<v1::StreamResponse> Session::next_responses() {
 v1::StreamStatus Session::status() const {
   const Recipe& recipe = pipeline_.recipe();
   v1::StreamStatus status;
-  status.set_split(pipeline_.split() == Split::kTrain ? v1::SPLIT_TRAIN : v1::SPLIT_VALIDATION);
+  status.set_split(static_cast<v1::Split>(pipeline_.split()));
   std::string text =
       fmt::format("{} x {}", recipe.batch_size, format_shape(recipe.spatial(recipe.patch)));
   for (const auto& target : pipeline_.targets()) {

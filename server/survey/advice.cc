@@ -72,7 +72,7 @@ Recipe advise(const Dataset& data, const Survey& survey) {
   }
   choose_patch_and_grid(survey, recipe);
   choose_rays(data, recipe);
-  for (const auto* split : {&data.train, &data.validation}) {
+  for (const auto* split : data.splits()) {
     for (const SourceImage& image : *split) {
       for (const int32_t own : image.classes.by_code)
         recipe.class_count = std::max({recipe.class_count, own, 1});

@@ -25,6 +25,7 @@ QUICK = "--seconds=0.1 --repeats=1"
         "benchmarks.large_data big --gigabytes=0.3 --memory-limit=64MiB --files=20 --seconds=0.05",
         f"benchmarks.fleet 3d {QUICK}",
         f"benchmarks.waiting 2d {QUICK}",
+        "benchmarks.quality . --steps=5 --seeds 0 --images=1 --jobs=1",
         "benchmarks.model_quality . --steps=5 --seeds=1",
     ],
     ids=lambda command: command.split()[0],

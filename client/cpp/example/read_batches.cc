@@ -24,7 +24,8 @@ std::optional<std::vector<std::string>> devices_of(const std::string& list) {
 
 sf::StreamOptions options_of(const Settings& settings) {
   const std::map<std::string, sf::Split> splits = {{"train", sf::Split::kTrain},
-                                                   {"validation", sf::Split::kValidation}};
+                                                   {"validation", sf::Split::kValidation},
+                                                   {"test", sf::Split::kTest}};
   const std::map<std::string, sf::Transport> transports = {{"auto", sf::Transport::kAuto},
                                                            {"shm", sf::Transport::kSharedMemory},
                                                            {"grpc", sf::Transport::kGrpc}};

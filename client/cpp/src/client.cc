@@ -17,7 +17,7 @@ v1::Opened open(Call& call, const StreamOptions& options) {
   v1::StreamRequest request;
   v1::Open& open = *request.mutable_open();
   open.set_recipe_json(options.recipe_json);
-  open.set_split(options.split == Split::kTrain ? v1::SPLIT_TRAIN : v1::SPLIT_VALIDATION);
+  open.set_split(static_cast<v1::Split>(options.split));
   open.set_with_labels(options.with_labels);
   open.set_shared_memory(options.transport != Transport::kGrpc);
   open.set_prefetch(options.prefetch);

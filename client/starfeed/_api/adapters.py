@@ -24,7 +24,7 @@ def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
 def whole_passes_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
     """For a framework whose validation passes are all of one length, even after a checkpoint."""
     stream = stream_of(feed, options)
-    if is_validation(stream):
+    if is_held_out(stream):
         stream._rewind()
     return stream
 
@@ -33,13 +33,13 @@ def with_ranks(
     feed: Feed | Stream, options: dict[str, Any], rank: int, world_size: int
 ) -> dict[str, Any]:
     """The options, with a framework's ranks where they name none. All get all of the validation."""
-    if isinstance(feed, Feed) and options.get("split") != "validation":
+    if isinstance(feed, Feed) and options.get("split", "train") == "train":
         return {"rank": rank, "world_size": world_size} | options
     return options
 
 
-def is_validation(stream: Stream) -> bool:
-    return bool(stream.state()["split"] == "validation")
+def is_held_out(stream: Stream) -> bool:
+    return bool(stream.state()["split"] != "train")
 
 
 def keras_targets(names: Iterable[str]) -> list[str]:

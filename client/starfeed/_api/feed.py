@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import grpc
@@ -28,18 +28,20 @@ from starfeed._cluster.health_check import SILENT_SECONDS
 from starfeed._cluster.images import fetch_image
 from starfeed._cluster.prefetcher import Prefetcher
 from starfeed._data.preparation import prepare
+from starfeed._data.resampling import PixelSize
 from starfeed._devices.training_devices import TrainingDevices, boot_id
 from starfeed._rpc.auth import Credentials
 from starfeed._rpc.channel import CallBroken
+from starfeed._rpc.image_call import WholeImage
 from starfeed._wire.encode_labels import Classes
 from starfeed._wire.version_0_1 import WHOLE_PATCHES, is_version_0_1
 from starfeed.v1 import starfeed_pb2 as pb
 
-Split = Literal["train", "validation"]
+Split = Literal["train", "validation", "test"]
 Transport = Literal["auto", "shm", "grpc"]
 
 _TRANSPORTS = ["auto", "shm", "grpc"]
-_SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION}
+_SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION, "test": pb.SPLIT_TEST}
 
 
 class Feed:
@@ -83,6 +85,7 @@ class Feed:
         self._image_counts = {
             "train": status.data.train_images,
             "validation": status.data.validation_images,
+            "test": status.data.test_images,
         }
         self._given = TargetsFromLabels(self.dimensions)
         self.device = status.device
@@ -135,7 +138,7 @@ class Feed:
         Args:
             start: The index of rank 0's first batch.
             count: How many batches. By default, training has no end.
-            split: "train", or "validation", which is unaugmented and finite.
+            split: "train"; or "validation" or "test", which are unaugmented and finite.
             rank: This process's number among the `world_size` that share the batches.
             world_size: How many processes share them.
             with_labels: Add the augmented masks, as `labels`.
@@ -162,7 +165,7 @@ class Feed:
         processes = count_processes(workers)
         if augmenter is not None and not callable(augmenter):
             raise ConfigError(f"augmenter is {augmenter!r}: pass a function, or steps as augment.")
-        if augmenter is None or split == "validation":
+        if augmenter is None or split != "train":
             prefetcher = self._prefetcher(
                 split, transport, recipe, with_labels=bool(with_labels), prefetch=depth
             )
@@ -254,9 +257,14 @@ class Feed:
         return self._given.make(labels, classes, transport, recipe, open_prefetcher)
 
     def prepare(
-        self, image: ArrayLike, axes: str | None = None, *, source: int | None = None
+        self,
+        image: ArrayLike,
+        axes: str | None = None,
+        *,
+        source: int | None = None,
+        pixel_size: PixelSize = None,
     ) -> NDArray[np.float32]:
-        """Picks an image's channels and normalises it, as the daemon does with its files.
+        """Picks an image's channels, normalises and resamples it, as the daemon does with files.
 
         Without percentiles, it warns of values that are on another scale than the data's.
 
@@ -264,21 +272,23 @@ class Feed:
             image: One image, as it is stored.
             axes: The image's. By default `data.axes`, or else any channels come last.
             source: Which of `data.sources` the image is like, where those differ.
+            pixel_size: The image's, in micrometres or as (Z,) Y, X, for `data.pixel_size`. By
+                default it is that of the training files, if they agree.
 
         Returns:
             Its pixels, with the channels last unless there is only one.
 
         Raises:
             DataError: Its axes, channels or values do not fit the data's.
-            ConfigError: `source` is needed.
+            ConfigError: `source` or `pixel_size` is needed.
         """
-        return prepare(self.preparation, image, axes, source)
+        return prepare(self.preparation, image, axes, source, pixel_size)[0]
 
     def images(self, split: Split = "validation") -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
         """Fetches whole images.
 
         Args:
-            split: "train" or "validation".
+            split: "train", "validation" or "test".
 
         Returns:
             The prepared images, and their masks, with -1 for "ignore".
@@ -287,12 +297,17 @@ class Feed:
             ConfigError: The split has no image.
             Unavailable: No daemon answers.
         """
+        whole = list(self._whole_images(split))
+        return [each.image for each in whole], [each.mask for each in whole]
+
+    def _whole_images(self, split: Split, with_classes: bool = False) -> Iterator[WholeImage]:
         check_choice("split", split, list(_SPLITS))
         # For a split without images, the daemon has the advice.
-        numbers = range(max(self._image_counts[split], 1))
-        requests = (pb.GetImageRequest(split=_SPLITS[split], index=n) for n in numbers)
-        pairs = [fetch_image(self._pool, request) for request in requests]
-        return [image for image, _ in pairs], [mask for _, mask in pairs]
+        for number in range(max(self._image_counts[split], 1)):
+            request = pb.GetImageRequest(
+                split=_SPLITS[split], index=number, with_classes=with_classes
+            )
+            yield fetch_image(self._pool, request)
 
     def connector(self) -> Callable[[], "Feed"]:
         """Lets another process connect to the same daemons.

@@ -145,7 +145,7 @@ class Stream:
         self._shard, self._indices, self._position, self._has_ended = shard, indices, 0, False
 
     def __len__(self) -> int:
-        """The batches that the stream yields in all, or in this pass over the validation split."""
+        """The batches that the stream yields in all, or in this pass over a held-out split."""
         if not self._repeats and self._shard.count is None:
             raise TypeError("a training stream without a count has no end, and so no len()")
         return len(self._indices)

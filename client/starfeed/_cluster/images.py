@@ -4,11 +4,11 @@ import time
 
 from starfeed._cluster.call_failures import CallFailures
 from starfeed._cluster.daemon_pool import TICK_SECONDS, DaemonPool, Waiter
-from starfeed._rpc.image_call import ImagePair, get_image
+from starfeed._rpc.image_call import WholeImage, get_image
 from starfeed.v1 import starfeed_pb2 as pb
 
 
-def fetch_image(pool: DaemonPool, request: pb.GetImageRequest) -> ImagePair:
+def fetch_image(pool: DaemonPool, request: pb.GetImageRequest) -> WholeImage:
     waiter, failures = Waiter(pool), CallFailures()
     while True:
         pool.check_usable()

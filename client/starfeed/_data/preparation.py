@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError, DataError
+from starfeed._data.resampling import PixelSize, factors_for, resample
 
 # The daemon's `preparation_json`, with "dimensions" and "n_channels".
 Preparation = Mapping[str, Any]
@@ -92,8 +93,14 @@ def _check_scale(peak: float, stored: np.dtype[Any], preparation: Preparation) -
 
 
 def prepare(
-    preparation: Preparation, image: ArrayLike, axes: str | None, source: int | None
-) -> NDArray[np.float32]:
+    preparation: Preparation,
+    image: ArrayLike,
+    axes: str | None,
+    source: int | None,
+    pixel_size: PixelSize,
+) -> tuple[NDArray[np.float32], tuple[int, ...]]:
+    """With the image's own size, as (Z,) Y, X."""
+    factors = factors_for(preparation, pixel_size)
     options = _source_of(preparation, source)
     stored = np.asarray(image)
     if stored.dtype.kind not in "buif" or stored.size == 0:
@@ -118,4 +125,5 @@ def prepare(
     else:
         for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):
             _normalise(group, settings)
-    return values[..., 0] if values.shape[-1] == 1 else values
+    values = resample(values, factors)
+    return values[..., 0] if values.shape[-1] == 1 else values, stored.shape[:-1]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from starfeed._api.adapters import is_validation
+from starfeed._api.adapters import is_held_out
 from starfeed._api.batch import Batch
 from starfeed._api.checkpoint import State
 from starfeed._api.stats import Stats, StatsRecorder
@@ -113,7 +113,7 @@ class ConvertedBatches(Generic[Converted]):
         return cast(Converted, first.converted)
 
     def __iter__(self) -> "ConvertedBatches[Converted]":
-        if is_validation(self.stream):
+        if is_held_out(self.stream):
             self._converter.stop(seconds=-1)
             self._stop()
             self._start_afresh()

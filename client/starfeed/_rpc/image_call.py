@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +15,19 @@ from starfeed._wire.arrays import expect
 from starfeed._wire.encode_labels import narrowed
 from starfeed.v1 import starfeed_pb2 as pb
 
-ImagePair = tuple[NDArray[np.float32], NDArray[np.signedinteger[Any]]]
+
+class WholeImage(NamedTuple):
+    name: str
+    frame: int
+    image: NDArray[np.float32]
+    mask: NDArray[np.signedinteger[Any]]
+    classes: dict[int, int]
+    """By id, if they were asked for and the data has any. -1 is unknown."""
 
 
-def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> ImagePair:
-    *shape, channels = next(responses).header.shape or [0]
+def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> WholeImage:
+    header = next(responses).header
+    *shape, channels = header.shape or [0]
     expect(len(shape) == data.dimensions and channels == data.channels, "an image of another kind")
     pixels = math.prod(shape)
     expect(
@@ -27,24 +36,32 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> I
     )
     image, labels = np.empty((pixels, channels), np.float32), np.empty(pixels, np.int64)
     done = 0
+    classes: dict[int, int] = {}
     while done < pixels:
-        rows = next(responses).rows
+        response = next(responses)
+        if response.classes.by_id:
+            known = len(classes)
+            classes |= response.classes.by_id
+            expect(known < len(classes) <= pixels, "classes that do not add up")
+            continue
+        rows = response.rows
         ids = np.frombuffer(rows.labels, "<i8")
         expect(0 < len(ids) <= pixels - done, "rows that do not add up")
         part = slice(done, done := done + len(ids))
         labels[part] = ids
         image[part] = np.frombuffer(rows.image, "<f4").reshape(len(ids), channels)
     with_channels = shape if channels == 1 else [*shape, channels]
-    return image.reshape(with_channels), narrowed(labels).reshape(shape)
+    name, mask = os.fsdecode(header.source.name), narrowed(labels).reshape(shape)
+    return WholeImage(name, header.source.frame, image.reshape(with_channels), mask, classes)
 
 
 def get_image(
     channel: Channel, data: pb.DataSummary, request: pb.GetImageRequest
-) -> ImagePair | BaseException:
+) -> WholeImage | BaseException:
     """Returns an error, since its traceback would take the call to the main thread."""
     is_wanted = True
 
-    def receive() -> ImagePair | BaseException:
+    def receive() -> WholeImage | BaseException:
         call = None
         try:
             call = channel.image(request)

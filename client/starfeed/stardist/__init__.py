@@ -1,14 +1,31 @@
-"""Trains StarDist's own models from a feed.
+"""Trains and scores StarDist's own models from a feed.
 
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed)
-labels, _ = model.predict_instances(starfeed.stardist.prepare(model, image))
+    starfeed.stardist.optimize_thresholds(model, feed)
+    print(starfeed.stardist.evaluate(model, feed))
+labels, _ = starfeed.stardist.predict(model, image)
 """
 
 from starfeed.stardist._arrays import train_arrays
 from starfeed.stardist._config import config
+from starfeed.stardist._fine_tuning import fine_tune_copy
 from starfeed.stardist._model_metadata import prepare
+from starfeed.stardist._predict import predict
 from starfeed.stardist._recipe import recipe
+from starfeed.stardist._scores import Scores, evaluate, optimize_thresholds
 from starfeed.stardist._train import train, validation_data
 
-__all__ = ["config", "prepare", "recipe", "train", "train_arrays", "validation_data"]
+__all__ = [
+    "Scores",
+    "config",
+    "evaluate",
+    "fine_tune_copy",
+    "optimize_thresholds",
+    "predict",
+    "prepare",
+    "recipe",
+    "train",
+    "train_arrays",
+    "validation_data",
+]

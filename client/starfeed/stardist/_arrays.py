@@ -54,13 +54,14 @@ def train_arrays(
     *,
     augment: Sequence[Any] | None = None,
     initial_epoch: int = 0,
+    callbacks: Sequence[Any] = (),
     **config: Any,
 ) -> Any:
     """Takes `model.train`'s arguments, and its arrays as they are: normalised, with holes filled.
 
     Args:
-        model, augmenter, seed, epochs, steps_per_epoch, workers, augment, initial_epoch: As for
-            `train`.
+        model, augmenter, seed, epochs, steps_per_epoch, workers, augment, initial_epoch,
+            callbacks: As for `train`.
         X, Y, validation_data, classes: As for `model.train`. They are copied to a temporary folder.
         **config: Keys of the daemon's config, such as `data_gen_device`. One that the model's
             config overrides, such as `batch_size`, draws a warning.
@@ -106,5 +107,6 @@ def train_arrays(
                 augment=augment,
                 augmenter=augmenter,
                 workers=workers,
+                callbacks=callbacks,
                 has_config=False,
             )

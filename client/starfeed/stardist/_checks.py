@@ -34,9 +34,19 @@ def _check_version() -> None:
         )
 
 
-def check_model(model: Any) -> None:
+def check_is_model(model: Any) -> None:
     if not all(hasattr(model, name) for name in ("config", "keras_model", "prepare_for_training")):
         raise ConfigError(f"model is a {type(model).__name__}: pass a StarDist2D or StarDist3D.")
+
+
+def check_feed(feed: Any) -> None:
+    if not isinstance(feed, Feed):
+        raise ConfigError(f"feed is a {type(feed).__name__}: pass starfeed.local(config).")
+
+
+def check_model(model: Any) -> None:
+    """For training."""
+    check_is_model(model)
     _check_version()
     config = model.config
     patch, axes = config.train_patch_size, config.axes.replace("C", "")
@@ -79,9 +89,13 @@ def advise(model: Any, feed: Feed) -> None:
     # As StarDist's examples measure it.
     view = [int(max(reach)) for reach in model._compute_receptive_field()]
     if feed.median_extents and np.greater(feed.median_extents, view).any():
+        # With some room for the objects that are larger than the median.
+        factor = 0.8 * np.divide(view, feed.median_extents).min()
+        diameter = max(int(factor * np.mean(feed.median_extents[-2:])), 2)
         warnings.warn(
             f"the median object, of {list(feed.median_extents)} pixels, exceeds the network's "
-            f"field of view, {view}: use a coarser grid, a deeper network or smaller images.",
+            f"field of view, {view}: shrink the images with data.diameter: {diameter} in the "
+            "config, or use a coarser grid or a deeper network.",
             stacklevel=4,
         )
 

@@ -2,8 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from starfeed._api.feed import Feed
 from starfeed._base.errors import ConfigError
+from starfeed.stardist._checks import check_feed
+
+_SAMPLED_PIXELS = 1 << 24
+_MOST_SAMPLED_PATCHES = 256
+_GREATEST_WEIGHT = 10
 
 
 def recipe_of(feed: Feed) -> dict[str, Any]:
@@ -11,8 +18,24 @@ def recipe_of(feed: Feed) -> dict[str, Any]:
         return stream.recipe
 
 
+def _class_weights(feed: Feed, recipe: dict[str, Any], class_count: int) -> tuple[float, ...]:
+    """By the square root, as the full inverse of a share would teach a rare class's mistakes too."""
+    patches = min(_SAMPLED_PIXELS // int(np.prod(recipe["patch_size"])), _MOST_SAMPLED_PATCHES)
+    few_rays: dict[str, Any] = {"rays": None, "n_rays": 4, "targets": None, "dtype": "float32"}
+    pixels = np.zeros(class_count)
+    with feed.stream(
+        count=max(patches, 1), batch_size=1, n_classes=class_count, **few_rays
+    ) as stream:
+        for batch in stream:
+            pixels += (batch.arrays["prob_class"].reshape(-1, class_count + 1)[:, 1:] > 0).sum(0)
+    weights = np.sqrt(pixels.max(initial=1) / np.maximum(pixels, 1)).clip(1, _GREATEST_WEIGHT)
+    return (1.0, *weights.round(2).tolist())
+
+
 def config(feed: Feed, **options: Any) -> Any:
     """Makes a model's config from a feed's channels and recipe.
+
+    With several classes, `train_class_weights` favours those that the patches have few pixels of.
 
     Args:
         feed: The feed.
@@ -27,8 +50,7 @@ def config(feed: Feed, **options: Any) -> Any:
     from stardist import Rays_GoldenSpiral
     from stardist.models import Config2D, Config3D
 
-    if not isinstance(feed, Feed):
-        raise ConfigError(f"feed is a {type(feed).__name__}: pass starfeed.local(config).")
+    check_feed(feed)
     recipe = recipe_of(feed)
     keys = {
         "n_channel_in": feed.n_channels,
@@ -39,6 +61,9 @@ def config(feed: Feed, **options: Any) -> Any:
         "train_foreground_only": recipe["foreground_prob"],
         "train_n_val_patches": recipe.get("validation_patches"),
     }
+    count = options.get("n_classes", keys["n_classes"])
+    if recipe.get("n_classes", 0) > 1 and count and "train_class_weights" not in options:
+        keys["train_class_weights"] = _class_weights(feed, recipe, count)
     if feed.dimensions == 2:
         keys["n_rays"] = recipe["n_rays"]
         keys["train_shape_completion"] = recipe["shape_completion"]

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from starfeed._base.errors import ConfigError
 from starfeed._data.preparation import Preparation
 from starfeed._data.preparation import prepare as prepare_by
+from starfeed._data.resampling import PixelSize
 
 _FILE = "starfeed.json"
-_VERSION = 1
+_VERSIONS = (1, 2)
 _without_folder: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
 
 
@@ -26,7 +27,9 @@ def _file_of(model: Any) -> Path | None:
 
 def save_record(model: Any, preparation: Preparation | None, fingerprint: str) -> None:
     """No preparation means that the user did it."""
-    record = {"version": _VERSION, "preparation": preparation, "fingerprint": fingerprint}
+    # A client that knows version 1 alone would not resample, so it must refuse such a file.
+    version = 2 if preparation and "scale" in preparation else 1
+    record = {"version": version, "preparation": preparation, "fingerprint": fingerprint}
     if file := _file_of(model):
         draft = file.with_name(f".{_FILE}.{os.getpid()}")
         draft.write_text(json.dumps(record, indent=2) + "\n")
@@ -41,28 +44,14 @@ def load_record(model: Any) -> dict[str, Any] | None:
         return None if file else _without_folder.get(model)
     try:
         stored = json.loads(file.read_bytes())
-        if stored["version"] == _VERSION:
+        if stored["version"] in _VERSIONS:
             return {key: stored[key] for key in ("preparation", "fingerprint")}
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
     raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")
 
 
-def prepare(
-    model: Any, image: ArrayLike, axes: str | None = None, *, source: int | None = None
-) -> NDArray[np.float32]:
-    """Prepares an image as the feed that trained a model would.
-
-    Args:
-        model: The model, or its folder.
-        image, axes, source: As for `Feed.prepare`.
-
-    Returns:
-        The image, for `model.predict_instances`.
-
-    Raises:
-        Error: As `Feed.prepare` does, and a ConfigError if `train` did not train the model.
-    """
+def preparation_of(model: Any) -> Preparation:
     record = load_record(model)
     if record is None:
         raise ConfigError(
@@ -74,4 +63,28 @@ def prepare(
             "the model was trained on arrays that Starfeed took as they were: normalise the image "
             "as you did those."
         )
-    return prepare_by(record["preparation"], image, axes, source)
+    preparation: Preparation = record["preparation"]
+    return preparation
+
+
+def prepare(
+    model: Any,
+    image: ArrayLike,
+    axes: str | None = None,
+    *,
+    source: int | None = None,
+    pixel_size: PixelSize = None,
+) -> NDArray[np.float32]:
+    """Prepares an image as the feed that trained a model would.
+
+    Args:
+        model: The model, or its folder.
+        image, axes, source, pixel_size: As for `Feed.prepare`.
+
+    Returns:
+        The image, for `model.predict_instances`. It has another size if the data was resampled.
+
+    Raises:
+        Error: As `Feed.prepare` does, and a ConfigError if `train` did not train the model.
+    """
+    return prepare_by(preparation_of(model), image, axes, source, pixel_size)[0]

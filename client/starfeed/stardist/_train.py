@@ -1,6 +1,5 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
-import functools
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from starfeed._base.errors import ConfigError, log
 from starfeed._data.preparation import Preparation
 from starfeed.stardist._checks import advise, check_fit, check_model, report_overrides
 from starfeed.stardist._config import recipe_of
+from starfeed.stardist._fine_tuning import keep_earlier_weights, reset_thresholds
 from starfeed.stardist._model_metadata import load_record, save_record
 from starfeed.stardist._recipe import recipe
 
@@ -43,8 +43,8 @@ def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]
         warnings.warn(
             f"{share:.3g} % of the validation pixels are ignored, and become background here. An "
             "object that the model finds there counts as false, so scores come out too low and "
-            "optimize_thresholds is misled: keep the default thresholds, or give data.validation "
-            "fully labelled images.",
+            "optimize_thresholds is misled: use starfeed.stardist.optimize_thresholds(model, feed) "
+            "and evaluate, which leave such objects out.",
             stacklevel=2,
         )
     return images, [np.maximum(mask, 0) for mask in masks]
@@ -75,11 +75,14 @@ def fit(
     augment: Sequence[Any] | None,
     augmenter: Augmenter | None,
     workers: Workers,
+    callbacks: Sequence[Any],
     has_config: bool = True,
 ) -> Any:
     from starfeed.stardist._callbacks import BatchFeeder, add_image_logging
 
     check_fit(model, feed)
+    if not isinstance(callbacks, Sequence):
+        raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
     config = model.config
     epochs = check_int("epochs", config.train_epochs if epochs is None else epochs, 1)
     steps = config.train_steps_per_epoch if steps_per_epoch is None else steps_per_epoch
@@ -108,10 +111,15 @@ def fit(
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
-        # Until weights are saved, the old record is the one that fits the folder's.
-        feeder = BatchFeeder(
-            stream, functools.partial(save_record, model, preparation, stream.fingerprint)
-        )
+        if not done and model not in _batches_seen:
+            keep_earlier_weights(model)
+
+        # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
+        def after_epoch() -> None:
+            save_record(model, preparation, stream.fingerprint)
+            reset_thresholds(model)
+
+        feeder = BatchFeeder(stream, after_epoch)
         try:
             with feeder.input_for(model.keras_model) as batches:
                 history = model.keras_model.fit(
@@ -122,7 +130,7 @@ def fit(
                     steps_per_epoch=steps,
                     initial_epoch=done,
                     shuffle=False,
-                    callbacks=[feeder, *model.callbacks],
+                    callbacks=[feeder, *model.callbacks, *callbacks],
                     verbose=1,
                 )
         except Exception:
@@ -147,17 +155,22 @@ def train(
     augment: Sequence[Any] | None = None,
     augmenter: Augmenter | None = None,
     workers: Workers = 1,
+    callbacks: Sequence[Any] = (),
 ) -> Any:
     """Trains a `StarDist2D` or `StarDist3D` as `model.train` does.
+
+    Weights that the model's folder has already are first copied to `previous/` in it, and
+    thresholds that were tuned to them are reset.
 
     Args:
         model: Its config wins over the daemon's recipe, and what it overrides is reported.
         feed: The feed.
         epochs, steps_per_epoch: By default, the model's config's.
         initial_epoch: Go on with the batch that follows so many epochs.
-        seed, augment: These replace the recipe's.
+        seed, augment: These replace the recipe's. `augment` is a list of steps, or a preset.
         augmenter: StarDist's `(x, y) -> (x, y)`, which runs after the recipe's steps.
         workers: For the augmenter, as for `Feed.stream`.
+        callbacks: Keras's, which run after the model's own.
 
     Returns:
         Keras's `History`.
@@ -181,4 +194,5 @@ def train(
         augment=augment,
         augmenter=augmenter,
         workers=workers,
+        callbacks=callbacks,
     )

@@ -5,6 +5,7 @@ from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+SPLIT_TEST: Split
 SPLIT_TRAIN: Split
 SPLIT_VALIDATION: Split
 
@@ -23,7 +24,7 @@ class Array(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., encoding: _Optional[_Union[Encoding, _Mapping]] = ...) -> None: ...
 
 class DataSummary(_message.Message):
-    __slots__ = ["cache_bytes", "channels", "dimensions", "fingerprint", "median_extents", "memory_bytes", "objects", "preparation_json", "train_images", "validation_images"]
+    __slots__ = ["cache_bytes", "channels", "dimensions", "fingerprint", "median_extents", "memory_bytes", "objects", "preparation_json", "test_images", "train_images", "validation_images"]
     CACHE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +33,7 @@ class DataSummary(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     PREPARATION_JSON_FIELD_NUMBER: _ClassVar[int]
+    TEST_IMAGES_FIELD_NUMBER: _ClassVar[int]
     TRAIN_IMAGES_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_IMAGES_FIELD_NUMBER: _ClassVar[int]
     cache_bytes: int
@@ -42,9 +44,10 @@ class DataSummary(_message.Message):
     memory_bytes: int
     objects: int
     preparation_json: str
+    test_images: int
     train_images: int
     validation_images: int
-    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., cache_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ...) -> None: ...
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., cache_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., test_images: _Optional[int] = ...) -> None: ...
 
 class Encoding(_message.Message):
     __slots__ = ["channels", "codes", "first_code", "ignored_spans", "ignored_value", "lengths", "spans", "table", "table_channels", "values", "zero_clears"]
@@ -122,15 +125,17 @@ class Filled(_message.Message):
     def __init__(self, batches: _Optional[_Iterable[_Union[Filled.Batch, _Mapping]]] = ...) -> None: ...
 
 class GetImageRequest(_message.Message):
-    __slots__ = ["index", "split"]
+    __slots__ = ["index", "split", "with_classes"]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    WITH_CLASSES_FIELD_NUMBER: _ClassVar[int]
     index: int
     split: Split
-    def __init__(self, split: _Optional[_Union[Split, str]] = ..., index: _Optional[int] = ...) -> None: ...
+    with_classes: bool
+    def __init__(self, split: _Optional[_Union[Split, str]] = ..., index: _Optional[int] = ..., with_classes: bool = ...) -> None: ...
 
 class GetImageResponse(_message.Message):
-    __slots__ = ["failure", "header", "rows"]
+    __slots__ = ["classes", "failure", "header", "rows"]
     class Header(_message.Message):
         __slots__ = ["shape", "source"]
         SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -145,13 +150,15 @@ class GetImageResponse(_message.Message):
         image: bytes
         labels: bytes
         def __init__(self, image: _Optional[bytes] = ..., labels: _Optional[bytes] = ...) -> None: ...
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    classes: Labels.Classes
     failure: Failure
     header: GetImageResponse.Header
     rows: GetImageResponse.Rows
-    def __init__(self, header: _Optional[_Union[GetImageResponse.Header, _Mapping]] = ..., rows: _Optional[_Union[GetImageResponse.Rows, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    def __init__(self, header: _Optional[_Union[GetImageResponse.Header, _Mapping]] = ..., rows: _Optional[_Union[GetImageResponse.Rows, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ["brief", "training_devices"]

@@ -10,6 +10,7 @@ from scipy import stats
 
 import starfeed
 from support.data import UNLIKELY, write_pairs
+from support.processes import starfeed_command
 
 MASK = np.array([[0, 3, 70000, 5]] * 4, np.uint32)
 ROWS = "0.tif,3,2\n0.tif,70000,1\n0.tif,5,\n"
@@ -208,3 +209,37 @@ def test_class_balance_keeps_its_object_inside_the_completion_crop(start, tmp_pa
     )
     batch = feed.batch(0, sampling={"class_balance": 1}, shape_completion=True, completion_crop=16)
     assert set((batch.prob > 0).sum(axis=(1, 2, 3))) == {36}
+
+
+def mixed_classes(root, share):
+    """Equal objects on a grid, of which that share, anywhere, is of class 2."""
+    ids = np.arange(1, 1601).reshape(40, 40)
+    classes = 1 + (np.random.default_rng(0).random(ids.shape) < share)
+    cell = np.pad(np.ones((6, 6), int), 1)
+    data = write_pairs(root, [np.kron(ids, cell)])
+    return data | {"classes": write_pairs(root / "c", [np.kron(classes, cell)])["masks"]}
+
+
+def served_share(feed, balance):
+    pixels = feed.batch(0, sampling={"class_balance": balance}).prob_class.sum(axis=(0, 1, 2))
+    return pixels[2] / pixels[1:].sum()
+
+
+def test_class_balance_reaches_its_share_among_mixed_classes(start, tmp_path):
+    feed = start(mixed_classes(tmp_path, 0.25), [24, 24], n_classes=2, n_rays=3, batch_size=1000)
+    shares = [served_share(feed, balance) for balance in (0, 0.5, 1)]
+    np.testing.assert_allclose(shares, [0.25, 0.375, 0.5], atol=0.025)
+
+
+def test_class_balance_keeps_many_windows_where_it_cannot_reach_its_share(start, tmp_path):
+    feed = start(mixed_classes(tmp_path, 0.05), [48, 48], n_classes=2, n_rays=3, batch_size=500)
+    assert served_share(feed, 1) > 2.5 * served_share(feed, 0)
+    assert len(set(feed.batch(0, sampling={"class_balance": 1}).sources)) > 400
+
+
+def test_check_shows_the_shares_that_are_served(start, tmp_path):
+    keys = {"n_classes": 2, "n_rays": 3, "sampling": {"class_balance": 1}, "patch_size": [24, 24]}
+    config = tmp_path / "c.yaml"
+    config.write_text(json.dumps({"data": mixed_classes(tmp_path, 0.25), **keys}, default=str))
+    shown = json.loads(starfeed_command("check", config, "--json").stdout)["data"]["served_classes"]
+    assert shown == pytest.approx({"1": 0.5, "2": 0.5}, abs=0.025)

@@ -20,7 +20,7 @@ struct Error : std::runtime_error {
   Kind kind;
 };
 
-enum class Split { kTrain, kValidation };
+enum class Split { kTrain, kValidation, kTest };
 enum class Transport { kAuto, kSharedMemory, kGrpc };
 
 struct StreamOptions {

@@ -258,3 +258,23 @@ def test_measured_anisotropy_keeps_pixels_square(start, tmp_path):
 def test_a_plane_named_backwards_is_refused(feed):
     with pytest.raises(starfeed.ConfigError, match="write YX, and negate the angle"):
         feed.batch(0, augment=[{"rotate": {"degrees": 30, "axes": "XY"}}])
+
+
+@pytest.mark.parametrize("patch", [(40, 40), (10, 12, 12)])
+@pytest.mark.parametrize("factor", [0.3, 0.5, 0.65])
+def test_shrinking_does_not_alias_and_moves_nothing(start, tmp_path, patch, factor):
+    shape = [5 * size for size in patch]
+    places, mask = np.indices(shape), blobs(shape, 0, 30)
+    noise = np.random.default_rng(0).normal(size=shape)
+    image = np.stack([places.sum(axis=0) % 2, noise, *places], axis=-1)
+    feed = feed_of(start, tmp_path, image, mask, patch, batch_size=8, border="ignore")
+    batch = feed.batch(0, augment=["rotate", {"scale": {"factor": factor}}], with_labels=True)
+    positions = batch.image[..., 2:]
+    inside = ((positions > 4) & (positions < np.subtract(shape, 5))).all(axis=-1)
+    board, noise = batch.image[inside][:, :2].T
+    assert board.std() < (0.03 if factor == 0.3 else 0.1)
+    if factor == 0.3:
+        assert 1 / 1.5 < noise.var() / factor ** len(patch) < 1.5
+    is_clear = inside & (np.abs(positions % 1 - 0.5) > 0.01).all(axis=-1)
+    nearest = tuple(positions[is_clear].round().astype(int).T)
+    np.testing.assert_array_equal(batch.labels[is_clear], mask[nearest])

@@ -324,3 +324,33 @@ def test_no_recipe_yields_nan_or_infinity(apply_to):
         apply_to(np.full((2, 2, 1), 1e20))("noise")
     with pytest.raises(starfeed.DataError, match="too far apart"):
         apply_to(np.array([[[3e38], [-3e38]]] * 2))
+
+
+def test_a_logarithmic_draw(start, tmp_path):
+    feed = feed_of(start, tmp_path, np.ones((2, 2)), np.ones((2, 2), "u1"), [2, 2], batch_size=2000)
+    step = {"intensity": {"scale": {"log": [0.1, 10]}}}
+    assert stats.kstest(np.log10(feed.batch(0, augment=[step]).image[:, 0, 0, 0]), "uniform", (-1, 2)).pvalue > UNLIKELY
+    recipe = feed.stream(count=0, augment=[step]).recipe
+    assert recipe["augment"][0]["intensity"]["scale"] == {"log": [0.1, 10]}
+
+
+@pytest.mark.parametrize("channels", [[1, 3], [0, 1, 2, 3]])
+def test_shuffle_channels_gives_every_order_alike(start, tmp_path, channels):
+    image = np.ones((2, 2, 1)) * np.arange(4)
+    feed = feed_of(start, tmp_path, image, np.ones((2, 2), "u1"), [2, 2], batch_size=480)
+    orders = feed.batch(0, augment=[{"shuffle_channels": {"channels": channels}}]).image[:, 1, 1]
+    kinds, counts = np.unique(orders, axis=0, return_counts=True)
+    assert len(kinds) == np.prod(range(1, len(channels) + 1))
+    assert (np.sort(kinds) == np.arange(4)).all()
+    assert stats.chisquare(counts).pvalue > UNLIKELY
+
+
+def test_stain_turns_each_colour_by_the_angle(start, tmp_path):
+    stains = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
+    stains /= np.linalg.norm(stains, axis=1, keepdims=True)
+    feed = feed_of(start, tmp_path, np.exp(-stains)[None].repeat(2, 0), np.ones((2, 2), "u1"), [2, 2], batch_size=200)
+    step = {"stain": {"scale": 1.5, "shift": 0, "degrees": 10}}
+    densities = -np.log(feed.batch(0, augment=[step]).image[:, 0])
+    np.testing.assert_allclose(np.linalg.norm(densities, axis=-1), 1.5, atol=1e-3)
+    np.testing.assert_allclose((densities * stains).sum(-1), 1.5 * np.cos(np.radians(10)), atol=1e-3)
+    np.testing.assert_allclose(densities.mean(0), 1.5 * np.cos(np.radians(10)) * stains, atol=0.05)

@@ -1,0 +1,287 @@
+#include "server/pipeline/object_editor.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "kernels/base/cancellation.h"
+#include "server/common/errors.h"
+
+namespace starfeed {
+namespace {
+
+int32_t class_of(const SourceImage& image, int32_t code) {
+  return image.classes.by_code.empty() ? 1 : image.classes.by_code[code];
+}
+
+bool is_whole(const SourceImage& image, int32_t code) {
+  const Box& box = image.places[code].box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int size = image.mask.shape[axis];
+    if ((size > 1 || axis != kZ) && (box.lo[axis] == 0 || box.hi[axis] == size)) return false;
+  }
+  return true;
+}
+
+// After the highest id, unless that leaves no room.
+int64_t find_new_ids(std::vector<int64_t> ids) {
+  constexpr int64_t kRoom = int64_t{kMaxSteps} * PasteObjectsStep::kMost;
+  std::sort(ids.begin(), ids.end());
+  int64_t next = INT64_MAX;
+  while (next - ids.back() <= kRoom) {
+    next = ids.back();
+    ids.pop_back();
+  }
+  return ids.back() + 1;
+}
+
+Buffer<float> normalised(const Region& part, const Box& box) {
+  const Vec3 shape = box.shape();
+  const size_t channels = part.view.channels();
+  std::vector<float> offsets(shape[kX] * channels);
+  std::vector<float> ranges(offsets.size());
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    offsets[i] = part.view.normalization[i % channels].offset;
+    ranges[i] = part.view.normalization[i % channels].range;
+  }
+  Buffer<float> values(volume(shape) * channels);
+  float* to = values.data();
+  std::visit(
+      [&](const auto* stored) {
+        for_each_pixel({box.lo, {box.hi[kZ], box.hi[kY], box.lo[kX] + 1}}, [&](const Vec3& row) {
+          const auto* from = stored + part.index_of(row) * channels;
+          for (size_t i = 0; i < offsets.size(); ++i)
+            to[i] = (static_cast<float>(from[i]) - offsets[i]) / ranges[i];
+          to += offsets.size();
+        });
+      },
+      part.view.pixels);
+  return values;
+}
+
+}  // namespace
+
+PasteSource::PasteSource(std::span<const SourceImage> images, const Recipe& recipe)
+    : class_balance_(recipe.sampling.class_balance) {
+  for (const SourceImage& image : images) {
+    new_ids_[&image] = find_new_ids(image.mask.ids);
+    for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
+      const Vec3 shape = image.places[code].box.shape();
+      const bool fits = Box{{}, shape}.intersect({{}, recipe.patch}).shape() == shape;
+      if (fits && is_whole(image, code)) objects_.push_back({&image, code});
+    }
+  }
+  if (objects_.empty()) {
+    throw ConfigError(
+        "paste_objects has nothing to paste, as no training object both fits patch_size and is "
+        "clear of its image's edges: remove the step.");
+  }
+  const auto own_class = [](const Object& object) { return class_of(*object.image, object.code); };
+  std::stable_sort(objects_.begin(), objects_.end(),
+                   [&](const Object& a, const Object& b) { return own_class(a) < own_class(b); });
+  for (size_t i = 0; i < objects_.size(); ++i) {
+    if (own_class(objects_[i]) < 1) continue;
+    if (classes_.empty() || own_class(objects_[i]) != own_class(objects_[i - 1]))
+      classes_.emplace_back(i, i);
+    ++classes_.back().second;
+  }
+}
+
+PasteSource::Object PasteSource::draw(Random& random) const {
+  const auto [begin, end] = !classes_.empty() && random.chance(class_balance_)
+                                ? classes_[random.below(classes_.size())]
+                                : std::pair(size_t{0}, objects_.size());
+  return objects_[begin + random.below(end - begin)];
+}
+
+// An object with a rim of one pixel in Y and X, flipped at random.
+struct ObjectEditor::Stamp {
+  struct Pixel {
+    Vec3 offset;
+    int64_t source;  // Its place among `values`.
+    float opacity;
+    bool is_inside;
+  };
+
+  Stamp(const PasteSource::Object& object, Random& random) {
+    Box box = object.image->places[object.code].box;
+    for (const int axis : {kY, kX}) {
+      --box.lo[axis];
+      ++box.hi[axis];
+    }
+    shape = box.shape();
+    const Region part = object.image->region(box);
+    values = normalised(part, box);
+    std::vector<uint8_t> inside;
+    inside.reserve(volume(shape));
+    for_each_pixel(
+        box, [&](const Vec3& at) { inside.push_back(part.label_at(at) == object.code ? 1 : 0); });
+    const uint64_t flips = random.below(4);
+    for_each_pixel({{}, shape}, [&](const Vec3& at) {
+      int neighbours = 0;
+      const Box around = Box::at({at[kZ], at[kY] - 1, at[kX] - 1}, {1, 3, 3});
+      for_each_pixel(around.intersect({{}, shape}), [&](const Vec3& next) {
+        neighbours += inside[flat_index(shape, next[kZ], next[kY], next[kX])];
+      });
+      if (neighbours == 0) return;
+      const int64_t index = flat_index(shape, at[kZ], at[kY], at[kX]);
+      const float share = static_cast<float>(neighbours) / 9;
+      // A thin object must not fade away.
+      pixels.push_back({{at[kZ], (flips & 1) != 0 ? shape[kY] - 1 - at[kY] : at[kY],
+                         (flips & 2) != 0 ? shape[kX] - 1 - at[kX] : at[kX]},
+                        index,
+                        inside[index] != 0 ? std::max(share, 2.0F / 3) : std::min(share, 1.0F / 3),
+                        inside[index] != 0});
+    });
+  }
+
+  Vec3 shape{};
+  Buffer<float> values;
+  std::vector<Pixel> pixels;
+};
+
+void ObjectEditor::apply(const Step& step, RandomStream& rng) {
+  if (!rng.random.chance(step.chance) || window_.empty()) return;
+  if (const auto* scaling = std::get_if<ObjectIntensityStep>(&step.kind))
+    return scale_objects(*scaling, rng);
+  for (int left = rng.integer(std::get<PasteObjectsStep>(step.kind).count); left > 0; --left)
+    paste_one(rng.random);
+}
+
+// The labels count from 1 again, so that no cost depends on the objects of the whole image.
+void ObjectEditor::copy_source() {
+  if (!objects_.empty()) return;
+  Region part = image_.region(box_);
+  part.view.cut_mark = kCutMark;
+  values_ = normalised(part, box_);
+  labels_.resize(volume(box_.shape()));
+  objects_.push_back({0, kNoClass, 0});
+  std::unordered_map<int32_t, int32_t> own_labels;
+  const auto own_label = [&](int32_t label) {
+    if (label <= 0) return label;
+    const int32_t code = without_mark(label);
+    const auto [entry, is_new] = own_labels.try_emplace(code, objects_.size());
+    if (is_new)
+      objects_.push_back(
+          {image_.mask.ids[code], class_of(image_, code), image_.places[code].pixels});
+    return entry->second + (label - code);
+  };
+  int32_t* to = labels_.data();
+  std::visit(
+      [&](const auto* codes) {
+        for_each_pixel(
+            {box_.lo, {box_.hi[kZ], box_.hi[kY], box_.lo[kX] + 1}}, [&](const Vec3& row) {
+              const auto* run = codes + part.index_of(row);
+              for (const auto* end = run + box_.shape()[kX]; run != end;) {
+                const auto* next = std::find_if(run, end, [&](auto code) { return code != *run; });
+                to = std::fill_n(to, next - run, own_label(part.view.patch_label(*run)));
+                run = next;
+              }
+            });
+      },
+      part.view.labels);
+}
+
+void ObjectEditor::scale_objects(const ObjectIntensityStep& step, RandomStream& rng) {
+  copy_source();
+  const double share = rng.number(step.share);
+  std::vector<float> factors(objects_.size(), 1);
+  for (float& factor : std::span(factors).subspan(1)) {
+    if (rng.random.chance(share)) factor = rng.value(step.scale);
+  }
+  const size_t channels = image_.channels();
+  for (size_t c = 0; c < channels; ++c) {
+    if (!step.channels.empty() && std::count(step.channels.begin(), step.channels.end(), c) == 0)
+      continue;
+    for (size_t i = 0; i < labels_.size(); ++i) {
+      if (labels_[i] <= 0) continue;
+      float& value = values_[i * channels + c];
+      value = std::clamp(value * factors[without_mark(labels_[i])], -kLargestValue, kLargestValue);
+    }
+  }
+}
+
+void ObjectEditor::paste_one(Random& random) {
+  throw_if_cancelled();
+  const PasteSource::Object object = paste_source_.draw(random);
+  const Stamp stamp(object, random);
+  const Vec3 room = window_.shape();
+  if (Box{{}, stamp.shape}.intersect({{}, room}).shape() != stamp.shape) return;
+  copy_source();
+  constexpr int kTries = 16;
+  for (int i = 0; i < kTries; ++i) {
+    Vec3 origin = window_.lo;
+    for (int axis = 0; axis < 3; ++axis)
+      origin[axis] += static_cast<int>(random.below(room[axis] - stamp.shape[axis] + 1));
+    if (!may_paste(stamp, origin)) continue;
+    paste(stamp, origin, static_cast<int32_t>(objects_.size()));
+    objects_.push_back({paste_source_.first_new_id(image_) + pasted_++,
+                        class_of(*object.image, object.code),
+                        object.image->places[object.code].pixels});
+    return;
+  }
+}
+
+int64_t ObjectEditor::index_of(const Vec3& origin, const Vec3& offset) const {
+  return flat_index(box_.shape(), origin[kZ] + offset[kZ] - box_.lo[kZ],
+                    origin[kY] + offset[kY] - box_.lo[kY], origin[kX] + offset[kX] - box_.lo[kX]);
+}
+
+// It may neither hide over half of an object, nor lie for over half within others.
+bool ObjectEditor::may_paste(const Stamp& stamp, const Vec3& origin) const {
+  std::unordered_map<int32_t, int64_t> hidden;
+  int64_t on_background = 0;
+  for (const Stamp::Pixel& pixel : stamp.pixels) {
+    const int32_t label = without_mark(labels_[index_of(origin, pixel.offset)]);
+    if (label == kIgnoreLabel) return false;
+    if (!pixel.is_inside) continue;
+    on_background += label == 0 ? 1 : -1;
+    if (label > 0 && 2 * (++hidden[label] + objects_[label].hidden) > objects_[label].pixels)
+      return false;
+  }
+  return on_background >= 0;
+}
+
+void ObjectEditor::paste(const Stamp& stamp, const Vec3& origin, int32_t label) {
+  const int64_t channels = image_.channels();
+  for (const Stamp::Pixel& pixel : stamp.pixels) {
+    const int64_t index = index_of(origin, pixel.offset);
+    for (int64_t c = 0; c < channels; ++c) {
+      float& value = values_[index * channels + c];
+      value =
+          (1 - pixel.opacity) * value + pixel.opacity * stamp.values[pixel.source * channels + c];
+    }
+    if (!pixel.is_inside) continue;
+    ++objects_[without_mark(labels_[index])].hidden;
+    labels_[index] = label;
+  }
+}
+
+std::shared_ptr<SourceImage> ObjectEditor::finish() && {
+  if (objects_.empty()) return nullptr;
+  auto edited = std::make_shared<SourceImage>();
+  edited->name = image_.name;
+  edited->frame = image_.frame;
+  for (int axis = 0; axis < 3; ++axis) edited->origin[axis] = image_.origin[axis] + box_.lo[axis];
+  edited->mask.shape = box_.shape();
+  for (const Object& object : objects_) {
+    edited->mask.ids.push_back(object.id);
+    if (!image_.classes.by_code.empty()) edited->classes.by_code.push_back(object.own_class);
+  }
+  const int32_t ignore = edited->mask.ignore_code();
+  Buffer<uint32_t> codes(labels_.size());
+  for (size_t i = 0; i < codes.size(); ++i) {
+    const int32_t label = labels_[i];
+    codes[i] = label == kIgnoreLabel ? ignore
+               : label >= kCutMark   ? label - kCutMark + ignore
+                                     : label;
+  }
+  edited->hash = XXH3_64bits_withSeed(&box_, sizeof box_, image_.hash);
+  edited->hash = XXH3_64bits_withSeed(codes.data(), codes.size() * sizeof codes[0], edited->hash);
+  edited->hash = XXH3_64bits_withSeed(values_.data(), values_.size() * sizeof(float), edited->hash);
+  edited->mask.codes = std::move(codes);
+  edited->pixels = {std::move(values_), std::vector<Normalization>(image_.channels())};
+  return edited;
+}
+
+}  // namespace starfeed

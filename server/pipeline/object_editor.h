@@ -1,0 +1,76 @@
+// The object steps. They change a copy of the part of the source that a patch shows, which either
+// back end then reads as it would any image.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "server/data/source_image.h"
+#include "server/pipeline/draw.h"
+
+namespace starfeed {
+
+// The training objects that no edge of their image cuts.
+class PasteSource {
+ public:
+  struct Object {
+    const SourceImage* image;
+    int32_t code;
+  };
+
+  PasteSource() = default;
+  // The images must outlive it. Throws ConfigError if they have no such object.
+  PasteSource(std::span<const SourceImage> images, const Recipe& recipe);
+
+  Object draw(Random& random) const;
+  // This id and those after it are not in the image.
+  int64_t first_new_id(const SourceImage& image) const { return new_ids_.at(&image); }
+
+ private:
+  double class_balance_ = 0;
+  std::vector<Object> objects_;                     // By class.
+  std::vector<std::pair<size_t, size_t>> classes_;  // Where each class from 1 on starts and ends.
+  std::unordered_map<const SourceImage*, int64_t> new_ids_;
+};
+
+// For one sample. It copies nothing until a step changes something. All may throw DataError.
+class ObjectEditor {
+ public:
+  // `box` is what the patch can show of the image, and objects are pasted into `window`.
+  ObjectEditor(const SourceImage& image, const Box& box, const Box& window,
+               const PasteSource& paste_source)
+      : image_(image), box_(box), window_(window.intersect(box)), paste_source_(paste_source) {}
+
+  void apply(const Step& step, RandomStream& rng);
+
+  // The box as an image of its own, or null if it is unchanged.
+  std::shared_ptr<SourceImage> finish() &&;
+
+ private:
+  struct Object {
+    int64_t id;
+    int32_t own_class;
+    int64_t pixels;
+    int64_t hidden = 0;
+  };
+  struct Stamp;
+
+  void copy_source();
+  void scale_objects(const ObjectIntensityStep& step, RandomStream& rng);
+  void paste_one(Random& random);
+  bool may_paste(const Stamp& stamp, const Vec3& origin) const;
+  void paste(const Stamp& stamp, const Vec3& origin, int32_t label);
+  int64_t index_of(const Vec3& origin, const Vec3& offset) const;
+
+  const SourceImage& image_;
+  const Box box_;
+  const Box window_;
+  const PasteSource& paste_source_;
+  Buffer<float> values_;         // Normalised.
+  Buffer<int32_t> labels_;       // As a patch's, with cut marks.
+  std::vector<Object> objects_;  // By label.
+  int64_t pasted_ = 0;
+};
+
+}  // namespace starfeed

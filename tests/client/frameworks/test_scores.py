@@ -1,0 +1,186 @@
+"""Scores, thresholds and predictions. A real model's network is replaced by one that is exact."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import starfeed
+from support.data import RAW, write_pairs
+
+TINY = {"unet_n_depth": 1, "unet_n_filter_base": 2, "unet_n_conv_per_depth": 1}
+SHORT = {"epochs": 1, "steps_per_epoch": 1}
+
+pytestmark = pytest.mark.filterwarnings("ignore:the median object")
+
+
+def tiny_model(dimensions=2, basedir=None, **keys):
+    from stardist import Rays_GoldenSpiral, models
+
+    keys = TINY | {"train_patch_size": (16,) * dimensions, "train_tensorboard": False} | keys
+    if dimensions == 2:
+        return models.StarDist2D(models.Config2D(**keys), "m", basedir)
+    return models.StarDist3D(models.Config3D(rays=Rays_GoldenSpiral(48), **keys), "m", basedir)
+
+
+def make_exact(model):
+    """It finds what is above 0.2, as surely as it is bright. What is above 0.95 is of class 2."""
+    from stardist import edt_prob, rays_from_json, star_dist, star_dist3D
+
+    def predict(batch, **_):
+        image = batch[0, ..., 0]
+        labels, count = ndimage.label(image > 0.2)
+        peak = np.append(0, ndimage.maximum(image, labels, range(1, count + 1)))[labels]
+        if image.ndim == 2:
+            dist = star_dist(labels, model.config.n_rays)
+        else:
+            dist = star_dist3D(labels, rays_from_json(model.config.rays_json))
+        outputs = [(edt_prob(labels) * peak)[..., None], dist]
+        if model.config.n_classes:
+            outputs.append(np.eye(3)[(peak > 0) + (peak > 0.95) * 1])
+        return [output[None].astype("f4") for output in outputs]
+
+    model.keras_model.predict = predict
+    return model
+
+
+def row_of_balls(count, dimensions=2, radius=6):
+    size = 4 * radius
+    ball = ((np.indices([size] * dimensions) - size / 2) ** 2).sum(axis=0) < radius**2
+    return np.concatenate([ball * (i + 1) for i in range(count)], axis=-1)
+
+
+def feed_with(start, root, images, masks, **data):
+    pair = write_pairs(root, masks, [image.astype("f4") for image in images])
+    return start(pair | RAW | {"validation": pair} | data, [16] * masks[0].ndim)
+
+
+def test_scores_are_stardists(start, tmp_path):
+    from stardist.matching import matching_dataset
+
+    truth = row_of_balls(6)
+    images = [(truth > 1) * 0.9, np.roll(truth > 0, 2, 0) * 0.9, truth * 0]
+    masks = [np.where(truth < 5, truth, 0), truth * 2**40, truth * 0]
+    model = make_exact(tiny_model())
+    scores = starfeed.stardist.evaluate(model, feed_with(start, tmp_path, images, masks))
+    found = [model.predict_instances(image.astype("f4"))[0] for image in images]
+    theirs = matching_dataset([masks[0], truth, masks[2]], found, show_progress=False)
+    assert (scores.tp, scores.fp, scores.fn) == (9, 2, 1)
+    for name in vars(scores).keys() - {"by_image", "by_class"}:
+        assert getattr(scores, name) == pytest.approx(getattr(theirs, name)), name
+    rows = [(row["name"], row["tp"], row["fp"], row["fn"]) for row in scores.by_image]
+    assert rows == [("0.tif", 3, 2, 1), ("1.tif", 6, 0, 0), ("2.tif", 0, 0, 0)]
+    assert scores.by_class == []
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_what_lies_mostly_on_ignored_pixels_counts_for_nothing(start, tmp_path, dimensions):
+    truth = row_of_balls(5, dimensions)
+    mask = np.where(truth < 3, truth, 0)
+    mask[..., 48:86] = -1  # Object 3, and most of 4.
+    mask[..., 100:106] = -1  # A little of 5.
+    feed = feed_with(start, tmp_path, [(truth > 0) * 0.9], [mask])
+    scores = starfeed.stardist.evaluate(make_exact(tiny_model(dimensions)), feed)
+    assert (scores.tp, scores.fp, scores.fn) == (2, 1, 0)
+
+
+def test_by_class(start, tmp_path):
+    truth = row_of_balls(6)
+    image = np.array([0, 0.9, 1, 1, 0, 1, 1])[truth]
+    rows = ["image,label,class", "0,1,1", "0,2,1", "0,3,2", "0,4,2", "0,5,"]
+    (tmp_path / "c.csv").write_text("\n".join(rows))
+    pair = write_pairs(tmp_path, [truth % 6], [image.astype("f4")]) | {"classes": tmp_path / "c.csv"}
+    feed = start(pair | RAW | {"test": pair}, [16, 16])
+    scores = starfeed.stardist.evaluate(make_exact(tiny_model(n_classes=2)), feed, "test")
+    counts = [(row["class"], row["tp"], row["fp"], row["fn"]) for row in scores.by_class]
+    assert counts == [(1, 1, 0, 1), (2, 1, 2, 1)]
+    scores = starfeed.stardist.evaluate(make_exact(tiny_model()), feed, "test")
+    assert [(row["recall"], "f1" in row) for row in scores.by_class] == [(1, False), (0.5, False)]
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_thresholds_part_the_true_from_the_false_on_sparse_labels(start, tmp_path, dimensions):
+    truth = row_of_balls(7, dimensions, 4)
+    image = np.array([0, 0.42, 0.45, 0.25, 0.25, 0.9, 0.9, 0.9])[truth]
+    mask = np.where(truth < 3, truth, 0)
+    mask[..., 64:] = -1
+    feed = feed_with(start, tmp_path, [image], [mask])
+    model = make_exact(tiny_model(dimensions, tmp_path))
+    assert starfeed.stardist.evaluate(model, feed).f1 == 0
+    thresholds = starfeed.stardist.optimize_thresholds(model, feed)
+    assert 0.25 < thresholds["prob"] < 0.42
+    assert json.loads((tmp_path / "m/thresholds.json").read_text()) == thresholds
+    assert starfeed.stardist.evaluate(model, feed).f1 == 1
+
+
+@pytest.mark.parametrize(("dimensions", "diameter"), [(2, None), (2, 9), (2, 30), (3, 10)])
+def test_predict_gives_the_images_own_size(start, tmp_path, dimensions, diameter):
+    from stardist.matching import matching
+
+    truth = row_of_balls(3, dimensions, 10)
+    image = (truth > 0) * 0.6
+    feed = feed_with(start, tmp_path, [image], [truth], diameter=diameter)
+    model = tiny_model(dimensions, tmp_path, train_batch_size=1)
+    starfeed.stardist.train(model, feed, **SHORT)
+    record = json.loads((tmp_path / "m/starfeed.json").read_text())
+    assert record["version"] == (2 if diameter else 1)
+    prepared = starfeed.stardist.prepare(tmp_path / "m", image)
+    np.testing.assert_allclose(prepared, feed.images()[0][0], atol=1e-5)
+    labels, details = starfeed.stardist.predict(make_exact(model), image)
+    assert matching(truth, labels, 0.7).f1 == 1
+    centres = [ndimage.center_of_mass(each == each[tuple(p.round().astype(int))]) for each in (truth, labels) for p in details["points"]]
+    np.testing.assert_allclose(centres[:3], centres[3:], atol=0.5)
+    assert [labels[tuple(p)] for p in details["points"].round().astype(int)] == [1, 2, 3]
+
+
+def test_the_warning_of_the_field_of_view_gives_the_setting_that_mends_it(start, tmp_path, recwarn):
+    truth = row_of_balls(2, radius=20)
+    model = tiny_model()
+    with pytest.warns(UserWarning, match="field of view") as caught:
+        starfeed.stardist.train(model, feed_with(start, tmp_path, [truth], [truth]), **SHORT)
+    diameter = re.search(r"data\.diameter: (\d+)", " ".join(str(w.message) for w in caught))[1]
+    feed = feed_with(start, tmp_path, [truth], [truth], diameter=int(diameter))
+    starfeed.stardist.train(model, feed, **SHORT)
+    assert not [each for each in recwarn if "field of view" in str(each.message)]
+
+
+def test_fine_tuning_leaves_the_base_and_loses_no_weights(start, tmp_path, capsys):
+    import keras
+    from stardist.models import StarDist2D
+
+    truth = row_of_balls(3)
+    feed = feed_with(start, tmp_path, [truth > 0], [truth])
+    base, epochs = tiny_model(basedir=tmp_path), []
+    counter = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: epochs.append(epoch))
+    starfeed.stardist.train(base, feed, callbacks=[counter], **SHORT)
+    assert epochs == [0]
+    (tmp_path / "m/thresholds.json").write_text('{"prob": 0.9, "nms": 0.2}')
+    files = {file.name: file.read_bytes() for file in (tmp_path / "m").glob("*.*")}
+    loaded, image = StarDist2D(None, "m", tmp_path), truth.astype("f4")
+
+    copy = starfeed.stardist.fine_tune_copy(loaded, "mine", tmp_path, n_classes=1, train_learning_rate=1e-5)
+    np.testing.assert_equal(copy.predict(image)[:2], base.predict(image))
+    starfeed.stardist.train(copy, feed, **SHORT)
+    assert StarDist2D(None, "mine", tmp_path).config.train_learning_rate == 1e-5
+    assert files == {file.name: file.read_bytes() for file in (tmp_path / "m").glob("*.*")}
+    with pytest.raises(starfeed.ConfigError, match="holds a model already"):
+        starfeed.stardist.fine_tune_copy(base, "mine", tmp_path)
+    with pytest.raises(starfeed.ConfigError, match="n_rays is not a training setting"):
+        starfeed.stardist.fine_tune_copy(base, "other", tmp_path, n_rays=8)
+
+    starfeed.stardist.train(loaded, feed, **SHORT)
+    assert files == {file.name: file.read_bytes() for file in (tmp_path / "m/previous/1").iterdir()}
+    assert loaded.thresholds == copy.thresholds == StarDist2D(None, "m", tmp_path).thresholds == (0.5, 0.4)
+    assert "were for the earlier weights" in capsys.readouterr().out
+
+
+def test_config_weighs_the_classes_by_the_pixels_that_are_served(start, tmp_path):
+    truth = row_of_balls(10)
+    data = write_pairs(tmp_path, [truth])
+    data["classes"] = write_pairs(tmp_path / "c", [(truth > 0) * 1 + (truth == 1)])["masks"]
+    feed = start(data, truth.shape, n_classes=3)
+    assert starfeed.stardist.config(feed).train_class_weights == (1, 1, 3, 10)
+    own = (1, 2, 3, 4)
+    assert starfeed.stardist.config(feed, train_class_weights=own).train_class_weights == own
