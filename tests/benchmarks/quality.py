@@ -51,7 +51,9 @@ def parse_arguments():
     add("--images", type=int, default=3, help="labelled ones, or 0 for all (default 3)")
     add("--steps", type=int, default=2000, help="(default 2000)")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="they also draw the images")
-    add("--recipes", type=Path, metavar="YAML", help="more: names, each with keys to replace init's")
+    add(
+        "--recipes", type=Path, metavar="YAML", help="more: names, each with keys to replace init's"
+    )
     add("--only", nargs="+", metavar="RECIPE")
     add("--test", action="store_true", help="score on test/, and not on train/'s unused images")
     add("--scored", type=int, default=16, help="the most unused images to score on (default 16)")
@@ -144,7 +146,10 @@ def main():
     shared = {"images": arguments.images, "steps": arguments.steps}
     shared["scored"] = "test" if arguments.test else arguments.scored
     runs = [
-        ({"data": folder.name, "recipe": name, "keys": recipes[name], "seed": seed} | shared, folder)
+        (
+            {"data": folder.name, "recipe": name, "keys": recipes[name], "seed": seed} | shared,
+            folder,
+        )
         for seed in arguments.seeds
         for folder in map(Path.resolve, arguments.folders)
         for name in arguments.only or recipes

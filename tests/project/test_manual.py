@@ -56,9 +56,7 @@ def test_the_readme_from_a_folder_to_a_model(workplace):
     code = code_blocks("README.md", "python")[0].replace("config(feed", f"config(feed, {small}")
     # The folder has two images, and the held-out one shows lobed nuclei of twice the size.
     code += """
-from stardist.matching import matching
-(image,), (mask,) = starfeed.local("config.yaml").images("train")
-print(matching(mask, model.predict_instances(image)[0]).f1)
+print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").f1)
 """
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
     output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
@@ -87,6 +85,28 @@ network.compile("sgd", ["mae", "mae"])
     script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_the_page_on_a_better_model(tmp_path):
+    write_pairs(tmp_path / "train", [blobs((64, 64), seed) for seed in range(3)])
+    config = code_blocks("README.md", "yaml")[0].replace("data:", "data:\n  validation: 0.3")
+    (tmp_path / "config.yaml").write_text(config.replace("256", "32"))
+    given = """
+import starfeed
+from stardist.models import Config2D, StarDist2D
+small = {"unet_n_depth": 1, "unet_n_filter_base": 2}
+model = base = StarDist2D(Config2D(train_patch_size=(32, 32), **small), "base")
+with starfeed.local("config.yaml") as feed:
+    starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
+"""
+    script = "\n".join([given, *code_blocks("docs/better-model.md", "python")])
+    script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
+    script = script.replace("config(feed)", "config(feed, **small)")
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert "\nafter: " in output
+    assert {"fold0", "fold1", "fold2", "mine"} == set(os.listdir(tmp_path / "models"))
 
 
 def test_the_manuals_steps(config):

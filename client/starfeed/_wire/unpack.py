@@ -78,6 +78,15 @@ def best_expander() -> Expand:
         return expand_in_numpy
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory to the kernel unless it has seen a larger block freed.
+
+    gRPC allocates anew for each message, and would spend a fifth of its time on page faults.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 class Unpacker:
     """Thread-safe."""
 
@@ -92,6 +101,7 @@ class Unpacker:
 
     def join(self, chunks: Sequence[Any]) -> NDArray[np.uint8]:
         """Aligned, and valid until this thread's next call."""
+        _keep_freed_memory()
         size = sum(map(len, chunks))
         if len(getattr(self._own, "memory", ())) <= size:
             self._own.memory = np.empty(2 * size + 1, np.uint8)

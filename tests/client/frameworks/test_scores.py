@@ -91,7 +91,9 @@ def test_by_class(start, tmp_path):
     image = np.array([0, 0.9, 1, 1, 0, 1, 1])[truth]
     rows = ["image,label,class", "0,1,1", "0,2,1", "0,3,2", "0,4,2", "0,5,"]
     (tmp_path / "c.csv").write_text("\n".join(rows))
-    pair = write_pairs(tmp_path, [truth % 6], [image.astype("f4")]) | {"classes": tmp_path / "c.csv"}
+    pair = write_pairs(tmp_path, [truth % 6], [image.astype("f4")]) | {
+        "classes": tmp_path / "c.csv"
+    }
     feed = start(pair | RAW | {"test": pair}, [16, 16])
     scores = starfeed.stardist.evaluate(make_exact(tiny_model(n_classes=2)), feed, "test")
     counts = [(row["class"], row["tp"], row["fp"], row["fn"]) for row in scores.by_class]
@@ -130,7 +132,11 @@ def test_predict_gives_the_images_own_size(start, tmp_path, dimensions, diameter
     np.testing.assert_allclose(prepared, feed.images()[0][0], atol=1e-5)
     labels, details = starfeed.stardist.predict(make_exact(model), image)
     assert matching(truth, labels, 0.7).f1 == 1
-    centres = [ndimage.center_of_mass(each == each[tuple(p.round().astype(int))]) for each in (truth, labels) for p in details["points"]]
+    centres = [
+        ndimage.center_of_mass(each == each[tuple(p.round().astype(int))])
+        for each in (truth, labels)
+        for p in details["points"]
+    ]
     np.testing.assert_allclose(centres[:3], centres[3:], atol=0.5)
     assert [labels[tuple(p)] for p in details["points"].round().astype(int)] == [1, 2, 3]
 
@@ -160,7 +166,9 @@ def test_fine_tuning_leaves_the_base_and_loses_no_weights(start, tmp_path, capsy
     files = {file.name: file.read_bytes() for file in (tmp_path / "m").glob("*.*")}
     loaded, image = StarDist2D(None, "m", tmp_path), truth.astype("f4")
 
-    copy = starfeed.stardist.fine_tune_copy(loaded, "mine", tmp_path, n_classes=1, train_learning_rate=1e-5)
+    copy = starfeed.stardist.fine_tune_copy(
+        loaded, "mine", tmp_path, n_classes=1, train_learning_rate=1e-5
+    )
     np.testing.assert_equal(copy.predict(image)[:2], base.predict(image))
     starfeed.stardist.train(copy, feed, **SHORT)
     assert StarDist2D(None, "mine", tmp_path).config.train_learning_rate == 1e-5
@@ -172,7 +180,12 @@ def test_fine_tuning_leaves_the_base_and_loses_no_weights(start, tmp_path, capsy
 
     starfeed.stardist.train(loaded, feed, **SHORT)
     assert files == {file.name: file.read_bytes() for file in (tmp_path / "m/previous/1").iterdir()}
-    assert loaded.thresholds == copy.thresholds == StarDist2D(None, "m", tmp_path).thresholds == (0.5, 0.4)
+    assert (
+        loaded.thresholds
+        == copy.thresholds
+        == StarDist2D(None, "m", tmp_path).thresholds
+        == (0.5, 0.4)
+    )
     assert "were for the earlier weights" in capsys.readouterr().out
 
 

@@ -5,10 +5,10 @@ import pytest
 import tifffile
 
 import starfeed
+from starfeed.v1 import starfeed_pb2 as pb
 from support.data import RAW, batch_bytes, blobs, folders, write_pairs
 from support.processes import serving
 from support.wire import exchange
-from starfeed.v1 import starfeed_pb2 as pb
 
 
 def squares(shape, side):
@@ -26,8 +26,15 @@ def test_the_median_object_gets_the_diameter_and_prepare_follows(start, tmp_path
     feed = start(data, [4] * len(shape), n_rays=4)
     np.testing.assert_allclose(feed.median_extents, diameter, atol=0.5)
     (image,), (labels,) = feed.images("train")
-    assert labels.shape == feed.images()[1][0].shape == tuple(int(s * diameter / 10 + 0.5) for s in shape)
-    nearest = [((np.arange(n) + 0.5) * (s / n)).astype(int) for s, n in zip(shape, labels.shape, strict=True)]
+    assert (
+        labels.shape
+        == feed.images()[1][0].shape
+        == tuple(int(s * diameter / 10 + 0.5) for s in shape)
+    )
+    nearest = [
+        ((np.arange(n) + 0.5) * (s / n)).astype(int)
+        for s, n in zip(shape, labels.shape, strict=True)
+    ]
     np.testing.assert_array_equal(labels, mask[np.ix_(*nearest)])
     stored = tifffile.imread(tmp_path / "a/images/0.tif")
     np.testing.assert_allclose(feed.prepare(stored), image, atol=1e-5)
@@ -36,12 +43,16 @@ def test_the_median_object_gets_the_diameter_and_prepare_follows(start, tmp_path
 def test_shrinking_does_not_alias_and_moves_nothing(start, tmp_path):
     y, x = np.indices((300, 300))
     image = np.stack([(y + x) % 2, np.random.default_rng(0).normal(size=y.shape), y, x], -1)
-    data = write_pairs(tmp_path, [squares(y.shape, 10)], [image.astype("f4")], photometric="minisblack")
+    data = write_pairs(
+        tmp_path, [squares(y.shape, 10)], [image.astype("f4")], photometric="minisblack"
+    )
     feed = start(data | RAW | {"axes": "YXC", "diameter": 3}, [8, 8])
     board, noise, rows, columns = np.moveaxis(feed.images("train")[0][0][1:-1, 1:-1], -1, 0)
     assert np.abs(board - 0.5).max() < 0.05
     assert 0.3**2 / 1.5 < noise.var() < 0.3**2 * 1.5
-    np.testing.assert_allclose([rows, columns], (np.indices(rows.shape) + 1.5) / 0.3 - 0.5, atol=1e-3)
+    np.testing.assert_allclose(
+        [rows, columns], (np.indices(rows.shape) + 1.5) / 0.3 - 0.5, atol=1e-3
+    )
 
 
 def write_with_pixel_sizes(root, sizes):
@@ -82,7 +93,9 @@ def test_the_cache_gives_the_same_with_classes_and_ignored_pixels(start, tmp_pat
     batch = held.batch(0, with_labels=True)
     assert batch_bytes(cached.batch(0, with_labels=True)) == batch_bytes(batch)
     objects = batch.labels > 0
-    np.testing.assert_array_equal(batch.prob_class.argmax(-1)[objects], 1 + batch.labels[objects] % 3)
+    np.testing.assert_array_equal(
+        batch.prob_class.argmax(-1)[objects], 1 + batch.labels[objects] % 3
+    )
     assert (batch.labels == -1).any()
 
 

@@ -329,7 +329,12 @@ def test_no_recipe_yields_nan_or_infinity(apply_to):
 def test_a_logarithmic_draw(start, tmp_path):
     feed = feed_of(start, tmp_path, np.ones((2, 2)), np.ones((2, 2), "u1"), [2, 2], batch_size=2000)
     step = {"intensity": {"scale": {"log": [0.1, 10]}}}
-    assert stats.kstest(np.log10(feed.batch(0, augment=[step]).image[:, 0, 0, 0]), "uniform", (-1, 2)).pvalue > UNLIKELY
+    assert (
+        stats.kstest(
+            np.log10(feed.batch(0, augment=[step]).image[:, 0, 0, 0]), "uniform", (-1, 2)
+        ).pvalue
+        > UNLIKELY
+    )
     recipe = feed.stream(count=0, augment=[step]).recipe
     assert recipe["augment"][0]["intensity"]["scale"] == {"log": [0.1, 10]}
 
@@ -348,9 +353,18 @@ def test_shuffle_channels_gives_every_order_alike(start, tmp_path, channels):
 def test_stain_turns_each_colour_by_the_angle(start, tmp_path):
     stains = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
     stains /= np.linalg.norm(stains, axis=1, keepdims=True)
-    feed = feed_of(start, tmp_path, np.exp(-stains)[None].repeat(2, 0), np.ones((2, 2), "u1"), [2, 2], batch_size=200)
+    feed = feed_of(
+        start,
+        tmp_path,
+        np.exp(-stains)[None].repeat(2, 0),
+        np.ones((2, 2), "u1"),
+        [2, 2],
+        batch_size=200,
+    )
     step = {"stain": {"scale": 1.5, "shift": 0, "degrees": 10}}
     densities = -np.log(feed.batch(0, augment=[step]).image[:, 0])
     np.testing.assert_allclose(np.linalg.norm(densities, axis=-1), 1.5, atol=1e-3)
-    np.testing.assert_allclose((densities * stains).sum(-1), 1.5 * np.cos(np.radians(10)), atol=1e-3)
+    np.testing.assert_allclose(
+        (densities * stains).sum(-1), 1.5 * np.cos(np.radians(10)), atol=1e-3
+    )
     np.testing.assert_allclose(densities.mean(0), 1.5 * np.cos(np.radians(10)) * stains, atol=0.05)

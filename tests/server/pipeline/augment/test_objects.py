@@ -38,7 +38,9 @@ def test_a_pasted_object_brings_its_pixels_and_class_and_a_new_id(pasting):
     own = [i for i, source in enumerate(batch.sources) if source.name == "0.tif"]
     assert len(own) == 10
     counts = set()
-    for labels, image, classes in zip(batch.labels[own], batch.image[own, ..., 0], batch.prob_class[own], strict=True):
+    for labels, image, classes in zip(
+        batch.labels[own], batch.image[own, ..., 0], batch.prob_class[own], strict=True
+    ):
         pasted = ~np.isin(labels, np.unique(target))
         counts.add(len(np.unique(labels[pasted])))
         np.testing.assert_array_equal(labels[~pasted], target[~pasted])
@@ -91,7 +93,9 @@ def test_object_intensity(start, tmp_path):
     factors = ndimage.maximum(image[..., 1], mask, ids)
     np.testing.assert_array_equal(factors, ndimage.minimum(image[..., 1], mask, ids))
     assert (factors != 1).mean() == pytest.approx(0.4, abs=0.04)
-    np.testing.assert_allclose(np.quantile(factors[factors != 1], [0, 0.5, 1]), [1.2, 1.45, 1.7], atol=0.03)
+    np.testing.assert_allclose(
+        np.quantile(factors[factors != 1], [0, 0.5, 1]), [1.2, 1.45, 1.7], atol=0.03
+    )
 
 
 def test_scale_brings_every_image_to_the_diameter(start, tmp_path):
