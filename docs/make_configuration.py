@@ -14,8 +14,8 @@ SCHEMA = ROOT / "config/starfeed.schema.json"
 PAGE = ROOT / "docs/configuration.md"
 # These have a table of their own, and no row.
 SECTIONS = ("data", "limits")
-# These are documented as the keys of `data` that they repeat.
-REPEATS = ("validation", "sources")
+# Their own rows say what they hold, which is mostly keys of `data` again.
+REPEATS = ("validation", "test", "sources", "pixel_size")
 
 # Where another key moves the limit, the schema has only the widest one.
 USUAL_RANGES = {("recipe", "n_rays"): "3 to 4096"}

@@ -49,7 +49,8 @@ def train(feed: starfeed.Feed, steps: int, device: torch.device) -> None:
     for epoch in range(EPOCHS):
         losses = []
         for batch in dataset:
-            loss = stardist_loss(*model(batch["image"]), batch)
+            logit, dist = model(batch["image"])
+            loss = stardist_loss(logit, dist, batch)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -19,7 +19,7 @@ def recipe_of(feed: Feed) -> dict[str, Any]:
 
 
 def _class_weights(feed: Feed, recipe: dict[str, Any], class_count: int) -> tuple[float, ...]:
-    """By the square root, as the full inverse of a share would teach a rare class's mistakes too."""
+    """By the square root, as a share's full inverse would teach a rare class's mistakes too."""
     patches = min(_SAMPLED_PIXELS // int(np.prod(recipe["patch_size"])), _MOST_SAMPLED_PATCHES)
     few_rays: dict[str, Any] = {"rays": None, "n_rays": 4, "targets": None, "dtype": "float32"}
     pixels = np.zeros(class_count)

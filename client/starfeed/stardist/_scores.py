@@ -139,7 +139,7 @@ def optimize_thresholds(
     nms_threshs: Sequence[float] = (0.3, 0.4, 0.5),
     iou_threshs: Sequence[float] = (0.3, 0.5, 0.7),
 ) -> dict[str, float]:
-    """Sets and saves a model's thresholds as `model.optimize_thresholds` does, on sparse labels too.
+    """Sets and saves a model's thresholds, like `model.optimize_thresholds`, on sparse labels too.
 
     Args:
         model, feed, split: As for `evaluate`.
@@ -178,7 +178,7 @@ def optimize_thresholds(
     smooth = np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURS + 1, 1).mean(-1)
     # The threshold's own score settles a tie, such as beside a cliff.
     best_nms, best_prob = np.unravel_index(np.argmax(smooth + accuracy / 4), smooth.shape)
-    thresholds = {"prob": float(_PROB_THRESHS[best_prob]), "nms": float(nms_threshs[best_nms])}
+    thresholds = {"prob": float(_PROB_THRESHS[best_prob]), "nms": float(nms_threshs[int(best_nms)])}
     model.thresholds = thresholds
     if model.basedir is not None:
         (Path(model.logdir) / "thresholds.json").write_text(json.dumps(thresholds))

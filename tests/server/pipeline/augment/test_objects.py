@@ -19,7 +19,7 @@ def boxes(shape, side, step, first_id=1):
 
 @pytest.fixture(params=[2, 3])
 def pasting(request, start, tmp_path):
-    """Image 0 is dark with objects of class 1. Only image 1 has whole ones, bright and of class 2."""
+    """Image 0 has dark objects of class 1. Only image 1 has whole ones, bright and of class 2."""
     shape = (16, 30, 30)[-request.param :]
     target = np.zeros(shape, np.int64)
     target[..., :6, :] = -1
