@@ -141,7 +141,8 @@ Names names_of(std::span<const FilePair> pairs) {
            {path.string(), fs::path(path).replace_extension().string()}) {
         for (size_t start = 0; start != std::string::npos;) {
           const auto [known, added] = names.try_emplace(whole.substr(start), &pair);
-          if (known->second != &pair) known->second = nullptr;
+          if (known->second != nullptr && known->second->image != pair.image)
+            known->second = nullptr;
           start = whole.find('/', start);
           if (start != std::string::npos) ++start;
         }

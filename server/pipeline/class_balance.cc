@@ -13,6 +13,8 @@ namespace {
 // So that no less than about this part of the windows stays in use, however rare a class is.
 constexpr size_t kCandidates = 16;
 constexpr size_t kTrials = 256;
+// In less data all candidates overlap, and favouring would serve one window over and over.
+constexpr int64_t kLeastWindowsToFavour = 4;
 
 }  // namespace
 
@@ -40,6 +42,10 @@ ClassBalance::ClassBalance(std::span<const SourceImage> images, const Recipe& re
     class_numbers_[own] = by_class_.size();
     by_class_.push_back(std::move(list));
   }
+
+  int64_t pixels = 0;
+  for (const SourceImage& image : images) pixels += volume(image.mask.shape);
+  if (pixels < kLeastWindowsToFavour * volume(patch_)) return;
 
   Random random(0, Split::kTrain, 0, Random::kImage);
   std::vector<Contents> trials(kTrials * kCandidates);
@@ -89,10 +95,11 @@ bool ClassBalance::is_balanced(std::span<const Contents> trials) const {
   return *std::min_element(windows.begin(), windows.end()) > 0.8 * fair;
 }
 
-// Gradient descent. Where equal shares are out of reach, the favours just grow until it ends.
+// By Rprop. Where equal shares are out of reach, the favours just grow until it ends.
 void ClassBalance::fit_favours(std::span<const Contents> trials) {
   constexpr int kRounds = 100;
-  constexpr double kRate = 1;
+  constexpr double kLargestStep = 1;
+  std::vector<double> steps(by_class_.size(), kLargestStep / 8);
   const auto classes = static_cast<double>(by_class_.size());
   favours_.assign(by_class_.size(), 0);
   for (int round = 0; round < kRounds; ++round) {
@@ -105,8 +112,12 @@ void ClassBalance::fit_favours(std::span<const Contents> trials) {
       }
     }
     const double all = std::accumulate(served.begin(), served.end(), 0.0);
-    for (size_t own = 0; own < served.size(); ++own)
-      favours_[own] += kRate * (1 / classes - served[own] / all) / all;
+    for (size_t own = 0; own < served.size(); ++own) {
+      double& step = steps[own];
+      const bool overshot = (served[own] < all / classes) != (step > 0);
+      step = overshot ? -step / 2 : std::clamp(1.2 * step, -kLargestStep, kLargestStep);
+      favours_[own] += step / all;
+    }
   }
 }
 

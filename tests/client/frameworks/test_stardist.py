@@ -206,7 +206,7 @@ def test_refusals_come_before_the_first_step(feed, start, tmp_path):
             "'exit', which is unknown",
         ),
         ("starfeed.json", "[]", r"starfeed\.json is damaged"),
-        ("starfeed.json", '{"version": 2}', "upgrade Starfeed"),
+        ("starfeed.json", '{"version": 3}', "upgrade Starfeed"),
         ("other.json", "", r"starfeed\.json is missing"),
     ],
 )

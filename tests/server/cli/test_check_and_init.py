@@ -123,7 +123,7 @@ def init(folder, place, *options):
         ("dsb2018_fluo", {"patch_size": [256, 256], "grid": [2, 2], "n_rays": 32}),
         ("dsb2018_histology", {"patch_size": [256, 256]}),
         ("gonuclear_3d", {"anisotropy": [2.24, 1, 1], "grid": [1, 2, 2]}),
-        ("gonuclear_3d/h5", {"anisotropy": [2.22, 1, 1]}),
+        ("gonuclear_3d/h5", {"anisotropy": [2.24, 1, 1]}),
         ("idr0062_3d_omezarr", {"anisotropy": [1, 2.88, 2.88]}),
         ("neubias_imagej", {"patch_size": [256, 256]}),
         *(

@@ -81,6 +81,16 @@ FIXED = {
 }
 
 
+def taps_of(steps, matrix):
+    """Where a pixel is read, from its place: a grid with the variance of the area that it covers."""
+    offsets = [[0]] * len(matrix)
+    for axis, factor in enumerate(np.diag(matrix) if "scale" in steps[0] else ()):
+        if factor < 0.7:
+            even = np.linspace(-1, 1, int(np.ceil(1 / factor)))
+            offsets[axis] = even / even.std() * np.sqrt((factor**-2 - 1) / 12)
+    return np.stack(np.meshgrid(*offsets), axis=-1).reshape(-1, len(matrix), *[1] * len(matrix))
+
+
 @pytest.mark.parametrize("border", ["mirror", "ignore"])
 @pytest.mark.parametrize(("shape", "patch"), [((37, 50), (24, 31)), ((11, 20, 25), (7, 12, 18))])
 def test_each_warp_is_scipys(start, tmp_path, shape, patch, border):
@@ -93,7 +103,9 @@ def test_each_warp_is_scipys(start, tmp_path, shape, patch, border):
         offsets = physical @ np.linalg.inv(matrix).T / spacing
         for image, labels, source in zip(batch.image, batch.labels, batch.sources, strict=True):
             places = np.moveaxis(offsets + half + source.origin, -1, 0)
-            expected = ndimage.map_coordinates(noise, places, order=1, mode="mirror")
+            reads = places + taps_of(steps, matrix)
+            values = [ndimage.map_coordinates(noise, at, order=1, mode="mirror") for at in reads]
+            expected = np.mean(values, axis=0)
             nearest = ndimage.map_coordinates(ids, places, order=0, mode="mirror")
             if border == "ignore":
                 inside = ndimage.map_coordinates(ids, places, order=0, mode="grid-constant") > 0

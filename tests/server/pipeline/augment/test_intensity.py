@@ -327,14 +327,11 @@ def test_no_recipe_yields_nan_or_infinity(apply_to):
 
 
 def test_a_logarithmic_draw(start, tmp_path):
-    feed = feed_of(start, tmp_path, np.ones((2, 2)), np.ones((2, 2), "u1"), [2, 2], batch_size=2000)
+    ones = np.ones((2, 2), "u1")
+    feed = feed_of(start, tmp_path, ones[..., None], ones, [2, 2], batch_size=1000)
     step = {"intensity": {"scale": {"log": [0.1, 10]}}}
-    assert (
-        stats.kstest(
-            np.log10(feed.batch(0, augment=[step]).image[:, 0, 0, 0]), "uniform", (-1, 2)
-        ).pvalue
-        > UNLIKELY
-    )
+    drawn = feed.batch(0, augment=[step]).image[:, 0, 0, 0]
+    assert stats.kstest(np.log10(drawn), "uniform", (-1, 2)).pvalue > UNLIKELY
     recipe = feed.stream(count=0, augment=[step]).recipe
     assert recipe["augment"][0]["intensity"]["scale"] == {"log": [0.1, 10]}
 
