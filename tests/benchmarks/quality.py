@@ -35,6 +35,16 @@ NETWORK = {
     "train_tensorboard": False,
 }
 PATCH_IN_GRID_STEPS = 64
+ONE_FAST_CORE = {
+    "OMP_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    # Or glibc returns each step's memory, and a third of the time goes to page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+}
 RECIPES = {
     "notebook": {
         "data": {"normalize": {"pmin": 1, "pmax": 99.8}},
@@ -157,7 +167,7 @@ def main():
     arguments.out.touch()
     results = list(map(json.loads, arguments.out.read_text().splitlines()))
     done = [result["run"] for result in results]
-    os.environ |= {"OMP_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+    os.environ |= ONE_FAST_CORE
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as workers:
         tasks = [workers.submit(train_and_score, *each) for each in runs if each[0] not in done]
         for task in as_completed(tasks):
