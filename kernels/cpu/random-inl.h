@@ -67,42 +67,59 @@ HWY_INLINE FloatVec signed_to_float(WordVec words) {
   return hn::ConvertTo(Floats(), hn::BitCast(hn::RebindToSigned<Words>(), words));
 }
 
-// sqrt(-2 ln u), with u = ((word >> 8) + 1) / 2^24.
-HWY_INLINE FloatVec box_muller_radius(WordVec word) {
+HWY_INLINE WordVec load_words(const float* from) {
+  return hn::BitCast(Words(), hn::Load(Floats(), from));
+}
+
+// Turns a block of words into normal numbers. A pair lies 16 apart, and gives a radius and an
+// angle. Each step goes through the whole block, as a long chain would leave the processor waiting.
+HWY_INLINE void box_muller(float* HWY_RESTRICT block) {
   const Words dw;
   const Floats d;
-  // Splits 2^24 u into 2^exponent * mantissa, the mantissa between sqrt(1/2) and sqrt(2).
-  const WordVec root_half = hn::Set(dw, 0x3F3504F3U);
-  const FloatVec scaled = signed_to_float(hn::Add(hn::ShiftRight<8>(word), hn::Set(dw, 1)));
-  const WordVec bits = hn::Sub(hn::BitCast(dw, scaled), root_half);
-  const FloatVec halvings = hn::Sub(hn::Set(d, 24), signed_to_float(hn::ShiftRight<23>(bits)));
-  const FloatVec mantissa =
-      hn::BitCast(d, hn::Add(hn::And(bits, hn::Set(dw, 0x7FFFFFU)), root_half));
-  // -2 ln m = 4 atanh((1 - m) / (1 + m))
-  const FloatVec one = hn::Set(d, 1);
-  const FloatVec s = hn::Div(hn::Sub(one, mantissa), hn::Add(one, mantissa));
-  const FloatVec series = hn::Mul(s, polynomial(hn::Mul(s, s), {4.F / 7, 4.F / 5, 4.F / 3, 4.F}));
-  return hn::Sqrt(hn::Add(series, hn::Mul(halvings, hn::Set(d, 2 * std::numbers::ln2_v<float>))));
+  const auto for_each_pair = [&](const auto& step) HWY_ATTR {
+    for (size_t i = 0; i < kRandomBlock / 2; i += hn::Lanes(d)) step(i, block + i + i / 16 * 16);
+  };
+  // The radius is sqrt(-2 ln u), with u = ((word >> 8) + 1) / 2^24.
+  HWY_ALIGN float radii[kRandomBlock / 2];
+  for_each_pair([&](size_t i, float* pair) HWY_ATTR {
+    // Splits 2^24 u into 2^exponent * mantissa, the mantissa between sqrt(1/2) and sqrt(2).
+    const WordVec root_half = hn::Set(dw, 0x3F3504F3U);
+    const FloatVec scaled =
+        signed_to_float(hn::Add(hn::ShiftRight<8>(load_words(pair)), hn::Set(dw, 1)));
+    const WordVec bits = hn::Sub(hn::BitCast(dw, scaled), root_half);
+    const FloatVec halvings = hn::Sub(hn::Set(d, 24), signed_to_float(hn::ShiftRight<23>(bits)));
+    const FloatVec mantissa =
+        hn::BitCast(d, hn::Add(hn::And(bits, hn::Set(dw, 0x7FFFFFU)), root_half));
+    const FloatVec one = hn::Set(d, 1);
+    hn::Store(hn::Div(hn::Sub(one, mantissa), hn::Add(one, mantissa)), d, pair);
+    hn::Store(hn::Mul(halvings, hn::Set(d, 2 * std::numbers::ln2_v<float>)), d, radii + i);
+  });
+  for_each_pair([&](size_t i, float* pair) HWY_ATTR {
+    // -2 ln m = 4 atanh((1 - m) / (1 + m))
+    const FloatVec s = hn::Load(d, pair);
+    const FloatVec series = hn::Mul(s, polynomial(hn::Mul(s, s), {4.F / 7, 4.F / 5, 4.F / 3, 4.F}));
+    hn::Store(hn::Sqrt(hn::Add(series, hn::Load(d, radii + i))), d, radii + i);
+  });
+  // The word, read as signed, is an angle from -pi/2 to pi/2. Its lowest bit mirrors the cosine.
+  for_each_pair([&](size_t i, float* pair) HWY_ATTR {
+    const WordVec word = load_words(pair + 16);
+    const FloatVec angle =
+        hn::Mul(signed_to_float(word), hn::Set(d, std::numbers::pi_v<float> * 0x1p-32F));
+    const FloatVec square = hn::Mul(angle, angle);
+    const FloatVec sine = hn::Mul(
+        angle,
+        polynomial(square, {-1 / 39916800.F, 1.F / 362880, -1.F / 5040, 1.F / 120, -1.F / 6, 1.F}));
+    const FloatVec cosine =
+        polynomial(square, {-1.F / 3628800, 1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1.F});
+    const FloatVec mirror = hn::BitCast(d, hn::ShiftLeft<31>(word));
+    const FloatVec radius = hn::Load(d, radii + i);
+    hn::Store(hn::Mul(radius, hn::Xor(cosine, mirror)), d, pair);
+    hn::Store(hn::Mul(radius, sine), d, pair + 16);
+  });
 }
 
-// The word, read as signed, is an angle from -pi/2 to pi/2, and its lowest bit mirrors the cosine.
-HWY_INLINE void box_muller(WordVec radius_word, WordVec angle_word, float* cosines, float* sines) {
-  const Floats d;
-  const FloatVec radius = box_muller_radius(radius_word);
-  const FloatVec angle =
-      hn::Mul(signed_to_float(angle_word), hn::Set(d, std::numbers::pi_v<float> * 0x1p-32F));
-  const FloatVec square = hn::Mul(angle, angle);
-  const FloatVec sine = hn::Mul(angle, polynomial(square, {-1 / 39916800.F, 1.F / 362880,
-                                                           -1.F / 5040, 1.F / 120, -1.F / 6, 1.F}));
-  const FloatVec cosine =
-      polynomial(square, {-1.F / 3628800, 1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1.F});
-  const FloatVec mirror = hn::BitCast(d, hn::ShiftLeft<31>(angle_word));
-  hn::Store(hn::Mul(radius, hn::Xor(cosine, mirror)), d, cosines);
-  hn::Store(hn::Mul(radius, sine), d, sines);
-}
-
-// Writes numbers [first, first + kRandomBlock) of the key's sequence to an aligned array, each pair
-// of them by convert(word, word, place, place). Precondition: kRandomBlock divides `first`.
+// Writes words [first, first + kRandomBlock) of the key's sequence to an aligned array, each as
+// convert(word). Precondition: kRandomBlock divides `first`.
 template <class Convert>
 HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, float* out,
                            const Convert& convert) {
@@ -125,25 +142,22 @@ HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, fl
       }
       for (int chain = 0; chain < kChains; ++chain) {
         float* to = out + ptrdiff_t{group + chain} * 64 + lane;
-        convert(words[chain][0], words[chain][1], to, to + 16);
-        convert(words[chain][2], words[chain][3], to + 32, to + 48);
+        for (ptrdiff_t i = 0; i < 4; ++i)
+          hn::Store(convert(words[chain][i]), Floats(), to + 16 * i);
       }
     }
   }
 }
 
 HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
-  draw_block(key, first, out, [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR {
-    box_muller(a, b, to_a, to_b);
-  });
+  draw_block(key, first, out, [](WordVec word) HWY_ATTR { return hn::BitCast(Floats(), word); });
+  box_muller(out);
 }
 
 // (word >> 8) / 2^24
 HWY_INLINE void draw_uniforms(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
-  draw_block(key, first, out, [](WordVec a, WordVec b, float* to_a, float* to_b) HWY_ATTR {
-    const Floats d;
-    hn::Store(hn::Mul(signed_to_float(hn::ShiftRight<8>(a)), hn::Set(d, 0x1p-24F)), d, to_a);
-    hn::Store(hn::Mul(signed_to_float(hn::ShiftRight<8>(b)), hn::Set(d, 0x1p-24F)), d, to_b);
+  draw_block(key, first, out, [](WordVec word) HWY_ATTR {
+    return hn::Mul(signed_to_float(hn::ShiftRight<8>(word)), hn::Set(Floats(), 0x1p-24F));
   });
 }
 

@@ -66,7 +66,7 @@ class Prefetcher {
 
  private:
   void fetch_until(size_t end) {
-    for (; next_ < end; next_ += kLine) __builtin_prefetch(rows_ + next_, 0, 2);
+    for (; next_ < end; next_ += kLine) __builtin_prefetch(rows_ + next_);
   }
 
   void next_region() {
@@ -108,8 +108,14 @@ inline void clear(void* start, size_t size, Prefetcher& prefetcher) {
 template <class Code, class T>
 void look_up(const Code* __restrict codes, const T* __restrict table, size_t channels,
              T* __restrict row) {
-#pragma GCC unroll 8
-  for (size_t c = 0; c < channels; ++c) row[c] = table[codes[c] * channels + c];
+  const auto copy = [&](size_t count) __attribute__((always_inline)) {
+#pragma GCC unroll 32
+    for (size_t c = 0; c < count; ++c) row[c] = (table + c)[codes[c] * count];
+  };
+  // A constant saves a multiplication for each value.
+  if (channels == 32) return copy(32);
+  if (channels == 96) return copy(96);
+  copy(channels);
 }
 
 // `rank` counts the spans' pixels before the first to write.
