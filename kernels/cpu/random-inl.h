@@ -125,7 +125,7 @@ HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, fl
                            const Convert& convert) {
   const Words d;
   // Independent chains hide the latency of the multiplications.
-  constexpr int kChains = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+  constexpr int kChains = 4;
   for (int group = 0; group < kRandomBlock / 64; group += kChains) {
     for (int lane = 0; lane < 16; lane += static_cast<int>(hn::Lanes(d))) {
       WordVec words[kChains][4];

@@ -104,7 +104,7 @@ inline void clear(void* start, size_t size, Prefetcher& prefetcher) {
   std::memset(bytes, 0, size);
 }
 
-// Scalar, since gathers are slower on many processors.
+// Scalar, since gathers are slower on many processors, and storing whole vectors gains nothing.
 template <class Code, class T>
 void look_up(const Code* __restrict codes, const T* __restrict table, size_t channels,
              T* __restrict row) {

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import os
 import subprocess
 from contextlib import ExitStack, closing
@@ -54,13 +55,11 @@ def ways_to_run(run, workload, avx2_run, other):
 
 def compare_speed(ways, baseline, floor, arguments):
     seconds = arguments.seconds
+    # Back and forth, so that no way always follows the same other.
+    orders = itertools.cycle([list(ways), list(reversed(ways))])
     rounds = [
-        (
-            baseline.rates(seconds),
-            {way: rate(seconds) for way, rate in ways.items()},
-            floor(seconds / 3),
-        )
-        for _ in range(arguments.repeats)
+        (baseline.rates(seconds), {way: ways[way](seconds) for way in order}, floor(seconds / 3))
+        for order in itertools.islice(orders, arguments.repeats)
     ]
     for way in rounds[0][0]:
         rate = median(theirs[way] for theirs, _, _ in rounds)
