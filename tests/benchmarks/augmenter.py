@@ -53,7 +53,7 @@ def step_rate(train, workload, steps):
     with contextlib.redirect_stdout(io.StringIO()):
         model = kind(config, basedir=None)
         model.prepare_for_training()
-        note = lambda *_: ends.append(time.perf_counter())  # noqa: E731
+        note = lambda *_, **__: ends.append(time.perf_counter())  # noqa: E731
         model.callbacks.append(keras.callbacks.LambdaCallback(on_train_batch_end=note))
         train(model, augmenter=make_augmenter(workload), epochs=2, steps_per_epoch=steps)
     return (steps - 1) / (ends[-1] - ends[steps])

@@ -18,6 +18,8 @@ Converted = TypeVar("Converted")
 
 _TICK_SECONDS = 0.1
 _IDLE_SECONDS = 60
+# For the trainer to start its step, before this thread wants the interpreter and the cores.
+_HEAD_START_SECONDS = 0.001
 
 
 class _Ready(NamedTuple):
@@ -51,6 +53,8 @@ class _Converter:
             while not self.is_stopped:
                 if len(self.ready) >= self._depth:
                     self.taken.wait(_IDLE_SECONDS)
+                    if self.ready:
+                        time.sleep(_HEAD_START_SECONDS)
                     continue
                 self.ready.append(self.make())
                 self.arrived.set()
