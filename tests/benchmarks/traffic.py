@@ -31,7 +31,7 @@ def count(name, config, device, batches, scratch):
     with mock.patch.dict(os.environ, watcher.environment):
         feed = starfeed.local(config, data_gen_device=device, log_level="error")
     with feed:
-        for _ in range(4):  # The first passes bring the sources onto the device, as its cache grows.
+        for _ in range(4):  # The first passes bring the sources onto the device.
             before = vars(watcher.report())
             patches = sum(len(batch.sources) for batch in feed.stream(count=batches))
         each = {k: (v - before[k]) / patches for k, v in vars(watcher.report()).items()}
