@@ -82,7 +82,7 @@ FIXED = {
 
 
 def taps_of(steps, matrix):
-    """Where a pixel is read, from its place: a grid with the variance of the area that it covers."""
+    """Where a pixel is read, from its place: a grid with the variance of its area."""
     offsets = [[0]] * len(matrix)
     for axis, factor in enumerate(np.diag(matrix) if "scale" in steps[0] else ()):
         if factor < 0.7:
