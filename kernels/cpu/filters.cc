@@ -38,7 +38,8 @@ void each_plane(const ChannelView& view, int planes, const std::function<void(in
 void in_strips(const ChannelView& view, const cv::Mat& from, const cv::Mat& to, size_t taps,
                const std::function<void(const cv::Mat&, const cv::Mat&)>& filter) {
   constexpr int64_t kProductsPerStrip = 1 << 27;
-  const int64_t width = round_up<int64_t>(1 + kProductsPerStrip / (from.rows * taps), 64);
+  const int64_t per_column = from.rows * static_cast<int64_t>(taps);
+  const int64_t width = round_up<int64_t>(1 + kProductsPerStrip / per_column, 64);
   const int64_t strips = std::max<int64_t>(from.cols / width, 1);
   view.pool.parallel_for(strips, 1, [&](int64_t i, int64_t end) {
     const cv::Range columns(static_cast<int>(i * width),

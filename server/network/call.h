@@ -40,13 +40,13 @@ class Call final : public grpc::ServerGenericBidiReactor {
   // Once. It flushes first.
   void finish(const grpc::Status& status = {}, const google::protobuf::Message* last = nullptr);
 
- private:
-  explicit Call(grpc::CallbackServerContext& context) : context_(context) {}
-
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
   void OnCancel() override;
   void OnDone() override;
+
+ private:
+  explicit Call(grpc::CallbackServerContext& context) : context_(context) {}
 
   grpc::CallbackServerContext& context_;  // Valid until finish().
   std::shared_ptr<Call> self_;

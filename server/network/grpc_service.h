@@ -23,13 +23,12 @@ class GrpcService final : public grpc::CallbackGenericService {
 
   grpc::ServerGenericBidiReactor* start(grpc::CallbackServerContext& context,
                                         std::string_view method);
-
- private:
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
     return start(*context, context->method());
   }
 
+ private:
   void get_status(Call& call, std::optional<std::string_view> bytes);
   // Takes one of limits.streams, and has `serve(first request)` run on a thread.
   template <class Request, class Response>
