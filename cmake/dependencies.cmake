@@ -40,10 +40,13 @@ starfeed_find(clFFT CONFIG)
 starfeed_find(CLBlast CONFIG)
 
 starfeed_find(PkgConfig)
-foreach(library blosc libisal liblzf libzstd qhull_r re2)
+foreach(library blosc libisal liblzf libzstd qhull_r)
   pkg_check_modules(${library} QUIET IMPORTED_TARGET ${library})
   starfeed_require(${library}_FOUND)
 endforeach()
+# Not under its own name: a cached re2_FOUND would break gRPC's search at the second configuration.
+pkg_check_modules(regex QUIET IMPORTED_TARGET re2)
+starfeed_require(regex_FOUND)
 
 # starfeed_headers(NAME HEADER) makes the target NAME for a library of headers alone.
 function(starfeed_headers name header)

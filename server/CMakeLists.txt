@@ -11,7 +11,7 @@ starfeed_library(config
           config/stardist_keys.cc config/steps.cc config/targets.cc config/value_types.cc
           config/yaml.cc
   PUBLIC starfeed_common starfeed_stardist nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::re2 yaml-cpp)
+  PRIVATE PkgConfig::regex yaml-cpp)
 
 starfeed_library(formats
   SOURCES formats/csv_reader.cc formats/hdf5_reader.cc formats/jpeg_reader.cc formats/npy_reader.cc
@@ -36,7 +36,7 @@ starfeed_library(data
           data/mask_forms.cc data/mask_warnings.cc data/metadata_budget.cc data/name_affixes.cc
           data/pairing.cc data/pixels.cc data/psf_files.cc data/source_image.cc
   PUBLIC starfeed_config starfeed_formats starfeed_cpu
-  PRIVATE PkgConfig::re2 spdlog::spdlog xxhash)
+  PRIVATE PkgConfig::regex spdlog::spdlog xxhash)
 
 starfeed_library(cache
   SOURCES cache/cache.cc cache/chunks.cc cache/entry_index.cc cache/spill.cc

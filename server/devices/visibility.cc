@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <sstream>
 
 #include "server/common/text.h"
@@ -112,11 +113,11 @@ void settle_amd(const DriverReport& findings, const std::optional<std::string>& 
   };
   const Device& best = **std::ranges::min_element(gpus, {}, rank);
   std::ranges::sort(gpus, {}, &Device::opencl_position);
-  const auto extras = std::ranges::stable_partition(gpus, [&](const Device* gpu) {
+  const auto extras = std::stable_partition(gpus.begin(), gpus.end(), [&](const Device* gpu) {
     return best.has_generic_driver() ? gpu->opencl->platform_index == best.opencl->platform_index
                                      : !gpu->has_generic_driver();
   });
-  std::vector<Device*> counted(gpus.begin(), extras.begin());
+  std::vector<Device*> counted(gpus.begin(), extras);
   // AMD's OpenCL has already applied this variable, and GPU_DEVICE_ORDINAL, which HIP ignores.
   const auto rocr = best.has_generic_driver() ? findings.rocr_visible_devices : std::nullopt;
   apply(rocr, false, counted, inventory.devices);
@@ -124,7 +125,7 @@ void settle_amd(const DriverReport& findings, const std::optional<std::string>& 
   apply(hip, false, counted, inventory.devices);
   int ordinal = 0;
   for (Device* gpu : counted) gpu->selector = std::to_string(ordinal++);
-  for (Device* extra : extras) {
+  for (Device* extra : std::span(extras, gpus.end())) {
     if (!hip && !findings.rocr_visible_devices) extra->visible_as = ordinal++;
   }
 
@@ -171,8 +172,8 @@ std::optional<bool> oneapi_selects(const std::string& selector, int ordinal) {
 // Returns how many are visible.
 int settle_intel(const DriverReport& findings, std::vector<Device*> gpus, Inventory& inventory) {
   // The frameworks put a card before the processor's own GPU, which is always on bus 0.
-  std::ranges::stable_partition(gpus,
-                                [](const Device* gpu) { return gpu->pci && (*gpu->pci)[1] != 0; });
+  std::stable_partition(gpus.begin(), gpus.end(),
+                        [](const Device* gpu) { return gpu->pci && (*gpu->pci)[1] != 0; });
   std::optional<std::string> cards;
   std::istringstream mask(findings.ze_affinity_mask.value_or(""));
   std::vector<std::string> seen;
