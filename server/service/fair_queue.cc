@@ -4,6 +4,10 @@
 
 namespace starfeed {
 
+FairQueue::~FairQueue() {
+  for (const std::shared_ptr<Client>& client : busy_) client->tasks_.clear();
+}
+
 void FairQueue::push(const std::shared_ptr<Client>& client, Task task, Place place) {
   const MutexLock lock(mutex_);
   if (client->tasks_.empty()) {

@@ -27,6 +27,9 @@ class FairQueue {
 
   enum class Place { kFront, kBack };
 
+  // Drops the tasks that have not started, as they may own their client.
+  ~FairQueue();
+
   // Each push must be followed by one run_next(), on any thread.
   void push(const std::shared_ptr<Client>& client, Task task, Place place = Place::kBack);
   void run_next();
