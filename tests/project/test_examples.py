@@ -58,7 +58,7 @@ def test_the_demo_trains_and_draws(tmp_path):
 @pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 500, 0.3)])
 def test_the_stardist_examples_learn(tmp_path, name, steps, least):
     output = example(f"stardist_{name}.py", f"--steps={steps}", folder=tmp_path)
-    assert float(output.split()[-1]) > least
+    assert float(re.search(r"F1 ([\d.]+)", output)[1]) > least
 
 
 @pytest.mark.slow
