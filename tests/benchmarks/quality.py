@@ -21,6 +21,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 import starfeed
@@ -106,6 +107,12 @@ def one_thread_keras():
     return keras
 
 
+def predict_in_pairs(network):
+    """On AVX2, TensorFlow's oneDNN gives a batch of one to code that is 300 times slower."""
+    predict = network.predict
+    network.predict = lambda x, **keys: [y[:1] for y in predict(np.repeat(x, 2, axis=0), **keys)]
+
+
 def train_and_score(run, folder):
     keras, started = one_thread_keras(), time.process_time()
     from stardist.models import StarDist2D
@@ -122,6 +129,7 @@ def train_and_score(run, folder):
             patch = [PATCH_IN_GRID_STEPS * step for step in recipe["grid"]]
             settings = starfeed.stardist.config(feed, **NETWORK, train_patch_size=patch)
             model = StarDist2D(settings, basedir=None)
+            predict_in_pairs(model.keras_model)
             # So few steps need a high rate, and one that settles.
             rate = keras.optimizers.schedules.CosineDecay(
                 0.0, run["steps"], warmup_target=0.003, warmup_steps=run["steps"] // 25
