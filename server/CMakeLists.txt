@@ -14,28 +14,40 @@ starfeed_library(config
   PRIVATE PkgConfig::regex yaml-cpp)
 
 starfeed_library(formats
-  SOURCES formats/csv_reader.cc formats/hdf5_reader.cc formats/jpeg_reader.cc formats/npy_reader.cc
-          formats/png_reader.cc formats/raw_array.cc formats/readers.cc formats/tiff_description.cc
-          formats/tiff_file.cc formats/tiff_reader.cc formats/zarr_metadata.cc
+  SOURCES formats/csv_reader.cc formats/hdf5_reader.cc formats/jpeg_reader.cc formats/json_file.cc
+          formats/npy_reader.cc formats/png_reader.cc formats/raw_array.cc formats/readers.cc
+          formats/text_file.cc formats/tiff_description.cc formats/tiff_file.cc
+          formats/tiff_reader.cc formats/volume_readers.cc formats/zarr_metadata.cc
           formats/zarr_reader.cc
   PUBLIC starfeed_common
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB PkgConfig::blosc PkgConfig::libisal
           PkgConfig::libzstd nlohmann_json::nlohmann_json pugixml::pugixml)
 
-add_executable(starfeed_hdf5 formats/hdf5_main.cc)
+starfeed_library(annotations
+  SOURCES annotations/annotation.cc annotations/annotation_files.cc annotations/coco.cc
+          annotations/curves.cc annotations/fill.cc annotations/geojson.cc
+          annotations/imagej_roi.cc annotations/imagej_sets.cc annotations/imagescope.cc
+          annotations/labkit.cc
+  PUBLIC starfeed_formats starfeed_cpu
+  PRIVATE PkgConfig::libzip PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml)
+
+add_executable(starfeed_hdf5 formats/hdf5_main.cc formats/matlab_main.cc)
 target_include_directories(starfeed_hdf5 PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(starfeed_hdf5 PRIVATE HDF5::HDF5 PkgConfig::blosc PkgConfig::liblzf)
+target_link_libraries(starfeed_hdf5 PRIVATE HDF5::HDF5 PkgConfig::blosc PkgConfig::liblzf
+                                            PkgConfig::matio)
 set_target_properties(starfeed_hdf5 PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
 install(TARGETS starfeed_hdf5 DESTINATION ${STARFEED_PRIVATE_DIR})
 
 starfeed_library(data
-  SOURCES data/axes.cc data/border_objects.cc data/class_table.cc data/classes.cc data/data_files.cc
-          data/file_listing.cc data/foreground_index.cc data/holes.cc data/image_parts.cc
-          data/load_pair.cc data/mask.cc
-          data/mask_forms.cc data/mask_warnings.cc data/metadata_budget.cc data/name_affixes.cc
-          data/pairing.cc data/pixels.cc data/psf_files.cc data/source_image.cc
-  PUBLIC starfeed_config starfeed_formats starfeed_cpu
+  SOURCES data/annotation_survey.cc data/axes.cc data/border_objects.cc data/canvas.cc
+          data/class_table.cc data/classes.cc data/coco_index.cc data/data_files.cc
+          data/drawn_objects.cc data/file_listing.cc data/finish_frame.cc data/foreground_index.cc
+          data/holes.cc data/image_parts.cc data/labelled_index.cc data/load_drawn.cc
+          data/load_pair.cc data/mask.cc data/mask_forms.cc data/mask_warnings.cc
+          data/metadata_budget.cc data/name_affixes.cc data/pair_coco.cc data/pairing.cc
+          data/pixels.cc data/psf_files.cc data/source_image.cc
+  PUBLIC starfeed_annotations starfeed_config
   PRIVATE PkgConfig::regex spdlog::spdlog xxhash)
 
 starfeed_library(cache
@@ -59,8 +71,9 @@ starfeed_library(preview
   PRIVATE PNG::PNG opencv)
 
 starfeed_library(survey
-  SOURCES survey/advice.cc survey/dimensions.cc survey/layout.cc survey/served_classes.cc
-          survey/star_fit.cc survey/survey.cc
+  SOURCES survey/advice.cc survey/dimensions.cc survey/drawn_keys.cc survey/file_sets.cc
+          survey/layout.cc survey/pair_fit.cc survey/served_classes.cc survey/star_fit.cc
+          survey/survey.cc
   PUBLIC starfeed_pipeline
   PRIVATE spdlog::spdlog)
 

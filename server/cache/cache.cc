@@ -42,6 +42,9 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
       options.ignore_label.value_or(0), options.nan.value_or(NAN), fmt::join(options.channels, ","),
       files.mask_is_object_folder, normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax,
       normalize.joint, preparation.fill_holes, preparation.dimensions);
+  text += fmt::format("\n{} {}\n{}\n{}", static_cast<int>(options.colours),
+                      static_cast<int>(options.cell_part), fmt::join(options.class_names, "\t"),
+                      fmt::join(options.regions, "\t"));
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
   for (const ImagePart& part : files.parts) {
     text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),
@@ -155,7 +158,7 @@ class Entry final : public ImageStore {
         memory_limit_(options.memory_limit),
         path_(options.cache_dir / kFolder / (entry_name(files_, preparation) + ".chunks")) {}
 
-  std::vector<SourceImage> load() {
+  std::vector<SourceImage> load(ThreadPool* pool) {
     stamp_ = stamp_of(files_);
     std::optional<EntryIndex> index;
     const auto is_fresh = [&](const fs::path& file) {
@@ -164,7 +167,7 @@ class Entry final : public ImageStore {
     if (!is_fresh(path_)) {
       Draft draft(path_);
       if (!is_fresh(path_)) {
-        convert(draft);
+        convert(draft, pool);
         if (!is_fresh(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
       }
     }
@@ -190,7 +193,7 @@ class Entry final : public ImageStore {
     if (succeeds(path_)) return;
     spdlog::warn("the cache of {} is damaged or gone: converting it again",
                  printable(files_.image.string()));
-    convert(draft);
+    convert(draft, nullptr);
     if (!succeeds(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
   }
 
@@ -200,7 +203,7 @@ class Entry final : public ImageStore {
                     files_.image.string());
   }
 
-  void convert(Draft& draft) const {
+  void convert(Draft& draft, ThreadPool* pool) const {
     std::error_code error;
     const fs::space_info space = fs::space(path_.parent_path(), error);
     if (const double bytes = measure_pair(files_, preparation_.dimensions).kept;
@@ -213,15 +216,15 @@ class Entry final : public ImageStore {
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(
-        files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
-          std::vector<Chunk> chunks =
-              write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
-          const auto release = []<class Values>(Values& values) { values = Values(); };
-          std::visit(release, image.pixels.values);
-          std::visit(release, image.mask.codes);
-          index.frames.push_back({std::move(image), std::move(chunks)});
-        });
+    load_pair(files_, preparation_, {0x1p46, MetadataBudget(memory_limit_), HUGE_VAL, pool},
+              [&](SourceImage image) {
+                std::vector<Chunk> chunks = write_chunks(
+                    image, [&](std::string_view bytes) { return draft.append(bytes); });
+                const auto release = []<class Values>(Values& values) { values = Values(); };
+                std::visit(release, image.pixels.values);
+                std::visit(release, image.mask.codes);
+                index.frames.push_back({std::move(image), std::move(chunks)});
+              });
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     draft.append(encode_index(index));
     draft.publish(path_);
@@ -242,7 +245,7 @@ class Entry final : public ImageStore {
 std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
                                             const CacheOptions& options) {
   const auto entry = std::make_shared<Entry>(files, preparation, options);
-  std::vector<SourceImage> frames = entry->load();
+  std::vector<SourceImage> frames = entry->load(options.pool);
   for (SourceImage& frame : frames) frame.store = entry;
   return frames;
 }

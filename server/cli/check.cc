@@ -98,12 +98,39 @@ void describe_images(const Dataset& data, const Survey& survey, const Recipe& re
       fmt::format("median {}, from {} to {}", text(sizes[1]), text(sizes[0]), text(sizes[2])));
 }
 
-void describe_classes(const Survey& survey, Report& report) {
+std::string class_called(int32_t number, const DataFacts& facts) {
+  if (number > 0 && number <= std::ssize(facts.class_names)) return facts.class_names[number - 1];
+  return number == kNoClass ? "none" : std::to_string(number);
+}
+
+void describe_annotations(const Dataset& data, Report& report) {
+  constexpr size_t kMostShown = 20;
+  const AnnotationSurvey& survey = data.annotations;
+  if (survey.labels.empty() && survey.skipped == 0) return;
+  Json counts = Json::object();
+  std::vector<std::string> parts;
+  for (const auto& [name, label] : survey.labels) {
+    counts[name] = label.outlines;
+    if (parts.size() < kMostShown) parts.push_back(fmt::format("{}: {}", name, label.outlines));
+  }
+  if (counts.size() > kMostShown) parts.emplace_back("...");
+  report.add("outlines", counts, "outlines", fmt::format("{}", fmt::join(parts, ", ")));
+  report.add("skipped_outlines", survey.skipped, "skipped",
+             fmt::format("{} (points, lines, and outlines without a pixel)", survey.skipped));
+  int64_t overlaps = 0;
+  for (const auto* split : data.splits()) {
+    for (const SourceImage& image : *split) overlaps += image.overlaps;
+  }
+  report.add("overlaps", overlaps, "overlaps",
+             count_of(overlaps, "object") + " on a larger one; the smaller wins");
+}
+
+void describe_classes(const Survey& survey, const DataFacts& facts, Report& report) {
   if (survey.objects_by_class.empty()) return;
   Json counts = Json::object();
   std::vector<std::string> parts;
   for (const auto& [number, count] : survey.objects_by_class) {
-    const std::string name = number == kNoClass ? "none" : std::to_string(number);
+    const std::string name = class_called(number, facts);
     counts[name] = count;
     parts.push_back(fmt::format(
         "{}: {} ({:.1f} %)", name, count,
@@ -112,12 +139,13 @@ void describe_classes(const Survey& survey, Report& report) {
   report.add("classes", counts, "classes", fmt::format("{}", fmt::join(parts, ", ")));
 }
 
-void describe_served_classes(const std::map<int32_t, double>& shares, Report& report) {
+void describe_served_classes(const std::map<int32_t, double>& shares, const DataFacts& facts,
+                             Report& report) {
   Json by_class = Json::object();
   std::vector<std::string> parts;
   for (const auto& [number, share] : shares) {
-    by_class[std::to_string(number)] = share;
-    parts.push_back(fmt::format("{}: {:.1f} %", number, 100 * share));
+    by_class[class_called(number, facts)] = share;
+    parts.push_back(fmt::format("{}: {:.1f} %", class_called(number, facts), 100 * share));
   }
   report.add("served_classes", by_class, "served",
              fmt::format("{} of the patches' object pixels", fmt::join(parts, ", ")));
@@ -196,10 +224,12 @@ void examine(const ConfigOptions& options, Problems& problems, Report& report) {
   });
   const Survey survey(data.train);
   describe_images(data, survey, recipe, report);
-  describe_classes(survey, report);
+  describe_annotations(data, report);
+  describe_classes(survey, data.facts, report);
   if (serves && !survey.objects_by_class.empty()) {
-    problems.attempt(
-        [&] { describe_served_classes(served_class_shares(data, recipe, pool), report); });
+    problems.attempt([&] {
+      describe_served_classes(served_class_shares(data, recipe, pool), data.facts, report);
+    });
   }
   problems.attempt([&] { describe_fit(data, survey, recipe, report); });
 }

@@ -4,9 +4,11 @@
 #include "server/common/atomic_write.h"
 #include "server/config/presets.h"
 #include "server/data/data_files.h"
+#include "server/data/file_listing.h"
 #include "server/data/mask_warnings.h"
 #include "server/survey/advice.h"
 #include "server/survey/dimensions.h"
+#include "server/survey/drawn_keys.h"
 #include "server/survey/layout.h"
 
 namespace starfeed {
@@ -34,6 +36,10 @@ class Draft {
 
   void add_data_key(const std::string& line) { data_keys_ += "  " + line + "\n"; }
 
+  bool has_data_key(const std::string& key) const {
+    return ("\n" + data_keys_).find("\n  " + key + ":") != std::string::npos;
+  }
+
   std::string data_section() const {
     std::string text = "data:\n" + part(layout_.train, "  ");
     if (layout_.validation) text += "  validation:\n" + part(*layout_.validation, "    ");
@@ -49,14 +55,13 @@ class Draft {
   }
 
  private:
-  std::string path(const std::string& pattern) const {
+  std::string path(const std::string& glob) const {
+    const std::string pattern = as_config_pattern(glob);
     const fs::path folder = fs::weakly_canonical(fs::absolute(options_.folder));
     const fs::path relative = folder.lexically_relative(home_);
     std::string start = options_.output == "-" || *relative.begin() == ".." ? folder : relative;
-    if (pattern.find_first_of("*[") != std::string::npos) {
-      for (size_t at = 0; (at = start.find_first_of("*?[\\", at)) != std::string::npos; at += 2)
-        start.insert(at, 1, '\\');
-    }
+    if (pattern == glob && glob.find_first_of("*[") != std::string::npos)
+      start = escaped_for_glob(start);
     const std::string text = pattern == "." ? start
                              : start == "." ? pattern
                                             : start + "/" + pattern;
@@ -75,6 +80,37 @@ class Draft {
   FolderLayout layout_;
   std::string data_keys_;
 };
+
+std::string list_of(const std::vector<std::string>& names) {
+  std::vector<std::string> quoted(names.size());
+  std::ranges::transform(names, quoted.begin(), in_quotes);
+  return fmt::format("[{}]", fmt::join(quoted, ", "));
+}
+
+void propose_drawn_keys(const SplitFiles& files, Draft& draft) {
+  std::vector<FilePair> pairs = files.train;
+  pairs.insert(pairs.end(), files.validation.begin(), files.validation.end());
+  const AnnotationSurvey survey(pairs);
+  const DrawnKeys keys(survey);
+  std::vector<std::string> seen;
+  for (const auto& [name, label] : survey.labels) {
+    if (label.is_kind || label.looks_like_regions || name == kUnclassified)
+      seen.push_back(fmt::format("{} ({})", name, label.outlines));
+  }
+  if (!seen.empty()) spdlog::info("the outlines are {}", fmt::join(seen, ", "));
+  const auto propose = [&](const std::string& key, const std::string& rest) {
+    if (!draft.has_data_key(key)) draft.add_data_key(key + ": " + rest);
+  };
+  if (!keys.regions.empty())
+    propose("regions", list_of(keys.regions) + " # they hold the others; only they are learnt");
+  if (!keys.class_names.empty() && pairs[0].classes.empty()) {
+    propose("class_names", list_of(keys.class_names) +
+                               (keys.parts.empty() ? " # a kind that is not listed is left out"
+                                                   : " # left out, as they lie within these: " +
+                                                         list_of(keys.parts)));
+  }
+  if (survey.has_nuclei) propose("cell_part", "cell           # or nucleus");
+}
 
 bool looks_binary(const Dataset& data) {
   const std::vector<std::string> warnings = data.warnings();
@@ -165,8 +201,9 @@ void init(const InitOptions& options) {
     const std::string key = assignment.substr(0, equals);
     const std::string line = key.substr(key.find('.') + 1) + ": " + assignment.substr(equals + 1);
     constexpr std::string_view kAllowed[] = {
-        "data.axes",     "data.mask_axes", "data.mask_kind", "data.ignore_label", "data.nan",
-        "data.channels", "data.normalize", "memory_limit",   "cache_dir"};
+        "data.axes",    "data.mask_axes", "data.mask_kind", "data.ignore_label",
+        "data.nan",     "data.channels",  "data.normalize", "data.class_names",
+        "data.regions", "data.cell_part", "memory_limit",   "cache_dir"};
     if (equals == std::string::npos ||
         std::count(std::begin(kAllowed), std::end(kAllowed), key) == 0) {
       throw ConfigError("--set {}: init takes one of {}. Edit the rest in the file that it writes.",
@@ -182,14 +219,17 @@ void init(const InitOptions& options) {
   }
 
   Problems first_only;
-  const SplitFiles files = find_files(draft.config(2).data, first_only);
+  ThreadPool pool(draft.config(2).thread_count());
+  SplitFiles files = find_files(draft.config(2).data, first_only);
+  for (auto* pairs : {&files.train, &files.validation})
+    attach_annotations(*pairs, pool, first_only);
+  propose_drawn_keys(files, draft);
   const int dimensions = options.dimensions ? *options.dimensions : find_dimensions(files);
   const bool cuts = !layout.validation && files.train.size() <= kMostFilesToCut;
   if (!layout.validation && !cuts)
     draft.add_data_key("validation: 0.15          # hold out this share of the files");
-  ThreadPool pool(draft.config(2).thread_count());
   Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
-  if (looks_binary(data) && draft.data_section().find("mask_kind:") == std::string::npos) {
+  if (looks_binary(data) && !draft.has_data_key("mask_kind")) {
     spdlog::info("all masks look binary, so the config gets data.mask_kind: binary");
     draft.add_data_key("mask_kind: binary         # each connected piece is an object");
     data = {};
@@ -198,7 +238,7 @@ void init(const InitOptions& options) {
   if (cuts) draft.add_data_key("validation: {region: 0.2} # hold out this share of each image");
   const ImageKind kind = data.facts.kind;
   if (kind == ImageKind::kHistology && data.is_normalised_by_percentiles &&
-      draft.data_section().find("normalize:") == std::string::npos) {
+      !draft.has_data_key("normalize")) {
     draft.add_data_key(fmt::format(
         "normalize: {{divide_by: {:g}}} # the stain step needs white at 1", white_of(data)));
   }

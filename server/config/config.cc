@@ -109,6 +109,12 @@ DataFacts Config::declared_facts() const {
   DataFacts facts{.has_classes = data.manifest.has_value()};  // Its rows may name them.
   for (const PairPatterns& source : data.sources)
     facts.has_classes = facts.has_classes || source.classes;
+  facts.class_names = data.options.class_names;
+  facts.has_classes = facts.has_classes || !facts.class_names.empty();
+  facts.has_regions = !data.options.regions.empty() ||
+                      std::ranges::any_of(data.sources, [](const PairPatterns& source) {
+                        return !source.options.regions.empty();
+                      });
   for (const auto& entry : data.psfs) facts.psf_names.push_back(entry.first);
   return facts;
 }
@@ -135,6 +141,10 @@ void remove_serving_keys(ConfigNode& settings) {
 Config read_config(ConfigNode settings) {
   Config config = read_daemon_keys(settings);
   require_key(settings, "data", "{images: train/images, masks: train/masks}");
+  // As a key of its own, so that a model without classes can still override it with null.
+  const size_t named = config.data.options.class_names.size();
+  if (named > 0 && std::ranges::count(settings.children, "n_classes", &ConfigNode::name) == 0)
+    assign(settings, fmt::format("n_classes={}", named));
   const Recipe recipe = read_recipe(settings, config.declared_facts());
   config.service.limits.check(recipe);
   config.dimensions = recipe.dimensions;

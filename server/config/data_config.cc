@@ -28,12 +28,36 @@ std::string read_axes(S value) {
   return axes;
 }
 
-std::vector<int> read_channels(S value) {
-  std::vector<int> channels;
-  for (S item : value.list(1, 1024, "a list of channels, counted from 0, as in [0, 2]")) {
-    channels.push_back(static_cast<int>(item.integer(0, 1 << 16)));
+void read_channels(S value, ReadOptions& options) {
+  options.channels.clear();
+  options.colours = value.is_word("grey") || value.is_word("gray") ? Colours::kGrey
+                    : value.is_word("rgb")                         ? Colours::kRgb
+                                                                   : Colours::kAsStored;
+  if (options.colours != Colours::kAsStored) return;
+  for (S item :
+       value.list(1, 1024, "a list of channels, counted from 0, as in [0, 2]; or grey or rgb"))
+    options.channels.push_back(static_cast<int>(item.integer(0, 1 << 16)));
+}
+
+std::vector<std::string> read_names(S value, size_t least) {
+  std::vector<std::string> names;
+  for (S item : value.kind == ConfigNode::Kind::kScalar
+                    ? std::span(&value, 1)
+                    : value.list(least, 1024, "a list of names, as in [tumour, immune]")) {
+    const std::string name = printable(trimmed(item.text()));
+    const auto is_same = [&](const std::string& other) {
+      return lower_case(other) == lower_case(name);
+    };
+    if (name.empty() || std::ranges::any_of(names, is_same))
+      item.refuse("is empty, or is listed twice: remove it");
+    names.push_back(name);
   }
-  return channels;
+  return names;
+}
+
+Json names_json_schema(size_t least) {
+  const Json name{{"type", {"string", "number"}}};
+  return json_schemas::either({name, json_schemas::list(name, least, 1024)});
 }
 
 const Schema<PairPatterns>& pair_schema() {
@@ -41,6 +65,7 @@ const Schema<PairPatterns>& pair_schema() {
   using O = ReadOptions;
   using P = PairPatterns;
   static constexpr std::string_view kMaskKinds[] = {"labels", "binary", "inverted", "pieces"};
+  static constexpr std::string_view kCellParts[] = {"cell", "nucleus"};
   static const Schema<O> kOptions{
       {{"axes", "The images' axes, from T, Z, C, Y and X. They replace the files' own names.",
         text(), [](S v, O& o) { o.axes = read_axes(v); }},
@@ -53,12 +78,20 @@ const Schema<PairPatterns>& pair_schema() {
        {"ignore_label", "The masks' value for \"ignore\"", Json{{"type", "integer"}},
         [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
        {"nan", "The value that NaN and infinite pixels take", Number{-1e30, 1e30}, &O::nan},
-       {"channels", "The channels to use, counted from 0; by default all",
-        list(Natural::json_schema(), 1, 1024), [](S v, O& o) { o.channels = read_channels(v); }}}};
+       {"channels",
+        "The channels to use, counted from 0; by default all. `grey` and `rgb` make images of "
+        "both kinds alike.",
+        either({list(Natural::json_schema(), 1, 1024), word("grey"), word("gray"), word("rgb")}),
+        read_channels},
+       {"regions",
+        "The class or name of the annotations outside which nothing is labelled, or a list",
+        names_json_schema(0), [](S v, O& o) { o.regions = read_names(v, 0); }},
+       {"cell_part", "Which outline of QuPath's cells to use: `cell` or `nucleus`",
+        Words{kCellParts}, &O::cell_part}}};
   static const auto kSchema = Schema<P>{
       {{"images", "A folder, a glob or one file", text(),
         [](S v, P& p) { p.images = read_file_pattern(v); }},
-       {"masks", "Label images with the same names, likewise", text(),
+       {"masks", "Label images or outlines with the same names, likewise", text(),
         [](S v, P& p) { p.masks = read_file_pattern(v); }},
        {"classes", "Class images, or a CSV or JSON table", text(), [](S v, P& p) {
           p.classes = read_file_pattern(v);
@@ -232,7 +265,10 @@ const Schema<DataConfig>& data_schema() {
       Schema<C>()
           .with(pair_schema(), std::identity())
           .with(
-              {{{"sources",
+              {{{"class_names",
+                 "Of the classes 1, 2, ... It sets `n_classes`, and picks the outlines to keep.",
+                 names_json_schema(1), [](S v, C& c) { c.options.class_names = read_names(v, 1); }},
+                {"sources",
                  "Instead of `images` and `masks`: a list of maps with the keys above and a "
                  "`weight`",
                  list(source_schema().json_schema(), 1, 1024), read_sources},

@@ -26,6 +26,9 @@ FilePattern read_file_pattern(const ConfigNode& value);
 
 enum class MaskKind { kLabels, kBinary, kInverted, kPieces };
 
+enum class Colours { kAsStored, kGrey, kRgb };
+enum class CellPart { kCell, kNucleus };
+
 // What the files do not say themselves, or say wrongly.
 struct ReadOptions {
   std::string axes;  // Upper case; empty if not given.
@@ -34,6 +37,10 @@ struct ReadOptions {
   std::optional<int64_t> ignore_label;
   std::optional<double> nan;
   std::vector<int> channels;  // None stands for all.
+  Colours colours = Colours::kAsStored;
+  std::vector<std::string> class_names;
+  std::vector<std::string> regions;
+  CellPart cell_part = CellPart::kCell;
 };
 
 inline constexpr double kMinWeight = 1e-6;

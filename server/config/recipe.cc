@@ -20,6 +20,8 @@ constexpr std::string_view kDtypes[] = {"float32", "float16"};
 
 constexpr std::string_view kImageWeights[] = {"uniform", "by_area", "by_objects"};
 
+constexpr std::string_view kWindowWeights[] = {"uniform", "by_labelled"};
+
 void read_patch(const ConfigNode& value, Recipe& recipe) {
   const auto sides = value.list(2, 3, "[Y, X] or [Z, Y, X], e.g. [256, 256]");
   recipe.dimensions = static_cast<int>(sides.size());
@@ -68,7 +70,7 @@ void read_class_count(const ConfigNode& value, Recipe& recipe) {
   if (recipe.class_count > 1 && !recipe.facts.has_classes) {
     value.refuse(
         "is above 1, but nothing gives the objects' classes: set data.classes in the "
-        "config to class images or a table");
+        "config to class images or a table, or data.class_names for outlines");
   }
 }
 
@@ -83,6 +85,16 @@ const Schema<Sampling>& sampling_schema() {
   static const Schema<Sampling> kSchema{
       {{"images", "How often each image comes: `uniform`, `by_area` or `by_objects`",
         Words{kImageWeights}, &Sampling::images},
+       {"windows",
+        "`uniform`; or `by_labelled`, in proportion to their pixels that are not ignored, which is "
+        "the default with `data.regions`",
+        Words{kWindowWeights}.json_schema(),
+        [](const ConfigNode& v, Sampling& s) {
+          s.windows = static_cast<Sampling::Windows>(v.choice(kWindowWeights));
+        },
+        [](const Sampling& s) {
+          return s.windows ? Words{kWindowWeights}.write(*s.windows) : Json();
+        }},
        {"class_balance", "The share of the samples that are drawn so that all classes come alike",
         Number{0, 1}, &Sampling::class_balance}}};
   return kSchema;
@@ -153,6 +165,7 @@ Recipe read_recipe(const ConfigNode& map, const DataFacts& facts) {
   require_key(map, "patch_size", "[256, 256]");
   Recipe recipe;
   recipe.facts = facts;
+  if (facts.has_regions) recipe.sampling.windows = Sampling::Windows::kByLabelled;
   read_known_keys(recipe_schema(), map, recipe);
   stardist::check_ray_table(map, recipe);
   return recipe;

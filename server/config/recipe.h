@@ -27,7 +27,9 @@ enum class Dtype { kFloat32, kFloat16 };
 
 struct Sampling {
   enum class Images { kUniform, kByArea, kByObjects };
+  enum class Windows { kUniform, kByLabelled };
   Images images = Images::kUniform;
+  std::optional<Windows> windows{};  // Left out unless it is set, which keeps old fingerprints.
   double class_balance = 0;
 };
 
@@ -41,6 +43,8 @@ struct DataFacts {
   bool has_classes = false;
   std::vector<std::string> psf_names{};
   ImageKind kind = ImageKind::kFluorescence;
+  bool has_regions = false;
+  std::vector<std::string> class_names{};
 };
 
 struct Recipe;

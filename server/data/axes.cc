@@ -95,25 +95,6 @@ void list_namings(const Axes& axes, std::string_view roles, const std::string& s
   }
 }
 
-// The configured names replace the file's, which may be wrong.
-Axes with_configured_names(const NamedAxes& file, const std::string& configured,
-                           std::string_view key) {
-  if (configured.empty()) return file.axes;
-  const auto agrees = [](const Axis& axis, char name) {
-    return is_open(axis) || axis.name == name;
-  };
-  // An axis of length one, which a reader may have added, takes a name only if all others agree.
-  Axes axes = std::ranges::equal(file.axes, configured, agrees) ? file.axes : squeezed(file.axes);
-  if (axes.size() != configured.size()) {
-    throw DataError(
-        "{} is {}, which does not fit {}: {}. Give that key a letter for each of its {} axes or, "
-        "where the files differ, list them in data.sources, each with its own.",
-        file.file, named_shape_of(file.axes), key, configured, axes.size());
-  }
-  for (size_t i = 0; i < axes.size(); ++i) axes[i].name = configured[i];
-  return axes;
-}
-
 // For data.mask_axes, where a mask's channels or time points are really its planes.
 std::string as_stack(const Axes& axes) {
   const bool trails = axes.back().name == 'C' || (is_open(axes.back()) && axes.back().size <= 4);
@@ -235,7 +216,36 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const AxisL
                   named_shape_of(image.axes), remedy);
 }
 
+void pick_colours(const NamedAxes& image, Colours colours, AxisLayout& reading) {
+  if (reading.channels != 1 && reading.channels != 3) {
+    throw DataError(
+        "{} has {} channels, so it is neither grey nor RGB: list it in data.sources, with the "
+        "numbers of its channels in place of {}.",
+        image.file, reading.channels, colours == Colours::kGrey ? "grey" : "rgb");
+  }
+  if (colours == Colours::kRgb && reading.channels == 1) reading.picked = {0, 0, 0};
+  reading.is_averaged = colours == Colours::kGrey && reading.channels == 3;
+}
+
 }  // namespace
+
+Axes with_configured_names(const NamedAxes& file, const std::string& configured,
+                           std::string_view key) {
+  if (configured.empty()) return file.axes;
+  const auto agrees = [](const Axis& axis, char name) {
+    return is_open(axis) || axis.name == name;
+  };
+  // An axis of length one, which a reader may have added, takes a name only if all others agree.
+  Axes axes = std::ranges::equal(file.axes, configured, agrees) ? file.axes : squeezed(file.axes);
+  if (axes.size() != configured.size()) {
+    throw DataError(
+        "{} is {}, which does not fit {}: {}. Give that key a letter for each of its {} axes or, "
+        "where the files differ, list them in data.sources, each with its own.",
+        file.file, named_shape_of(file.axes), key, configured, axes.size());
+  }
+  for (size_t i = 0; i < axes.size(); ++i) axes[i].name = configured[i];
+  return axes;
+}
 
 std::string with_swapped(std::string axes, char one, char other) {
   for (char& name : axes) name = name == one ? other : name == other ? one : name;
@@ -310,6 +320,7 @@ PairAxisLayout read_axes(const NamedAxes& image, const NamedAxes& mask, int dime
                     image.file, count_of(reading.channels, "channel"), channel);
   }
   reading.picked = options.channels;
+  if (options.colours != Colours::kAsStored) pick_colours(image, options.colours, reading);
   if (!reading.picked.empty()) reading.channels = static_cast<int>(reading.picked.size());
   return {reading, fits[0].second->reading, fits[0].second->names};
 }

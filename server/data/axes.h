@@ -28,6 +28,7 @@ struct AxisLayout {
   std::vector<Outer> frames{};       // Time before Z, where they are longer than 1.
   int64_t first = 0;
   std::vector<int> picked{};  // The file's channel for each of `channels`, unless they are all.
+  bool is_averaged = false;   // Into one channel.
 
   // Of an array that is [z][y][x][channel] already.
   static AxisLayout plain(const Vec3& shape, int64_t channels) {
@@ -74,6 +75,10 @@ struct PairAxisLayout {
   AxisLayout mask;        // Its channels are colours.
   std::string mask_axes;  // As data.mask_axes would name them.
 };
+
+// The configured names replace the file's, which may be wrong. Throws DataError.
+std::vector<Axis> with_configured_names(const NamedAxes& file, const std::string& configured,
+                                        std::string_view key);
 
 std::string with_swapped(std::string axes, char one, char other);
 

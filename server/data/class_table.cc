@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "server/common/errors.h"
 #include "server/formats/csv_reader.h"
+#include "server/formats/json_file.h"
+#include "server/formats/text_file.h"
 
 namespace starfeed {
 namespace {
@@ -59,42 +60,9 @@ int32_t read_class(const Entry& entry) {
   return static_cast<int32_t>(*value);
 }
 
-std::string text_of(const Json& value) {
-  if (value.is_structured()) return value.is_array() ? "[...]" : "{...}";
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
-// The parser would keep the last of two equal keys in silence.
-Json parse_json(const std::string& file, const std::string& text) {
-  std::vector<std::set<std::string>> keys;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 16)
-      throw DataError("{} is nested too deeply: check that it is a class table.", file);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(text_of(value)).second) {
-      throw DataError("{} has the key \"{}\" twice in one object: remove one.", file,
-                      text_of(value));
-    }
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    return true;
-  };
-  try {
-    // The parser that takes a callback is quadratic in a list's length, unless it keeps nothing.
-    const Json nothing =
-        Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& value) {
-          return check(depth, event, value) && event != Json::parse_event_t::object_end;
-        });
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    throw DataError("{} is not valid JSON ({}): correct it.", file,
-                    what.substr(what.find(' ') + 1, 200));
-  }
-}
-
 // [{"image": ..., "label": ..., "class": ...}, ...] or {image: {label: class, ...}, ...}
 std::vector<Entry> json_entries(const std::string& file, const std::string& text) {
-  const Json table = parse_json(file, text);
+  const Json table = parse_json(file, text, "a class table");
   std::vector<Entry> entries;
   for (const auto& item : table.items()) {
     const std::string place = fmt::format("{}[{}]", file, item.key());

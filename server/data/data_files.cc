@@ -8,6 +8,7 @@
 
 #include "server/formats/csv_reader.h"
 #include "server/formats/raw_array.h"
+#include "server/formats/text_file.h"
 
 namespace starfeed {
 namespace {
@@ -55,7 +56,8 @@ void read_manifest(const DataConfig& config, SplitFiles& files, Problems& proble
         throw DataError("{}: {} is listed twice: remove one row.", place, pair.name);
       if (pair.classes.empty() && config.classes) pair.classes = config.classes->path();
       std::error_code error;
-      pair.mask_is_object_folder = fs::is_directory(pair.mask, error) &&
+      pair.format = annotation_format(pair.mask);
+      pair.mask_is_object_folder = !pair.format && fs::is_directory(pair.mask, error) &&
                                    Location(pair.mask).container.extension() != ".zarr";
       pair.options = config.options;
       pair.source = row.line;
@@ -141,6 +143,11 @@ SplitFiles find_files(const DataConfig& config, Problems& problems) {
     });
   }
   for (std::vector<FilePair>* pairs : {&files.train, &files.validation, &files.test}) {
+    for (FilePair& pair : *pairs) {
+      const bool holds_its_classes = pair.format == AnnotationFormat::kMatlab;
+      if (holds_its_classes && pair.classes.empty() && pair.options.class_names.size() > 1)
+        pair.classes = pair.mask;
+    }
     if (!config.groups.empty()) find_groups(config.groups, *pairs, problems);
     std::sort(pairs->begin(), pairs->end(), [](const FilePair& a, const FilePair& b) {
       return std::tie(a.name, a.source) < std::tie(b.name, b.source);

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
 #include "server/common/errors.h"
 #include "server/formats/raw_array.h"
@@ -52,17 +53,52 @@ bool is_side_file(const fs::path& path) {
 
 bool is_other_image(const fs::path& file) {
   constexpr std::string_view kFormats[] = {
-      ".bmp",  ".gif", ".webp", ".jp2", ".npz",  ".czi", ".nd2", ".lif", ".lsm",    ".svs",
-      ".ndpi", ".ims", ".nii",  ".gz",  ".mrc",  ".dv",  ".oib", ".n5",  ".qptiff", ".stk",
-      ".vsi",  ".oir", ".oif",  ".scn", ".mrxs", ".zvi", ".ics", ".dcm", ".nrrd",   ".mha",
-      ".dm3",  ".dm4", ".mat",  ".pgm", ".ppm",  ".jxl", ".psd", ".flex"};
+      ".bmp", ".gif", ".webp", ".jp2",    ".npz", ".czi", ".nd2", ".lif", ".lsm", ".ndpi", ".ims",
+      ".dv",  ".oib", ".n5",   ".qptiff", ".stk", ".vsi", ".oir", ".oif", ".scn", ".mrxs", ".zvi",
+      ".ics", ".dcm", ".nrrd", ".mha",    ".dm3", ".dm4", ".pgm", ".ppm", ".jxl", ".psd",  ".flex"};
   return std::count(std::begin(kFormats), std::end(kFormats),
                     lower_case(file.extension().string())) > 0;
 }
 
 fs::path without_extension(const fs::path& name) {
-  const fs::path stem = name.stem();
+  const fs::path stem =
+      lower_case(name.extension().string()) == ".gz" ? name.stem().stem() : name.stem();
   return lower_case(stem.extension().string()) == ".ome" ? stem.stem() : stem;
+}
+
+std::string in_shell_quotes(const std::string& text) {
+  std::string result = "'";
+  for (const char letter : text) result += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return result + "'";
+}
+
+// For all files in that folder that end alike.
+std::string convert_command(const fs::path& file, std::string_view ending) {
+  const std::string folder = in_shell_quotes(fs::absolute(file).parent_path().lexically_normal());
+  return fmt::format("python -m starfeed.convert {0}/*{1} -o {0}", folder, ending);
+}
+
+std::string remedy_for(const fs::path& file) {
+  const std::string extension = lower_case(file.extension().string());
+  if (extension != ".nd2" && extension != ".czi" && extension != ".lif")
+    return "save them as TIFF, or convert them with starfeed.write_dataset";
+  return "convert them with `" + convert_command(file, file.extension().string()) + "`";
+}
+
+// A file that has been converted stays beside its copy, which may be one of several.
+void drop_converted(Listing& listing, std::vector<fs::path>& others) {
+  std::set<fs::path> copies;
+  for (const Listed& file : listing.files) {
+    const std::string stem = file.path.parent_path() / without_extension(file.path);
+    if (!is_newly_read(file.path)) copies.insert({stem, stem.substr(0, stem.rfind("_series"))});
+  }
+  const auto has_copy = [&](const fs::path& file) {
+    return copies.contains(file.parent_path() / without_extension(file));
+  };
+  std::erase_if(others, has_copy);
+  std::erase_if(listing.files, [&](const Listed& file) {
+    return is_newly_read(file.path) && has_copy(file.path);
+  });
 }
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -81,11 +117,7 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 }
 
 std::vector<fs::path> expand_glob(const FilePattern& pattern, const fs::path& glob_text) {
-  std::string escaped;
-  for (const char letter : pattern.folder.string()) {
-    if (letter == '\\' || kWildcards.find(letter) != std::string::npos) escaped += '\\';
-    escaped += letter;
-  }
+  const std::string escaped = escaped_for_glob(pattern.folder.string());
   glob_t found{};
   // A folder that cannot be read would otherwise just be missing from the data.
   const int status = glob((fs::path(escaped) / glob_text).c_str(), GLOB_NOSORT,
@@ -123,8 +155,9 @@ class Lister {
 
   bool is_array(const fs::path& path) const {
     std::error_code error;
-    return fs::is_directory(path, error) ? is_zarr_node(path) || path.extension() == ".zarr"
-                                         : is_array_name(path);
+    return fs::is_directory(path, error)
+               ? is_zarr_node(path) || path.extension() == ".zarr"
+               : is_array_name(path) || (is_matlab_name(path) && !data_set_.empty());
   }
 
   bool skips(const fs::path& path) {
@@ -147,6 +180,8 @@ class Lister {
       listing.folders.push_back(std::move(listed));
     } else if (is_other_image(listed.path)) {
       others.push_back(listed.path);
+    } else {
+      listing.other_files.push_back(std::move(listed));
     }
   }
 
@@ -170,18 +205,56 @@ class Lister {
 
 }  // namespace
 
+std::string escaped_for_glob(std::string_view name) {
+  std::string escaped;
+  for (const char letter : name) {
+    if (letter == '\\' || kWildcards.find(letter) != std::string::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
 void explain_cellpose_sessions(const Listing& listing) {
   if (listing.cellpose_sessions.empty()) return;
   throw DataError(
-      "{} is a session of Cellpose's: a pickle, which could run code and is never read. Save each "
-      "image's masks beside it, as NAME_masks.png or NAME_masks.tif: in Cellpose, File > Save "
-      "masks as PNG/tif; in Python they are numpy.load(FILE, allow_pickle=True).item()['masks'].",
-      listing.cellpose_sessions[0].string());
+      "{} is a session of Cellpose's: a pickle, which could run code. Take the masks out safely "
+      "with "
+      "`{}`, or save them in Cellpose, with File > Save masks as PNG/tif.",
+      listing.cellpose_sessions[0].string(),
+      convert_command(listing.cellpose_sessions[0], "_seg.npy"));
+}
+
+std::vector<Listed> annotations_in(const Listing& listing) {
+  std::vector<Listed> found;
+  for (const auto* entries : {&listing.other_files, &listing.folders}) {
+    for (Listed entry : *entries) {
+      entry.format = annotation_format(entry.path);
+      if (!entry.format) continue;
+      // Some tools keep the image's extension, and some start with the ROI Manager's own name.
+      fs::path stem = entry.name.filename();
+      if (entries == &listing.other_files) stem = without_extension(stem);
+      if (is_array_name(stem) || is_other_image(stem)) stem = without_extension(stem);
+      if (stem.string().size() > 7 && lower_case(stem.string()).starts_with("roiset"))
+        stem =
+            stem.string().substr(std::isalnum(static_cast<uint8_t>(stem.string()[6])) != 0 ? 6 : 7);
+      entry.stem = entry.name.parent_path() / stem;
+      found.push_back(std::move(entry));
+    }
+  }
+  return found;
+}
+
+void explain_unread(const Listing& listing) {
+  if (listing.unread.empty()) return;
+  throw DataError("{} is in a format that is not read: to use such files, {}.",
+                  listing.unread[0].string(), remedy_for(listing.unread[0]));
 }
 
 Listing list_folder(const fs::path& folder) {
   Lister lister;
   lister.add_contents(folder, {}, true);
+  drop_converted(lister.listing, lister.others);
+  lister.listing.unread = lister.others;
   return lister.listing;
 }
 
@@ -202,7 +275,8 @@ Listing list_files(const FilePattern& pattern) {
     listing.is_one_file = true;
   } else if (has_wildcard(text)) {
     for (const fs::path& match : expand_glob(pattern, text)) {
-      const Listed listed = named(match, text, lister.is_array(match));
+      const Listed listed =
+          named(match, text, lister.is_array(match) || !fs::is_directory(match, error));
       if (std::any_of(listed.name.begin(), listed.name.end(),
                       [](const fs::path& part) { return part == "__MACOSX"; }) ||
           lister.skips(match))
@@ -222,15 +296,13 @@ Listing list_files(const FilePattern& pattern) {
                  count_of(std::ssize(lister.side_files), "side file"),
                  printable(lister.side_files[0].string()));
   }
-  constexpr std::string_view kConvert = "convert them, e.g. with starfeed.write_dataset";
-  if (listing.files.empty() && !lister.others.empty()) {
-    throw DataError("{} is in a format that is not read, like all in {}: {}.",
-                    lister.others[0].string(), pattern.key, kConvert);
-  }
+  drop_converted(listing, lister.others);
+  listing.unread = lister.others;
+  if (listing.files.empty()) explain_unread(listing);
   if (!lister.others.empty()) {
     spdlog::warn("{}: leaving out {} such as {}: to use them, {}", pattern.key,
                  count_of(std::ssize(lister.others), "file"), printable(lister.others[0].string()),
-                 kConvert);
+                 printable(remedy_for(lister.others[0])));
   }
   return listing;
 }

@@ -1,8 +1,8 @@
 #include "server/data/load_pair.h"
 
 #include "server/data/class_table.h"
-#include "server/data/holes.h"
-#include "server/data/image_parts.h"
+#include "server/data/finish_frame.h"
+#include "server/data/load_drawn.h"
 #include "server/data/mask_forms.h"
 #include "server/data/mask_warnings.h"
 
@@ -15,10 +15,12 @@ bool has_class_image(const FilePair& files) {
   return !files.classes.empty() && !is_class_table(files.classes);
 }
 
-// `path` is the pair's mask or its class image.
-RawArray read_labels(const FilePair& files, const fs::path& path, const RawArray& image,
-                     ReadRequest request, std::vector<std::string>& warnings) {
-  request.role = ReadRequest::Role::kMask;
+using Role = ReadRequest::Role;
+
+RawArray read_labels(const FilePair& files, Role role, const RawArray& image, ReadRequest request,
+                     std::vector<std::string>& warnings) {
+  const fs::path& path = role == Role::kMask ? files.mask : files.classes;
+  request.role = role;
   for (const Axis& axis : image.axes) {
     if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
   }
@@ -70,50 +72,38 @@ int64_t count_frames(const FilePair& files, const RawArray& image, const RawArra
 }  // namespace
 
 PairSize measure_pair(const FilePair& files, int dimensions) {
+  if (files.is_drawn()) return measure_drawn(files, dimensions);
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
   const RawArray image = read_array(files.image, request);
-  const RawArray mask = read_labels(files, files.mask, image, request, unused);
+  const RawArray mask = read_labels(files, Role::kMask, image, request, unused);
   const int64_t frames = count_frames(files, image, mask, dimensions);
   const auto bytes = [](const RawArray& array, size_t widest) {
     return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
   };
   // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
   const double work = mask.value_count() * (files.options.mask_kind == MaskKind::kLabels ? 1 : 5);
-  PairSize size{bytes(image, 4) + bytes(mask, 2),
-                bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work, frames,
-                0};
-  double pixels = mask.value_count();
-  if (!files.parts.empty()) {
-    double before = 0;
-    pixels = 0;
-    for (const ImagePart& part : files.parts) {
-      before += static_cast<double>(volume(part.box.shape()));
-      pixels += static_cast<double>(volume(part.shape));
-    }
-    size.frames = std::ssize(files.parts);
-    size.while_loading += size.kept + 3 * pixels;
-    if (pixels != before) size.kept = (4 * image.value_count() + bytes(mask, 2)) * pixels / before;
-  }
-  size.records = static_cast<double>(size.frames) * MetadataBudget::kFrameBytes +
-                 pixels * MetadataBudget::kBytesPerPixel;
-  return size;
+  const PairSize size{bytes(image, 4) + bytes(mask, 2),
+                      bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work,
+                      frames, 0};
+  return size_with_parts(files, size, mask.value_count(), 4 * image.value_count() + bytes(mask, 2));
 }
 
 void load_pair(const FilePair& files, const Preparation& preparation, const LoadLimits& limits,
                const std::function<void(SourceImage)>& take_frame) {
+  if (files.is_drawn()) return load_drawn(files, preparation, limits, take_frame);
   const ReadOptions& options = files.options;
   const int dimensions = preparation.dimensions;
-  const ReadRequest request{.most_bytes = limits.file_bytes};
+  const ReadRequest request{.most_bytes = limits.file_bytes, .pool = limits.pool};
   std::vector<std::string> warnings;
   RawArray image = read_array(files.image, request);
-  RawArray labels = read_labels(files, files.mask, image, request, warnings);
+  RawArray labels = read_labels(files, Role::kMask, image, request, warnings);
   const PairAxisLayout reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
   RawArray classes;
   AxisLayout class_reading;
   if (has_class_image(files)) {
-    classes = read_labels(files, files.classes, image, request, warnings);
+    classes = read_labels(files, Role::kClasses, image, request, warnings);
     class_reading =
         read_axes(axes_of(files.image, image), axes_of(files.classes, classes), dimensions, options)
             .mask;
@@ -125,21 +115,12 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   }
 
   const int64_t frames = reading.image.frame_count();
-  int64_t frame = 0;
-  int64_t earlier_objects = 0;
-  const SizeCheck check_size = [&](size_t objects, size_t changes, double share) {
-    constexpr double kBytesPerChange = 64;  // A run, and a piece for every other one.
-    limits.records.check(
-        files.mask, fmt::format("{} objects or more", earlier_objects + objects),
-        static_cast<double>(earlier_objects) * MetadataBudget::kObjectBytes +
-            static_cast<double>(objects) * MetadataBudget::kObjectBytesWhileLoading,
-        (static_cast<double>(frame) + share) / static_cast<double>(frames));
-    if (static_cast<double>(changes) * kBytesPerChange > limits.run_bytes) throw TooManyRuns();
-  };
+  FrameFinisher finisher(files, preparation, limits, frames, take_frame);
+  finisher.warnings = std::move(warnings);
+  const SizeCheck check_size = finisher.size_check();
   const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
   const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
-  auto part = files.parts.begin();
-  for (; frame < frames; ++frame) {
+  for (int64_t frame = 0; frame < frames; ++frame) {
     if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
       continue;
     const auto named = [&](const fs::path& file) {
@@ -149,7 +130,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
                            options.ignore_label, check_size);
     if (frame + 1 == frames) labels = {};
     const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
-    warn_of_values(origin, mask, warnings);
+    warn_of_values(origin, mask, finisher.warnings);
     if (options.mask_kind != MaskKind::kLabels)
       label_components(mask, options.mask_kind, check_size);
     ObjectClasses own;
@@ -160,35 +141,11 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
           read_frame(name, classes.values, class_reading.frame(frame), std::nullopt, check_size),
           mask);
     }
-    earlier_objects += mask.object_count();
     Pixels pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
                                    preparation.normalize, options.nan);
-    warn_of_objects(origin, mask, pixels, warnings);
-    if (preparation.fill_holes) fill_holes(mask, dimensions);
-
-    const auto finish = [&](SourceImage source, const VoxelSize& voxel_size) {
-      source.frame = frame;
-      source.voxel_size = voxel_size;
-      std::move(warnings.begin(), warnings.end(), std::back_inserter(source.warnings));
-      warnings.clear();
-      take_frame(std::move(source));
-    };
-    if (files.parts.empty()) {
-      finish(
-          make_source(files.name, std::move(pixels), std::move(mask), std::move(own), dimensions),
-          image.voxel_size);
-      continue;
-    }
-    for (const auto* more : {&pixels.warnings, &mask.warnings})
-      warnings.insert(warnings.end(), more->begin(), more->end());
-    for (; part != files.parts.end() && part->frame == frame; ++part) {
-      if (part->box.intersect({{}, mask.shape}) != part->box)
-        throw DataError("{} changed while it was loaded: start again.", files.mask.string());
-      VoxelSize voxel_size = image.voxel_size;
-      for (int axis = 0; axis < 3; ++axis)
-        voxel_size[axis] *= static_cast<double>(part->box.shape()[axis]) / part->shape[axis];
-      finish(make_part(files.name, pixels, mask, own, *part, dimensions), voxel_size);
-    }
+    warn_of_objects(origin, mask, pixels, finisher.warnings);
+    finisher.finish(
+        {frame, {}, image.voxel_size, std::move(pixels), std::move(mask), std::move(own)});
   }
 }
 

@@ -9,6 +9,8 @@
 #include "server/data/class_table.h"
 #include "server/data/file_listing.h"
 #include "server/data/name_affixes.h"
+#include "server/data/pair_coco.h"
+#include "server/formats/raw_array.h"
 
 namespace starfeed {
 namespace {
@@ -18,9 +20,13 @@ using Files = std::vector<Listed>;
 
 [[noreturn]] void refuse_empty(const FilePattern& pattern) {
   throw DataError(
-      "{} has no image file: point {} at the folder that holds the files, or "
+      "{} has no image file{}: point {} at the folder that holds the files, or "
       "at a glob such as 'plates/*/images/*.tif'.",
-      pattern.path().string(), pattern.key);
+      pattern.path().string(),
+      pattern.key.ends_with("masks") ? ", and no outlines as GeoJSON, ImageJ's ROIs, COCO's "
+                                       "instances, Labkit's or ImageScope's"
+                                     : "",
+      pattern.key);
 }
 
 std::string identity(const Listed& file) {
@@ -189,6 +195,77 @@ bool none_found(const std::vector<const Listed*>& found) {
   return std::count(found.begin(), found.end(), nullptr) == std::ssize(found);
 }
 
+// As in set20/raw.tif and set20/RoiSet.zip, where only the folder's name differs.
+void match_by_folder(const Files& images, const Files& masks, std::vector<const Listed*>& found) {
+  const auto has_one_name = [](const Files& files) {
+    return std::ranges::all_of(files, [&](const Listed& file) {
+      return lower_case(file.stem.filename().string()) ==
+             lower_case(files[0].stem.filename().string());
+    });
+  };
+  if (!none_found(found) || !has_one_name(images) || !has_one_name(masks)) return;
+  std::multimap<fs::path, const Listed*> by_folder;
+  for (const Listed& mask : masks) {
+    if (mask.stem.has_parent_path() || lower_case(mask.stem.string()) == "roiset")
+      by_folder.emplace(mask.stem.parent_path(), &mask);
+  }
+  for (size_t i = 0; i < images.size(); ++i) {
+    const fs::path folder = images[i].stem.parent_path();
+    if (by_folder.count(folder) == 1) found[i] = by_folder.find(folder)->second;
+  }
+}
+
+// Label images come first, as files of other kinds often lie beside them.
+void take_annotations(const PairPatterns& patterns, const Listing& images, Listing& masks) {
+  std::set<std::string> own;
+  for (const Listed& image : images.files) own.insert(identity(image));
+  const auto is_mask = [&](const Listed& file) {
+    return !own.contains(identity(file)) || is_named_as(Role::kMask, file.stem.filename());
+  };
+  if (std::ranges::any_of(masks.files, is_mask)) return;
+  std::set<std::string> stems;
+  for (const Listed& image : images.files) stems.insert(image.stem.filename());
+  if (std::ranges::any_of(masks.folders, [&](const Listed& folder) {
+        return stems.contains(folder.name.filename()) && !list_folder(folder.path).files.empty();
+      }))
+    return;
+  Files found = annotations_in(masks);
+  if (found.empty()) return;
+  const auto is_roi = [&](const Listed& file) {
+    return lower_case(file.path.extension().string()) == ".roi";
+  };
+  if (masks.is_whole_folder && images.files.size() == 1 && found.size() > 1 &&
+      std::ranges::all_of(found, is_roi)) {
+    const Listed& image = images.files[0];
+    found = {{patterns.masks.path(), image.name, image.stem, AnnotationFormat::kImageJ}};
+  }
+  // A glob that matches a folder also lists what is in it.
+  std::set<fs::path> paths;
+  for (const Listed& file : found) paths.insert(file.path);
+  std::erase_if(found, [&](const Listed& file) { return paths.contains(file.path.parent_path()); });
+  masks.files = std::move(found);
+  masks.folders.clear();
+}
+
+// Where version 0.1 left a file out with a warning, a config must still work.
+void drop_unpaired_newcomers(Files& files, const Files& partners, Role role) {
+  const auto is_new = [](const Listed& file) { return is_newly_read(file.path); };
+  if (std::ranges::all_of(files, is_new) || std::ranges::none_of(files, is_new)) return;
+  Problems unused(Problems::Mode::kCollect);
+  const Files& images = role == Role::kImage ? files : partners;
+  const std::vector<const Listed*> found =
+      match(images, role == Role::kImage ? partners : files, Role::kMask, unused);
+  std::set<fs::path> paired;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i] != nullptr) paired.insert({images[i].path, found[i]->path});
+  }
+  std::erase_if(files, [&](const Listed& file) {
+    if (!is_new(file) || paired.contains(file.path)) return false;
+    spdlog::warn("leaving out {}, which pairs with no file", printable(file.path.string()));
+    return true;
+  });
+}
+
 }  // namespace
 
 std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) {
@@ -197,7 +274,12 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
   Listing masks = list_files(patterns.masks);
   Listing classes = has_class_images ? list_files(*patterns.classes) : Listing();
   if (images.files.empty()) refuse_empty(patterns.images);
+  take_annotations(patterns, images, masks);
+  if (classes.files.empty()) classes.files = annotations_in(classes);
   if (masks.files.empty()) explain_cellpose_sessions(masks);
+  Files coco = masks.files;
+  std::erase_if(coco, [](const Listed& file) { return file.format != AnnotationFormat::kCoco; });
+  if (!coco.empty()) return pair_with_coco(patterns, images, coco);
   if (masks.files.empty() && masks.folders.empty()) refuse_empty(patterns.masks);
   const bool masks_are_classes =
       has_class_images && std::ranges::equal(classes.files, masks.files, {}, identity, identity) &&
@@ -220,6 +302,8 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
       partners->files[0].stem = images.files[0].stem;
   }
 
+  drop_unpaired_newcomers(images.files, masks.files, Role::kImage);
+  drop_unpaired_newcomers(masks.files, images.files, Role::kMask);
   auto planes = gather_planes(masks.files, images.files);
   std::vector<const Listed*> mask_of = match(images.files, masks.files, Role::kMask, problems);
   bool by_object = false;
@@ -229,6 +313,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
     by_object = !none_found(mask_of);
   }
   if (!by_object) match_by_suffix(images.files, masks.files, Role::kMask, mask_of, problems);
+  match_by_folder(images.files, masks.files, mask_of);
   std::vector<const Listed*> classes_of =
       match(images.files, classes.files, Role::kClasses, problems);
   match_by_suffix(images.files, classes.files, Role::kClasses, classes_of, problems);
@@ -259,6 +344,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
                                               : fs::path();
       pairs.push_back({image.name, image.path, mask_of[i]->path, own, by_object, patterns.options,
                        0, patterns.weight, planes[mask_of[i]->path]});
+      pairs.back().format = mask_of[i]->format;
     }
   }
   if (sparse && pairs.size() < images.files.size()) {

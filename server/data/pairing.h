@@ -3,10 +3,12 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "kernels/base/shape.h"
+#include "server/annotations/annotation_files.h"
 #include "server/common/problems.h"
 #include "server/config/data_config.h"
 
@@ -18,6 +20,7 @@ struct ImagePart {
   Box box;
   Vec3 shape;  // The box's, unless it is resampled.
   bool is_held_out;
+  Vec3 frame_origin{};  // It tells the windows of a slide apart.
 };
 
 struct FilePair {
@@ -33,8 +36,15 @@ struct FilePair {
   // Where only some planes of a stack have masks: those, by Z. `mask` is the first.
   std::map<int, std::filesystem::path> plane_masks{};
   std::string group{};
-  bool is_optional = false;        // If it cannot be loaded, that is only a warning.
-  std::vector<ImagePart> parts{};  // In place of the whole frames, in their order.
+  bool is_optional = false;                  // If it cannot be loaded, that is only a warning.
+  std::vector<ImagePart> parts{};            // In place of the whole frames, in their order.
+  std::optional<AnnotationFormat> format{};  // Of a mask that is no image file.
+  std::shared_ptr<const Annotations> annotations{};
+
+  bool is_drawn() const { return format && format != AnnotationFormat::kMatlab; }
+  bool has_classes() const {
+    return !classes.empty() || (is_drawn() && !options.class_names.empty());
+  }
 };
 
 // Reports the files that have no partner, and throws DataError for the rest.

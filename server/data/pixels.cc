@@ -138,6 +138,15 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
   }
 }
 
+template <class T>
+Buffer<float> grey_of(const Buffer<T>& colours) {
+  Buffer<float> grey(colours.size() / 3);
+  for (size_t i = 0; i < grey.size(); ++i)
+    grey[i] =
+        static_cast<float>((1.0 * colours[3 * i] + colours[3 * i + 1] + colours[3 * i + 2]) / 3);
+  return grey;
+}
+
 // A divisor that is an integer type's largest value tells what the values should be.
 void check_scale(const std::string& file, double divisor, Pixels& pixels) {
   const double peak = pixels.largest * divisor;
@@ -158,13 +167,51 @@ Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout&
   std::visit([&](auto& values) { pixels.values = arrange(values, reading); }, raw);
   if (auto* floats = std::get_if<Buffer<float>>(&pixels.values))
     replace_non_finite(file, *floats, nan);
+  if (reading.is_averaged)
+    pixels.values = std::visit([](const auto& values) { return grey_of(values); }, pixels.values);
+  const int channels = reading.is_averaged ? 1 : reading.channels;
   std::visit(
       [&](const auto& values) {
-        normalise(file, std::span(values.data(), values.size()), reading.channels, config, pixels);
+        normalise(file, std::span(values.data(), values.size()), channels, config, pixels);
       },
       pixels.values);
   if (config.divide_by) check_scale(file, *config.divide_by, pixels);
   return pixels;
+}
+
+void normalise_by_labelled(const std::string& file,
+                           std::span<const std::pair<Pixels*, const Mask*>> parts,
+                           const NormalizeConfig& config) {
+  if (parts.empty()) return;
+  const size_t channels = parts[0].first->normalization.size();
+  Pixels all;
+  std::visit(
+      [&]<class T>(const Buffer<T>& /*first*/) {
+        Buffer<T> labelled;
+        for (const auto& part : parts) {
+          const Buffer<T>& values = std::get<Buffer<T>>(part.first->values);
+          if (part.first->normalization.size() != channels)
+            throw DataError("{} is transparent in places: set data.channels: [0, 1, 2].", file);
+          const auto ignored = static_cast<uint32_t>(part.second->ignore_code());
+          for (size_t i = 0; i < values.size() / channels; ++i) {
+            if (std::visit([&](const auto& codes) { return codes[i] != ignored; },
+                           part.second->codes))
+              labelled.insert(labelled.end(), &values[i * channels],
+                              &values[i * channels] + channels);
+          }
+        }
+        normalise<T>(file, labelled, static_cast<int>(channels), config, all);
+      },
+      parts[0].first->values);
+  if (config.divide_by) check_scale(file, *config.divide_by, all);
+  for (const auto& part : parts) {
+    Pixels& pixels = *part.first;
+    const double peak = std::exchange(pixels.largest, 0);
+    for (const Normalization& scale : all.normalization)
+      pixels.largest = std::max(pixels.largest, (peak + std::abs(scale.offset)) / scale.range);
+    pixels.normalization = all.normalization;
+    pixels.warnings = std::exchange(all.warnings, {});
+  }
 }
 
 }  // namespace starfeed

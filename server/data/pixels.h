@@ -7,7 +7,7 @@
 
 #include "kernels/plan/sample_plan.h"
 #include "server/config/data_config.h"
-#include "server/data/axes.h"
+#include "server/data/mask.h"
 
 namespace starfeed {
 
@@ -24,5 +24,11 @@ struct Pixels {
 // DataError.
 Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout& reading,
                       const NormalizeConfig& config, std::optional<double> nan = std::nullopt);
+
+// Normalises the parts of one slide alike, by their pixels that are not ignored. They have been
+// prepared with a divisor of 1. Throws DataError.
+void normalise_by_labelled(const std::string& file,
+                           std::span<const std::pair<Pixels*, const Mask*>> parts,
+                           const NormalizeConfig& config);
 
 }  // namespace starfeed

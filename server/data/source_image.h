@@ -8,6 +8,7 @@
 
 #include "server/data/classes.h"
 #include "server/data/foreground_index.h"
+#include "server/data/labelled_index.h"
 #include "server/data/mask.h"
 #include "server/data/pixels.h"
 
@@ -59,6 +60,8 @@ struct SourceImage {
   ObjectClasses classes;
   std::vector<ObjectPlace> places;  // By code.
   ForegroundIndex foreground;
+  LabelledIndex labelled;
+  int64_t overlaps = 0;  // The objects that were drawn on a larger one.
   VoxelSize voxel_size{};
   std::vector<std::string> warnings;
   uint64_t hash = 0;  // Of the name, the pixels and the mask.

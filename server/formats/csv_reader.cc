@@ -1,11 +1,8 @@
 #include "server/formats/csv_reader.h"
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <optional>
 
 #include "server/common/errors.h"
@@ -14,22 +11,6 @@ namespace starfeed {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-std::string from_utf16(const std::string& file, std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-  }
-  if (left > 0) throw DataError("{} cannot be read as UTF-16: save it as UTF-8.", file);
-  text.resize(text.size() - room);
-  return text;
-}
 
 std::string trimmed(std::string_view cell) {
   constexpr std::string_view kSpaces[] = {" ", "\t", "\u00a0"};
@@ -122,23 +103,6 @@ Header take_header(const std::string& file, Cursor& cursor,
 }
 
 }  // namespace
-
-std::string read_text_file(const std::filesystem::path& file) {
-  constexpr uintmax_t kMaxBytes = uintmax_t{1} << 30;
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(file, error);
-  if (!error && size > kMaxBytes) {
-    throw DataError("{} has over {}: check that it is a table.", file.string(),
-                    format_bytes(kMaxBytes));
-  }
-  std::string text(error ? 0 : size, '\0');
-  if (error || !std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
-    throw DataError("{} cannot be read ({}): check its name and permissions.", file.string(),
-                    error ? error.message() : system_message(errno));
-  }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(file, text);
-  return std::string(without_bom(text));
-}
 
 std::vector<TableRow> parse_table(const std::string& file, std::string_view text,
                                   std::span<const std::string_view> columns, size_t optional) {

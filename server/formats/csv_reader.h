@@ -1,16 +1,12 @@
 // Text tables as people and spreadsheets save them.
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace starfeed {
-
-// As UTF-8, without a byte-order mark. Throws DataError.
-std::string read_text_file(const std::filesystem::path& file);
 
 struct TableRow {
   int line;

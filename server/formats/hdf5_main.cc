@@ -10,24 +10,13 @@
 #include <string>
 #include <vector>
 
-#include "server/formats/hdf5_pipe.h"
+#include "server/formats/matlab_main.h"
 
 namespace starfeed::hdf5 {
 namespace {
 
 constexpr H5Z_filter_t kLzf = 32000;
 constexpr H5Z_filter_t kBlosc = 32001;
-
-void send(const void* data, size_t bytes) {
-  if (std::fwrite(data, 1, bytes, stdout) != bytes || std::fflush(stdout) != 0) std::_Exit(1);
-}
-
-[[noreturn]] void refuse(const std::string& refusal) {
-  Header header{};
-  refusal.copy(header.refusal, sizeof header.refusal - 1);
-  send(&header, sizeof header);
-  std::_Exit(0);
-}
 
 template <class Status>
 Status checked(Status status) {
@@ -232,6 +221,7 @@ void run(const char* path, const std::string& name, const std::string& what) {
   setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);  // Many cluster file systems have no locks.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   register_filters();
+  if (what.starts_with("matlab_")) return send_matlab(path, name, what == "matlab_values");
   const hid_t file = checked(H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
   if (what == "list") refuse(joined(list_data_sets(file), "\n"));
 

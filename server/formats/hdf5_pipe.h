@@ -1,7 +1,7 @@
 // HDF5 is read by a program of its own, because a damaged file can crash or hang the library, which
 // also lets only one thread work at a time. This is what that program writes to its stdout.
 //
-// usage: starfeed_hdf5 FILE DATASET header|values|list
+// usage: starfeed_hdf5 FILE DATASET header|values|list|matlab_header|matlab_values
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,8 @@
 namespace starfeed::hdf5 {
 
 inline constexpr int kMaxAxes = 16;
+// In place of a variable's name: the class of each pixel, however the file gives it.
+inline constexpr const char* kClassesOfMatlab = "the classes";
 
 // First. `list` answers with a refusal that has a data set's name in each line.
 struct Header {

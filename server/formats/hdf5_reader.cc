@@ -20,11 +20,12 @@ namespace {
 
 class Helper {
  public:
-  Helper(const Location& location, std::string what)
+  Helper(const Location& location, std::string what, const std::string& by_default = "")
       : name_(location.container.string() + location.inside) {
     std::string program = installed_file("starfeed_hdf5");
     std::string file = location.container;
-    std::string data_set = location.inside.empty() ? "" : location.inside.substr(1);
+    std::string data_set = location.inside.empty() ? by_default : location.inside.substr(1);
+    if (what.starts_with("matlab") && data_set.starts_with('/')) data_set.erase(0, 1);
     char* arguments[] = {program.data(), file.data(), data_set.data(), what.data(), nullptr};
     int ends[2] = {-1, -1};
     int error = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
@@ -113,7 +114,11 @@ void read_blocks(Helper& helper, RawArray& array) {
 }  // namespace
 
 RawArray read_hdf5(const Location& location, const ReadRequest& request) {
-  Helper helper(location, request.with_values ? "values" : "header");
+  const bool is_matlab = is_matlab_name(location.container);
+  Helper helper(
+      location,
+      std::string(is_matlab ? "matlab_" : "") + (request.with_values ? "values" : "header"),
+      is_matlab && request.role == ReadRequest::Role::kClasses ? hdf5::kClassesOfMatlab : "");
   const hdf5::Header header = helper.read_header();
   if (header.refusal[0] != '\0') throw DataError("{} {}", helper.name(), header.refusal);
   RawArray array{{}, NumberType(helper.name(), {header.type, 3}).values()};

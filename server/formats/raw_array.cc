@@ -40,7 +40,19 @@ bool has_extension(const fs::path& path, std::initializer_list<std::string_view>
          0;
 }
 
-bool is_hdf5_name(const fs::path& path) { return has_extension(path, {".h5", ".hdf5", ".hdf"}); }
+bool is_hdf5_name(const fs::path& path) {
+  return has_extension(path, {".h5", ".hdf5", ".hdf", ".mat"});
+}
+
+fs::path unzipped(const fs::path& path) {
+  return has_extension(path, {".gz"}) ? path.stem() : path;
+}
+
+bool is_nifti_name(const fs::path& path) { return has_extension(unzipped(path), {".nii"}); }
+
+bool is_mrc_name(const fs::path& path) {
+  return has_extension(unzipped(path), {".mrc", ".mrcs", ".rec", ".map"});
+}
 
 RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
   std::error_code error;
@@ -56,6 +68,10 @@ RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
     throw DataError("{} cannot be read ({}): check its permissions.", file.string(),
                     system_message(errno));
   }
+  // These two start with numbers, which could pass for another format's mark.
+  if (is_nifti_name(file)) return read_nifti(file, request);
+  if (is_mrc_name(file)) return read_mrc(file, request);
+  if (is_matlab_name(file)) return read_hdf5(location, request);
   std::string magic(4, '\0');
   in.read(magic.data(), std::ssize(magic));
   if (magic == "\x89PNG") return read_png(file, request);
@@ -119,9 +135,16 @@ Location::Location(const std::string& path) : container(path) {
 }
 
 bool is_array_name(const fs::path& path) {
-  return is_hdf5_name(path) || has_extension(path, {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".png",
-                                                    ".jpg", ".jpeg", ".npy", ".zarr"});
+  return (is_hdf5_name(path) && !is_matlab_name(path)) || is_newly_read(path) ||
+         has_extension(path, {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".png", ".jpg", ".jpeg",
+                              ".npy", ".zarr"});
 }
+
+bool is_newly_read(const fs::path& path) {
+  return has_extension(path, {".svs"}) || is_nifti_name(path) || is_mrc_name(path);
+}
+
+bool is_matlab_name(const fs::path& path) { return has_extension(path, {".mat"}); }
 
 RawArray read_array(const fs::path& path, const ReadRequest& request) {
   RawArray array = read_by_content(path, request);
@@ -130,6 +153,30 @@ RawArray read_array(const fs::path& path, const ReadRequest& request) {
   }
   for (double& size : array.voxel_size) size = size > 1e-9 && size < 1e9 ? size : 0;
   return array;
+}
+
+std::vector<RawArray> read_windows(const fs::path& path, ReadRequest request,
+                                   std::span<const Window> windows) {
+  std::vector<RawArray> parts;
+  std::optional<RawArray> whole;  // Of a format that cannot give less.
+  for (const Window& window : windows) {
+    request.window = window;
+    if (!whole) whole = read_array(path, request);
+    RawArray& part = parts.emplace_back(
+        RawArray{whole->axes, {}, whole->last_sample_is_alpha, whole->is_lossy, whole->voxel_size});
+    narrow_to({window.y_axis, window.x_axis, {{}, window.box.shape()}}, part);
+    if (part.axes == whole->axes) {
+      part = *std::exchange(whole, std::nullopt);
+      continue;
+    }
+    part.axes = whole->axes;
+    const Index corner = narrow_to(window, part);
+    std::visit([&]<class T>(
+                   const T& /*all*/) { part.values = T(static_cast<size_t>(part.value_count())); },
+               whole->values);
+    copy_block(part_of(*whole, corner), part_of(part, {}), shape_of(part), part.value_bytes());
+  }
+  return parts;
 }
 
 }  // namespace starfeed

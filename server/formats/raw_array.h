@@ -4,14 +4,18 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "kernels/base/buffer.h"
+#include "kernels/base/shape.h"
 
 namespace starfeed {
+
+class ThreadPool;
 
 using RawValues = std::variant<Buffer<uint8_t>, Buffer<int8_t>, Buffer<uint16_t>, Buffer<int16_t>,
                                Buffer<uint32_t>, Buffer<int32_t>, Buffer<uint64_t>, Buffer<int64_t>,
@@ -49,8 +53,15 @@ struct RawArray {
   std::span<uint8_t> bytes();
 };
 
+// A box's Y and X, through all other axes.
+struct Window {
+  size_t y_axis;
+  size_t x_axis;
+  Box box;
+};
+
 struct ReadRequest {
-  enum class Role { kImage, kMask };
+  enum class Role { kImage, kMask, kClasses };
 
   Role role = Role::kImage;  // Decides what a palette means.
   bool with_values = true;
@@ -58,6 +69,8 @@ struct ReadRequest {
   std::array<int, 2> plane{};
   // More values than this many bytes are refused.
   double most_bytes = 0x1p32;
+  std::optional<Window> window{};  // Only TIFF and Zarr heed it; the axes tell.
+  ThreadPool* pool = nullptr;      // For Zarr's chunks.
 };
 
 // "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.
@@ -70,11 +83,17 @@ struct Location {
 
 // By its name: a file that holds an array, or a Zarr store.
 bool is_array_name(const std::filesystem::path& path);
+// SVS, NIfTI or MRC, which version 0.1 left out.
+bool is_newly_read(const std::filesystem::path& path);
+bool is_matlab_name(const std::filesystem::path& path);
 
 // Some of those that have two or more axes.
 std::vector<std::string> hdf5_data_sets(const std::filesystem::path& file);
 
 // Goes by the content, and drops an opaque alpha channel. Throws DataError.
 RawArray read_array(const std::filesystem::path& path, const ReadRequest& request = {});
+
+std::vector<RawArray> read_windows(const std::filesystem::path& path, ReadRequest request,
+                                   std::span<const Window> windows);
 
 }  // namespace starfeed

@@ -105,6 +105,17 @@ Index shape_of(const RawArray& array) {
   return shape;
 }
 
+Index narrow_to(const Window& window, RawArray& array) {
+  Index corner(array.axes.size());
+  for (const auto& [own, axis] : {std::pair(window.y_axis, kY), std::pair(window.x_axis, kX)}) {
+    if (own >= array.axes.size() || window.box.hi[axis] > array.axes[own].size)
+      throw DataError("an image changed while it was loaded: start again.");
+    array.axes[own].size = window.box.shape()[axis];
+    corner[own] = window.box.lo[axis];
+  }
+  return corner;
+}
+
 Strided part_of(RawArray& array, const Index& corner) {
   Strided part{array.bytes().data(), strides_of(shape_of(array))};
   for (size_t i = 0; i < corner.size(); ++i)

@@ -13,6 +13,9 @@ RawArray read_jpeg(const std::filesystem::path& file, const ReadRequest& request
 RawArray read_npy(const std::filesystem::path& file, const ReadRequest& request);
 // Records or pickles, which read_npy refuses.
 bool npy_has_objects(const std::filesystem::path& file);
+RawArray read_nifti(const std::filesystem::path& file, const ReadRequest& request);
+RawArray read_mrc(const std::filesystem::path& file, const ReadRequest& request);
+// Or MATLAB.
 RawArray read_hdf5(const Location& location, const ReadRequest& request);
 RawArray read_zarr(const std::filesystem::path& path, const ReadRequest& request);
 
@@ -48,6 +51,8 @@ struct Strided {
 // `order` lists the axes from the slowest to the fastest; by default they are in C order.
 Index strides_of(const Index& shape, const Index& order = {});
 Index shape_of(const RawArray& array);
+// Gives the axes the window's sizes, and returns its corner.
+Index narrow_to(const Window& window, RawArray& array);
 
 // The part of `array` that starts at `corner`.
 Strided part_of(RawArray& array, const Index& corner);

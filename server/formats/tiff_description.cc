@@ -165,6 +165,11 @@ TiffStack describe_stack(const fs::path& file, const std::string& description,
   if (description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")) {
     axes = imagej_axes(description, page);
     stack.voxel_size = imagej_voxel_size(description, pixel_size);
+  } else if (is_aperio(description)) {
+    constexpr std::string_view kKey = "|MPP = ";
+    if (const size_t at = description.find(kKey); at != std::string::npos)
+      stack.voxel_size[1] = stack.voxel_size[2] =
+          std::strtod(&description[at + kKey.size()], nullptr);
   } else if (description.starts_with('{')) {
     axes = tifffile_axes(description, page);
     may_lack_directories = description.find("\"truncated\": true") != std::string::npos;

@@ -19,6 +19,8 @@ struct TiffStack {
   VoxelSize voxel_size{};
 };
 
+inline bool is_aperio(std::string_view description) { return description.starts_with("Aperio"); }
+
 // `page` is the axes of one page. Throws DataError.
 TiffStack describe_stack(const std::filesystem::path& file, const std::string& description,
                          const std::vector<Axis>& page, int directories,

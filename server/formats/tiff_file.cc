@@ -190,7 +190,7 @@ tmsize_t TiffFile::read_tile(uint32_t index, std::span<uint8_t> out) {
   return read(tiff, index, out.data(), std::ssize(out));
 }
 
-void TiffFile::read_page(uint8_t* out) {
+void TiffFile::read_page(const Box& window, uint8_t* out) {
   TIFF* tiff = tiff_.get();
   const PageFormat page = format();
   const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
@@ -217,26 +217,32 @@ void TiffFile::read_page(uint8_t* out) {
   const size_t samples = page.planar ? 1 : page.samples;
   const size_t row_bytes = (tile_width * samples * page.bits + 7) / 8;
   const size_t pixel_bytes = samples * page.value_bytes();
-  check(row_bytes > 0 && tile_height > 0 &&
+  check(row_bytes > 0 && tile_height > 0 && std::max(tile_width, tile_height) <= 1U << 28 &&
         tile_height <= (page.page_bytes() + (64U << 20)) / row_bytes);
   Buffer<uint8_t> tile(row_bytes * tile_height);
 
   problem_.clear();
   decoding_ = true;
-  uint32_t index = 0;
-  for (size_t plane = 0; plane < page.samples / samples; ++plane) {
-    for (size_t top = 0; top < page.height; top += tile_height) {
-      const size_t rows = std::min(tile_height, page.height - top);
-      for (size_t left = 0; left < page.width; left += tile_width, ++index) {
-        const tmsize_t got = read_tile(index, tile);
-        check(got >= static_cast<tmsize_t>(rows * row_bytes) && problem_.empty());
-        for (size_t y = 0; y < rows; ++y) {
-          unpack_row(&tile[y * row_bytes], std::min(tile_width, page.width - left) * samples, page,
-                     out + ((plane * page.height + top + y) * page.width + left) * pixel_bytes);
-        }
-      }
+  Buffer<uint8_t> row(tile_width * pixel_bytes);
+  const Vec3 shape = window.shape();
+  const size_t across = ceil_div<size_t>(page.width, tile_width);
+  const size_t down = ceil_div<size_t>(page.height, tile_height);
+  const Vec3 side{1, static_cast<int>(tile_height), static_cast<int>(tile_width)};
+  Box tiles{{0, window.lo[kY] / side[kY], window.lo[kX] / side[kX]}, ceil_div(window.hi, side)};
+  tiles.hi[kZ] = static_cast<int>(page.samples / samples);
+  for_each_pixel(tiles, [&](const Vec3& at) {
+    const Vec3 corner{0, at[kY] * side[kY], at[kX] * side[kX]};
+    const Box seen = Box::at(corner, side).intersect(window);
+    const tmsize_t got = read_tile((at[kZ] * down + at[kY]) * across + at[kX], tile);
+    check(got >= static_cast<tmsize_t>((seen.hi[kY] - corner[kY]) * row_bytes) && problem_.empty());
+    for (int y = seen.lo[kY]; y < seen.hi[kY]; ++y) {
+      unpack_row(&tile[(y - corner[kY]) * row_bytes], (seen.hi[kX] - corner[kX]) * samples, page,
+                 row.data());
+      const int64_t to = flat_index(shape, at[kZ], y - window.lo[kY], seen.lo[kX] - window.lo[kX]);
+      std::memcpy(out + to * pixel_bytes, &row[(seen.lo[kX] - corner[kX]) * pixel_bytes],
+                  seen.shape()[kX] * pixel_bytes);
     }
-  }
+  });
   decoding_ = false;
 }
 

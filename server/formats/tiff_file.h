@@ -10,6 +10,8 @@
 #include <span>
 #include <string>
 
+#include "kernels/base/shape.h"
+
 namespace starfeed {
 
 struct PageFormat {
@@ -45,8 +47,8 @@ class TiffFile {
   // As (y, x), in the unit that the description names; 0 if the file has none.
   std::array<double, 2> pixel_size();
 
-  // Decodes the page, in the order that it is stored in, to format().page_bytes() bytes.
-  void read_page(uint8_t* out);
+  // Decodes the page's tiles that meet the window, in the order that it is stored in.
+  void read_page(const Box& window, uint8_t* out);
 
   // Reads uncompressed pages that follow this one without directories of their own.
   void read_contiguous_pages(std::span<uint8_t> out);

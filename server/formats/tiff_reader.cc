@@ -26,6 +26,7 @@ NumberType type_of(const fs::path& file, const PageFormat& page) {
 
 int count_pages(const fs::path& file) {
   TiffFile tiff(file);
+  if (is_aperio(tiff.description())) return 1;  // The others are levels, a label and overviews.
   const PageFormat first = tiff.format();
   int pages = 1;
   for (; tiff.next_page(); ++pages) {
@@ -45,6 +46,16 @@ std::vector<Axis> page_axes(const PageFormat& page) {
   return axes;
 }
 
+// Whether the window's axes are the page's, which a description need not have named.
+bool is_within_pages(const Window& window, const std::vector<Axis>& axes, const PageFormat& page) {
+  if (window.x_axis != window.y_axis + 1 || window.x_axis >= axes.size()) return false;
+  double after = 1;
+  for (const Axis& axis : std::span(axes).subspan(window.x_axis + 1)) after *= axis.size;
+  return std::cmp_equal(axes[window.y_axis].size, page.height) &&
+         std::cmp_equal(axes[window.x_axis].size, page.width) &&
+         after == (page.planar ? 1 : page.samples);
+}
+
 }  // namespace
 
 RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
@@ -56,6 +67,12 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
   const NumberType type = type_of(file, page);
 
   RawArray array{stack.axes, type.values(), page.has_alpha, tiff.is_lossy(), stack.voxel_size};
+  Box window{{}, {1, static_cast<int>(page.height), static_cast<int>(page.width)}};
+  if (request.window && stack.pages == directories &&
+      is_within_pages(*request.window, array.axes, page)) {
+    narrow_to(*request.window, array);
+    window = window.intersect(request.window->box);
+  }
   // No codec that TIFF has does better than zstd on zeros. Single bits widen eightfold.
   if (allocate_values(file, request, array, (tiff.is_compressed() ? 1e5 : 1) * 8)) {
     const std::span<uint8_t> bytes = array.bytes();
@@ -64,7 +81,8 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
       if ((i > 0 && !tiff.next_page()) || tiff.format() != page) {
         refuse_damaged(file, "it changed while it was read");
       }
-      tiff.read_page(&bytes[(stack.places.empty() ? i : stack.places[i]) * page.page_bytes()]);
+      const int64_t place = stack.places.empty() ? i : stack.places[i];
+      tiff.read_page(window, &bytes[place * (bytes.size() / directories)]);
     }
   }
   type.finish(array);

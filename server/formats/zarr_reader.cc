@@ -8,7 +8,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "kernels/base/shape.h"
+#include "kernels/base/thread_pool.h"
 #include "server/common/errors.h"
 #include "server/formats/zarr_metadata.h"
 
@@ -62,12 +62,14 @@ bool undo(ZarrCodec codec, Bytes& data, size_t room) {
 
 class ChunkReader {
  public:
-  ChunkReader(const ZarrArray& zarr, RawArray& array)
-      : zarr_(zarr), array_(array), shape_(shape_of(array)) {
+  // `array` is the part that starts at `corner`.
+  ChunkReader(const ZarrArray& zarr, const Index& corner, RawArray& array)
+      : zarr_(zarr), array_(array), corner_(corner), shape_(shape_of(array)) {
     for (size_t i = 0; i < shape_.size(); ++i) {
       if (zarr.file_shape[i] % zarr.chunk_shape[i] != 0)
         refuse_damaged(zarr.folder, "its chunks do not divide its shards");
-      files_.push_back(ceil_div(shape_[i], zarr.file_shape[i]));
+      files_.push_back(ceil_div(corner[i] + shape_[i], zarr.file_shape[i]) -
+                       corner[i] / zarr.file_shape[i]);
       chunks_per_file_.push_back(zarr.file_shape[i] / zarr.chunk_shape[i]);
     }
     const double bytes = product(zarr.chunk_shape) * static_cast<double>(zarr.type.bytes);
@@ -80,11 +82,16 @@ class ChunkReader {
     chunk_bytes_ = static_cast<size_t>(bytes);
   }
 
-  void read_all() {
-    Index file(shape_.size(), 0);
-    do {
+  int64_t file_count() const { return static_cast<int64_t>(product(files_)); }
+
+  void read_files(int64_t begin, int64_t end) {
+    Index file(shape_.size());
+    for (int64_t number = begin; number < end; ++number) {
+      int64_t rest = number;
+      for (size_t i = file.size(); i-- > 0; rest /= files_[i])
+        file[i] = corner_[i] / zarr_.file_shape[i] + rest % files_[i];
       read_file(file);
-    } while (advance(file, files_));
+    }
   }
 
  private:
@@ -145,23 +152,29 @@ class ChunkReader {
     Index chunk(axes, 0);
     Index corner(axes);
     Index inside(axes);
+    const Index strides = strides_of(zarr_.chunk_shape, zarr_.order);
     for (const Extent& extent : open(file)) {
+      int64_t skipped = 0;
       for (size_t i = 0; i < axes; ++i) {
-        corner[i] = file[i] * zarr_.file_shape[i] + chunk[i] * zarr_.chunk_shape[i];
-        inside[i] = std::min(zarr_.chunk_shape[i], shape_[i] - corner[i]);
+        const int64_t start =
+            file[i] * zarr_.file_shape[i] + chunk[i] * zarr_.chunk_shape[i] - corner_[i];
+        corner[i] = std::max<int64_t>(start, 0);
+        inside[i] = std::min(start + zarr_.chunk_shape[i], shape_[i]) - corner[i];
+        skipped += (corner[i] - start) * strides[i];
       }
       advance(chunk, chunks_per_file_);
       if (*std::min_element(inside.begin(), inside.end()) <= 0) continue;
       const bool absent = extent.offset == kAbsent.offset && extent.bytes == kAbsent.bytes;
       Bytes data = absent ? Bytes(zarr_.fill.begin(), zarr_.fill.end()) : decode(extent);
-      copy_block(
-          {data.data(), absent ? Index(axes, 0) : strides_of(zarr_.chunk_shape, zarr_.order)},
-          part_of(array_, corner), inside, zarr_.type.bytes);
+      copy_block(absent ? Strided{data.data(), Index(axes, 0)}
+                        : Strided{&data[skipped * zarr_.type.bytes], strides},
+                 part_of(array_, corner), inside, zarr_.type.bytes);
     }
   }
 
   const ZarrArray& zarr_;
   RawArray& array_;
+  const Index& corner_;
   Index shape_;
   Index files_;
   Index chunks_per_file_;
@@ -177,7 +190,14 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
   const ZarrArray zarr = describe_zarr(path, request);
   RawArray array{zarr.axes, zarr.type.values()};
   array.voxel_size = zarr.voxel_size;
-  if (allocate_values(path, request, array, std::nullopt)) ChunkReader(zarr, array).read_all();
+  const Index corner = request.window ? narrow_to(*request.window, array) : Index(zarr.axes.size());
+  if (allocate_values(path, request, array, std::nullopt)) {
+    const int64_t files = ChunkReader(zarr, corner, array).file_count();
+    const auto read = [&](int64_t begin, int64_t end) {
+      ChunkReader(zarr, corner, array).read_files(begin, end);
+    };
+    request.pool != nullptr ? request.pool->parallel_for(files, 1, read) : read(0, files);
+  }
   zarr.type.finish(array);
   return array;
 }

@@ -81,7 +81,7 @@ size_t Dataset::bytes_in_cache() const {
 }
 
 std::vector<std::string> Dataset::warnings() const {
-  std::vector<std::string> all;
+  std::vector<std::string> all = annotations.warnings;
   warn_of_missing_classes(*this, all);
   for (const auto* split : splits()) {
     for (const SourceImage& image : *split)

@@ -8,6 +8,7 @@
 #include "server/common/memory_semaphore.h"
 #include "server/common/problems.h"
 #include "server/config/config.h"
+#include "server/data/annotation_survey.h"
 #include "server/data/psf_files.h"
 #include "server/data/source_image.h"
 #include "server/pipeline/random.h"
@@ -21,6 +22,7 @@ struct Dataset {
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
   DataFacts facts;
+  AnnotationSurvey annotations;
   std::optional<Extents> median_extents;  // Of the training objects.
   bool is_normalised_by_percentiles = false;
   bool is_resampled = false;

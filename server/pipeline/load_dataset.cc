@@ -69,13 +69,17 @@ class Loader {
 
  private:
   size_t list_files() {
-    const SplitFiles found = find_files(config_.data, problems_);
+    SplitFiles found = find_files(config_.data, problems_);
+    progress_("reading annotations");
     for (const auto& [split, pairs] :
          {std::pair(Split::kTrain, &found.train), std::pair(Split::kValidation, &found.validation),
           std::pair(Split::kTest, &found.test)}) {
+      attach_annotations(*pairs, pool_, problems_);
       files_.insert(files_.end(), pairs->begin(), pairs->end());
       splits_.resize(files_.size(), split);
     }
+    data_.annotations = AnnotationSurvey(files_);
+    problems_.attempt([&] { check_drawn_names(files_, data_.annotations); });
     for (const auto& entry : config_.data.psfs) data_.files.push_back(entry.second.path());
     for (const FilePair& pair : files_) {
       data_.files.insert(data_.files.end(), {pair.image, pair.mask, pair.classes});
@@ -106,7 +110,7 @@ class Loader {
       if (first == nullptr) {
         first = &files_[i];
         data_.facts.channels = frames_[i][0].channels();
-        data_.facts.has_classes = !first->classes.empty();
+        data_.facts.has_classes = first->has_classes();
       }
       if (!attempt_with(files_[i], problems_, [&] { complete(files_[i], *first, frames_[i]); }))
         frames_[i].clear();
@@ -118,11 +122,11 @@ class Loader {
     if (frames[0].channels() != data_.channels()) {
       throw DataError(
           "{} has {} but {} has {}: save all images with the same channels, or pick some with "
-          "data.channels.",
+          "data.channels, which also takes grey or rgb.",
           pair.image.string(), count_of(frames[0].channels(), "channel"), first.image.string(),
           data_.channels());
     }
-    if (pair.classes.empty() != first.classes.empty()) {
+    if (pair.has_classes() != first.has_classes()) {
       throw DataError("only one of {} and {} has classes: give them for all images, or for none.",
                       pair.image.string(), first.image.string());
     }

@@ -85,14 +85,16 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
   // A conversion has about eight large buffers.
   const CacheOptions cache{
       config.device.cache_dir,
-      static_cast<size_t>(std::max(limit / 8 / 8 / std::max(pool.size(), 1), 0x1p18)), limit};
+      static_cast<size_t>(std::max(limit / 8 / 8 / std::max(pool.size(), 1), 0x1p18)), limit,
+      &pool};
   const Preparation preparation{config.data.normalize, config.data.fill_holes, config.dimensions};
   std::vector<std::vector<SourceImage>> frames(files.size());
   const auto load_into_memory = [&](size_t i) {
     const std::shared_ptr<void> room = loading.acquire(sizes[i].while_loading);
     try {
       frames[i].reserve(sizes[i].frames);
-      load_pair(files[i], preparation, {limit, records, sizes[i].while_loading + quarter_of(limit)},
+      load_pair(files[i], preparation,
+                {limit, records, sizes[i].while_loading + quarter_of(limit), &pool},
                 [&](SourceImage frame) { frames[i].push_back(std::move(frame)); });
       return true;
     } catch (const TooManyRuns&) {

@@ -248,7 +248,10 @@ std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample)
     const int crop = recipe_.window_margin;
     plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window,
                                                     {0, crop, crop}, random);
-  } else if (random.chance(recipe_.foreground_prob)) {
+  } else if (const bool on_foreground = random.chance(recipe_.foreground_prob);
+             recipe_.sampling.windows == Sampling::Windows::kByLabelled) {
+    plan.geometry.origin = windows_.by_labelled(image, window, on_foreground, random);
+  } else if (on_foreground) {
     plan.geometry.origin = windows_.on_foreground(image, window, random);
   } else {
     plan.geometry.origin = WindowSampler::anywhere(image, window, random);

@@ -92,7 +92,7 @@ Vector resampling_factors(const DataConfig& config, int dimensions,
 
 std::vector<ImagePart> plan_parts(const SourceImage& frame, const Vector& factors,
                                   double held_out_share) {
-  std::vector<ImagePart> parts{{frame.frame, {{}, frame.mask.shape}, {}, false}};
+  std::vector<ImagePart> parts{{frame.frame, {{}, frame.mask.shape}, {}, false, frame.origin}};
   if (held_out_share > 0) {
     const Cut cut = choose_cut(frame, held_out_share);
     parts.push_back(parts[0]);

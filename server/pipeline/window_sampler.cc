@@ -35,7 +35,48 @@ bool holds_foreground(const SourceImage& image, const Box& window) {
              window, [&](const Box& part, bool) { return image.has_object_in(part); }) >= 0;
 }
 
+// At least as many as hold any one of its pixels.
+uint64_t most_windows_on(const Box& block, const SourceImage& image, const Vec3& window) {
+  const Vec3 meeting = origins_meeting(block, image, window).shape();
+  return volume(Box{{}, meeting}.intersect({{}, window}).shape());
+}
+
 }  // namespace
+
+void WindowSampler::WeightedBlocks::add(int64_t block, uint64_t weight) {
+  if (weight == 0) return;
+  blocks.push_back(block);
+  totals.push_back(weight + (totals.empty() ? 0 : totals.back()));
+}
+
+int64_t WindowSampler::WeightedBlocks::draw(Random& random) const {
+  return blocks[std::ranges::upper_bound(totals, random.below(totals.back())) - totals.begin()];
+}
+
+// It draws a pair of a labelled pixel and a window that holds it, so that all pairs are as likely.
+Vec3 WindowSampler::by_labelled(const SourceImage& image, const Vec3& window, bool needs_foreground,
+                                Random& random) {
+  constexpr int kTries = 256;
+  const WeightedBlocks& weighted = weighted_blocks(image, window, Blocks::kLabelled);
+  needs_foreground = needs_foreground && image.mask.object_count() > 0;
+  for (int i = 0; !weighted.blocks.empty() && (i < kTries || !needs_foreground); ++i) {
+    const int64_t block = weighted.draw(random);
+    const Box box = LabelledIndex::box_of(image.mask.shape, block);
+    const Region part = image.region(box);
+    auto left = static_cast<int64_t>(random.below(image.labelled.counts[block]));
+    Box origins;
+    for_each_pixel(box, [&](const Vec3& at) {
+      if (left >= 0 && part.label_at(at) != kIgnoreLabel && left-- == 0)
+        origins = origins_meeting(Box::at(at, {1, 1, 1}), image, window);
+    });
+    if (std::cmp_greater_equal(random.below(most_windows_on(box, image, window)),
+                               volume(origins.shape())))
+      continue;
+    const Vec3 origin = point_in(origins, random);
+    if (!needs_foreground || holds_foreground(image, Box::at(origin, window))) return origin;
+  }
+  return needs_foreground ? on_foreground(image, window, random) : anywhere(image, window, random);
+}
 
 Vec3 WindowSampler::anywhere(const SourceImage& image, const Vec3& window, Random& random) {
   return point_in(all_origins(image, window), random);
@@ -70,11 +111,9 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
   // Sampling from a union of sets (Karp and Luby 1983): draw a block by the number of windows that
   // meet it, then one of those. A window counts only for the first block that it meets, so all are
   // equally likely. The tries depend on the window's size, not on how sparse the image is.
-  const WeightedBlocks& weighted = weighted_blocks(image, window);
+  const WeightedBlocks& weighted = weighted_blocks(image, window, Blocks::kForeground);
   for (;;) {
-    const auto drawn = std::upper_bound(weighted.totals.begin(), weighted.totals.end(),
-                                        random.below(weighted.totals.back()));
-    const int64_t block = weighted.blocks[drawn - weighted.totals.begin()];
+    const int64_t block = weighted.draw(random);
     const Vec3 origin =
         point_in(origins_meeting(image.foreground.box(block), image, window), random);
     const Box placed = Box::at(origin, window);
@@ -86,21 +125,25 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
 }
 
 const WindowSampler::WeightedBlocks& WindowSampler::weighted_blocks(const SourceImage& image,
-                                                                    const Vec3& window) {
+                                                                    const Vec3& window,
+                                                                    Blocks kind) {
   const MutexLock lock(mutex_);
-  if (const auto known = weighted_.find({&image, window}); known != weighted_.end()) {
+  if (const auto known = weighted_.find({&image, window, kind}); known != weighted_.end()) {
     return known->second;
   }
   WeightedBlocks weighted;
-  uint64_t total = 0;
-  for (int64_t block = 0; block < image.foreground.block_count(); ++block) {
-    const Box box = image.foreground.box(block);
-    if (box.empty()) continue;
-    total += volume(origins_meeting(box, image, window).shape());
-    weighted.blocks.push_back(block);
-    weighted.totals.push_back(total);
+  if (kind == Blocks::kForeground) {
+    for (int64_t block = 0; block < image.foreground.block_count(); ++block) {
+      const Box box = image.foreground.box(block);
+      if (!box.empty()) weighted.add(block, volume(origins_meeting(box, image, window).shape()));
+    }
+  } else {
+    for (int64_t block = 0; block < std::ssize(image.labelled.counts); ++block) {
+      const Box box = LabelledIndex::box_of(image.mask.shape, block);
+      weighted.add(block, image.labelled.counts[block] * most_windows_on(box, image, window));
+    }
   }
-  return weighted_[{&image, window}] = std::move(weighted);
+  return weighted_[{&image, window, kind}] = std::move(weighted);
 }
 
 }  // namespace starfeed

@@ -105,8 +105,11 @@ void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOption
   }
   for (int number = 1, left = kMargin;
        has_key && number <= pipeline.recipe().class_count && left < sheet.cols; ++number) {
-    left += 2 * kGap + write_text(sheet, fmt::format("class {}", number), {left, bottom - kGap / 2},
-                                  sheet.cols, class_colour(number));
+    const std::vector<std::string>& names = pipeline.recipe().facts.class_names;
+    const std::string name =
+        number <= std::ssize(names) ? names[number - 1] : fmt::format("class {}", number);
+    left += 2 * kGap +
+            write_text(sheet, name, {left, bottom - kGap / 2}, sheet.cols, class_colour(number));
   }
   for (int i = 0; i < options.samples; ++i) {
     const ShownSample sample(pipeline, pool, options.first_sample + i);

@@ -16,6 +16,8 @@ json preparation_of(const DataConfig& config, const Dataset& data) {
     sources.push_back({{"axes", options.axes.empty() ? json() : json(options.axes)},
                        {"channels", options.channels.empty() ? json() : json(options.channels)},
                        {"nan", options.nan ? json(*options.nan) : json()}});
+    if (options.colours != Colours::kAsStored)
+      sources.back()["channels"] = options.colours == Colours::kGrey ? "grey" : "rgb";
   };
   if (config.manifest) add(config.options);
   for (const PairPatterns& source : config.sources) add(source.options);
@@ -53,6 +55,7 @@ v1::DataSummary data_summary(const Dataset& data, const Config& config) {
     summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
   json preparation = preparation_of(config.data, data);
   add_resampling(config.data, data, preparation);
+  if (!data.facts.class_names.empty()) preparation["class_names"] = data.facts.class_names;
   summary.set_preparation_json(preparation.dump());
   summary.set_fingerprint(data_fingerprint(data));
   return summary;

@@ -72,6 +72,7 @@ Recipe advise(const Dataset& data, const Survey& survey) {
   }
   choose_patch_and_grid(survey, recipe);
   choose_rays(data, recipe);
+  if (!data.facts.class_names.empty()) return recipe;  // They set the count.
   for (const auto* split : data.splits()) {
     for (const SourceImage& image : *split) {
       for (const int32_t own : image.classes.by_code)

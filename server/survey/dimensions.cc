@@ -1,7 +1,9 @@
 #include "server/survey/dimensions.h"
 
 #include <algorithm>
+#include <set>
 
+#include "server/data/canvas.h"
 #include "server/formats/raw_array.h"
 
 namespace starfeed {
@@ -10,7 +12,27 @@ namespace {
 // A few unnamed planes may as well be colours.
 enum class Depth { kPlane, kStack, kUnclear };
 
+// Planes are drawn one by one unless some object spans them.
+Depth depth_of(const Annotations& annotations) {
+  std::map<std::string_view, Plane> first;
+  std::set<std::pair<std::string_view, Plane>> seen;
+  Depth depth = annotations.all.empty() ? Depth::kUnclear : Depth::kPlane;
+  for (const Annotation& each : annotations.all) {
+    if (each.object.empty() || each.kind != Annotation::Kind::kPlain) continue;
+    if (!seen.emplace(each.object, each.plane).second) return Depth::kPlane;  // It is a class.
+    const Plane& other = first.try_emplace(each.object, each.plane).first->second;
+    if (other != each.plane && other.t == each.plane.t) depth = Depth::kStack;
+  }
+  return depth;
+}
+
 Depth depth_of(const FilePair& pair) {
+  if (pair.annotations) {
+    const Depth drawn = depth_of(*pair.annotations);
+    const RawArray image = read_array(pair.image, {.with_values = false});
+    return drawn == Depth::kStack && CanvasAxes(pair, image).canvas().shape[kZ] == 1 ? Depth::kPlane
+                                                                                     : drawn;
+  }
   if (pair.mask_is_object_folder || !pair.plane_masks.empty()) return Depth::kPlane;
   const ReadOptions& options = pair.options;
   if (!options.mask_axes.empty())

@@ -1,166 +1,242 @@
+// One rule finds all layouts: of the globs that the files suggest, take the two that give the most
+// pairs of an image and a mask.
 #include "server/survey/layout.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
-#include "server/common/errors.h"
-#include "server/data/file_listing.h"
-#include "server/data/name_affixes.h"
 #include "server/formats/raw_array.h"
+#include "server/survey/file_sets.h"
+#include "server/survey/pair_fit.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
 using Part = FolderLayout::Part;
-using Names = std::vector<std::string>;
 
-Names names_of(const std::vector<Listed>& entries) {
-  Names names;
-  for (const Listed& entry : entries) names.push_back(entry.name);
-  return names;
-}
-
-// Two that could both be meant are left to the user.
-std::optional<std::string> the_one_named_as(Role role, Names names, const fs::path& place) {
-  std::erase_if(names, [&](const std::string& name) {
-    return !is_named_as(role, fs::path(name).filename());
-  });
-  if (names.size() > 1) {
-    throw DataError(
-        "{} has both {} and {}: write data.images and data.masks yourself, and run `starfeed "
-        "check`.",
-        place.string(), names[0], names[1]);
-  }
-  return names.empty() ? std::nullopt : std::optional(names[0]);
-}
-
-std::optional<Part> two_of(const Names& names, const fs::path& place, const std::string& prefix) {
-  const auto is_image = [](const std::string& name) {
-    return is_named_as(Role::kImage, fs::path(name).filename());
-  };
-  const auto is_mask = [](const std::string& name) {
-    return is_named_as(Role::kMask, fs::path(name).filename());
-  };
-  if (std::none_of(names.begin(), names.end(), is_image) ||
-      std::none_of(names.begin(), names.end(), is_mask))
-    return std::nullopt;
-  const std::optional<std::string> classes = the_one_named_as(Role::kClasses, names, place);
-  return Part{prefix + *the_one_named_as(Role::kImage, names, place),
-              prefix + *the_one_named_as(Role::kMask, names, place),
-              classes ? prefix + *classes : ""};
-}
-
-std::optional<Part> in_containers(const Listed& first) {
-  const std::string all = fmt::format("*{}", first.path.extension().string());
-  if (std::error_code error; fs::is_directory(first.path / "labels", error)) {
-    const Names labels = names_of(list_folder(first.path / "labels").files);
-    if (labels.size() > 1) {
-      throw DataError(
-          "{} has the labels {} and {}: write data.masks yourself, as in '{}/labels/{}'.",
-          first.path.string(), labels[0], labels[1], all, labels[0]);
-    }
-    if (!labels.empty()) return Part{all, all + "/labels/" + labels[0]};
-  }
-  if (Location(first.path.string() + ":").inside != ":") return std::nullopt;
-  return two_of(hdf5_data_sets(first.path), first.path, all + ":");
-}
-
-std::optional<Part> part_in(const fs::path& folder) {
-  const Listing listing = list_folder(folder);
-  const Names folders = names_of(listing.folders);
-  // The Cell Tracking Challenge.
+// Only content could not tell its outlines from its tracking marks, or gold from silver.
+std::optional<Part> cell_tracking_challenge(const fs::path& folder) {
+  std::set<std::string> names;
+  for (const Listed& entry : list_folder(folder).folders) names.insert(entry.name);
   const auto has_truth = [&](const char* suffix) {
-    return std::any_of(folders.begin(), folders.end(), [&](const std::string& name) {
-      return name.size() == 2 && std::count(folders.begin(), folders.end(), name + suffix) > 0;
+    return std::ranges::any_of(names, [&](const std::string& name) {
+      return name.size() == 2 && names.contains(name + suffix);
     });
   };
+  if (!has_truth("_GT") && !has_truth("_ST")) return std::nullopt;
   if (has_truth("_GT") && has_truth("_ST")) {
     spdlog::warn(
         "using the gold truth, which may outline only some cells: for the silver truth, which has "
         "nearly all, change _GT to _ST in data.masks");
   }
-  if (has_truth("_GT") || has_truth("_ST")) {
-    return Part{"[0-9][0-9]/t*.tif",
-                fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};
-  }
-  if (std::optional<Part> part = two_of(folders, folder, "")) {
-    for (const char* table : {"classes.csv", "classes.json"}) {
-      if (std::error_code error; fs::exists(folder / table, error)) part->classes = table;
-    }
-    return part;
-  }
-  const auto masks =
-      std::count_if(listing.files.begin(), listing.files.end(),
-                    [](const Listed& file) { return is_named_as(Role::kMask, file.stem); });
-  if (masks > 0 && masks < std::ssize(listing.files)) return Part{".", "."};
-  const auto like_the_first = [&](const Listed& file) {
-    return file.path.extension() == listing.files[0].path.extension();
-  };
-  if (listing.files.empty() ||
-      !std::all_of(listing.files.begin(), listing.files.end(), like_the_first))
-    return std::nullopt;
-  return in_containers(listing.files[0]);
+  return Part{"[0-9][0-9]/t*.tif",
+              fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};
 }
 
-std::optional<Part> part_below(const fs::path& folder, const Names& folders,
-                               std::initializer_list<std::string_view> wanted) {
-  for (const std::string& name : folders) {
-    if (std::count(wanted.begin(), wanted.end(), lower_case(name)) == 0) continue;
-    std::optional<Part> part = part_in(folder / name);
-    if (!part) {
-      spdlog::warn("leaving out {}, whose layout is not known",
-                   printable((folder / name).string()));
-      continue;
+template <class T>
+std::array<const T*, 3> samples_of(const std::vector<T>& all) {
+  return {&all.front(), &all[all.size() / 2], &all.back()};
+}
+
+struct Trial {
+  Part part;
+  std::vector<FilePair> pairs;
+  int64_t problems = 0;
+  int evidence = 0;
+  int complexity = 0;
+
+  // A problem, such as an image without its mask, is for the user to mend.
+  auto merit() const { return std::tuple(pairs.size(), evidence, -problems); }
+};
+
+class Search {
+ public:
+  Search(fs::path folder, const std::vector<FoundFile>& files)
+      : folder_(std::move(folder)), files_(files), judge_(folder_) {}
+
+  std::optional<Trial> best_of(NamedSplit split) {
+    const std::vector<FileSet> sets = file_sets(files_, split);
+    const auto is_of_split = [&](const FileSet& set) { return set.files[0]->split == split; };
+    std::vector<Trial> trials;
+    size_t most = 1;
+    for (const FileSet& images : sets) {
+      if (images.files.size() < most || !may_hold(images, Role::kImage)) continue;
+      for (const FileSet& masks : sets) {
+        const bool is_too_small =
+            masks.files.size() < most && masks.files[0]->format != AnnotationFormat::kCoco;
+        if (is_too_small || !(is_of_split(images) || is_of_split(masks)) ||
+            !may_hold(masks, Role::kMask))
+          continue;
+        std::optional<Trial> trial = attempt({images.pattern, masks.pattern});
+        if (!trial) continue;
+        trial->complexity = images.complexity + masks.complexity;
+        most = std::max(most, trial->pairs.size());
+        trials.push_back(std::move(*trial));
+      }
     }
-    for (std::string* pattern : {&part->images, &part->masks, &part->classes}) {
-      if (!pattern->empty()) *pattern = *pattern == "." ? name : name + "/" + *pattern;
-    }
-    return part;
+    if (trials.empty()) return std::nullopt;
+    std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) {
+      const std::string& first = trial.pairs[0].image.native();
+      return std::tuple(trial.merit(), -std::ranges::count(first, '/'), -trial.complexity);
+    });
+    for (const Trial& other : trials) refuse_if_as_good(trials[0], other);
+    add_classes(sets, trials[0]);
+    return std::move(trials[0]);
   }
-  return std::nullopt;
+
+  std::optional<Trial> attempt(const Part& part) {
+    const auto pattern = [&](const std::string& text) {
+      return FilePattern{"data.masks", folder_, as_config_pattern(text)};
+    };
+    PairPatterns patterns{pattern(part.images), pattern(part.masks), {}, {}, {}};
+    if (!part.classes.empty()) patterns.classes = pattern(part.classes);
+    Trial trial{part, {}};
+    Problems problems(Problems::Mode::kCollect);
+    const spdlog::level::level_enum level = spdlog::get_level();
+    spdlog::set_level(spdlog::level::err);
+    const std::shared_ptr<void> restore(nullptr, [&](void* /*none*/) { spdlog::set_level(level); });
+    problems.attempt([&] { trial.pairs = pair_up(patterns, problems); });
+    if (trial.pairs.empty()) {
+      // Unlike a wrong guess, a damaged file that was surely meant is worth its message.
+      if (!problems.found().empty() && annotation_format(patterns.masks.path()))
+        first_problem = first_problem.value_or(problems.found()[0]);
+      return std::nullopt;
+    }
+    trial.problems = std::ssize(problems.found());
+    for (const FilePair* pair : samples_of(trial.pairs)) {
+      const std::optional<int> evidence = judge_.evidence_for(*pair);
+      if (!evidence) return std::nullopt;
+      trial.evidence += *evidence;
+    }
+    return trial;
+  }
+
+  std::optional<Error> first_problem;
+
+ private:
+  bool may_hold(const FileSet& set, Role role) {
+    // A folder may hold both kinds in turn.
+    std::vector<const FoundFile*> some(
+        set.files.begin(), set.files.begin() + std::min<int64_t>(std::ssize(set.files), 4));
+    some.push_back(set.files.back());
+    return std::ranges::any_of(some, [&](const FoundFile* file) {
+      if (file->format) return role == Role::kMask;
+      const fs::path path = (folder_ / file->path).string() + file->data_set;
+      return role == Role::kMask ? judge_.may_be_mask(path) : judge_.may_be_image(path);
+    });
+  }
+
+  // Two that could both be meant are left to the user.
+  void refuse_if_as_good(const Trial& best, const Trial& other) const {
+    const auto is_same = [&](fs::path FilePair::*side) {
+      return (best.pairs[0].*side).lexically_normal() == (other.pairs[0].*side).lexically_normal();
+    };
+    if (best.merit() != other.merit() || is_same(&FilePair::image) == is_same(&FilePair::mask))
+      return;
+    const auto side = is_same(&FilePair::image) ? &Part::masks : &Part::images;
+    throw DataError(
+        "{} has both {} and {}: write data.images and data.masks yourself, and run `starfeed "
+        "check`.",
+        folder_.string(), best.part.*side, other.part.*side);
+  }
+
+  void add_classes(const std::vector<FileSet>& sets, Trial& best) {
+    const fs::path home = fs::path(best.part.masks).parent_path();
+    for (const char* table : {"classes.csv", "classes.json"}) {
+      if (std::error_code error; fs::exists(folder_ / home / table, error))
+        best.part.classes = home / table;
+    }
+    if (best.pairs[0].format == AnnotationFormat::kMatlab && best.part.classes.empty()) {
+      const auto has_classes = [](const FilePair* pair) {
+        return Problems(Problems::Mode::kCollect).attempt([&] {
+          read_array(pair->mask, {.role = ReadRequest::Role::kClasses, .with_values = false});
+        });
+      };
+      if (std::ranges::all_of(samples_of(best.pairs), has_classes))
+        best.part.classes = best.part.masks;
+    }
+    for (const FileSet& set : sets) {
+      if (!best.part.classes.empty() || best.pairs[0].format) return;
+      if (role_by_name(set.pattern) != Role::kClasses || set.pattern == best.part.masks) continue;
+      std::optional<Trial> trial = attempt({best.part.images, best.part.masks, set.pattern});
+      if (trial && trial->merit() >= best.merit()) best = std::move(*trial);
+    }
+  }
+
+  fs::path folder_;
+  const std::vector<FoundFile>& files_;
+  PairJudge judge_;
+};
+
+void tell_of_the_rest(const fs::path& folder, const std::vector<FoundFile>& files,
+                      std::span<const Trial> used) {
+  std::set<fs::path> taken;
+  for (const Trial& trial : used) {
+    for (const FilePair& pair : trial.pairs) {
+      for (const fs::path& path : {pair.image, pair.mask, pair.classes})
+        taken.insert(Location(path.lexically_normal()).container);
+    }
+  }
+  std::vector<fs::path> rest;
+  for (const FoundFile& file : files) {
+    const fs::path path = Location((folder / file.path).lexically_normal()).container;
+    if (file.split != NamedSplit::kTest && !taken.contains(path) &&
+        !taken.contains(path.parent_path()))
+      rest.push_back(file.path);
+  }
+  if (rest.empty()) return;
+  spdlog::warn(
+      "using only {} with {}, and leaving out {} such as {}: to use more, add data.sources",
+      printable(used[0].part.images), printable(used[0].part.masks),
+      count_of(std::ssize(rest), "file"), printable(rest[0].string()));
 }
 
 }  // namespace
 
-FolderLayout find_layout(const fs::path& folder) {
-  const Names folders = names_of(list_folder(folder).folders);
-  if (const auto train = part_below(folder, folders, {"train", "training"})) {
-    return {*train, part_below(folder, folders, {"val", "valid", "validation"})};
+std::string as_config_pattern(const std::string& glob) {
+  std::string plain;
+  for (size_t at = 0; at < glob.size(); ++at) {
+    if (glob[at] == '*' || glob[at] == '[') return glob;
+    plain += glob[glob[at] == '\\' ? ++at : at];
   }
-  if (const auto part = part_in(folder)) return {*part, {}};
-  // A folder for each plate, or as on Kaggle for each image.
-  Names holding;
-  std::optional<Part> each;
-  bool alike = true;
-  for (const std::string& name : folders) {
-    if (const auto part = part_in(folder / name)) {
-      holding.push_back(name);
-      alike = alike && (!each || each == part);
-      each = part;
+  return plain;
+}
+
+FolderLayout find_layout(const fs::path& folder) {
+  if (const std::optional<Part> part = cell_tracking_challenge(folder)) return {*part, {}};
+  for (const Listed& inner : list_folder(folder).folders) {
+    if (const std::optional<Part> part = cell_tracking_challenge(inner.path)) {
+      spdlog::info("using only {}", printable(inner.path.string()));
+      const std::string start = escaped_for_glob(inner.name.string()) + "/";
+      return {{start + part->images, start + part->masks}, {}};
     }
   }
-  if (holding.size() == 1) {
-    if (folders.size() > 1)
-      spdlog::warn("using only {}: the other folders have no known layout", printable(holding[0]));
-    return {*part_below(folder, holding, {lower_case(holding[0])}), {}};
+  const fs::path root = fs::absolute(folder).lexically_normal();
+  const FoundFiles found = find_all_below(root);
+  Search search(root, found.all);
+  std::vector<Trial> used;
+  for (const NamedSplit split :
+       {NamedSplit::kTrain, NamedSplit::kNone, NamedSplit::kValidation, NamedSplit::kTest}) {
+    std::optional<Trial> best = search.best_of(split);
+    if (!best) continue;
+    used.push_back(std::move(*best));
+    const bool trains = split == NamedSplit::kTrain || split == NamedSplit::kNone;
+    best = trains ? search.best_of(NamedSplit::kValidation) : std::nullopt;
+    if (best) used.push_back(std::move(*best));
+    tell_of_the_rest(root, found.all, used);
+    return {used[0].part, used.size() > 1 ? std::optional(used[1].part) : std::nullopt};
   }
-  if (holding.size() > 1 && alike && holding.size() == folders.size() && each->classes.empty()) {
-    const auto below = [](const std::string& pattern) {
-      return pattern == "." ? "*" : fmt::format("*/{}", pattern);
-    };
-    return {{below(each->images), below(each->masks)}, {}};
-  }
-  explain_cellpose_sessions(list_folder(folder));
-  for (const std::string& name : holding.empty() ? folders : Names())
-    explain_cellpose_sessions(list_folder(folder / name));
+  explain_cellpose_sessions(found.unread);
+  explain_unread(found.unread);
+  if (search.first_problem) throw Error(*search.first_problem);
   throw DataError(
-      "{} has no one layout that is known: {}put the files into images/ and masks/, or end the "
-      "masks' names in _masks. Or write data.images and data.masks yourself, and run `starfeed "
-      "check`.",
-      folder.string(),
-      holding.empty() ? "" : fmt::format("name one of its folders, such as {}, or ", holding[0]));
+      "{} has no one layout that is known, as no image and mask in it have one name and size: give "
+      "them the same name in images/ and masks/, or end the masks' names in _masks. Or write "
+      "data.images and data.masks yourself, and run `starfeed check`.",
+      folder.string());
 }
 
 }  // namespace starfeed

@@ -7,7 +7,7 @@
 
 namespace starfeed {
 
-// Patterns, from the folder.
+// Globs, from the folder.
 struct FolderLayout {
   struct Part {
     std::string images;
@@ -20,6 +20,9 @@ struct FolderLayout {
   Part train;
   std::optional<Part> validation;
 };
+
+// A config takes a pattern without wildcards as it stands, so that must not be escaped.
+std::string as_config_pattern(const std::string& glob);
 
 // Throws DataError.
 FolderLayout find_layout(const std::filesystem::path& folder);

@@ -56,6 +56,8 @@ class Feed:
     """2 or 3."""
     median_extents: tuple[float, ...]
     """Of the training objects' bounding boxes, in pixels. Empty if there is no object."""
+    class_names: tuple[str, ...]
+    """Of the classes 1, 2, ..., as `data.class_names` gives them. Empty without that key."""
     preparation: dict[str, Any]
     """What `prepare` does, as JSON values."""
     device: str
@@ -82,6 +84,7 @@ class Feed:
             "dimensions": self.dimensions,
             "n_channels": self.n_channels,
         }
+        self.class_names = tuple(self.preparation.get("class_names", ()))
         self._image_counts = {
             "train": status.data.train_images,
             "validation": status.data.validation_images,

@@ -41,8 +41,13 @@ def _channels_last(image: NDArray[Any], axes: str | None, dimensions: int) -> ND
     return image.transpose([axes.index(axis) for axis in spatial + "C"])
 
 
-def _pick_channels(image: NDArray[Any], picked: list[int] | None, wanted: int) -> NDArray[Any]:
+def _pick_channels(
+    image: NDArray[Any], picked: list[int] | str | None, wanted: int
+) -> NDArray[Any]:
     count = image.shape[-1]
+    if isinstance(picked, str):
+        image = _pick_channels(image, None, 1 if count < 3 else 3)
+        return np.repeat(image, 3, axis=-1) if picked == "rgb" and count < 3 else image
     if picked is not None and max(picked) < count:
         return image[..., picked]
     if picked is None and count == wanted:
@@ -118,6 +123,8 @@ def prepare(
         if options["nan"] is None:
             raise DataError("the image has NaN or infinite pixels: replace them, or set data.nan.")
         values[~finite] = options["nan"]
+    if options["channels"] == "grey":
+        values = values.mean(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
     settings = preparation["normalize"]
     if "divide_by" in settings:
         _check_scale(max(float(values.max()), -float(values.min())), stored.dtype, preparation)

@@ -27,8 +27,12 @@ def _file_of(model: Any) -> Path | None:
 
 def save_record(model: Any, preparation: Preparation | None, fingerprint: str) -> None:
     """No preparation means that the user did it."""
-    # A client that knows version 1 alone would not resample, so it must refuse such a file.
-    version = 2 if preparation and "scale" in preparation else 1
+    # A client that knows version 1 alone can neither resample nor convert colours.
+    is_new = preparation is not None and (
+        "scale" in preparation
+        or any(isinstance(source["channels"], str) for source in preparation["sources"])
+    )
+    version = 2 if is_new else 1
     record = {"version": version, "preparation": preparation, "fingerprint": fingerprint}
     if file := _file_of(model):
         draft = file.with_name(f".{_FILE}.{os.getpid()}")

@@ -84,7 +84,8 @@ def test_layouts(start, tmp_path, images, masks, pairs, clutter):
         (["i/a.tif", "m/a_mask.tif", "m/a_label.tif"], "have the same name"),
         (["i/a.tif", "m/a.tif", "m/a_mask.tif"], r"a_mask\.tif has no image"),
         (["i/t000.tif", "m/man_seg_000_012.tif"], r"man_seg_000_012\.tif is named as plane 12"),
-        (["i/a.czi", "m/a.tif"], r"a\.czi is in a format that is not read.*write_dataset"),
+        (["i/a.czi", "m/a.tif"], r"a\.czi is in a format that is not read.*starfeed\.convert"),
+        (["i/a.dcm", "m/a.tif"], r"a\.dcm is in a format that is not read.*write_dataset"),
     ],
 )
 def test_what_does_not_pair(start, tmp_path, files, message):

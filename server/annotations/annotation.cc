@@ -1,0 +1,74 @@
+#include "server/annotations/annotation.h"
+
+#include <algorithm>
+
+#include "server/common/text.h"
+
+namespace starfeed {
+namespace {
+
+bool contains(const Area& area, int y, int x) {
+  const auto run = std::partition_point(area.begin(), area.end(), [&](const Run& each) {
+    return std::pair(each.y, each.end) <= std::pair(y, x);
+  });
+  return run != area.end() && run->y == y && run->begin <= x;
+}
+
+}  // namespace
+
+std::string_view Annotation::label() const {
+  if (!class_name.empty()) return class_name;
+  return name.empty() ? kUnclassified : name;
+}
+
+bool Annotation::is_called(std::string_view word) const {
+  const std::string wanted = lower_case(word);
+  return lower_case(label()) == wanted || lower_case(name) == wanted;
+}
+
+void Annotations::add(Annotation annotation) {
+  if (annotation.area.empty()) {
+    ++skipped;
+    return;
+  }
+  for (const Run& run : annotation.area) {
+    annotation.box.include(run.box());
+    annotation.pixels += run.end - run.begin;
+  }
+  for (std::string* text : {&annotation.class_name, &annotation.name})
+    *text = printable(trimmed(*text).substr(0, 200));
+  annotation.area.shrink_to_fit();
+  all.push_back(std::move(annotation));
+}
+
+std::vector<int> find_holders(std::span<const Annotation> annotations) {
+  std::vector<std::tuple<Plane, int, int, int>> middles;  // With Y, X and the index.
+  for (int i = 0; i < std::ssize(annotations); ++i) {
+    const Run& run = annotations[i].area[annotations[i].area.size() / 2];
+    middles.emplace_back(annotations[i].plane, run.y, (run.begin + run.end) / 2, i);
+  }
+  std::sort(middles.begin(), middles.end());
+  std::vector<int> holders(annotations.size(), -1);
+  for (int outer = 0; outer < std::ssize(annotations); ++outer) {
+    const Annotation& holder = annotations[outer];
+    const Box& box = holder.box;
+    const auto from = [&](int y, int x) {
+      return std::lower_bound(middles.begin(), middles.end(), std::tuple(holder.plane, y, x, 0));
+    };
+    const auto end = from(box.hi[kY], -Box::kFar);
+    for (auto next = from(box.lo[kY], box.lo[kX]); next < end;) {
+      const auto [plane, y, x, inner] = *next++;
+      if (x < box.lo[kX] || x >= box.hi[kX]) {
+        next = from(x < box.lo[kX] ? y : y + 1, box.lo[kX]);
+        continue;
+      }
+      int& known = holders[inner];
+      if (2 * holder.pixels >= 3 * annotations[inner].pixels &&
+          (known < 0 || holder.pixels < annotations[known].pixels) && contains(holder.area, y, x))
+        known = outer;
+    }
+  }
+  return holders;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,34 @@
+// What the annotations of all images hold, by their classes and names.
+#pragma once
+
+#include "kernels/base/thread_pool.h"
+#include "server/data/pairing.h"
+
+namespace starfeed {
+
+// Reads those of each pair that has outlines, and removes the pairs that have a problem.
+void attach_annotations(std::vector<FilePair>& pairs, ThreadPool& pool, Problems& problems);
+
+struct AnnotationSurvey {
+  struct Label {
+    int64_t outlines = 0;
+    int64_t left_out = 0;
+    bool is_kind = false;  // A class, or a name that recurs on one plane.
+    bool is_ignored = false;
+    bool looks_like_regions = false;
+    std::string lies_within{};  // The other label, if most of its outlines do.
+  };
+
+  AnnotationSurvey() = default;
+  explicit AnnotationSurvey(std::span<const FilePair> pairs);
+
+  std::map<std::string, Label> labels;
+  int64_t skipped = 0;
+  bool has_nuclei = false;
+  std::vector<std::string> warnings;
+};
+
+// Throws ConfigError if a key names what no file has.
+void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& survey);
+
+}  // namespace starfeed

@@ -1,0 +1,138 @@
+"""`starfeed init` finds the images and their labels, however they lie."""
+
+import json
+
+import h5py
+import imagecodecs
+import numpy as np
+import pytest
+import yaml
+import zarr
+
+import starfeed
+from support.data import public
+from support.outlines import box, feature, save
+from support.processes import starfeed_command
+
+Y, X = np.mgrid[:48, :64]
+MASK = (((Y % 16 - 8) ** 2 + (X % 16 - 8) ** 2 <= 25) * (Y // 16 * 4 + X // 16 + 1)).astype("u1")
+IMAGE = ((MASK > 0) * 120 + np.random.default_rng(0).integers(10, 99, MASK.shape)).astype("u1")
+CELLS = [feature(box(16 * (i % 4) + 4, 16 * (i // 4) + 4, 8)) for i in range(12)]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def put(root, name, array):
+    file, _, inside = name.partition(":")
+    (path := root / file).parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".h5":
+        with h5py.File(path, "a") as store:
+            store[inside] = array
+    elif path.suffix == ".zarr":
+        zarr.open_group(path).create_array(inside, data=array)
+    elif path.suffix == ".geojson":
+        save(path, CELLS)
+    else:
+        imagecodecs.imwrite(path, array)
+
+
+def init(folder="."):
+    result = starfeed_command("init", folder)
+    assert result.returncode == 0, result.stderr
+    told = json.loads(starfeed_command("check", "config.yaml", "--json").stdout)
+    assert told["errors"] == []
+    with open("config.yaml") as file:
+        return yaml.safe_load(file), told, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("Training - Images/{n}.tif", "Training - Masks/{n}.tif"),
+        ("s{n} [x=0,y=0].jpg", "s{n} [x=0,y=0].png"),
+        ("{n}.zarr:raw", "{n}.zarr:label"),
+        ("{n}.zarr:a", "{n}.zarr:b"),
+        ("{n}.tif", "masks/{n}_cp_masks.tif"),
+        ("{n}.tif", "{n}_drawn.tif"),
+        ("images/{split}/{n}.tif", "labels/{split}/{n}.tif"),
+        ("images/{split}/{n}.png", "inst/{split}/{n}.png"),
+        ("{split}/{n}.h5:x", "{split}/{n}.h5:y"),
+        ("set{n}/raw.tif", "set{n}/cells.geojson"),
+        ("set{n}/dapi.tif", "set{n}/cells.tif"),
+        ("b [1]/{n}.tif", "a [1]/{n}.tif"),
+        ("slides/{n}.ome.tif", "export/{n}.ome.tif.geojson"),
+        ("plate{n}/Dapi/a.tif", "plate{n}/Drawn/a.tif"),
+    ],
+)
+def test_layouts(tmp_path, image, mask):
+    for n, split in [(1, "train"), (2, "train"), (3, "val"), (4, "test")]:
+        put(tmp_path, image.format(n=n, split=split), IMAGE)
+        put(tmp_path, mask.format(n=n, split=split), MASK)
+    config, told, log = init()
+    counts = (2, 1) if "split" in image else (4, 4)
+    assert (told["data"]["images"]["train"], told["data"]["images"]["validation"]) == counts
+    assert "leaving out" not in log
+    with starfeed.local(config | {"data": config["data"] | {"normalize": "none"}}) as feed:
+        images, masks = feed.images("train")
+    assert images[0].std() > 40 > masks[0].max() > 5
+
+
+def test_an_ome_zarr_plate(tmp_path):
+    axes = [{"name": axis, "type": "space"} for axis in "yx"]
+    scales = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}]}
+    plate = zarr.open_group("p.zarr", zarr_format=2)
+    for well in ("A/1/0", "B/2/0"):
+        for name, array in ((well, IMAGE), (f"{well}/labels/nuclei", MASK)):
+            plate.create_group(name, attributes=scales).create_array("0", data=array)
+    assert init()[1]["data"]["images"]["train"] == 2
+
+
+def test_two_that_could_be_meant_are_left_to_the_user(tmp_path):
+    for folder, array in (("images", IMAGE), ("masks", MASK), ("labels", MASK)):
+        put(tmp_path, f"{folder}/a.tif", array)
+    assert "has both" in starfeed_command("init", ".").stderr
+
+
+def test_a_coco_file_for_each_split(tmp_path):
+    for split, numbers in (("train", [1, 2]), ("val", [3])):
+        images = [{"id": n, "file_name": f"{n}.png", "height": 48, "width": 64} for n in numbers]
+        shapes = [np.reshape(cell["geometry"]["coordinates"], (1, -1)).tolist() for cell in CELLS]
+        entries = [{"image_id": n, "segmentation": shape} for n in numbers for shape in shapes]
+        save(f"annotations/instances_{split}.json", {"images": images, "annotations": entries})
+        for n in numbers:
+            put(tmp_path, f"images/{n}.png", IMAGE)
+    assert init()[1]["data"]["images"] == {"train": 2, "validation": 1, "empty": 0}
+
+
+def test_classes_and_regions_are_proposed(tmp_path):
+    put(tmp_path, "a.tif", IMAGE)
+    kinds = ['im"mune', "tumour", "tumour"] * 4
+    cells = [
+        cell | {"properties": {"classification": k}} for cell, k in zip(CELLS, kinds, strict=True)
+    ]
+    spots = [feature(box(6, 6, 2), kind="spot"), feature(box(22, 6, 2), kind="spot")]
+    save("a.geojson", [feature(box(0, 0, 48), kind="Region*"), *cells, *spots])
+    config, _, log = init()
+    assert config["data"]["regions"] == ["Region*"]
+    assert config["data"]["class_names"] == ["tumour", 'im"mune']
+    assert "spot (2), tumour (8)" in log
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("rois_usiigaci", {"masks": ".zip"}),
+        ("xml_monuseg", {"masks": "xml_monuseg"}),
+        ("coco_ccagt", {"masks": "CCAgT_COCO_OD.json", "class_names": "Nucleus"}),
+        ("mat_cellseg", {"masks": "masks", "classes": "masks"}),
+        ("labkit", {"mask_kind": "binary"}),
+    ],
+)
+def test_public_annotations(name, keys):
+    config, _, _ = init(public(name))
+    assert all(text in config["data"][key] for key, text in keys.items())
+    assert "regions" not in config["data"]
+    assert starfeed_command("preview", "config.yaml").returncode == 0
