@@ -8,8 +8,11 @@
 
 #include "server/config/all_errors.h"
 #include "server/config/config.h"
+#include "server/data/annotation_survey.h"
 #include "server/data/class_table.h"
+#include "server/data/coco_index.h"
 #include "server/data/data_files.h"
+#include "server/data/drawn_objects.h"
 #include "server/data/load_pair.h"
 #include "server/data/name_affixes.h"
 #include "server/formats/tiff_description.h"
@@ -69,6 +72,30 @@ void pair(std::string_view input) {
   files.options.mask_kind = static_cast<MaskKind>(input.size() / 2 % 4);
   load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, {1 << 16, MetadataBudget(0)},
             [](const SourceImage&) {});
+}
+
+// Outlines, and the labels that they give a small stack.
+template <AnnotationFormat kFormat>
+void outlines(std::string_view input) {
+  const fs::path file = saved(input.starts_with("PK") ? "a.zip" : "a.roi", input);
+  FilePair files{"a", "a.tif", file};
+  if constexpr (kFormat == AnnotationFormat::kCoco) {
+    files.annotations = CocoIndex(file).find(files.image);
+  } else {
+    files.annotations = std::make_shared<Annotations>(read_annotations(file, kFormat));
+  }
+  if (!files.annotations) return;
+  const AnnotationSurvey survey({&files, 1});
+  if (input.size() % 3 == 0) files.options.regions = {"R"};
+  const Canvas canvas{1, {1 + static_cast<int>(input.size() % 2), 32, 32}};
+  int64_t overlaps = 0;
+  for (const auto& entry : drawn_frames(files, canvas, 3))
+    entry.second.paint({{}, canvas.shape}, overlaps);
+}
+
+void volume_file(std::string_view input) {
+  const bool is_nifti = input.find("n+") != std::string::npos;
+  read_array(saved(is_nifti ? "a.nii" : "a.mrc", input), {.most_bytes = 1 << 12});
 }
 
 void tiff_description(std::string_view input) {
@@ -133,6 +160,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
         {"pair", pair},
         {"tiff_description", tiff_description},
         {"zarr", zarr},
+        {"volume", volume_file},
+        {"geojson", outlines<AnnotationFormat::kGeoJson>},
+        {"imagej", outlines<AnnotationFormat::kImageJ>},
+        {"labkit", outlines<AnnotationFormat::kLabkit>},
+        {"imagescope", outlines<AnnotationFormat::kImageScope>},
+        {"coco", outlines<AnnotationFormat::kCoco>},
         {"class_table", class_table},
         {"manifest", manifest},
         {"names", names},

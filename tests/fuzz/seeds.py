@@ -4,10 +4,14 @@ import io
 import json
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import imagecodecs
+import mrcfile
+import nibabel
 import numpy as np
+import roifile
 import tifffile
 import zarr
 
@@ -61,6 +65,56 @@ def stores():
             yield MARK.join([json.dumps(group).encode(), *parts])
 
 
+def volumes():
+    for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
+        yield kind(VALUES, np.eye(4)).to_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        mrcfile.write(file := Path(folder, "a.mrc"), VALUES)
+        yield file.read_bytes()
+
+
+def rois():
+    make, kinds = roifile.ImagejRoi, roifile.ROI_TYPE
+    box = {"right": 20, "bottom": 9, "rounded_rect_arc_size": 4, "name": "R"}
+    path = np.float32([0, 1, 1, 1, 9, 1, 3, 9, 5, 7, 9, 1, 9, 4])
+    smooth = make.frompoints([[1.5, 1], [9, 2], [7, 9]], z=1)
+    smooth.options |= roifile.ROI_OPTIONS.SPLINE_FIT
+    shapes = [smooth, make.frompoints([[1, 1], [9, 2], [7, 9]], name="0001-0005-0005")]
+    shapes += [make(roitype=kind, **box) for kind in (kinds.RECT, kinds.OVAL)]
+    shapes.append(make(roitype=kinds.RECT, multi_coordinates=path, shape_roi_size=len(path)))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for number, shape in enumerate(shapes):
+            archive.writestr(f"{number}.roi", shape.tobytes())
+    return [file.getvalue(), *(shape.tobytes() for shape in shapes)]
+
+
+def outlines():
+    ring = [[1, 1], [9.5, 2], [7, 9]]
+    polygon = {"type": "MultiPolygon", "coordinates": [[ring, ring[::-1], ring]], "plane": {"z": 0}}
+    properties = {"name": "R", "classification": {"names": ["a"]}, "area": np.nan}
+    cell = {"geometry": polygon, "nucleusGeometry": polygon, "properties": properties}
+    shapes = [[[1, 1, 9, 2, 7, 9]], *({"size": [32, 32], "counts": c} for c in ([9, 1015], "0PP1"))]
+    coco = {
+        "images": [{"id": 1, "file_name": "a.png", "height": 32, "width": 32}],
+        "categories": [{"id": 1, "name": "R"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "segmentation": s} for s in shapes],
+    }
+    labels = {"background": [[1, 2, 0]], "R": [[3, 4, 0], [4, 4, 0]]}
+    regions = "".join(
+        f'<Region Type="{kind}" NegativeROA="{kind % 2}"><Vertices><Vertex X="1" Y="1"/>'
+        f'<Vertex X="{9 * kind},5" Y="9"/></Vertices></Region>'
+        for kind in range(3)
+    )
+    layer = f'<Annotation Name="R"><Regions>{regions}</Regions></Annotation>'
+    return {
+        "geojson": [json.dumps({"features": [cell]})],
+        "imagej": rois(),
+        "labkit": [json.dumps({"interval": {"max": [31, 31]}, "labels": labels})],
+        "imagescope": [f"<Annotations>{layer}</Annotations>"],
+        "coco": [json.dumps(coco)],
+    }
+
+
 def seeds():
     configs = [file.read_text() for file in (Path(__file__).parents[2] / "config").glob("*.yaml")]
     sources = "data: {sources: [{images: a, masks: b, weight: 2, axes: CYX}]}\npatch_size: [8, 8]"
@@ -69,6 +123,8 @@ def seeds():
         "pair": pairs(),
         "tiff_description": descriptions(),
         "zarr": stores(),
+        "volume": volumes(),
+        **outlines(),
         "class_table": [
             'A title\nimage;label;class\r\n"a.tif";1;2.0\na;2;\n',
             "image\tlabel\tclass\na\t1\t1\n".encode("utf-16"),

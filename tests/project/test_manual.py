@@ -9,12 +9,15 @@ from pathlib import Path
 
 import imagecodecs
 import pytest
+import roifile
+import yaml
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
 from support.data import ROOT, blobs, public, write_pairs
 from support.fleets import TOKEN, Authority
 from support.manual import code_blocks
+from support.outlines import box, feature, noise, save
 from support.processes import PATIENCE, serving
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -85,6 +88,33 @@ network.compile("sgd", ["mae", "mae"])
     script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
+
+
+@pytest.mark.timeout(400)
+def test_the_page_on_qupath_and_fiji(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(find_binary()), prepend=os.pathsep)
+    shapes = [(box(0, 0, 64), "Training")] + [
+        (box(16 * (i % 4) + 4, 16 * (i // 4) + 4, 8), "tumour" if i % 3 else "immune")
+        for i in range(16)
+    ]
+    save("my_data/liver.geojson", [feature(ring, kind=name) for ring, name in shapes])
+    rois = [roifile.ImagejRoi.frompoints(ring, name=name) for ring, name in shapes]
+    roifile.roiwrite("my_data/kidney.zip", rois, name=[f"{i}.roi" for i in range(len(rois))])
+    for name in ("liver.svs", "kidney.tif"):
+        save(f"my_data/{name}", noise(80, 80))
+    (commands,), (keys,), (script,) = (
+        code_blocks("docs/annotations.md", language) for language in ("sh", "yaml", "python")
+    )
+    shell(commands)
+    written = yaml.safe_load(Path("config.yaml").read_text())["data"]
+    assert yaml.safe_load(keys)["data"].items() <= written.items()
+    script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
+    script = script.replace("config(feed)", "config(feed, unet_n_depth=1, unet_n_filter_base=2)")
+    assert "('tumour', 'immune')" in subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    )
+    assert '"immune"' in Path("models/cells/starfeed.json").read_text()
 
 
 @pytest.mark.slow

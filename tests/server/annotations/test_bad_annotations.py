@@ -13,10 +13,11 @@ import pytest
 from support.outlines import box, feature, loaded, noise, report, save
 
 CELL = feature(box(2, 2, 5), kind="Tumor")
-VERTICES = (
-    "<Vertices>" + '<Vertex X="{0}" Y="1"/><Vertex X="9" Y="1"/><Vertex X="9" Y="9"/></Vertices>'
+XML = (
+    '<Annotations><Annotation><Regions><Region><Vertices><Vertex X="{0}" Y="1"/>'
+    '<Vertex X="9" Y="1"/><Vertex X="9" Y="9"/></Vertices></Region></Regions></Annotation>'
+    "</Annotations>"
 )
-XML = f"<Annotations><Annotation><Regions><Region>{VERTICES}</Region></Regions></Annotation></Annotations>"
 
 
 def coco(shape, **image):

@@ -126,9 +126,9 @@ def test_classes_and_regions_are_proposed(tmp_path):
     [
         ("rois_usiigaci", {"masks": ".zip"}),
         ("xml_monuseg", {"masks": "xml_monuseg"}),
-        ("coco_ccagt", {"masks": "CCAgT_COCO_OD.json", "class_names": "Nucleus"}),
+        ("coco_ccagt", {"masks": ".json", "class_names": "Nucleus"}),
         ("mat_cellseg", {"masks": "masks", "classes": "masks"}),
-        ("labkit", {"mask_kind": "binary"}),
+        ("labkit", {"images": ".tif"}),
     ],
 )
 def test_public_annotations(name, keys):

@@ -137,7 +137,7 @@ def test_czi_with_scenes():
 def test_lif():
     values = noise(3, 2, 20, 30)
     channels = "".join(
-        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" Max="255" BytesInc="{600 * c}" BitInc="0" Unit="" LUTName="Gray" IsLUTInverted="0"/>'  # noqa: E501
+        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" Max="255" BytesInc="{600 * c}" BitInc="0" Unit="" NameOfMeasuredQuantity="" LUTName="Gray" IsLUTInverted="0"/>'  # noqa: E501
         for c in range(2)
     )
     axes = "".join(
