@@ -124,19 +124,6 @@ bool looks_binary(const Dataset& data) {
 // With so few files, a whole one is too much to give up, and too little to judge a model by.
 constexpr size_t kMostFilesToCut = 6;
 
-// The value of white, in the type that holds the values.
-double white_of(const Dataset& data) {
-  double largest = 0;
-  for (const SourceImage& image : data.train) {
-    for (const Normalization& channel : image.pixels.normalization)
-      largest = std::max<double>(largest, channel.offset + channel.range);
-  }
-  for (const double white : {1.0, 255.0, 4095.0, 16383.0, 65535.0}) {
-    if (largest <= 1.001 * white) return white;
-  }
-  return largest;
-}
-
 std::string recipe_section(const Recipe& recipe, ImageKind kind, const Survey& survey) {
   const auto list = [&](const Vec3& all) {
     return fmt::format("[{}]", fmt::join(recipe.spatial(all), ", "));
@@ -237,11 +224,6 @@ void init(const InitOptions& options) {
   }
   if (cuts) draft.add_data_key("validation: {region: 0.2} # hold out this share of each image");
   const ImageKind kind = data.facts.kind;
-  if (kind == ImageKind::kHistology && data.is_normalised_by_percentiles &&
-      !draft.has_data_key("normalize")) {
-    draft.add_data_key(fmt::format(
-        "normalize: {{divide_by: {:g}}} # the stain step needs white at 1", white_of(data)));
-  }
   const Survey survey(data.train);
   if (survey.extents.empty()) {
     throw DataError(

@@ -50,6 +50,14 @@ struct Trial {
 
   // A problem, such as an image without its mask, is for the user to mend.
   auto merit() const { return std::tuple(pairs.size(), evidence, -problems); }
+
+  // Of two as good, the one that lies higher up, and then the one whose masks lie nearer.
+  auto rank() const {
+    const fs::path image = pairs[0].image.lexically_normal();
+    const fs::path mask = pairs[0].mask.lexically_normal();
+    const auto depth = [](const fs::path& path) { return std::distance(path.begin(), path.end()); };
+    return std::tuple(merit(), -depth(image) - depth(mask), -depth(mask.lexically_relative(image)));
+  }
 };
 
 class Search {
@@ -79,8 +87,7 @@ class Search {
     }
     if (trials.empty()) return std::nullopt;
     std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) {
-      const std::string& first = trial.pairs[0].image.native();
-      return std::tuple(trial.merit(), -std::ranges::count(first, '/'), -trial.complexity);
+      return std::tuple(trial.rank(), -trial.complexity);
     });
     for (const Trial& other : trials) refuse_if_as_good(trials[0], other);
     add_classes(sets, trials[0]);
@@ -134,7 +141,7 @@ class Search {
     const auto is_same = [&](fs::path FilePair::*side) {
       return (best.pairs[0].*side).lexically_normal() == (other.pairs[0].*side).lexically_normal();
     };
-    if (best.merit() != other.merit() || is_same(&FilePair::image) == is_same(&FilePair::mask))
+    if (best.rank() != other.rank() || is_same(&FilePair::image) == is_same(&FilePair::mask))
       return;
     const auto side = is_same(&FilePair::image) ? &Part::masks : &Part::images;
     throw DataError(

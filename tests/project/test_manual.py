@@ -153,7 +153,7 @@ def test_the_pages_on_data(workplace):
     with names_after(python, images=masks, masks=masks)["feed"] as feed:
         assert feed.batch(0).dist.max() > 1
     (workplace / "config.yaml").unlink()
-    assert "Ready to serve" in shell(*code_blocks("docs/data.md", "sh"))
+    assert "Ready to serve" in shell(code_blocks("docs/data.md", "sh")[0])
 
     write_pairs(workplace / "ours", masks)
     (workplace / "public/masks").mkdir(parents=True)

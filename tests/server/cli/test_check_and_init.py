@@ -183,7 +183,7 @@ def test_init_never_covers_part_of_the_data_in_silence(tmp_path):
     for plate in ("p1", "p2"):
         write_pairs(tmp_path / "d" / plate, [blobs((40, 40), 0)])
     (tmp_path / "d/p1/images").rename(tmp_path / "d/p1/Images")
-    assert "d/*/[Ii]mages" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stdout
+    assert "leaving out 2 files" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
     (tmp_path / "d/p1/Images").rename(tmp_path / "d/p1/dapi")
     assert "using only p2" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
     (tmp_path / "d/p1").rename(tmp_path / "d/val")

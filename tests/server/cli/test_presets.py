@@ -27,9 +27,7 @@ def assert_chosen(folder, tmp_path, preset):
     result = starfeed_command("init", folder, "-o", config)
     assert f"chose the {preset} preset, as " in result.stdout, result.stderr
     written = yaml.safe_load(config.read_text())
-    assert written["data"].get("normalize") == (
-        {"divide_by": 255} if preset == "histology" else None
-    )
+    assert "normalize" not in written["data"]
     with starfeed.local(config) as feed:
         recipes = [
             feed.stream(count=0, augment=own).recipe for own in (written["augment"], preset, "auto")
