@@ -25,20 +25,16 @@ std::vector<std::string> preset_steps(ImageKind kind, const Recipe& recipe) {
   const auto add = [&](std::initializer_list<const char*> more) {
     steps.insert(steps.end(), more.begin(), more.end());
   };
-  switch (kind) {
-    case ImageKind::kFluorescence:
-      add({"rotate: {degrees: [0, 360], p: 0.5}", "scale: {factor: {log: [0.7, 1.4]}, p: 0.5}",
-           "intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}", "noise: {sigma: [0, 0.02]}"});
-      break;
-    case ImageKind::kHistology:
-      add({"rotate: {degrees: [0, 360], p: 0.5}", "scale: {factor: {log: [0.7, 1.4]}, p: 0.5}",
-           "stain: {scale: [0.6, 1.4], shift: [-0.05, 0.05]}", "noise: {sigma: [0, 0.02]}"});
-      break;
-    case ImageKind::kPhaseContrast:
-      add({"rotate: {degrees: [0, 360], p: 0.5}", "scale: {factor: {log: [0.7, 1.4]}, p: 0.5}",
-           "intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}", "noise: {sigma: [0, 0.02]}"});
-      break;
+  // docs/better-model.md has the trials that chose them.
+  if (kind == ImageKind::kHistology) {
+    add({"rotate: {degrees: [0, 360], p: 0.5}", "scale: {factor: {log: [0.7, 1.4]}, p: 0.5}",
+         "hue_saturation: {hue: [-30, 30], saturation: [0.3, 1.7]}",
+         "gamma: {gamma: {log: [0.6, 1.6]}, p: 0.5}",
+         "intensity: {scale: [0.7, 1.4], shift: [-0.2, 0.2]}"});
+  } else {
+    add({"rotate: {degrees: [0, 360]}", "intensity: {scale: [0.6, 2], shift: [-0.2, 0.2]}"});
   }
+  add({"noise: {sigma: [0, 0.02]}"});
   return steps;
 }
 
