@@ -158,7 +158,7 @@ class Entry final : public ImageStore {
         memory_limit_(options.memory_limit),
         path_(options.cache_dir / kFolder / (entry_name(files_, preparation) + ".chunks")) {}
 
-  std::vector<SourceImage> load(ThreadPool* pool) {
+  std::vector<SourceImage> load() {
     stamp_ = stamp_of(files_);
     std::optional<EntryIndex> index;
     const auto is_fresh = [&](const fs::path& file) {
@@ -167,7 +167,7 @@ class Entry final : public ImageStore {
     if (!is_fresh(path_)) {
       Draft draft(path_);
       if (!is_fresh(path_)) {
-        convert(draft, pool);
+        convert(draft);
         if (!is_fresh(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
       }
     }
@@ -193,7 +193,7 @@ class Entry final : public ImageStore {
     if (succeeds(path_)) return;
     spdlog::warn("the cache of {} is damaged or gone: converting it again",
                  printable(files_.image.string()));
-    convert(draft, nullptr);
+    convert(draft);
     if (!succeeds(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
   }
 
@@ -203,7 +203,7 @@ class Entry final : public ImageStore {
                     files_.image.string());
   }
 
-  void convert(Draft& draft, ThreadPool* pool) const {
+  void convert(Draft& draft) const {
     std::error_code error;
     const fs::space_info space = fs::space(path_.parent_path(), error);
     if (const double bytes = measure_pair(files_, preparation_.dimensions).kept;
@@ -216,15 +216,15 @@ class Entry final : public ImageStore {
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(files_, preparation_, {0x1p46, MetadataBudget(memory_limit_), HUGE_VAL, pool},
-              [&](SourceImage image) {
-                std::vector<Chunk> chunks = write_chunks(
-                    image, [&](std::string_view bytes) { return draft.append(bytes); });
-                const auto release = []<class Values>(Values& values) { values = Values(); };
-                std::visit(release, image.pixels.values);
-                std::visit(release, image.mask.codes);
-                index.frames.push_back({std::move(image), std::move(chunks)});
-              });
+    load_pair(
+        files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
+          std::vector<Chunk> chunks =
+              write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
+          const auto release = []<class Values>(Values& values) { values = Values(); };
+          std::visit(release, image.pixels.values);
+          std::visit(release, image.mask.codes);
+          index.frames.push_back({std::move(image), std::move(chunks)});
+        });
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     draft.append(encode_index(index));
     draft.publish(path_);
@@ -245,7 +245,7 @@ class Entry final : public ImageStore {
 std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
                                             const CacheOptions& options) {
   const auto entry = std::make_shared<Entry>(files, preparation, options);
-  std::vector<SourceImage> frames = entry->load(options.pool);
+  std::vector<SourceImage> frames = entry->load();
   for (SourceImage& frame : frames) frame.store = entry;
   return frames;
 }

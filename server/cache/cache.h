@@ -12,7 +12,6 @@ struct CacheOptions {
   std::filesystem::path cache_dir;
   size_t spill_bytes;  // A conversion keeps buffers from this size on in files.
   double memory_limit;
-  ThreadPool* pool = nullptr;  // For the first conversion.
 };
 
 // The pair's frames, each with a store. Converts the files unless a fresh entry is there, and again

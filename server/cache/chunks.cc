@@ -7,6 +7,7 @@
 
 #include "kernels/base/cancellation.h"
 #include "server/common/file_descriptor.h"
+#include "server/common/load_threads.h"
 
 namespace starfeed {
 namespace {
@@ -54,16 +55,43 @@ std::vector<Chunk> write_chunks(const SourceImage& image,
                                 const std::function<uint64_t(std::string_view)>& append) {
   const Box whole{{}, image.mask.shape};
   std::vector<Chunk> chunks;
-  std::string bytes;
+  // While one batch of chunks is written, the next is put together.
+  std::vector<Box> boxes;
+  size_t boxed_bytes = 0;
+  std::string ready;
+  std::string next;
+  size_t written = 0;
+  const auto advance = [&] {
+    const size_t first = chunks.size();
+    chunks.resize(first + boxes.size());
+    next.resize(boxed_bytes);
+    const auto write = [&] {
+      for (const uint64_t start = append(ready); written < first;)
+        chunks[written++].offset += start;
+    };
+    LoadThreads::side_by_side(write, [&] {
+      for (size_t i = 0, at = 0; i < boxes.size(); ++i) {
+        const size_t pixels = volume(boxes[i].shape());
+        const size_t bytes = pixels * (image.pixel_bytes() + image.code_bytes());
+        copy_common(std::visit(kAddress, image.pixels.values), whole, &next[at], boxes[i],
+                    image.pixel_bytes());
+        copy_common(std::visit(kAddress, image.mask.codes), whole,
+                    &next[at + pixels * image.pixel_bytes()], boxes[i], image.code_bytes());
+        chunks[first + i] = {at, XXH3_64bits(&next[at], bytes)};
+        at += bytes;
+      }
+    });
+    std::swap(ready, next);
+    boxes.clear();
+    boxed_bytes = 0;
+  };
   for_each_chunk(whole.hi, whole, [&](int64_t /*number*/, const Box& box) {
-    const size_t pixels = volume(box.shape());
-    bytes.resize(pixels * (image.pixel_bytes() + image.code_bytes()));
-    copy_common(std::visit(kAddress, image.pixels.values), whole, bytes.data(), box,
-                image.pixel_bytes());
-    copy_common(std::visit(kAddress, image.mask.codes), whole, &bytes[pixels * image.pixel_bytes()],
-                box, image.code_bytes());
-    chunks.push_back({append(bytes), XXH3_64bits(bytes.data(), bytes.size())});
+    boxes.push_back(box);
+    boxed_bytes += volume(box.shape()) * (image.pixel_bytes() + image.code_bytes());
+    if (boxed_bytes >= 2 * LoadThreads::kValuesPerTask) advance();
   });
+  advance();
+  advance();
   return chunks;
 }
 

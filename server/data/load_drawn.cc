@@ -124,7 +124,7 @@ void load_drawn(const FilePair& files, const Preparation& preparation, const Loa
   windows.reserve(plan.windows.size());
   for (const Box& box : plan.windows) windows.push_back(plan.axes.window(box));
   std::vector<RawArray> images =
-      read_windows(files.image, {.most_bytes = limits.file_bytes, .pool = limits.pool}, windows);
+      read_windows(files.image, {.most_bytes = limits.file_bytes}, windows);
   FrameFinisher finisher(files, preparation, limits, std::ssize(plan.frames) * std::ssize(windows),
                          take_frame);
   for (const auto& [number, drawn] : plan.frames) {

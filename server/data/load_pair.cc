@@ -1,5 +1,6 @@
 #include "server/data/load_pair.h"
 
+#include "server/common/load_threads.h"
 #include "server/data/class_table.h"
 #include "server/data/finish_frame.h"
 #include "server/data/load_drawn.h"
@@ -94,7 +95,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   if (files.is_drawn()) return load_drawn(files, preparation, limits, take_frame);
   const ReadOptions& options = files.options;
   const int dimensions = preparation.dimensions;
-  const ReadRequest request{.most_bytes = limits.file_bytes, .pool = limits.pool};
+  const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
   RawArray image = read_array(files.image, request);
   RawArray labels = read_labels(files, Role::kMask, image, request, warnings);
@@ -126,9 +127,18 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
     const auto named = [&](const fs::path& file) {
       return frames == 1 ? file.string() : fmt::format("{} (frame {})", file.string(), frame);
     };
-    Mask mask = read_frame(named(files.mask), labels.values, reading.mask.frame(frame),
-                           options.ignore_label, check_size);
-    if (frame + 1 == frames) labels = {};
+    Mask mask;
+    Pixels pixels;
+    LoadThreads::side_by_side(
+        [&] {
+          mask = read_frame(named(files.mask), labels.values, reading.mask.frame(frame),
+                            options.ignore_label, check_size);
+          if (frame + 1 == frames) labels = {};
+        },
+        [&] {
+          pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
+                                  preparation.normalize, options.nan);
+        });
     const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
     warn_of_values(origin, mask, finisher.warnings);
     if (options.mask_kind != MaskKind::kLabels)
@@ -141,8 +151,6 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
           read_frame(name, classes.values, class_reading.frame(frame), std::nullopt, check_size),
           mask);
     }
-    Pixels pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
-                                   preparation.normalize, options.nan);
     warn_of_objects(origin, mask, pixels, finisher.warnings);
     finisher.finish(
         {frame, {}, image.voxel_size, std::move(pixels), std::move(mask), std::move(own)});

@@ -28,7 +28,6 @@ struct LoadLimits {
   double file_bytes;              // A file that claims more is refused.
   const MetadataBudget& records;  // It is checked, but not charged.
   double run_bytes = HUGE_VAL;    // For a frame's runs and pieces, beyond the estimate.
-  ThreadPool* pool = nullptr;     // Whose idle threads may help.
 };
 
 // A mask's runs would exceed LoadLimits::run_bytes.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "server/common/errors.h"
+#include "server/common/load_threads.h"
 
 namespace starfeed {
 namespace {
@@ -41,17 +42,26 @@ template <class Code, class Raw>
 Buffer<Code> translate(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& reading,
                        const Codes& codes, std::optional<int64_t> ignore_label) {
   Buffer<Code> result(reading.value_count());
-  Code* next = result.data();
-  Raw last = 0;
-  auto code = static_cast<Code>(ignore_label == 0 ? codes.size() : 0);
-  reading.for_each_index([&](int64_t i) {
-    if (raw[i] != last) {
-      last = raw[i];
-      code = static_cast<Code>(is_ignored(last, ignore_label) ? codes.size()
-                                                              : codes.at(id_of(file, last)));
-    }
-    *next++ = code;
-  });
+  const int64_t plane = int64_t{reading.shape[kY]} * reading.shape[kX];
+  const auto translate_planes = [&](int64_t begin, int64_t end) {
+    AxisLayout part = reading;
+    part.shape[kZ] = static_cast<int>(end - begin);
+    part.first += begin * reading.strides[kZ];
+    Code* next = &result[begin * plane];
+    Raw last = 0;
+    auto code = static_cast<Code>(ignore_label == 0 ? codes.size() : 0);
+    part.for_each_index([&](int64_t i) {
+      if (raw[i] != last) {
+        last = raw[i];
+        code = static_cast<Code>(is_ignored(last, ignore_label) ? codes.size()
+                                                                : codes.at(id_of(file, last)));
+      }
+      *next++ = code;
+    });
+  };
+  // Tasks lie far apart, so that no two wait for one page of a spilled buffer.
+  LoadThreads::share(reading.shape[kZ], ceil_div(16 * LoadThreads::kValuesPerTask, plane),
+                     translate_planes);
   return result;
 }
 
@@ -116,17 +126,29 @@ Mask encode(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& r
 }  // namespace
 
 Buffer<Run> Mask::runs() const {
+  constexpr int64_t kTasksAtOnce = 8;  // Their runs are held twice.
+  const int64_t rows = int64_t{shape[kZ]} * shape[kY];
+  const int64_t grain = ceil_div<int64_t>(LoadThreads::kValuesPerTask / 4, shape[kX]);
   Buffer<Run> result;
-  std::vector<int32_t> row(shape[kX]);
-  for (int z = 0; z < shape[kZ]; ++z) {
-    for (int y = 0; y < shape[kY]; ++y) {
-      const int64_t start = flat_index(shape, z, y, 0);
-      std::visit([&](const auto& all) { std::copy_n(&all[start], row.size(), row.begin()); },
-                 codes);
-      append_runs(row, z, y, result);
+  std::vector<Buffer<Run>> parts(std::min(kTasksAtOnce, ceil_div(rows, grain)));
+  for (int64_t first = 0; first < rows; first += kTasksAtOnce * grain) {
+    const int64_t count = std::min(kTasksAtOnce * grain, rows - first);
+    LoadThreads::share(count, grain, [&](int64_t begin, int64_t end) {
+      Buffer<Run>& own = parts[begin / grain];
+      std::vector<int32_t> row(shape[kX]);
+      for (int64_t i = first + begin; i < first + end; ++i) {
+        std::visit(
+            [&](const auto& all) { std::copy_n(&all[i * shape[kX]], row.size(), row.begin()); },
+            codes);
+        append_runs(row, static_cast<int>(i / shape[kY]), static_cast<int>(i % shape[kY]), own);
+      }
+      std::erase_if(own, [&](const Run& run) { return run.label > object_count(); });
+    });
+    for (Buffer<Run>& part : parts) {
+      result.insert(result.end(), part.begin(), part.end());
+      part.clear();
     }
   }
-  std::erase_if(result, [&](const Run& run) { return run.label > object_count(); });
   return result;
 }
 

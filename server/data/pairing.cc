@@ -276,6 +276,9 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
   if (images.files.empty()) refuse_empty(patterns.images);
   take_annotations(patterns, images, masks);
   if (classes.files.empty()) classes.files = annotations_in(classes);
+  const bool is_matlab = !masks.files.empty() && masks.files[0].format == AnnotationFormat::kMatlab;
+  if (is_matlab && has_class_images && patterns.classes->path() == patterns.masks.path())
+    classes.files = masks.files;
   if (masks.files.empty()) explain_cellpose_sessions(masks);
   Files coco = masks.files;
   std::erase_if(coco, [](const Listed& file) { return file.format != AnnotationFormat::kCoco; });

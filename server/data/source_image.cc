@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "server/common/errors.h"
+#include "server/common/load_threads.h"
 #include "server/data/border_objects.h"
 
 namespace starfeed {
@@ -98,11 +99,7 @@ bool SourceImage::has_object_in(const Box& box) const {
 
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions) {
-  const Buffer<Run> runs = mask.runs();
   SourceImage source;
-  source.foreground = ForegroundIndex(mask.shape, runs);
-  source.places = find_places(runs, mask.object_count());
-  if (dimensions == 2) mark_cut_components(mask, runs);
   source.warnings = std::exchange(pixels.warnings, {});
   for (std::string& warning : std::exchange(mask.warnings, {}))
     source.warnings.push_back(std::move(warning));
@@ -110,7 +107,19 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
   source.name = std::move(name);
   source.pixels = std::move(pixels);
   source.mask = std::move(mask);
-  source.hash = hash_of(source);
+  const auto index = [&] {
+    const Buffer<Run> runs = source.mask.runs();
+    source.foreground = ForegroundIndex(source.mask.shape, runs);
+    source.places = find_places(runs, source.mask.object_count());
+    if (dimensions == 2) mark_cut_components(source.mask, runs);
+  };
+  const auto hash = [&] { source.hash = hash_of(source); };
+  if (dimensions == 3) {
+    LoadThreads::side_by_side(index, hash);
+  } else {
+    index();  // It changes the codes.
+    hash();
+  }
   return source;
 }
 

@@ -15,8 +15,6 @@
 
 namespace starfeed {
 
-class ThreadPool;
-
 using RawValues = std::variant<Buffer<uint8_t>, Buffer<int8_t>, Buffer<uint16_t>, Buffer<int16_t>,
                                Buffer<uint32_t>, Buffer<int32_t>, Buffer<uint64_t>, Buffer<int64_t>,
                                Buffer<float>, Buffer<double>>;
@@ -70,7 +68,6 @@ struct ReadRequest {
   // More values than this many bytes are refused.
   double most_bytes = 0x1p32;
   std::optional<Window> window{};  // Only TIFF and Zarr heed it; the axes tell.
-  ThreadPool* pool = nullptr;      // For Zarr's chunks.
 };
 
 // "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.

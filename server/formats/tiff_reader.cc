@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "server/common/errors.h"
+#include "server/common/load_threads.h"
 #include "server/formats/readers.h"
 #include "server/formats/tiff_description.h"
 #include "server/formats/tiff_file.h"
@@ -77,13 +78,24 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
   if (allocate_values(file, request, array, (tiff.is_compressed() ? 1e5 : 1) * 8)) {
     const std::span<uint8_t> bytes = array.bytes();
     if (stack.pages > directories) tiff.read_contiguous_pages(bytes);
-    for (int64_t i = 0; stack.pages == directories && i < directories; ++i) {
-      if ((i > 0 && !tiff.next_page()) || tiff.format() != page) {
-        refuse_damaged(file, "it changed while it was read");
+    // Each task has to walk to its first page, so there are few.
+    constexpr int64_t kMostTasks = 32;
+    const int64_t tasks =
+        std::clamp<int64_t>(std::ssize(bytes) / (16 * LoadThreads::kValuesPerTask), 1, kMostTasks);
+    const auto read_pages = [&](TiffFile& own, int64_t begin, int64_t end) {
+      for (int64_t i = 0; i < end; ++i) {
+        if ((i > 0 && !own.next_page()) || own.format() != page)
+          refuse_damaged(file, "it changed while it was read");
+        const int64_t place = stack.places.empty() ? i : stack.places[i];
+        if (i >= begin) own.read_page(window, &bytes[place * (bytes.size() / directories)]);
       }
-      const int64_t place = stack.places.empty() ? i : stack.places[i];
-      tiff.read_page(window, &bytes[place * (bytes.size() / directories)]);
-    }
+    };
+    LoadThreads::share(stack.pages == directories ? directories : 0,
+                       ceil_div<int64_t>(directories, tasks), [&](int64_t begin, int64_t end) {
+                         if (begin == 0) return read_pages(tiff, begin, end);
+                         TiffFile own(file);
+                         read_pages(own, begin, end);
+                       });
   }
   type.finish(array);
   return array;

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "kernels/base/thread_pool.h"
 #include "server/common/errors.h"
+#include "server/common/load_threads.h"
 #include "server/formats/zarr_metadata.h"
 
 namespace starfeed {
@@ -193,10 +193,9 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
   const Index corner = request.window ? narrow_to(*request.window, array) : Index(zarr.axes.size());
   if (allocate_values(path, request, array, std::nullopt)) {
     const int64_t files = ChunkReader(zarr, corner, array).file_count();
-    const auto read = [&](int64_t begin, int64_t end) {
+    LoadThreads::share(files, 1, [&](int64_t begin, int64_t end) {
       ChunkReader(zarr, corner, array).read_files(begin, end);
-    };
-    request.pool != nullptr ? request.pool->parallel_for(files, 1, read) : read(0, files);
+    });
   }
   zarr.type.finish(array);
   return array;

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "server/cache/cache.h"
+#include "server/common/load_threads.h"
 #include "server/common/memory_semaphore.h"
 #include "server/common/resource_limits.h"
 #include "server/data/data_files.h"
@@ -59,6 +60,7 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
     std::atomic<size_t> done = 0;
     pool.parallel_for(std::ssize(files), 1, [&](int64_t i, int64_t /*end*/) {
       progress(fmt::format("{}: {} of {}", activity, done++, files.size()));
+      const LoadThreads helpers(&pool);
       body(i);
     });
   };
@@ -85,16 +87,14 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
   // A conversion has about eight large buffers.
   const CacheOptions cache{
       config.device.cache_dir,
-      static_cast<size_t>(std::max(limit / 8 / 8 / std::max(pool.size(), 1), 0x1p18)), limit,
-      &pool};
+      static_cast<size_t>(std::max(limit / 8 / 8 / std::max(pool.size(), 1), 0x1p18)), limit};
   const Preparation preparation{config.data.normalize, config.data.fill_holes, config.dimensions};
   std::vector<std::vector<SourceImage>> frames(files.size());
   const auto load_into_memory = [&](size_t i) {
     const std::shared_ptr<void> room = loading.acquire(sizes[i].while_loading);
     try {
       frames[i].reserve(sizes[i].frames);
-      load_pair(files[i], preparation,
-                {limit, records, sizes[i].while_loading + quarter_of(limit), &pool},
+      load_pair(files[i], preparation, {limit, records, sizes[i].while_loading + quarter_of(limit)},
                 [&](SourceImage frame) { frames[i].push_back(std::move(frame)); });
       return true;
     } catch (const TooManyRuns&) {

@@ -89,8 +89,14 @@ def measure_volume(folder, arguments):
     config = WORKLOADS["3d"].config(folder) | {"cache_dir": folder / "cache"}
     small = {"memory_limit": arguments.memory_limit}
     print(f"{arguments.gigabytes} GB under memory_limit: {arguments.memory_limit}")
-    with watched(config, **small) as (_, seconds, sizes):
-        print(f"  first start {seconds:.1f} s, with at most {max(sizes) / 1e6:.0f} MB", flush=True)
+    starts = []
+    for threads in (1, "auto"):
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        os.sync()
+        with watched(config, **small, threads=threads) as (_, seconds, sizes):
+            starts.append(seconds)
+    print(f"  first start {seconds:.1f} s, with at most {max(sizes) / 1e6:.0f} MB")
+    print(f"  that is {starts[0] / seconds:.2f} times as fast as on one thread", flush=True)
     with (
         starfeed.local(config, memory_limit="1TiB", log_level="error") as in_memory,
         watched(config, **small) as (cached, seconds, sizes),

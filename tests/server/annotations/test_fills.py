@@ -191,7 +191,7 @@ def test_matlabs_labels_and_classes(form):
     save("a.tif", noise(30, 40))
     (each,) = loaded(class_names=["even", "odd"])
     np.testing.assert_array_equal(each.mask, mask)
-    assert each.classes == {i: i % 2 + 1 for i in ids}
+    assert each.classes == loaded(classes=Path.cwd())[0].classes == {i: i % 2 + 1 for i in ids}
     np.testing.assert_array_equal(loaded(masks=f"{Path.cwd()}/*.mat:/sem_map")[0].mask, mask > 0)
 
 

@@ -263,3 +263,12 @@ def test_excerpts_count(start, tmp_path):
     message, follow = refusal_and_remedy(start, data, [48, 48, 48], augment=shrink, **keys)
     assert "a patch reads 81.0 MB of 000000.npy from the cache" in message
     assert len(list(follow().stream(count=8))) == 8
+
+
+def test_threads_that_share_one_large_file_load_the_same(start, tmp_path):
+    mask = np.tile(blobs((20, 64, 64), 0, ignored=True), (4, 8, 8))
+    data = write_pairs(tmp_path, [mask]) | {"normalize": "none", "fill_holes": False}
+    for keys in ({"threads": 4}, {"threads": 4, "memory_limit": "128MiB"}):
+        (image,), (served,) = start(data, [8, 8, 8], **keys).images("train")
+        np.testing.assert_array_equal(served, mask.clip(-1))
+        np.testing.assert_array_equal(image, tifffile.imread(data["images"] / "0.tif"))
