@@ -90,13 +90,13 @@ def measure_volume(folder, arguments):
     small = {"memory_limit": arguments.memory_limit}
     print(f"{arguments.gigabytes} GB under memory_limit: {arguments.memory_limit}")
     starts = []
-    for threads in (1, "auto"):
+    for threads in ("auto", 1, "auto"):  # The first also pays for memory that was never used.
         shutil.rmtree(folder / "cache", ignore_errors=True)
         os.sync()
         with watched(config, **small, threads=threads) as (_, seconds, sizes):
             starts.append(seconds)
     print(f"  first start {seconds:.1f} s, with at most {max(sizes) / 1e6:.0f} MB")
-    print(f"  that is {starts[0] / seconds:.2f} times as fast as on one thread", flush=True)
+    print(f"  that is {starts[1] / seconds:.2f} times as fast as on one thread", flush=True)
     with (
         starfeed.local(config, memory_limit="1TiB", log_level="error") as in_memory,
         watched(config, **small) as (cached, seconds, sizes),
