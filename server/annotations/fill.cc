@@ -57,13 +57,15 @@ Area without(const Area& area, const Area& hole) {
 }
 
 void Filler::count_vertices(int64_t count) {
-  if ((vertices_ += count) <= kMostVertices) return;
+  vertices_ += count;
+  if (vertices_ <= kMostVertices) return;
   throw DataError("{} has over {} vertices: simplify the outlines, or split the file.", file_,
                   kMostVertices);
 }
 
 void Filler::count_crossings(int64_t count) {
-  if ((crossings_ += count) <= kMostCrossings) return;
+  crossings_ += count;
+  if (crossings_ <= kMostCrossings) return;
   throw DataError(
       "{} has outlines that are over {} pixels long in all: check that they are in pixels, or "
       "split the file.",
@@ -154,7 +156,7 @@ Area Filler::from_columns(Crossings columns) {
 
 Area Filler::as_coco(const Ring& ring, int height, int width) {
   constexpr int kFine = 5;
-  const auto fine = [](double value) { return static_cast<int>(kFine * value + 0.5); };
+  const auto fine = [](double value) { return static_cast<int>(std::trunc(kFine * value + 0.5)); };
   check(ring);
   for_each_edge({&ring, 1}, [&](Point a, Point b) {
     count_crossings(rounded(std::max(std::abs(a.x - b.x), std::abs(a.y - b.y))));

@@ -91,7 +91,8 @@ Annotations read_imagej(const fs::path& path) {
   const std::vector<zip_stat_t> entries = rois_in_archive(archive.get());
   uint64_t bytes = 0;
   for (const zip_stat_t& entry : entries) {
-    if (entry.size <= kMostUnzipped && (bytes += entry.size) <= kMostUnzipped) continue;
+    bytes += std::min<uint64_t>(entry.size, kMostUnzipped + 1);
+    if (bytes <= kMostUnzipped) continue;
     throw DataError("{} has over {} of ROIs when unzipped: check it, or split it with its image.",
                     path.string(), format_bytes(kMostUnzipped));
   }

@@ -99,10 +99,13 @@ AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
   for (const FilePair& pair : pairs) {
     if (!pair.annotations) continue;
     skipped += pair.annotations->skipped;
-    if (pair.annotations->all.empty() && pair.format != AnnotationFormat::kCoco) {
-      warnings.push_back(pair.mask.string() +
-                         " has no outline, so all of its image is learnt as background: remove "
-                         "both files, unless the image is empty");
+    // COCO lists empty images on purpose.
+    if (pair.annotations->all.empty() &&
+        (pair.format != AnnotationFormat::kCoco || pair.annotations->skipped > 0)) {
+      warnings.push_back(fmt::format(
+          "{} has no outline for {}, so all of it is learnt as background: remove the image, "
+          "unless it is empty",
+          pair.mask.string(), pair.name));
     }
     count_nesting(pair, nestings);
     std::set<std::pair<Plane, std::string_view>> seen;
@@ -146,6 +149,12 @@ void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& 
         "data.regions names annotations, but {} is a label image: remove the key, and give what "
         "is not labelled the value of data.ignore_label.",
         pairs[0].mask.string());
+  }
+  if (survey.labels.empty() && std::ranges::all_of(pairs, &FilePair::is_drawn)) {
+    throw DataError(
+        "{} has no outline, nor has any other file: points, lines and COCO's boxes do not count. "
+        "Draw around the objects, and export those as polygons or masks.",
+        drawn->mask.string());
   }
   // Label images give classes by their numbers.
   if (std::ranges::any_of(pairs, [](const FilePair& pair) { return !pair.classes.empty(); }))

@@ -28,7 +28,7 @@ struct AnnotationSurvey {
   std::vector<std::string> warnings;
 };
 
-// Throws ConfigError if a key names what no file has.
+// Throws if a key names what no file has, or if they have nothing.
 void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& survey);
 
 }  // namespace starfeed

@@ -12,8 +12,8 @@ namespace starfeed {
 namespace {
 
 // Both count the pixels of one plane.
-constexpr int64_t kLargestWholeWithRegions = 4096 * 4096;
-constexpr int64_t kLargestWhole = 16384 * 16384;
+constexpr int64_t kLargestWholeWithRegions = int64_t{4096} * 4096;
+constexpr int64_t kLargestWhole = int64_t{16384} * 16384;
 constexpr size_t kMostWindows = 4096;
 
 // What is known from the image's header.

@@ -66,8 +66,8 @@ Vec3 WindowSampler::by_labelled(const SourceImage& image, const Vec3& window, bo
     auto left = static_cast<int64_t>(random.below(image.labelled.counts[block]));
     Box origins;
     for_each_pixel(box, [&](const Vec3& at) {
-      if (left >= 0 && part.label_at(at) != kIgnoreLabel && left-- == 0)
-        origins = origins_meeting(Box::at(at, {1, 1, 1}), image, window);
+      if (left < 0 || part.label_at(at) == kIgnoreLabel) return;
+      if (left-- == 0) origins = origins_meeting(Box::at(at, {1, 1, 1}), image, window);
     });
     if (std::cmp_greater_equal(random.below(most_windows_on(box, image, window)),
                                volume(origins.shape())))

@@ -16,21 +16,21 @@ constexpr int kMostColours = 4;
 // In an image one change of value soon follows another, and in a mask the value then stays.
 bool looks_like_labels(const RawArray& array) {
   const size_t step = array.axes.back().size <= kMostColours ? array.axes.back().size : 1;
-  return !array.is_lossy &&
-         std::visit(
-             [&](const auto& values) {
-               int64_t changes = 0;
-               int64_t repeated = 0;
-               for (size_t i = 2 * step; i < values.size(); ++i) {
-                 if (values[i] == values[i - step]) continue;
-                 if (const auto value = static_cast<double>(values[i]); value != std::floor(value))
-                   return false;
-                 ++changes;
-                 repeated += values[i - step] != values[i - 2 * step] ? 1 : 0;
-               }
-               return 3 * repeated <= changes;
-             },
-             array.values);
+  if (array.is_lossy) return false;
+  return std::visit(
+      [&](const auto& values) {
+        int64_t changes = 0;
+        int64_t repeated = 0;
+        for (size_t i = 2 * step; i < values.size(); ++i) {
+          if (values[i] == values[i - step]) continue;
+          if (const auto value = static_cast<double>(values[i]); value != std::floor(value))
+            return false;
+          ++changes;
+          repeated += values[i - step] != values[i - 2 * step] ? 1 : 0;
+        }
+        return 3 * repeated <= changes;
+      },
+      array.values);
 }
 
 }  // namespace

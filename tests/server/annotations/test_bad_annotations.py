@@ -46,6 +46,7 @@ def zipped(content, claimed=None):
         ("a.geojson", '[{"type": "Polygon", "coordinates": [[', {}, "not valid JSON"),
         ("a.geojson.gz", gzip.compress(b"[]" * 999)[:-9], {}, "cut short"),
         ("a.json", coco([[1, 1, 9, 1, 9, 9]], height=64), {}, "drawn on an image of 64x32"),
+        ("a.json", coco([]), {}, "COCO's boxes do not count"),
         ("a.json", coco([[41, 1, 49, 1, 49, 9]]), {}, "outside a.png"),
         ("a.json", coco([[1, 1, 9, 1, 9, 9]], file_name="b.png"), {}, "has none of them"),
         ("a.json", coco({"size": [32, 32], "counts": [5, 5]}), {}, "do not add up"),
