@@ -58,7 +58,12 @@ def zipped(content, claimed=None):
         ("a.zip", zipped(bytes(1 << 20), 64), {}, "cannot be unzipped"),
         ("a.zip", zipped(bytes(99))[:-30], {}, "does not open as a zip"),
         ("a.roi", b"Iout" + struct.pack(">hh8xhi42x", 227, 0, 0, 2**31 - 1), {}, "is damaged"),
-        ("a.labeling", {"interval": {"max": [9, 9]}, "labels": {}}, {}, "image of 10x10"),
+        (
+            "a.labeling",
+            {"interval": {"max": [9, 9]}, "labels": {"a": [[1, 1]]}},
+            {},
+            "image of 10x10",
+        ),
         ("a.mat", b"MATLAB 5.0" + bytes(200), {}, "not MATLAB's"),
         ("a_masks.tif", np.eye(32, dtype="u1"), {"regions": "R"}, "is a label image"),
     ],

@@ -128,7 +128,7 @@ def test_classes_and_regions_are_proposed(tmp_path):
         ("xml_monuseg", {"masks": "xml_monuseg"}),
         ("coco_ccagt", {"masks": ".json", "class_names": "Nucleus"}),
         ("mat_cellseg", {"masks": "masks", "classes": "masks"}),
-        ("labkit", {"images": ".tif"}),
+        ("labkit", {"masks": "labkit"}),
     ],
 )
 def test_public_annotations(name, keys):
