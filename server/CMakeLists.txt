@@ -33,8 +33,7 @@ starfeed_library(annotations
 
 add_executable(starfeed_hdf5 formats/hdf5_main.cc formats/matlab_main.cc)
 target_include_directories(starfeed_hdf5 PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(starfeed_hdf5 PRIVATE HDF5::HDF5 PkgConfig::blosc PkgConfig::liblzf
-                                            PkgConfig::matio)
+target_link_libraries(starfeed_hdf5 PRIVATE HDF5::HDF5 PkgConfig::blosc PkgConfig::liblzf matio)
 set_target_properties(starfeed_hdf5 PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
 install(TARGETS starfeed_hdf5 DESTINATION ${STARFEED_PRIVATE_DIR})
