@@ -65,9 +65,16 @@ starfeed_library(pipeline
   PRIVATE random123 spdlog::spdlog xxhash)
 
 starfeed_library(preview
-  SOURCES preview/contact_sheet.cc preview/panels.cc preview/shown_sample.cc
+  SOURCES preview/contact_sheet.cc preview/encode.cc preview/frame_picture.cc preview/panels.cc
+          preview/shown_sample.cc
   PUBLIC starfeed_pipeline
-  PRIVATE PNG::PNG opencv)
+  PRIVATE JPEG::JPEG PNG::PNG opencv)
+
+starfeed_library(audit
+  SOURCES audit/audit.cc audit/cells.cc audit/crop.cc audit/duplicates.cc audit/frame_facts.cc
+          audit/mask_fit.cc audit/pieces.cc audit/unlabelled.cc
+  PUBLIC starfeed_pipeline
+  PRIVATE opencv)
 
 starfeed_library(survey
   SOURCES survey/advice.cc survey/dimensions.cc survey/drawn_keys.cc survey/file_sets.cc
@@ -75,6 +82,11 @@ starfeed_library(survey
           survey/survey.cc
   PUBLIC starfeed_pipeline
   PRIVATE spdlog::spdlog)
+
+starfeed_library(report
+  SOURCES report/figures.cc report/page.cc report/pair_rows.cc report/summary.cc
+  PUBLIC starfeed_audit starfeed_preview starfeed_survey
+  PRIVATE absl::strings opencv pugixml::pugixml)
 
 starfeed_library(devices
   SOURCES devices/benchmark.cc devices/child_process.cc devices/conformance.cc
@@ -100,8 +112,8 @@ starfeed_library(network
 
 starfeed_library(cli
   SOURCES cli/bench.cc cli/cache.cc cli/check.cc cli/devices.cc cli/init.cc cli/logging.cc
-          cli/preview.cc cli/schema.cc cli/serve.cc cli/signals.cc cli/status.cc
-  PUBLIC starfeed_network starfeed_preview starfeed_survey)
+          cli/preview.cc cli/recorded_run.cc cli/schema.cc cli/serve.cc cli/signals.cc cli/status.cc
+  PUBLIC starfeed_network starfeed_report)
 
 # A test links it with a target of its own.
 add_library(starfeed_main OBJECT cli/main.cc)

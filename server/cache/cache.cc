@@ -240,6 +240,34 @@ class Entry final : public ImageStore {
   Mutex repair_;
 };
 
+// Whether somebody's lock stands against one of this kind.
+bool is_locked(const fs::path& file, int kind) {
+  const FileDescriptor opened(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return flock(opened.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+// The Python client writes these, and holds a shared lock on the folder while it trains.
+std::vector<CachedFile> list_array_copies(const fs::path& folder) {
+  std::vector<CachedFile> all;
+  std::error_code error;
+  for (fs::directory_iterator copy(folder, error), end; !error && copy != end;
+       copy.increment(error)) {
+    const std::string name = copy->path().filename();
+    std::error_code gone;
+    if (name.size() != 49 || name.find_first_not_of("0123456789abcdef-") != std::string::npos ||
+        copy->is_symlink(gone) || !copy->is_directory(gone))
+      continue;
+    uint64_t bytes = 0;
+    for (fs::recursive_directory_iterator file(copy->path(), gone), last; !gone && file != last;
+         file.increment(gone)) {
+      if (file->is_regular_file(gone)) bytes += file->file_size(gone);
+    }
+    all.push_back(
+        {copy->path(), "a copy of train_arrays' data", bytes, is_locked(copy->path(), LOCK_EX)});
+  }
+  return all;
+}
+
 }  // namespace
 
 std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
@@ -251,7 +279,7 @@ std::vector<SourceImage> load_through_cache(const FilePair& files, const Prepara
 }
 
 std::vector<CachedFile> list_cache(const fs::path& cache_dir) {
-  std::vector<CachedFile> all;
+  std::vector<CachedFile> all = list_array_copies(cache_dir / "arrays");
   for (const std::string_view folder : {kFolder, std::string_view("opencl")}) {
     std::error_code error;
     for (fs::directory_iterator entry(cache_dir / folder, error), end; !error && entry != end;
@@ -269,8 +297,7 @@ std::vector<CachedFile> list_cache(const fs::path& cache_dir) {
         const std::optional<EntryIndex> index = read_index(file);
         all.push_back({file, index ? index->source : "damaged, or of another version", bytes});
       } else if (file.extension() == ".draft") {
-        const FileDescriptor draft(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-        const bool is_held = flock(draft.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        const bool is_held = is_locked(file, LOCK_SH);
         all.push_back({file, is_held ? "a conversion in progress" : "an unfinished conversion",
                        bytes, is_held});
       }

@@ -23,7 +23,7 @@ struct CachedFile {
   std::filesystem::path file;
   std::string what;  // For people.
   uint64_t bytes;
-  bool is_in_use = false;  // By a conversion.
+  bool is_in_use = false;  // By a conversion, or by train_arrays.
 };
 
 // All that Starfeed keeps under cache_dir, and nothing else that may be there.

@@ -18,11 +18,12 @@ void cache(const CacheCommandOptions& options) {
   uint64_t total = 0;
   for (const CachedFile& cached : list_cache(folder)) {
     if (options.clear && cached.is_in_use) {
-      spdlog::info("leaving {}, which a daemon is writing", printable(cached.file.string()));
+      spdlog::info("leaving {}, which is in use", printable(cached.file.string()));
       continue;
     }
-    if (std::error_code error;
-        options.clear && !std::filesystem::remove(cached.file, error) && error) {
+    std::error_code error;
+    if (options.clear) std::filesystem::remove_all(cached.file, error);
+    if (error) {
       throw RunError("{} cannot be removed ({}): check the folder's permissions.",
                      cached.file.string(), error.message());
     }

@@ -57,7 +57,11 @@ struct ReportOptions : ConfigOptions {
   bool json = false;
 };
 
-void check(const ReportOptions& options);
+struct CheckOptions : ReportOptions {
+  std::optional<std::filesystem::path> html;
+};
+
+void check(const CheckOptions& options);
 
 struct InitOptions {
   std::filesystem::path folder;
@@ -80,7 +84,11 @@ struct PreviewOptions : ConfigOptions {
   std::vector<std::string> panels;
   uint64_t start = 0;
   std::optional<int> count;
-  int size = 256;
+  std::optional<int> size;
+  std::optional<std::string> split;
+  std::optional<std::string> image;
+  std::optional<std::filesystem::path> model;
+  std::optional<uint64_t> batch;  // Only with a model.
 };
 
 void preview(const PreviewOptions& options);

@@ -112,6 +112,12 @@ void add_options(CLI::App& command, CacheCommandOptions& options) {
   command.add_flag("--clear", options.clear, "Remove it all; it is made again when it is needed");
 }
 
+void add_options(CLI::App& command, CheckOptions& options) {
+  add_options(command, static_cast<ReportOptions&>(options));
+  command.add_option("--html", options.html, "Also write a page, with a picture of each pair")
+      ->type_name("FILE.html");
+}
+
 void add_options(CLI::App& command, PreviewOptions& options) {
   add_config_options(command, options);
   command.add_option("-o,--output", options.output, "The picture to write")
@@ -131,9 +137,22 @@ void add_options(CLI::App& command, PreviewOptions& options) {
       ->capture_default_str();
   command.add_option("--count", options.count, "How many samples: 6, or 2 in 3D")
       ->check(CLI::Range(1, 32));
-  command.add_option("--size", options.size, "A panel's longest side, in pixels")
-      ->check(CLI::Range(16, 1024))
-      ->capture_default_str();
+  command.add_option("--size", options.size, "A panel's longest side: 256, or 768 for --image")
+      ->check(CLI::Range(16, 4096));
+  command.add_option("--split", options.split, "Where the samples or the image are from")
+      ->check(CLI::IsMember({"train", "validation", "test"}));
+  command
+      .add_option("--image", options.image,
+                  "Draw this whole pair instead. --start and --count then choose its frames")
+      ->type_name("NAME")
+      ->excludes("--step", "--panels");
+  command.add_option("--model", options.model, "Take the config and recipe of this model's run")
+      ->type_name("DIR")
+      ->excludes("CONFIG");
+  command.add_option("--batch", options.batch, "The step of that run to draw, from 0")
+      ->check(CLI::Range(uint64_t{0}, uint64_t{1} << 40))
+      ->needs("--model")
+      ->excludes("--start", "--image", "--split", "--step");
 }
 
 void add_options(CLI::App& command, BenchOptions& options) {
@@ -179,7 +198,7 @@ int run(int argc, char** argv) {
   BenchOptions measuring;
   PreviewOptions drawing;
   InitOptions starting;
-  ReportOptions checking;
+  CheckOptions checking;
   CacheCommandOptions tidying;
   add_command("serve", "Load the data and serve batches", serving, serve);
   add_command("init", "Write a config that fits a data folder", starting, init);

@@ -19,6 +19,7 @@ const char* state_name(const v1::GetStatusResponse& status) {
 
 const char* split_name(const v1::StreamStatus& stream) {
   if (stream.split() == v1::SPLIT_TEST) return "test";
+  if (stream.split() == v1::SPLIT_TEST) return "test";
   return stream.split() == v1::SPLIT_TRAIN ? "train" : "validation";
 }
 

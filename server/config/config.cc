@@ -1,6 +1,7 @@
 #include "server/config/config.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "server/common/errors.h"
 #include "server/common/resource_limits.h"
@@ -101,6 +102,26 @@ Config read_daemon_keys(const ConfigNode& settings) {
   return config;
 }
 
+Json as_json(S node) {
+  if (node.kind == ConfigNode::Kind::kNull) return nullptr;
+  if (node.kind != ConfigNode::Kind::kScalar) {
+    const bool is_map = node.kind == ConfigNode::Kind::kMap;
+    Json all = is_map ? Json::object() : Json::array();
+    for (S child : node.children) (is_map ? all[child.name] : all.emplace_back()) = as_json(child);
+    return all;
+  }
+  if (!node.absolute_path.empty()) return node.absolute_path;
+  if (node.quoted) return node.scalar;
+  const std::string word = lower_case(node.scalar.substr(node.scalar.starts_with('+') ? 1 : 0));
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  if (const auto natural = parse_number<uint64_t>(word)) return *natural;
+  if (const auto integer = parse_number<int64_t>(word)) return *integer;
+  if (const auto number = parse_number<double>(word); number && std::isfinite(*number))
+    return *number;
+  return node.scalar;
+}
+
 }  // namespace
 
 int Config::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
@@ -176,6 +197,12 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
   Recipe recipe = read_recipe(settings, facts);
   config.service.limits.check(recipe);
   return recipe;
+}
+
+Json config_as_json(const Config& config) {
+  ConfigNode settings = config.settings;
+  remove_serving_keys(settings);
+  return as_json(settings);
 }
 
 std::string config_json_schema() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,6 +48,9 @@ DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file
 // The config's recipe with a client's overrides, which are a YAML or JSON map, or empty. It is
 // within the config's limits.
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts);
+
+// As it was written, but with absolute paths, and without the keys about serving.
+nlohmann::ordered_json config_as_json(const Config& config);
 
 // For editors. It knows the keys and their forms, but not how they must fit one another.
 std::string config_json_schema();

@@ -23,6 +23,8 @@ struct ConfigNode {
   std::string scalar;
   bool quoted = false;
   std::vector<ConfigNode> children;
+  // Set when it is read as a path, so that the config can be written for another folder.
+  mutable std::string absolute_path;
 
   // Throws a ConfigError: "config.yaml:3: path <complaint>."
   [[noreturn]] void refuse(std::string_view complaint) const;

@@ -254,8 +254,11 @@ FilePattern read_file_pattern(S value) {
   if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value("one folder or glob");
   const std::string& text = value.text();
   const char* home = std::getenv("HOME");
-  if (text.starts_with("~/") && home != nullptr) return {value.path, home, text.substr(2)};
-  return {value.path, text.starts_with('/') ? "" : *value.folder, text};
+  FilePattern pattern{value.path, text.starts_with('/') ? "" : *value.folder, text};
+  if (text.starts_with("~/") && home != nullptr) pattern = {value.path, home, text.substr(2)};
+  std::error_code no_working_folder;
+  value.absolute_path = std::filesystem::absolute(pattern.path(), no_working_folder);
+  return pattern;
 }
 
 const Schema<DataConfig>& data_schema() {

@@ -227,4 +227,24 @@ void warn_of_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& p
   }
 }
 
+void confine_remedies(std::span<std::vector<SourceImage>> frames_by_pair) {
+  std::vector<std::pair<std::string*, size_t>> remedies;
+  int64_t would_change = 0;
+  for (std::vector<SourceImage>& frames : frames_by_pair) {
+    const size_t before = remedies.size();
+    bool has_many_ids = false;
+    for (SourceImage& frame : frames) {
+      has_many_ids = has_many_ids || frame.mask.object_count() > 1;
+      for (std::string& warning : frame.warnings) {
+        const size_t at = warning.rfind(", set data.mask_kind: ");
+        if (at != std::string::npos) remedies.emplace_back(&warning, at);
+      }
+    }
+    would_change += has_many_ids && remedies.size() == before ? 1 : 0;
+  }
+  if (would_change < std::ssize(remedies)) return;
+  for (const auto& [warning, at] : remedies)
+    warning->replace(at, std::string::npos, ", save it again in the way of the other masks");
+}
+
 }  // namespace starfeed

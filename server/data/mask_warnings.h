@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/data/mask.h"
-#include "server/data/pixels.h"
+#include "server/data/source_image.h"
 
 namespace starfeed {
 
@@ -25,5 +24,9 @@ struct MaskOrigin {
 void warn_of_values(const MaskOrigin& origin, const Mask& mask, std::vector<std::string>& warnings);
 void warn_of_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& pixels,
                      std::vector<std::string>& warnings);
+
+// The warnings advise a data.mask_kind, which holds for all of these pairs. Where it would merge
+// other masks' objects, this has them advise saving the one mask again.
+void confine_remedies(std::span<std::vector<SourceImage>> frames_by_pair);
 
 }  // namespace starfeed

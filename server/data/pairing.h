@@ -40,7 +40,14 @@ struct FilePair {
   std::vector<ImagePart> parts{};            // In place of the whole frames, in their order.
   std::optional<AnnotationFormat> format{};  // Of a mask that is no image file.
   std::shared_ptr<const Annotations> annotations{};
+  uint32_t number = 0;  // Among all of the data set's.
 
+  // Some may be empty.
+  std::vector<std::filesystem::path> all() const {
+    std::vector paths{image, mask, classes};
+    for (const auto& entry : plane_masks) paths.push_back(entry.second);
+    return paths;
+  }
   bool is_drawn() const { return format && format != AnnotationFormat::kMatlab; }
   bool has_classes() const {
     return !classes.empty() || (is_drawn() && !options.class_names.empty());

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "server/common/errors.h"
@@ -49,6 +50,12 @@ size_t SourceImage::pixel_bytes() const {
 }
 
 size_t SourceImage::code_bytes() const { return std::visit(kValueBytes, mask.codes); }
+
+int64_t SourceImage::ignored_pixels() const {
+  const std::vector<uint16_t>& counts = labelled.counts;
+  if (counts.empty()) return 0;
+  return volume(mask.shape) - std::accumulate(counts.begin(), counts.end(), int64_t{0});
+}
 
 std::optional<Extents> SourceImage::median_extents() const {
   std::vector<Extents> extents(mask.object_count());

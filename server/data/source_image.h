@@ -66,6 +66,7 @@ struct SourceImage {
   std::vector<std::string> warnings;
   uint64_t hash = 0;  // Of the name, the pixels and the mask.
   int source = 0;     // As its FilePair's.
+  uint32_t pair = 0;  // Its FilePair's number.
   std::optional<double> weight;
   double diameter = 0;  // Of its median object, or else of the training data's.
 
@@ -75,6 +76,7 @@ struct SourceImage {
   size_t code_bytes() const;
   // Of the pixels and the mask, wherever they are.
   size_t bytes() const { return volume(mask.shape) * (pixel_bytes() + code_bytes()); }
+  int64_t ignored_pixels() const;
   // Of the objects' bounding boxes, if there are any.
   std::optional<Extents> median_extents() const;
 

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "server/service/data_summary.h"
 #include "server/service/parse_request.h"
 #include "server/service/send_image.h"
 #include "server/service/status.h"
@@ -153,6 +154,8 @@ void GrpcService::get_status(Call& call, std::optional<std::string_view> bytes) 
     const auto request = parsed<v1::GetStatusRequest>(bytes);
     v1::GetStatusResponse response = status_of(engine_);
     response.set_device_conflict(conflict(request.training_devices()).value_or(""));
+    if (request.with_setup() && engine_.data() != nullptr)
+      response.set_setup_json(setup_json(*engine_.data(), engine_.config()));
     if (!request.brief()) {
       const MutexLock lock(mutex_);
       for (const auto& [id, session] : sessions_)

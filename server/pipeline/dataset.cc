@@ -28,11 +28,16 @@ void warn_of_missing_classes(const Dataset& data, std::vector<std::string>& warn
     std::set_difference(sides[1 - side].begin(), sides[1 - side].end(), sides[side].begin(),
                         sides[side].end(), std::back_inserter(missing));
     if (missing.empty()) continue;
-    warnings.push_back(fmt::format(
-        "the {} images have no object of class {}, so it is not {}: label it in more images, or "
-        "hold out a part of each, with data.validation: {{region: 0.2}}",
-        side == 0 ? "training" : "validation", fmt::join(missing, " or "),
-        side == 0 ? "learnt" : "scored"));
+    const SourceImage& example =
+        *std::ranges::find_if(*data.splits()[1 - side], [&](const SourceImage& image) {
+          return std::ranges::count(image.classes.by_code, missing[0]) > 0;
+        });
+    warnings.push_back(
+        fmt::format("the {} images have no object of class {}, so it is not {}: label it in more "
+                    "images than {}, "
+                    "or hold out a part of each, with data.validation: {{region: 0.2}}",
+                    side == 0 ? "training" : "validation", fmt::join(missing, " or "),
+                    side == 0 ? "learnt" : "scored", example.name));
   }
 }
 

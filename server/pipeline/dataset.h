@@ -21,6 +21,7 @@ struct Dataset {
   std::vector<SourceImage> test;
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
+  std::vector<std::string> image_files;      // By the pairs' numbers.
   DataFacts facts;
   AnnotationSurvey annotations;
   std::optional<Extents> median_extents;  // Of the training objects.
@@ -47,9 +48,19 @@ struct Dataset {
 // For people. May be called from several threads at once.
 using LoadProgress = std::function<void(const std::string& activity)>;
 
+// A pair as its files have it, before it is resampled or a part of it is held out.
+struct WholePair {
+  const FilePair* files;
+  Split split;
+  std::span<const SourceImage> frames;  // None if it has a problem.
+};
+
+// Gets the pairs by their numbers. They last only for the call.
+using PairVisitor = std::function<void(std::span<const WholePair>)>;
+
 // Leaves out the files that have a problem.
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress,
-                     Problems& problems);
+                     Problems& problems, const PairVisitor& visit = {});
 
 // Throws DataError and ConfigError, for the first bad file by name, and logs the first warnings.
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress);

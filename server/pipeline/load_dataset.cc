@@ -8,6 +8,7 @@
 
 #include "server/data/class_table.h"
 #include "server/data/data_files.h"
+#include "server/data/mask_warnings.h"
 #include "server/pipeline/dataset.h"
 #include "server/pipeline/hold_out.h"
 #include "server/pipeline/image_kind.h"
@@ -52,7 +53,7 @@ class Loader {
   Loader(const Config& config, ThreadPool& pool, const LoadProgress& progress, Problems& problems)
       : config_(config), pool_(pool), progress_(progress), problems_(problems) {}
 
-  Dataset load() && {
+  Dataset load(const PairVisitor& visit) && {
     data_.facts = config_.declared_facts();
     const size_t listed_for_training = list_files();
     problems_.attempt([&] { data_.psfs = load_psfs(config_.data, config_.dimensions); });
@@ -60,6 +61,13 @@ class Loader {
     load_files();
     if (config_.data.hold_out.takes_files() && listed_for_training > 0)
       problems_.attempt([&] { hold_out_files(listed_for_training); });
+    if (visit) {
+      std::vector<WholePair> pairs;
+      pairs.reserve(files_.size());
+      for (size_t i = 0; i < files_.size(); ++i)
+        pairs.push_back({&files_[i], splits_[i], frames_[i]});
+      visit(pairs);
+    }
     data_.is_resampled = config_.data.diameter || config_.data.pixel_size;
     if (data_.is_resampled || config_.data.hold_out.region > 0) load_parts();
     fill_splits();
@@ -81,9 +89,10 @@ class Loader {
     data_.annotations = AnnotationSurvey(files_);
     problems_.attempt([&] { check_drawn_names(files_, data_.annotations); });
     for (const auto& entry : config_.data.psfs) data_.files.push_back(entry.second.path());
-    for (const FilePair& pair : files_) {
-      data_.files.insert(data_.files.end(), {pair.image, pair.mask, pair.classes});
-      for (const auto& entry : pair.plane_masks) data_.files.push_back(entry.second);
+    for (FilePair& pair : files_) {
+      pair.number = static_cast<uint32_t>(data_.image_files.size());
+      data_.image_files.push_back(pair.image.string());
+      std::ranges::move(pair.all(), std::back_inserter(data_.files));
     }
     return found.train.size();
   }
@@ -115,6 +124,7 @@ class Loader {
       if (!attempt_with(files_[i], problems_, [&] { complete(files_[i], *first, frames_[i]); }))
         frames_[i].clear();
     }
+    confine_remedies(frames_);
   }
 
   void complete(const FilePair& pair, const FilePair& first,
@@ -134,6 +144,7 @@ class Loader {
       if (const auto table = tables_.find(pair.classes); table != tables_.end())
         image.classes = table->second.classes_of(pair, image.mask);
       image.source = pair.source;
+      image.pair = pair.number;
       image.weight = pair.weight;
     }
   }
@@ -223,8 +234,8 @@ class Loader {
 }  // namespace
 
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress,
-                     Problems& problems) {
-  return Loader(config, pool, progress, problems).load();
+                     Problems& problems, const PairVisitor& visit) {
+  return Loader(config, pool, progress, problems).load(visit);
 }
 
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress) {

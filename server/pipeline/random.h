@@ -5,10 +5,13 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace starfeed {
 
 enum class Split { kTrain, kValidation, kTest };
+
+inline constexpr std::array<std::string_view, 3> kSplitNames{"train", "validation", "test"};
 
 class Random {
  public:

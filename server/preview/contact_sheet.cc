@@ -1,10 +1,11 @@
 #include "server/preview/contact_sheet.h"
 
-#include <png.h>
+#include <fmt/format.h>
 
 #include "kernels/cpu/opencv.h"
-#include "server/common/atomic_write.h"
-#include "server/common/errors.h"
+#include "server/common/text.h"
+#include "server/preview/encode.h"
+#include "server/preview/frame_picture.h"
 #include "server/preview/panels.h"
 
 namespace starfeed {
@@ -62,23 +63,6 @@ std::vector<Slice> slices_of(const stardist::Spec& spec, int side) {
   return {slice(kY, kX), slice(kZ, kX), slice(kZ, kY)};
 }
 
-void write_png(const cv::Mat& sheet, const std::filesystem::path& file) {
-  png_image image{};
-  image.version = PNG_IMAGE_VERSION;
-  image.width = sheet.cols;
-  image.height = sheet.rows;
-  image.format = PNG_FORMAT_RGB;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::vector<char> bytes(size);
-  if (png_image_write_to_memory(&image, bytes.data(), &size, 0, sheet.data, 0, nullptr) == 0) {
-    throw RunError("the picture cannot be encoded ({}): lower --count or --size.", image.message);
-  }
-  if (const std::error_code error = replace_file(file, {bytes.data(), size})) {
-    throw RunError("{} cannot be written ({}): name another file after -o.", file.string(),
-                   error.message());
-  }
-}
-
 }  // namespace
 
 void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOptions& options,
@@ -131,6 +115,38 @@ void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOption
       }
       left += slice.size.width + kGap;
     }
+  }
+  write_png(sheet, file);
+}
+
+void write_frames(std::span<const SourceImage> frames, const std::string& title, int side,
+                  const std::filesystem::path& file) {
+  cpu::prepare_opencv();
+  std::vector<std::pair<std::string, cv::Mat>> pictures;
+  cv::Size largest;
+  for (const SourceImage& frame : frames) {
+    const Vec3 through = busiest_pixel(frame);
+    const bool is_volume = frame.mask.shape[kZ] > 1;
+    for (int across = kZ; across <= (is_volume ? kX : kZ); ++across) {
+      const cv::Mat picture = draw_frame(frame, across, through[across], side);
+      largest = {std::max(largest.width, picture.cols), std::max(largest.height, picture.rows)};
+      pictures.emplace_back(
+          fmt::format("frame {}, {}", frame.frame, count_of(frame.mask.object_count(), "object")) +
+              (is_volume ? fmt::format(", at {} = {}", kAxisNames[across], through[across]) : ""),
+          picture);
+    }
+  }
+  const auto count = static_cast<int>(pictures.size());
+  const int columns = std::min(count, 3);
+  const cv::Size cell = largest + cv::Size(kGap, kLine + kGap);
+  cv::Mat sheet(kLine + cell.height * ceil_div(count, columns), kGap + cell.width * columns,
+                CV_8UC3, kPaper);
+  write_text(sheet, title, {kGap, 0}, sheet.cols - kGap);
+  for (int i = 0; i < count; ++i) {
+    const auto& [caption, picture] = pictures[i];
+    const cv::Point corner(kGap + i % columns * cell.width, kLine + i / columns * cell.height);
+    write_text(sheet, caption, corner, cell.width);
+    picture.copyTo(sheet({corner + cv::Point(0, kLine), picture.size()}));
   }
   write_png(sheet, file);
 }

@@ -27,4 +27,8 @@ struct SheetOptions {
 void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOptions& options,
                          const std::filesystem::path& file);
 
+// Whole frames with their outlines, and of a volume three planes. Throws RunError and DataError.
+void write_frames(std::span<const SourceImage> frames, const std::string& title, int side,
+                  const std::filesystem::path& file);
+
 }  // namespace starfeed

@@ -14,6 +14,7 @@ stardist::Spec shown_spec(const Recipe& recipe);
 
 // The arrays are as in a batch, but the labels are cropped like the image. Absent ones are empty.
 struct ShownSample {
+  ShownSample() = default;
   // The pipeline has a batch size of 1, and float32.
   ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number);
 

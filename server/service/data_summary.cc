@@ -1,6 +1,7 @@
 #include "server/service/data_summary.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "server/pipeline/fingerprint.h"
 
@@ -59,6 +60,22 @@ v1::DataSummary data_summary(const Dataset& data, const Config& config) {
   summary.set_preparation_json(preparation.dump());
   summary.set_fingerprint(data_fingerprint(data));
   return summary;
+}
+
+std::string setup_json(const Dataset& data, const Config& config) {
+  using Json = nlohmann::ordered_json;
+  Json files;
+  for (size_t split = 0; split < data.splits().size(); ++split) {
+    std::set<uint32_t> pairs;
+    for (const SourceImage& image : *data.splits()[split]) pairs.insert(image.pair);
+    Json& names = files[std::string(kSplitNames[split])] = Json::array();
+    for (const uint32_t pair : pairs) {
+      std::error_code no_working_folder;
+      names.push_back(std::filesystem::absolute(data.image_files[pair], no_working_folder));
+    }
+  }
+  return Json{{"config", config_as_json(config)}, {"files", files}}.dump(
+      -1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace starfeed

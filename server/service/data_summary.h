@@ -8,4 +8,7 @@ namespace starfeed {
 // The data's statistics, for clients. It goes through every image, so the engine keeps the result.
 v1::DataSummary data_summary(const Dataset& data, const Config& config);
 
+// The status's `setup_json`.
+std::string setup_json(const Dataset& data, const Config& config);
+
 }  // namespace starfeed

@@ -161,15 +161,17 @@ class GetImageResponse(_message.Message):
     def __init__(self, header: _Optional[_Union[GetImageResponse.Header, _Mapping]] = ..., rows: _Optional[_Union[GetImageResponse.Rows, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
-    __slots__ = ["brief", "training_devices"]
+    __slots__ = ["brief", "training_devices", "with_setup"]
     BRIEF_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    WITH_SETUP_FIELD_NUMBER: _ClassVar[int]
     brief: bool
     training_devices: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, training_devices: _Optional[_Iterable[str]] = ..., brief: bool = ...) -> None: ...
+    with_setup: bool
+    def __init__(self, training_devices: _Optional[_Iterable[str]] = ..., brief: bool = ..., with_setup: bool = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "recipe_fingerprint", "state", "streams", "targets", "uptime_seconds", "uses_gpu", "version"]
+    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "recipe_fingerprint", "setup_json", "state", "streams", "targets", "uptime_seconds", "uses_gpu", "version"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +182,7 @@ class GetStatusResponse(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     RECIPE_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    SETUP_JSON_FIELD_NUMBER: _ClassVar[int]
     STATE_DRAINING: GetStatusResponse.State
     STATE_FAILED: GetStatusResponse.State
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -199,13 +202,14 @@ class GetStatusResponse(_message.Message):
     device_conflict: str
     instance: str
     recipe_fingerprint: str
+    setup_json: str
     state: GetStatusResponse.State
     streams: _containers.RepeatedCompositeFieldContainer[StreamStatus]
     targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     uptime_seconds: float
     uses_gpu: bool
     version: str
-    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., setup_json: _Optional[str] = ...) -> None: ...
 
 class Labels(_message.Message):
     __slots__ = ["classes", "ids", "lengths"]

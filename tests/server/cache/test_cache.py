@@ -206,7 +206,7 @@ def test_clearing_the_cache_during_a_conversion_ends_nothing(config, how):
             drafts = config.parent.glob("cache/data/" + "?" * 32 + ".draft")
             if is_converting := "in progress" in starfeed_command("cache", config).stdout:
                 if how == "--clear":
-                    assert "a daemon is writing" in starfeed_command("cache", config, how).stderr
+                    assert "is in use" in starfeed_command("cache", config, how).stderr
                     assert list(drafts)
                 else:
                     shutil.rmtree(config.parent / "cache")

@@ -1,0 +1,119 @@
+#include "server/audit/cells.h"
+
+#include <cmath>
+
+#include "kernels/cpu/opencv.h"
+
+namespace starfeed {
+
+Cells::Cells(const Vec3& pixels, const Vec3& counts) : shape_(counts) {
+  for (int axis = 0; axis < 3; ++axis) {
+    sides_[axis].resize(counts[axis]);
+    for (int64_t at = 0; at < pixels[axis]; ++at) {
+      const auto cell = static_cast<int>((2 * at + 1) * counts[axis] / (int64_t{2} * pixels[axis]));
+      cell_of_[axis].push_back(cell);
+      ++sides_[axis][cell];
+    }
+  }
+}
+
+Cells Cells::suiting(const SourceImage& frame, const Vec3& pixels) {
+  constexpr int64_t kMostCells = 1 << 20;
+  const std::vector<int64_t> areas = solid_areas(frame);
+  const auto area = static_cast<double>(areas[areas.size() / 2]);
+  const Extents extents = *frame.median_extents();
+  const double depth = extents[kZ] / diameter_of(extents);
+  // By the area, since a long, thin object has a wide box.
+  const double across = pixels[kZ] == 1 ? std::sqrt(area) : std::cbrt(area / depth);
+  Vec3 counts{};
+  const auto fit = [&](double side) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const double own = axis == kZ ? std::max(side * depth, 1.0) : side;
+      counts[axis] = std::max(static_cast<int>(std::lround(pixels[axis] / own)), 1);
+    }
+    return volume(counts) <= kMostCells;
+  };
+  double side = std::max(across / 6, 2.0);
+  while (!fit(side)) side *= 1.2;
+  return {pixels, counts};
+}
+
+void Cells::to_means(CellValues& sums) const {
+  float* sum = sums.data();
+  for (const int depth : sides_[kZ]) {
+    for (const int height : sides_[kY]) {
+      for (const int width : sides_[kX]) *sum++ /= static_cast<float>(depth * height * width);
+    }
+  }
+}
+
+CellImage Cells::image(const Crop& crop) const {
+  const SourceView& view = crop.region.view;
+  const int channels = view.channels();
+  CellImage image{{}, CellValues(count()), CellValues(count())};
+  for (int c = 0; c < std::min(channels, 3); ++c) image.colours[c].resize(count());
+  std::vector<float> grey(crop.shape[kX]);
+  for_each_pixel({{}, {crop.shape[kZ], crop.shape[kY], 1}}, [&](const Vec3& row) {
+    const Vec3& lo = crop.box.lo;
+    const int64_t first = crop.region.index_of({lo[kZ] + row[kZ], lo[kY] + row[kY], lo[kX]});
+    const int64_t cell = flat_index(shape_, cell_of_[kZ][row[kZ]], cell_of_[kY][row[kY]], 0);
+    std::fill(grey.begin(), grey.end(), 0.0F);
+    for (int c = 0; c < channels; ++c) {
+      const float offset = view.normalization[c].offset;
+      const float gain = 1 / view.normalization[c].range;
+      std::visit(
+          [&](const auto* stored) {
+            for (int x = 0; x < crop.shape[kX]; ++x) {
+              const float value =
+                  (static_cast<float>(stored[(first + x) * channels + c]) - offset) * gain;
+              image.colours[c % 3][cell + cell_of_[kX][x]] += value;
+              grey[x] += value;
+            }
+          },
+          view.pixels);
+    }
+    for (int x = 0; x < crop.shape[kX]; ++x) {
+      image.grey[cell + cell_of_[kX][x]] += grey[x];
+      image.texture[cell + cell_of_[kX][x]] += grey[x] * grey[x];
+    }
+  });
+  for (int c = 0; c < std::min(channels, 3); ++c) to_means(image.colours[c]);
+  to_means(image.grey);
+  to_means(image.texture);
+  for (size_t i = 0; i < count(); ++i)
+    image.texture[i] = std::sqrt(std::max(image.texture[i] - image.grey[i] * image.grey[i], 0.0F));
+  return image;
+}
+
+CellMask Cells::mask(std::span<const Run> runs) const {
+  CellMask mask{CellValues(count()), CellValues(count())};
+  for (const Run& run : runs) {
+    CellValues& sums = run.label > 0 ? mask.objects : mask.ignored;
+    const int64_t cell = flat_index(shape_, cell_of_[kZ][run.z], cell_of_[kY][run.y], 0);
+    for (int x = run.begin; x < run.end; ++x) sums[cell + cell_of_[kX][x]] += 1;
+  }
+  to_means(mask.objects);
+  to_means(mask.ignored);
+  return mask;
+}
+
+CellValues Cells::blurred(const CellValues& values, int side) const {
+  cpu::prepare_opencv();
+  CellValues result = values;
+  const cv::Mat planes(shape_[kZ], shape_[kY] * shape_[kX], CV_32F, result.data());
+  for (int z = 0; z < planes.rows; ++z) {
+    const cv::Mat plane(shape_[kY], shape_[kX], CV_32F, planes.row(z).data);
+    cv::blur(plane.clone(), plane, {side, side}, {-1, -1}, cv::BORDER_REFLECT);
+  }
+  if (planes.rows > 1) cv::blur(planes.clone(), planes, {1, side}, {-1, -1}, cv::BORDER_REFLECT);
+  return result;
+}
+
+CellValues Cells::high_passed(CellValues values, int side) const {
+  const cv::Mat all(values);
+  cv::subtract(all, cv::Mat(blurred(values, side)), all);
+  cv::subtract(all, cv::mean(all), all);
+  return values;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,170 @@
+#include "server/audit/mask_fit.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu/opencv.h"
+
+namespace starfeed {
+namespace {
+
+constexpr int kBackgroundCells = 25;
+
+// Makes it orthonormal to the others, or zeros if it adds nothing to them.
+void orthonormalise(CellValues& values, std::span<const CellValues> others) {
+  const cv::Mat own(values);
+  const double before = cv::norm(own);
+  for (const CellValues& each : others) {
+    const cv::Mat other(each);
+    cv::scaleAdd(other, -own.dot(other), own, own);
+  }
+  const double left = cv::norm(own);
+  own.convertTo(own, -1, left > 0.01 * before && left > 1e-20 ? 1 / left : 0);
+}
+
+double length_of(std::span<const float> values) {
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+}
+
+}  // namespace
+
+MaskFit::MaskFit(Cells cells, const Crop& crop)
+    : cells_(std::move(cells)), filters_(cells_.count()) {
+  CellImage image = cells_.image(crop);
+  CellValues magnitude = cells_.high_passed(image.grey, kBackgroundCells);
+  for (float& value : magnitude) value = std::sqrt(std::abs(value));
+  std::vector<CellValues> all;
+  const auto add = [&](CellValues values) {
+    if (values.empty()) return;
+    values = cells_.high_passed(std::move(values), kBackgroundCells);
+    orthonormalise(values, all);
+    for (size_t i = 0; i < values.size(); ++i) filters_[i][all.size()] = values[i];
+    all.push_back(std::move(values));
+  };
+  add(image.grey);
+  add(cells_.blurred(image.grey, 3));
+  add(cells_.blurred(image.grey, 9));
+  add(cells_.blurred(image.texture, 3));
+  add(std::move(image.texture));
+  add(std::move(magnitude));
+  add(std::move(image.colours[1]));  // The first follows from the grey.
+  add(std::move(image.colours[2]));
+  for (const double value : all[0]) skewness_ += value * value * value;
+  skewness_ *= std::sqrt(cells_.count());
+}
+
+CellValues MaskFit::target_of(const CellMask& mask) const {
+  CellValues known(mask.ignored.size());
+  for (size_t i = 0; i < known.size(); ++i) known[i] = 1 - mask.ignored[i];
+  const CellValues objects_around = cells_.blurred(mask.objects, kBackgroundCells);
+  const CellValues known_around = cells_.blurred(known, kBackgroundCells);
+  CellValues target = mask.objects;
+  for (size_t i = 0; i < known.size(); ++i)
+    target[i] -= known[i] * objects_around[i] / std::max(known_around[i], 1e-6F);
+  const cv::Mat all(target);
+  const double length = cv::norm(all);
+  all.convertTo(all, -1, length > 0.1 ? 1 / length : 0);
+  return target;
+}
+
+MaskFit::Weights MaskFit::project(const CellValues& target, const Move& move, int row_step) const {
+  const Vec3& shape = cells_.shape();
+  Box overlap;
+  Vec3 strides{shape[kY] * shape[kX], shape[kX], 1};
+  if (move.transposes) std::swap(strides[kY], strides[kX]);
+  int64_t start = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    overlap.lo[axis] = std::max(-move.shift[axis], 0);
+    overlap.hi[axis] = shape[axis] - std::max(move.shift[axis], 0);
+    start += int64_t{strides[axis]} * (move.flips[axis] ? shape[axis] - 1 : move.shift[axis]);
+    if (move.flips[axis]) strides[axis] = -strides[axis];
+  }
+  Weights sums{};
+  for (int z = overlap.lo[kZ]; z < overlap.hi[kZ]; ++z) {
+    for (int y = overlap.lo[kY] + z % row_step; y < overlap.hi[kY]; y += row_step) {
+      const Weights* filters = &filters_[flat_index(shape, z, y, 0)];
+      const int64_t row = start + int64_t{z} * strides[kZ] + int64_t{y} * strides[kY];
+      for (int64_t x = overlap.lo[kX]; x < overlap.hi[kX]; ++x) {
+        const float value = target[row + x * strides[kX]];
+        for (size_t k = 0; k < sums.size(); ++k) sums[k] += filters[x][k] * value;
+      }
+    }
+  }
+  return sums;
+}
+
+double MaskFit::fit(const CellValues& target, const Move& move) const {
+  return length_of(project(target, move));
+}
+
+Placement MaskFit::best_turn(const CellValues& target) const {
+  const Vec3& shape = cells_.shape();
+  const bool is_square = shape[kY] == shape[kX] && cells_.side(kY) == cells_.side(kX);
+  Placement best;
+  const auto attempt = [&](const Move& move) {
+    if (const double own = fit(target, move); own > best.fit) best = {move, own};
+  };
+  for (int bits = 1; bits < (is_square ? 8 : 4); ++bits)
+    attempt({{false, (bits & 1) != 0, (bits & 2) != 0}, bits >= 4});
+  if (shape[kZ] > 1) attempt({{true, false, false}});
+  return best;
+}
+
+Placement MaskFit::nearest_shift(const CellValues& target, const Vec3& from) const {
+  Placement best{{.shift = from}, fit(target, {.shift = from})};
+  for (int steps = 0; steps < 6; ++steps) {
+    const Move centre = best.move;
+    for (int way = cells_.shape()[kZ] > 1 ? 0 : 2; way < 6; ++way) {
+      Move move = centre;
+      move.shift[way / 2] += way % 2 * 2 - 1;
+      if (const double own = fit(target, move); own > best.fit) best = {move, own};
+    }
+    if (best.move == centre) break;
+  }
+  return best;
+}
+
+Placement MaskFit::best_shift(const CellValues& target) const {
+  constexpr size_t kMostCellsCompared = 1 << 14;
+  const auto row_step = static_cast<int>(ceil_div(cells_.count(), kMostCellsCompared));
+  Box steps;  // Of two cells.
+  for (int axis = 0; axis < 3; ++axis) {
+    const int reach = std::min(cells_.shape()[axis] / 6, cells_.shape()[kZ] > 1 ? 6 : 12);
+    steps.lo[axis] = -reach;
+    steps.hi[axis] = reach + 1;
+  }
+  Placement best;
+  for_each_pixel(steps, [&](const Vec3& step) {
+    const Move move{.shift = {2 * step[kZ], 2 * step[kY], 2 * step[kX]}};
+    if (const double own = length_of(project(target, move, row_step)); own > best.fit)
+      best = {move, own};
+  });
+  return nearest_shift(target, best.move.shift);
+}
+
+Vec3 MaskFit::shift_in_pixels(const CellValues& target, const Vec3& shift) const {
+  Vec3 pixels{};
+  const double peak = fit(target, {.shift = shift});
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto drop = [&](int by) {
+      Move move{.shift = shift};
+      move.shift[axis] += by;
+      return std::max(peak - fit(target, move), 1e-9);
+    };
+    const double vertex = (drop(-1) - drop(1)) / (2 * (drop(-1) + drop(1)));
+    pixels[axis] = static_cast<int>(std::lround((shift[axis] + vertex) * cells_.side(axis)));
+  }
+  return pixels;
+}
+
+CellValues MaskFit::prediction(const CellValues& target) const {
+  const Weights weights = project(target, {});
+  CellValues values(filters_.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = std::inner_product(weights.begin(), weights.end(), filters_[i].begin(), 0.0F);
+  return values;
+}
+
+double MaskFit::contrast(const CellValues& target) const { return project(target, {})[0]; }
+
+}  // namespace starfeed

@@ -1,0 +1,110 @@
+#include "server/report/pair_rows.h"
+
+#include "server/audit/audit.h"
+#include "server/report/summary.h"
+
+namespace starfeed {
+namespace {
+
+void add_to(Json& count, int64_t more) {
+  count = (count.is_null() ? 0 : count.get<int64_t>()) + more;
+}
+
+Json row_of(const WholePair& pair, const Verdict& verdict) {
+  const FilePair& files = *pair.files;
+  Json row{{"name", printable(files.name)},
+           {"image", printable(files.image.string())},
+           {"mask", printable(files.mask.string())},
+           {"split", kSplitNames[static_cast<int>(pair.split)]},
+           {"ignored_share", verdict.ignored_share()},
+           {"fit", verdict.fit ? Json(*verdict.fit) : Json()}};
+  Json faults = Json::array();
+  Json warnings = Json::array();
+  if (pair.frames.empty()) warnings.push_back("it cannot be loaded: see the errors");
+  int64_t objects = 0;
+  for (const SourceImage& frame : pair.frames) {
+    objects += frame.mask.object_count();
+    for (const std::string& warning : frame.warnings) warnings.push_back(printable(warning));
+  }
+  for (const Fault& fault : verdict.faults) {
+    faults.push_back(fault.kind);
+    if (!fault.text.empty()) warnings.push_back(printable(fault.text));
+  }
+  row["labelled_objects"] = objects;
+  row["faults"] = std::move(faults);
+  row["warnings"] = std::move(warnings);
+  if (files.annotations) {
+    const AnnotationSurvey drawn({&files, 1});
+    for (const auto& [name, label] : drawn.labels) row["outlines"][name] = label.outlines;
+    row["skipped_outlines"] = drawn.skipped;
+  }
+  return row;
+}
+
+void count_training_image(const SourceImage& image, const Dataset& data, const Recipe& recipe,
+                          Json& row) {
+  const Survey survey({&image, 1});
+  const auto widen = [&](const char* key, const Vec3& least, const Vec3& most) {
+    Json& range = row[key];
+    for (int i = 0; i < recipe.dimensions; ++i) {
+      const int axis = 3 - recipe.dimensions + i;
+      if (Json& own = range["min"][i]; own.is_null() || own > least[axis]) own = least[axis];
+      if (Json& own = range["max"][i]; own.is_null() || own < most[axis]) own = most[axis];
+    }
+  };
+  add_to(row["images"]["empty"], survey.empty_images);
+  add_to(row["objects"], std::ssize(survey.extents));
+  add_to(row["objects_larger_than_patch"], survey.objects_larger_than(recipe.patch));
+  widen("image_size", survey.smallest_image, survey.largest_image);
+  if (!survey.extents.empty()) widen("object_size", survey.extents_at(0), survey.extents_at(1));
+  for (const auto& [number, count] : survey.objects_by_class)
+    add_to(row["classes"][class_called(number, data.facts)], count);
+}
+
+}  // namespace
+
+void judge_pairs(std::span<const WholePair> pairs, const Config& config, ThreadPool& pool,
+                 Report& report) {
+  const std::vector<Verdict> verdicts = audit(pairs, config, pool);
+  Verdict total;
+  int64_t with_ignored = 0;
+  int64_t doubtful = 0;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    report.files.push_back(row_of(pairs[i], verdicts[i]));
+    for (const Fault& fault : verdicts[i].faults) {
+      if (fault.text.empty()) continue;
+      report.warnings.push_back(fmt::format("{}: {}", pairs[i].files->image.string(), fault.text));
+    }
+    total.pixels += verdicts[i].pixels;
+    total.ignored_pixels += verdicts[i].ignored_pixels;
+    with_ignored += verdicts[i].ignored_pixels > 0 ? 1 : 0;
+    doubtful += report.is_doubtful(i) ? 1 : 0;
+  }
+  if (pairs.empty()) return;
+  report.add("pairs", {{"all", pairs.size()}, {"doubtful", doubtful}}, "pairs",
+             fmt::format("{}, of which {} doubtful", pairs.size(),
+                         doubtful == 1 ? "1 is" : fmt::format("{} are", doubtful)));
+  report.add("ignored_share", total.ignored_share(), "ignored",
+             with_ignored == 0
+                 ? "no pixel"
+                 : fmt::format("{:.3g} % of the pixels, in {}", 100 * total.ignored_share(),
+                               count_of(with_ignored, "pair")));
+}
+
+void count_by_pair(const Dataset& data, const Recipe& recipe, Report& report) {
+  for (Json& row : report.files) {
+    row["images"] = {{"train", 0}, {"validation", 0}, {"test", 0}, {"empty", 0}};
+    row["objects"] = row["objects_larger_than_patch"] = row["overlaps"] = 0;
+  }
+  for (size_t split = 0; split < data.splits().size(); ++split) {
+    for (const SourceImage& image : *data.splits()[split]) {
+      Json& row = report.files.at(image.pair);
+      add_to(row["images"][std::string(kSplitNames[split])], 1);
+      add_to(row["overlaps"], image.overlaps);
+      if (static_cast<Split>(split) == Split::kTrain)
+        count_training_image(image, data, recipe, row);
+    }
+  }
+}
+
+}  // namespace starfeed

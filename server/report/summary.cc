@@ -1,0 +1,153 @@
+#include "server/report/summary.h"
+
+#include <fmt/format.h>
+
+#include "server/config/presets.h"
+#include "server/survey/star_fit.h"
+
+namespace starfeed {
+
+std::string class_called(int32_t number, const DataFacts& facts) {
+  if (number > 0 && number <= std::ssize(facts.class_names)) return facts.class_names[number - 1];
+  return number == kNoClass ? "none" : std::to_string(number);
+}
+
+void describe_images(const Dataset& data, const Survey& survey, const Recipe& recipe,
+                     Report& report) {
+  const auto list = [&](const Vec3& all) {
+    return std::vector(recipe.spatial(all).begin(), recipe.spatial(all).end());
+  };
+  const auto text = [&](const Vec3& all) { return format_shape(recipe.spatial(all)); };
+  Json counts{{"train", data.train.size()},
+              {"validation", data.validation.size()},
+              {"empty", survey.empty_images}};
+  if (!data.test.empty()) counts["test"] = data.test.size();
+  report.add(
+      "images", counts, "images",
+      fmt::format("{} for training ({} without objects), {} for validation{}", data.train.size(),
+                  survey.empty_images, data.validation.size(),
+                  data.test.empty() ? "" : fmt::format(", {} for testing", data.test.size())));
+  if (data.scale) {
+    const std::span factors = std::span(*data.scale).last(recipe.dimensions);
+    report.add("scale", std::vector(factors.begin(), factors.end()), "resampled",
+               fmt::format("by {:.3g}; the sizes below are after that", fmt::join(factors, " x ")));
+  }
+  report.add("image_size",
+             {{"min", list(survey.smallest_image)}, {"max", list(survey.largest_image)}}, "size",
+             fmt::format("{} to {}", text(survey.smallest_image), text(survey.largest_image)));
+  report.add("channels", data.channels(), "channels", std::to_string(data.channels()));
+  report.add("bytes", {{"memory", data.bytes_in_memory()}, {"cache", data.bytes_in_cache()}},
+             "storage",
+             fmt::format("{} in memory, {} in the cache",
+                         format_bytes(static_cast<double>(data.bytes_in_memory())),
+                         format_bytes(static_cast<double>(data.bytes_in_cache()))));
+  const std::span voxel = std::span(survey.voxel_size).last(recipe.dimensions);
+  if (*std::min_element(voxel.begin(), voxel.end()) > 0) {
+    report.add("voxel_size_um", std::vector(voxel.begin(), voxel.end()), "voxel size",
+               fmt::format("{:.4g} um", fmt::join(voxel, " x ")));
+  }
+  report.add("objects", survey.extents.size(), "objects",
+             fmt::format("{} in training, on {:.1f} % of the pixels", survey.extents.size(),
+                         100 * survey.foreground_share));
+  if (survey.extents.empty()) return;
+  const ImageKind kind = data.facts.kind;
+  report.add("preset", name_of(kind), "preset",
+             fmt::format("{} suits, as {}", name_of(kind), reason_for(kind)));
+  const std::array sizes{survey.extents_at(0), survey.extents_at(0.5), survey.extents_at(1)};
+  report.add(
+      "object_size", {{"min", list(sizes[0])}, {"median", list(sizes[1])}, {"max", list(sizes[2])}},
+      "object size",
+      fmt::format("median {}, from {} to {}", text(sizes[1]), text(sizes[0]), text(sizes[2])));
+}
+
+void describe_annotations(const Dataset& data, Report& report) {
+  constexpr size_t kMostShown = 20;
+  const AnnotationSurvey& survey = data.annotations;
+  if (survey.labels.empty() && survey.skipped == 0) return;
+  Json counts = Json::object();
+  std::vector<std::string> parts;
+  for (const auto& [name, label] : survey.labels) {
+    counts[name] = label.outlines;
+    if (parts.size() < kMostShown) parts.push_back(fmt::format("{}: {}", name, label.outlines));
+  }
+  if (counts.size() > kMostShown) parts.emplace_back("...");
+  report.add("outlines", counts, "outlines", fmt::format("{}", fmt::join(parts, ", ")));
+  report.add("skipped_outlines", survey.skipped, "skipped",
+             fmt::format("{} (points, lines, and outlines without a pixel)", survey.skipped));
+  int64_t overlaps = 0;
+  for (const auto* split : data.splits()) {
+    for (const SourceImage& image : *split) overlaps += image.overlaps;
+  }
+  report.add("overlaps", overlaps, "overlaps",
+             count_of(overlaps, "object") + " on a larger one; the smaller wins");
+}
+
+void describe_classes(const Survey& survey, const DataFacts& facts, Report& report) {
+  if (survey.objects_by_class.empty()) return;
+  Json counts = Json::object();
+  std::vector<std::string> parts;
+  for (const auto& [number, count] : survey.objects_by_class) {
+    const std::string name = class_called(number, facts);
+    counts[name] = count;
+    parts.push_back(fmt::format(
+        "{}: {} ({:.1f} %)", name, count,
+        100.0 * static_cast<double>(count) / static_cast<double>(survey.extents.size())));
+  }
+  report.add("classes", counts, "classes", fmt::format("{}", fmt::join(parts, ", ")));
+}
+
+void describe_served_classes(const std::map<int32_t, double>& shares, const DataFacts& facts,
+                             Report& report) {
+  Json by_class = Json::object();
+  std::vector<std::string> parts;
+  for (const auto& [number, share] : shares) {
+    by_class[class_called(number, facts)] = share;
+    parts.push_back(fmt::format("{}: {:.1f} %", class_called(number, facts), 100 * share));
+  }
+  report.add("served_classes", by_class, "served",
+             fmt::format("{} of the patches' object pixels", fmt::join(parts, ", ")));
+}
+
+void describe_fit(const Dataset& data, const Survey& survey, const Recipe& recipe, Report& report) {
+  if (recipe.dimensions == 3 && data.facts.anisotropy) {
+    const Anisotropy& measured = *data.facts.anisotropy;
+    report.add("anisotropy", measured, "anisotropy",
+               fmt::format("[{:.3g}] by the objects' extents; the recipe has [{:.3g}]",
+                           fmt::join(measured, ", "), fmt::join(recipe.anisotropy, ", ")));
+    const double apart =
+        measured[kZ] / measured[kX] / (recipe.anisotropy[kZ] / recipe.anisotropy[kX]);
+    if (std::max(apart, 1 / apart) > 2) {
+      report.warnings.emplace_back(
+          "the objects are far from round under this anisotropy: set it to the voxel size, or to "
+          "auto");
+    }
+  }
+  if (const std::optional<double> fit = mean_star_fit(data.train, stardist::spec_of(recipe))) {
+    report.add("mean_iou", *fit, "star fit",
+               fmt::format("mean IoU {:.3f} with {} rays", *fit, recipe.stardist.ray_count));
+    if (*fit < 0.8) {
+      report.warnings.push_back(fmt::format(
+          "{} rays rebuild the objects with a mean IoU of only {:.2f}: raise n_rays; if that "
+          "does not help, the objects are not star-convex, or very small",
+          recipe.stardist.ray_count, *fit));
+    }
+  }
+  const int64_t large = survey.objects_larger_than(recipe.patch);
+  report.add("objects_larger_than_patch", large, "too large",
+             fmt::format("{} for the patch of {}", count_of(large, "object"),
+                         format_shape(recipe.spatial(recipe.patch))));
+  if (large == 0) return;
+  for (const SourceImage& image : data.train) {
+    for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
+      const Vec3 shape = image.places[code].box.shape();
+      if (Box{{}, shape}.intersect({{}, recipe.patch}).shape() == shape) continue;
+      report.warnings.push_back(
+          fmt::format("no patch can hold {}, such as id {} of {} ({}): enlarge patch_size",
+                      count_of(large, "object"), image.mask.ids[code], image.name,
+                      format_shape(recipe.spatial(shape))));
+      return;
+    }
+  }
+}
+
+}  // namespace starfeed
