@@ -18,7 +18,7 @@ from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._base.arguments import check_choice, check_int
 from starfeed._base.config_json import recipe_json
-from starfeed._base.errors import ConfigError, DeviceError
+from starfeed._base.errors import ConfigError, DeviceError, log
 from starfeed._base.finalizer import Finalizer
 from starfeed._base.threads import off_main_thread
 from starfeed._cluster.consistency import Reference
@@ -311,6 +311,15 @@ class Feed:
                 split=_SPLITS[split], index=number, with_classes=with_classes
             )
             yield fetch_image(self._pool, request)
+
+    def _status_with_setup(self) -> pb.GetStatusResponse:
+        """Without the setup, if no daemon answers just now."""
+        request = pb.GetStatusRequest(brief=True, with_setup=True)
+        for daemon in list(self._pool.serving.values()):
+            with contextlib.suppress(grpc.RpcError, CallBroken):
+                return off_main_thread(daemon.check.channel.status, request, SILENT_SECONDS)
+        log.warning("no daemon has sent its config, so starfeed.json will lack it")
+        return pb.GetStatusResponse()
 
     def connector(self) -> Callable[[], "Feed"]:
         """Lets another process connect to the same daemons.

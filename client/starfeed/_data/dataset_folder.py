@@ -45,6 +45,24 @@ def write_marker(folder: Path, section: dict[str, str]) -> None:
     (folder / _MARKER).write_text(json.dumps(marker))
 
 
+def with_paths(folder: Path, section: dict[str, str]) -> dict[str, str]:
+    return {key: value if "axes" in key else str(folder / value) for key, value in section.items()}
+
+
+def read_section(folder: Path) -> dict[str, str] | None:
+    """None unless the folder has just the files that were written, and none is newer."""
+    try:
+        marker = json.loads((folder / _MARKER).read_bytes())
+        written = (folder / _MARKER).stat().st_mtime_ns
+        files = _files_in(folder)
+        is_whole = set(files) == {_MARKER, *marker["files"]}
+        if is_whole and all((folder / name).stat().st_mtime_ns <= written for name in files):
+            return with_paths(folder, marker["data"])
+    except (OSError, KeyError, TypeError, ValueError):
+        pass
+    return None
+
+
 def _foreign_file(folder: Path, files: list[str]) -> str | None:
     """One of `files` that write_dataset did not write, or that has been changed since."""
     try:

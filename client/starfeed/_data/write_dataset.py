@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from starfeed._base.errors import DataError
-from starfeed._data.dataset_folder import draft_for, write_marker
+from starfeed._data.dataset_folder import draft_for, with_paths, write_marker
 from starfeed._wire.encode_labels import is_class
 
 _VALUES_AT_ONCE = 1 << 24
 _MISSING = object()
 
 
-def _as_array(what: str, item: Any) -> Any:
+def as_array(what: str, item: Any) -> Any:
     """A lazy array, as of h5py, Zarr or Dask, stays lazy."""
     lazy = hasattr(item, "shape") and isinstance(getattr(item, "dtype", None), np.dtype)
     array = item if lazy else np.asarray(item)
@@ -31,7 +31,7 @@ def _as_array(what: str, item: Any) -> Any:
     return array
 
 
-def _slabs(array: Any, prefix: tuple[int, ...] = ()) -> Iterator[Any]:
+def slabs(array: Any, prefix: tuple[int, ...] = ()) -> Iterator[Any]:
     """In C order, and none larger than it need be."""
     length, *rest = array.shape[len(prefix) :]
     rows = _VALUES_AT_ONCE // math.prod(rest)
@@ -39,7 +39,7 @@ def _slabs(array: Any, prefix: tuple[int, ...] = ()) -> Iterator[Any]:
         if rows > 0:
             yield np.asarray(array[(*prefix, slice(first, first + rows))])
         else:
-            yield from _slabs(array, (*prefix, first))
+            yield from slabs(array, (*prefix, first))
 
 
 def _save(file: Path, array: Any) -> None:
@@ -48,7 +48,7 @@ def _save(file: Path, array: Any) -> None:
     file.parent.mkdir(exist_ok=True)
     with open(file, "wb") as out:
         np.lib.format.write_array_header_1_0(out, header)
-        for slab in _slabs(array):
+        for slab in slabs(array):
             out.write(np.ascontiguousarray(slab, array.dtype).data.cast("B"))
 
 
@@ -71,7 +71,7 @@ def _settle_axes(number: int, image: Any, mask: Any, axes: str | None) -> str:
 
 
 def _class_rows(number: int, classes: Any, mask: Any) -> list[tuple[int, Any]]:
-    ids = sorted({int(i) for slab in _slabs(mask) for i in np.unique(slab) if i > 0})
+    ids = sorted({int(i) for slab in slabs(mask) for i in np.unique(slab) if i > 0})
     if not isinstance(classes, Mapping):
         classes = dict.fromkeys(ids, classes)
     for id_ in ids:
@@ -84,6 +84,12 @@ def _class_rows(number: int, classes: Any, mask: Any) -> list[tuple[int, Any]]:
     return [(id_, classes[id_]) for id_ in ids]
 
 
+def check_lists(images: Any, masks: Any, classes: Any = None) -> None:
+    for name, items in [("images", images), ("masks", masks), ("classes", classes)]:
+        if isinstance(items, Mapping | str):
+            raise DataError(f"{name} is a {type(items).__name__}: pass a list, an item per image.")
+
+
 def _write(
     folder: Path, images: Iterable[Any], masks: Iterable[Any], classes: Any, axes: str | None
 ) -> dict[str, str]:
@@ -92,7 +98,7 @@ def _write(
     for number, items in enumerate(itertools.zip_longest(*lists, fillvalue=_MISSING)):
         if any(item is _MISSING for item in items):
             raise DataError(f"one of the lists ends after {number} items: pass as many of each.")
-        image, mask = _as_array(f"image {number}", items[0]), _as_array(f"mask {number}", items[1])
+        image, mask = as_array(f"image {number}", items[0]), as_array(f"mask {number}", items[1])
         axes = _settle_axes(number, image, mask, axes)
         section |= {"axes": axes, "mask_axes": axes.replace("C", "")}
         name = f"{number:06}.npy"
@@ -105,7 +111,7 @@ def _write(
         if section.setdefault("classes", kind) != kind:
             raise DataError(f"classes[{number}] is unlike the others: pass all as images, or none.")
         if is_image:
-            _save(folder / "classes" / name, _as_array(f"classes[{number}]", items[2]))
+            _save(folder / "classes" / name, as_array(f"classes[{number}]", items[2]))
             continue
         with open(folder / kind, "a", newline="") as table:
             rows = [(name, *row) for row in _class_rows(number, items[2], mask)]
@@ -141,9 +147,7 @@ def write_dataset(
         DataError: The arrays do not fit each other, or the folder is in use or cannot be written.
     """
     folder = Path(os.path.expanduser(path)).resolve()
-    for name, items in [("images", images), ("masks", masks), ("classes", classes)]:
-        if isinstance(items, Mapping | str):
-            raise DataError(f"{name} is a {type(items).__name__}: pass a list, an item per image.")
+    check_lists(images, masks, classes)
     if axes is not None:
         axes = axes.upper().replace("S", "C")
         if len(set(axes)) != len(axes) or not {"Y", "X"} <= set(axes) <= set("TZCYX"):
@@ -156,4 +160,4 @@ def write_dataset(
             f"{folder} cannot be written ({error}): check its permissions and its disk's free "
             "space, or name another folder."
         ) from error
-    return {key: value if "axes" in key else str(folder / value) for key, value in section.items()}
+    return with_paths(folder, section)

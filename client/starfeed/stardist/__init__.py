@@ -9,6 +9,7 @@ labels, _ = starfeed.stardist.predict(model, image)
 
 from starfeed.stardist._arrays import train_arrays
 from starfeed.stardist._config import config
+from starfeed.stardist._export import export
 from starfeed.stardist._fine_tuning import fine_tune_copy
 from starfeed.stardist._model_metadata import prepare
 from starfeed.stardist._predict import predict
@@ -20,6 +21,7 @@ __all__ = [
     "Scores",
     "config",
     "evaluate",
+    "export",
     "fine_tune_copy",
     "optimize_thresholds",
     "predict",

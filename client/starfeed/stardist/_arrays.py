@@ -1,6 +1,5 @@
 """`model.train` for arrays in memory, through a daemon that lasts for the call."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,15 @@ from starfeed._api.augmenter import Workers
 from starfeed._api.connect import local
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
-from starfeed._data.write_dataset import write_dataset
+from starfeed._data.array_copies import ArrayCopies
 from starfeed.stardist._checks import check_model
+from starfeed.stardist._run import plan_run
 from starfeed.stardist._train import fit
 
 
-def _write(
-    folder: Path, model: Any, images: Any, masks: Any, classes: Any = "auto"
-) -> dict[str, str]:
+def _copy(
+    copies: ArrayCopies, name: str, model: Any, images: Any, masks: Any, classes: Any = "auto"
+) -> tuple[Path, dict[str, str]]:
     config = model.config
     if config.n_classes is None:
         classes = None
@@ -31,9 +31,9 @@ def _write(
         classes = [1] * len(images)
     axes = "ZYX"[-config.n_dim :] + "C" * _has_channels(model, images)
     try:
-        return write_dataset(folder, images, masks, classes, axes)
+        return copies.copy(name, [images, masks] + [classes] * (classes is not None), axes)
     except DataError as error:
-        raise DataError(f"in the {folder.name} data, {error}") from None
+        raise DataError(f"in the {name} data, {error}") from None
 
 
 def _has_channels(model: Any, images: Any) -> bool:
@@ -55,14 +55,16 @@ def train_arrays(
     augment: Sequence[Any] | None = None,
     initial_epoch: int = 0,
     callbacks: Sequence[Any] = (),
+    resume: bool = False,
     **config: Any,
 ) -> Any:
     """Takes `model.train`'s arguments, and its arrays as they are: normalised, with holes filled.
 
     Args:
         model, augmenter, seed, epochs, steps_per_epoch, workers, augment, initial_epoch,
-            callbacks: As for `train`.
-        X, Y, validation_data, classes: As for `model.train`. They are copied to a temporary folder.
+            callbacks, resume: As for `train`.
+        X, Y, validation_data, classes: As for `model.train`. They are read once before the first
+            step, and copied to `cache_dir` unless that has the same data already.
         **config: Keys of the daemon's config, such as `data_gen_device`. One that the model's
             config overrides, such as `batch_size`, draws a warning.
 
@@ -75,17 +77,18 @@ def train_arrays(
     check_model(model)
     if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
         raise ConfigError("validation_data must be (X, Y) or (X, Y, classes).")
+    plan = plan_run(model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume)
     own = augmenter
     if callable(own) and model.config.n_channel_in == 1 and _has_channels(model, X):
 
         def augmenter(x: Any, y: Any) -> tuple[Any, Any]:
             return own(x[..., None], y)
 
-    with tempfile.TemporaryDirectory(prefix="starfeed-arrays-") as scratch:
-        folder = Path(scratch)
+    with ArrayCopies(config.get("cache_dir")) as copies:
+        folder, training = _copy(copies, "training", model, X, Y, classes)
         data = {
-            **_write(folder / "training", model, X, Y, classes),
-            "validation": _write(folder / "validation", model, *validation_data),
+            **training,
+            "validation": _copy(copies, "validation", model, *validation_data)[1],
             "normalize": "none",
             "fill_holes": False,
         }
@@ -93,20 +96,7 @@ def train_arrays(
             "data": data,
             "patch_size": model.config.train_patch_size,
             "n_classes": model.config.n_classes,
-            "cache_dir": folder,
+            "cache_dir": folder,  # So that the daemon's own copy goes when this one does.
         }
         with local(keys, **config) as feed:
-            return fit(
-                model,
-                feed,
-                None,
-                epochs=epochs,
-                steps_per_epoch=steps_per_epoch,
-                initial_epoch=initial_epoch,
-                seed=seed,
-                augment=augment,
-                augmenter=augmenter,
-                workers=workers,
-                callbacks=callbacks,
-                has_config=False,
-            )
+            return fit(model, feed, None, plan, augmenter, workers, callbacks, has_config=False)

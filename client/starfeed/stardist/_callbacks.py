@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from csbdeep.utils.tf import Callback, CARETensorBoardImage
+from csbdeep.utils.tf import Callback, CARETensorBoardImage, keras_import
 
 from starfeed._api.adapters import keras_pair
 from starfeed._api.augmenter import AugmentedStream
@@ -27,7 +27,7 @@ class BatchFeeder(Callback):
     Keras fetches ahead on another thread, so a step waits only for what comes after it began.
     """
 
-    def __init__(self, stream: Stream, after_epoch: Callable[[], None]) -> None:
+    def __init__(self, stream: Stream, after_epoch: Callable[[int, Any], None]) -> None:
         super().__init__()
         self.failure: Exception | None = None  # TensorFlow would hide its type.
         self._stream = stream
@@ -38,6 +38,7 @@ class BatchFeeder(Callback):
         self._ended = 0.0
         self._busy_before = 0.0
         self._has_advised = False
+        self._unreported: Stats | None = None
 
     @contextlib.contextmanager
     def input_for(self, network: Any) -> Iterator[Any]:
@@ -84,7 +85,10 @@ class BatchFeeder(Callback):
         self._ended = time.perf_counter()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._after_epoch()
+        stats = self._unreported = self._measure()
+        # The callbacks after this one, TensorBoard's too, get the same dict.
+        logs |= {"patches_per_second": stats.patches_per_second, "wait_share": stats.wait_share}
+        self._after_epoch(epoch, logs)
 
     # The report comes after the progress bar's last line.
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -94,8 +98,12 @@ class BatchFeeder(Callback):
         self._report()
 
     def _report(self) -> None:
-        if not self._begun:
-            return
+        if stats := self._unreported:
+            print(f"Starfeed: {stats}", flush=True)
+            self._advise(stats)
+        self._unreported = None
+
+    def _measure(self) -> Stats:
         steps = range(self._steps_before, self._steps_before + self.params["steps"])
         waited = 0.0
         for step in steps:
@@ -103,11 +111,9 @@ class BatchFeeder(Callback):
             waited += max(received - max(asked, self._begun.get(step, received)), 0)
         patches = len(steps) * self._stream.recipe["batch_size"]
         seconds = self._ended - self._begun[steps[0]]
-        stats = Stats(len(steps), patches, seconds, waited)
-        print(f"Starfeed: {stats}", flush=True)
-        self._advise(stats)
         self._steps_before = steps.stop
         self._begun.clear()
+        return Stats(len(steps), patches, seconds, waited)
 
     def _advise(self, stats: Stats) -> None:
         if not isinstance(self._stream, AugmentedStream) or self._has_advised:
@@ -122,6 +128,18 @@ class BatchFeeder(Callback):
                 "much faster built-in steps, as augment=[...].",
                 flush=True,
             )
+
+
+def callback_of(on_begin: Callable[[Any], None], on_epoch: Callable[[int, Any], None]) -> Any:
+    return keras_import("callbacks", "LambdaCallback")(
+        on_train_begin=on_begin, on_epoch_end=on_epoch
+    )
+
+
+def empty_history() -> Any:
+    history = keras_import("callbacks", "History")()
+    history.on_train_begin()
+    return history
 
 
 def add_image_logging(model: Any, validation: Any) -> None:

@@ -65,7 +65,7 @@ def keep_earlier_weights(model: Any) -> None:
     names = (folder / "previous" / str(number) for number in itertools.count(1))
     copy = next(name for name in names if not name.exists())
     copy.mkdir(parents=True)
-    for file in (*weights, *folder.glob("*.json")):
+    for file in (*weights, *folder.glob("*.json"), *folder.glob("checkpoint.npz")):
         shutil.copy2(file, copy)
     print(f"Starfeed: training replaces this folder's weights, so a copy is kept in {copy}.")
 

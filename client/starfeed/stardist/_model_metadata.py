@@ -1,4 +1,4 @@
-"""starfeed.json, beside a model's config.json: how its training images were prepared."""
+"""starfeed.json, beside a model's config.json: the run, and how its images were prepared."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError
+from starfeed._base.files import replace_file
 from starfeed._data.preparation import Preparation
 from starfeed._data.preparation import prepare as prepare_by
 from starfeed._data.resampling import PixelSize
@@ -25,31 +26,22 @@ def _file_of(model: Any) -> Path | None:
     return None if model.basedir is None else Path(model.logdir) / _FILE
 
 
-def save_record(model: Any, preparation: Preparation | None, fingerprint: str) -> None:
-    """No preparation means that the user did it."""
-    # A client that knows version 1 alone can neither resample nor convert colours.
-    is_new = preparation is not None and (
-        "scale" in preparation
-        or any(isinstance(source["channels"], str) for source in preparation["sources"])
-    )
-    version = 2 if is_new else 1
-    record = {"version": version, "preparation": preparation, "fingerprint": fingerprint}
+def save_record(model: Any, record: dict[str, Any]) -> None:
     if file := _file_of(model):
-        draft = file.with_name(f".{_FILE}.{os.getpid()}")
-        draft.write_text(json.dumps(record, indent=2) + "\n")
-        draft.replace(file)
+        replace_file(file, json.dumps({"version": _VERSIONS[-1]} | record, indent=2).encode())
     else:
         _without_folder[model] = record
 
 
 def load_record(model: Any) -> dict[str, Any] | None:
+    """Version 1 has only the preparation and the fingerprint."""
     file = _file_of(model)
     if file is None or not file.exists():
         return None if file else _without_folder.get(model)
     try:
         stored = json.loads(file.read_bytes())
         if stored["version"] in _VERSIONS:
-            return {key: stored[key] for key in ("preparation", "fingerprint")}
+            return {**stored, **{key: stored[key] for key in ("preparation", "fingerprint")}}
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
     raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")

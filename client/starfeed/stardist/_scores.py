@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -12,8 +13,10 @@ import numpy as np
 
 from starfeed._api.feed import Feed, Split
 from starfeed._base.errors import ConfigError, DataError
+from starfeed._base.files import replace_file
 from starfeed._rpc.image_call import WholeImage
 from starfeed.stardist._checks import check_feed, check_fit, check_is_model
+from starfeed.stardist._error_page import Example, WorstImages, error_page
 from starfeed.stardist._matching import Matches, match, metrics
 from starfeed.stardist._predict import input_options, render
 
@@ -21,6 +24,12 @@ from starfeed.stardist._predict import input_options, render
 _PROB_THRESHS = np.arange(15, 96) / 100
 # A few images' best threshold is partly chance, so each is judged with its neighbours.
 _NEIGHBOURS = 4
+
+
+class _Rows(list[dict[str, Any]]):
+    """The pictures travel with the rows, so that a `Scores` has only numbers for fields."""
+
+    worst: Sequence[Example] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,19 @@ class Scores:
     by_class: list[dict[str, Any]] = field(repr=False)
     """The same for each `class`, where a hit needs the right class too. For a model without
     classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none."""
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes a page that shows the worst images, with their missed and invented objects.
+
+        Args:
+            path: The file, such as "errors.html".
+
+        Raises:
+            ConfigError: It cannot be written.
+        """
+        worst = getattr(self.by_image, "worst", ())
+        page = error_page(str(self), worst, self.by_image, self.by_class)
+        replace_file(Path(os.path.expanduser(path)), page)
 
     def __str__(self) -> str:
         return (
@@ -113,21 +135,26 @@ def evaluate(
         Error: As `Feed.images` does, and a ConfigError if the model does not fit the data.
     """
     _check_shares("iou_thresh", [iou_thresh])
-    by_image, ious, by_class = [], [], _ClassCounts()
+    by_image, ious, by_class, worst = _Rows(), [], _ClassCounts(), WorstImages()
     for each in _images(model, feed, split):
         own = input_options(model, each.image) | options | {"return_labels": False}
         _, details = model.predict_instances(each.image, **own)
-        (matches,) = match(each.mask, render(details, each.mask.shape), [iou_thresh])
+        labels = render(details, each.mask.shape)
+        (matches,) = match(each.mask, labels, [iou_thresh])
         ious += (hits := [iou for _, iou in matches.hits.values()])
         scores = metrics(len(matches.true), len(matches.predicted), hits)
         by_image.append({"name": each.name, "frame": each.frame, **scores})
+        worst.add(by_image[-1], each.image, each.mask, labels, matches)
         if each.classes or not matches.true:
             by_class.add(matches, each.classes, details.get("class_id"))
     n_true, n_pred = (sum(row[key] for row in by_image) for key in ("n_true", "n_pred"))
+    by_image.worst = worst.examples
     rows = by_class.rows(model.config.n_classes is not None)
     has_classes = any(row["n_true"] for row in rows)
     return Scores(
-        **metrics(n_true, n_pred, ious), by_image=by_image, by_class=rows if has_classes else []
+        **metrics(n_true, n_pred, ious),
+        by_image=by_image,
+        by_class=rows if has_classes else [],
     )
 
 

@@ -1,7 +1,6 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
 import warnings
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,20 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._api.adapters import keras_pair
-from starfeed._api.augmenter import Workers
+from starfeed._api.augmenter import Workers, count_processes
 from starfeed._api.feed import Feed
+from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
-from starfeed._base.arguments import check_int
-from starfeed._base.errors import ConfigError, log
+from starfeed._base.errors import ConfigError
 from starfeed._data.preparation import Preparation
+from starfeed.stardist._checkpoint import RandomStateByEpoch, save_checkpoint, set_checkpoint_aside
 from starfeed.stardist._checks import advise, check_fit, check_model, report_overrides
 from starfeed.stardist._config import recipe_of
 from starfeed.stardist._fine_tuning import keep_earlier_weights, reset_thresholds
-from starfeed.stardist._model_metadata import load_record, save_record
+from starfeed.stardist._model_metadata import save_record
 from starfeed.stardist._recipe import recipe
-
-# So that a model that trains again gets new batches.
-_batches_seen: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+from starfeed.stardist._run import (
+    Plan,
+    add_epoch,
+    batches_seen,
+    keras_history,
+    plan_run,
+    start_record,
+)
 
 
 def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
@@ -63,85 +68,117 @@ def _validation_patches(feed: Feed, keys: dict[str, Any]) -> Any:
     return (arrays[0],), tuple(arrays[1:])
 
 
+def _seed_augmenter(plan: Plan) -> None:
+    """It draws from NumPy's global generator, as in `model.train`."""
+    if plan.checkpoint and plan.checkpoint.notes["random_state"]:
+        np.random.set_state(plan.checkpoint.notes["random_state"])
+    elif "seed" in plan.keys:
+        np.random.seed(plan.keys["seed"] % 2**32)
+
+
+def _run_epochs(
+    model: Any,
+    plan: Plan,
+    stream: Stream,
+    validation: Any,
+    record: dict[str, Any],
+    callbacks: Sequence[Any],
+    augmenter: Augmenter | None,
+) -> Any:
+    from starfeed.stardist._callbacks import BatchFeeder, callback_of
+
+    others = [*model.callbacks, *callbacks]
+
+    # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
+    def before_weights(epoch: int, logs: Any) -> None:
+        add_epoch(record, epoch + 1, logs)
+        save_record(model, record)
+        reset_thresholds(model)
+
+    def after_weights(epoch: int, logs: Any) -> None:
+        add_epoch(record, epoch + 1, logs)
+        save_record(model, record)
+        # A callback may have ended the epoch before its last sample.
+        states = augmenter.states if isinstance(augmenter, RandomStateByEpoch) else []
+        state = states.pop(0) if states else None
+        notes = {"record": record, "keys": plan.keys, "random_state": state}
+        if model.basedir is not None:
+            save_checkpoint(model, others, notes | {"has_stopped": model.keras_model.stop_training})
+
+    def restore(_logs: Any) -> None:
+        if plan.checkpoint:
+            plan.checkpoint.restore_callbacks(others)
+
+    feeder = BatchFeeder(stream, before_weights)
+    last = callback_of(restore, after_weights)
+    try:
+        with feeder.input_for(model.keras_model) as batches:
+            history = model.keras_model.fit(
+                batches,
+                validation_data=validation,
+                validation_batch_size=model.config.train_batch_size,
+                epochs=plan.epochs,
+                steps_per_epoch=plan.steps_per_epoch,
+                initial_epoch=plan.epochs_done,
+                shuffle=False,
+                callbacks=[feeder, *others, last],
+                verbose=1,
+            )
+    except Exception:
+        if feeder.failure is None:
+            raise
+    finally:
+        batches_seen[model] = stream.state()["index"]
+    if feeder.failure is not None:
+        raise feeder.failure
+    return history
+
+
 def fit(
     model: Any,
     feed: Feed,
     preparation: Preparation | None,
-    *,
-    epochs: int | None,
-    steps_per_epoch: int | None,
-    initial_epoch: int,
-    seed: int | None,
-    augment: Sequence[Any] | None,
+    plan: Plan,
     augmenter: Augmenter | None,
     workers: Workers,
     callbacks: Sequence[Any],
     has_config: bool = True,
 ) -> Any:
-    from starfeed.stardist._callbacks import BatchFeeder, add_image_logging
+    from starfeed.stardist._callbacks import add_image_logging, empty_history
 
     check_fit(model, feed)
     if not isinstance(callbacks, Sequence):
         raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
-    config = model.config
-    epochs = check_int("epochs", config.train_epochs if epochs is None else epochs, 1)
-    steps = config.train_steps_per_epoch if steps_per_epoch is None else steps_per_epoch
-    steps = check_int("steps_per_epoch", steps, 1)
-    done = check_int("initial_epoch", initial_epoch, 0, epochs - 1)
-    given: dict[str, Any] = {"seed": seed, "augment": augment}
-    keys = recipe(model) | {key: value for key, value in given.items() if value is not None}
+    keys = recipe(model) | plan.keys
     own_recipe = recipe_of(feed) if has_config or feed._own_keys else {}
     if "targets" in own_recipe:
         keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
-    start = _batches_seen.get(model, 0) if seed is None and done == 0 else done * steps
-    with feed.stream(
-        start, (epochs - done) * steps, augmenter=augmenter, workers=workers, **keys
-    ) as stream:
+    steps, done = plan.steps_per_epoch, plan.epochs_done
+    if callable(augmenter) and count_processes(workers) == 0:
+        augmenter = RandomStateByEpoch(augmenter, steps * keys["batch_size"])
+    start, count = plan.first_batch + done * steps, (plan.epochs - done) * steps
+    with feed.stream(start, count, augmenter=augmenter, workers=workers, **keys) as stream:
         advise(model, feed)
         report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
-        if done and (record := load_record(model)) and record["fingerprint"] != stream.fingerprint:
-            log.warning(
-                "the fingerprint has changed since epoch %d: the data, recipe, device or version "
-                "differs, so the batches are not those that would have followed",
-                done,
-            )
-        if seed is not None:
-            np.random.seed(seed % 2**32)  # For the augmenter, as in `model.train`.
+        record = start_record(model, plan, feed, stream, preparation)
+        _seed_augmenter(plan)
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
-        if not done and model not in _batches_seen:
+        if not done and model not in batches_seen:
             keep_earlier_weights(model)
-
-        # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
-        def after_epoch() -> None:
-            save_record(model, preparation, stream.fingerprint)
-            reset_thresholds(model)
-
-        feeder = BatchFeeder(stream, after_epoch)
-        try:
-            with feeder.input_for(model.keras_model) as batches:
-                history = model.keras_model.fit(
-                    batches,
-                    validation_data=validation,
-                    validation_batch_size=config.train_batch_size,
-                    epochs=epochs,
-                    steps_per_epoch=steps,
-                    initial_epoch=done,
-                    shuffle=False,
-                    callbacks=[feeder, *model.callbacks, *callbacks],
-                    verbose=1,
-                )
-        except Exception:
-            if feeder.failure is None:
-                raise
-        finally:
-            _batches_seen[model] = stream.state()["index"]
-        if feeder.failure is not None:
-            raise feeder.failure
+        if plan.checkpoint is None:
+            set_checkpoint_aside(model)
+        else:
+            plan.checkpoint.restore_network(model.keras_model)
+            print(f"Starfeed: resuming with {done} of {plan.epochs} epochs done.")
+        if count:
+            history = _run_epochs(model, plan, stream, validation, record, callbacks, augmenter)
+        else:
+            history = empty_history()
     model._training_finished()
-    return history
+    return keras_history(record, history) if plan.checkpoint else history
 
 
 def train(
@@ -156,6 +193,7 @@ def train(
     augmenter: Augmenter | None = None,
     workers: Workers = 1,
     callbacks: Sequence[Any] = (),
+    resume: bool = False,
 ) -> Any:
     """Trains a `StarDist2D` or `StarDist3D` as `model.train` does.
 
@@ -171,9 +209,12 @@ def train(
         augmenter: StarDist's `(x, y) -> (x, y)`, which runs after the recipe's steps.
         workers: For the augmenter, as for `Feed.stream`.
         callbacks: Keras's, which run after the model's own.
+        resume: Go on after the last finished epoch of the folder's run, with its weights,
+            optimiser and batches, or start if there is none. Pass its augmenter and callbacks
+            again. The other arguments default to its own.
 
     Returns:
-        Keras's `History`.
+        Keras's `History`, which also has `patches_per_second` and `wait_share`.
 
     Raises:
         Error: As `Feed.stream` does, and a ConfigError if the model does not fit the data.
@@ -183,16 +224,5 @@ def train(
         raise ConfigError(
             f"feed is a {type(feed).__name__}: pass starfeed.local(config), or use train_arrays."
         )
-    return fit(
-        model,
-        feed,
-        feed.preparation,
-        epochs=epochs,
-        steps_per_epoch=steps_per_epoch,
-        initial_epoch=initial_epoch,
-        seed=seed,
-        augment=augment,
-        augmenter=augmenter,
-        workers=workers,
-        callbacks=callbacks,
-    )
+    plan = plan_run(model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume)
+    return fit(model, feed, feed.preparation, plan, augmenter, workers, callbacks)

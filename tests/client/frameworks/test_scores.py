@@ -1,13 +1,17 @@
 """Scores, thresholds and predictions. A real model's network is replaced by one that is exact."""
 
+import base64
+import dataclasses
 import json
 import re
 
+import imagecodecs
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import starfeed
+from support import browser
 from support.data import RAW, write_pairs
 
 TINY = {"unet_n_depth": 1, "unet_n_filter_base": 2, "unet_n_conv_per_depth": 1}
@@ -127,7 +131,7 @@ def test_predict_gives_the_images_own_size(start, tmp_path, dimensions, diameter
     model = tiny_model(dimensions, tmp_path, train_batch_size=1)
     starfeed.stardist.train(model, feed, **SHORT)
     record = json.loads((tmp_path / "m/starfeed.json").read_text())
-    assert record["version"] == (2 if diameter else 1)
+    assert record["version"] == 2
     prepared = starfeed.stardist.prepare(tmp_path / "m", image)
     np.testing.assert_allclose(prepared, feed.images()[0][0], atol=1e-5)
     labels, details = starfeed.stardist.predict(make_exact(model), image)
@@ -197,3 +201,26 @@ def test_config_weighs_the_classes_by_the_pixels_that_are_served(start, tmp_path
     assert starfeed.stardist.config(feed).train_class_weights == (1, 1, 3, 10)
     own = (1, 2, 3, 4)
     assert starfeed.stardist.config(feed, train_class_weights=own).train_class_weights == own
+
+
+@pytest.mark.parametrize("read", browser.READERS)
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_the_page_shows_the_worst_images_errors(start, tmp_path, dimensions, read):
+    truth = row_of_balls(4, dimensions)
+    images = [(truth > 1) * 0.9, (truth > 0) * 0.9, (truth > 0) * 0.9]
+    masks = [truth * (truth < 4), truth, truth * (truth < 4)]
+    pair = browser.with_script_name(write_pairs(tmp_path, masks, images))
+    feed = start(pair | RAW | {"validation": pair}, [16] * dimensions)
+    scores = starfeed.stardist.evaluate(make_exact(tiny_model(dimensions)), feed)
+    assert json.loads(json.dumps(dataclasses.asdict(scores)))["fp"] == 2
+    scores.save_html(tmp_path / "errors.html")
+    page = read(tmp_path / "errors.html")
+    browser.assert_is_inert(page)
+    assert [each["alt"] for each in page.all("img")][::2] == [browser.SCRIPT_PATH, "plain/2.tif"]
+    assert "Missed: id 1 at x 12, y 12" + ", z 12" * (dimensions == 3) + "." in page.texts
+    picture = imagecodecs.jpeg_decode(base64.b64decode(page.all("img")[1]["src"].split(",")[1]))
+    for colour, quarters in [((255, 110, 0), {0}), ((0, 158, 115), {1, 2}), ((86, 180, 233), {3})]:
+        _, columns = np.nonzero(np.abs(picture - np.array(colour)).max(axis=-1) < 40)
+        assert set(columns * 4 // picture.shape[1]) == quarters
+    with pytest.raises(starfeed.ConfigError, match=r"errors\.html cannot be written"):
+        scores.save_html(tmp_path / "absent/errors.html")

@@ -11,37 +11,11 @@ import tifffile
 
 import starfeed
 from support.data import RAW, batch_bytes, blobs, write_pairs
+from support.models import TINY, model_2d, watched
 
-TINY = {
-    "unet_n_depth": 1,
-    "unet_n_filter_base": 2,
-    "unet_n_conv_per_depth": 1,
-    "net_conv_after_unet": 0,
-}
 SHORT = {"epochs": 2, "steps_per_epoch": 3}
 
 pytestmark = pytest.mark.filterwarnings("ignore:the median object")
-
-
-def model_2d(basedir=None, name="m", **keys):
-    from stardist.models import Config2D, StarDist2D
-
-    keys = TINY | {"n_rays": 5, "train_patch_size": (16, 16), "train_batch_size": 3} | keys
-    return StarDist2D(Config2D(**keys), name=name, basedir=basedir)
-
-
-def watched(model):
-    """A list that gets the distances of each step that the model takes."""
-    import tensorflow as tf
-
-    seen, step = [], model.keras_model.train_step
-
-    def train_step(data):
-        tf.numpy_function(lambda dist: seen.append(dist.tobytes()), [data[1][1]], [])
-        return step(data)
-
-    model.keras_model.train_step = train_step
-    return seen
 
 
 def files_in(folder):
@@ -60,9 +34,13 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
     their_history = theirs.train(*arrays, validation_data=arrays, **SHORT)
     saved, seen = (tmp_path / "ours/config.json").read_bytes(), watched(ours)
     history = starfeed.stardist.train(ours, feed, seed=4, **SHORT)
-    assert history.history.keys() == their_history.history.keys()
+    assert history.history.keys() == their_history.history.keys() | {
+        "patches_per_second",
+        "wait_share",
+    }
     assert list(map(type, ours.callbacks)) == list(map(type, theirs.callbacks))
-    assert files_in(tmp_path / "ours") == files_in(tmp_path / "theirs") | {"starfeed.json"}
+    own = {"starfeed.json", "checkpoint.npz"}
+    assert files_in(tmp_path / "ours") == files_in(tmp_path / "theirs") | own
     assert (tmp_path / "ours/config.json").read_bytes() == saved
     assert capsys.readouterr().out.count("waiting for data") == 2
 

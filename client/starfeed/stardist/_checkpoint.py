@@ -1,0 +1,124 @@
+"""checkpoint.npz, in a model's folder: all that a run needs to go on after its last whole epoch."""
+
+import json
+import os
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._augment.apply import Augmenter
+from starfeed._base.errors import ConfigError
+
+_FILE = "checkpoint.npz"
+_VERSION = 1
+# What Keras's own callbacks carry from one epoch to the next.
+_CALLBACK_STATE = ("best", "best_epoch", "cooldown_counter", "wait")
+
+
+class RandomStateByEpoch:
+    """Wraps an augmenter that runs ahead on a thread, to note NumPy's state as each epoch ends."""
+
+    def __init__(self, augmenter: Augmenter, samples_per_epoch: int) -> None:
+        self.states: list[dict[str, Any]] = []
+        self._augmenter = augmenter
+        self._samples_per_epoch = samples_per_epoch
+        self._calls = 0
+
+    def __call__(self, x: Any, y: Any) -> Any:
+        result = self._augmenter(x, y)
+        self._calls += 1
+        if self._calls % self._samples_per_epoch == 0:
+            self.states.append(np.random.get_state(legacy=False))
+        return result
+
+
+def _variables(network: Any) -> list[Any]:
+    own = network.optimizer.variables
+    return [*network.variables, *(own() if callable(own) else own)]
+
+
+def _by_name(callbacks: Sequence[Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for callback in callbacks:
+        kind = type(callback).__name__
+        named[f"{kind} {sum(name.split()[0] == kind for name in named)}"] = callback
+    return named
+
+
+def save_checkpoint(model: Any, callbacks: Sequence[Any], notes: dict[str, Any]) -> None:
+    """`notes` comes back as `Checkpoint.notes`."""
+    arrays = {f"variable {i}": each.numpy() for i, each in enumerate(_variables(model.keras_model))}
+    states = {}
+    for name, callback in _by_name(callbacks).items():
+        values = {key: getattr(callback, key, None) for key in _CALLBACK_STATE}
+        states[name] = {key: value for key, value in values.items() if np.isscalar(value)}
+        best = getattr(callback, "best_weights", None)
+        arrays |= {f"{name} {i}": each for i, each in enumerate(best or ())}
+    header = {"version": _VERSION, "callbacks": states, "notes": notes}
+    file = Path(model.logdir) / _FILE
+    with open(draft := file.with_name(f".{_FILE}"), "wb") as out:
+        np.savez(out, header=json.dumps(header, default=lambda value: value.tolist()), **arrays)
+        out.flush()
+        os.fsync(out.fileno())
+    draft.replace(file)
+
+
+def set_checkpoint_aside(model: Any) -> None:
+    """Or a new run that is killed in its first epoch would be resumed as the old one."""
+    if model.basedir is not None and (file := Path(model.logdir) / _FILE).exists():
+        file.replace(file.with_suffix(".old.npz"))
+
+
+@dataclass
+class Checkpoint:
+    file: Path
+    notes: dict[str, Any]
+    _callbacks: dict[str, dict[str, Any]]
+    _arrays: dict[str, NDArray[Any]]
+
+    def _arrays_of(self, owner: str) -> list[NDArray[Any]]:
+        return [array for name, array in self._arrays.items() if name.rpartition(" ")[0] == owner]
+
+    def restore_network(self, network: Any) -> None:
+        if not network.optimizer.built:
+            network.optimizer.build(network.trainable_variables)
+        variables, values = _variables(network), self._arrays_of("variable")
+        if [tuple(each.shape) for each in variables] != [each.shape for each in values]:
+            raise ConfigError(
+                f"{self.file} is of another network or optimiser: make the model as the first run "
+                "did, or leave out resume to start again."
+            )
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+    def restore_callbacks(self, callbacks: Sequence[Any]) -> None:
+        """After `on_train_begin`, in which they reset themselves."""
+        for name, callback in _by_name(callbacks).items():
+            for key, value in self._callbacks.get(name, {}).items():
+                setattr(callback, key, value)
+            if best := self._arrays_of(name):
+                callback.best_weights = best
+
+
+def load_checkpoint(model: Any) -> Checkpoint | None:
+    if model.basedir is None:
+        raise ConfigError("resume needs the model's folder: give the model a name and a basedir.")
+    if not (file := Path(model.logdir) / _FILE).exists():
+        return None
+    try:
+        with np.load(file) as stored:
+            arrays = dict(stored)
+        header = json.loads(arrays.pop("header").item())
+        if header["version"] == _VERSION:
+            return Checkpoint(file, header["notes"], header["callbacks"], arrays)
+    except (EOFError, OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise ConfigError(
+            f"{file} is damaged ({error!r}): restore it, or load the model's weights and pass "
+            "initial_epoch in place of resume."
+        ) from None
+    raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")

@@ -1,0 +1,240 @@
+"""A trained model as a bioimage.io package, with the preparation that it was trained with."""
+
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from starfeed._base.config_json import to_json
+from starfeed._base.errors import ConfigError
+from starfeed._base.files import replace_file
+from starfeed._data.preparation import Preparation, prepare
+from starfeed.stardist._checks import check_is_model
+from starfeed.stardist._model_metadata import load_record, preparation_of
+
+_FORMAT_VERSION = "0.5.12"
+_INSTALL = "install Starfeed with its extra `export`"
+_OUTPUTS = ("prob", "dist", "prob_class")
+_STARDIST = {
+    "text": "Cell Detection with Star-Convex Polygons",
+    "doi": "10.1007/978-3-030-00934-2_30",
+}
+
+
+def _normalisation(settings: Mapping[str, Any], axes: str) -> dict[str, Any]:
+    if "divide_by" in settings:
+        return {"id": "scale_linear", "kwargs": {"gain": 1 / settings["divide_by"]}}
+    return {
+        "id": "scale_range",
+        "kwargs": {
+            "axes": [*axes, *["channel"] * settings["joint"]],
+            "min_percentile": settings["pmin"],
+            "max_percentile": settings["pmax"],
+            "eps": 1e-20,  # The format wants one.
+        },
+    }
+
+
+def _steps_by_hand(preparation: Preparation) -> list[str]:
+    """Those that the format has no step for."""
+    steps = []
+    for channels in dict.fromkeys(str(source["channels"]) for source in preparation["sources"]):
+        if channels in ("grey", "rgb"):
+            steps.append(f"convert the image to {channels.replace('rgb', 'RGB')}")
+        elif channels != "None":
+            steps.append(f"keep only the channels {channels}, counted from 0")
+    if "pixel_size" in preparation:
+        steps.append(f"resample it to a pixel size of {preparation['pixel_size']} micrometres")
+    elif "scale" in preparation:
+        steps.append(f"resample it by the factors {preparation['scale']}")
+    return steps
+
+
+def _readme(model: Any, preparation: Preparation) -> str:
+    settings = preparation["normalize"]
+    if "divide_by" in settings:
+        divisor = f"{settings['divide_by']:g}"
+        fiji = (
+            f'Convert the image to 32-bit, divide it by {divisor}, and turn "Normalize Image" off.'
+        )
+        qupath = f".preprocess(ImageOps.Core.divide({divisor}))"
+    else:
+        low, high, joint = f"{settings['pmin']:g}", f"{settings['pmax']:g}", settings["joint"]
+        fiji = (
+            f'Turn "Normalize Image" on, with "Percentile low" {low} and "Percentile high" {high}.'
+        )
+        qupath = (
+            f".preprocess(StarDist2D.imageNormalizationBuilder().percentiles({low}, {high})"
+            f".perChannel({str(not joint).lower()}).build())"
+        )
+    prob, nms = model.thresholds.prob, model.thresholds.nms
+    by_hand = "".join(f"- First {step}.\n" for step in _steps_by_hand(preparation))
+    text = (
+        f"# {model.name}\n\nA StarDist model, trained with Starfeed. Its outputs are StarDist's "
+        "probabilities and distances. Its non-maximum suppression makes objects of them.\n\n"
+        f"{by_hand}- The package's preprocessing is the training's: `{json.dumps(settings)}`.\n"
+        f"- The thresholds are {prob:g} for the probability and {nms:g} for the overlap.\n"
+    )
+    if model.config.n_dim == 2:
+        text += (
+            f'\n## In Fiji\'s StarDist\n\n{fiji} Set "Probability/Score Threshold" to {prob:g} and '
+            f'"Overlap Threshold" to {nms:g}.\n\n## In QuPath\'s StarDist\n\n'
+            f"```groovy\n{qupath}\n.threshold({prob:g})\n```\n"
+        )
+    return (
+        text
+        + "\n## Validation\n\nCompare the objects with your own labels before you rely on them.\n"
+    )
+
+
+def _test_image(
+    model: Any, image: ArrayLike | None, steps: Sequence[int], scale: float
+) -> NDArray[Any]:
+    """Raw, with the channels last, and of a size that needs no padding."""
+    channels = model.config.n_channel_in
+    if image is None:
+        shape = [-(-32 // step) * step for step in steps]
+        return np.random.default_rng(0).uniform(0, scale, (*shape, channels)).astype(np.float32)
+    pixels = np.asarray(image, np.float32)
+    pixels = pixels[..., None] if pixels.ndim == len(steps) else pixels
+    if pixels.shape[len(steps) :] != (channels,) or any(np.less(pixels.shape[:-1], steps)):
+        raise ConfigError(
+            f"test_image has the shape {np.shape(image)}: pass one of at least {tuple(steps)} "
+            f"pixels, with {channels} channel(s), which come last."
+        )
+    return pixels[
+        tuple(slice(side // step * step) for side, step in zip(pixels.shape, steps, strict=False))
+    ]
+
+
+def _tensors(
+    model: Any, preparation: Preparation, image: ArrayLike | None, folder: Path
+) -> dict[str, Any]:
+    """Describes the input and the outputs, and saves an example of each."""
+    config = model.config
+    axes = "zyx"[-config.n_dim :]
+    steps = [int(step) for step in model._axes_div_by(axes.upper())]
+    raw = _test_image(model, image, steps, preparation.get("largest_value", 255))
+    plain = {key: preparation[key] for key in ("normalize", "dimensions", "n_channels")}
+    plain["sources"] = [{"axes": None, "channels": None, "nan": None}]
+    prepared = prepare(plain, raw, axes.upper() + "C", None, None)[0].reshape(raw.shape)
+    outputs = model.keras_model.predict(prepared[None], verbose=0)
+
+    def tensor(name: str, array: NDArray[Any], space: list[dict[str, Any]]) -> dict[str, Any]:
+        np.save(folder / f"{name}.npy", array)
+        channels = [f"{name}{i}" for i in range(array.shape[-1])]
+        return {
+            "id": name,
+            "axes": [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}],
+            "test_tensor": {"source": f"{name}.npy"},
+            "data": {"type": "float32"},
+        }
+
+    inner = [
+        {"type": "space", "id": axis, "size": {"min": step, "step": step}}
+        for axis, step in zip(axes, steps, strict=True)
+    ]
+    outer = [
+        {
+            "type": "space",
+            "id": axis,
+            "size": {"tensor_id": "raw", "axis_id": axis},
+            "scale": int(grid),
+        }
+        for axis, grid in zip(axes, config.grid, strict=True)
+    ]
+    preprocessing = [_normalisation(preparation["normalize"], axes)]
+    return {
+        "inputs": [tensor("raw", raw[None], inner) | {"preprocessing": preprocessing}],
+        "outputs": [tensor(*each, outer) for each in zip(_OUTPUTS, outputs, strict=False)],
+    }
+
+
+def _weights(model: Any, folder: Path) -> dict[str, Any]:
+    import keras
+    import tensorflow as tf
+
+    # Without StarDist's losses, which a reader could not load.
+    network = keras.Model(model.keras_model.input, model.keras_model.outputs)
+    network.save(folder / "weights.keras")
+    backend = ["tensorflow", tf.__version__]
+    entry = {"source": "weights.keras", "keras_version": keras.__version__, "backend": backend}
+    return {"keras_v3": entry}
+
+
+def export(
+    model: Any, path: str | os.PathLike[str], *, test_image: ArrayLike | None = None, **fields: Any
+) -> Path:
+    """Writes a bioimage.io package, whose preprocessing is the training's own.
+
+    Its README has the settings for Fiji and QuPath. It warns if the data was resampled or had its
+    channels picked, since the format has no step for either.
+
+    Args:
+        model: A model that `train` has trained.
+        path: The file to write, such as "model.zip".
+        test_image: A raw image with any channels last, which goes into the package for its
+            self-test. By default that has noise, so that none of your data is handed on.
+        **fields: Those of a bioimage.io model, such as `name`, `authors` and `license`.
+
+    Returns:
+        The file.
+
+    Raises:
+        ConfigError: `train` did not train the model, a field is wrong, the file cannot be written,
+            or `bioimageio.spec` is missing.
+    """
+    check_is_model(model)
+    preparation = preparation_of(model)
+    file = Path(os.path.expanduser(path))
+    if file.suffix != ".zip":
+        raise ConfigError(f"the package is a ZIP file, but path is {file}: end it in .zip.")
+    try:
+        from bioimageio import spec
+    except ImportError:
+        raise ConfigError(f"export needs bioimageio.spec: {_INSTALL}.") from None
+    if steps := _steps_by_hand(preparation):
+        warnings.warn(
+            f"the package cannot do all of the preparation: its user must first "
+            f"{', and '.join(steps)}. Its README says so.",
+            stacklevel=2,
+        )
+    record = load_record(model) or {}
+    with tempfile.TemporaryDirectory(prefix="starfeed-export-") as scratch:
+        folder = Path(scratch)
+        (folder / "README.md").write_text(_readme(model, preparation), encoding="utf-8")
+        stardist = {"config": vars(model.config), "thresholds": model.thresholds._asdict()}
+        # The run's files and config name the user's folders, so they stay behind.
+        run = {key: record.get(key) for key in ("preparation", "recipe", "versions")}
+        content = {
+            "type": "model",
+            "format_version": _FORMAT_VERSION,
+            "name": f"StarDist {model.config.n_dim}D model",
+            "description": "Finds star-convex objects. Trained with Starfeed.",
+            "documentation": {"source": "README.md"},
+            "cite": [_STARDIST],
+            "tags": ["stardist", "instance-segmentation"],
+            **_tensors(model, preparation, test_image, folder),
+            "weights": _weights(model, folder),
+            "config": json.loads(to_json("config", {"stardist": stardist, "starfeed": run})),
+        }
+        # Its checks of files would also ask the internet about every link.
+        with spec.ValidationContext(root=folder, perform_io_checks=False):
+            description = spec.build_description(content | fields)
+            if isinstance(description, spec.InvalidDescr):
+                error = description.validation_summary.errors[0]
+                place = ".".join(map(str, error.loc))
+                remedy = "pass another value" if place else _INSTALL
+                raise ConfigError(
+                    f"bioimage.io refuses {place or 'the package'} ({error.msg:.300}): {remedy}."
+                )
+            package = spec.save_bioimageio_package_to_stream(description)
+        package.seek(0)
+        replace_file(file, package.read())
+    return file

@@ -1,0 +1,112 @@
+"""`starfeed.stardist.export`, with bioimage.io's own library as the reader."""
+
+import zipfile
+
+import numpy as np
+import pytest
+
+import starfeed
+from support.data import blobs, write_pairs
+from support.models import TINY, model_2d
+
+ONCE = {"epochs": 1, "steps_per_epoch": 1}
+
+pytestmark = pytest.mark.filterwarnings("ignore:the median object")
+
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch, tmp_path):
+    """The library would ask the internet about links."""
+    monkeypatch.setenv("BIOIMAGEIO_CACHE_PATH", str(tmp_path / "bioimageio"))
+    monkeypatch.setenv("KERAS_BACKEND", "tensorflow")
+    monkeypatch.setenv("BIOIMAGEIO_KERAS_BACKEND", "tensorflow")
+
+    def refuse(*arguments, **keys):
+        pytest.fail("a request was made")
+
+    monkeypatch.setattr("httpx.Client.send", refuse)
+
+
+def trained(start, root, image, dimensions=2, keys=(), **data):
+    from stardist import Rays_Octo, models
+
+    pair = write_pairs(
+        root, [blobs(image.shape[:dimensions], 0)], [image], photometric="minisblack"
+    )
+    axes = "ZYX"[-dimensions:] + "C" * (image.ndim > dimensions)
+    feed = start(pair | {"validation": pair, "axes": axes} | data, [8] * dimensions)
+    keys = {"n_channel_in": feed.n_channels, "train_tensorboard": False, **dict(keys)}
+    if dimensions == 2:
+        model = model_2d(root, **keys)
+    else:
+        config = models.Config3D(rays=Rays_Octo(1), train_patch_size=(8, 8, 8), **TINY, **keys)
+        model = models.StarDist3D(config, "m", root)
+    starfeed.stardist.train(model, feed, **ONCE)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("shape", "dimensions", "keys", "normalize"),
+    [
+        ((48, 64), 2, {"grid": (2, 4)}, {"pmin": 3, "pmax": 97}),
+        ((48, 64, 3), 2, {"n_classes": 1}, {"divide_by": 255}),
+        ((48, 64, 2), 2, {}, {"pmin": 1, "pmax": 99.8}),
+        ((48, 64, 2), 2, {}, {"joint": True}),
+        ((8, 16, 24), 3, {"grid": (1, 2, 2)}, {"pmin": 1, "pmax": 99.8}),
+    ],
+)
+def test_the_package_predicts_as_the_model_does(
+    start, tmp_path, shape, dimensions, keys, normalize
+):
+    from bioimageio import core
+
+    gains = np.arange(1, 1 + shape[-1]) if len(shape) > dimensions else 3
+    first, image = (np.random.default_rng(0).integers(0, 80, (2, *shape)) * gains).astype("u1")
+    model = trained(start, tmp_path, first, dimensions, keys, normalize=normalize)
+    file = starfeed.stardist.export(model, tmp_path / "model.zip", name="Some nuclei")
+    summary = core.test_model(file)
+    assert summary.status == "passed", summary.format()
+    description = core.load_description(file)
+    assert description.name == "Some nuclei"
+    found = core.predict(
+        model=description, inputs=image.reshape(1, *shape[:dimensions], -1)
+    ).members
+    expected = model.predict(starfeed.stardist.prepare(model, image))
+    assert np.ptp(expected[0]) > 0.01
+    for name, theirs in zip(("prob", "dist", "prob_class"), expected, strict=False):
+        ours = found[name].data.values.reshape(theirs.shape)
+        np.testing.assert_allclose(ours.clip(1e-3) if name == "dist" else ours, theirs, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:the package cannot")
+def test_the_readme_has_what_to_do_by_hand(start, tmp_path):
+    image = np.random.default_rng(0).integers(0, 99, (50, 60, 3), "u1")
+    data = {"channels": [2], "diameter": 9, "normalize": {"pmin": 2, "pmax": 98}}
+    model = trained(start, tmp_path, image, **data)
+    model.thresholds = {"prob": 0.62, "nms": 0.3}
+    with pytest.warns(UserWarning, match=r"keep only the channels \[2\].*resample it by"):
+        file = starfeed.stardist.export(model, tmp_path / "m.zip", test_image=image[..., 2])
+    with zipfile.ZipFile(file) as package:
+        readme = package.read("README.md").decode()
+        assert not any(str(tmp_path).encode() in package.read(name) for name in package.namelist())
+        np.testing.assert_array_equal(np.load(package.open("raw.npy"))[0], image[..., 2:])
+    for words in [
+        '"Percentile low" 2 and',
+        "percentiles(2, 98)",
+        ".threshold(0.62)",
+        "First resample",
+    ]:
+        assert words in readme
+
+    before = file.read_bytes()
+    for path, arguments, message in [
+        (file, {"license": 5}, "refuses license"),
+        (file, {"test_image": image}, "with 1 channel"),
+        (tmp_path / "m.h5", {}, r"end it in \.zip"),
+        (tmp_path / "absent/m.zip", {}, "cannot be written"),
+    ]:
+        with pytest.raises(starfeed.ConfigError, match=message):
+            starfeed.stardist.export(model, path, **arguments)
+    assert file.read_bytes() == before
+    with pytest.raises(starfeed.ConfigError, match="was not trained by"):
+        starfeed.stardist.export(model_2d(), file)
