@@ -1,6 +1,7 @@
 #include "server/audit/cells.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "kernels/cpu/opencv.h"
 
@@ -50,36 +51,57 @@ void Cells::to_means(CellValues& sums) const {
 CellImage Cells::image(const Crop& crop) const {
   const SourceView& view = crop.region.view;
   const int channels = view.channels();
+  const int width = crop.shape[kX];
   CellImage image{{}, CellValues(count()), CellValues(count())};
-  for (int c = 0; c < std::min(channels, 3); ++c) image.colours[c].resize(count());
-  std::vector<float> grey(crop.shape[kX]);
+  std::vector<CellValues*> sums{&image.grey, &image.texture};
+  for (int c = 1; c < std::min(channels, 3); ++c) {
+    image.colours[c - 1].resize(count());
+    sums.push_back(&image.colours[c - 1]);
+  }
+  // The rows of a cell are added up first, which the compiler vectorises.
+  std::vector<std::vector<float>> columns(sums.size(), std::vector<float>(width));
+  std::vector<float> values(width);
+  std::vector<float> grey(width);
+  const auto add = [](std::vector<float>& to, const std::vector<float>& more) {
+    for (size_t x = 0; x < to.size(); ++x) to[x] += more[x];
+  };
   for_each_pixel({{}, {crop.shape[kZ], crop.shape[kY], 1}}, [&](const Vec3& row) {
     const Vec3& lo = crop.box.lo;
     const int64_t first = crop.region.index_of({lo[kZ] + row[kZ], lo[kY] + row[kY], lo[kX]});
-    const int64_t cell = flat_index(shape_, cell_of_[kZ][row[kZ]], cell_of_[kY][row[kY]], 0);
-    std::fill(grey.begin(), grey.end(), 0.0F);
     for (int c = 0; c < channels; ++c) {
       const float offset = view.normalization[c].offset;
       const float gain = 1 / view.normalization[c].range;
+      float* out = (c == 0 ? grey : values).data();
       std::visit(
           [&](const auto* stored) {
-            for (int x = 0; x < crop.shape[kX]; ++x) {
-              const float value =
-                  (static_cast<float>(stored[(first + x) * channels + c]) - offset) * gain;
-              image.colours[c % 3][cell + cell_of_[kX][x]] += value;
-              grey[x] += value;
+            stored += first * channels + c;
+            if (channels == 1) {
+              std::copy_n(stored, width, out);
+            } else {
+              for (int64_t x = 0; x < width; ++x) out[x] = stored[x * channels];
             }
           },
           view.pixels);
+      for (int x = 0; x < width; ++x) out[x] = (out[x] - offset) * gain;
+      if (c > 0) add(grey, values);
+      if (c % 3 > 0) add(columns[1 + c % 3], values);
     }
-    for (int x = 0; x < crop.shape[kX]; ++x) {
-      image.grey[cell + cell_of_[kX][x]] += grey[x];
-      image.texture[cell + cell_of_[kX][x]] += grey[x] * grey[x];
+    add(columns[0], grey);
+    for (float& value : grey) value *= value;
+    add(columns[1], grey);
+    const int y = cell_of_[kY][row[kY]];
+    if (row[kY] + 1 < crop.shape[kY] && cell_of_[kY][row[kY] + 1] == y) return;
+    for (size_t k = 0; k < sums.size(); ++k) {
+      float* cell = &(*sums[k])[flat_index(shape_, cell_of_[kZ][row[kZ]], y, 0)];
+      auto column = columns[k].begin();
+      for (const int side : sides_[kX]) {
+        *cell++ += std::accumulate(column, column + side, 0.0F);
+        column += side;
+      }
+      std::ranges::fill(columns[k], 0.0F);
     }
   });
-  for (int c = 0; c < std::min(channels, 3); ++c) to_means(image.colours[c]);
-  to_means(image.grey);
-  to_means(image.texture);
+  for (CellValues* each : sums) to_means(*each);
   for (size_t i = 0; i < count(); ++i)
     image.texture[i] = std::sqrt(std::max(image.texture[i] - image.grey[i] * image.grey[i], 0.0F));
   return image;

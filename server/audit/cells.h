@@ -10,7 +10,9 @@ namespace starfeed {
 using CellValues = std::vector<float>;  // [z][y][x]
 
 struct CellImage {
-  std::array<CellValues, 3> colours;  // Further channels are added to these in turn.
+  // The second and third of every three channels, if there are any. The first follows from the
+  // grey.
+  std::array<CellValues, 2> colours;
   CellValues grey;
   CellValues texture;  // The standard deviation within the cell.
 };

@@ -37,8 +37,9 @@ Signature measure_frame(FrameFacts& facts) {
   facts.fit = fit;
   facts.contrast = image.contrast(target);
   facts.skewness = image.skewness();
-  const Placement turned = image.best_turn(target);
   const Placement shifted = image.nearest_shift(target);
+  const Placement turned =
+      is_clearly_better(1, shifted.fit) ? image.best_turn(target) : Placement();
   if (is_clearly_better(turned.fit, shifted.fit)) {
     facts.move = turned.move;
   } else if (shifted.fit > std::max(kLeastFit, kGainOfAStep * fit)) {

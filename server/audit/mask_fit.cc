@@ -47,8 +47,7 @@ MaskFit::MaskFit(Cells cells, const Crop& crop)
   add(cells_.blurred(image.texture, 3));
   add(std::move(image.texture));
   add(std::move(magnitude));
-  add(std::move(image.colours[1]));  // The first follows from the grey.
-  add(std::move(image.colours[2]));
+  for (CellValues& colour : image.colours) add(std::move(colour));
   for (const double value : all[0]) skewness_ += value * value * value;
   skewness_ *= std::sqrt(cells_.count());
 }
@@ -57,7 +56,8 @@ CellValues MaskFit::target_of(const CellMask& mask) const {
   CellValues known(mask.ignored.size());
   for (size_t i = 0; i < known.size(); ++i) known[i] = 1 - mask.ignored[i];
   const CellValues objects_around = cells_.blurred(mask.objects, kBackgroundCells);
-  const CellValues known_around = cells_.blurred(known, kBackgroundCells);
+  const bool knows_all = std::ranges::count(known, 1.0F) == std::ssize(known);
+  const CellValues known_around = knows_all ? known : cells_.blurred(known, kBackgroundCells);
   CellValues target = mask.objects;
   for (size_t i = 0; i < known.size(); ++i)
     target[i] -= known[i] * objects_around[i] / std::max(known_around[i], 1e-6F);

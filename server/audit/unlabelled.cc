@@ -15,11 +15,15 @@ constexpr double kLeastShare = 0.15;
 
 template <class Test>
 std::optional<float> median_where(const CellValues& values, const Test& test) {
+  constexpr size_t kEnough = 256;
   CellValues chosen;
   for (size_t i = 0; i < values.size(); ++i) {
     if (test(i)) chosen.push_back(values[i]);
   }
   if (chosen.empty()) return std::nullopt;
+  const size_t step = std::max<size_t>(chosen.size() / kEnough, 1) | 1;
+  for (size_t i = 0; i * step < chosen.size(); ++i) chosen[i] = chosen[i * step];
+  chosen.resize(ceil_div(chosen.size(), step));
   const auto middle = chosen.begin() + std::ssize(chosen) / 2;
   std::nth_element(chosen.begin(), middle, chosen.end());
   return *middle;

@@ -23,6 +23,8 @@ QUICK = "--seconds=0.1 --repeats=1"
         f"benchmarks.scaling --only=2d {QUICK}",
         f"benchmarks.opencl 2d --device=opencl:cpu {QUICK}",
         "benchmarks.large_data big --gigabytes=0.3 --memory-limit=64MiB --files=20 --seconds=0.05",
+        "benchmarks.bad_labels train --rounds=1",
+        "benchmarks.check_time 2d --files=20",
         "benchmarks.presets . --seconds=0.05",
         "benchmarks.slide big --outlines=100 --seconds=0.05",
         f"benchmarks.fleet 3d {QUICK}",

@@ -69,6 +69,12 @@ def _readme(model: Any, preparation: Preparation) -> str:
         fiji = (
             f'Turn "Normalize Image" on, with "Percentile low" {low} and "Percentile high" {high}.'
         )
+        if model.config.n_channel_in > 1 and not joint:
+            fiji = (
+                'Turn "Normalize Image" off, as it takes all channels together. Convert the image '
+                f"to 32-bit, and scale each channel so that its percentile {low} is 0 and its "
+                f"percentile {high} is 1."
+            )
         qupath = (
             f".preprocess(StarDist2D.imageNormalizationBuilder().percentiles({low}, {high})"
             f".perChannel({str(not joint).lower()}).build())"
