@@ -131,12 +131,19 @@ model = base = StarDist2D(Config2D(train_patch_size=(32, 32), **small), "base")
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
 """
-    script = "\n".join([given, *code_blocks("docs/better-model.md", "python")])
+    pages = ("docs/better-model.md", "docs/export.md")
+    script = "\n".join([given, *(block for page in pages for block in code_blocks(page, "python"))])
     script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
     script = script.replace("config(feed)", "config(feed, **small)")
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert "\nafter: " in output
+    assert {"errors.html", "model.zip"} < set(os.listdir(tmp_path))
     assert {"fold0", "fold1", "fold2", "mine"} == set(os.listdir(tmp_path / "models"))
+
+
+def test_the_page_on_checking(workplace):
+    assert "wrote preview.png" in shell(*code_blocks("docs/checking.md", "sh"))
+    assert "2.tif" in (workplace / "check.html").read_text()
 
 
 def test_the_manuals_steps(config):
