@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <map>
 
 #include "server/audit/frame_facts.h"
 
@@ -56,6 +57,7 @@ class Auditor {
     judge_brightness();
     judge_pieces();
     judge_sizes();
+    gather_frames();
     judge_amounts();
     judge_duplicates();
     return std::move(verdicts_);
@@ -104,9 +106,27 @@ class Auditor {
   }
 
   void add(const FrameFacts& facts, std::string_view kind, const std::string& text) {
-    const bool has_many = pairs_[facts.pair].frames.size() > 1;
-    verdicts_[facts.pair].faults.push_back(
-        {kind, has_many ? fmt::format("in frame {}, {}", facts.frame->frame, text) : text});
+    found_[{facts.pair, kind}].try_emplace(&facts, text);
+  }
+
+  // A pair gets one fault of a kind, however many of its frames have it.
+  void gather_frames() {
+    std::vector<size_t> judged(pairs_.size());
+    for (const FrameFacts& facts : frames_) ++judged[facts.pair];
+    for (const auto& [key, texts] : found_) {
+      const auto& [pair, kind] = key;
+      // A plane of a stack has the tips of objects, and the light of those in the next planes.
+      const bool is_subtle = kind == "shifted" || kind == "unlabelled" || kind == "misfit" ||
+                             kind == "stray" || kind == "pieces" || kind == "size";
+      if (is_subtle && 3 * texts.size() < judged[pair]) continue;
+      std::string text = texts.begin()->second;
+      if (pairs_[pair].frames.size() > 1 && !text.empty()) {
+        const auto others = static_cast<int64_t>(texts.size() - 1);
+        text = fmt::format("in frame {}{}, {}", texts.begin()->first->frame->frame,
+                           others > 0 ? " and " + count_of(others, "other") : "", text);
+      }
+      verdicts_[pair].faults.push_back({kind, std::move(text)});
+    }
   }
 
   // Loading has said it already, or has named the cause.
@@ -135,7 +155,7 @@ class Auditor {
                       pairs_[*facts.pair_of_better_mask].files->mask.string()));
     } else if (facts.move) {
       if (kind_of(*facts.move) == "transposed" && was_warned(facts, "looks transposed"))
-        return verdict.faults.push_back({"transposed", ""});
+        return add(facts, "transposed", "");
       add(facts, kind_of(*facts.move),
           fmt::format("its mask looks {}: undo that, and save it again", describe(*facts.move)));
     } else if (facts.unlabelled && !has_misread_mask(facts)) {
@@ -154,11 +174,8 @@ class Auditor {
   void judge_brightness() {
     for (const FrameFacts& facts : frames_) {
       if (!facts.is_blank) continue;
-      if (was_warned(facts, "is constant")) {
-        verdicts_[facts.pair].faults.push_back({"blank", ""});
-      } else {
-        add(facts, "blank", "it is blank: save it again, or remove the pair");
-      }
+      add(facts, "blank",
+          was_warned(facts, "is constant") ? "" : "it is blank: save it again, or remove the pair");
     }
     const auto usual_of = [&](double FrameFacts::*sign) {
       return usual(0.5, [&](const FrameFacts& facts) {
@@ -251,6 +268,19 @@ class Auditor {
     }
   }
 
+  // A few are usual, at the ends of a stack.
+  static void judge_empty_frames(std::span<const SourceImage> frames, Verdict& verdict) {
+    const int64_t empty = std::ranges::count_if(frames, [](const SourceImage& frame) {
+      return frame.mask.object_count() == 0 && frame.ignored_pixels() == 0;
+    });
+    if (2 * empty < std::ssize(frames)) return;
+    verdict.faults.push_back(
+        {"empty",
+         fmt::format("its mask is empty in {} of {} frames, which are learnt as background: "
+                     "set those to -1, which is ignored, unless they have no object",
+                     empty, frames.size())});
+  }
+
   void judge_amounts() {
     std::vector<double> shares;
     for (const Verdict& verdict : verdicts_) {
@@ -272,6 +302,8 @@ class Auditor {
         verdict.faults.push_back({"empty",
                                   "its mask is empty, so all of it is learnt as background: label "
                                   "it or remove it, unless it has no object"});
+      } else {
+        judge_empty_frames(pairs_[facts.pair].frames, verdict);
       }
     }
   }
@@ -281,7 +313,13 @@ class Auditor {
     const std::vector<std::optional<size_t>> originals = find_duplicates(signatures_, pool_);
     for (size_t i = 0; i < frames_.size(); ++i) {
       if (!originals[i]) continue;
-      const std::array both{frames_[i].pair, frames_[*originals[i]].pair};
+      const std::array twins{&frames_[i], &frames_[*originals[i]]};
+      const std::array both{twins[0]->pair, twins[1]->pair};
+      const auto frame_of = [&](int side) {
+        return pairs_[both[side]].frames.size() > 1
+                   ? fmt::format("frame {} of ", twins[side]->frame->frame)
+                   : "";
+      };
       if (both[0] == both[1]) continue;
       for (const int side : {0, 1}) {
         const WholePair& other = pairs_[both[1 - side]];
@@ -290,8 +328,8 @@ class Auditor {
         const std::string_view kind = leaks ? "leak" : "duplicate";
         if (std::ranges::count(faults, kind, &Fault::kind) > 0) continue;
         faults.push_back(
-            {kind, fmt::format("it is the same picture as {}{}: remove one of them",
-                               other.files->image.string(),
+            {kind, fmt::format("{}it is the same picture as {}{}{}: keep each picture once",
+                               frame_of(side), frame_of(1 - side), other.files->image.string(),
                                leaks ? fmt::format(", which is for {}, so scores will be too high",
                                                    kSplits[static_cast<int>(other.split)])
                                      : "")});
@@ -305,6 +343,8 @@ class Auditor {
   std::vector<Verdict> verdicts_;
   std::vector<FrameFacts> frames_;  // By pair.
   std::vector<Signature> signatures_;
+  // By pair and kind, and then by frame.
+  std::map<std::pair<size_t, std::string_view>, std::map<const FrameFacts*, std::string>> found_;
 };
 
 }  // namespace
@@ -312,6 +352,15 @@ class Auditor {
 std::vector<Verdict> audit(std::span<const WholePair> pairs, const Config& config,
                            ThreadPool& pool) {
   return Auditor(pairs, config, pool).run();
+}
+
+std::optional<double> poor_usual_fit(std::span<const Verdict> verdicts) {
+  std::vector<double> fits;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.fit && verdict.faults.empty()) fits.push_back(*verdict.fit);
+  }
+  const double usual = quantile_of(fits, 0.5);
+  return !fits.empty() && usual < 0.25 ? std::optional(usual) : std::nullopt;
 }
 
 }  // namespace starfeed

@@ -26,4 +26,7 @@ struct Verdict {
 std::vector<Verdict> audit(std::span<const WholePair> pairs, const Config& config,
                            ThreadPool& pool);
 
+// The median of the pairs without a fault, if it is no better than chance.
+std::optional<double> poor_usual_fit(std::span<const Verdict> verdicts);
+
 }  // namespace starfeed

@@ -51,7 +51,9 @@ void examine(const CheckOptions& options, Problems& problems, Report& report) {
                                         if (options.html) draw_thumbnails(pairs, pool, report);
                                       });
                                     });
-  for (std::string& warning : data.warnings()) report.warnings.push_back(std::move(warning));
+  // These know a cause, so they come before what the pairs' comparison suspects.
+  const std::vector<std::string> known = data.warnings();
+  report.warnings.insert(report.warnings.begin(), known.begin(), known.end());
   Recipe recipe;
   if (data.train.empty() || !read_past_faults(config.settings, problems, [&] {
         recipe = stream_recipe(config, "", data.facts);

@@ -86,8 +86,8 @@ const WholePair& pair_named(const std::string& name, std::optional<Split> split,
     if (split && pair.split != *split) continue;
     const FilePair& files = *pair.files;
     names.push_back(files.name);
-    if (std::error_code error;
-        files.name == name || std::filesystem::equivalent(files.image, name, error)) {
+    if (std::error_code error; printable(files.name) == printable(name) ||
+                               std::filesystem::equivalent(files.image, name, error)) {
       found[0].push_back(&pair);
     } else if (files.image.stem() == name || files.image.filename() == name) {
       found[1].push_back(&pair);
@@ -115,11 +115,15 @@ void preview_pair(const PreviewOptions& options, const std::string& name, const 
   load_dataset(config, pool, logged_progress(), problems, [&](std::span<const WholePair> pairs) {
     const auto refuse_for = [&](const std::string& file) {
       for (const Error& error : problems.found()) {
-        if (std::string_view(error.what()).find(file) != std::string_view::npos) throw error;
+        if (std::string_view(error.what()).find(file) != std::string_view::npos)
+          throw DataError("{}", error.what());
       }
     };
     if (pairs.empty()) refuse_for("");
-    const WholePair& pair = pair_named(name, split_of(options), pairs);
+    std::optional<Split> split = split_of(options);
+    // Each training pair then has a part that validates.
+    if (split == Split::kValidation && config.data.hold_out.region > 0) split = Split::kTrain;
+    const WholePair& pair = pair_named(name, split, pairs);
     for (const WholePair& each : pairs) refuse_to_overwrite(options.output, each.files->all());
     if (pair.frames.empty()) {
       for (const auto& file : {pair.files->image, pair.files->mask, {}}) refuse_for(file);

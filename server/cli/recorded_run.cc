@@ -15,7 +15,7 @@ RecordedRun::RecordedRun(const std::filesystem::path& model,
   }
   std::string settings_text;
   read_json_file(file, "a run's record", [&](const nlohmann::json& record) {
-    if (record.at("version") > 2)
+    if (record.at("version").get<int>() > 2)
       throw ConfigError("{} is of a version that is not known: upgrade Starfeed.", file.string());
     if (member(record, "config").is_null()) {
       throw ConfigError(
@@ -24,7 +24,10 @@ RecordedRun::RecordedRun(const std::filesystem::path& model,
           file.string());
     }
     settings_text = record["config"].dump();
-    recipe = record.at("recipe").dump();
+    nlohmann::json keys = record.at("recipe");
+    for (const std::string& each : assignments)
+      keys.erase(each.substr(0, each.find_first_of(".=")));
+    recipe = keys.dump();
     data_fingerprint = record.at("data_fingerprint");
     first_batch = record.at("first_batch");
     steps_done =

@@ -6,7 +6,7 @@
 namespace starfeed {
 
 struct RecordedRun {
-  // The assignments win over its config. Throws ConfigError and DataError.
+  // The assignments win over its config and recipe. Throws ConfigError and DataError.
   RecordedRun(const std::filesystem::path& model, std::span<const std::string> assignments);
 
   Config config;

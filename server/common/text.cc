@@ -106,6 +106,17 @@ std::string format_bytes(double bytes) {
   return fmt::format("{:.1f} kB", bytes / 1e3);
 }
 
+bool has_wildcard(std::string_view text) { return text.find_first_of("*?[") != std::string::npos; }
+
+std::string escaped_for_glob(std::string_view name) {
+  std::string escaped;
+  for (const char letter : name) {
+    if (letter == '\\' || has_wildcard({&letter, 1})) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
 std::string count_of(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

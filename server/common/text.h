@@ -33,6 +33,10 @@ std::optional<T> parse_number(std::string_view text, Base... base) {
 std::optional<std::string_view> likely_meant(std::string_view word,
                                              std::span<const std::string_view> candidates);
 
+bool has_wildcard(std::string_view text);
+// A glob that matches just this name.
+std::string escaped_for_glob(std::string_view name);
+
 // "48x96x96"
 std::string format_shape(std::span<const int> shape);
 

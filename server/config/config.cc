@@ -110,7 +110,7 @@ Json as_json(S node) {
     for (S child : node.children) (is_map ? all[child.name] : all.emplace_back()) = as_json(child);
     return all;
   }
-  if (!node.absolute_path.empty()) return node.absolute_path;
+  if (!node.exact_text.empty()) return node.exact_text;
   if (node.quoted) return node.scalar;
   const std::string word = lower_case(node.scalar.substr(node.scalar.starts_with('+') ? 1 : 0));
   if (word == "true" || word == "yes" || word == "on") return true;

@@ -23,8 +23,8 @@ struct ConfigNode {
   std::string scalar;
   bool quoted = false;
   std::vector<ConfigNode> children;
-  // Set when it is read as a path, so that the config can be written for another folder.
-  mutable std::string absolute_path;
+  // For writing the config out: a path that holds in any folder, or a name that must stay text.
+  mutable std::string exact_text;
 
   // Throws a ConfigError: "config.yaml:3: path <complaint>."
   [[noreturn]] void refuse(std::string_view complaint) const;

@@ -44,6 +44,7 @@ std::vector<std::string> read_names(S value, size_t least) {
   for (S item : value.kind == ConfigNode::Kind::kScalar
                     ? std::span(&value, 1)
                     : value.list(least, 1024, "a list of names, as in [tumour, immune]")) {
+    item.exact_text = item.text();
     const std::string name = printable(trimmed(item.text()));
     const auto is_same = [&](const std::string& other) {
       return lower_case(other) == lower_case(name);
@@ -256,8 +257,11 @@ FilePattern read_file_pattern(S value) {
   const char* home = std::getenv("HOME");
   FilePattern pattern{value.path, text.starts_with('/') ? "" : *value.folder, text};
   if (text.starts_with("~/") && home != nullptr) pattern = {value.path, home, text.substr(2)};
-  std::error_code no_working_folder;
-  value.absolute_path = std::filesystem::absolute(pattern.path(), no_working_folder);
+  std::error_code error;
+  std::filesystem::path folder = std::filesystem::current_path(error) / pattern.folder;
+  if (has_wildcard(pattern.pattern) && !std::filesystem::exists(pattern.path(), error))
+    folder = escaped_for_glob(folder.native());
+  value.exact_text = folder / pattern.pattern;
   return pattern;
 }
 

@@ -15,12 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kWildcards = "*?[";
-
-bool has_wildcard(const std::string& text) {
-  return text.find_first_of(kWildcards) != std::string::npos;
-}
-
 bool is_zarr_node(const fs::path& folder) {
   std::error_code error;
   return fs::exists(folder / "zarr.json", error) || fs::exists(folder / ".zarray", error) ||
@@ -141,7 +135,7 @@ Listed named(const fs::path& path, fs::path glob_text, bool is_array) {
   };
   for (fs::path rest = path; rest.has_relative_path();
        rest = rest.parent_path(), glob_text = glob_text.parent_path()) {
-    if (rest != container && !has_wildcard(glob_text.filename())) continue;
+    if (rest != container && !has_wildcard(glob_text.filename().native())) continue;
     prepend(rest.filename(), listed.name);
     prepend(rest == container ? without_extension(rest) : rest.filename(), listed.stem);
   }
@@ -205,15 +199,6 @@ class Lister {
 
 }  // namespace
 
-std::string escaped_for_glob(std::string_view name) {
-  std::string escaped;
-  for (const char letter : name) {
-    if (letter == '\\' || kWildcards.find(letter) != std::string::npos) escaped += '\\';
-    escaped += letter;
-  }
-  return escaped;
-}
-
 void explain_cellpose_sessions(const Listing& listing) {
   if (listing.cellpose_sessions.empty()) return;
   throw DataError(
@@ -273,7 +258,7 @@ Listing list_files(const FilePattern& pattern) {
   } else if (fs::exists(path, error)) {
     lister.add(named(path, {}, true));
     listing.is_one_file = true;
-  } else if (has_wildcard(text)) {
+  } else if (has_wildcard(text.native())) {
     for (const fs::path& match : expand_glob(pattern, text)) {
       const Listed listed =
           named(match, text, lister.is_array(match) || !fs::is_directory(match, error));

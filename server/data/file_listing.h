@@ -27,8 +27,6 @@ struct Listing {
   std::vector<std::filesystem::path> unread;             // Images in formats that are not read.
 };
 
-std::string escaped_for_glob(std::string_view name);
-
 // Sorted, without hidden files, thumbnails and annotation tools' side files. Throws DataError.
 Listing list_files(const FilePattern& pattern);
 

@@ -81,6 +81,12 @@ void judge_pairs(std::span<const WholePair> pairs, const Config& config, ThreadP
     doubtful += report.is_doubtful(i) ? 1 : 0;
   }
   if (pairs.empty()) return;
+  if (const std::optional<double> fit = poor_usual_fit(verdicts)) {
+    report.warnings.push_back(fmt::format(
+        "most masks hardly fit their images ({:.2f}, where 0.6 or more is usual): see with --html "
+        "that each image has its own mask, the right way round",
+        *fit));
+  }
   report.add("pairs", {{"all", pairs.size()}, {"doubtful", doubtful}}, "pairs",
              fmt::format("{}, of which {} doubtful", pairs.size(),
                          doubtful == 1 ? "1 is" : fmt::format("{} are", doubtful)));

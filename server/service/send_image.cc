@@ -48,7 +48,10 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
   v1::GetImageResponse response;
   v1::GetImageResponse::Header& header = *response.mutable_header();
   *header.mutable_source() = source_of(image);
-  header.mutable_shape()->Add(shape.end() - data.facts.dimensions.value_or(3), shape.end());
+  const int dimensions = data.facts.dimensions.value_or(3);
+  header.mutable_source()->mutable_origin()->Add(image.origin.end() - dimensions,
+                                                 image.origin.end());
+  header.mutable_shape()->Add(shape.end() - dimensions, shape.end());
   header.add_shape(image.channels());
   if (!send(response)) return;
 

@@ -23,6 +23,8 @@ class WholeImage(NamedTuple):
     mask: NDArray[np.signedinteger[Any]]
     classes: dict[int, int]
     """By id, if they were asked for and the data has any. -1 is unknown."""
+    origin: tuple[int, ...]
+    """Within the frame, of which it may be a part."""
 
 
 def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> WholeImage:
@@ -52,7 +54,11 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> W
         image[part] = np.frombuffer(rows.image, "<f4").reshape(len(ids), channels)
     with_channels = shape if channels == 1 else [*shape, channels]
     name, mask = os.fsdecode(header.source.name), narrowed(labels).reshape(shape)
-    return WholeImage(name, header.source.frame, image.reshape(with_channels), mask, classes)
+    origin = tuple(header.source.origin) or (0,) * len(shape)
+    expect(len(origin) == len(shape), "an origin of other dimensions")
+    return WholeImage(
+        name, header.source.frame, image.reshape(with_channels), mask, classes, origin
+    )
 
 
 def get_image(

@@ -96,12 +96,15 @@ class Checkpoint:
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
 
+    def forget_callbacks(self) -> None:
+        self._callbacks = {}
+
     def restore_callbacks(self, callbacks: Sequence[Any]) -> None:
         """After `on_train_begin`, in which they reset themselves."""
         for name, callback in _by_name(callbacks).items():
             for key, value in self._callbacks.get(name, {}).items():
                 setattr(callback, key, value)
-            if best := self._arrays_of(name):
+            if name in self._callbacks and (best := self._arrays_of(name)):
                 callback.best_weights = best
 
 

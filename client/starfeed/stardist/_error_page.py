@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from starfeed._rpc.image_call import WholeImage
 from starfeed.stardist._matching import Matches
 
 _KEPT = 12
@@ -70,11 +71,13 @@ def _draw(
     return [_jpeg(plain), _jpeg(drawn)]
 
 
-def _places(labels: NDArray[Any], with_ids: bool) -> str:
+def _places(labels: NDArray[Any], origin: Sequence[int], with_ids: bool) -> str:
     """Of the largest objects."""
     inside = np.nonzero(labels)
     ids, codes, areas = np.unique(labels[inside], return_inverse=True, return_counts=True)
-    centres = [np.bincount(codes, along) / areas for along in reversed(inside)]
+    centres = [
+        np.bincount(codes, along) / areas + at for along, at in zip(inside, origin, strict=True)
+    ][::-1]
     parts = [
         f"id {ids[i]} " * with_ids
         + "at "
@@ -91,13 +94,9 @@ class WorstImages:
         self.examples: list[Example] = []
 
     def add(
-        self,
-        row: Mapping[str, Any],
-        image: NDArray[Any],
-        mask: NDArray[Any],
-        labels: NDArray[Any],
-        matches: Matches,
+        self, row: Mapping[str, Any], whole: WholeImage, labels: NDArray[Any], matches: Matches
     ) -> None:
+        image, mask = whole.image, whole.mask
         is_full = len(self.examples) == _KEPT
         if not row["fp"] + row["fn"] or (
             is_full and _badness(row) <= _badness(self.examples[-1].row)
@@ -111,10 +110,13 @@ class WorstImages:
         }
         objects = {kind: np.where(np.isin(own, ids), own, 0) for kind, (own, ids) in chosen.items()}
         notes = [
-            f"{kind.capitalize()}: {_places(objects[kind], kind == 'missed')}."
+            f"{kind.capitalize()}: {_places(objects[kind], whole.origin, kind == 'missed')}."
             for kind in ("missed", "invented")
             if chosen[kind][1]
         ]
+        if any(whole.origin):
+            corner = zip("xyz", reversed(whole.origin), strict=False)
+            notes.append(f"This part starts at {', '.join(f'{axis} {at}' for axis, at in corner)}.")
         if mask.ndim == 3:
             z = int(np.count_nonzero(objects["missed"] | objects["invented"], (1, 2)).argmax())
             image, mask, objects = (
@@ -122,7 +124,7 @@ class WorstImages:
                 mask[z],
                 {kind: own[z] for kind, own in objects.items()},
             )
-            notes.append(f"The pictures show z {z}, which has the most errors.")
+            notes.append(f"The pictures show z {whole.origin[0] + z}, which has the most errors.")
         self.examples.append(Example(row, notes, _draw(image, mask, objects)))
         self.examples.sort(key=lambda example: _badness(example.row), reverse=True)
         del self.examples[_KEPT:]
@@ -167,7 +169,7 @@ def error_page(
         body,
         "p",
         "The worst images come first. An invented object that looks real is a missing label, and a "
-        "missed one on empty ground is a wrong label. Places are in the prepared image's pixels.",
+        "missed one on empty ground is a wrong label. Places are in pixels, after any resampling.",
     )
     key = _add(body, "p")
     for kind, colour in reversed(_COLOURS.items()):

@@ -43,17 +43,20 @@ def _normalisation(settings: Mapping[str, Any], axes: str) -> dict[str, Any]:
 
 def _steps_by_hand(preparation: Preparation) -> list[str]:
     """Those that the format has no step for."""
-    steps = []
-    for channels in dict.fromkeys(str(source["channels"]) for source in preparation["sources"]):
-        if channels in ("grey", "rgb"):
-            steps.append(f"convert the image to {channels.replace('rgb', 'RGB')}")
-        elif channels != "None":
-            steps.append(f"keep only the channels {channels}, counted from 0")
+    words = {"grey": "convert the image to grey", "rgb": "convert the image to RGB"}
+    words["None"] = "keep all channels"
+    picks = dict.fromkeys(str(source["channels"]) for source in preparation["sources"])
+    ways = " or ".join(words.get(own, f"keep only the channels {own} (from 0)") for own in picks)
+    steps = [ways + ", by the image's source" * (len(picks) > 1)] * (list(picks) != ["None"])
     if "pixel_size" in preparation:
         steps.append(f"resample it to a pixel size of {preparation['pixel_size']} micrometres")
     elif "scale" in preparation:
         steps.append(f"resample it by the factors {preparation['scale']}")
     return steps
+
+
+def _steps_of(model: Any) -> list[int]:
+    return [int(step) for step in model._axes_div_by("ZYX"[-model.config.n_dim :])]
 
 
 def _readme(model: Any, preparation: Preparation) -> str:
@@ -85,6 +88,7 @@ def _readme(model: Any, preparation: Preparation) -> str:
         f"# {model.name}\n\nA StarDist model, trained with Starfeed. Its outputs are StarDist's "
         "probabilities and distances. Its non-maximum suppression makes objects of them.\n\n"
         f"{by_hand}- The package's preprocessing is the training's: `{json.dumps(settings)}`.\n"
+        f"- Pad the image's sides to multiples of {_steps_of(model)}, and predict it whole.\n"
         f"- The thresholds are {prob:g} for the probability and {nms:g} for the overlap.\n"
     )
     if model.config.n_dim == 2:
@@ -125,7 +129,7 @@ def _tensors(
     """Describes the input and the outputs, and saves an example of each."""
     config = model.config
     axes = "zyx"[-config.n_dim :]
-    steps = [int(step) for step in model._axes_div_by(axes.upper())]
+    steps = _steps_of(model)
     raw = _test_image(model, image, steps, preparation.get("largest_value", 255))
     plain = {key: preparation[key] for key in ("normalize", "dimensions", "n_channels")}
     plain["sources"] = [{"axes": None, "channels": None, "nan": None}]
@@ -138,7 +142,7 @@ def _tensors(
         return {
             "id": name,
             "axes": [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}],
-            "test_tensor": {"source": f"{name}.npy"},
+            "test_tensor": {"source": folder / f"{name}.npy"},
             "data": {"type": "float32"},
         }
 
@@ -146,6 +150,7 @@ def _tensors(
         {"type": "space", "id": axis, "size": {"min": step, "step": step}}
         for axis, step in zip(axes, steps, strict=True)
     ]
+    # Without a halo, by which a reader would pad the image and so change what is near its edges.
     outer = [
         {
             "type": "space",
@@ -170,7 +175,11 @@ def _weights(model: Any, folder: Path) -> dict[str, Any]:
     network = keras.Model(model.keras_model.input, model.keras_model.outputs)
     network.save(folder / "weights.keras")
     backend = ["tensorflow", tf.__version__]
-    entry = {"source": "weights.keras", "keras_version": keras.__version__, "backend": backend}
+    entry = {
+        "source": folder / "weights.keras",
+        "keras_version": keras.__version__,
+        "backend": backend,
+    }
     return {"keras_v3": entry}
 
 
@@ -223,16 +232,17 @@ def export(
             "format_version": _FORMAT_VERSION,
             "name": f"StarDist {model.config.n_dim}D model",
             "description": "Finds star-convex objects. Trained with Starfeed.",
-            "documentation": {"source": "README.md"},
+            "documentation": {"source": folder / "README.md"},
             "cite": [_STARDIST],
             "tags": ["stardist", "instance-segmentation"],
             **_tensors(model, preparation, test_image, folder),
             "weights": _weights(model, folder),
-            "config": json.loads(to_json("config", {"stardist": stardist, "starfeed": run})),
         }
+        own = {"stardist": stardist, "starfeed": run, **fields.get("config", {})}
+        content |= fields | {"config": json.loads(to_json("config", own))}
         # Its checks of files would also ask the internet about every link.
-        with spec.ValidationContext(root=folder, perform_io_checks=False):
-            description = spec.build_description(content | fields)
+        with spec.ValidationContext(root=Path.cwd(), perform_io_checks=False):
+            description = spec.build_description(content)
             if isinstance(description, spec.InvalidDescr):
                 error = description.validation_summary.errors[0]
                 place = ".".join(map(str, error.loc))
@@ -240,7 +250,10 @@ def export(
                 raise ConfigError(
                     f"bioimage.io refuses {place or 'the package'} ({error.msg:.300}): {remedy}."
                 )
-            package = spec.save_bioimageio_package_to_stream(description)
+            try:
+                package = spec.save_bioimageio_package_to_stream(description)
+            except FileNotFoundError as absent:
+                raise ConfigError(f"a field's file is missing ({absent}): correct it.") from None
         package.seek(0)
         replace_file(file, package.read())
     return file

@@ -47,7 +47,10 @@ def fine_tune_copy(
     if basedir is not None:
         basedir = Path(basedir).expanduser()
         if any((basedir / name).glob("*.h5")):
-            raise ConfigError(f"{basedir / name} holds a model already: pass another name.")
+            raise ConfigError(
+                f"{basedir / name} holds a model already: pass another name. To resume its run, "
+                f"load it with {type(base).__name__}(None, name, basedir) instead."
+            )
     keeps_classes = options.get("n_classes", base.config.n_classes) == base.config.n_classes
     keys = {key: value for key, value in keys.items() if keeps_classes or key not in _CLASS_KEYS}
     model = type(base)(type(base.config)(**keys | options), name=name, basedir=basedir)

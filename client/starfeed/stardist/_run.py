@@ -39,13 +39,13 @@ def _resumed(checkpoint: Checkpoint, plan: Plan, epochs: int | None, steps: int 
     """What the call has left out is as it was."""
     record = checkpoint.notes["record"]
     keys = checkpoint.notes["keys"]
-    earlier = keys | {"steps_per_epoch": record["steps_per_epoch"]}
+    earlier = keys | {name: record[name] for name in ("seed", "steps_per_epoch")}
     now = plan.keys | {"steps_per_epoch": steps}
     for name, value in now.items():
         if value is not None and value != earlier.get(name):
             raise ConfigError(
                 f"{name} is {value!r:.80}, but the run that is resumed had "
-                f"{earlier.get(name)!r:.80}: leave out {name}, or resume."
+                f"{earlier.get(name)!r:.80}: leave out {name}, or start a new run."
             )
     if record["augmenter"] and not plan.augmenter:
         raise ConfigError(
@@ -98,6 +98,22 @@ def _versions(daemon: str) -> dict[str, str]:
     return found | {"daemon": daemon, "python": platform.python_version()}
 
 
+def _refuse_changes(earlier: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    """The best weights may stay those of an earlier epoch, and the record must fit them."""
+
+    def settings(run: Mapping[str, Any]) -> dict[str, Any]:
+        own = {**run["recipe"], **(run["preparation"] or {})}
+        return own | {"train_learning_rate": run["learning_rate"], "largest_value": None}
+
+    before, now = settings(earlier), settings(record)
+    for name in sorted(before | now):
+        if before.get(name) != now.get(name):
+            raise ConfigError(
+                f"{name} is {now.get(name)!r:.80}, but the run that is resumed had "
+                f"{before.get(name)!r:.80}: set it back, or start anew, as from fine_tune_copy."
+            )
+
+
 def start_record(
     model: Any, plan: Plan, feed: Feed, stream: Stream, preparation: Preparation | None
 ) -> dict[str, Any]:
@@ -105,15 +121,9 @@ def start_record(
     earlier = plan.checkpoint.notes["record"] if plan.checkpoint else {}
     if plan.epochs_done:
         earlier = earlier or load_record(model) or {}
-    if earlier and earlier["fingerprint"] != stream.fingerprint:
-        log.warning(
-            "the fingerprint has changed since epoch %d: the data, recipe, device or version "
-            "differs, so the batches are not those that would have followed",
-            plan.epochs_done,
-        )
     status = feed._status_with_setup()
     setup = json.loads(status.setup_json or "{}")  # Version 0.1 has none.
-    return {
+    record = {
         "preparation": preparation,
         "fingerprint": stream.fingerprint,
         "data_fingerprint": status.data.fingerprint,
@@ -123,14 +133,28 @@ def start_record(
         "recipe": stream.recipe,
         "seed": stream.recipe["seed"],
         "augmenter": plan.augmenter,
+        "learning_rate": float(model.config.train_learning_rate),
         "epochs": plan.epochs,
         "steps_per_epoch": plan.steps_per_epoch,
         "first_batch": plan.first_batch,
         "epochs_done": plan.epochs_done,
-        "best_loss": None,
+        "best_loss": earlier.get("best_loss") if plan.checkpoint else None,
         "history": [row for row in earlier.get("history", []) if row["epoch"] <= plan.epochs_done],
         "files": setup.get("files"),
     }
+    if plan.checkpoint:
+        _refuse_changes(earlier, record)
+    if earlier and earlier["fingerprint"] != stream.fingerprint:
+        log.warning(
+            "the fingerprint has changed since epoch %d: the data, recipe, device or version "
+            "differs, so the batches are not those that would have followed",
+            plan.epochs_done,
+        )
+    if plan.checkpoint and earlier["data_fingerprint"] != record["data_fingerprint"]:
+        log.warning("the data has changed, so the earlier epochs' best loss no longer counts")
+        plan.checkpoint.forget_callbacks()
+        record["best_loss"] = None
+    return record
 
 
 def add_epoch(record: dict[str, Any], number: int, logs: Mapping[str, Any]) -> None:
@@ -140,7 +164,7 @@ def add_epoch(record: dict[str, Any], number: int, logs: Mapping[str, Any]) -> N
         if isinstance(own := value.tolist() if hasattr(value, "tolist") else value, float | int):
             row[name] = own if math.isfinite(own) else None
     history = [*(each for each in record["history"] if each["epoch"] < number), row]
-    losses = [each["val_loss"] for each in history if each.get("val_loss") is not None]
+    losses = [loss for loss in (record["best_loss"], row.get("val_loss")) if loss is not None]
     record |= {"epochs_done": number, "best_loss": min(losses, default=None), "history": history}
 
 

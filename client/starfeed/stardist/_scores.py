@@ -65,7 +65,9 @@ class Scores:
         """
         worst = getattr(self.by_image, "worst", ())
         page = error_page(str(self), worst, self.by_image, self.by_class)
-        replace_file(Path(os.path.expanduser(path)), page)
+        if (file := Path(os.path.expanduser(path))).suffix.lower() not in (".html", ".htm"):
+            raise ConfigError(f"path is {file}: end the page's name in .html.")
+        replace_file(file, page)
 
     def __str__(self) -> str:
         return (
@@ -144,7 +146,7 @@ def evaluate(
         ious += (hits := [iou for _, iou in matches.hits.values()])
         scores = metrics(len(matches.true), len(matches.predicted), hits)
         by_image.append({"name": each.name, "frame": each.frame, **scores})
-        worst.add(by_image[-1], each.image, each.mask, labels, matches)
+        worst.add(by_image[-1], each, labels, matches)
         if each.classes or not matches.true:
             by_class.add(matches, each.classes, details.get("class_id"))
     n_true, n_pred = (sum(row[key] for row in by_image) for key in ("n_true", "n_pred"))

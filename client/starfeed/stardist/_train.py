@@ -91,8 +91,8 @@ def _run_epochs(
 
     # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
     def before_weights(epoch: int, logs: Any) -> None:
-        add_epoch(record, epoch + 1, logs)
-        save_record(model, record)
+        add_epoch(so_far := dict(record), epoch + 1, logs)  # Other callbacks add to the logs.
+        save_record(model, so_far)
         reset_thresholds(model)
 
     def after_weights(epoch: int, logs: Any) -> None:

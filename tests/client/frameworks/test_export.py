@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import yaml
 
 import starfeed
 from support.data import blobs, write_pairs
@@ -79,15 +80,22 @@ def test_the_package_predicts_as_the_model_does(
 
 
 @pytest.mark.filterwarnings("ignore:the package cannot")
-def test_the_readme_has_what_to_do_by_hand(start, tmp_path):
+def test_the_readme_has_what_to_do_by_hand(start, tmp_path, monkeypatch):
     image = np.random.default_rng(0).integers(0, 99, (50, 60, 3), "u1")
     data = {"channels": [2], "diameter": 9, "normalize": {"pmin": 2, "pmax": 98}}
     model = trained(start, tmp_path, image, **data)
     model.thresholds = {"prob": 0.62, "nms": 0.3}
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    fields = {"attachments": [{"source": "notes.txt"}], "config": {"lab": {"room": 1}}}
     with pytest.warns(UserWarning, match=r"keep only the channels \[2\].*resample it by"):
-        file = starfeed.stardist.export(model, tmp_path / "m.zip", test_image=image[..., 2])
+        file = starfeed.stardist.export(
+            model, tmp_path / "m.zip", test_image=image[..., 2], **fields
+        )
     with zipfile.ZipFile(file) as package:
         readme = package.read("README.md").decode()
+        assert package.read("notes.txt") == b"mine"
+        assert yaml.safe_load(package.read("rdf.yaml"))["config"].keys() >= {"lab", "stardist"}
         assert not any(str(tmp_path).encode() in package.read(name) for name in package.namelist())
         np.testing.assert_array_equal(np.load(package.open("raw.npy"))[0], image[..., 2:])
     for words in [
@@ -101,6 +109,7 @@ def test_the_readme_has_what_to_do_by_hand(start, tmp_path):
     before = file.read_bytes()
     for path, arguments, message in [
         (file, {"license": 5}, "refuses license"),
+        (file, {"attachments": [{"source": "absent.txt"}]}, "absent.txt"),
         (file, {"test_image": image}, "with 1 channel"),
         (tmp_path / "m.h5", {}, r"end it in \.zip"),
         (tmp_path / "absent/m.zip", {}, "cannot be written"),

@@ -13,7 +13,7 @@ import pytest
 
 import starfeed
 from starfeed._data.array_copies import ArrayCopies
-from support.data import ROOT, blobs, write_pairs
+from support.data import RAW, ROOT, blobs, folders, write_pairs
 from support.models import model_2d, watched
 from support.processes import starfeed_command
 
@@ -111,7 +111,9 @@ def test_what_cannot_be_resumed(feed, tmp_path):
         (model, {"augmenter": None}, "had the augmenter flip"),
         (model, {"initial_epoch": 1}, "keep one of them"),
         (model_2d(), {}, "give the model a name and a basedir"),
-        (model_2d(tmp_path, n_rays=6), {}, "is of another network"),
+        (model_2d(tmp_path, unet_n_depth=2), {}, "is of another network"),
+        (model_2d(tmp_path, train_batch_size=4), {}, "batch_size is 4, but the run"),
+        (model_2d(tmp_path, train_learning_rate=1), {}, "train_learning_rate is 1.0, but"),
     ]:
         with pytest.raises(starfeed.ConfigError, match=message):
             starfeed.stardist.train(other, feed, resume=True, **{"augmenter": flip} | arguments)
@@ -122,6 +124,36 @@ def test_what_cannot_be_resumed(feed, tmp_path):
     with pytest.raises(ZeroDivisionError):
         starfeed.stardist.train(model, feed, augmenter=lambda x, y: 1 / 0)
     assert [each.name for each in file.parent.glob("*.npz")] == ["checkpoint.old.npz"]
+
+
+def test_a_run_resumes_on_mended_labels_but_not_on_other_values(start, tmp_path, caplog):
+    data = write_pairs(tmp_path, [blobs((20, 20), 0)]) | {"normalize": {"divide_by": 4000}}
+    data["validation"] = folders(tmp_path)
+    model = model_2d(tmp_path, train_tensorboard=False)
+    starfeed.stardist.train(model, start(data, [8, 8]), **SHORT)
+    with pytest.raises(starfeed.ConfigError, match=r"normalize is \{'divide_by': 1"):
+        starfeed.stardist.train(model, start(data | RAW, [8, 8]), resume=True)
+    write_pairs(tmp_path, [np.ones((20, 20), "u1")])
+    best = (tmp_path / "m/weights_best.h5").read_bytes()
+    model = model_2d(tmp_path, train_tensorboard=False)
+    history = starfeed.stardist.train(model, start(data, [8, 8]), epochs=3, seed=0, resume=True)
+    *earlier, last = history.history["val_loss"]
+    assert record_of(tmp_path / "m")["best_loss"] == last > min(earlier)
+    assert (tmp_path / "m/weights_best.h5").read_bytes() != best
+    assert "best loss no longer counts" in caplog.text
+
+
+def test_the_recorded_config_keeps_names_and_globs(tmp_path):
+    write_pairs(folder := tmp_path / "plate [1]", [blobs((20, 20), 0) > 0])
+    (folder / "c.yaml").write_text(
+        "data: {images: images/*.tif, masks: masks/*.tif, classes: masks/*.tif,\n"
+        "  class_names: [yes, 007, 1.10], fill_holes: no}\npatch_size: [8, 8]\n"
+    )
+    with starfeed.local(folder / "c.yaml") as feed:
+        config = json.loads(feed._status_with_setup().setup_json)["config"]
+        with starfeed.local(config) as again:
+            assert again.class_names == ("yes", "007", "1.10")
+            np.testing.assert_equal(again.batch(0).arrays, feed.batch(0).arrays)
 
 
 def test_the_record_gives_the_run_back(tmp_path, monkeypatch):
@@ -178,6 +210,7 @@ def test_the_record_gives_the_run_back(tmp_path, monkeypatch):
     panels = np.array([picture[40:56, 72 + 22 * i :][:, :16] for i in range(3)])
     shown = batch.prob[..., 0] if batch.prob.ndim == 4 else batch.prob
     np.testing.assert_array_equal(panels > panels.min(), shown > 0.004)
+    assert "does_not_exist" in starfeed_command(*command, "--set=augment=[does_not_exist]").stderr
     write_pairs(tmp_path, [blobs((40, 50), 9)])
     warnings = starfeed_command(*command, "--batch", 6).stderr
     assert "the data has changed" in warnings

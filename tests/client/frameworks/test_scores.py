@@ -224,3 +224,19 @@ def test_the_page_shows_the_worst_images_errors(start, tmp_path, dimensions, rea
         assert set(columns * 4 // picture.shape[1]) == quarters
     with pytest.raises(starfeed.ConfigError, match=r"errors\.html cannot be written"):
         scores.save_html(tmp_path / "absent/errors.html")
+
+
+def test_the_page_gives_places_in_the_file_not_in_its_part(start, tmp_path):
+    truth = row_of_balls(10)
+    pair = write_pairs(tmp_path, [truth], [np.zeros(truth.shape, "f4")])
+    feed = start(pair | RAW | {"validation": {"region": 0.3}}, [16, 16])
+    places = []
+    for split in ("train", "validation"):
+        scores = starfeed.stardist.evaluate(make_exact(tiny_model()), feed, split)
+        scores.save_html(tmp_path / "e.html")
+        places += re.findall(r"id (\d+) at x (\d+)", (tmp_path / "e.html").read_text())
+    assert sorted((int(id_), int(x)) for id_, x in places) == [
+        (i + 1, 12 + 24 * i) for i in range(10)
+    ]
+    with pytest.raises(starfeed.ConfigError, match=r"end the page's name in \.html"):
+        scores.save_html(tmp_path / "config.yaml")

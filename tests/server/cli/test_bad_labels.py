@@ -81,6 +81,35 @@ def test_it_says_where(tmp_path):
     assert f"as at x {x}, y {y}" in rows[1]["warnings"][0]
 
 
+def test_it_says_when_no_mask_fits(tmp_path):
+    pairs = [nuclei(seed) | {"mask": nuclei(seed + 10)["mask"]} for seed in range(4)]
+    (warning,) = check_pairs(tmp_path, pairs)["warnings"]
+    assert "most masks hardly fit their images" in warning
+
+
+def test_a_series_gets_one_warning_of_a_kind(tmp_path):
+    images, masks = (
+        np.array([nuclei(seed)[key] for seed in range(30)]).reshape(5, 6, 160, 160)
+        for key in ("image", "mask")
+    )
+    masks[0] = masks[0, :, ::-1]
+    masks[1, 2:] = 0
+    images[3, 4], masks[3, 4] = images[2, 1], masks[2, 1]
+    masks[4, 0] = np.roll(masks[4, 0], 4, axis=0)
+    data = write_pairs(tmp_path, masks, images, photometric="minisblack") | {"axes": "TYX"}
+    (tmp_path / "c.yaml").write_text(
+        json.dumps({"data": data, "patch_size": [32, 32]}, default=str)
+    )
+    report = json.loads(starfeed_command("check", tmp_path / "c.yaml", "--json").stdout)
+    assert faults_of(report) == [["flipped"], ["empty"], ["duplicate"], ["duplicate"], []]
+    expected = [
+        "in frame 0 and 5 others, its",
+        "empty in 4 of 6 frames",
+        "frame 1 of it is the same picture as frame 4 of",
+    ]
+    assert all(words in own for words, own in zip(expected, report["warnings"], strict=False))
+
+
 def test_sparse_labels_are_no_fault(tmp_path):
     pairs = [nuclei(seed) for seed in range(3)]
     for pair in pairs:

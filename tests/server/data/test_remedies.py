@@ -33,8 +33,9 @@ def save(tmp_path):
     return write
 
 
-def image_of(mask):
-    return ((mask > 0) * 120 + np.random.default_rng(0).integers(10, 99, mask.shape)).astype("u1")
+def image_of(mask, seed=0):
+    noise = np.random.default_rng(seed).integers(10, 99, mask.shape)
+    return ((mask > 0) * 120 + noise).astype("u1")
 
 
 def findings(data, patch=(48, 64), **keys):
@@ -190,7 +191,7 @@ def test_a_mask_with_the_images_channels(save):
 def test_any_suffix_pairs(save, suffix):
     names = ["a", "a_1", "a_10", "b_img", "c1"]
     for i, name in enumerate(names):
-        save(f"images/{name}.tif", image_of(DISCS))
+        save(f"images/{name}.tif", image_of(i + 1 == DISCS, i))
         save(f"masks/{name.removesuffix('_img')}{suffix}.png", (i + 1 == DISCS).astype("u1"))
     assert findings(FOLDERS) == []
     np.testing.assert_array_equal(masks_of(FOLDERS), [i + 1 == DISCS for i in range(5)])
@@ -234,8 +235,8 @@ def test_the_challenges_single_planes(save, memory_limit):
 
 
 def test_a_folder_from_cellposes_window(save):
-    for name in "ab":
-        save(f"{name}.tif", image_of(DISCS))
+    for seed, name in enumerate("ab"):
+        save(f"{name}.tif", image_of(DISCS, seed))
         np.save(f"{name}_seg.npy", {"masks": DISCS})
     told = [starfeed_command("init", ".").stderr]
     told += [findings({"images": ".", "masks": masks})[0] for masks in (".", "*_seg.npy")]
