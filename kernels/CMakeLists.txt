@@ -34,6 +34,22 @@ starfeed_library(stardist
   PUBLIC starfeed_targets
   PRIVATE highway PkgConfig::qhull_r)
 
+starfeed_library(foreground
+  SOURCES targets/foreground/foreground_target.cc targets/foreground/patch_objects.cc
+  PUBLIC starfeed_targets)
+
+starfeed_library(cellpose
+  SOURCES targets/cellpose/cellpose_target.cc targets/cellpose/diffusion.cc
+  PUBLIC starfeed_foreground
+  PRIVATE highway)
+
+starfeed_library(hover SOURCES targets/hover/hover_target.cc PUBLIC starfeed_foreground)
+
+starfeed_library(unet
+  SOURCES targets/unet/nearest_objects.cc targets/unet/unet_target.cc
+  PUBLIC starfeed_foreground
+  PRIVATE highway)
+
 starfeed_library(backend SOURCES backend/sample_maker.cc PUBLIC starfeed_targets)
 
 starfeed_library(cpu

@@ -10,7 +10,8 @@ starfeed_library(config
           config/service_config.cc
           config/stardist_keys.cc config/steps.cc config/targets.cc config/value_types.cc
           config/yaml.cc
-  PUBLIC starfeed_common starfeed_stardist nlohmann_json::nlohmann_json
+  PUBLIC starfeed_common starfeed_cellpose starfeed_hover starfeed_stardist starfeed_unet
+         nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::regex yaml-cpp)
 
 starfeed_library(formats

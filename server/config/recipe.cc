@@ -49,6 +49,8 @@ void read_targets(const ConfigNode& value, Recipe& recipe) {
   for (const ConfigNode& item :
        value.list(0, SIZE_MAX, "a list, such as [stardist], or [] for none"))
     recipe.targets.emplace(names[item.choice(names)]);
+  if (recipe.dimensions == 3 && recipe.has_target("hover"))
+    value.refuse("has hover, which is for 2D patches only: use cellpose or unet");
 }
 
 void read_anisotropy(const ConfigNode& value, Recipe& recipe) {
@@ -100,6 +102,14 @@ const Schema<Sampling>& sampling_schema() {
   return kSchema;
 }
 
+const Schema<UnetWeights>& unet_weights_schema() {
+  static const Schema<UnetWeights> kSchema{
+      {{"w0", "What the narrowest gap between two objects adds", Number{0, 1000}, &UnetWeights::w0},
+       {"sigma", "The width of gap over which that fades, in pixels", Number{0.1, 64},
+        &UnetWeights::sigma}}};
+  return kSchema;
+}
+
 void read_sampling(const ConfigNode& map, Recipe& recipe) {
   read_keys(sampling_schema(), map, recipe.sampling);
   if (recipe.sampling.class_balance > 0 && !recipe.facts.has_classes) {
@@ -120,13 +130,20 @@ const Schema<Recipe>& recipe_schema() {
        {"foreground_prob", "The chance that a window is drawn from those that hold an object",
         Number{0, 1}, &Recipe::foreground_prob},
        // The default is left out, which keeps the fingerprints of version 0.1.
-       {"targets", "What is computed from the labels. With `[]`, batches have the labels instead.",
+       {"targets",
+        "What is computed from the labels: any of `stardist`, `cellpose`, `hover` and `unet`. With "
+        "`[]`, batches have the labels instead.",
         with_default({{"type", "array"}, {"items", Words{target_names()}.json_schema()}},
                      Recipe().targets),
         read_targets, [](R r) { return r.targets == Recipe().targets ? Json() : Json(r.targets); }},
        stardist::rays_key(),
        stardist::n_rays_key(),
        stardist::grid_key(),
+       {"unet_weights", "Of the target `unet`", unet_weights_schema().json_schema(),
+        [](const ConfigNode& v, Recipe& r) { read_keys(unet_weights_schema(), v, r.unet_weights); },
+        [](R r) {
+          return r.has_target("unet") ? write_keys(unet_weights_schema(), r.unet_weights) : Json();
+        }},
        {"anisotropy",
         "3D only: a voxel's size, or `auto`, from the training objects' median extents",
         with_default(either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}),
@@ -134,7 +151,8 @@ const Schema<Recipe>& recipe_schema() {
         read_anisotropy, [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
        {"validation_patches", "The size of the validation split; by default one for each image",
         Integer{1, 1 << 30}, &Recipe::validation_patches},
-       {"n_classes", "Adds `prob_class`. With 1 and no `data.classes`, every object is class 1.",
+       {"n_classes",
+        "Adds `prob_class` or `class_map`. With 1 and no `data.classes`, every object is class 1.",
         kClasses.json_schema(), read_class_count,
         [](R r) { return kClasses.write(r.class_count); }},
        {"sampling", "How often each image and class comes", sampling_schema().json_schema(),

@@ -33,6 +33,11 @@ struct Sampling {
   double class_balance = 0;
 };
 
+struct UnetWeights {
+  double w0 = 10;
+  double sigma = 5;
+};
+
 enum class ImageKind { kFluorescence, kHistology, kPhaseContrast };
 
 // What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
@@ -76,6 +81,7 @@ struct Recipe {
   double foreground_prob = 0.9;
   std::set<std::string, std::less<>> targets{"stardist"};
   stardist::Settings stardist;
+  UnetWeights unet_weights;
   Anisotropy anisotropy{1, 1, 1};
   bool anisotropy_is_measured = false;
   int64_t validation_patches = 0;  // 0 stands for one per validation image.

@@ -9,6 +9,7 @@ namespace starfeed {
 struct TargetKind {
   std::string_view name;
   std::shared_ptr<const Target> (*make)(const Recipe&);
+  bool brings_foreground = false;  // And with classes, `class_map`.
 };
 
 // Add to it only before main().

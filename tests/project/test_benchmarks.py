@@ -25,6 +25,7 @@ QUICK = "--seconds=0.1 --repeats=1"
         "benchmarks.large_data big --gigabytes=0.3 --memory-limit=64MiB --files=20 --seconds=0.05",
         "benchmarks.bad_labels train --rounds=1",
         "benchmarks.check_time 2d --files=20",
+        "benchmarks.targets 2d --batches=1 --repeats=1",
         "benchmarks.presets . --seconds=0.05",
         "benchmarks.slide big --outlines=100 --seconds=0.05",
         f"benchmarks.fleet 3d {QUICK}",

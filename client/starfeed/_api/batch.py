@@ -41,14 +41,20 @@ class Targets(_Arrays):
     prob: TargetArray
     dist_and_mask: TargetArray
     prob_class: FloatArray | None = None
+    flows: TargetArray = None
+    hv: TargetArray = None
+    semantic: NDArray[np.uint8] | Any = None
+    weights: TargetArray = None
+    foreground: TargetArray = None
+    class_map: NDArray[np.int32] | Any = None
 
 
 @dataclass(eq=False, repr=False)
 class Batch(_Arrays):
     """Writable arrays, channels last, that stay valid for as long as they are kept.
 
-    Those that the recipe's `targets` do not ask for are None. With `shape_completion`, all but
-    `labels` lack `completion_crop` pixels on each side.
+    Those that the recipe's `targets` do not ask for are None. With `shape_completion`, the image
+    and StarDist's arrays lack `completion_crop` pixels on each side.
     """
 
     index: int
@@ -64,6 +70,18 @@ class Batch(_Arrays):
     "ignore"."""
     prob_class: FloatArray | None = None
     """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
+    flows: TargetArray = None
+    """(B, *patch, 2 or 3), of `cellpose`: unit vectors as (Z,) Y, X, and 0 off the objects."""
+    hv: TargetArray = None
+    """(B, *patch, 2), of `hover`: the horizontal and the vertical map."""
+    semantic: NDArray[np.uint8] | Any = None
+    """(B, *patch), of `unet`: 0 background, 1 inside, 2 boundary, 255 "ignore"."""
+    weights: TargetArray = None
+    """(B, *patch, 1), of `unet`: high between close objects, and 0 for "ignore"."""
+    foreground: TargetArray = None
+    """(B, *patch, 1), with any of those three targets: 1, 0, or -1 for "ignore"."""
+    class_map: NDArray[np.int32] | Any = None
+    """(B, *patch), likewise and with `n_classes`: each pixel's class, or -1 if it is not known."""
 
     def __repr__(self) -> str:
         shapes = (f"{name}={tuple(array.shape)}" for name, array in self.arrays.items())
