@@ -136,7 +136,7 @@ void send_transposed(const Header& header, const char* values, size_t count) {
 }  // namespace
 
 void send_matlab(const char* path, const std::string& name, bool with_values) {
-  Mat_LogInitFunc("", [](int /*level*/, char* /*message*/) {});
+  Mat_LogInitFunc("", [](int /*level*/, auto* /*message*/) {});  // Newer versions add const.
   const MatFile file(path);
   const bool wants_classes = name == kClassesOfMatlab;
   matvar_t* map = wants_classes ? file.find({"type_map", "class_map"}) : nullptr;
