@@ -8,7 +8,7 @@ namespace starfeed {
 
 // It keeps its memory from patch to patch.
 struct PatchObjects {
-  void find(std::span<const int32_t> labels, const Vec3& shape);
+  void find(std::span<const int32_t> labels, const Vec3& patch);
 
   // One for each label, and one for each of their connected pieces. Valid until the next call.
   std::span<const Component> whole() { return whole_.whole_objects(runs); }
