@@ -79,7 +79,7 @@ model = StarDist2D(Config2D(unet_n_depth=1, unet_n_filter_base=2, **short), "m")
 X = Y = X_val = Y_val = [image := np.eye(32, dtype=int)]
 augmenter = lambda x, y: (x.T, y.T)
 pixels = keras.Input((None, None, 1))
-network = keras.Model(pixels, [keras.layers.Conv2D(n, 1, 2)(pixels) for n in (1, 33)])
+network = keras.Model(pixels, [keras.layers.Conv2D(n, 2, 2)(pixels) for n in (1, 33)])
 network.compile("sgd", ["mae", "mae"])
 """
     feed = 'feed = starfeed.local("config.yaml", data={"validation": 0.15})'
