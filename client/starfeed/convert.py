@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from starfeed._base.errors import ConfigError, DataError, Error
+from starfeed._base.files import draft_of
 from starfeed._data.vendor_files import Series, read_series
 
 __all__: list[str] = []
@@ -18,8 +19,7 @@ def _save(series: Series, file: Path) -> None:
 
     metadata: dict[str, object] = {"axes": series.axes}
     metadata |= {f"PhysicalSize{axis}": size for axis, size in series.pixel_size.items() if size}
-    draft = file.with_name(f".{file.name}.draft")
-    try:
+    with draft_of(file) as draft:
         tifffile.imwrite(
             draft,
             series.values,
@@ -29,9 +29,6 @@ def _save(series: Series, file: Path) -> None:
             bigtiff=series.values.nbytes > 1 << 31,
             metadata=metadata,
         )
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _convert(source: Path, folder: Path) -> None:

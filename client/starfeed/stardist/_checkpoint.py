@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError
+from starfeed._base.files import draft_of
 
 _FILE = "checkpoint.npz"
 _VERSION = 1
@@ -60,12 +61,10 @@ def save_checkpoint(model: Any, callbacks: Sequence[Any], notes: dict[str, Any])
         best = getattr(callback, "best_weights", None)
         arrays |= {f"{name} {i}": each for i, each in enumerate(best or ())}
     header = {"version": _VERSION, "callbacks": states, "notes": notes}
-    file = Path(model.logdir) / _FILE
-    with open(draft := file.with_name(f".{_FILE}"), "wb") as out:
+    with draft_of(Path(model.logdir) / _FILE) as draft, open(draft, "wb") as out:
         np.savez(out, header=json.dumps(header, default=lambda value: value.tolist()), **arrays)
         out.flush()
         os.fsync(out.fileno())
-    draft.replace(file)
 
 
 def set_checkpoint_aside(model: Any) -> None:

@@ -163,7 +163,7 @@ def add_epoch(record: dict[str, Any], number: int, logs: Mapping[str, Any]) -> N
     for name, value in logs.items():
         if isinstance(own := value.tolist() if hasattr(value, "tolist") else value, float | int):
             row[name] = own if math.isfinite(own) else None
-    history = [*(each for each in record["history"] if each["epoch"] < number), row]
+    history = [*record["history"], row]
     losses = [loss for loss in (record["best_loss"], row.get("val_loss")) if loss is not None]
     record |= {"epochs_done": number, "best_loss": min(losses, default=None), "history": history}
 
