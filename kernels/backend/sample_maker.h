@@ -16,7 +16,12 @@ class SampleMaker {
   void make(std::span<const SamplePlan> plans, RenderOptions options, const SampleSink& sink);
 
  private:
-  std::vector<Target::Kernel> kernels_;  // Null for a target on the device.
+  struct Part {
+    bool is_on_device;
+    Target::Kernel kernel;  // On the host. Null if the device does all.
+  };
+
+  std::vector<Part> parts_;
   std::unique_ptr<Renderer> renderer_;
   ObjectPool<Buffer<int32_t>> unmarked_;
 };

@@ -1,7 +1,9 @@
 # The kernels are embedded as one text, in this order.
 set(kernel_files kernel_params.h common.cl window.cl pointwise.cl filters.cl
                  stardist/star_table.h stardist/completion.cl stardist/packing.cl
-                 stardist/star_steps.cl stardist/probability.cl)
+                 stardist/star_steps.cl stardist/probability.cl
+                 dense/object_table.h dense/objects.cl dense/cellpose.cl dense/hover.cl
+                 dense/unet.cl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(source "")
 foreach(file ${kernel_files})
@@ -26,9 +28,13 @@ starfeed_library(opencl_stardist
   SOURCES stardist/device_stardist.cc
   PUBLIC starfeed_opencl_backend starfeed_stardist)
 
+starfeed_library(opencl_dense
+  SOURCES dense/device_dense.cc
+  PUBLIC starfeed_opencl_backend starfeed_cellpose starfeed_hover starfeed_unet)
+
 add_library(starfeed_opencl MODULE module/module.cc)
-target_link_libraries(starfeed_opencl PRIVATE starfeed_opencl_stardist)
-starfeed_layer(starfeed_opencl kernels/opencl/module starfeed_opencl_stardist)
+target_link_libraries(starfeed_opencl PRIVATE starfeed_opencl_stardist starfeed_opencl_dense)
+starfeed_layer(starfeed_opencl kernels/opencl/module starfeed_opencl_stardist starfeed_opencl_dense)
 target_link_options(starfeed_opencl PRIVATE LINKER:--no-undefined,--as-needed)
 # The daemon looks for it in ../lib/starfeed, from its own folder.
 set_target_properties(starfeed_opencl PROPERTIES

@@ -22,7 +22,7 @@ enum BufferName : int {
   kScratchB,
   kScratchC,
   kFirstWork,  // Targets take theirs from here.
-  kBufferCount = kFirstWork + 16
+  kBufferCount = kFirstWork + 20
 };
 
 using BufferSizes = std::array<size_t, kBufferCount>;

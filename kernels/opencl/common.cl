@@ -6,6 +6,9 @@
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(kGroupSize, 1, 1))) void
 
+// Where `results` has an array. A place is in bytes.
+#define RESULT(type, place) ((__global type*)(results + (place)))
+
 typedef __global const int* Tables;
 typedef __global const struct PatchTable* Patch;
 typedef __global const struct SampleTable* Sample;

@@ -15,6 +15,8 @@ constexpr size_t kStreamParts = 2 * Device::kStreams;
 Device::Device(const DeviceInfo& info, const Options& options)
     : context_(cl::Device(static_cast<cl_device_id>(info.handle))),
       device_(context_.getInfo<CL_CONTEXT_DEVICES>().at(0)),
+      has_doubles_(device_.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") !=
+                   std::string::npos),
       largest_buffer_(device_.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
       stream_bytes_(options.memory_bytes / kStreamParts),
       one_patch_bytes_(std::max(stream_bytes_, options.may_stretch ? info.memory_bytes / 4 : 0)),

@@ -20,6 +20,7 @@ class Device {
 
   Device(const DeviceInfo& info, const Options& options);
 
+  bool has_doubles() const { return has_doubles_; }
   size_t launch_bytes() const { return stream_bytes_; }
   // Whether one launch can have these buffers, and the cache its tiles.
   bool can_hold(const BufferSizes& sizes, bool is_one_patch) const;
@@ -38,6 +39,7 @@ class Device {
 
   cl::Context context_;
   cl::Device device_;
+  bool has_doubles_;
   size_t largest_buffer_;
   size_t stream_bytes_;
   size_t one_patch_bytes_;

@@ -48,8 +48,8 @@ Section DeviceStream::fetch_results(const Launch& launch, const cl::Event& compu
     fetch(0, all.size(), computed);
     return all;
   }
-  const DeviceTarget& last = *launch.targets.back();
-  const size_t start = launch.results_at(launch.targets.size() - 1);
+  const DeviceTarget& last = *launch.targets.front();
+  const size_t start = launch.results_at(0);
   const auto [least, most] = last.result_bytes();
   const size_t foreseen = std::clamp<size_t>(*launch.foreseen_bytes, least, most);
   const size_t fetched = start + foreseen * launch.samples();

@@ -32,8 +32,12 @@ class DeviceTarget {
   virtual PackedTarget collect(const Launch& launch, Section results, size_t sample) const = 0;
 };
 
-// By the target's name. Each takes its buffers and its tables' place from a launch without samples.
-using DeviceTargetMakers =
-    std::map<std::string_view, std::shared_ptr<const DeviceTarget> (*)(const Target&, Launch&)>;
+struct DeviceTargetMaker {
+  // It takes its buffers and its tables' place from a launch without samples.
+  std::shared_ptr<const DeviceTarget> (*make)(const Target&, Launch&);
+  bool needs_doubles = false;  // Beside a device without them, the CPU makes the same bytes.
+};
+
+using DeviceTargetMakers = std::map<std::string_view, DeviceTargetMaker>;  // By the target's name.
 
 }  // namespace starfeed::opencl

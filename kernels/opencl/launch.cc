@@ -33,7 +33,7 @@ BufferName Launch::new_work_buffer() {
 
 size_t Launch::results_at(size_t target) const {
   size_t each = with_labels ? pixels() * kWord : 0;
-  for (size_t t = 0; t < target; ++t) each += targets[t]->result_bytes().most;
+  for (size_t t = target + 1; t < targets.size(); ++t) each += targets[t]->result_bytes().most;
   return labels_at() + samples() * each;
 }
 

@@ -57,6 +57,7 @@ class Launch {
 
   // Bytes into kResults.
   size_t labels_at() const { return samples() * pixels() * patch_.channels * sizeof(float); }
+  // The first target's are last: only StarDist's vary in length, and their unused end stays behind.
   size_t results_at(size_t target) const;
 
   Fourier::Size fourier_size(const OpTable& op) const;
@@ -69,7 +70,7 @@ class Launch {
 
   std::vector<std::shared_ptr<const DeviceTarget>> targets;
   bool with_labels = false;
-  // Of the last target's results, for each sample. A recipe's launches share it.
+  // Of the first target's results, for each sample. A recipe's launches share it.
   std::shared_ptr<std::atomic<size_t>> foreseen_bytes = std::make_shared<std::atomic<size_t>>();
 
  private:

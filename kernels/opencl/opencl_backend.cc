@@ -51,7 +51,8 @@ class OpenclBackend final : public Backend {
     return failure_;
   }
   bool has_device_kernels(const Target& target) const override {
-    return makers_.contains(target.name());
+    const auto maker = makers_.find(target.name());
+    return maker != makers_.end() && (!maker->second.needs_doubles || device_->has_doubles());
   }
   std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
                                           const Targets& device_targets) override;
@@ -167,7 +168,7 @@ std::unique_ptr<Renderer> OpenclBackend::make_renderer(const PatchSpec& patch,
                                                        const Targets& device_targets) {
   Launch empty(patch, device_->launch_bytes());
   for (const auto& target : device_targets)
-    empty.targets.push_back(makers_.at(target->name())(*target, empty));
+    empty.targets.push_back(makers_.at(target->name()).make(*target, empty));
   return std::make_unique<OpenclRenderer>(*this, std::move(empty));
 }
 

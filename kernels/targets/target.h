@@ -28,9 +28,10 @@ struct ArraySpec {
 };
 
 struct LabelPatch {
-  std::span<const int32_t> labels;   // [z][y][x]: 0, an object, or kIgnoreLabel.
-  std::span<const int32_t> marked;   // The same, with any kCutMark.
-  std::span<const int32_t> classes;  // As SourceView's.
+  std::span<const int32_t> labels;       // [z][y][x]: 0, an object, or kIgnoreLabel.
+  std::span<const int32_t> marked;       // The same, with any kCutMark.
+  std::span<const int32_t> classes;      // As SourceView's.
+  std::span<const float> from_device{};  // For a packer.
 };
 
 // One sample of a target's arrays.
@@ -61,6 +62,8 @@ class Target {
   // The target and the pool must outlive the kernel.
   virtual Kernel make_cpu_kernel(ThreadPool& pool) const = 0;
 
+  // Where a device's kernels leave the packing to the host: it takes their one section.
+  virtual Kernel make_packer() const { return nullptr; }
   virtual std::string description() const { return std::string(name()); }
   // What the batch's image loses on each side.
   virtual Vec3 crop() const { return {}; }

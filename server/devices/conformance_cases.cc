@@ -50,6 +50,17 @@ std::vector<ConformanceCase> conformance_cases() {
        "patch_size: [4, 8, 6], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 2, n_classes: 1, "
        "border: ignore, "
        "augment: [{flip: {axes: ZYX}}, {rotate: {axes: ZYX}}, scale, translate]"},
+      {"2D, the other targets, with shape completion",
+       {{1, 30, 40}, 1, 1, Buffer<uint8_t>(), 30, {1, 3, 4}, true},
+       "patch_size: [12, 14], n_rays: 3, batch_size: 2, n_classes: 1, shape_completion: true, "
+       "completion_crop: 2, targets: [stardist, cellpose, hover, unet], unet_weights: {sigma: 1}, "
+       "augment: [rotate]"},
+      {"2D, flows in an object larger than a work-group",
+       {{1, 4, 70}, 1, 1, Buffer<uint8_t>(), 1, {1, 99, 99}, false},
+       "patch_size: [2, 66], batch_size: 1, targets: [cellpose, hover]"},
+      {"3D, the other targets",
+       {{6, 8, 9}, 1, 1, Buffer<uint8_t>(), 7, {1, 2, 2}, true},
+       "patch_size: [3, 5, 6], anisotropy: [2, 1, 1], batch_size: 2, targets: [cellpose, unet]"},
       {"2D, shrinking, and object steps",
        {{1, 40, 40}, 2, 2, Buffer<uint8_t>(), 20, {1, 2, 2}, true},
        "patch_size: [12, 10], n_rays: 3, batch_size: 2, border: ignore, augment: [rotate, {scale: "

@@ -29,8 +29,6 @@ struct SampleCounts {
 
 #ifdef __OPENCL_VERSION__
 typedef __global const struct StarTable* Star;
-// Where `results` has an array. A place is in bytes.
-#define RESULT(type, place) ((__global type*)(results + (place)))
 #endif
 
 #endif

@@ -29,6 +29,16 @@ Target::Memory VectorTarget::memory() const {
   return {.per_sample = static_cast<double>(volume(patch_)) * (4 * dimensions_ + 4)};
 }
 
+Target::Kernel VectorTarget::make_packer() const {
+  return kernel_from(
+      [this](const LabelPatch& patch, PatchObjects& objects, std::span<float> vectors) {
+        const size_t width = dimensions_;
+        float* out = vectors.data();
+        for (const Span& span : objects.foreground)
+          out = std::copy_n(&patch.from_device[span.start * width], span.length * width, out);
+      });
+}
+
 Target::Kernel VectorTarget::kernel_from(Fill fill) const {
   struct Result {
     PatchObjects objects;

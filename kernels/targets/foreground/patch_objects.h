@@ -65,6 +65,8 @@ class VectorTarget : public Target {
 
   std::vector<ArraySpec> arrays() const override;
   Memory memory() const override;
+  // From [pixel][component].
+  Kernel make_packer() const override;
 
  protected:
   // Writes all of `vectors`, which is [rank][component]. Thread-safe.

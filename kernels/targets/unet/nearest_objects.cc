@@ -59,8 +59,6 @@ namespace starfeed::unet {
 namespace {
 
 constexpr int kLine = kCacheLine / sizeof(float);
-// Finite, as some instruction sets' square root of infinity is not a number.
-constexpr float kFar = 1e30F;
 
 }  // namespace
 
@@ -70,26 +68,35 @@ HWY_EXPORT(add_roots);
 
 std::span<const float> NearestObjects::gaps(std::span<const Run> runs,
                                             std::span<const Component> pieces, const Vec3& patch,
-                                            const std::array<double, 3>& spacing, float widest) {
-  costs_ = squared_lengths(patch, spacing);
-  for (int axis = 0; axis < 3; ++axis)
-    margin_[axis] = static_cast<int>(std::min<double>(widest / spacing[axis], patch[axis]));
+                                            const Reach& reach) {
   const size_t pixels = volume(patch);
   nearest_.assign(pixels + kLine, kFar);
   second_.assign(pixels + kLine, kFar);
   nearest_label_.assign(pixels + kLine, 0);
-  for (const Component& piece : pieces) add_piece(runs, piece, patch);
+  for (const Component& piece : pieces) add_piece(runs, piece, patch, reach);
+  return add_distances(pixels);
+}
+
+std::span<const float> NearestObjects::gaps(std::span<const float> squares) {
+  const size_t pixels = squares.size() / 2;
+  for (Buffer<float>* each : {&nearest_, &second_}) each->assign(pixels + kLine, kFar);
+  std::ranges::copy(squares.first(pixels), nearest_.begin());
+  std::ranges::copy(squares.last(pixels), second_.begin());
+  return add_distances(pixels);
+}
+
+std::span<const float> NearestObjects::add_distances(size_t pixels) {
   HWY_DYNAMIC_DISPATCH(add_roots)(nearest_.data(), pixels, second_.data());
   return std::span(second_).first(pixels);
 }
 
-void NearestObjects::add_piece(std::span<const Run> runs, const Component& piece,
-                               const Vec3& patch) {
+void NearestObjects::add_piece(std::span<const Run> runs, const Component& piece, const Vec3& patch,
+                               const Reach& reach) {
   const Box& own = piece.box;
   Box near = own;
   for (int axis = 0; axis < 3; ++axis) {
-    near.lo[axis] = std::max(own.lo[axis] - margin_[axis], 0);
-    near.hi[axis] = std::min(own.hi[axis] + margin_[axis], patch[axis]);
+    near.lo[axis] = std::max(own.lo[axis] - reach.margin[axis], 0);
+    near.hi[axis] = std::min(own.hi[axis] + reach.margin[axis], patch[axis]);
   }
   const int width = near.shape()[kX];
   const int padded = round_up(width, kLine);
@@ -100,20 +107,20 @@ void NearestObjects::add_piece(std::span<const Run> runs, const Component& piece
   for (const uint32_t i : piece.runs) {
     const Run& run = runs[i];
     float* row = &along_x_[(run.z - own.lo[kZ]) * own_plane + int64_t{run.y - own.lo[kY]} * padded];
-    const int end = std::min(run.end + margin_[kX], near.hi[kX]);
-    for (int x = std::max(run.begin - margin_[kX], near.lo[kX]); x < end; ++x) {
+    const int end = std::min(run.end + reach.margin[kX], near.hi[kX]);
+    for (int x = std::max(run.begin - reach.margin[kX], near.lo[kX]); x < end; ++x) {
       float& least = row[x - near.lo[kX]];
-      least = std::min(least, costs_[kX][std::max({run.begin - x, x - run.end + 1, 0})]);
+      least = std::min(least, reach.costs[kX][std::max({run.begin - x, x - run.end + 1, 0})]);
     }
   }
 
   // `rows` is the box's first along the axis.
   const auto relax_along = [&](int axis, const float* rows, int64_t stride, int at, float* out) {
-    const int first = std::max(own.lo[axis], at - margin_[axis]);
-    const int end = std::min(own.hi[axis], at + margin_[axis] + 1);
+    const int first = std::max(own.lo[axis], at - reach.margin[axis]);
+    const int end = std::min(own.hi[axis], at + reach.margin[axis] + 1);
     HWY_DYNAMIC_DISPATCH(relax)
-    (rows + (first - own.lo[axis]) * stride, stride, first, end, at, costs_[axis].data(), padded,
-     out);
+    (rows + (first - own.lo[axis]) * stride, stride, first, end, at, reach.costs[axis].data(),
+     padded, out);
   };
   along_y_.resize(own.shape()[kZ] * near_plane);
   for (int z = 0; z < own.shape()[kZ]; ++z) {

@@ -9,20 +9,30 @@
 
 namespace starfeed::unet {
 
+// A squared distance. Finite, as some instruction sets' square root of infinity is not a number.
+inline constexpr float kFar = 1e30F;
+
+// How far objects are looked for.
+struct Reach {
+  SquaredLengths costs;
+  Vec3 margin;  // In pixels.
+};
+
 // It keeps its memory from call to call.
 class NearestObjects {
  public:
-  // By pixel: the sum of the two distances, if it is below `widest`, and else at least that. Valid
-  // until the next call.
+  // By pixel: the sum of the two distances, where both are within reach, and else more than that.
+  // Valid until the next call.
   std::span<const float> gaps(std::span<const Run> runs, std::span<const Component> pieces,
-                              const Vec3& patch, const std::array<double, 3>& spacing,
-                              float widest);
+                              const Vec3& patch, const Reach& reach);
+  // The same, from a device's squared distances: [nearest, second][pixel].
+  std::span<const float> gaps(std::span<const float> squares);
 
  private:
-  void add_piece(std::span<const Run> runs, const Component& piece, const Vec3& patch);
+  void add_piece(std::span<const Run> runs, const Component& piece, const Vec3& patch,
+                 const Reach& reach);
+  std::span<const float> add_distances(size_t pixels);
 
-  SquaredLengths costs_;
-  Vec3 margin_{};
   // By pixel. The distances are squared.
   Buffer<float> nearest_;
   Buffer<float> second_;

@@ -4,7 +4,6 @@
 
 #include "kernels/base/object_pool.h"
 #include "kernels/targets/foreground/patch_objects.h"
-#include "kernels/targets/unet/nearest_objects.h"
 
 namespace starfeed::unet {
 namespace {
@@ -46,6 +45,11 @@ void classify(std::span<const int32_t> labels, const PatchObjects& objects, uint
 UnetTarget::UnetTarget(const Spec& spec) : spec_(spec) {
   const double in_sigmas = std::sqrt(2 * std::log(std::max(spec.w0 / 5e-5, 2.0)));
   widest_gap_ = static_cast<float>(spec.sigma * in_sigmas);
+  reach_.costs = squared_lengths(spec.patch, spec.spacing);
+  for (int axis = 0; axis < 3; ++axis) {
+    reach_.margin[axis] =
+        static_cast<int>(std::min<double>(widest_gap_ / spec.spacing[axis], spec.patch[axis]));
+  }
   for (int step = 0; step <= kWeightSteps + 1; ++step) {
     const double gap = in_sigmas * step / kWeightSteps;
     weights_.push_back(static_cast<float>(1 + spec.w0 * std::exp(-gap * gap / 2)));
@@ -73,8 +77,8 @@ float UnetTarget::weight_of(float gap) const {
          (place - static_cast<float>(step)) * (weights_[step + 1] - weights_[step]);
 }
 
-Target::Kernel UnetTarget::make_cpu_kernel(ThreadPool& /*pool*/) const {
-  return [this, results = ObjectPool<Result>(), finders = ObjectPool<NearestObjects>()](
+Target::Kernel UnetTarget::make_kernel(bool has_device) const {
+  return [this, has_device, results = ObjectPool<Result>(), finders = ObjectPool<NearestObjects>()](
              const LabelPatch& patch, StageTimer timer) {
     const std::shared_ptr<Result> out = results.acquire();
     PatchObjects& objects = out->objects;
@@ -85,7 +89,8 @@ Target::Kernel UnetTarget::make_cpu_kernel(ThreadPool& /*pool*/) const {
 
     const auto finder = finders.acquire();
     const std::span<const float> gaps =
-        finder->gaps(objects.runs, objects.pieces(), spec_.patch, spec_.spacing, widest_gap_);
+        has_device ? finder->gaps(patch.from_device)
+                   : finder->gaps(objects.runs, objects.pieces(), spec_.patch, reach_);
     out->weights.clear();
     int64_t done = 0;
     const auto add_background_until = [&](int64_t end) {

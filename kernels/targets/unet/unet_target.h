@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/targets/target.h"
+#include "kernels/targets/unet/nearest_objects.h"
 
 namespace starfeed::unet {
 
@@ -22,14 +23,19 @@ class UnetTarget final : public Target {
   std::string_view name() const override { return kName; }
   std::vector<ArraySpec> arrays() const override;
   Memory memory() const override;
-  Kernel make_cpu_kernel(ThreadPool& pool) const override;
+  Kernel make_cpu_kernel(ThreadPool& /*pool*/) const override { return make_kernel(false); }
+  Kernel make_packer() const override { return make_kernel(true); }
   Section host_constants() const override { return section_of(weights_); }
 
+  const Reach& reach() const { return reach_; }
+
  private:
+  Kernel make_kernel(bool has_device) const;
   float weight_of(float gap) const;
 
   Spec spec_;
-  float widest_gap_;            // Beyond it the weight is 1, within 5e-5.
+  float widest_gap_;  // Beyond it the weight is 1, within 5e-5.
+  Reach reach_;
   std::vector<float> weights_;  // Of gaps from 0 to that, in equal steps.
 };
 

@@ -68,6 +68,20 @@ def test_the_back_ends_agree_on_warps_and_steps_for_concurrent_recipes(start, tm
         list(pool.map(compare, [affine, affine + filters, filters, [*affine, "elastic", *filters]]))
 
 
+@pytest.mark.parametrize("shape", [(110, 120), (14, 26, 30)])
+def test_the_back_ends_agree_on_the_other_targets(start, tmp_path, shape):
+    data = write_pairs(tmp_path, [blobs(shape, seed, ignored=True) for seed in range(3)])
+    targets = ["stardist", "cellpose", "unet"] + ["hover"] * (len(shape) == 2)
+    keys = {"targets": targets, "n_rays": 4, "augment": ["flip", "rotate"], "n_classes": 1}
+    feeds = [start(data, [n - 2 for n in shape], **keys, **device) for device in (POCL, {})]
+    devices = {each["name"]: each["device"] for each in status_of(feeds[0].address)["targets"]}
+    assert all(devices[name].startswith("opencl") for name in targets)
+    for got, expected in zip(*(feed.stream(count=3) for feed in feeds), strict=True):
+        for name, array in expected.arrays.items():
+            tolerance = 1e-6 * (name in ("image", "prob", "dist_and_mask", "hv"))
+            np.testing.assert_allclose(got.arrays[name], array, 0, tolerance, err_msg=name)
+
+
 def test_a_filter_too_long_for_clfft_is_refused_and_harms_nothing(config):
     with starfeed.local(config, **POCL) as feed:
         with pytest.raises(starfeed.DeviceError, match="may add up to 4096 pixels"):

@@ -11,6 +11,7 @@ from benchmarks.workloads import WORKLOADS
 from starfeed._wire.unpack_numpy import expand_in_numpy
 from support.data import RAW, batch_bytes, blobs, public, write_pairs
 from support.dense_oracles import cellpose_flows, monai_hv, renumbered, scipy_unet
+from support.fleets import Reader
 from support.processes import starfeed_command
 
 ALL = ["cellpose", "hover", "unet"]
@@ -147,6 +148,13 @@ def test_the_bytes_depend_on_no_threads_or_instructions(start, tmp_path, monkeyp
     assert seen == seen[:1] * len(names)
 
 
+def test_a_fleet_serves_them(serve, feed):
+    with starfeed.connect([serve().address, serve().address]) as fleet:
+        stream = fleet.stream(targets=ALL, n_classes=1)
+        Reader(stream, feed, targets=ALL, n_classes=1).until_served_by(*fleet.addresses)
+        assert len(stream.daemons) == 2
+
+
 def test_what_is_refused(made):
     with pytest.raises(starfeed.ConfigError, match="hover, which is for 2D patches only"):
         made(np.ones((4, 4, 4), int), targets=["hover"])
@@ -186,3 +194,31 @@ def test_the_oracles_on_public_data(name):
                 np.testing.assert_allclose(batch.hv[0], monai_hv(labels), atol=1e-6)
     print(f"{name}: {np.mean(is_close):.4%} of the flows agree")
     assert np.mean(is_close) >= 0.995
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", ["dsb2018_fluo", "usiigaci_phase", "monuseg_he"])
+def test_other_packages_take_them_as_their_own(name):
+    from cellpose import dynamics
+    from cellseg_models_pytorch.transforms.functional import gen_hv_maps
+    from stardist.matching import matching_dataset
+
+    config = WORKLOADS["2d-warp"].config(public(name) / "train")
+    with starfeed.local(config, targets=ALL, batch_size=16) as feed:
+        batch = feed.batch(0, with_labels=True)
+    masks = list(map(renumbered, batch.labels))
+
+    def decoded(all_flows):
+        found = [
+            dynamics.compute_masks(5 * np.moveaxis(flows, -1, 0).astype("f4"), mask - 0.5)
+            for flows, mask in zip(all_flows, masks, strict=True)
+        ]
+        return [s.f1 for s in matching_dataset(masks, found, (0.5, 0.9), show_progress=False)]
+
+    ours, theirs = decoded(batch.flows), decoded(map(cellpose_flows, masks))
+    hv = np.stack([np.moveaxis(gen_hv_maps(mask, min_size=0)[::-1], 0, -1) for mask in masks])
+    apart = np.abs(hv - batch.hv)[batch.labels > 0].mean()
+    print(f"{name}: F1 {ours} from our flows, and {theirs} from theirs; hv is {apart:.3f} apart")
+    assert all(np.greater_equal(ours, theirs))
+    assert apart < 0.15

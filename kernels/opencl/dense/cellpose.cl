@@ -1,0 +1,172 @@
+// Cellpose's flows, with the sums in the order of targets/cellpose/, so the bytes are the CPU's.
+//
+// list: [sample][slot], a pixel and a bit for each neighbour that is of its object, by object.
+// heat: [sample][2][pixel], written only on objects. The count of steps is even, so it ends in [0].
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+typedef __global struct DiffusionTable* Diffusion;
+
+enum { kStepsBetweenChecks = 64 };
+
+#define NEIGHBOUR_BIT(z, y, x) (1 << (9 * (z) + 3 * (y) + (x) + 13))
+
+KERNEL clear_diffusion(Tables tables, Diffusion diffusions) {
+  const Diffusion own = diffusions + get_global_id(1);
+  if (get_global_id(0) == 0) own->steps = own->objects = own->pixels = 0;
+}
+
+// present: [first_object + i], the labels that the patch has. One work-item per label.
+KERNEL plan_diffusion(Tables tables, Object objects, Diffusion diffusions, __global int* present) {
+  const Sample sample = sample_table(tables, get_global_id(1));
+  const int label = get_global_id(0);
+  if (label > sample->object_count) return;
+  const Object own = objects_of_sample(tables, objects) + label;
+  if (own->pixels == 0) return;
+  const Diffusion all = diffusions + get_global_id(1);
+  int sides = 0;
+  for (int axis = 0; axis < 3; ++axis) sides += own->hi[axis] - own->lo[axis];
+  atomic_max(&all->steps, ((Patch)tables)->dimensions == 2 ? 2 * (sides + 1) : 6 * (sides + 3));
+  present[sample->first_object + atomic_inc(&all->objects)] = label;
+  own->list_end = atomic_add(&all->pixels, own->pixels);
+}
+
+// One work-item per pixel.
+KERNEL list_object_pixels(Tables tables, __global const int* labels, Object objects,
+                          __global int2* list) {
+  __global const int* shape = ((Patch)tables)->patch;
+  const int first = get_global_id(0);
+  if (first >= volume_of(shape)) return;
+  labels += get_global_id(1) * volume_of(shape);
+  const int length = run_from(labels, first, shape[2]);
+  if (length == 0) return;
+  const Object own = objects_of_sample(tables, objects) + labels[first];
+  list += get_global_id(1) * volume_of(shape) + atomic_add(&own->list_end, length);
+  int at[3];
+  unflatten(shape, first, at);
+  for (int i = 0; i < length; ++i, ++at[2]) {
+    int bits = 0;
+    for (int z = max(at[0] - 1, 0); z < min(at[0] + 2, shape[0]); ++z) {
+      for (int y = max(at[1] - 1, 0); y < min(at[1] + 2, shape[1]); ++y) {
+        for (int x = max(at[2] - 1, 0); x < min(at[2] + 2, shape[2]); ++x) {
+          if (labels[flatten(shape, z, y, x)] == labels[first])
+            bits |= NEIGHBOUR_BIT(z - at[0], y - at[1], x - at[2]);
+        }
+      }
+    }
+    list[i] = (int2)(first + i, bits);
+  }
+}
+
+double square_from_centroid(Patch patch, Object object, int pixel) {
+  const int first = patch->dimensions == 3 ? 1 : 0;
+  int at[3];
+  unflatten(patch->patch, pixel, at);
+  double squares[3];
+  for (int axis = 0; axis < 3; ++axis) {
+    const long corner = object->lo[axis] - first;
+    double mean = (double)(sum_of(object, axis) - corner * object->pixels) / object->pixels;
+    if (patch->dimensions == 2) mean = rint(mean);
+    const double offset = (at[axis] - corner) - mean;
+    squares[axis] = offset * offset;
+  }
+  return squares[0] + squares[2] + squares[1];
+}
+
+double mean_around(Patch patch, __global const double* heat, int bits) {
+  const int row = patch->patch[2];
+  const int plane = patch->patch[1] * row;
+#define HEAT(z, y, x) ((bits & NEIGHBOUR_BIT(z, y, x)) != 0 ? heat[z * plane + y * row + x] : 0.0)
+#define ALONG_ROW(y) (HEAT(0, y, -1) + HEAT(0, y, 1) + HEAT(0, y, 0))
+  if (patch->dimensions == 2) return (ALONG_ROW(-1) + ALONG_ROW(1) + ALONG_ROW(0)) * (1.0 / 9);
+  const double in_plane = HEAT(0, 0, -1) + HEAT(0, 0, 1) + (HEAT(0, -1, 0) + HEAT(0, 1, 0));
+  return (in_plane + (HEAT(-1, 0, 0) + HEAT(1, 0, 0) + heat[0])) * (1.0 / 7);
+}
+
+// A work-group takes an object at a time through all its steps, which a barrier keeps in time.
+KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global const int* present,
+                   __global const int2* list, __global double* heat) {
+  __local double squares[kGroupSize];
+  __local int pixels[kGroupSize];
+  __local int last_moved;
+  const Patch patch = (Patch)tables;
+  const size_t size = volume_of(patch->patch);
+  const Diffusion all = diffusions + get_global_id(1);
+  const int item = get_local_id(0);
+  present += sample_table(tables, get_global_id(1))->first_object;
+  heat += 2 * get_global_id(1) * size;
+
+  for (int number = get_group_id(0); number < all->objects; number += get_num_groups(0)) {
+    const Object object = objects_of_sample(tables, objects) + present[number];
+    const int count = object->pixels;
+    __global const int2* own = list + get_global_id(1) * size + object->list_end - count;
+
+    double least = HUGE_VAL;
+    int centre = 0;
+    for (int i = item; i < count; i += kGroupSize) {
+      const double square = square_from_centroid(patch, object, own[i].x);
+      if (square > least || (square == least && own[i].x > centre)) continue;
+      least = square;
+      centre = own[i].x;
+    }
+    squares[item] = least;
+    pixels[item] = centre;
+    if (item == 0) last_moved = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int other = 0; other < kGroupSize; ++other) {
+      if (squares[other] > least || (squares[other] == least && pixels[other] > centre)) continue;
+      least = squares[other];
+      centre = pixels[other];
+    }
+
+    // The array has the centre with the next step's gain, and its work-item has it without.
+    double at_centre = 0;
+    for (int i = item; i < count; i += kGroupSize) heat[own[i].x] = own[i].x == centre ? 1 : 0;
+    int step = 0;
+    do {
+      ++step;
+      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+      __global const double* from = heat + (step % 2 == 0 ? size : 0);
+      __global double* to = heat + (step % 2 == 0 ? 0 : size);
+      bool moves = false;
+      for (int i = item; i < count; i += kGroupSize) {
+        const int pixel = own[i].x;
+        const double now = mean_around(patch, from + pixel, own[i].y);
+        moves |= fabs(now - (pixel == centre ? at_centre : from[pixel])) > 1e-9 * now;
+        if (pixel == centre) at_centre = now;
+        to[pixel] = pixel == centre ? now + 1 : now;
+      }
+      if (moves && step % kStepsBetweenChecks == 0) atomic_max(&last_moved, step);
+      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    } while (step < all->steps && step < last_moved + kStepsBetweenChecks);
+    for (int i = item; i < count; i += kGroupSize) {
+      if (own[i].x == centre) heat[centre] = at_centre;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+}
+
+// flows: [sample][pixel][axis]. One work-item per pixel.
+KERNEL write_flows(Tables tables, __global const int* labels, __global const double* heat,
+                   __global uchar* results, ulong flows_at) {
+  __global const int* shape = ((Patch)tables)->patch;
+  const int dimensions = ((Patch)tables)->dimensions;
+  const int pixel = get_global_id(0);
+  if (pixel >= volume_of(shape)) return;
+  const size_t start = get_global_id(1) * volume_of(shape);
+  labels += start + pixel;
+  heat += 2 * start + pixel;
+  int at[3];
+  unflatten(shape, pixel, at);
+  double slope[3] = {0, 0, 0};
+  for (int axis = 2, stride = 1; axis >= 0 && labels[0] > 0; stride *= shape[axis--]) {
+    slope[axis] = (at[axis] + 1 < shape[axis] && labels[stride] > 0 ? heat[stride] : 0.0) -
+                  (at[axis] > 0 && labels[-stride] > 0 ? heat[-stride] : 0.0);
+  }
+  const double scale =
+      1 / (1e-60 + sqrt(slope[0] * slope[0] + slope[1] * slope[1] + slope[2] * slope[2]));
+  __global float* flow = RESULT(float, flows_at) + (start + pixel) * dimensions;
+  for (int axis = 3 - dimensions; axis < 3; ++axis) *flow++ = slope[axis] * scale;
+}
+
+#endif
