@@ -10,6 +10,7 @@
 #include "server/survey/dimensions.h"
 #include "server/survey/drawn_keys.h"
 #include "server/survey/layout.h"
+#include "server/survey/star_fit.h"
 
 namespace starfeed {
 namespace {
@@ -230,12 +231,20 @@ void init(const InitOptions& options) {
         "the masks in {} have no object to choose a recipe by: check that they are label images.",
         options.folder.string());
   }
+  const Recipe recipe = advise(data, survey);
+  const std::optional<std::string> advice =
+      star_fit(data.train, stardist::spec_of(recipe)).value_or(StarFit()).advice();
+  if (advice) spdlog::warn("{}", *advice);
   const std::string text = fmt::format(
-      "# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
+      "# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}{}",
       count_of(std::ssize(data.train) + std::ssize(data.validation),
                dimensions == 2 ? "image" : "volume"),
       count_of(data.channels(), "channel"), count_of(data.object_count(), "object"), own_keys,
-      draft.data_section(), recipe_section(advise(data, survey), kind, survey));
+      draft.data_section(),
+      advice ? "# targets: [cellpose]       # many objects are not star-convex; not for a StarDist "
+               "model\n"
+             : "",
+      recipe_section(recipe, kind, survey));
   if (options.output == "-") return fmt::print("{}", text);
   write_config(options.output, text);
   fmt::print("chose the {} preset, as {}\n", name_of(kind), reason_for(kind));

@@ -128,8 +128,9 @@ void add_options(CLI::App& command, PreviewOptions& options) {
                   "Show this step alone: a name, or e.g. 'blur: {sigma: 3}'")
       ->type_name("NAME");
   command
-      .add_option("--panels", options.panels,
-                  "The rows, from source,image,outlines,prob,polygons,classes")
+      .add_option(
+          "--panels", options.panels,
+          "The rows, from source,image,outlines,prob,polygons,flows,hv,semantic,weights,classes")
       ->delimiter(',')
       ->allow_extra_args(false);
   command.add_option("--start", options.start, "The first sample's number")

@@ -36,26 +36,33 @@ void refuse_to_overwrite(const std::filesystem::path& output,
   }
 }
 
+// What the recipe lacks for the panel, as the remedy.
+std::optional<std::string> lack_of(const PanelKind& kind, const Recipe& recipe) {
+  if (!kind.target.empty() && !recipe.has_target(kind.target))
+    return fmt::format("add {} to targets", kind.target);
+  if (kind.name != "classes") return std::nullopt;
+  if (recipe.class_count == 0) return "set n_classes";
+  if (std::ranges::any_of(kPanels,
+                          [&](const PanelKind& other) { return recipe.has_target(other.target); }))
+    return std::nullopt;
+  return "add stardist to targets";
+}
+
 std::vector<Panel> choose_panels(const std::vector<std::string>& names, const Recipe& recipe) {
   std::vector<Panel> panels;
-  for (const std::string& name : names) {
-    const auto* found = std::find(std::begin(kPanelNames), std::end(kPanelNames), name);
-    if (found == std::end(kPanelNames)) {
-      throw ConfigError("--panels has \"{}\": use some of {}.", name, fmt::join(kPanelNames, ","));
-    }
-    panels.push_back(static_cast<Panel>(found - std::begin(kPanelNames)));
-    if (panels.back() >= Panel::kProb && !recipe.has_target("stardist")) {
-      throw ConfigError("--panels has {}, which is StarDist's: add stardist to targets.", name);
-    }
-    if (panels.back() == Panel::kClasses && recipe.class_count == 0) {
-      throw ConfigError("--panels has classes, but the recipe has none: set n_classes.");
-    }
+  std::vector<std::string_view> known;
+  for (const PanelKind& kind : kPanels) {
+    if (names.empty() && !lack_of(kind, recipe)) panels.push_back(static_cast<Panel>(known.size()));
+    known.push_back(kind.name);
   }
-  if (!panels.empty()) return panels;
-  panels = {Panel::kSource, Panel::kImage, Panel::kOutlines};
-  if (!recipe.has_target("stardist")) return panels;
-  panels.insert(panels.end(), {Panel::kProb, Panel::kPolygons});
-  if (recipe.class_count > 0) panels.push_back(Panel::kClasses);
+  for (const std::string& name : names) {
+    const auto number = std::ranges::find(known, name) - known.begin();
+    if (number == std::ssize(known))
+      throw ConfigError("--panels has \"{}\": use some of {}.", name, fmt::join(known, ","));
+    if (const std::optional<std::string> remedy = lack_of(kPanels[number], recipe))
+      throw ConfigError("--panels has {}, which the recipe does not make: {}.", name, *remedy);
+    panels.push_back(static_cast<Panel>(number));
+  }
   return panels;
 }
 

@@ -84,7 +84,7 @@ void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOption
 
   write_text(sheet, options.title, {kGap, 0}, sheet.cols - kGap);
   for (int row = 0; row < std::ssize(options.panels); ++row) {
-    write_text(sheet, std::string(kPanelNames[static_cast<int>(options.panels[row])]),
+    write_text(sheet, std::string(kPanels[static_cast<int>(options.panels[row])].name),
                {kGap, top + row * block.height + (block.height - kLine) / 2}, kMargin);
   }
   for (int number = 1, left = kMargin;

@@ -10,10 +10,34 @@
 
 namespace starfeed {
 
-enum class Panel { kSource, kImage, kOutlines, kProb, kPolygons, kClasses };
+enum class Panel {
+  kSource,
+  kImage,
+  kOutlines,
+  kProb,
+  kPolygons,
+  kFlows,
+  kHv,
+  kSemantic,
+  kWeights,
+  kClasses
+};
 
-inline constexpr std::string_view kPanelNames[] = {"source", "image",    "outlines",
-                                                   "prob",   "polygons", "classes"};
+struct PanelKind {
+  std::string_view name;
+  std::string_view target{};  // That it needs.
+};
+
+inline constexpr PanelKind kPanels[] = {{"source"},
+                                        {"image"},
+                                        {"outlines"},
+                                        {"prob", "stardist"},
+                                        {"polygons", "stardist"},
+                                        {"flows", "cellpose"},
+                                        {"hv", "hover"},
+                                        {"semantic", "unet"},
+                                        {"weights", "unet"},
+                                        {"classes"}};
 
 struct SheetOptions {
   std::string title;

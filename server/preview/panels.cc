@@ -25,6 +25,30 @@ Colour colour_of(uint64_t number) {
   return kColours[number % std::size(kColours)];
 }
 
+// For a share from 0 to 1.
+Colour magma(float share) {
+  static const cv::Mat kBgr = [] {
+    cv::Mat levels(1, 256, CV_8U);
+    for (int i = 0; i < levels.cols; ++i) levels.at<uint8_t>(i) = static_cast<uint8_t>(i);
+    cv::Mat bgr;
+    cv::applyColorMap(levels, bgr, cv::COLORMAP_MAGMA);
+    return bgr;
+  }();
+  const Colour colour = kBgr.at<Colour>(static_cast<int>(255 * share));
+  return {colour[2], colour[1], colour[0]};
+}
+
+// The hue is the direction, red to the right, and the brightness is the length.
+Colour colour_of_vector(float down, float right) {
+  cv::Vec3f colour;
+  for (int c = 0; c < 3; ++c) {
+    const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(c) / 3;
+    colour[c] =
+        127.5F * (std::hypot(down, right) + right * std::cos(angle) + down * std::sin(angle));
+  }
+  return colour;
+}
+
 class Painter {
  public:
   Painter(const ShownSample& sample, const stardist::Spec& spec, const Slice& slice)
@@ -68,18 +92,46 @@ class Painter {
   }
 
   cv::Mat probability() const {
-    cv::Mat levels(1, 256, CV_8U);
-    for (int i = 0; i < levels.cols; ++i) levels.at<uint8_t>(i) = static_cast<uint8_t>(i);
-    cv::Mat bgr;
-    cv::applyColorMap(levels, bgr, cv::COLORMAP_MAGMA);
     return paint(spec_.grid, [&](int64_t cell) {
-      if (sample_.prob[cell] < 0) return kIgnored;
-      const Colour colour = bgr.at<Colour>(static_cast<int>(255 * sample_.prob[cell]));
-      return Colour(colour[2], colour[1], colour[0]);
+      return sample_.prob[cell] < 0 ? kIgnored : magma(sample_.prob[cell]);
     });
   }
 
+  cv::Mat flows() const {
+    return paint_labelled([&](int64_t pixel) {
+      const auto along = [&](int axis) {
+        return sample_.flows[(pixel + 1) * spec_.dimensions + axis - 3];
+      };
+      return colour_of_vector(along(slice_.row_axis), along(slice_.column_axis));
+    });
+  }
+
+  cv::Mat hv() const {
+    return paint_labelled([&](int64_t pixel) {
+      return colour_of_vector(sample_.hv[2 * pixel + 1], sample_.hv[2 * pixel]);
+    });
+  }
+
+  cv::Mat semantic() const {
+    return paint_labelled([&](int64_t pixel) {
+      return sample_.semantic[pixel] == 0 ? Colour() : colour_of(sample_.semantic[pixel] + 1);
+    });
+  }
+
+  cv::Mat weights() const {
+    const float most = std::max(std::ranges::max(sample_.weights), 2.0F);
+    return paint_labelled(
+        [&](int64_t pixel) { return magma((sample_.weights[pixel] - 1) / (most - 1)); });
+  }
+
   cv::Mat classes() const {
+    if (sample_.prob_class.empty()) {
+      return paint_labelled([&](int64_t pixel) {
+        const int32_t own = sample_.class_map[pixel];
+        if (own == 0) return sample_.labels[pixel] == 0 ? Colour() : kClassZero;
+        return own < 0 ? kUnknown : class_colour(own);
+      });
+    }
     const size_t channels = sample_.prob_class.size() / sample_.prob.size();
     return paint(spec_.grid, [&](int64_t cell) {
       const float* row = &sample_.prob_class[cell * channels];
@@ -199,6 +251,12 @@ class Painter {
     return out;
   }
 
+  cv::Mat paint_labelled(const std::function<Colour(int64_t)>& colour_at) const {
+    return paint({1, 1, 1}, [&](int64_t pixel) {
+      return sample_.labels[pixel] < 0 ? kIgnored : colour_at(pixel);
+    });
+  }
+
   const ShownSample& sample_;
   const stardist::Spec& spec_;
   const Slice& slice_;
@@ -225,6 +283,14 @@ cv::Mat draw_panel(Panel panel, const ShownSample& sample, const stardist::Spec&
       return painter.probability();
     case Panel::kPolygons:
       return painter.polygons();
+    case Panel::kFlows:
+      return painter.flows();
+    case Panel::kHv:
+      return painter.hv();
+    case Panel::kSemantic:
+      return painter.semantic();
+    case Panel::kWeights:
+      return painter.weights();
     case Panel::kClasses:
       break;
   }

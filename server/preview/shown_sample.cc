@@ -31,10 +31,19 @@ ShownSample::ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) 
   take("prob", prob);
   take("dist_and_mask", dist_and_mask);
   take("prob_class", prob_class);
-  std::vector<int64_t> uncropped;
-  take("labels", uncropped);
-  labels.resize(volume(spec.inner()));
-  copy_cropped(uncropped.data(), spec.patch, 1, spec.crop(), labels.data());
+  const auto take_cropped = [&]<class T>(std::string_view wanted, std::vector<T>& to) {
+    std::vector<T> whole;
+    take(wanted, whole);
+    const auto channels = static_cast<int>(whole.size() / volume(spec.patch));
+    to.resize(volume(spec.inner()) * channels);
+    if (channels > 0) copy_cropped(whole.data(), spec.patch, channels, spec.crop(), to.data());
+  };
+  take_cropped("flows", flows);
+  take_cropped("hv", hv);
+  take_cropped("semantic", semantic);
+  take_cropped("weights", weights);
+  take_cropped("class_map", class_map);
+  take_cropped("labels", labels);
 
   SamplePlan& sample = plan.samples[0];
   Geometry plain;

@@ -12,7 +12,7 @@ namespace starfeed {
 // The shapes of a stream's arrays. Without StarDist's target, nothing is cropped.
 stardist::Spec shown_spec(const Recipe& recipe);
 
-// The arrays are as in a batch, but the labels are cropped like the image. Absent ones are empty.
+// The arrays are as in a batch, but all are cropped like the image. Absent ones are empty.
 struct ShownSample {
   ShownSample() = default;
   // The pipeline has a batch size of 1, and float32.
@@ -24,6 +24,11 @@ struct ShownSample {
   std::vector<float> prob;
   std::vector<float> dist_and_mask;
   std::vector<float> prob_class;
+  std::vector<float> flows;
+  std::vector<float> hv;
+  std::vector<uint8_t> semantic;
+  std::vector<float> weights;
+  std::vector<int32_t> class_map;
   std::vector<int64_t> labels;
 };
 

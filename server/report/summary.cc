@@ -122,14 +122,25 @@ void describe_fit(const Dataset& data, const Survey& survey, const Recipe& recip
           "auto");
     }
   }
-  if (const std::optional<double> fit = mean_star_fit(data.train, stardist::spec_of(recipe))) {
-    report.add("mean_iou", *fit, "star fit",
-               fmt::format("mean IoU {:.3f} with {} rays", *fit, recipe.stardist.ray_count));
-    if (*fit < 0.8) {
+  if (const std::optional<StarFit> fit = star_fit(data.train, stardist::spec_of(recipe))) {
+    report.add("mean_iou", fit->mean, "star fit",
+               fmt::format("mean IoU {:.3f} with {} rays", fit->mean, recipe.stardist.ray_count));
+    const bool matters = recipe.has_target("stardist");
+    // Too few rays fit anything poorly.
+    Recipe ample = recipe;
+    ample.stardist.explicit_rays.clear();
+    ample.stardist.ray_count =
+        std::max(recipe.stardist.ray_count, stardist::usual_ray_count(recipe.dimensions));
+    if (matters && fit->advice()) {
+      if (const auto advice =
+              star_fit(data.train, stardist::spec_of(ample)).value_or(StarFit()).advice())
+        report.warnings.push_back(*advice);
+    }
+    if (matters && fit->mean < 0.8) {
       report.warnings.push_back(fmt::format(
           "{} rays rebuild the objects with a mean IoU of only {:.2f}: raise n_rays; if that "
           "does not help, the objects are not star-convex, or very small",
-          recipe.stardist.ray_count, *fit));
+          recipe.stardist.ray_count, fit->mean));
     }
   }
   const int64_t large = survey.objects_larger_than(recipe.patch);

@@ -49,7 +49,7 @@ void choose_rays(const Dataset& data, Recipe& recipe) {
   const auto fit_with = [&](int rays) {
     Recipe trial = recipe;
     trial.stardist.ray_count = rays;
-    return mean_star_fit(data.train, stardist::spec_of(trial)).value_or(1);
+    return star_fit(data.train, stardist::spec_of(trial)).value_or(StarFit()).mean;
   };
   recipe.stardist.ray_count = stardist::usual_ray_count(recipe.dimensions);
   for (double fit = fit_with(recipe.stardist.ray_count);

@@ -1,5 +1,7 @@
 #include "server/survey/star_fit.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "kernels/targets/stardist/ray_faces.h"
@@ -99,14 +101,26 @@ class Object {
 
 }  // namespace
 
-std::optional<double> mean_star_fit(std::span<const SourceImage> images,
-                                    const stardist::Spec& spec) {
+std::optional<std::string> StarFit::advice() const {
+  if (poor_share < 0.05) return std::nullopt;
+  return fmt::format(
+      "{:.0f} % of the objects are far from star-convex, so StarDist cannot draw them whole: "
+      "targets: [cellpose] suits long and branched cells, and examples/cellpose_unet.py trains on "
+      "it",
+      100 * poor_share);
+}
+
+std::optional<StarFit> star_fit(std::span<const SourceImage> images, const stardist::Spec& spec) {
+  // Polyhedra fit even nuclei more loosely than polygons do.
+  const double poor_fit = spec.dimensions == 2 ? 0.8 : 0.6;
+  const int64_t tiny = spec.dimensions == 2 ? 50 : 300;
   const int64_t most_objects = spec.dimensions == 2 ? 500 : 60;
   int64_t objects = 0;
   for (const SourceImage& image : images) objects += image.mask.object_count();
   const int64_t stride = std::max<int64_t>(ceil_div(objects, most_objects), 1);
   const std::vector<stardist::RayFace> faces = stardist::ray_faces(spec);
   double sum = 0;
+  double poor = 0;
   int count = 0;
   int64_t number = 0;
   for (const SourceImage& image : images) {
@@ -116,11 +130,13 @@ std::optional<double> mean_star_fit(std::span<const SourceImage> images,
       own.patch = box_to_search(image.places[code]).shape();
       // Such an object would take minutes, and no patch would hold it.
       if (volume(own.patch) > 1 << 22 || stardist::RayTable::length_needed(own) > 1 << 13) continue;
-      sum += Object(image, code).fit(spec, faces, image.mask.shape);
+      const double fit = Object(image, code).fit(spec, faces, image.mask.shape);
+      sum += fit;
+      poor += fit < poor_fit && image.places[code].pixels > tiny ? 1 : 0;
       ++count;
     }
   }
-  return count > 0 ? std::optional(sum / count) : std::nullopt;
+  return count > 0 ? std::optional(StarFit{sum / count, poor / count}) : std::nullopt;
 }
 
 }  // namespace starfeed

@@ -3,16 +3,25 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
 #include "kernels/targets/stardist/spec.h"
 #include "server/data/source_image.h"
 
 namespace starfeed {
 
-// The mean intersection over union between an object and the shape that the distances from its
-// centre give, over a few hundred objects. Nothing if there is none. Only the rays and the
-// anisotropy of `spec` count.
-std::optional<double> mean_star_fit(std::span<const SourceImage> images,
-                                    const stardist::Spec& spec);
+// By the intersection over union between an object and the shape that the distances from its
+// centre give.
+struct StarFit {
+  double mean = 1;
+  double poor_share = 0;  // Of the objects, those that fit poorly though they are not tiny.
+
+  // What to do, if so many fit poorly that another target suits the data.
+  std::optional<std::string> advice() const;
+};
+
+// Over a few hundred objects. Nothing if there is none. Only the rays and the anisotropy of `spec`
+// count.
+std::optional<StarFit> star_fit(std::span<const SourceImage> images, const stardist::Spec& spec);
 
 }  // namespace starfeed

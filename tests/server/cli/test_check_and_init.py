@@ -192,3 +192,20 @@ def test_init_never_covers_part_of_the_data_in_silence(tmp_path):
     (tmp_path / "d/val/dapi/0.tif").rename(tmp_path / "d/val/dapi/other.tif")
     told = starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
     assert "leaving out 2 files such as val/" in told
+
+
+@pytest.mark.parametrize("is_hollow", [True, False])
+def test_cells_that_are_not_star_convex_are_pointed_to_flows(tmp_path, is_hollow):
+    radii = np.hypot(*(np.indices((40, 40)) - 19.5))
+    disc = (radii < 17).astype("u1")
+    first = (
+        disc * ((radii > 11) | (np.arange(40) < 12)) * (np.arange(40) < 29) if is_hollow else disc
+    )
+    write_pairs(tmp_path / "data", [np.hstack([first, *(disc * n for n in range(2, 9))])] * 2)
+    result = starfeed_command("init", "data", cwd=tmp_path)
+    config, words = tmp_path / "config.yaml", "12 % of the objects are far from star-convex"
+    assert (words in result.stderr) == ("# targets: [cellpose]" in config.read_text()) == is_hollow
+    for options in ([], ["--set=n_rays=4"]):
+        assert ("targets: [cellpose]" in str(check(config, *options)["warnings"])) == is_hollow
+    config.write_text(config.read_text().replace("# targets", "targets"))
+    assert "star-convex" not in str(check(config)["warnings"])

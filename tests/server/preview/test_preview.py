@@ -7,7 +7,7 @@ import yaml
 from scipy import ndimage
 
 import starfeed
-from support.data import write_pairs
+from support.data import window, write_pairs
 from support.processes import starfeed_command
 
 LEFT, TOP, GAP = 72, 40, 6
@@ -41,6 +41,27 @@ def test_the_panels_are_the_streams_samples(config, feed, draw):
         assert not drawn[alike & (labels >= 0)].any()
         inside = batch.prob[i, ..., 0] >= 0
         assert np.corrcoef(prob[::2, ::2].sum(-1)[inside], batch.prob[i, inside, 0])[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("crop", [0, 4])
+def test_the_other_targets_panels(config, feed, draw, crop):
+    keys = {"targets": ["cellpose", "hover", "unet"] + ["stardist"] * bool(crop), "n_classes": 1}
+    keys |= {"shape_completion": bool(crop), "completion_crop": 4}
+    shape, options = (32 - 2 * crop, 48 - 2 * crop), [f"--set={k}={v}" for k, v in keys.items()]
+    sheet = draw(config, f"--size={shape[1]}", "--count=1", *options)
+    flows, hv, semantic, weights, classes = (
+        panel(sheet, row + (5 if crop else 3), 0, shape) for row in range(5)
+    )
+    arrays = feed.batch(0, **keys).arrays
+    own = {name: window(array[0], (crop, crop), shape) for name, array in arrays.items()}
+    known = own["foreground"][..., 0] >= 0
+    for drawn, vectors in ((flows, own["flows"]), (hv, own["hv"][..., ::-1])):
+        red = 127.5 * (np.linalg.norm(vectors, axis=-1) + vectors[..., 1])
+        assert np.abs(drawn[..., 0] - red.clip(0, 255))[known].max() < 0.51
+    pairs = set(zip(semantic.sum(axis=-1).flat, own["semantic"].flat, strict=True))
+    assert len(pairs) == len(dict(pairs)) == len(np.unique(own["semantic"])) >= 3
+    assert np.corrcoef(weights.sum(axis=-1)[known], own["weights"][known, 0])[0, 1] > 0.9
+    assert crop or (classes.any(axis=-1) == (own["class_map"] != 0)).all()
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (32, 64, 64)])
@@ -78,6 +99,7 @@ def test_step_shows_one_alone(config, draw):
         (["--step=stain"], 2, "stain is a colour step, but the images have 1 channel"),
         (["--panels=rays"], 2, "use some of source,image"),
         (["--panels=classes"], 2, "set n_classes"),
+        (["--panels=flows"], 2, "add cellpose to targets"),
         (["-o", "a.tif"], 2, "end its name in .png"),
         (["-o", "/no/such/folder/a.png"], 1, "cannot be written (No such file"),
     ],
