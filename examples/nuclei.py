@@ -11,29 +11,34 @@ import numpy as np
 import tifffile
 
 AUGMENT = ["flip_rot90", {"intensity": {"scale": [0.6, 2], "shift": [-0.2, 0.2]}}, "noise"]
+HELD_OUT = {"validation": 0.15}
 
 
 def generate_nuclei(folder: Path, shape: tuple[int, ...], images: int = 8) -> None:
-    """Bright ellipses on a noisy background. A stack's planes are two pixels apart."""
+    """Bright ellipses on a noisy background. A stack's planes are two pixels apart.
+
+    Class 1 is round, and class 2 long.
+    """
     random = np.random.default_rng(0)
     *planes, y, x = (axis.astype(np.float32) for axis in np.ogrid[tuple(map(slice, shape))])
-    for kind in ("images", "masks"):
+    for kind in ("images", "masks", "classes"):
         (folder / kind).mkdir(parents=True)
     for i in range(images):
         light = np.full(shape, 20.0)
-        mask = np.zeros(shape, np.uint16)
+        mask, classes = np.zeros((2, *shape), np.uint16)
         for label in range(1, mask.size // (20000 if planes else 3200)):
             centre = random.uniform(0, shape).tolist()
             turn = np.exp(1j * random.uniform(0, np.pi))
             offset = ((y - centre[-2]) + 1j * (x - centre[-1])) * turn
-            radius = np.hypot(offset.real / random.uniform(9, 18), offset.imag / 11)
+            radius = np.hypot(offset.real / (length := random.uniform(9, 18)), offset.imag / 11)
             for z in planes:
                 radius = np.hypot(radius, (z - centre[0]) / 6)
             inside = (radius < 1) & (mask == 0)
-            mask[inside] = label
+            mask[inside], classes[inside] = label, 1 + (length > 14)
             light[inside] += random.uniform(80, 200) * (1 - radius[inside] ** 4 / 2)
         tifffile.imwrite(folder / f"images/{i}.tif", random.poisson(light).astype(np.uint16))
         tifffile.imwrite(folder / f"masks/{i}.tif", mask)
+        tifffile.imwrite(folder / f"classes/{i}.tif", classes)
 
 
 @contextlib.contextmanager
@@ -45,6 +50,23 @@ def data_in(folder: Path | None, shape: tuple[int, ...] = (512, 512)) -> Iterato
         if not (folder / "images").exists() and (folder / "train").exists():
             folder /= "train"
         yield {"images": folder / "images", "masks": folder / "masks"}
+
+
+def f1_score(masks: list[Any], predictions: list[Any]) -> float:
+    """Over all objects. Above an IoU of 0.5, each can match only one other."""
+    hits = objects = 0
+    for mask, predicted in zip(masks, predictions, strict=True):
+        known = mask >= 0
+        true, found = (
+            np.unique(np.append(each[known], 0), return_inverse=True)[1][:-1]
+            for each in (mask, predicted)
+        )
+        both = np.zeros((true.max() + 1, found.max() + 1))
+        np.add.at(both, (true, found), 1)
+        either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+        hits += int((2 * both > either)[1:, 1:].sum())
+        objects += sum(both.shape) - 2
+    return 2 * hits / max(objects, 1)
 
 
 def command_line(description: str | None, steps: int) -> argparse.ArgumentParser:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -58,7 +59,83 @@ def test_the_demo_trains_and_draws(tmp_path):
 @pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 500, 0.3)])
 def test_the_stardist_examples_learn(tmp_path, name, steps, least):
     output = example(f"stardist_{name}.py", f"--steps={steps}", folder=tmp_path)
-    assert float(re.search(r"F1 ([\d.]+)", output)[1]) > least
+    assert f1_in(output) > least
+
+
+@pytest.fixture
+def _pytorch_alone(tmp_path, monkeypatch):
+    """Importing any of these fails, as where they are not installed."""
+    hide = 'import sys\nsys.modules |= dict.fromkeys(["keras", "stardist", "tensorflow"])'
+    (tmp_path / "sitecustomize.py").write_text(hide)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def f1_in(output):
+    return float(re.search(r"F1 ([\d.]+)", output)[1])
+
+
+def test_the_examples_are_short():
+    assert max(file.read_text().count("\n") for file in ROOT.glob("examples/*.py")) < 120
+
+
+def test_the_examples_f1_is_stardists():
+    from stardist.matching import matching_dataset
+
+    f1_score = runpy.run_path(ROOT / "examples/nuclei.py")["f1_score"]
+    masks = [blobs((60, 70), seed) for seed in range(6)]
+    found = [np.roll(mask, 2, axis=0) * 3 for mask in masks]
+    expected = matching_dataset(masks, found, 0.50001, show_progress=False).f1
+    assert 0.2 < f1_score(masks, found) == pytest.approx(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.usefixtures("_pytorch_alone")
+def test_the_flows_example_learns(tmp_path):
+    assert f1_in(example("cellpose_unet.py", "--steps=200", folder=tmp_path)) > 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("_pytorch_alone")
+def test_the_hovernet_example_learns_objects_and_classes(tmp_path):
+    output = example("cellseg_hovernet.py", "--steps=400", folder=tmp_path)
+    assert f1_in(output) > 0.7
+    assert float(re.search(r"right class: ([\d.]+)", output)[1]) > 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("_pytorch_alone")
+def test_the_lightning_example_shares_out_its_batches_and_resumes(tmp_path):
+    for epochs in (1, 2):
+        output = example("lightning_ddp.py", "--steps=60", f"--epochs={epochs}", folder=tmp_path)
+        firsts = [120 * (epochs - 1) + rank for rank in range(2)]
+        assert sorted(re.findall("rank .*", output)) == [
+            f"rank {rank} had batches {first} to {first + 118}" for rank, first in enumerate(firsts)
+        ]
+    assert f1_in(output) > 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_notebook(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    notebook = nbformat.read(ROOT / "examples/quickstart.ipynb", 4)
+    # tests/project/test_packages.py installs it.
+    options = {"skip_cells_with_tag": "install", "resources": {"metadata": {"path": tmp_path}}}
+    nbclient.NotebookClient(notebook, timeout=800, **options).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [output.get("data", {}) for output in outputs]
+    assert sum("<img" in each.get("text/html", "") for each in shown) == 2
+    assert "image/png" in shown[-1]
+    assert f1_in("".join(output.get("text", "") for output in outputs[-4:])) > 0.7
 
 
 @pytest.mark.slow
