@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <thread>
 
 #include "connection.h"
 #include "expect.h"
@@ -42,11 +43,10 @@ Source source_of(const v1::Source& source) {
   return {source.name(), {source.origin().begin(), source.origin().end()}, source.frame()};
 }
 
-}  // namespace
-
-class Stream::Reader {
+// The batches of one call.
+class Session {
  public:
-  Reader(std::unique_ptr<Call> call, const StreamOptions& options)
+  Session(std::unique_ptr<Call> call, const StreamOptions& options)
       : call_(std::move(call)),
         opened_(open(*call_, options)),
         layout_(opened_),
@@ -67,8 +67,7 @@ class Stream::Reader {
     fetch();
   }
 
-  std::optional<Batch> next() try {
-    if (failure_) std::rethrow_exception(failure_);
+  std::optional<Batch> next() {
     if (awaited_.empty()) return std::nullopt;
     Request request = std::move(awaited_.front());
     awaited_.pop_front();
@@ -76,9 +75,6 @@ class Stream::Reader {
     batch.index = request.index;
     fetch();
     return batch;
-  } catch (...) {
-    failure_ = std::current_exception();  // Going on would skip a batch.
-    throw;
   }
 
   StreamInfo info;
@@ -145,6 +141,67 @@ class Stream::Reader {
   std::deque<Request> awaited_;
   std::deque<v1::Filled::Batch> filled_;
   std::string body_;
+};
+
+}  // namespace
+
+// A batch depends on its index alone, so another call goes on where a broken one stopped.
+class Stream::Reader {
+ public:
+  Reader(std::shared_ptr<const Connection> connection, StreamOptions options)
+      : connection_(std::move(connection)),
+        rest_(std::move(options)),
+        session_(open_session()),
+        info_(session_->info) {}
+
+  const StreamInfo& info() const { return info_; }
+
+  std::optional<Batch> next() {
+    using Clock = std::chrono::steady_clock;
+    if (failure_) std::rethrow_exception(failure_);
+    for (std::optional<Clock::time_point> deadline;;) {
+      try {
+        return take();
+      } catch (const Error& error) {
+        session_.reset();
+        if (error.kind != Error::Kind::kUnavailable) failure_ = std::current_exception();
+        if (!deadline) deadline = Clock::now() + timeout_of(connection_);
+        if (failure_ || Clock::now() >= *deadline) throw;
+      } catch (...) {
+        session_.reset();  // It would skip a batch.
+        throw;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+
+ private:
+  std::unique_ptr<Session> open_session() const {
+    StreamOptions resolved = rest_;
+    resolved.training_devices = training_ids(status_of(connection_), rest_.training_devices);
+    return std::make_unique<Session>(start_call(connection_), resolved);
+  }
+
+  std::optional<Batch> take() {
+    if (!session_) {
+      session_ = open_session();
+      if (session_->info.fingerprint != info_.fingerprint) {
+        throw Error(Error::Kind::kData,
+                    "the daemon has come back with other data, another recipe or another device: "
+                    "start it as before, or open a new stream.");
+      }
+    }
+    std::optional<Batch> batch = session_->next();
+    if (!batch) return batch;
+    rest_.start += rest_.world_size;
+    if (rest_.count) --*rest_.count;
+    return batch;
+  }
+
+  std::shared_ptr<const Connection> connection_;
+  StreamOptions rest_;  // Of the batches that are yet to be given.
+  std::unique_ptr<Session> session_;
+  StreamInfo info_;
   std::exception_ptr failure_;
 };
 
@@ -152,7 +209,7 @@ Stream::Stream(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {}
 Stream::Stream(Stream&&) noexcept = default;
 Stream& Stream::operator=(Stream&&) noexcept = default;
 Stream::~Stream() = default;
-const StreamInfo& Stream::info() const { return reader_->info; }
+const StreamInfo& Stream::info() const { return reader_->info(); }
 std::optional<Batch> Stream::next() { return reader_->next(); }
 
 Feed::Feed(const std::string& address, std::chrono::milliseconds timeout, const Access& access)
@@ -166,9 +223,7 @@ Stream Feed::stream(const StreamOptions& options) const {
                 "rank is " + std::to_string(options.rank) + " but world_size is " +
                     std::to_string(options.world_size) + ": ranks go from 0 to world_size - 1.");
   }
-  StreamOptions resolved = options;
-  resolved.training_devices = training_ids(status_of(connection_), options.training_devices);
-  return Stream(std::make_unique<Stream::Reader>(start_call(connection_), resolved));
+  return Stream(std::make_unique<Stream::Reader>(connection_, options));
 }
 
 }  // namespace starfeed::client

@@ -94,7 +94,7 @@ class GrpcCall : public Call {
       stream_->Finish(&result, this);
       completed();
       throw connection_->unavailable("ended the stream (" + result.error_message() +
-                                     "): connect again once it is running.");
+                                     "): see that it is running.");
     }
     if (!response.has_failure()) return response;
     throw Error(kind_of(response.failure()), response.failure().message());
@@ -158,6 +158,10 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
     throw Error(Error::Kind::kConfig,
                 "the daemon at " + address + " refuses this client: " + refusal);
   throw Error(error);
+}
+
+milliseconds timeout_of(const std::shared_ptr<const Connection>& connection) {
+  return connection->timeout;
 }
 
 Status status_of(const std::shared_ptr<const Connection>& connection) {

@@ -18,6 +18,7 @@ class Call {
 // Returns once the daemon is serving.
 std::shared_ptr<const Connection> connect(const std::string& address,
                                           std::chrono::milliseconds timeout, const Access& access);
+std::chrono::milliseconds timeout_of(const std::shared_ptr<const Connection>& connection);
 // Throws if the daemon is silent.
 v1::GetStatusResponse status_of(const std::shared_ptr<const Connection>& connection);
 std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& connection);

@@ -53,7 +53,11 @@ std::string bytes_of(const Batch& batch) {
 
 // Each batch is read and dropped on another thread, and the stream is left with some in flight.
 std::vector<std::string> read_some(const Feed& feed, Transport transport) {
-  Stream stream = feed.stream({.with_labels = true, .transport = transport, .prefetch = 3});
+  Stream stream =
+      feed.stream({.recipe_json = R"({"targets": ["stardist", "cellpose", "hover", "unet"]})",
+                   .with_labels = true,
+                   .transport = transport,
+                   .prefetch = 3});
   std::vector<std::future<std::string>> readers(24);
   for (auto& reader : readers) {
     reader = std::async(std::launch::async, [batch = stream.next()]() mutable {
@@ -90,6 +94,9 @@ std::shared_ptr<const Connection> connect(const std::string& /*address*/,
                                           std::chrono::milliseconds /*timeout*/,
                                           const Access& /*access*/) {
   return nullptr;
+}
+std::chrono::milliseconds timeout_of(const std::shared_ptr<const Connection>& /*connection*/) {
+  return {};
 }
 v1::GetStatusResponse status_of(const std::shared_ptr<const Connection>& /*connection*/) {
   return status_of(engine());

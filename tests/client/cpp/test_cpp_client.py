@@ -104,6 +104,13 @@ def test_targets_and_classes(read, start, tmp_path, transport, patch, completion
     assert min(batch.prob.min() for batch in batches) == -1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_other_targets(read, feed, transport, dtype):
+    recipe = {"targets": ["cellpose", "hover", "unet"], "n_classes": 1, "dtype": dtype}
+    batches, _ = same_as_python(read, feed, transport, recipe)
+    assert len(batches[0].arrays) == 8
+
+
 def test_a_daemon_of_version_0_1(read, start, tmp_path, transport):
     feed = start(write_pairs(tmp_path, [blobs((40, 50), 0, ignored=True)]), [30, 42], n_classes=1)
     for recipe in ({}, {"dtype": "float16", "shape_completion": True, "completion_crop": 2}):
@@ -160,15 +167,37 @@ def test_no_daemon(read, tmp_path):
     assert error.startswith(f"unavailable: the daemon at unix:{tmp_path}/none did not answer")
 
 
-@pytest.mark.parametrize(("fate", "words"), [("kill", "ended the"), ("suspend", "did not answer")])
-def test_a_daemon_that_is_lost(example, config, fate, words):
+@pytest.mark.parametrize("change", [[], ["seed=1"]])
+def test_it_goes_on_with_a_daemon_that_comes_back_the_same(
+    example, serve, feed, tmp_path, transport, change
+):
+    first = serve()
+    os.mkfifo(pipe := tmp_path / "pipe")  # It holds the example up.
+    settings = [f"address={first.address}", f"transport={transport}", f"output={pipe}"]
+    with running([example, *settings, "count=40", "rank=1", "world_size=3"]) as reader:
+        with open(pipe, "rb") as output:
+            saved = output.read(100_000)
+            first.kill()
+            first.wait()
+            serve(*change, listen=first.address)
+            saved += output.read()
+        _, error = reader.communicate(timeout=PATIENCE)
+    batches = feed.stream(count=40, rank=1, world_size=3)
+    expected = b"".join(a for batch in batches for _, a in sorted(batch_bytes(batch)[2].items()))
+    assert expected.startswith(saved)
+    assert (len(saved) < len(expected)) == bool(change)
+    assert error.startswith("data: the daemon has come back with other") if change else not error
+
+
+@pytest.mark.parametrize("fate", ["kill", "suspend"])
+def test_a_daemon_that_is_lost(example, config, fate):
     with serving(config) as daemon:
         settings = [f"address={daemon.address}", f"count={10**9}", "timeout_ms=2000"]
         with running([example, *settings]) as reader:
             assert reader.stdout.readline().startswith("0 shm")
             getattr(psutil.Process(daemon.pid), fate)()
             _, error = reader.communicate(timeout=PATIENCE)
-    assert error.startswith(f"unavailable: the daemon at {daemon.address} {words}")
+    assert error.startswith(f"unavailable: the daemon at {daemon.address} did not answer")
 
 
 def test_a_token_and_mutual_tls(example, serve, tmp_path, monkeypatch):

@@ -78,7 +78,9 @@ class Stream {
   ~Stream();
 
   const StreamInfo& info() const;
-  // The next batch in order, or nothing at the end. Once it has thrown, it always throws.
+  // The next batch in order, or nothing at the end. If the daemon is lost, it goes on with one that
+  // comes back within the timeout. After kUnavailable it may be called again, and after any other
+  // error it always throws.
   std::optional<Batch> next();
 
  private:
