@@ -13,6 +13,7 @@ project(starfeed VERSION ${version} LANGUAGES C CXX)
 option(STARFEED_TESTS "Build the C++ tests" ON)
 option(STARFEED_FUZZ "Instrument for libFuzzer, ASan and UBSan; needs Clang" OFF)
 set(STARFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, e.g. address,undefined")
+option(STARFEED_UNITY "Compile each of the server's layers in a few large units, which is faster" ON)
 option(STARFEED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -2,6 +2,7 @@
 
 Turns a wheel that needs a conda prefix's libraries into a manylinux wheel that holds them."""
 
+import platform
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ import auditwheel.main
 import auditwheel.wheel_abi
 from licences import write_licences
 
-PLATFORM = "manylinux_2_28_x86_64"
+PLATFORM = f"manylinux_2_28_{platform.machine()}"
 # Auditwheel expects these of the system, but Rocky's are too old for conda-forge's libraries. They
 # keep their names, so that an OpenCL driver shares them instead of loading a second C++ runtime.
 COMPILER_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")
@@ -43,7 +44,8 @@ def arrange(data: Path, prefix: Path) -> None:
     (data / "scripts").rename(data / "data/bin")
     private = data / "data/lib/starfeed"
     for name in COMPILER_RUNTIME:
-        run("x86_64-conda-linux-gnu-strip", "-s", prefix / "lib" / name, "-o", private / name)
+        strip = f"{platform.machine()}-conda-linux-gnu-strip"
+        run(strip, "-s", prefix / "lib" / name, "-o", private / name)
     # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH that cluster modules set.
     for file in (data / "data/bin/starfeed", *private.iterdir()):
         run(

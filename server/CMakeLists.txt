@@ -1,6 +1,11 @@
+# Most of a file's time goes to its headers. So private names must differ within a layer.
+set(CMAKE_UNITY_BUILD ${STARFEED_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
+
 # Each layer can use only those above it, and of those only the ones that it links.
 starfeed_library(common
   SOURCES common/atomic_write.cc common/process_identity.cc common/resource_limits.cc common/text.cc
+          common/windows_paths.cc
   PUBLIC starfeed_base fmt::fmt)
 
 starfeed_library(config

@@ -1,4 +1,7 @@
 import contextlib
+import importlib.util
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -6,9 +9,9 @@ import starfeed
 
 pytest.register_assert_rewrite("support.fleets", "support.oracle", "support.processes")
 
-from support.data import ROOT, blobs, write_pairs  # noqa: E402
+from support.data import blobs, write_pairs  # noqa: E402
 from support.gpus import faults, host  # noqa: E402, F401
-from support.processes import serving  # noqa: E402
+from support.processes import program, serving  # noqa: E402
 
 CONFIG = """\
 data:
@@ -32,6 +35,13 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _same_weights(request):
+    """Or a tiny network may start dead in one run of many."""
+    if "frameworks" in request.path.parts and importlib.util.find_spec("keras"):
+        importlib.import_module("keras").utils.set_random_seed(0)
 
 
 @pytest.fixture(scope="session")
@@ -71,9 +81,12 @@ def serve(config):
 @pytest.fixture
 def with_example_target(monkeypatch):
     """Daemons that are started from now on have the target "inside"."""
-    monkeypatch.setenv("STARFEED_BINARY", str(ROOT / "build/bin/starfeed_with_example_target"))
+    beside = Path(program()).resolve().with_name("starfeed_with_example_target")
+    monkeypatch.setenv("STARFEED_BINARY", str(beside))
 
 
 @pytest.fixture(params=["shm", "grpc"])
 def transport(request):
+    if request.param == "shm" and sys.platform != "linux":
+        pytest.skip("shared memory is for Linux")
     return request.param

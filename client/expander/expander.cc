@@ -2,13 +2,21 @@
 // process, so it links nothing but the C library.
 #include "kernels/encoding/expand.h"
 
+#ifdef _WIN32
+#define STARFEED_EXPORTED [[gnu::dllexport]]
+#else
+#define STARFEED_EXPORTED [[gnu::visibility("default")]]
+#endif
+
 // Expands a packed batch, and advances each of `outs` past its array. `section_bytes` is
 // [sample][section]. Returns what is wrong, or null. The name changes with the arguments, since the
 // client may be of another version.
-extern "C" [[gnu::visibility("default")]] const char* starfeed_expand_2(
-    const starfeed::EncodedArray* arrays, size_t array_count, const uint64_t* section_bytes,
-    size_t samples, size_t sections, const std::byte* payload, size_t payload_bytes,
-    std::byte** outs) {
+extern "C" STARFEED_EXPORTED const char* starfeed_expand_2(const starfeed::EncodedArray* arrays,
+                                                           size_t array_count,
+                                                           const uint64_t* section_bytes,
+                                                           size_t samples, size_t sections,
+                                                           const std::byte* payload,
+                                                           size_t payload_bytes, std::byte** outs) {
   starfeed::Section rest(payload, payload_bytes);
   for (size_t i = 0; i < samples; ++i) {
     if (const char* fault = starfeed::expand_sample(

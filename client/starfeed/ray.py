@@ -16,11 +16,11 @@ from starfeed._base.errors import ConfigError, Unavailable, log
 from starfeed._cluster.daemon_pool import DaemonPool
 from starfeed._cluster.ray_actors import DaemonActor, Launch, RayResolver, Registry
 from starfeed._devices.training_devices import TrainingDevices
-from starfeed._rpc.auth import Credentials
+from starfeed._rpc.auth import Credentials, TlsOptions
 
 __all__ = ["Cluster", "cluster"]
 
-_OWN_KEYS = ("listen", "tls", "token_file", "insecure")
+_OWN_KEYS = ("listen", "token_file", "insecure")
 _REPORT_SECONDS = 10
 
 
@@ -79,9 +79,11 @@ class _Actors:
 class Cluster(Feed):
     """A feed that owns its daemons. Workers get theirs from `connector()`."""
 
-    def __init__(self, actors: _Actors, token: str, timeout: float | None) -> None:
+    def __init__(
+        self, actors: _Actors, token: str, timeout: float | None, tls: TlsOptions = None
+    ) -> None:
         self._actors = actors
-        pool = DaemonPool(RayResolver(actors.name), Credentials(token), timeout)
+        pool = DaemonPool(RayResolver(actors.name), Credentials.find(token, tls), timeout)
         super().__init__(pool, TrainingDevices(None, first_by_default=False))
 
     @property
@@ -116,6 +118,8 @@ def cluster(
     *,
     timeout: float | None = DEFAULT_TIMEOUT,
     actor_options: Mapping[str, Any] | None = None,
+    tls: Mapping[str, Any] | None = None,
+    client_tls: TlsOptions = None,
     log_level: LogLevel = "info",
     **overrides: Any,
 ) -> Cluster:
@@ -128,6 +132,9 @@ def cluster(
         gpus: Ray's GPUs for each, up to 1. With any, it makes its batches on the one that it gets.
         timeout: As for `starfeed.connect`, and for Ray to find a place.
         actor_options: For Ray, e.g. `resources`, `memory` or `scheduling_strategy`.
+        tls: The daemons' files "certificate" and "key", and a "ca" to check clients by.
+        client_tls: With that, `starfeed.connect`'s `tls`. Ray knows its nodes by their addresses,
+            so one certificate for all needs a "server_name".
 
     Returns:
         The feed, once one daemon serves.
@@ -143,13 +150,16 @@ def cluster(
         raise ConfigError(f"gpus must be from 0 to 1, as a daemon uses one, but is {gpus!r}.")
     if taken := [key for key in _OWN_KEYS if key in overrides]:
         raise ConfigError(f"{taken[0]} is chosen by the cluster, with a token: remove it.")
+    if bool(tls) != bool(client_tls):
+        raise ConfigError("tls is for the daemons and client_tls for their clients: give both.")
+    token = secrets.token_hex(32)
+    Credentials.find(token, client_tls)  # Before any daemon is started.
     keys: dict[str, Any] = {"threads": max(1, round(cpus)), "training_devices": []}
     keys |= {"metrics": None} | ({"data_gen_device": "opencl"} if gpus else {})
-    keys |= overrides | dict.fromkeys(_OWN_KEYS)
+    keys |= overrides | dict.fromkeys(_OWN_KEYS) | {"tls": tls or None}
     if not isinstance(config, Mapping):
         config = os.path.abspath(os.path.expanduser(config))
     arguments = daemon_arguments(config, log_level, keys)
-    token = secrets.token_hex(32)
     launch = Launch(f"starfeed-{secrets.token_hex(8)}", arguments, os.getcwd(), token, gpus > 0)
 
     if not ray.is_initialized():
@@ -159,7 +169,7 @@ def cluster(
     try:
         actors.resize(daemons)
         actors.await_first(timeout, f"{cpus:g} CPUs and {gpus:g} GPUs")
-        return Cluster(actors, token, timeout)
+        return Cluster(actors, token, timeout, client_tls)
     except BaseException:
         actors.close()
         raise

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -24,6 +25,12 @@ double number_in(const fs::path& file, int n = 0) {
 
 void tighten(std::optional<double>& limit, double amount, double per = 1) {
   if (amount > 0 && per > 0) limit = std::min(limit.value_or(amount / per), amount / per);
+}
+
+// The number that it starts with, as Slurm writes "4(x2)"; or 0.
+double number_in_variable(const char* name) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? 0 : std::strtod(text, nullptr);
 }
 
 }  // namespace
@@ -52,8 +59,19 @@ int usable_cpus() {
   const double cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                           ? CPU_COUNT(&allowed)
                           : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1,
-                  static_cast<int>(std::ceil(std::min(cpus, cgroup_limits().cpus.value_or(cpus)))));
+  std::optional<double> limit = cgroup_limits().cpus;
+  // Slurm need not enforce its allocation, and Ray never does: the Python client passes that on.
+  for (const char* name : {"SLURM_CPUS_PER_TASK", "STARFEED_CPUS"})
+    tighten(limit, number_in_variable(name));
+  return std::max(1, static_cast<int>(std::ceil(std::min(cpus, limit.value_or(cpus)))));
+}
+
+int local_trainers() {
+  double most = 1;
+  for (const char* name :
+       {"LOCAL_WORLD_SIZE", "SLURM_STEP_TASKS_PER_NODE", "OMPI_COMM_WORLD_LOCAL_SIZE"})
+    most = std::max(most, number_in_variable(name));
+  return static_cast<int>(std::min(most, 1e6));
 }
 
 double usable_memory_bytes() {

@@ -18,6 +18,8 @@ CgroupLimits cgroup_limits(const std::filesystem::path& membership = "/proc/self
                            const std::filesystem::path& mount = "/sys/fs/cgroup");
 
 int usable_cpus();
+// The trainers on this host, as torchrun, Ray Train, Slurm or Open MPI tells them. Else 1.
+int local_trainers();
 double usable_memory_bytes();
 
 }  // namespace starfeed

@@ -5,6 +5,7 @@
 
 #include "server/common/errors.h"
 #include "server/common/resource_limits.h"
+#include "server/common/windows_paths.h"
 #include "server/config/sections.h"
 
 namespace starfeed {
@@ -30,7 +31,8 @@ const Schema<Config>& daemon_schema() {
       Schema<Config>{
           {{"data", "The files, and how to read them", data_schema().json_schema(),
             [](S v, Config& c) { c.data = read_data_config(v); }},
-           {"threads", "All compute threads. `auto` follows the CPU affinity and the cgroup quota.",
+           {"threads",
+            "All compute threads. `auto` follows the affinity, the cgroup's quota, Slurm and Ray.",
             json_schemas::with_default(
                 json_schemas::either({json_schemas::word("auto"), kThreads.json_schema()}), "auto"),
             [](S v, Config& c) {
@@ -38,7 +40,15 @@ const Schema<Config>& daemon_schema() {
             }},
            {"memory_limit",
             "For the data, its records and its loading; the machine's memory if that is less",
-            Size{1 << 20}, &Config::memory_limit}}}
+            Size{1 << 20}, &Config::memory_limit},
+           {"share_data",
+            "Read the data from the cache, so that a host's daemons hold one copy. `auto` does so "
+            "for over 256 MiB, where a launcher has started several trainers.",
+            json_schemas::with_default(
+                json_schemas::either({json_schemas::word("auto"), Boolean::json_schema()}), "auto"),
+            [](S v, Config& c) {
+              if (!v.is_word("auto")) c.shares_data = v.boolean();
+            }}}}
           .with(device_schema(), &Config::device)
           .with(service_schema(), &Config::service);
   return kSchema;
@@ -147,7 +157,12 @@ void apply_assignments(std::span<const std::string> assignments, ConfigNode& set
 
 ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
                          std::span<const std::string> assignments) {
-  ConfigNode settings = file ? load_yaml(*file) : ConfigNode();
+  ConfigNode settings;
+  if (file) {
+    const std::optional<std::string> native = native_path(*file);
+    if (!native) throw ConfigError("{} {}.", file->string(), kShareComplaint);
+    settings = load_yaml(*native);
+  }
   apply_assignments(assignments, settings);
   return settings;
 }

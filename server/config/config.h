@@ -19,6 +19,7 @@ struct Config {
   ServiceConfig service;
   int threads = 0;  // 0 stands for auto.
   uint64_t memory_limit = uint64_t{4} << 30;
+  std::optional<bool> shares_data;  // Nothing stands for auto.
   DataConfig data;
   int dimensions = 2;
   // As it was written: a recipe is read from it for each stream, once the data is known.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "server/common/text.h"
+#include "server/common/windows_paths.h"
 #include "server/config/sections.h"
 
 namespace starfeed {
@@ -253,7 +254,9 @@ void read_psfs(S map, DataConfig& config) {
 
 FilePattern read_file_pattern(S value) {
   if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value("one folder or glob");
-  const std::string& text = value.text();
+  const std::optional<std::string> native = native_path(value.text());
+  if (!native) value.refuse(kShareComplaint);
+  const std::string& text = *native;
   const char* home = std::getenv("HOME");
   FilePattern pattern{value.path, text.starts_with('/') ? "" : *value.folder, text};
   if (text.starts_with("~/") && home != nullptr) pattern = {value.path, home, text.substr(2)};

@@ -8,7 +8,7 @@
 namespace starfeed {
 namespace {
 
-using Axes = std::vector<Axis>;
+using AxisList = std::vector<Axis>;
 
 constexpr std::string_view kRoles = "TZYXC";
 
@@ -16,16 +16,16 @@ bool is_open(const Axis& axis) {
   return axis.name == Axis::kUnnamed || axis.name == Axis::kSamples;
 }
 
-bool has(const Axes& axes, char name) {
+bool has(const AxisList& axes, char name) {
   return std::any_of(axes.begin(), axes.end(), [&](const Axis& axis) { return axis.name == name; });
 }
 
-Axes squeezed(Axes axes) {
+AxisList squeezed(AxisList axes) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
   return axes;
 }
 
-std::string shape_of(const Axes& axes) {
+std::string shape_of(const AxisList& axes) {
   std::vector<int> sizes;
   for (const Axis& axis : axes) {
     if (axis.size > 1 || axis.name == 'Y' || axis.name == 'X') sizes.push_back(axis.size);
@@ -34,7 +34,7 @@ std::string shape_of(const Axes& axes) {
 }
 
 // With the file's names for its axes, where they may explain a mismatch: "6x20x23 (CYX)".
-std::string named_shape_of(const Axes& axes) {
+std::string named_shape_of(const AxisList& axes) {
   std::string names;
   for (const Axis& axis : squeezed(axes)) names += axis.name;
   const bool telling = names.find_first_of("TZC") != std::string::npos;
@@ -43,7 +43,7 @@ std::string named_shape_of(const Axes& axes) {
 
 // A letter of kRoles for each axis, and what follows from that.
 struct Candidate {
-  Candidate(const Axes& axes, std::string letters, int dimensions) : names(std::move(letters)) {
+  Candidate(const AxisList& axes, std::string letters, int dimensions) : names(std::move(letters)) {
     std::array<AxisLayout::Outer, 2> outer{{{1, 0}, {1, 0}}};
     int64_t stride = 1;
     for (size_t i = axes.size(); i-- > 0; stride *= axes[i].size) {
@@ -77,7 +77,7 @@ struct Candidate {
 // Every naming of the axes that agrees with the names that the file gives. Unnamed axes other than
 // the channels go in the order T, Z, Y, X, and any of them may be missing, having had length one.
 // The last naming has the latest roles.
-void list_namings(const Axes& axes, std::string_view roles, const std::string& so_far,
+void list_namings(const AxisList& axes, std::string_view roles, const std::string& so_far,
                   std::vector<std::string>& namings) {
   if (so_far.size() == axes.size()) {
     namings.push_back(so_far);
@@ -96,13 +96,13 @@ void list_namings(const Axes& axes, std::string_view roles, const std::string& s
 }
 
 // For data.mask_axes, where a mask's channels or time points are really its planes.
-std::string as_stack(const Axes& axes) {
+std::string as_stack(const AxisList& axes) {
   const bool trails = axes.back().name == 'C' || (is_open(axes.back()) && axes.back().size <= 4);
   return axes.size() > 3 ? (trails ? "TYXZ" : "TZYX") : (trails ? "YXZ" : "ZYX");
 }
 
 // A length-one axis that has no name counts only where the patch needs it.
-Axes significant_axes(Axes axes, int dimensions) {
+AxisList significant_axes(AxisList axes, int dimensions) {
   if (axes.size() > 2 && axes.back() == Axis{Axis::kUnnamed, 1}) axes.pop_back();  // One channel.
   std::erase_if(axes, [&](const Axis& axis) {
     return axis.size == 1 && axis.name != 'Y' && axis.name != 'X' && axis.name != Axis::kUnnamed;
@@ -117,7 +117,7 @@ Axes significant_axes(Axes axes, int dimensions) {
 // channels.
 std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions& options,
                                        int dimensions, const std::string& image_order) {
-  const Axes axes = significant_axes(
+  const AxisList axes = significant_axes(
       with_configured_names(mask, options.mask_axes, "data.mask_axes"), dimensions);
   const bool in_image_order = std::ssize(axes) >= dimensions && axes.size() == image_order.size() &&
                               std::all_of(axes.begin(), axes.end(), is_open) &&
@@ -146,7 +146,7 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
   std::vector<Candidate> candidates;
   for (const bool coloured : {false, true}) {
     if (coloured ? !may_be_colour : colour != axes.end() && !may_be_space) continue;
-    Axes rest = axes;
+    AxisList rest = axes;
     if (coloured) rest.erase(rest.begin() + (colour - axes.begin()));
     if (dimensions == 3 && !has(rest, 'Z') &&
         (rest.size() < 3 || has(rest, 'T') + 2 == std::ssize(rest) ||
@@ -229,14 +229,15 @@ void pick_colours(const NamedAxes& image, Colours colours, AxisLayout& reading) 
 
 }  // namespace
 
-Axes with_configured_names(const NamedAxes& file, const std::string& configured,
-                           std::string_view key) {
+AxisList with_configured_names(const NamedAxes& file, const std::string& configured,
+                               std::string_view key) {
   if (configured.empty()) return file.axes;
   const auto agrees = [](const Axis& axis, char name) {
     return is_open(axis) || axis.name == name;
   };
   // An axis of length one, which a reader may have added, takes a name only if all others agree.
-  Axes axes = std::ranges::equal(file.axes, configured, agrees) ? file.axes : squeezed(file.axes);
+  AxisList axes =
+      std::ranges::equal(file.axes, configured, agrees) ? file.axes : squeezed(file.axes);
   if (axes.size() != configured.size()) {
     throw DataError(
         "{} is {}, which does not fit {}: {}. Give that key a letter for each of its {} axes or, "
@@ -279,7 +280,7 @@ bool AxisLayout::in_order() const {
 
 PairAxisLayout read_axes(const NamedAxes& image, const NamedAxes& mask, int dimensions,
                          const ReadOptions& options) {
-  const Axes axes = squeezed(with_configured_names(image, options.axes, "data.axes"));
+  const AxisList axes = squeezed(with_configured_names(image, options.axes, "data.axes"));
   std::string image_order;
   for (const Axis& axis : axes) {
     if (!is_open(axis) && axis.name != 'C') image_order += axis.name;

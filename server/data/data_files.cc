@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "server/common/windows_paths.h"
 #include "server/formats/csv_reader.h"
 #include "server/formats/raw_array.h"
 #include "server/formats/text_file.h"
@@ -31,6 +32,9 @@ void read_manifest(const DataConfig& config, SplitFiles& files, Problems& proble
   enum Column { kImage, kMask, kClasses, kWeight, kSplit, kGroup };
   const fs::path manifest = config.manifest->path();
   const auto path_of = [&](std::string cell) {
+    const std::optional<std::string> native = native_path(cell);
+    if (!native) throw DataError("{}: {} {}.", manifest.string(), cell, kShareComplaint);
+    cell = *native;
     std::replace(cell.begin(), cell.end(), '\\', '/');
     return cell.empty() ? fs::path() : (manifest.parent_path() / cell).lexically_normal();
   };

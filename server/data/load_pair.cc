@@ -16,11 +16,9 @@ bool has_class_image(const FilePair& files) {
   return !files.classes.empty() && !is_class_table(files.classes);
 }
 
-using Role = ReadRequest::Role;
-
-RawArray read_labels(const FilePair& files, Role role, const RawArray& image, ReadRequest request,
-                     std::vector<std::string>& warnings) {
-  const fs::path& path = role == Role::kMask ? files.mask : files.classes;
+RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArray& image,
+                     ReadRequest request, std::vector<std::string>& warnings) {
+  const fs::path& path = role == ReadRequest::Role::kMask ? files.mask : files.classes;
   request.role = role;
   for (const Axis& axis : image.axes) {
     if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
@@ -77,7 +75,7 @@ PairSize measure_pair(const FilePair& files, int dimensions) {
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
   const RawArray image = read_array(files.image, request);
-  const RawArray mask = read_labels(files, Role::kMask, image, request, unused);
+  const RawArray mask = read_labels(files, ReadRequest::Role::kMask, image, request, unused);
   const int64_t frames = count_frames(files, image, mask, dimensions);
   const auto bytes = [](const RawArray& array, size_t widest) {
     return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
@@ -98,13 +96,13 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
   RawArray image = read_array(files.image, request);
-  RawArray labels = read_labels(files, Role::kMask, image, request, warnings);
+  RawArray labels = read_labels(files, ReadRequest::Role::kMask, image, request, warnings);
   const PairAxisLayout reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
   RawArray classes;
   AxisLayout class_reading;
   if (has_class_image(files)) {
-    classes = read_labels(files, Role::kClasses, image, request, warnings);
+    classes = read_labels(files, ReadRequest::Role::kClasses, image, request, warnings);
     class_reading =
         read_axes(axes_of(files.image, image), axes_of(files.classes, classes), dimensions, options)
             .mask;

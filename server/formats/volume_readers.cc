@@ -11,8 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Header {
-  Header(GzipFile& in, size_t size) : bytes(size) { in.read_at(0, bytes); }
+struct VolumeHeader {
+  VolumeHeader(GzipFile& in, size_t size) : bytes(size) { in.read_at(0, bytes); }
 
   template <class T>
   T at(size_t offset, size_t index = 0) const {
@@ -63,7 +63,7 @@ RawArray read_nifti(const fs::path& file, const ReadRequest& request) {
   constexpr int kSizes[] = {348, 540};  // Of the two versions' headers, which start with it.
   constexpr int kRgb = 128;
   GzipFile in(file);
-  Header header(in, kSizes[0]);
+  VolumeHeader header(in, kSizes[0]);
   const auto is_known = [&] { return std::ranges::count(kSizes, header.at<int32_t>(0)) > 0; };
   header.big_endian = !is_known();
   const bool wide = header.at<int32_t>(0) == kSizes[1];
@@ -111,7 +111,7 @@ RawArray read_mrc(const fs::path& file, const ReadRequest& request) {
   constexpr int kHeaderBytes = 1024;
   constexpr int32_t kImod = 1146047817;
   GzipFile in(file);
-  Header header(in, kHeaderBytes);
+  VolumeHeader header(in, kHeaderBytes);
   const auto word = [&](int number) { return header.at<int32_t>(0, number); };
   // Old files have no mark of their byte order, but the first axis's number shows it.
   header.big_endian = header.bytes[212] == 0x11 || word(16) > 0xFFFF;

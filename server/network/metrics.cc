@@ -91,7 +91,7 @@ class EngineMetrics final : public prometheus::Collectable {
 }  // namespace
 
 struct MetricsServer::Parts {
-  std::shared_ptr<EngineMetrics> metrics;
+  std::shared_ptr<prometheus::Collectable> metrics;
   std::optional<prometheus::Exposer> exposer;
 };
 

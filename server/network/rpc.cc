@@ -20,19 +20,6 @@ struct WithoutReflection final : grpc::ServerBuilderOption {
   }
 };
 
-// Reflection lists only a service that has a method of its own. The others are generic.
-using Generated = v1::Starfeed;
-struct ListedService final
-    : Generated::WithRawCallbackMethod_Stream<Generated::WithGenericMethod_GetStatus<
-          Generated::WithGenericMethod_GetImage<Generated::Service>>> {
-  using WithRawCallbackMethod_Stream::Stream;
-  grpc::ServerGenericBidiReactor* Stream(grpc::CallbackServerContext* context) override {
-    return methods->start(*context, "/starfeed.v1.Starfeed/Stream");
-  }
-
-  GrpcService* methods = nullptr;
-};
-
 std::shared_ptr<grpc::ServerCredentials> credentials_for(const Access& access) {
   const std::optional<TlsMaterial>& tls = access.tls();
   if (!tls) return grpc::InsecureServerCredentials();
@@ -66,6 +53,19 @@ void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
 }
 
 }  // namespace
+
+// Reflection lists only a service that has a method of its own. The others are generic.
+using Generated = v1::Starfeed;
+struct ListedService final
+    : Generated::WithRawCallbackMethod_Stream<Generated::WithGenericMethod_GetStatus<
+          Generated::WithGenericMethod_GetImage<Generated::Service>>> {
+  using WithRawCallbackMethod_Stream::Stream;
+  grpc::ServerGenericBidiReactor* Stream(grpc::CallbackServerContext* context) override {
+    return methods->start(*context, "/starfeed.v1.Starfeed/Stream");
+  }
+
+  GrpcService* methods = nullptr;
+};
 
 struct RpcServer::Parts {
   Parts(Engine& engine, const Access& access, bool owner_only, std::vector<FileDescriptor> sockets)

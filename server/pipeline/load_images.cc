@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -36,6 +37,23 @@ struct MemoryPlan {
   std::vector<bool> in_memory;
   double room;  // For loading.
 };
+
+// The system's page cache then holds the one copy. Smaller data is not worth the slower reads.
+bool shares_data(const Config& config, const std::vector<PairSize>& sizes) {
+  if (config.shares_data) return *config.shares_data;
+  double bytes = 0;
+  for (const PairSize& size : sizes) bytes += size.kept;
+  if (local_trainers() == 1 || bytes <= 256 << 20) return false;
+  const std::filesystem::path& folder = config.device.cache_dir;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (access(folder.c_str(), W_OK) == 0) return true;
+  spdlog::warn(
+      "each trainer loads its own copy of the data, as {} cannot be written: set cache_dir to a "
+      "local disk",
+      printable(folder.string()));
+  return false;
+}
 
 void charge_objects(const FilePair& files, const std::vector<SourceImage>& frames,
                     MetadataBudget& records) {
@@ -77,12 +95,15 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
 
   const double limit = memory_limit_of(config);
   // The last quarter is for the records and conversions, and then for regions.
-  const MemoryPlan plan(sizes, std::min(0.75 * limit, limit - records.used()));
+  const bool is_shared = shares_data(config, sizes);
+  const MemoryPlan plan(sizes, is_shared ? 0 : std::min(0.75 * limit, limit - records.used()));
   MemorySemaphore loading(plan.room);
   const bool all_fit =
       std::find(plan.in_memory.begin(), plan.in_memory.end(), false) == plan.in_memory.end();
   if (!all_fit)
-    spdlog::info("the data exceeds memory_limit, so some of it is kept in {}",
+    spdlog::info("{} is kept in {}",
+                 is_shared ? "for this host's trainers to share, the data"
+                           : "the data exceeds memory_limit, so some of it",
                  printable(config.device.cache_dir.string()));
   // A conversion has about eight large buffers.
   const CacheOptions cache{

@@ -1,5 +1,6 @@
 """A real Ray cluster of several nodes, in a network namespace of its own."""
 
+import json
 import os
 import re
 import tempfile
@@ -7,6 +8,7 @@ import tempfile
 import pytest
 
 from support.data import ROOT
+from support.fleets import Authority
 from support.gpus import uuid
 from support.manual import code_blocks
 from support.network import Network
@@ -124,6 +126,33 @@ def test_daemons_stay_on_the_gpus_that_ray_gives_them(config, within, host):
     output = output_of(CLUSTER + script, config, within=within, timeout=500)
     training = int(re.search(r"^\d$", output, re.MULTILINE)[0])
     assert [uuid(gpu) in output for gpu in range(3)] == [gpu != training for gpu in range(3)]
+
+
+def test_tls_and_a_tasks_own_daemon(config, within, tmp_path):
+    script = """
+        import json
+        ray.init(num_cpus=3, include_dashboard=False, object_store_memory=80 << 20)
+        tls, client_tls = json.loads(sys.argv[2])
+        with pytest.raises(starfeed.ConfigError, match="give both"):
+            starfeed.ray.cluster(sys.argv[1], tls=tls)
+        with starfeed.ray.cluster(sys.argv[1], tls=tls, client_tls=client_tls, timeout=120) as feed:
+            with pytest.raises(starfeed.Error, match="TLS|tls"):
+                starfeed.connect(feed.addresses, token=feed._pool.credentials.token, timeout=3)
+
+            @ray.remote(num_cpus=1)
+            def work(connect, config):
+                with starfeed.local(config) as own:
+                    variables = open(f"/proc/{own.pid}/environ").read().split(chr(0))
+                    same = own.batch(7).dist.tobytes() == connect().batch(7).dist.tobytes()
+                return same, "STARFEED_CPUS=1" in variables
+
+            print(ray.get(work.remote(feed.connector(), sys.argv[1])))
+    """
+    authority = Authority(tmp_path)
+    files = [authority.identity("fleet"), authority.identity("trainer") | {"server_name": "fleet"}]
+    script = "\n        import pytest, ray" + script
+    output = output_of(script, config, json.dumps(files), within=within, timeout=500)
+    assert "(True, True)" in output
 
 
 def test_ray_train(within):

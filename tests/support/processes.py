@@ -11,6 +11,7 @@ import textwrap
 import time
 
 import psutil
+import pytest
 
 from starfeed._process.local_daemon import find_binary
 
@@ -18,8 +19,14 @@ from starfeed._process.local_daemon import find_binary
 PATIENCE = 60
 
 
+def program():
+    if sys.platform != "linux":
+        pytest.skip("the starfeed program runs on Linux")
+    return find_binary()
+
+
 def starfeed_command(*arguments, timeout=PATIENCE, **options):
-    command = [find_binary(), *map(str, arguments)]
+    command = [program(), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
@@ -41,7 +48,7 @@ def running(command, **options):
 def serving(config, *assignments, listen="127.0.0.1:0", flags=(), within=(), **options):
     """Yields the process, with its `address`. `within` is a command that runs it."""
     flags = [*flags, *(f"--set={text}" for text in (f"listen={listen}", *assignments))]
-    with running([*within, find_binary(), "serve", config, *flags], **options) as daemon:
+    with running([*within, program(), "serve", config, *flags], **options) as daemon:
         line = daemon.stdout.readline()
         assert line.startswith("listening on "), daemon.stderr.read()
         daemon.address = line.removeprefix("listening on ").rstrip("\n")

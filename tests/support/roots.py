@@ -1,11 +1,14 @@
-"""Root file systems with Python and none of Starfeed's build dependencies."""
+"""Root file systems and environments with Python and none of Starfeed's build dependencies."""
 
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from support.data import ROOT
 
 CACHE = Path(os.environ.get("STARFEED_PACKAGE_CACHE", "~/.cache/starfeed-package")).expanduser()
 
@@ -13,6 +16,19 @@ CACHE = Path(os.environ.get("STARFEED_PACKAGE_CACHE", "~/.cache/starfeed-package
 def require(program):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
+
+
+def conda_environment(folder, *arguments):
+    require("micromamba")
+    create = ["micromamba", "create", "-qy", "--no-pyc", "--override-channels", "-c", "conda-forge"]
+    subprocess.check_call([*create, "-p", folder, *arguments])
+
+
+def client_wheel(folder):
+    build = ["wheel", "-q", "--no-deps", "-Cwheel.cmake=false", "-w", folder, ROOT]
+    subprocess.check_call([sys.executable, "-m", "pip", *build])
+    (wheel,) = folder.glob("*-any.whl")
+    return wheel
 
 
 def debian(root):
@@ -28,9 +44,8 @@ def oldest(root):
     sysroot = CACHE / "tools/x86_64-conda-linux-gnu/sysroot"
     for name in ("lib64", "etc"):
         shutil.copytree(sysroot / name, root / name, symlinks=True)
-    create = ["micromamba", "create", "-qy", "--no-pyc", "--override-channels", "-c", "conda-forge"]
-    place = ["-p", root / "opt/python", "--relocate-prefix", "/opt/python"]
-    subprocess.check_call([*create, *place, "python=3.10", "libstdcxx"])
+    place = [root / "opt/python", "--relocate-prefix", "/opt/python"]
+    conda_environment(*place, "python=3.10", "libstdcxx")
     shutil.copy(root / "opt/python/lib/libz.so.1", root / "lib64")
 
 

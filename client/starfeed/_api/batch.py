@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from starfeed._api.display import pictures, table
 from starfeed._wire.arrays import Source
 
 FloatArray = NDArray[np.floating[Any]]
@@ -86,6 +87,10 @@ class Batch(_Arrays):
     def __repr__(self) -> str:
         shapes = (f"{name}={tuple(array.shape)}" for name, array in self.arrays.items())
         return f"<Batch {self.index}: {', '.join(shapes)}>"
+
+    def _repr_html_(self) -> str:
+        names = ", ".join(dict.fromkeys(source.name for source in self.sources))
+        return table({"batch": self.index, "from": names}) + pictures(self.arrays)
 
 
 Kind = TypeVar("Kind", Batch, Targets)

@@ -1,6 +1,7 @@
 """The two ways to a feed."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from starfeed._devices.inventory import DeviceIds, as_list
 from starfeed._devices.training_devices import TrainingDevices
 from starfeed._process.local_daemon import LocalDaemon
 from starfeed._process.visible_devices import pinned_ids
+from starfeed._process.wsl import WslDaemon
 from starfeed._rpc.auth import Credentials, TlsOptions
 
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -75,7 +77,7 @@ def local(
     log_level: LogLevel = "info",
     **overrides: Any,
 ) -> Feed:
-    """Starts a private daemon, which ends with the feed or with this process.
+    """Starts a private daemon, on Windows in WSL, which ends with the feed or with this process.
 
     Args:
         config: A YAML file or a dict. Relative paths in a dict start at the working folder.
@@ -91,15 +93,17 @@ def local(
         DeviceError: `data_gen_device` cannot be used.
         Unavailable: The `starfeed` program is missing, or has ended.
     """
-    arguments = ["--private", *daemon_arguments(config, log_level, overrides)]
+    arguments = daemon_arguments(config, log_level, overrides)
     given = as_list(overrides.get("training_devices")) not in ([None], ["auto"])
     if not given and (pinned := pinned_ids()) is not None:
         arguments.append(f"--pinned={to_json('pinned', pinned)}")
-    daemon = LocalDaemon(arguments)
+    in_wsl = sys.platform == "win32"
+    daemon = WslDaemon(arguments) if in_wsl else LocalDaemon(["--private", *arguments])
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
     training = TrainingDevices([] if given else None, first_by_default=False)
     feed = Feed(
-        DaemonPool(Addresses([daemon.address]), Credentials(), DEFAULT_TIMEOUT, daemon), training
+        DaemonPool(Addresses([daemon.address]), Credentials(daemon.token), DEFAULT_TIMEOUT, daemon),
+        training,
     )
     feed._own_keys = frozenset(overrides)
     return feed

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from starfeed._api.augmenter import TARGETS_PREFETCH, AugmentedStream, Workers, count_processes
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.checkpoint import Shard
+from starfeed._api.display import pictures, table
 from starfeed._api.given_labels import TargetsFromLabels
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._base.arguments import check_choice, check_int
 from starfeed._base.config_json import recipe_json
-from starfeed._base.errors import ConfigError, DeviceError, log
+from starfeed._base.errors import ConfigError, DeviceError, Error, log
 from starfeed._base.finalizer import Finalizer
 from starfeed._base.threads import off_main_thread
 from starfeed._cluster.consistency import Reference
@@ -335,6 +336,21 @@ class Feed:
     def close(self) -> None:
         """Ends the feed's streams and its private daemon. Batches stay valid."""
         self._close()
+
+    def _repr_html_(self) -> str:
+        counts = (f"{count} for {split}" for split, count in self._image_counts.items() if count)
+        rows = {
+            "images": ", ".join(counts).replace("for train", "for training"),
+            "channels": self.n_channels,
+            "median object": " x ".join(f"{side:g}" for side in self.median_extents),
+            "classes": ", ".join(self.class_names),
+            "made on": self.device,
+        }
+        try:
+            preview = pictures(self.batch(0, with_labels=True).arrays)
+        except Error as error:
+            preview = table({"no preview": error})
+        return table({name: value for name, value in rows.items() if value}) + preview
 
     def __enter__(self) -> "Feed":
         return self

@@ -2,22 +2,24 @@
 
 import concurrent.futures
 import functools
-import mmap
+import math
 import multiprocessing
 import os
 import pickle
 import queue
 import signal
-import tempfile
+import sys
 import threading
 import time
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._augment.apply import Augmenter, Finish, apply
 from starfeed._augment.seeding import find_generators, seed_all
+from starfeed._augment.shared_bytes import SharedBytes, attach
+from starfeed._base.allocation import allocated_cpus
 from starfeed._base.errors import ConfigError, Error
 from starfeed._wire.arrays import ReceivedBatch
 from starfeed._wire.encode_labels import Runs
@@ -28,14 +30,14 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 def usable_cores() -> int:
     import loky  # It knows affinity and containers' limits.
 
-    return int(loky.cpu_count())
+    return int(min(loky.cpu_count(), allocated_cpus() or math.inf))
 
 
 class _Setup(NamedTuple):
     augmenter: bytes
     seed: int
     parent: int
-    path: str
+    memory: tuple[str, int]
     record: np.dtype[Any]
     """Of one sample in the shared memory."""
 
@@ -45,8 +47,13 @@ _setup: _Setup
 
 def _start_worker(setup: _Setup) -> None:
     def follow_parent() -> None:
-        while os.getppid() == setup.parent:
-            time.sleep(0.5)
+        if sys.platform == "win32":  # There an orphan keeps its parent's id.
+            import psutil
+
+            psutil.wait_procs([psutil.Process(setup.parent)])
+        else:
+            while os.getppid() == setup.parent:
+                time.sleep(0.5)
         os._exit(0)
 
     global _setup
@@ -59,8 +66,7 @@ def _start_worker(setup: _Setup) -> None:
 def _load() -> tuple[NDArray[Any], Augmenter, list[Any]]:
     """Within a task, whose errors reach the loop."""
     augmenter = pickle.loads(_setup.augmenter)
-    with open(_setup.path, "r+b") as file:
-        records = np.frombuffer(mmap.mmap(file.fileno(), 0), _setup.record)
+    records = np.frombuffer(attach(*_setup.memory), _setup.record)
     return records, augmenter, find_generators(augmenter)
 
 
@@ -72,15 +78,6 @@ def _work(place: int, sample: int, source: str) -> tuple[Runs, float]:
     # Copies, as the augmenter may keep them.
     runs = apply(augmenter, image.copy(), labels.copy(), source, out)
     return runs, time.perf_counter() - started
-
-
-def _shared_file() -> tuple[IO[bytes], str]:
-    """A memfd vanishes with its processes, and a container's small /dev/shm does not limit it."""
-    if not hasattr(os, "memfd_create"):
-        named = tempfile.NamedTemporaryFile(prefix="starfeed-")  # noqa: SIM115
-        return named, named.name
-    number = os.memfd_create("starfeed-patches")
-    return open(number, "r+b"), f"/proc/{os.getpid()}/fd/{number}"
 
 
 class InProcesses:
@@ -110,13 +107,12 @@ class InProcesses:
 
     def _share_memory(self, arrays: dict[str, NDArray[Any]]) -> _Setup:
         record = np.dtype([(k, v.dtype, v.shape[1:]) for k, v in arrays.items()], align=True)
-        self._file, path = _shared_file()
-        self._file.truncate(self._batches * len(arrays["out"]) * record.itemsize)
-        records = np.frombuffer(mmap.mmap(self._file.fileno(), 0), record)
+        self._shared = SharedBytes(self._batches * len(arrays["out"]) * record.itemsize)
+        records = np.frombuffer(attach(*self._shared.place), record)
         self._records = records.reshape(self._batches, -1)
         for number in range(self._batches):
             self._free.put(number)
-        return _Setup(self._pickled, self._seed, os.getpid(), path, record)
+        return _Setup(self._pickled, self._seed, os.getpid(), self._shared.place, record)
 
     def _running_executor(self, arrays: dict[str, NDArray[Any]]) -> Any:
         import loky
@@ -181,4 +177,4 @@ class InProcesses:
         if executor := self._executor:
             self._stop(executor)
         if self._setup:
-            self._file.close()
+            self._shared.close()

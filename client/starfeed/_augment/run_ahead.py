@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from starfeed._base.threads import start_thread
+from starfeed._base.threads import start_thread, take
 
 Result = TypeVar("Result")
 Receive = Callable[[], Result]
@@ -90,7 +90,7 @@ class RunAhead(Generic[Result]):
         while job.outcome is None:
             if self._is_closed:
                 raise StopIteration
-            job.done.get()
+            take(job.done)
         if isinstance(job.outcome, BaseException):
             self._restart()
             try:

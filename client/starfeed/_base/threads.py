@@ -28,6 +28,13 @@ def _start(thread: threading.Thread) -> None:
         thread.run()
 
 
+def take(source: "queue.SimpleQueue[Result]") -> Result:
+    """On Windows, Ctrl-C ends no wait, so this one pauses for it."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return source.get(timeout=0.25)
+
+
 def off_main_thread(work: Callable[..., Result], *arguments: Any) -> Result:
     """Waits for the result. Ctrl-C ends the wait, and the work goes on."""
     if threading.get_ident() != threading.main_thread().ident:
@@ -45,7 +52,7 @@ def off_main_thread(work: Callable[..., Result], *arguments: Any) -> Result:
     except RuntimeError:  # Python 3.12 starts no thread in an exit handler.
         run()
     result: Result
-    result, error = outcome.get()
+    result, error = take(outcome)
     try:
         if error:
             raise error

@@ -16,11 +16,13 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from starfeed._base.allocation import allocated_cpus
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._base.threads import off_main_thread
 from starfeed._process.visible_devices import allocated_environment
 
 _READY = "listening on "
+_TOO_LONG_FOR_WINDOWS = 206
 _running: "weakref.WeakSet[LocalDaemon]" = weakref.WeakSet()
 
 
@@ -60,24 +62,34 @@ def _watch_notebook() -> None:
 
 class LocalDaemon:
     address = ""
+    token: str | None = None
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(
+        self,
+        arguments: list[str],
+        program: list[str] | None = None,
+        variables: dict[str, str] | None = None,
+    ) -> None:
         """Returns once the daemon is ready, however long it loads."""
-        binary = find_binary()
+        program = program or [find_binary()]
+        environment = allocated_environment() | (variables or {})
+        if cpus := allocated_cpus():
+            environment.setdefault("STARFEED_CPUS", str(cpus))
         try:
             self._process = subprocess.Popen(
-                [binary, "serve", "--child", *arguments],
-                env=allocated_environment(),
+                [*program, "serve", "--child", *arguments],
+                env=environment,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,  # Ctrl-C is for the client, which may want to go on.
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Likewise.
             )
         except OSError as error:
-            if error.errno == errno.E2BIG:
+            if error.errno == errno.E2BIG or getattr(error, "winerror", 0) == _TOO_LONG_FOR_WINDOWS:
                 raise ConfigError("the config is too long for a dict: put it in a file.") from None
             raise Unavailable(
-                f"{binary} cannot be started ({error.strerror}): install Starfeed again, or "
+                f"{program[0]} cannot be started ({error.strerror}): install Starfeed again, or "
                 f"correct STARFEED_BINARY."
             ) from None
         _running.add(self)
@@ -111,7 +123,7 @@ class LocalDaemon:
         if status is None:
             return None
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        if status == -signal.SIGKILL:
+        if status < 0 and status == -signal.SIGKILL:
             cause += " (SIGKILL, as when memory runs out)"
         return f"the private daemon {cause}: see its messages on stderr, and start it again."
 

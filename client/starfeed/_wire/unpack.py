@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -50,9 +51,14 @@ def _encoded(array: ArrayLayout) -> _EncodedArray:
     )
 
 
+def _library() -> Path:
+    if sys.platform == "win32":
+        return Path(__file__).with_name("starfeed_expander.dll")
+    return Path(find_binary()).resolve().parents[1] / "lib/starfeed/libstarfeed_expander.so"
+
+
 def _load_compiled() -> Expand:
-    prefix = Path(find_binary()).resolve().parents[1]
-    function = ctypes.CDLL(str(prefix / "lib/starfeed/libstarfeed_expander.so")).starfeed_expand_2
+    function = ctypes.CDLL(str(_library())).starfeed_expand_2
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     function.restype = ctypes.c_char_p
     function.argtypes = [pointer, size, pointer, size, size, pointer, size, pointer]
@@ -74,7 +80,7 @@ def best_expander() -> Expand:
     try:
         return _load_compiled()
     except (Unavailable, OSError, AttributeError, IndexError) as error:
-        log.info("expanding in NumPy, as the Linux wheel's faster library is absent: %r", error)
+        log.info("expanding in NumPy, as the faster library is absent: %r", error)
         return expand_in_numpy
 
 

@@ -19,6 +19,8 @@ RECIPES = [
     {"with_labels": True, "n_classes": 1},
     {"shape_completion": True, "completion_crop": 4, "dtype": "float16", "batch_size": 3},
     {"targets": [], "transport": "grpc"},
+    {"targets": ["cellpose", "hover", "unet"], "n_classes": 1},
+    {"targets": ["stardist", "unet"], "dtype": "float16", "transport": "grpc"},
     {"split": "validation", "transport": "grpc"},
     {"augmenter": lambda x, y: (x[::-1], y[::-1]), "with_labels": True},
     {"augmenter": lambda x, y: (x, y * 0)},
@@ -37,7 +39,8 @@ def _both_forms(request, monkeypatch):
 def cases(feed, start, tmp_path):
     data = write_pairs(tmp_path, [blobs((10, 20, 20), 0, ignored=True)])
     volumes = start(data, [6, 8, 12], grid=[1, 2, 2], n_rays=7, batch_size=2)
-    return [(volumes, {"with_labels": True}), *((feed, recipe) for recipe in RECIPES)]
+    dense = {"targets": ["stardist", "cellpose", "unet"], "with_labels": True}
+    return [(volumes, dense), *((feed, recipe) for recipe in RECIPES)]
 
 
 def assert_same(got, expected):
@@ -78,7 +81,7 @@ def test_torch(cases, channels_last):
             assert (list(got), got["index"]) == (list(views), views["index"])
             for name in got.keys() - {"index"}:
                 assert_same(got[name].numpy(), views[name].numpy())
-                own = torch.contiguous_format if name == "labels" else form
+                own = torch.contiguous_format if got[name].ndim < got["image"].ndim else form
                 assert got[name].is_contiguous(memory_format=own)
 
 

@@ -18,7 +18,8 @@ import tifffile
 import starfeed
 from starfeed._process.local_daemon import find_binary
 from support.data import batch_bytes, blobs, write_pairs
-from support.processes import eventually, running, starfeed_command
+from support.fleets import scrape
+from support.processes import eventually, free_address, running, starfeed_command
 
 SMALL = {"memory_limit": "1MiB"}
 
@@ -272,3 +273,31 @@ def test_threads_that_share_one_large_file_load_the_same(start, tmp_path):
         (image,), (served,) = start(data, [8, 8, 8], **keys).images("train")
         np.testing.assert_array_equal(served, mask.clip(-1))
         np.testing.assert_array_equal(image, tifffile.imread(data["images"] / "0.tif"))
+
+
+def in_memory(config, **keys):
+    with starfeed.local(config, **keys, metrics=(address := free_address())):
+        return scrape(f"http://{address}/metrics")["data_bytes:cache"] == 0
+
+
+def test_a_hosts_trainers_share_one_copy(config):
+    expected = batches(config)
+    with ThreadPoolExecutor(3) as ranks:
+        assert (
+            list(ranks.map(lambda _: batches(config, share_data=True), range(3))) == [expected] * 3
+        )
+    assert len(entries(config)) == 2
+    assert not in_memory(config, share_data=True)
+
+
+def test_large_data_is_shared_where_a_launcher_starts_several_trainers(config, monkeypatch):
+    np.save(config.with_name("large.npy"), np.zeros((66, 1024, 1024), "f4"))
+    np.save(config.with_name("mask.npy"), np.ones((66, 1024, 1024), "u1"))
+    large = {"images": config.with_name("large.npy"), "masks": config.with_name("mask.npy")}
+    large |= {"normalize": "none", "fill_holes": False}
+    assert in_memory(config, data=large)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert in_memory(config)
+    assert not in_memory(config, data=large)
+    assert in_memory(config, data=large, share_data=False)
+    assert in_memory(config, data=large, cache_dir="/dev/null/cache")

@@ -69,3 +69,15 @@ def test_json_logs_keep_users_text_as_text(serve, config):
     (line,) = starfeed_command("serve", 'a"},\n{"b\\.yaml', *JSON).stderr.splitlines()
     assert json.loads(line)["level"] == "error"
     assert json.loads(line)["message"].startswith('a"},')
+
+
+@pytest.mark.parametrize("name", ["SLURM_CPUS_PER_TASK", "STARFEED_CPUS"])
+def test_threads_follow_a_schedulers_allocation(serve, monkeypatch, name):
+    def threads(setting):
+        return scrape(metrics_url(serve("metrics=localhost:0", setting, flags=JSON)))["threads"]
+
+    most = threads("threads=auto")
+    monkeypatch.setenv(name, "9999")
+    assert threads("threads=auto") == most
+    monkeypatch.setenv(name, "1")
+    assert (threads("threads=auto"), threads("threads=3")) == (1, 3)

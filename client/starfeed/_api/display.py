@@ -1,0 +1,72 @@
+"""How a batch and a feed show themselves in Jupyter."""
+
+import base64
+import html
+import struct
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_SAMPLES = 4
+_SIDE = 160
+_IGNORED = (0.27, 0.35, 0.55)
+_HUES = 2 * np.pi * np.arange(3) / 3
+
+
+def table(rows: Mapping[str, object]) -> str:
+    cells = (map(html.escape, (name, str(value))) for name, value in rows.items())
+    lines = (f"<tr><th>{name}</th><td>{value}</td></tr>" for name, value in cells)
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _png(colours: NDArray[Any]) -> bytes:
+    """Pillow would be the client's largest dependency."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    height, width, _ = colours.shape
+    rows = np.pad((255 * colours.clip(0, 1)).astype("u1").reshape(height, -1), [(0, 0), (1, 0)])
+    head = chunk(b"IHDR", struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0))
+    body = chunk(b"IDAT", zlib.compress(rows.tobytes()))
+    return b"\x89PNG\r\n\x1a\n" + head + body + chunk(b"IEND", b"")
+
+
+def _colours(name: str, plane: NDArray[Any]) -> Any:
+    """From [y][x][channel]."""
+    if plane.dtype.kind != "f":
+        is_ignored = plane == 255 if plane.dtype == np.uint8 else plane < 0
+        by_number = 0.6 + 0.4 * np.cos(2.4 * (plane.astype(np.int64) % 1009) + _HUES)
+        return np.where(is_ignored, _IGNORED, by_number * (plane > 0))
+    plane = np.nan_to_num(plane.astype(np.float32))
+    if name in ("flows", "hv"):  # The hue is the direction.
+        vector = plane[..., -1:] + 1j * plane[..., -2:-1]
+        return np.abs(vector) * (1 + np.cos(np.angle(vector) - _HUES)) / 2
+    if name == "image":
+        low, high = np.percentile(plane, [0.5, 99.8])
+        shown = [0, 0, 0] if plane.shape[-1] == 1 else [0, 1, 2 % plane.shape[-1]]
+        return (plane[..., shown] - low) / max(high - low, 1e-9)
+    first = plane[..., :1]
+    return np.where(first < 0, _IGNORED, first / max(first.max(), 1))
+
+
+def pictures(arrays: Mapping[str, NDArray[Any]]) -> str:
+    """A row for each array: the first samples, and of a volume its middle plane."""
+    axes, rows = arrays["image"].ndim, []
+    for name, array in arrays.items():
+        cells = []
+        for sample in (array if array.ndim == axes else array[..., None])[:_MOST_SAMPLES]:
+            plane = sample[len(sample) // 2] if sample.ndim == 4 else sample
+            step = -(-max(plane.shape[:2]) // (2 * _SIDE))
+            data = base64.b64encode(_png(_colours(name, plane[::step, ::step]))).decode()
+            cells.append(
+                f'<td><img width="{_SIDE}" alt="" src="data:image/png;base64,{data}"></td>'
+            )
+        title = f"{html.escape(name)}<br>{array.shape}<br>{array.dtype}"
+        rows.append(f"<tr><th>{title}</th>{''.join(cells)}</tr>")
+    return f"<table>{''.join(rows)}</table>"

@@ -1,0 +1,63 @@
+"""On Windows, a private daemon runs in WSL, and is reached through its relay of loopback ports."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+
+from starfeed._base.errors import Unavailable
+from starfeed._base.threads import off_main_thread
+from starfeed._process.local_daemon import LocalDaemon
+
+_SET_UP = (
+    "Set it up with these two commands, or start a daemon on Linux and use starfeed.connect:\n"
+    "  wsl --install\n"
+    '  wsl -u root sh -c "apt-get update && apt-get install -y pipx && '
+    'PIPX_HOME=/opt/pipx PIPX_BIN_DIR=/usr/local/bin pipx install starfeed"'
+)
+_START_SECONDS = 120
+_RELAY_SECONDS = 30
+# The relay hides who connects, so a token keeps others out.
+_KEYS = ('listen="127.0.0.1:0"', "metrics=null", "tls=null", "token_file=null", "insecure=null")
+
+
+def _look_inside(wsl: str) -> list[str]:
+    """WSL's paths of drive C and of the program. A login shell has the user's PATH."""
+    ask = [wsl, "--exec", "sh", "-lc", "wslpath -u C:/ && command -v starfeed"]
+    try:
+        answer = subprocess.run(
+            ask, stdin=subprocess.DEVNULL, capture_output=True, timeout=_START_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise Unavailable("WSL does not start: run `wsl` by itself to see why.") from None
+    if answer.returncode != 0:
+        raise Unavailable(f"WSL has no Linux with the starfeed program. {_SET_UP}")
+    return os.fsdecode(answer.stdout).splitlines()[-2:]
+
+
+class WslDaemon(LocalDaemon):
+    def __init__(self, arguments: list[str]) -> None:
+        if not (wsl := shutil.which("wsl")):
+            raise Unavailable(f"on Windows the daemon runs in WSL, which is missing. {_SET_UP}")
+        drive_c, binary = off_main_thread(_look_inside, wsl)
+        self.token = secrets.token_hex(32)
+        # With the second, the daemon reads paths as Windows writes them.
+        variables = {"STARFEED_TOKEN": self.token, "STARFEED_WINDOWS_C": drive_c}
+        variables["WSLENV"] = ":".join(filter(None, [os.environ.get("WSLENV"), *variables]))
+        arguments = [*arguments, *(f"--set={key}" for key in _KEYS)]
+        super().__init__(arguments, [wsl, "--exec", binary], variables)
+
+    def _await_address(self) -> str:
+        address = off_main_thread(super()._await_address)  # Ctrl-C ends no read on Windows.
+        deadline = time.monotonic() + _RELAY_SECONDS
+        while time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2]))) == 0:
+                    return address
+            time.sleep(0.1)
+        raise Unavailable(
+            "Windows cannot reach the daemon in WSL: set localhostForwarding=true in .wslconfig, "
+            "and run `wsl --shutdown`."
+        )

@@ -1,0 +1,60 @@
+"""test_windows.py runs these under Wine."""
+
+import os
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+import starfeed
+from starfeed._data.array_copies import ArrayCopies
+from starfeed._wire.unpack import best_expander
+from starfeed._wire.unpack_numpy import expand_in_numpy
+from support.data import batch_bytes
+from support.processes import client, eventually
+
+ALL = {"targets": ["stardist", "cellpose", "hover", "unet"], "n_classes": 1, "with_labels": True}
+
+
+def test_both_expanders_give_a_linux_daemons_batches(feed, monkeypatch):
+    assert (sys.platform, best_expander() is expand_in_numpy) == ("win32", False)
+    with starfeed.connect(os.environ["LINUX_DAEMON"]) as other:
+        compiled = list(map(batch_bytes, other.stream(count=5, **ALL)))
+    monkeypatch.setattr("starfeed._wire.unpack.best_expander", lambda: expand_in_numpy)
+    assert compiled == list(map(batch_bytes, feed.stream(count=5, **ALL)))
+
+
+def test_the_daemon_in_wsl_serves_only_its_client_and_ends_with_it(config):
+    with starfeed.local(config) as feed:
+        with pytest.raises(starfeed.ConfigError, match="needs a token"):
+            starfeed.connect(feed.address)
+        assert feed.connector()().batch(3).index == 3
+    with pytest.raises(starfeed.Unavailable):
+        starfeed.connect(feed.address, timeout=1)
+
+
+def test_workers_end_with_a_killed_trainer():
+    script = """
+        import psutil
+        feed = starfeed.connect(os.environ["LINUX_DAEMON"])
+        next(stream := feed.stream(augmenter=lambda x, y: (x, y), workers=2))
+        print(*(each.pid for each in psutil.Process().children()))
+        time.sleep(100)
+    """
+    with client(script) as trainer:
+        workers = list(map(int, trainer.stdout.readline().split()))
+    assert len(workers) >= 2
+    eventually(lambda: not any(map(psutil.pid_exists, workers)))
+
+
+def test_a_copy_of_arrays_is_kept_while_it_is_in_use(tmp_path):
+    def copy(copies, number):
+        return copies.copy("training", [[np.full((4, 4), number)]] * 2, "YX")[0]
+
+    with ArrayCopies(tmp_path) as held:
+        folders = [copy(held, 0)]
+        for number in range(1, 6):
+            with ArrayCopies(tmp_path) as passing:
+                folders.append(copy(passing, number))
+    assert [folder.exists() for folder in folders] == [True, False, True, True, True, True]
