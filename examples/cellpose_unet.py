@@ -1,8 +1,11 @@
 """A U-Net that learns Cellpose's flows, which suit long and branched cells. Cellpose decodes them.
 
-It needs `pip install torch cellpose`.
+It needs `pip install torch cellpose`, takes a folder or a 2D config, and saves models/flows.pt.
 """
 
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,14 +87,27 @@ def report(model: nn.Module, feed: starfeed.Feed) -> None:
     print(f"F1 {f1_score(masks, found):.3f} at IoU 0.5, on {len(images)} held-out image(s)")
 
 
+@contextlib.contextmanager
+def feed_of(path: Path | None) -> Iterator[starfeed.Feed]:
+    """From a folder, or from a config such as `starfeed init` writes."""
+    if path and path.is_file():
+        with starfeed.local(path, targets=["cellpose"]) as feed:
+            yield feed
+        return
+    with data_in(path) as data, starfeed.local(RECIPE, data=data | HELD_OUT) as feed:
+        yield feed
+
+
 def main() -> None:
     arguments = command_line(__doc__, steps=2000).parse_args()
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with data_in(arguments.data_dir) as data, starfeed.local(RECIPE, data=data | HELD_OUT) as feed:
+    with feed_of(arguments.data_dir) as feed:
         model = UNet(feed.n_channels, outputs=3)
         train(model, flow_loss, feed, arguments.steps, device)
         report(model, feed)
+    Path("models").mkdir(exist_ok=True)
+    torch.save(model.state_dict(), "models/flows.pt")
 
 
 if __name__ == "__main__":

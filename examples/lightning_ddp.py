@@ -8,8 +8,8 @@ from typing import Any
 
 import lightning
 import torch
-from cellpose_unet import RECIPE, UNet, flow_loss, report
-from nuclei import HELD_OUT, command_line, data_in
+from cellpose_unet import UNet, feed_of, flow_loss, report
+from nuclei import command_line
 from torch import Tensor
 
 import starfeed
@@ -69,7 +69,7 @@ def main() -> None:
         logger=False,
         enable_progress_bar=False,
     )
-    with data_in(arguments.data_dir) as data, starfeed.local(RECIPE, data=data | HELD_OUT) as feed:
+    with feed_of(arguments.data_dir) as feed:
         model = Flows(feed.n_channels)
         earlier = CHECKPOINT if CHECKPOINT.exists() else None
         trainer.fit(model, datamodule=Patches(feed, arguments.steps), ckpt_path=earlier)

@@ -26,7 +26,7 @@ TESTS = [
     "tests/compatibility/test_stored.py",
 ]
 # Pip reads markers for this host, so it would leave out colorama.
-PACKAGES = ["colorama", "imagecodecs", "pytest", "pytest-timeout", "scipy", "tifffile"]
+PACKAGES = ["colorama", "h5py", "imagecodecs", "pytest", "pytest-timeout", "scipy", "tifffile"]
 
 
 def install(*packages):

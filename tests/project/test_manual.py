@@ -55,7 +55,7 @@ def test_the_readme_from_a_folder_to_a_model(workplace):
     (workplace / "config.yaml").unlink()
     (workplace / "my_data").symlink_to(public("neubias_imagej"))
     shell(code_blocks("README.md", "sh")[2])
-    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "README.md").read_text())
+    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "docs/first-model.md").read_text())
     code = code_blocks("README.md", "python")[0].replace("config(feed", f"config(feed, {small}")
     # The folder has two images, and the held-out one shows lobed nuclei of twice the size.
     code += """
@@ -124,21 +124,22 @@ def test_the_page_on_a_better_model(tmp_path):
     config = code_blocks("README.md", "yaml")[0].replace("data:", "data:\n  validation: 0.3")
     (tmp_path / "config.yaml").write_text(config.replace("256", "32"))
     given = """
-import starfeed
+import starfeed, tifffile
 from stardist.models import Config2D, StarDist2D
+image = tifffile.imread("train/images/0.tif")
 small = {"unet_n_depth": 1, "unet_n_filter_base": 2}
 model = base = StarDist2D(Config2D(train_patch_size=(32, 32), **small), "base")
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
 """
-    pages = ("docs/better-model.md", "docs/export.md")
+    pages = ("docs/first-model.md", "docs/better-model.md", "docs/export.md")
     script = "\n".join([given, *(block for page in pages for block in code_blocks(page, "python"))])
     script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
     script = script.replace("config(feed)", "config(feed, **small)")
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert "\nafter: " in output
     assert {"errors.html", "model.zip"} < set(os.listdir(tmp_path))
-    assert {"fold0", "fold1", "fold2", "mine"} == set(os.listdir(tmp_path / "models"))
+    assert {"fold0", "fold1", "fold2", "mine", "nuclei"} == set(os.listdir(tmp_path / "models"))
 
 
 def test_the_page_on_checking(workplace):
