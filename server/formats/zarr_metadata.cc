@@ -89,9 +89,8 @@ void read_fill(const Json& fill, ZarrArray& array) {
   } else if (!fill.is_null() && fill != 0) {
     bits = fill.get<bool>() ? 1 : 0;
   }
+  if (array.type.big_endian) bits = __builtin_bswap64(bits) >> (64 - 8 * array.type.bytes);
   std::memcpy(array.fill.data(), &bits, sizeof bits);
-  if (array.type.big_endian)
-    std::reverse(array.fill.begin(), array.fill.begin() + array.type.bytes);
 }
 
 void read_version_2(const Json& node, ZarrArray& array) {

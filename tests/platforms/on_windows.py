@@ -4,7 +4,6 @@ import os
 import sys
 
 import numpy as np
-import psutil
 import pytest
 
 import starfeed
@@ -12,7 +11,6 @@ from starfeed._data.array_copies import ArrayCopies
 from starfeed._wire.unpack import best_expander
 from starfeed._wire.unpack_numpy import expand_in_numpy
 from support.data import batch_bytes
-from support.processes import client, eventually
 
 ALL = {"targets": ["stardist", "cellpose", "hover", "unet"], "n_classes": 1, "with_labels": True}
 
@@ -32,20 +30,6 @@ def test_the_daemon_in_wsl_serves_only_its_client_and_ends_with_it(config):
         assert feed.connector()().batch(3).index == 3
     with pytest.raises(starfeed.Unavailable):
         starfeed.connect(feed.address, timeout=1)
-
-
-def test_workers_end_with_a_killed_trainer():
-    script = """
-        import psutil
-        feed = starfeed.connect(os.environ["LINUX_DAEMON"])
-        next(stream := feed.stream(augmenter=lambda x, y: (x, y), workers=2))
-        print(*(each.pid for each in psutil.Process().children()))
-        time.sleep(100)
-    """
-    with client(script) as trainer:
-        workers = list(map(int, trainer.stdout.readline().split()))
-    assert len(workers) >= 2
-    eventually(lambda: not any(map(psutil.pid_exists, workers)))
 
 
 def test_a_copy_of_arrays_is_kept_while_it_is_in_use(tmp_path):

@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 BUILD = ROOT / "build/arm/build"
 QEMU = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", str(ROOT / "build/arm/root")]
+BY_OPENCV = {"blur", "defocus", "hue_saturation", "low_resolution", "psf", "sharpen", "stain"}
 PARITY = ["tests/kernels/targets", "tests/server/pipeline/augment"]
 PARITY += ["tests/compatibility/test_stored.py"]
 
@@ -60,4 +61,4 @@ def test_its_batches_beside_x86s(arm, start, tmp_path, monkeypatch, shape):
             if batch_bytes(ours) != batch_bytes(theirs):
                 differing.add(step)
         assert streams[0].fingerprint != streams[1].fingerprint
-    print("other bytes under", sorted(differing))
+    assert differing <= BY_OPENCV

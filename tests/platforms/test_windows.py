@@ -54,6 +54,8 @@ def python(tmp_path_factory):
     # Wine's own C runtime lacks functions that NumPy calls.
     wine = {"WINEPREFIX": str(HOME / "wine"), "WINEDEBUG": "-all"}
     wine["WINEDLLOVERRIDES"] = "ucrtbase=n,b;mscoree,mshtml="
+    # Wine's pipes behave as those of Windows 10, but by default it claims to be Windows 7.
+    subprocess.check_call(["wine", "winecfg", "-v", "win10"], env=os.environ | wine)
 
     def run(*arguments, **variables):
         result = subprocess.run(
@@ -68,7 +70,8 @@ def python(tmp_path_factory):
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
-    return run
+    yield run
+    subprocess.run(["wineserver", "-k"], env=os.environ | wine)
 
 
 @pytest.fixture
@@ -93,7 +96,8 @@ def test_the_clients_tests(python, wsl_on_path, config, tmp_path):
     path = f"{tmp_path}:{os.path.dirname(shutil.which(find_binary()))}:/usr/bin:/bin"
     with stand_in_wsl.linux_half(drives, path) as half, serving(config) as daemon:
         variables = wsl_on_path | {"STAND_IN_WSL": half, "LINUX_DAEMON": daemon.address}
-        output = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *TESTS, **variables)
+        options = ["-q", "--tb=short", "--timeout=60", "-p", "no:cacheprovider"]
+        output = python("-m", "pytest", *options, *TESTS, **variables)
     print(output)
     assert int(re.search(r"(\d+) passed", output)[1]) > 50
 

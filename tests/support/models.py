@@ -8,6 +8,12 @@ TINY = {
 }
 
 
+def is_keras_2():
+    import keras
+
+    return keras.__version__.startswith("2.")
+
+
 def model_2d(basedir=None, name="m", **keys):
     from stardist.models import Config2D, StarDist2D
 

@@ -91,6 +91,8 @@ def freeze(process):
 
 def has_ended(pid):
     try:
+        if sys.platform == "win32":  # It lists an ended process while anyone has its handle.
+            return not psutil.wait_procs([psutil.Process(pid)], timeout=0.01)[1]
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True

@@ -1,6 +1,7 @@
 """Runs an augmenter in worker processes, a patch to a task. Patches travel in shared memory."""
 
 import concurrent.futures
+import contextlib
 import functools
 import math
 import multiprocessing
@@ -50,7 +51,8 @@ def _start_worker(setup: _Setup) -> None:
         if sys.platform == "win32":  # There an orphan keeps its parent's id.
             import psutil
 
-            psutil.wait_procs([psutil.Process(setup.parent)])
+            with contextlib.suppress(psutil.NoSuchProcess):
+                psutil.Process(setup.parent).wait()
         else:
             while os.getppid() == setup.parent:
                 time.sleep(0.5)

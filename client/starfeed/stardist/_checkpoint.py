@@ -39,8 +39,17 @@ class RandomStateByEpoch:
 
 
 def _variables(network: Any) -> list[Any]:
-    own = network.optimizer.variables
-    return [*network.variables, *(own() if callable(own) else own)]
+    """The network's and its optimiser's, which makes its own only when it needs them."""
+    optimizer = network.optimizer
+    if hasattr(optimizer, "_create_all_weights"):  # TensorFlow 2.10 has no public way.
+        optimizer._create_all_weights(network.trainable_variables)
+    elif not getattr(optimizer, "built", False):
+        optimizer.build(network.trainable_variables)
+    if not callable(own := optimizer.variables):
+        return [*network.variables, *own]
+    # Keras 2 leaves out the rate, and lists the metrics once it has made them.
+    rates = [optimizer.learning_rate] * hasattr(optimizer.learning_rate, "assign")
+    return [*(each for layer in network.layers for each in layer.variables), *own(), *rates]
 
 
 def _by_name(callbacks: Sequence[Any]) -> dict[str, Any]:
@@ -84,8 +93,6 @@ class Checkpoint:
         return [array for name, array in self._arrays.items() if name.rpartition(" ")[0] == owner]
 
     def restore_network(self, network: Any) -> None:
-        if not network.optimizer.built:
-            network.optimizer.build(network.trainable_variables)
         variables, values = _variables(network), self._arrays_of("variable")
         if [tuple(each.shape) for each in variables] != [each.shape for each in values]:
             raise ConfigError(

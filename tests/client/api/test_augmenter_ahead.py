@@ -3,7 +3,6 @@
 import gc
 import os
 import random
-import signal
 import threading
 import traceback
 
@@ -94,7 +93,7 @@ def test_a_worker_that_dies_is_an_error_and_is_replaced(feed, tmp_path):
 
     def augmenter(x, y):
         if fuse.exists():
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return x, y
 
     with feed.stream(count=4, augmenter=augmenter, workers=2) as stream:
@@ -136,7 +135,8 @@ def test_ctrl_c_skips_and_repeats_nothing(config, workers):
         feed = starfeed.local(sys.argv[1])
         stream = feed.stream(count=12, augmenter=augmenter, workers=int(sys.argv[2]))
         indices = [next(stream).index]
-        threading.Timer(0.05, os.killpg, (0, signal.SIGINT)).start()
+        interrupt = getattr(os, "killpg", lambda _, number: signal.raise_signal(number))
+        threading.Timer(0.05, interrupt, (0, signal.SIGINT)).start()
         try:
             indices.extend(batch.index for batch in stream)
             time.sleep(10)

@@ -14,7 +14,7 @@ import pytest
 import starfeed
 from starfeed._data.array_copies import ArrayCopies
 from support.data import RAW, ROOT, blobs, folders, write_pairs
-from support.models import model_2d, watched
+from support.models import is_keras_2, model_2d, watched
 from support.processes import starfeed_command
 
 SHORT = {"epochs": 2, "steps_per_epoch": 3}
@@ -36,7 +36,12 @@ def run_with_state(config, folder, *callbacks, start=0, **arguments):
 
     keras.utils.set_random_seed(start)
     falling = {"factor": 0.5, "patience": 2, "min_delta": 100}
-    keys = {"unet_dropout": 0.2, "unet_batch_norm": True, "train_tensorboard": False}
+    # Keras 2 has no variable for the state of its dropout.
+    keys = {
+        "unet_dropout": 0 if is_keras_2() else 0.2,
+        "unet_batch_norm": True,
+        "train_tensorboard": False,
+    }
     model = model_2d(folder, train_reduce_lr=falling, train_learning_rate=0.01, **keys)
     seen = watched(model)
     with starfeed.local(config) as feed:
@@ -73,8 +78,9 @@ def test_a_killed_run_ends_as_an_unbroken_one(config, tmp_path):
     ):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
     assert resumed[2].epoch == whole[2].epoch
-    assert len(set(whole[2].history["learning_rate"])) > 1
-    for name in ("loss", "val_loss", "learning_rate"):
+    (rate,) = whole[2].history.keys() & {"learning_rate", "lr"}  # Keras 2 has the second.
+    assert len(set(whole[2].history[rate])) > 1
+    for name in ("loss", "val_loss", rate):
         np.testing.assert_allclose(resumed[2].history[name], whole[2].history[name], rtol=1e-5)
     assert not (tmp_path / "killed/m/previous").exists()
 

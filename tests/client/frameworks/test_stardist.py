@@ -11,7 +11,7 @@ import tifffile
 
 import starfeed
 from support.data import RAW, batch_bytes, blobs, write_pairs
-from support.models import TINY, model_2d, watched
+from support.models import TINY, is_keras_2, model_2d, watched
 
 SHORT = {"epochs": 2, "steps_per_epoch": 3}
 
@@ -64,6 +64,7 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
 
 
 def test_on_a_gpus_way_the_steps_get_the_same_batches(feed, monkeypatch, capsys):
+    pytest.importorskip("keras", "3", "Keras 2 takes its batches from the host")
     monkeypatch.setattr("starfeed._deliver.expansion.is_worth_packing", lambda _: True)
     monkeypatch.setattr("starfeed.stardist._callbacks.keras_pair", None)  # That is the host's way.
     seen = watched(model := model_2d())
@@ -130,7 +131,9 @@ def test_the_model_wins_over_the_daemon_and_needs_no_folder(start, tmp_path):
     assert np.isfinite(history.history["val_loss"]).all()
     starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
     recipe = starfeed.stardist.recipe(model)
-    assert seen == [batch.dist_and_mask.tobytes() for batch in feed.stream(count=4, **recipe)]
+    dtype = "f4" if is_keras_2() else "f2"  # It widens them itself.
+    batches = feed.stream(count=4, **recipe)
+    assert seen == [batch.dist_and_mask.astype(dtype).tobytes() for batch in batches]
     assert feed.targets(np.ones((12, 10)), **recipe).dist.shape == (4, 2, 5)
     other = start(data | {"normalize": {"divide_by": 4}}, [64, 64], dtype="float16")
     with pytest.raises(ZeroDivisionError):
