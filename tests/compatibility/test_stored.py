@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import starfeed
-from support.processes import starfeed_command
+from support.processes import linux_only, starfeed_command
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -78,3 +78,20 @@ def test_a_models_record_of_its_preparation(release):
         np.testing.assert_array_equal(
             starfeed.stardist.prepare(release / "model", image), feed.prepare(image)
         )
+
+
+@linux_only
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_resumes(release, tmp_path):
+    if not (release / "model/checkpoint.npz").exists():
+        pytest.skip("that release could not resume")
+    pytest.importorskip("keras", "3", "the run was of Keras 3")
+    from stardist.models import Config2D, StarDist2D
+
+    (first,) = stored(release / "model/starfeed.json")["history"]
+    folder = shutil.copytree(release / "model", tmp_path / "model")
+    model = StarDist2D(Config2D(**stored(folder / "config.json")), "model", tmp_path)
+    with starfeed.local(release / "planes.yaml") as feed:
+        history = starfeed.stardist.train(model, feed, epochs=2, resume=True)
+    assert history.history["loss"][:-1] == [first["loss"]]
+    assert model.keras_model.optimizer.iterations == 4

@@ -3,10 +3,15 @@
 import warnings
 
 import numpy as np
+import pytest
+
+from support.processes import IS_LINUX
 
 
 def stardist_targets(labels, recipe, classes=None):
     """`classes` maps ids to classes, and is 1 for all by default."""
+    if not IS_LINUX:
+        pytest.skip("the oracle is installed on Linux only")
     from stardist import Rays_GoldenSpiral
     from stardist.models import StarDistData2D, StarDistData3D
     from stardist.rays3d import Rays_Explicit

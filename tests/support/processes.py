@@ -17,10 +17,12 @@ from starfeed._process.local_daemon import find_binary
 
 # Only a hang takes this long.
 PATIENCE = 60
+IS_LINUX = sys.platform == "linux"
+linux_only = pytest.mark.skipif(not IS_LINUX, reason="it needs a daemon on this host")
 
 
 def program():
-    if sys.platform != "linux":
+    if not IS_LINUX:
         pytest.skip("the starfeed program runs on Linux")
     return find_binary()
 

@@ -49,7 +49,7 @@ class Feed:
     """A connection to one daemon or several, from `local` or `connect`. Thread-safe."""
 
     address: str
-    """Where other processes can `connect` to the same daemons."""
+    """Where other processes can `connect` to the same daemons. `connector` has any token too."""
     pid: int | None
     """The process id of a private daemon."""
     n_channels: int

@@ -7,6 +7,7 @@ from scipy import ndimage
 import starfeed
 from support.data import batch_bytes, blobs, write_pairs
 from support.oracle import stardist_targets
+from support.processes import linux_only
 
 SHAPES = {2: (40, 48), 3: (12, 20, 24)}
 
@@ -27,6 +28,7 @@ def assert_like_stardist(targets, labels, recipe, classes=None):
         {"grid": [1, 2, 2], "anisotropy": [2, 1, 1], "n_rays": 20, "n_classes": 3},
     ],
 )
+@linux_only
 def test_targets_are_stardists(start, tmp_path, device, recipe):
     shape = SHAPES[len(recipe.get("grid", "YX"))]
     feed = start(write_pairs(tmp_path, [blobs(shape, 9)]), [8] * len(shape), data_gen_device=device)

@@ -10,7 +10,7 @@ import pytest
 
 import starfeed
 from support.data import batch_bytes, blobs, write_pairs
-from support.processes import eventually, slots_held_by, starfeed_command
+from support.processes import IS_LINUX, eventually, linux_only, slots_held_by, starfeed_command
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def expected(feed):
 def test_a_stream_describes_its_batches_before_the_first(feed):
     stream = feed.stream(with_labels=True, batch_size=3)
     assert feed.n_channels == 1
-    assert stream.transport == "shm"
+    assert stream.transport == ("shm" if IS_LINUX else "grpc")
     assert stream.recipe["batch_size"] == 3
     assert stream.recipe["foreground_prob"] == 0.9
     angles = np.arange(12) * np.pi / 6
@@ -107,6 +107,7 @@ def test_batches_outlive_their_feed(config, expected):
         next(stream)
 
 
+@linux_only
 def test_a_plain_loop_gets_shared_memory_and_may_write_to_it(feed, expected):
     addresses = set()
     for batch in feed.stream(count=40, prefetch=2):
@@ -123,6 +124,7 @@ def test_a_single_batch_takes_no_keyword_of_a_stream(feed):
         feed.batch(0, rank=1)
 
 
+@linux_only
 def test_single_batches_hold_no_descriptors_and_free_their_memory(config):
     with starfeed.local(config) as feed:
         feed.batch(0)
@@ -136,6 +138,7 @@ def test_single_batches_hold_no_descriptors_and_free_their_memory(config):
         eventually(lambda: slots_held_by(feed.pid) == 0)
 
 
+@linux_only
 def test_clients_with_different_recipes_share_a_daemon(feed):
     def take(n_rays):
         with starfeed.connect([feed.address]) as own:

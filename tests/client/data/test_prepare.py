@@ -5,6 +5,7 @@ import pytest
 
 import starfeed
 from support.data import blobs, write_pairs
+from support.processes import linux_only
 
 RANDOM = np.random.default_rng(0)
 MASK = blobs((6, 30, 33), 0, ignored=True)
@@ -107,6 +108,7 @@ def test_a_divisor_needs_the_datas_scale(start, tmp_path, white, divisor, alike,
     ("normalize", "reason"),
     [({}, "normalised by percentiles"), ("none", "reach 255"), ({"divide_by": 255}, None)],
 )
+@linux_only
 def test_stain_needs_white_at_1(start, tmp_path, caplog, capfd, normalize, reason):
     data = starfeed.write_dataset(tmp_path, [np.minimum(IMAGE[0] * 3, 255).astype("u1")], [MASK[0]])
     feed = start(data | {"normalize": normalize}, [8, 8], augment=[{"one_of": ["stain", "noise"]}])

@@ -117,7 +117,7 @@ def test_overwriting_spares_files_that_were_added(tmp_path):
 
 def contents(folder):
     files = (file for file in folder.rglob("*") if file.is_file())
-    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 @pytest.mark.parametrize("is_new", [False, True])
