@@ -59,7 +59,7 @@ def train(model: nn.Module, loss: Any, feed: starfeed.Feed, steps: int, device: 
     layout = torch.channels_last
     model.to(device, memory_format=layout).train()
     optimizer = torch.optim.AdamW(model.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, max(steps, 20), pct_start=0.1)
     for batch in starfeed.torch.Dataset(feed, steps, device=device, memory_format=layout):
         optimizer.zero_grad()
         loss(model(batch["image"]), batch).backward()

@@ -24,7 +24,7 @@ RECIPE = {"targets": ["hover"], "patch_size": [96, 96], "augment": ["rotate", *A
 NETWORK = {
     "enc_name": "resnet10t",
     "enc_pretrain": False,
-    "out_channels": (64, 32, 16, 16),
+    "out_channels": (64, 64, 16, 16),
     "n_dense": (1, 1),
 }
 
@@ -38,7 +38,7 @@ def loss_of(output: Any, batch: dict[str, Tensor]) -> Tensor:
 
 def train(model: nn.Module, feed: starfeed.Feed, steps: int, device: str) -> None:
     optimizer = torch.optim.AdamW(model.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, max(steps, 20), pct_start=0.1)
     for batch in starfeed.torch.Dataset(feed, steps, device=device):
         optimizer.zero_grad()
         loss_of(model(batch["image"])["nuc"], batch).backward()
@@ -71,7 +71,7 @@ def report(model: nn.Module, feed: starfeed.Feed, device: str) -> None:
 
 
 def main() -> None:
-    parser = command_line(__doc__, steps=600)
+    parser = command_line(__doc__, steps=800)
     parser.add_argument("--classes", type=int, default=2, help="in classes/ (%(default)s)")
     arguments = parser.parse_args()
     torch.manual_seed(0)

@@ -29,8 +29,6 @@ def measure(name, folder, arguments):
     count = arguments.batches or (32 if len(workload.patch_size) == 2 else 2)
     with starfeed.local(workload.config(folder), threads=1, log_level="error") as feed:
         patches = [each for batch in feed.stream(count=count, targets=[]) for each in batch.labels]
-        bare = [seconds_for(feed.stream, count=count, targets=[]) for _ in range(arguments.repeats)]
-        print(f"{name}, no target: {1e3 * statistics.median(bare) / len(patches):.2f} ms a patch")
         for target, oracle in oracles.items():
             oracle(patches[0])  # For its imports.
             # The stream's opening counts against Starfeed.

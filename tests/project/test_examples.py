@@ -101,7 +101,7 @@ def test_the_flows_example_learns(tmp_path):
 @pytest.mark.timeout(900)
 @pytest.mark.usefixtures("_pytorch_alone")
 def test_the_hovernet_example_learns_objects_and_classes(tmp_path):
-    output = example("cellseg_hovernet.py", "--steps=400", folder=tmp_path)
+    output = example("cellseg_hovernet.py", folder=tmp_path)
     assert f1_in(output) > 0.7
     assert float(re.search(r"right class: ([\d.]+)", output)[1]) > 0.7
 

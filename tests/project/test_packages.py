@@ -16,6 +16,7 @@ import pytest
 
 from support import roots
 from support.data import ROOT, blobs, write_pairs
+from support.manual import code_blocks
 from support.processes import PATIENCE, running, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -109,7 +110,7 @@ def test_the_wheel_makes_the_same_batches_on_a_bare_system(dist, data, tmp_path,
     ask = "import os, sys; print('%d.%d' % sys.version_info[:2], os.confstr('CS_GNU_LIBC_VERSION'))"
     assert inside("python3", "-c", ask).strip() == expected
 
-    # Pip chooses among all three packages.
+    # Pip chooses among all the packages.
     shutil.copytree(dist, tmp_path / "wheels")
     download = [sys.executable, "-m", "pip", "download", "-q", "--only-binary=:all:"]
     target = [f"--platform=manylinux_2_{minor}_x86_64" for minor in (17, 28)]
@@ -199,3 +200,24 @@ def test_the_wheel_changes_nothing_that_the_frameworks_installed(dist):
     command = [sys.executable, "-m", "pip", "install", "-q", "--dry-run", "--no-index"]
     report = json.loads(outside(*command, "--report=-", f"{only(dist, LINUX)}[keras,torch,jax]"))
     assert [item["metadata"]["name"] for item in report["install"]] == ["starfeed"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_readmes_first_example_trains(dist, tmp_path, source):
+    """With fewer steps and the small network, as test_manual.py has it learn."""
+    wanted = f"git+file://{ROOT}" if source == "git" else only(dist, LINUX).as_uri()
+    scripts = install(f"starfeed[stardist] @ {wanted}", tmp_path / "env")
+    write_pairs(tmp_path / "my_data", [blobs((70, 90), seed) for seed in range(3)])
+    code = code_blocks("README.md", "python")[0]
+    code = code.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=3")
+    code = code.replace("config(feed)", "config(feed, unet_n_depth=1, unet_n_filter_base=4)")
+    (tmp_path / "train.py").write_text(code)
+    script = f"cd {tmp_path}\n{code_blocks('README.md', 'sh')[2]}python train.py"
+    assert "F1" in outside("bash", "-ec", script, PATH=f"{scripts}:/usr/bin:/bin")
+    assert (tmp_path / "models/nuclei/weights_best.h5").exists()
+
+
+def test_the_workflows_pass_actionlint():
+    if not (program := roots.CACHE / "actionlint/bin/actionlint").exists():
+        roots.conda_environment(program.parents[1], "actionlint")
+    subprocess.check_call([program, *ROOT.glob(".github/workflows/*.yml")], cwd=ROOT)

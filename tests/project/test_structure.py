@@ -7,6 +7,7 @@ import subprocess
 import griffe
 import pytest
 
+import starfeed
 from compatibility.surface import MODULES, NOT_CONSTRUCTED
 from support.data import ROOT
 
@@ -52,3 +53,9 @@ def test_every_public_function_documents_its_arguments_and_its_result():
         assert text, owner.path
         assert names <= set(re.findall(r"\w+", text)), owner.path
         assert str(function.returns) == "None" or "Returns" in text, owner.path
+
+
+def test_the_version_is_the_same_everywhere():
+    for file in ("pyproject.toml", "packaging/conda/recipe.yaml"):
+        found = re.search(r'^ *version[ =:"]+([\d.]+)', (ROOT / file).read_text(), re.MULTILINE)
+        assert found[1] == starfeed.__version__, file
