@@ -16,7 +16,8 @@ folder=$(mktemp -d /tmp/starfeed.XXXXXX) # Only this user can enter it.
 export STARFEED_ADDRESS=unix:$folder/socket
 mkfifo "$folder/ready"
 
-starfeed serve "$config" --set "listen=$STARFEED_ADDRESS" >"$folder/ready" &
+# It serves all tasks, so it is not held to the CPUs of one.
+env -u SLURM_CPUS_PER_TASK starfeed serve "$config" --set "listen=$STARFEED_ADDRESS" >"$folder/ready" &
 daemon=$!
 trap 'kill "$daemon" 2>/dev/null && wait "$daemon"; rm -rf "$folder"' EXIT
 read -r _ <"$folder/ready" # Fails if the daemon refuses the config or the data.

@@ -1,6 +1,8 @@
 #include "server/common/resource_limits.h"
 
+#include <linux/magic.h>
 #include <sched.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -72,6 +74,17 @@ int local_trainers() {
        {"LOCAL_WORLD_SIZE", "SLURM_STEP_TASKS_PER_NODE", "OMPI_COMM_WORLD_LOCAL_SIZE"})
     most = std::max(most, number_in_variable(name));
   return static_cast<int>(std::min(most, 1e6));
+}
+
+bool is_local_with_room(const fs::path& folder, double bytes) {
+  constexpr uint32_t kXfs = 0x58465342;  // Older kernels' headers lack these two.
+  constexpr uint32_t kZfs = 0x2fc12fc1;
+  constexpr uint32_t kLocal[] = {EXT4_SUPER_MAGIC,      kXfs, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
+                                 OVERLAYFS_SUPER_MAGIC, kZfs};
+  struct statfs found {};
+  return access(folder.c_str(), W_OK) == 0 && statfs(folder.c_str(), &found) == 0 &&
+         std::ranges::count(kLocal, static_cast<uint32_t>(found.f_type)) > 0 &&
+         static_cast<double>(found.f_bavail) * static_cast<double>(found.f_bsize) >= bytes;
 }
 
 double usable_memory_bytes() {

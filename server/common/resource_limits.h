@@ -21,5 +21,7 @@ int usable_cpus();
 // The trainers on this host, as torchrun, Ray Train, Slurm or Open MPI tells them. Else 1.
 int local_trainers();
 double usable_memory_bytes();
+// Whether it is on one of Linux's usual local file systems, can be written, and has that room.
+bool is_local_with_room(const std::filesystem::path& folder, double bytes);
 
 }  // namespace starfeed

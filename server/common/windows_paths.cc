@@ -15,14 +15,20 @@ std::optional<std::string> native_path(std::string text) {
   if (text.starts_with("//?/") && !text.starts_with("//?/UNC/")) text.erase(0, 4);
   const std::string lower = lower_case(text);
   if (lower.starts_with("//wsl$/") || lower.starts_with("//wsl.localhost/")) {
-    const size_t distribution_end = text.find('/', text.find('/', 2) + 1);
+    const size_t start = text.find('/', 2) + 1;
+    const size_t distribution_end = text.find('/', start);
+    const char* own = std::getenv("WSL_DISTRO_NAME");
+    if (own != nullptr && lower_case(own) != lower.substr(start, distribution_end - start))
+      return std::nullopt;
     return distribution_end == std::string::npos ? "/" : text.substr(distribution_end);
   }
   if (lower.starts_with("//")) return std::nullopt;
   if (lower.size() < 3 || lower[0] < 'a' || lower[0] > 'z' || lower.substr(1, 2) != ":/")
     return text;
   const std::filesystem::path drives = (std::filesystem::path(drive_c) / "..").lexically_normal();
-  return (drives / lower.substr(0, 1)).string() + text.substr(2);
+  const std::filesystem::path drive = drives / lower.substr(0, 1);
+  if (std::error_code error; !std::filesystem::exists(drive, error)) return std::nullopt;
+  return drive.string() + text.substr(2);
 }
 
 }  // namespace starfeed

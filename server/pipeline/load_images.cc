@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -47,9 +46,10 @@ bool shares_data(const Config& config, const std::vector<PairSize>& sizes) {
   const std::filesystem::path& folder = config.device.cache_dir;
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (access(folder.c_str(), W_OK) == 0) return true;
+  if (is_local_with_room(folder, 2 * bytes)) return true;
   spdlog::warn(
-      "each trainer loads its own copy of the data, as {} cannot be written: set cache_dir to a "
+      "each trainer loads its own copy of the data, as {} is no local folder with room for it: set "
+      "cache_dir to a "
       "local disk",
       printable(folder.string()));
   return false;

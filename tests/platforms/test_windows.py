@@ -112,4 +112,7 @@ def test_without_wsl_the_error_says_how_to_set_it_up(python, wsl_on_path):
     """
     for variables in ({}, wsl_on_path):
         _, first, second = python("-c", script, **variables).splitlines()
-        assert (first, second.split()[-2:]) == ("  wsl --install", ["install", 'starfeed"'])
+        assert (first, second.split()[-2:]) == (
+            "  wsl --install",
+            ["install", 'PATH_TO_LINUX_WHEEL"'],
+        )

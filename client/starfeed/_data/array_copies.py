@@ -83,11 +83,12 @@ class ArrayCopies(contextlib.ExitStack):
             self._root = Path(self.enter_context(tempfile.TemporaryDirectory("-starfeed-arrays")))
 
     def _lock(self, folder: Path, alone: bool = False) -> bool:
-        if sys.platform == "win32":  # This file is there for as long as anyone has it open.
-            mark = folder.with_suffix(".in-use")
-            if not alone:
-                self.callback(os.close, os.open(mark, os.O_CREAT | os.O_TEMPORARY))
-            return not (alone and mark.exists())
+        if sys.platform == "win32":  # Each user has a file, which goes when it is closed.
+            if alone:
+                return not any(self._root.glob(f"{folder.name}.*.in-use"))
+            mark = folder.with_suffix(f".{uuid.uuid4().hex[:8]}.in-use")
+            self.callback(os.close, os.open(mark, os.O_CREAT | os.O_TEMPORARY))
+            return True
         import fcntl
 
         try:

@@ -15,6 +15,7 @@ import sysconfig
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from starfeed._base.allocation import allocated_cpus
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
@@ -69,8 +70,9 @@ class LocalDaemon:
         arguments: list[str],
         program: list[str] | None = None,
         variables: dict[str, str] | None = None,
+        **options: Any,
     ) -> None:
-        """Returns once the daemon is ready, however long it loads."""
+        """Returns once the daemon is ready, however long it loads. `options` are Popen's."""
         program = program or [find_binary()]
         environment = allocated_environment() | (variables or {})
         if cpus := allocated_cpus():
@@ -83,7 +85,7 @@ class LocalDaemon:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,  # Ctrl-C is for the client, which may want to go on.
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Likewise.
+                **options,
             )
         except OSError as error:
             if error.errno == errno.E2BIG or getattr(error, "winerror", 0) == _TOO_LONG_FOR_WINDOWS:

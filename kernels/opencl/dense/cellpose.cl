@@ -7,8 +7,6 @@
 
 typedef __global struct DiffusionTable* Diffusion;
 
-enum { kStepsBetweenChecks = 64 };
-
 #define NEIGHBOUR_BIT(z, y, x) (1 << (9 * (z) + 3 * (y) + (x) + 13))
 
 KERNEL clear_diffusion(Tables tables, Diffusion diffusions) {
@@ -28,6 +26,7 @@ KERNEL plan_diffusion(Tables tables, Object objects, Diffusion diffusions, __glo
   for (int axis = 0; axis < 3; ++axis) sides += own->hi[axis] - own->lo[axis];
   atomic_max(&all->steps, ((Patch)tables)->dimensions == 2 ? 2 * (sides + 1) : 6 * (sides + 3));
   present[sample->first_object + atomic_inc(&all->objects)] = label;
+  own->has_settled = 0;
   own->list_end = atomic_add(&all->pixels, own->pixels);
 }
 
@@ -83,9 +82,9 @@ double mean_around(Patch patch, __global const double* heat, int bits) {
   return (in_plane + (HEAT(-1, 0, 0) + HEAT(1, 0, 0) + heat[0])) * (1.0 / 7);
 }
 
-// A work-group takes an object at a time through all its steps, which a barrier keeps in time.
-KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global const int* present,
-                   __global const int2* list, __global double* heat) {
+// A work-group takes an object at a time through the next steps, which a barrier keeps in time.
+KERNEL spread_heat(Tables tables, int steps_done, Object objects, Diffusion diffusions,
+                   __global const int* present, __global const int2* list, __global double* heat) {
   __local double squares[kGroupSize];
   __local int pixels[kGroupSize];
   __local int last_moved;
@@ -95,10 +94,12 @@ KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global
   const int item = get_local_id(0);
   present += sample_table(tables, get_global_id(1))->first_object;
   heat += 2 * get_global_id(1) * size;
+  const int end = min(steps_done + kStepsAtOnce, all->steps);
+  const int present_count = steps_done < end ? all->objects : 0;
 
-  for (int number = get_group_id(0); number < all->objects; number += get_num_groups(0)) {
+  for (int number = get_group_id(0); number < present_count; number += get_num_groups(0)) {
     const Object object = objects_of_sample(tables, objects) + present[number];
-    const int count = object->pixels;
+    const int count = object->has_settled ? 0 : object->pixels;
     __global const int2* own = list + get_global_id(1) * size + object->list_end - count;
 
     double least = HUGE_VAL;
@@ -111,7 +112,7 @@ KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global
     }
     squares[item] = least;
     pixels[item] = centre;
-    if (item == 0) last_moved = 0;
+    if (item == 0) last_moved = steps_done;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int other = 0; other < kGroupSize; ++other) {
       if (squares[other] > least || (squares[other] == least && pixels[other] > centre)) continue;
@@ -121,8 +122,12 @@ KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global
 
     // The array has the centre with the next step's gain, and its work-item has it without.
     double at_centre = 0;
-    for (int i = item; i < count; i += kGroupSize) heat[own[i].x] = own[i].x == centre ? 1 : 0;
-    int step = 0;
+    for (int i = item; i < count; i += kGroupSize) {
+      const double before = steps_done == 0 ? 0 : heat[own[i].x];
+      if (own[i].x == centre) at_centre = before;
+      heat[own[i].x] = own[i].x == centre ? before + 1 : before;
+    }
+    int step = steps_done;
     do {
       ++step;
       barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -138,7 +143,8 @@ KERNEL spread_heat(Tables tables, Object objects, Diffusion diffusions, __global
       }
       if (moves && step % kStepsBetweenChecks == 0) atomic_max(&last_moved, step);
       barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    } while (step < all->steps && step < last_moved + kStepsBetweenChecks);
+    } while (step < end && step < last_moved + kStepsBetweenChecks);
+    if (item == 0) object->has_settled = step >= last_moved + kStepsBetweenChecks;
     for (int i = item; i < count; i += kGroupSize) {
       if (own[i].x == centre) heat[centre] = at_centre;
     }

@@ -2,6 +2,7 @@
 
 #include "kernels/opencl/dense/object_table.h"
 #include "kernels/opencl/enqueue_kernels.h"
+#include "kernels/targets/cellpose/cellpose_target.h"
 #include "kernels/targets/unet/nearest_objects.h"
 #include "kernels/targets/unet/unet_target.h"
 
@@ -99,7 +100,12 @@ class DeviceCellpose final : public ObjectVectors {
     run(commands, "clear_diffusion", 1, diffusions_);
     run(commands, "plan_diffusion", labels, objects, diffusions_, present_);
     run(commands, "list_object_pixels", pixels(), kLabels, objects, list_);
-    run(commands, "spread_heat", groups * kGroupSize, objects, diffusions_, present_, list_, heat_);
+    // Only the device knows how many steps its objects need.
+    const int most_steps =
+        cellpose::steps_for(commands.launch.shape(), commands.launch.patch().dimensions);
+    for (cl_int done = 0; done < most_steps; done += kStepsAtOnce)
+      run(commands, "spread_heat", groups * kGroupSize, done, objects, diffusions_, present_, list_,
+          heat_);
     run(commands, "write_flows", pixels(), kLabels, heat_, kResults, cl_ulong{results_at});
   }
 

@@ -37,16 +37,6 @@ Vec3 centre_of(const PatchObjects& objects, const Component& object, int dimensi
   return nearest;
 }
 
-int steps_for(std::span<const Component> objects, int dimensions) {
-  int most = 0;
-  for (const Component& object : objects) {
-    const Vec3 sides = object.box.shape();
-    most = std::max(most, dimensions == 2 ? 2 * (sides[kY] + sides[kX] + 2)
-                                          : 6 * (sides[kZ] + sides[kY] + sides[kX] + 3));
-  }
-  return most;
-}
-
 bool holds(const PatchObjects& objects, const Component& piece, const Vec3& pixel) {
   return std::ranges::any_of(piece.runs, [&](uint32_t i) {
     const Run& run = objects.runs[i];
@@ -61,10 +51,12 @@ class CpuKernel {
 
   void operator()(const LabelPatch& patch, PatchObjects& objects, std::span<float> flows) const {
     const std::span<const Component> whole = objects.whole();
-    const int steps = steps_for(whole, dimensions_);
+    int steps = 0;
     std::map<int32_t, Vec3> centres;
-    for (const Component& object : whole)
+    for (const Component& object : whole) {
       centres[object.label] = centre_of(objects, object, dimensions_);
+      steps = std::max(steps, steps_for(object.box.shape(), dimensions_));
+    }
 
     const auto heat = heats_.acquire();  // By pixel, and written only on objects.
     heat->resize(patch.labels.size());

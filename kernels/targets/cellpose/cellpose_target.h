@@ -8,6 +8,12 @@ namespace starfeed::cellpose {
 
 inline constexpr std::string_view kName = "cellpose";
 
+// Of the diffusion, for a patch whose largest object has these sides.
+constexpr int steps_for(const Vec3& sides, int dimensions) {
+  return dimensions == 2 ? 2 * (sides[kY] + sides[kX] + 2)
+                         : 6 * (sides[kZ] + sides[kY] + sides[kX] + 3);
+}
+
 class CellposeTarget final : public VectorTarget {
  public:
   CellposeTarget(int dimensions, const Vec3& patch) : VectorTarget("flows", dimensions, patch) {}

@@ -27,7 +27,9 @@ def test_paths_in_a_config_and_in_a_manifest(drive, start):
             assert feed.batch(0).sources[0].name.endswith("0.tif")
 
 
-def test_a_network_share_is_refused(drive):
-    data = {"images": r"\\server\lab\images", "masks": "masks"}
+@pytest.mark.parametrize("place", [r"\\server\lab", r"\\?\UNC\server\lab", "Z:", r"\\wsl$\Other"])
+def test_what_wsl_cannot_see_is_refused(drive, place, monkeypatch):
+    monkeypatch.setenv("WSL_DISTRO_NAME", "Ubuntu")
+    data = {"images": place + r"\images", "masks": "masks"}
     with pytest.raises(starfeed.ConfigError, match=r"data\.images is on a network share"):
         starfeed.local({"data": data, "patch_size": [8, 8]})
