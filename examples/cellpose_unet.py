@@ -67,10 +67,10 @@ def train(model: nn.Module, loss: Any, feed: starfeed.Feed, steps: int, device: 
         schedule.step()
 
 
-@torch.no_grad()
 def predict(model: nn.Module, image: Any) -> Tensor:
     pixels = torch.from_numpy(np.atleast_3d(image)).movedim(-1, 0)[None]
-    return model.eval()(pixels.to(next(model.parameters()).device)).cpu()
+    with torch.no_grad():
+        return model.eval()(pixels.to(next(model.parameters()).device)).cpu()
 
 
 def instances(output: Tensor, shape: tuple[int, ...], threshold: float = 0) -> Any:

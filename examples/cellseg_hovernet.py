@@ -46,12 +46,12 @@ def train(model: nn.Module, feed: starfeed.Feed, steps: int, device: str) -> Non
         schedule.step()
 
 
-@torch.no_grad()
 def segment(model: nn.Module, image: Any, device: str) -> tuple[Any, Any]:
     """The instances, and each pixel's class."""
     pixels = torch.from_numpy(np.atleast_3d(image)).movedim(-1, 0)[None].to(device)
     height, width = image.shape[:2]
-    output = model.eval()(functional.pad(pixels, (0, -width % 32, 0, -height % 32)))["nuc"]
+    with torch.no_grad():
+        output = model.eval()(functional.pad(pixels, (0, -width % 32, 0, -height % 32)))["nuc"]
     scores, hv = (each[0, :, :height, :width].cpu() for each in (output.type_map, output.aux_map))
     classes = scores.argmax(dim=0).numpy()
     found: tuple[Any, Any] = PostProcessor("hovernet").postproc_inst(classes, hv.numpy(), classes)

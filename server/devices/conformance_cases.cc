@@ -1,8 +1,9 @@
 #include "server/devices/conformance_cases.h"
 
 namespace starfeed {
+namespace {
 
-std::vector<ConformanceCase> conformance_cases() {
+std::vector<ConformanceCase> cases_for_targets() {
   const std::string plain_steps =
       "augment: [flip_rot90, {intensity: {p: 0.8}}, {noise: {sigma: [0.1, 1], p: 0.8}}]";
   return {
@@ -61,6 +62,11 @@ std::vector<ConformanceCase> conformance_cases() {
       {"3D, the other targets",
        {{6, 8, 9}, 1, 1, Buffer<uint8_t>(), 7, {1, 2, 2}, true},
        "patch_size: [3, 5, 6], anisotropy: [2, 1, 1], batch_size: 2, targets: [cellpose, unet]"},
+  };
+}
+
+std::vector<ConformanceCase> cases_for_steps() {
+  return {
       {"2D, shrinking, and object steps",
        {{1, 40, 40}, 2, 2, Buffer<uint8_t>(), 20, {1, 2, 2}, true},
        "patch_size: [12, 10], n_rays: 3, batch_size: 2, border: ignore, augment: [rotate, {scale: "
@@ -111,6 +117,14 @@ std::vector<ConformanceCase> conformance_cases() {
        "2}}]",
        kSmallPatchTolerance},
   };
+}
+
+}  // namespace
+
+std::vector<ConformanceCase> conformance_cases() {
+  std::vector<ConformanceCase> all = cases_for_targets();
+  for (ConformanceCase& each : cases_for_steps()) all.push_back(std::move(each));
+  return all;
 }
 
 }  // namespace starfeed

@@ -34,7 +34,7 @@ Colour magma(float share) {
     cv::applyColorMap(levels, bgr, cv::COLORMAP_MAGMA);
     return bgr;
   }();
-  const Colour colour = kBgr.at<Colour>(static_cast<int>(255 * share));
+  const auto& colour = kBgr.at<Colour>(static_cast<int>(255 * share));
   return {colour[2], colour[1], colour[0]};
 }
 
