@@ -1,23 +1,22 @@
 """A U-Net that learns Cellpose's flows, which suit long and branched cells. Cellpose decodes them.
 
-It needs `pip install torch cellpose`, takes a folder or a 2D config, and saves models/flows.pt.
+It takes a folder or a 2D config, and needs nuclei.py beside it and `pip install torch cellpose`.
 """
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from cellpose import dynamics
-from nuclei import HELD_OUT, command_line, data_in, f1_score
+from nuclei import command_line, f1_score, feed_of
 from torch import Tensor, nn
 from torch.nn import functional
 
 import starfeed
 
 RECIPE = {"targets": ["cellpose"], "patch_size": [192, 192], "batch_size": 2, "augment": "auto"}
+SAVED = Path("models/flows.pt")  # For cellpose_predict.py.
 FLOW_SCALE = 5  # Cellpose's networks predict flows of this length.
 
 
@@ -62,9 +61,11 @@ def train(model: nn.Module, loss: Any, feed: starfeed.Feed, steps: int, device: 
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, max(steps, 20), pct_start=0.1)
     for batch in starfeed.torch.Dataset(feed, steps, device=device, memory_format=layout):
         optimizer.zero_grad()
-        loss(model(batch["image"]), batch).backward()
+        (value := loss(model(batch["image"]), batch)).backward()
         optimizer.step()
         schedule.step()
+        if batch["index"] % 100 == 0:
+            print(f"step {batch['index']} of {steps}: loss {value.item():.3f}", flush=True)
 
 
 def predict(model: nn.Module, image: Any) -> Tensor:
@@ -87,27 +88,19 @@ def report(model: nn.Module, feed: starfeed.Feed) -> None:
     print(f"F1 {f1_score(masks, found):.3f} at IoU 0.5, on {len(images)} held-out image(s)")
 
 
-@contextlib.contextmanager
-def feed_of(path: Path | None) -> Iterator[starfeed.Feed]:
-    """From a folder, or from a config such as `starfeed init` writes."""
-    if path and path.is_file():
-        with starfeed.local(path, targets=["cellpose"]) as feed:
-            yield feed
-        return
-    with data_in(path) as data, starfeed.local(RECIPE, data=data | HELD_OUT) as feed:
-        yield feed
-
-
 def main() -> None:
     arguments = command_line(__doc__, steps=2000).parse_args()
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with feed_of(arguments.data_dir) as feed:
+    with feed_of(arguments.data_dir, RECIPE) as feed:
         model = UNet(feed.n_channels, outputs=3)
         train(model, flow_loss, feed, arguments.steps, device)
         report(model, feed)
-    Path("models").mkdir(exist_ok=True)
-    torch.save(model.state_dict(), "models/flows.pt")
+    SAVED.parent.mkdir(exist_ok=True)
+    if SAVED.exists():
+        SAVED.replace(SAVED.with_suffix(".old.pt"))
+    torch.save({"weights": model.state_dict(), "preparation": feed.preparation}, SAVED)
+    print(f"wrote {SAVED}")
 
 
 if __name__ == "__main__":

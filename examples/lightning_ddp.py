@@ -8,8 +8,8 @@ from typing import Any
 
 import lightning
 import torch
-from cellpose_unet import UNet, feed_of, flow_loss, report
-from nuclei import command_line
+from cellpose_unet import RECIPE, UNet, flow_loss, report
+from nuclei import command_line, feed_of
 from torch import Tensor
 
 import starfeed
@@ -69,7 +69,7 @@ def main() -> None:
         logger=False,
         enable_progress_bar=False,
     )
-    with feed_of(arguments.data_dir) as feed:
+    with feed_of(arguments.data_dir, RECIPE) as feed:
         model = Flows(feed.n_channels)
         earlier = CHECKPOINT if CHECKPOINT.exists() else None
         trainer.fit(model, datamodule=Patches(feed, arguments.steps), ckpt_path=earlier)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
+import starfeed
+
 AUGMENT = ["flip_rot90", {"intensity": {"scale": [0.6, 2], "shift": [-0.2, 0.2]}}, "noise"]
 HELD_OUT = {"validation": 0.15}
 
@@ -50,6 +52,17 @@ def data_in(folder: Path | None, shape: tuple[int, ...] = (512, 512)) -> Iterato
         if not (folder / "images").exists() and (folder / "train").exists():
             folder /= "train"
         yield {"images": folder / "images", "masks": folder / "masks"}
+
+
+@contextlib.contextmanager
+def feed_of(path: Path | None, recipe: dict[str, Any]) -> Iterator[starfeed.Feed]:
+    """From a folder, or from a config, which keeps its data and its augmentation."""
+    if path and path.is_file():
+        with starfeed.local(path, **{k: v for k, v in recipe.items() if k != "augment"}) as feed:
+            yield feed
+        return
+    with data_in(path) as data, starfeed.local(recipe, data=data | HELD_OUT) as feed:
+        yield feed
 
 
 def f1_score(masks: list[Any], predictions: list[Any]) -> float:

@@ -11,6 +11,7 @@ from types import ModuleType
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.connect import connect, local
 from starfeed._api.feed import Feed
+from starfeed._api.prepare import prepare
 from starfeed._api.stats import Stats
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
@@ -43,6 +44,7 @@ __all__ = [
     "devices",
     "local",
     "pin_training_device",
+    "prepare",
     "write_dataset",
 ]
 

@@ -28,8 +28,8 @@ void check_place(const FilePair& files, const Annotation& annotation, const Canv
   if (!annotation.box.intersect({{}, canvas.shape}).empty()) return;
   throw DataError(
       "{}: {} lies at x = {}, y = {}, outside {}, which is {} wide and {} high. It was probably "
-      "drawn on the whole slide, or at another resolution: use the image that it was drawn on, or "
-      "remove it.",
+      "drawn on the whole slide, or at another resolution: use the image that it was drawn on, "
+      "subtract the tile's origin from the coordinates, or remove it.",
       files.mask.string(), called(annotation), annotation.box.lo[kX], annotation.box.lo[kY],
       files.image.string(), canvas.shape[kX], canvas.shape[kY]);
 }

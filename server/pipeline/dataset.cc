@@ -32,12 +32,21 @@ void warn_of_missing_classes(const Dataset& data, std::vector<std::string>& warn
         *std::ranges::find_if(*data.splits()[1 - side], [&](const SourceImage& image) {
           return std::ranges::count(image.classes.by_code, missing[0]) > 0;
         });
+    const std::vector<std::string>& known = data.facts.class_names;
+    std::vector<std::string> names;
+    names.reserve(missing.size());
+    for (const int32_t own : missing)
+      names.push_back(own <= std::ssize(known) ? known[own - 1] : std::to_string(own));
+    const bool is_cut =
+        std::ranges::count(*data.splits()[side], example.name, &SourceImage::name) > 0;
     warnings.push_back(
-        fmt::format("the {} images have no object of class {}, so it is not {}: label it in more "
-                    "images than {}, "
-                    "or hold out a part of each, with data.validation: {{region: 0.2}}",
-                    side == 0 ? "training" : "validation", fmt::join(missing, " or "),
-                    side == 0 ? "learnt" : "scored", example.name));
+        fmt::format("the {} images have no object of class {}, so it is not {}: {}",
+                    side == 0 ? "training" : "validation", fmt::join(names, " or "),
+                    side == 0 ? "learnt" : "scored",
+                    is_cut ? std::string("label more of it, or leave the class out")
+                           : fmt::format("label it in more images than {}, or hold out a part of "
+                                         "each, with data.validation: {{region: 0.2}}",
+                                         example.name)));
   }
 }
 

@@ -188,12 +188,19 @@ void tell_of_the_rest(const fs::path& folder, const std::vector<FoundFile>& file
     }
   }
   std::vector<fs::path> rest;
+  int64_t for_testing = 0;
   for (const FoundFile& file : files) {
     const fs::path path = Location((folder / file.path).lexically_normal()).container;
-    if (file.split != NamedSplit::kTest && !taken.contains(path) &&
-        !taken.contains(path.parent_path()))
+    if (taken.contains(path) || taken.contains(path.parent_path())) continue;
+    if (file.split == NamedSplit::kTest) {
+      ++for_testing;
+    } else {
       rest.push_back(file.path);
+    }
   }
+  if (for_testing > 0)
+    spdlog::info("{} for testing stay unused: to score on them, add data.test",
+                 count_of(for_testing, "file"));
   if (rest.empty()) return;
   spdlog::warn(
       "using only {} with {}, and leaving out {} such as {}: to use more, add data.sources",

@@ -105,7 +105,8 @@ std::optional<std::string> StarFit::advice() const {
   if (poor_share < 0.05) return std::nullopt;
   return fmt::format(
       "{:.0f} % of the objects are far from star-convex, so StarDist cannot draw them whole: "
-      "targets: [cellpose] suits long and branched cells, and examples/cellpose_unet.py trains on "
+      "targets: [cellpose] suits long and branched cells, and Starfeed's examples/cellpose_unet.py "
+      "trains on "
       "it",
       100 * poor_share);
 }

@@ -78,6 +78,10 @@ def test_a_models_record_of_its_preparation(release):
         np.testing.assert_array_equal(
             starfeed.stardist.prepare(release / "model", image), feed.prepare(image)
         )
+        saved = json.loads(json.dumps(feed.preparation))
+        np.testing.assert_array_equal(starfeed.prepare(saved, image), feed.prepare(image))
+        with pytest.raises(starfeed.ConfigError, match=r"pass feed\.preparation"):
+            starfeed.prepare(image, saved)
 
 
 @linux_only

@@ -14,6 +14,7 @@ import tifffile
 
 import starfeed
 from support.data import ROOT, blobs, write_pairs
+from support.processes import starfeed_command
 
 
 @pytest.mark.parametrize("recipe", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
@@ -93,8 +94,14 @@ def test_the_examples_f1_is_stardists():
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("_pytorch_alone")
-def test_the_flows_example_learns(tmp_path):
-    assert f1_in(example("cellpose_unet.py", "--steps=200", folder=tmp_path)) > 0.7
+def test_the_flows_example_learns_from_a_config_and_segments_a_raw_image(tmp_path):
+    nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
+    nuclei["generate_nuclei"](tmp_path / "data", (512, 512))
+    starfeed_command("init", "data", cwd=tmp_path, check=True)
+    assert f1_in(example("cellpose_unet.py", "config.yaml", "--steps=200", folder=tmp_path)) > 0.7
+    example("cellpose_predict.py", "data/images/0.tif", "found.tif", folder=tmp_path)
+    mask, found = (tifffile.imread(tmp_path / name) for name in ("data/masks/0.tif", "found.tif"))
+    assert nuclei["f1_score"]([mask], [found]) > 0.7
 
 
 @pytest.mark.slow

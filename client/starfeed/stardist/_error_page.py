@@ -137,7 +137,12 @@ def _add(parent: ET.Element, tag: str, text: str | None = None, **attributes: st
 
 
 def _add_table(body: ET.Element, title: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    names = {"name": "image", "frame": "frame", "class": "class", "f1": "F1"}
+    names = {
+        "name": "name" if "class" in rows[0] else "image",
+        "frame": "frame",
+        "class": "class",
+        "f1": "F1",
+    }
     names |= {"tp": "found", "fn": "missed", "fp": "invented"}
     keys = [key for key in names if key in rows[0]]
     _add(body, "h2", title)

@@ -83,5 +83,5 @@ def reset_thresholds(model: Any) -> None:
         model.thresholds = _DEFAULT_THRESHOLDS
         print(
             f"\nStarfeed: the thresholds {old} were for the earlier weights, and are reset. Call "
-            "starfeed.stardist.optimize_thresholds after training."
+            "starfeed.stardist.optimize_thresholds after training, or with arrays the model's own."
         )

@@ -52,7 +52,8 @@ class Scores:
     """The same for each image, with its `name` and `frame`."""
     by_class: list[dict[str, Any]] = field(repr=False)
     """The same for each `class`, where a hit needs the right class too. For a model without
-    classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none."""
+    classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none. With
+    `data.class_names`, each has its `name`."""
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes a page that shows the worst images, with their missed and invented objects.
@@ -152,6 +153,9 @@ def evaluate(
     n_true, n_pred = (sum(row[key] for row in by_image) for key in ("n_true", "n_pred"))
     by_image.worst = worst.examples
     rows = by_class.rows(model.config.n_classes is not None)
+    for row in rows:
+        if row["class"] <= len(feed.class_names):
+            row["name"] = feed.class_names[row["class"] - 1]
     has_classes = any(row["n_true"] for row in rows)
     return Scores(
         **metrics(n_true, n_pred, ious),
