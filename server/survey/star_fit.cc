@@ -133,7 +133,8 @@ std::optional<StarFit> star_fit(std::span<const SourceImage> images, const stard
       if (volume(own.patch) > 1 << 22 || stardist::RayTable::length_needed(own) > 1 << 13) continue;
       const double fit = Object(image, code).fit(spec, faces, image.mask.shape);
       sum += fit;
-      poor += fit < poor_fit && image.places[code].pixels > tiny ? 1 : 0;
+      // A mask that is misread needs its own remedy, and no other target.
+      if (fit < poor_fit && image.places[code].pixels > tiny && image.warnings.empty()) ++poor;
       ++count;
     }
   }

@@ -55,6 +55,14 @@ def test_a_class_of_one_file_trains_and_draws_a_warning(start, tmp_path, capfd, 
     assert "the validation images have no object of class 2" in capfd.readouterr().err
 
 
+def test_a_class_that_no_region_can_part_is_named(start, tmp_path, capfd):
+    mask = np.kron(np.arange(1, 21).reshape(2, 10), np.pad(np.ones((4, 4), int), 2))
+    classes = {id_: 1 + (id_ == 5) for id_ in range(1, 21)}
+    data = starfeed.write_dataset(tmp_path, [mask], [mask], [classes])
+    start(data | {"class_names": ["live", "dead"], "validation": {"region": 0.2}}, [8, 8])
+    assert "of class dead, so it is not scored: label more of it" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("validation", [0.3, {"fold": 1, "of": 2}])
 @pytest.mark.parametrize("way", ["expression", "manifest"])
 def test_a_group_stays_on_one_side(start, tmp_path, validation, way):
