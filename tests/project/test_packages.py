@@ -205,7 +205,7 @@ def test_the_wheel_changes_nothing_that_the_frameworks_installed(dist):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_readmes_first_example_trains(dist, tmp_path, source):
     """With fewer steps and the small network, as test_manual.py has it learn."""
-    wanted = f"git+file://{ROOT}" if source == "git" else only(dist, LINUX).as_uri()
+    wanted = f"git+file://localhost{ROOT}" if source == "git" else only(dist, LINUX).as_uri()
     scripts = install(f"starfeed[stardist] @ {wanted}", tmp_path / "env")
     write_pairs(tmp_path / "my_data", [blobs((70, 90), seed) for seed in range(3)])
     code = code_blocks("README.md", "python")[0]
