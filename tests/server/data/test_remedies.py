@@ -44,7 +44,8 @@ def findings(data, patch=(48, 64), **keys):
         f"--set={k}={json.dumps(v)}" for k, v in {"data": data, "patch_size": patch, **keys}.items()
     )
     report = json.loads(starfeed_command("check", "--json", *settings).stdout)
-    warnings = [w for w in report["warnings"] if not re.search("rays rebuild|far from round", w)]
+    shapes = "rays rebuild|far from (round|star-convex)"
+    warnings = [w for w in report["warnings"] if not re.search(shapes, w)]
     return report["errors"] + warnings
 
 
@@ -67,6 +68,7 @@ def masks_of(data, dimensions=2):
 def test_an_inverted_mask(save, mask, kind):
     save("images/a.tif", image_of(mask))
     save("masks/a.tif", (((mask > 0) == (kind == "inverted")) * 255).astype("u1"))
+    assert "cellpose" not in starfeed_command("init", ".", "-o", "-").stdout
     data = follow(FOLDERS | {"mask_kind": kind}, mask.shape, saying="looks inverted")
     np.testing.assert_array_equal(masks_of(data, mask.ndim), [mask])
 
