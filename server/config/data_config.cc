@@ -66,7 +66,10 @@ const Schema<PairPatterns>& pair_schema() {
   using namespace json_schemas;
   using O = ReadOptions;
   using P = PairPatterns;
-  static constexpr std::string_view kMaskKinds[] = {"labels", "binary", "inverted", "pieces"};
+  static constexpr std::string_view kMaskKinds[] = {"auto", "labels", "binary", "inverted",
+                                                    "pieces"};
+  static constexpr std::string_view kLabelled[] = {"auto", "everything", "planes", "objects"};
+  static constexpr std::string_view kOrientations[] = {"auto", "shown", "stored"};
   static constexpr std::string_view kCellParts[] = {"cell", "nucleus"};
   static const Schema<O> kOptions{
       {{"axes", "The images' axes, from T, Z, C, Y and X. They replace the files' own names.",
@@ -75,8 +78,18 @@ const Schema<PairPatterns>& pair_schema() {
         [](S v, O& o) { o.mask_axes = read_axes(v); }},
        {"mask_kind",
         "`labels`; or an object for each connected piece that is not 0 (`binary`), that is 0 "
-        "(`inverted`), or that has one value (`pieces`)",
+        "(`inverted`), or that has one value (`pieces`). `auto` tells labels from binary masks, "
+        "and stops at a mask that looks like neither.",
         Words{kMaskKinds}, &O::mask_kind},
+       {"labelled",
+        "What the masks cover: `everything`, only the `planes` that have an object, or only their "
+        "`objects`. The rest is ignored.",
+        Words{kLabelled}, &O::labelled},
+       {"background", "The classes of outlines, or the values of masks, that are background",
+        names_json_schema(0), [](S v, O& o) { o.background = read_names(v, 0); }},
+       {"orientation",
+        "Whether an image that its EXIF tag turns was labelled as `shown` or as `stored`",
+        Words{kOrientations}, &O::orientation},
        {"ignore_label", "The masks' value for \"ignore\"", Json{{"type", "integer"}},
         [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
        {"nan", "The value that NaN and infinite pixels take", Number{-1e30, 1e30}, &O::nan},
@@ -300,6 +313,8 @@ const Schema<DataConfig>& data_schema() {
                  "A regular expression. Files whose names have the same match, or the same first "
                  "`(...)` in it, stay on one side.",
                  text(), read_groups},
+                {"keep_copies", "Keeps the validation and test images that training has too",
+                 Boolean(), &C::keeps_copies},
                 {"test", "`{images: ..., masks: ...}` for the test split, as for `validation`",
                  pair_schema().json_schema(),
                  [](S v, C& c) { c.test_files = read_held_out_pair(v, c); }},

@@ -24,7 +24,11 @@ struct FilePattern {
 
 FilePattern read_file_pattern(const ConfigNode& value);
 
-enum class MaskKind { kLabels, kBinary, kInverted, kPieces };
+enum class MaskKind { kAuto, kLabels, kBinary, kInverted, kPieces };
+// Where a mask's 0 is background. Elsewhere it is not labelled.
+enum class Labelled { kAuto, kEverything, kPlanes, kObjects };
+// Of an image that an EXIF tag turns.
+enum class Orientation { kAuto, kShown, kStored };
 
 enum class Colours { kAsStored, kGrey, kRgb };
 enum class CellPart { kCell, kNucleus };
@@ -34,12 +38,15 @@ struct ReadOptions {
   std::string axes;  // Upper case; empty if not given.
   std::string mask_axes;
   MaskKind mask_kind = MaskKind::kLabels;
+  Labelled labelled = Labelled::kAuto;
+  Orientation orientation = Orientation::kAuto;
   std::optional<int64_t> ignore_label;
   std::optional<double> nan;
   std::vector<int> channels;  // None stands for all.
   Colours colours = Colours::kAsStored;
   std::vector<std::string> class_names;
   std::vector<std::string> regions;
+  std::vector<std::string> background;  // Outlines' classes or names, or a label image's values.
   CellPart cell_part = CellPart::kCell;
 };
 
@@ -77,7 +84,7 @@ struct DataConfig : PairPatterns {
   std::vector<PairPatterns> sources;  // Itself, unless it lists sources or has a manifest.
   std::optional<FilePattern> manifest;
   NormalizeConfig normalize;
-  bool fill_holes = true;
+  std::optional<bool> fill_holes;  // If it is not given, each target decides for itself.
   HoldOut hold_out;
   std::optional<PairPatterns> validation_files;
   std::optional<PairPatterns> test_files;
@@ -85,6 +92,7 @@ struct DataConfig : PairPatterns {
   std::optional<double> diameter;
   std::optional<std::array<double, 3>> pixel_size;  // 0 leaves an axis as it is.
   uint64_t split_seed = 0;
+  bool keeps_copies = false;  // Of training images, in the other splits.
   std::map<std::string, FilePattern> psfs;
 };
 

@@ -145,10 +145,10 @@ const Schema<Recipe>& recipe_schema() {
           return r.has_target("unet") ? write_keys(unet_weights_schema(), r.unet_weights) : Json();
         }},
        {"anisotropy",
-        "3D only: a voxel's size, or `auto`, from the training objects' median extents",
-        with_default(either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}),
-                     Recipe().anisotropy),
-        read_anisotropy, [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
+        "3D only: a voxel's size, or `auto`, from the training objects' median extents. By default "
+        "it is what the files state, or else `[1, 1, 1]`.",
+        either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}), read_anisotropy,
+        [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
        {"validation_patches", "The size of the validation split; by default one for each image",
         Integer{1, 1 << 30}, &Recipe::validation_patches},
        {"n_classes",
@@ -183,6 +183,7 @@ Recipe read_recipe(const ConfigNode& map, const DataFacts& facts) {
   require_key(map, "patch_size", "[256, 256]");
   Recipe recipe;
   recipe.facts = facts;
+  if (facts.stated_anisotropy) recipe.anisotropy = *facts.stated_anisotropy;
   if (facts.has_regions) recipe.sampling.windows = Sampling::Windows::kByLabelled;
   read_known_keys(recipe_schema(), map, recipe);
   stardist::check_ray_table(map, recipe);

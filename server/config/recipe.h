@@ -44,6 +44,7 @@ enum class ImageKind { kFluorescence, kHistology, kPhaseContrast };
 struct DataFacts {
   std::optional<int> dimensions{};
   std::optional<Anisotropy> anisotropy = Anisotropy{1, 1, 1};  // Absent if there is no object.
+  std::optional<Anisotropy> stated_anisotropy{};               // By the files' voxel sizes.
   std::optional<int> channels{};
   bool has_classes = false;
   std::vector<std::string> psf_names{};

@@ -32,7 +32,7 @@ TEST(Config, HasTheDocumentedDefaults) {
   EXPECT_EQ(config.service.listen.host, "127.0.0.1");
   EXPECT_EQ(config.service.listen.port, 50051);
   EXPECT_EQ(config.data.images.path(), "/base/i");
-  EXPECT_TRUE(config.data.fill_holes);
+  EXPECT_EQ(config.data.fill_holes, std::nullopt);
   EXPECT_EQ(
       recipe_json(stream_recipe(config, "", {})),
       R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"n_rays":32,)"
