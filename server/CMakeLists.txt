@@ -21,7 +21,8 @@ starfeed_library(config
 
 starfeed_library(formats
   SOURCES formats/csv_reader.cc formats/hdf5_reader.cc formats/jpeg_reader.cc formats/json_file.cc
-          formats/npy_reader.cc formats/png_reader.cc formats/raw_array.cc formats/readers.cc
+          formats/npy_reader.cc formats/orientation.cc
+          formats/png_reader.cc formats/raw_array.cc formats/readers.cc
           formats/text_file.cc formats/tiff_description.cc formats/tiff_file.cc
           formats/tiff_reader.cc formats/volume_readers.cc formats/zarr_metadata.cc
           formats/zarr_reader.cc
@@ -51,7 +52,9 @@ starfeed_library(data
           data/holes.cc data/image_parts.cc data/labelled_index.cc data/load_drawn.cc
           data/load_pair.cc data/mask.cc data/mask_forms.cc data/mask_warnings.cc
           data/metadata_budget.cc data/name_affixes.cc data/pair_coco.cc data/pairing.cc
-          data/pixels.cc data/psf_files.cc data/source_image.cc
+          data/pixels.cc data/psf_files.cc data/source_image.cc data/brightness.cc
+          data/image_orientation.cc data/outline_uses.cc data/outlines_beside.cc
+          data/partial_masks.cc data/picture.cc
   PUBLIC starfeed_annotations starfeed_config
   PRIVATE PkgConfig::regex spdlog::spdlog xxhash)
 
@@ -67,6 +70,7 @@ starfeed_library(pipeline
           pipeline/image_kind.cc pipeline/image_sampler.cc pipeline/load_dataset.cc
           pipeline/load_images.cc pipeline/object_editor.cc pipeline/optics.cc pipeline/pipeline.cc
           pipeline/plan_parts.cc pipeline/random.cc pipeline/window_sampler.cc
+          pipeline/unlabelled_frames.cc
   PUBLIC starfeed_cache
   PRIVATE random123 spdlog::spdlog xxhash)
 
@@ -77,7 +81,7 @@ starfeed_library(preview
   PRIVATE JPEG::JPEG PNG::PNG opencv)
 
 starfeed_library(audit
-  SOURCES audit/audit.cc audit/cells.cc audit/crop.cc audit/duplicates.cc audit/frame_facts.cc
+  SOURCES audit/audit.cc audit/cells.cc audit/crop.cc audit/frame_facts.cc
           audit/mask_fit.cc audit/pieces.cc audit/unlabelled.cc
   PUBLIC starfeed_pipeline
   PRIVATE opencv)

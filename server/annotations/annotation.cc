@@ -1,6 +1,8 @@
 #include "server/annotations/annotation.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "server/common/text.h"
 
@@ -39,6 +41,37 @@ void Annotations::add(Annotation annotation) {
     *text = printable(trimmed(*text).substr(0, 200));
   annotation.area.shrink_to_fit();
   all.push_back(std::move(annotation));
+}
+
+void Annotations::settle_polygons(bool may_split) {
+  // An object that another one hides in part has two polygons, or rarely a few.
+  std::map<std::string, int64_t> surplus;
+  std::map<std::string, int64_t> outlines;
+  int last_id = 0;
+  for (const Annotation& each : all) {
+    const std::string label(each.label());
+    surplus[label] += std::max<int64_t>(std::ssize(each.polygons), 1) - 2;
+    ++outlines[label];
+    last_id = std::max(last_id, each.id);
+  }
+  const bool has_one_per_class = outlines.size() == all.size() && all.size() > 1 &&
+                                 !outlines.contains(std::string(kUnclassified));
+  for (Annotation& each : std::exchange(all, {})) {
+    std::vector<Area> polygons = std::exchange(each.polygons, {});
+    const bool is_many =
+        surplus[std::string(each.label())] > 0 || (has_one_per_class && !each.class_name.empty());
+    if (!may_split || !is_many || polygons.empty() || each.kind != Annotation::Kind::kPlain) {
+      all.push_back(std::move(each));
+      continue;
+    }
+    for (Area& polygon : polygons) {
+      add({.id = &polygon == polygons.data() ? each.id : ++last_id,
+           .class_name = each.class_name,
+           .name = each.name,
+           .plane = each.plane,
+           .area = std::move(polygon)});
+    }
+  }
 }
 
 std::vector<int> find_holders(std::span<const Annotation> annotations) {

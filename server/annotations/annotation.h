@@ -25,7 +25,17 @@ struct Plane {
 };
 
 struct Annotation {
-  enum class Kind { kPlain, kCell, kNucleus, kBackground };
+  enum class Kind {
+    kPlain,
+    kDetection,  // These four are what QuPath has found, in a plain one or in a frame.
+    kCell,
+    kCellWithoutNucleus,
+    kNucleus,
+    kFrame,       // QuPath's tile or TMA core, which is never an object.
+    kBox,         // It lies around an object that has no outline.
+    kCrowd,       // COCO's mark for many objects, which CVAT also sets on single ones.
+    kBackground,  // Once Labkit's is drawn, the rest is not known.
+  };
 
   int id = 0;  // Its place in the file, from 1.
   Kind kind = Kind::kPlain;
@@ -36,7 +46,9 @@ struct Annotation {
   Area area{};
   Box box{};
   int64_t pixels = 0;
+  std::vector<Area> polygons{};  // If it has several. Only until its file is read.
 
+  bool is_detected() const { return kind >= Kind::kDetection && kind <= Kind::kNucleus; }
   // What messages call its kind of object.
   std::string_view label() const;
   // By its class or its name, in any case.
@@ -53,6 +65,9 @@ struct Annotations {
 
   // Sets its box and pixels, or counts it as skipped.
   void add(Annotation annotation);
+  // Some tools save all objects of a class as one outline. With `may_split`, each polygon of such
+  // an outline becomes one of its own.
+  void settle_polygons(bool may_split);
 };
 
 // For each, the index of the smallest that is clearly larger and lies around it, or -1.

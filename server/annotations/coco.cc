@@ -1,5 +1,6 @@
 // COCO's instances: polygons, and run lengths as numbers or as text.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "server/annotations/annotation_files.h"
@@ -67,6 +68,16 @@ Area area_of(const json& shape, const CocoImage& image, Filler& filler) {
   return union_of(std::move(runs));
 }
 
+// All pixels that [x, y, width, height] touches, as a list of polygons.
+json shape_of_box(const json& box) {
+  const std::array<double, 4> numbers = box;
+  const double left = std::floor(numbers[0]);
+  const double top = std::floor(numbers[1]);
+  const double right = std::ceil(numbers[0] + numbers[2]);
+  const double bottom = std::ceil(numbers[1] + numbers[3]);
+  return json::array({json::array({left, top, right, top, right, bottom, left, bottom})});
+}
+
 std::vector<CocoImage> images_of(const std::string& file, const json& root) {
   std::vector<CocoImage> images;
   std::map<json, size_t> by_id;
@@ -92,11 +103,18 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
     CocoImage& image = images[known->second];
     Annotations& own = image.annotations;
     const json& category = member(entry, "category_id");
-    own.add({.id = static_cast<int>(own.all.size()) + own.skipped + 1,
-             .class_name = category.is_null()
-                               ? ""
-                               : categories.try_emplace(category, text_of(category)).first->second,
-             .area = area_of(member(entry, "segmentation"), image, filler)});
+    Annotation annotation{
+        .id = static_cast<int>(own.all.size()) + own.skipped + 1,
+        .class_name = category.is_null()
+                          ? ""
+                          : categories.try_emplace(category, text_of(category)).first->second};
+    if (member(entry, "iscrowd") == 1) annotation.kind = Annotation::Kind::kCrowd;
+    annotation.area = area_of(member(entry, "segmentation"), image, filler);
+    if (const json& box = member(entry, "bbox"); annotation.area.empty() && box.size() == 4) {
+      annotation.kind = Annotation::Kind::kBox;
+      annotation.area = area_of(shape_of_box(box), image, filler);
+    }
+    own.add(std::move(annotation));
   }
   return images;
 }

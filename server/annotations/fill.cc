@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/common/errors.h"
+#include "server/formats/json_file.h"
 
 namespace starfeed {
 namespace {
@@ -41,6 +41,18 @@ Area union_of(std::vector<Run> runs) {
   return area;
 }
 
+void set_polygons(Annotation& annotation, std::vector<Area> polygons) {
+  std::vector<Run> runs;
+  for (const Area& polygon : polygons) runs.insert(runs.end(), polygon.begin(), polygon.end());
+  annotation.area = union_of(std::move(runs));
+  std::erase_if(polygons, [](const Area& polygon) {
+    int64_t pixels = 0;
+    for (const Run& run : polygon) pixels += run.end - run.begin;
+    return pixels <= 4;
+  });
+  if (polygons.size() > 1) annotation.polygons = std::move(polygons);
+}
+
 Area without(const Area& area, const Area& hole) {
   Area rest;
   for (Run run : area) {
@@ -58,9 +70,7 @@ Area without(const Area& area, const Area& hole) {
 
 void Filler::count_vertices(int64_t count) {
   vertices_ += count;
-  if (vertices_ <= kMostVertices) return;
-  throw DataError("{} has over {} vertices: simplify the outlines, or split the file.", file_,
-                  kMostVertices);
+  if (vertices_ > kMostVertices) refuse_vertices(file_);
 }
 
 void Filler::count_crossings(int64_t count) {

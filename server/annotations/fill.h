@@ -17,8 +17,7 @@ using Ring = std::vector<Point>;
 // Fills the outlines of one file, within limits that hold for all of them. Throws DataError.
 class Filler {
  public:
-  static constexpr double kFarthest = 1 << 24;  // Of a vertex, from the origin.
-  static constexpr int64_t kMostVertices = 1 << 25;
+  static constexpr double kFarthest = 1 << 20;        // Of a vertex, from the origin.
   static constexpr int64_t kMostCrossings = 1 << 27;  // Of a row of pixels, by an outline.
 
   explicit Filler(std::string file) : file_(std::move(file)) {}
@@ -52,6 +51,9 @@ class Filler {
 
 // `runs` may be in any order, and may overlap.
 Area union_of(std::vector<Run> runs);
+// Gives the annotation their union, and keeps those that are larger than specks if there are
+// several.
+void set_polygons(Annotation& annotation, std::vector<Area> polygons);
 Area without(const Area& area, const Area& hole);
 
 }  // namespace starfeed

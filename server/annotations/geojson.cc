@@ -10,24 +10,24 @@ namespace {
 
 using nlohmann::json;
 
-void add_polygon(const json& polygon, Filler& filler, std::vector<Run>& runs) {
+Area area_of_polygon(const json& polygon, Filler& filler) {
   std::vector<Ring> rings;
   for (const json& points : polygon) {
     Ring& ring = rings.emplace_back();
     for (const json& point : points) ring.push_back({point.at(0), point.at(1)});
   }
-  const Area area = filler.as_java(rings);
-  runs.insert(runs.end(), area.begin(), area.end());
+  return filler.as_java(rings);
 }
 
-void add_geometry(const json& geometry, Filler& filler, std::vector<Run>& runs) {
+void add_geometry(const json& geometry, Filler& filler, std::vector<Area>& polygons) {
   const std::string type = geometry.at("type");
   if (type == "Polygon") {
-    add_polygon(geometry.at("coordinates"), filler, runs);
+    polygons.push_back(area_of_polygon(geometry.at("coordinates"), filler));
   } else if (type == "MultiPolygon") {
-    for (const json& polygon : geometry.at("coordinates")) add_polygon(polygon, filler, runs);
+    for (const json& polygon : geometry.at("coordinates"))
+      polygons.push_back(area_of_polygon(polygon, filler));
   } else if (type == "GeometryCollection") {
-    for (const json& part : geometry.at("geometries")) add_geometry(part, filler, runs);
+    for (const json& part : geometry.at("geometries")) add_geometry(part, filler, polygons);
   } else if (!type.ends_with("Point") && !type.ends_with("LineString")) {
     throw DataError("{} has the type \"{}\", which is not GeoJSON's: export it again.",
                     filler.file(), type.substr(0, 80));
@@ -39,6 +39,30 @@ std::string class_of(const json& classification) {
     return fmt::format("{}", fmt::join(names.get<std::vector<std::string>>(), ": "));
   const json& name = classification.is_object() ? member(classification, "name") : classification;
   return name.is_null() ? "" : text_of(name);
+}
+
+// QuPath 0.2 has the type as the id, and 0.3 as `object_type`.
+Annotation::Kind kind_of(const json& feature) {
+  using Kind = Annotation::Kind;
+  constexpr std::pair<std::string_view, Kind> kTypes[] = {
+      {"detection", Kind::kDetection},
+      {"PathDetectionObject", Kind::kDetection},
+      {"cell", Kind::kCellWithoutNucleus},
+      {"PathCellObject", Kind::kCellWithoutNucleus},
+      {"tile", Kind::kFrame},
+      {"PathTileObject", Kind::kFrame},
+      {"tmaCore", Kind::kFrame},
+      {"tma_core", Kind::kFrame},
+      {"TMACoreObject", Kind::kFrame}};
+  if (!member(feature, "nucleusGeometry").is_null()) return Kind::kCell;
+  const json& properties = member(feature, "properties");
+  for (const json* type : {&member(properties, "objectType"), &member(properties, "object_type"),
+                           &member(feature, "id")}) {
+    for (const auto& [name, kind] : kTypes) {
+      if (type->is_string() && type->get_ref<const std::string&>() == name) return kind;
+    }
+  }
+  return Kind::kPlain;
 }
 
 class Reader {
@@ -69,15 +93,14 @@ class Reader {
     for (const auto& [key, index] : {std::pair("t", &own.plane.t), std::pair("z", &own.plane.z)})
       *index = member(plane, key).is_null() ? 0 : index_of(filler_.file(), plane[key]);
     const auto add = [&](Annotation::Kind kind, const json& shape) {
-      std::vector<Run> runs;
-      add_geometry(shape, filler_, runs);
+      std::vector<Area> polygons;
+      add_geometry(shape, filler_, polygons);
       Annotation annotation = own;
       annotation.kind = kind;
-      annotation.area = union_of(std::move(runs));
+      set_polygons(annotation, std::move(polygons));
       result.add(std::move(annotation));
     };
-    if (!geometry.is_null())
-      add(nucleus.is_null() ? Annotation::Kind::kPlain : Annotation::Kind::kCell, geometry);
+    if (!geometry.is_null()) add(kind_of(feature), geometry);
     if (!nucleus.is_null()) add(Annotation::Kind::kNucleus, nucleus);
     if (const json& children = member(properties, "childObjects"); !children.is_null())
       read(children);

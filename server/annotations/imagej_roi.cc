@@ -32,7 +32,14 @@ enum Field {
   kSecondHeader = 60,
   kPoints = 64
 };
-enum SecondField { kSlice = 8, kFrame = 12, kNameStart = 16, kNameLength = 20, kGroup = 30 };
+enum SecondField {
+  kSlice = 8,
+  kFrame = 12,
+  kNameStart = 16,
+  kNameLength = 20,
+  kGroup = 30,
+  kLongGroup = 52
+};
 enum Type { kPolygon = 0, kRectangle = 1, kOval = 2, kFreehand = 7, kTraced = 8, kLastType = 10 };
 enum Subtype { kText = 1, kImage = 4 };
 enum Option { kSpline = 1, kSubPixel = 128 };
@@ -76,7 +83,8 @@ class Roi {
     static const RE2 kAutomatic(R"((?:(\d{4,6})-)?\d{4,6}-\d{4,6}(?:-\d{1,3})*)");
     std::string page;
     if (!RE2::FullMatch(name, kAutomatic, &page)) annotation.name = name;
-    const int64_t group = number(kVersion, 2) >= 228 ? field(kGroup, 1) : 0;
+    int64_t group = number(kVersion, 2) >= 228 ? field(kGroup, 1) : 0;
+    if (group == 0 && number(kVersion, 2) >= 229) group = field(kLongGroup, 2);
     if (group > 0) annotation.class_name = fmt::format("Group {}", group);
     annotation.object = group > 0 ? annotation.class_name : annotation.name;
 

@@ -59,7 +59,6 @@ class Auditor {
     judge_sizes();
     gather_frames();
     judge_amounts();
-    judge_duplicates();
     return std::move(verdicts_);
   }
 
@@ -78,10 +77,8 @@ class Auditor {
         frames_.back().pair = pair;
       }
     }
-    signatures_.resize(frames_.size());
-    pool_.parallel_for(std::ssize(frames_), 1, [&](int64_t i, int64_t /*end*/) {
-      signatures_[i] = measure_frame(frames_[i]);
-    });
+    pool_.parallel_for(std::ssize(frames_), 1,
+                       [&](int64_t i, int64_t /*end*/) { measure_frame(frames_[i]); });
   }
 
   void search(double usual_fit) {
@@ -131,9 +128,11 @@ class Auditor {
 
   // Loading has said it already, or has named the cause.
   bool was_warned(const FrameFacts& facts, std::string_view words) const {
-    return std::ranges::any_of(pairs_[facts.pair].frames[0].warnings, [&](const std::string& text) {
+    const auto has_them = [&](const std::string& text) {
       return text.find(words) != std::string::npos;
-    });
+    };
+    return has_them(facts.frame->doubt) ||
+           std::ranges::any_of(pairs_[facts.pair].frames[0].warnings, has_them);
   }
   bool has_misread_mask(const FrameFacts& facts) const {
     return was_warned(facts, pairs_[facts.pair].files->mask.string() + " ");
@@ -173,7 +172,7 @@ class Auditor {
 
   void judge_brightness() {
     for (const FrameFacts& facts : frames_) {
-      if (!facts.is_blank) continue;
+      if (!facts.frame->picture.is_blank) continue;
       add(facts, "blank",
           was_warned(facts, "is constant") ? "" : "it is blank: save it again, or remove the pair");
     }
@@ -274,6 +273,8 @@ class Auditor {
       return frame.mask.object_count() == 0 && frame.ignored_pixels() == 0;
     });
     if (2 * empty < std::ssize(frames)) return;
+    if (std::ranges::any_of(frames, &SourceImage::is_unlabelled))
+      return verdict.faults.push_back({"empty", ""});
     verdict.faults.push_back(
         {"empty",
          fmt::format("its mask is empty in {} of {} frames, which are learnt as background: "
@@ -291,14 +292,16 @@ class Auditor {
       const FrameFacts& facts = frames_[i];
       if (i > 0 && frames_[i - 1].pair == facts.pair) continue;
       Verdict& verdict = verdicts_[facts.pair];
-      const bool has_regions = !pairs_[facts.pair].files->options.regions.empty();
+      const FilePair& files = *pairs_[facts.pair].files;
+      const bool is_meant =
+          files.is_drawn() || files.is_gold_truth || files.options.labelled != Labelled::kAuto;
       if (verdict.ignored_pixels == verdict.pixels ||
-          (verdict.ignored_share() > usual_share + 0.3 && !has_regions)) {
+          (verdict.ignored_share() > usual_share + 0.3 && !is_meant)) {
         verdict.faults.push_back(
             {"ignored", fmt::format("{:.0f} % of its pixels are ignored, where {:.0f} % is usual: "
                                     "see that its background is 0",
                                     100 * verdict.ignored_share(), 100 * usual_share + 0.0)});
-      } else if (facts.areas.empty()) {
+      } else if (facts.areas.empty() && !facts.frame->is_unlabelled) {
         verdict.faults.push_back({"empty",
                                   "its mask is empty, so all of it is learnt as background: label "
                                   "it or remove it, unless it has no object"});
@@ -308,50 +311,77 @@ class Auditor {
     }
   }
 
-  void judge_duplicates() {
-    constexpr std::string_view kSplits[] = {"training", "validation", "testing"};
-    const std::vector<std::optional<size_t>> originals = find_duplicates(signatures_, pool_);
-    for (size_t i = 0; i < frames_.size(); ++i) {
-      if (!originals[i]) continue;
-      const std::array twins{&frames_[i], &frames_[*originals[i]]};
-      const std::array both{twins[0]->pair, twins[1]->pair};
-      const auto frame_of = [&](int side) {
-        return pairs_[both[side]].frames.size() > 1
-                   ? fmt::format("frame {} of ", twins[side]->frame->frame)
-                   : "";
-      };
-      if (both[0] == both[1]) continue;
-      for (const int side : {0, 1}) {
-        const WholePair& other = pairs_[both[1 - side]];
-        std::vector<Fault>& faults = verdicts_[both[side]].faults;
-        const bool leaks = other.split != pairs_[both[side]].split;
-        const std::string_view kind = leaks ? "leak" : "duplicate";
-        if (std::ranges::count(faults, kind, &Fault::kind) > 0) continue;
-        faults.push_back(
-            {kind, fmt::format("{}it is the same picture as {}{}{}: keep each picture once",
-                               frame_of(side), frame_of(1 - side), other.files->image.string(),
-                               leaks ? fmt::format(", which is for {}, so scores will be too high",
-                                                   kSplits[static_cast<int>(other.split)])
-                                     : "")});
-      }
-    }
-  }
-
   std::span<const WholePair> pairs_;
   const Config& config_;
   ThreadPool& pool_;
   std::vector<Verdict> verdicts_;
   std::vector<FrameFacts> frames_;  // By pair.
-  std::vector<Signature> signatures_;
   // By pair and kind, and then by frame.
   std::map<std::pair<size_t, std::string_view>, std::map<const FrameFacts*, std::string>> found_;
 };
+
+void judge_duplicates(std::span<const WholePair> pairs, std::vector<Verdict>& verdicts) {
+  constexpr std::string_view kSplits[] = {"training", "validation", "testing"};
+  std::vector<const Picture*> pictures;
+  std::vector<std::pair<size_t, const SourceImage*>> frames;  // With their pairs.
+  for (size_t pair = 0; pair < pairs.size(); ++pair) {
+    for (const SourceImage& frame : pairs[pair].frames) {
+      pictures.push_back(&frame.picture);
+      frames.emplace_back(pair, &frame);
+    }
+  }
+  const auto name_copy = [&](size_t copy, size_t original) {
+    const auto frame_of = [&](size_t i) {
+      return pairs[frames[i].first].frames.size() > 1
+                 ? fmt::format("frame {} of ", frames[i].second->frame)
+                 : "";
+    };
+    const WholePair& other = pairs[frames[original].first];
+    std::vector<Fault>& faults = verdicts[frames[copy].first].faults;
+    const bool leaks = other.split != pairs[frames[copy].first].split;
+    const std::string_view kind = leaks ? "leak" : "duplicate";
+    if (std::ranges::count(faults, kind, &Fault::kind) > 0) return;
+    faults.push_back(
+        {kind, fmt::format(
+                   "{}it is the same picture as {}{}{}: keep each picture once", frame_of(copy),
+                   frame_of(original), other.files->image.string(),
+                   leaks ? fmt::format(", which is for {}", kSplits[static_cast<int>(other.split)])
+                         : "")});
+  };
+  DisjointSets copies = find_copies(pictures);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const size_t first = copies.first_of(i);
+    if (frames[first].first == frames[i].first) continue;
+    name_copy(i, first);
+    name_copy(first, i);
+  }
+}
 
 }  // namespace
 
 std::vector<Verdict> audit(std::span<const WholePair> pairs, const Config& config,
                            ThreadPool& pool) {
-  return Auditor(pairs, config, pool).run();
+  // Sources may differ in anything, so each is judged by itself. Among several, it is unknown which
+  // the files that are listed for another split are like.
+  std::map<int, std::vector<size_t>> by_source;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const bool is_listed_apart =
+        pairs[i].split == Split::kTest ||
+        (pairs[i].split == Split::kValidation && config.data.validation_files);
+    by_source[config.data.sources.size() < 2 ? 0
+              : is_listed_apart              ? -1
+                                             : pairs[i].files->source]
+        .push_back(i);
+  }
+  std::vector<Verdict> verdicts(pairs.size());
+  for (const auto& [source, numbers] : by_source) {
+    std::vector<WholePair> alike;
+    for (const size_t i : numbers) alike.push_back(pairs[i]);
+    std::vector<Verdict> found = Auditor(alike, config, pool).run();
+    for (size_t i = 0; i < numbers.size(); ++i) verdicts[numbers[i]] = std::move(found[i]);
+  }
+  judge_duplicates(pairs, verdicts);
+  return verdicts;
 }
 
 std::optional<double> poor_usual_fit(std::span<const Verdict> verdicts) {

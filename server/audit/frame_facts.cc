@@ -18,22 +18,20 @@ bool is_clearly_better(double fit, double than) {
 
 }  // namespace
 
-Signature measure_frame(FrameFacts& facts) {
+void measure_frame(FrameFacts& facts) {
   const Crop crop(*facts.frame);
-  const Signature signature(crop);
-  facts.is_blank = signature.is_blank();
   facts.areas = solid_areas(*facts.frame);
-  if (facts.areas.empty()) return signature;
+  if (facts.areas.empty()) return;
   const Buffer<Run> runs = runs_of(crop);
   facts.pieces = find_piece_faults(crop, runs, facts.area_at(0.5));
   Cells cells = Cells::suiting(*facts.frame, crop.shape);
-  if (cells.count() < kLeastCells || facts.is_blank) return signature;
+  if (cells.count() < kLeastCells || facts.frame->picture.is_blank) return;
 
   const CellMask mask = cells.mask(runs);
   const MaskFit image(std::move(cells), crop);
   const CellValues target = image.target_of(mask);
   const double fit = image.fit(target);
-  if (!(fit > 0)) return signature;
+  if (!(fit > 0)) return;
   facts.fit = fit;
   facts.contrast = image.contrast(target);
   facts.skewness = image.skewness();
@@ -48,12 +46,11 @@ Signature measure_frame(FrameFacts& facts) {
     facts.unlabelled =
         find_unlabelled(image.cells(), mask, image.prediction(target), facts.area_at(0.5));
   }
-  if (!facts.unlabelled) return signature;
+  if (!facts.unlabelled) return;
   for (int axis = 0; axis < 3; ++axis) {
     facts.unlabelled->lo[axis] += crop.box.lo[axis];
     facts.unlabelled->hi[axis] += crop.box.lo[axis];
   }
-  return signature;
 }
 
 void search_for_fit(std::span<FrameFacts* const> suspects, ThreadPool& pool) {

@@ -1,7 +1,7 @@
 // What is measured of one frame, to be compared with the others of its data set.
 #pragma once
 
-#include "server/audit/duplicates.h"
+#include "kernels/base/thread_pool.h"
 #include "server/audit/mask_fit.h"
 #include "server/audit/pieces.h"
 
@@ -12,7 +12,6 @@ struct FrameFacts {
   size_t pair = 0;
   std::vector<int64_t> areas;  // As solid_areas gives them.
   PieceFaults pieces;
-  bool is_blank = false;
 
   // Absent where there is too little to compare, and then so are the rest.
   std::optional<double> fit;
@@ -29,7 +28,7 @@ struct FrameFacts {
 };
 
 // Both throw DataError. The first takes the frame from `facts`.
-Signature measure_frame(FrameFacts& facts);
+void measure_frame(FrameFacts& facts);
 // For frames whose masks fit badly: tries long shifts, and each other's masks.
 void search_for_fit(std::span<FrameFacts* const> suspects, ThreadPool& pool);
 

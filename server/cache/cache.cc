@@ -27,6 +27,9 @@ uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.s
 std::vector<fs::path> sources_of(const FilePair& files) {
   std::vector<fs::path> paths{files.image, files.mask};
   for (const auto& entry : files.plane_masks) paths.push_back(entry.second);
+  for (const fs::path& path : {files.all_cells, files.outlines_beside}) {
+    if (!path.empty()) paths.push_back(path);
+  }
   if (!files.classes.empty() && !is_class_table(files.classes)) paths.push_back(files.classes);
   for (fs::path& path : paths) path = fs::absolute(path).lexically_normal();
   return paths;
@@ -45,6 +48,9 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
   text += fmt::format("\n{} {}\n{}\n{}", static_cast<int>(options.colours),
                       static_cast<int>(options.cell_part), fmt::join(options.class_names, "\t"),
                       fmt::join(options.regions, "\t"));
+  text += fmt::format("\n{} {} {} {}", static_cast<int>(options.labelled),
+                      static_cast<int>(options.orientation), is_class_table(files.classes),
+                      fmt::join(options.background, "\t"));
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
   for (const ImagePart& part : files.parts) {
     text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),

@@ -26,7 +26,8 @@ void serialize(Archive& archive, EntryIndex::Frame& frame) {
   archive(image.name, image.frame, image.origin, image.pixels.values, image.pixels.normalization,
           image.pixels.largest, image.mask.shape, image.mask.codes, image.mask.ids,
           image.classes.file, image.classes.by_code, image.places, image.voxel_size, image.warnings,
-          image.hash, image.labelled.counts, image.overlaps, frame.chunks);
+          image.hash, image.picture, image.doubt, image.labelled.counts, image.overlaps,
+          frame.chunks);
   image.foreground.list_fields(archive);
 }
 

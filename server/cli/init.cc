@@ -5,7 +5,6 @@
 #include "server/config/presets.h"
 #include "server/data/data_files.h"
 #include "server/data/file_listing.h"
-#include "server/data/mask_warnings.h"
 #include "server/survey/advice.h"
 #include "server/survey/dimensions.h"
 #include "server/survey/drawn_keys.h"
@@ -105,21 +104,12 @@ void propose_drawn_keys(const SplitFiles& files, Draft& draft) {
   if (!keys.regions.empty())
     propose("regions", list_of(keys.regions) + " # they hold the others; only they are learnt");
   if (!keys.class_names.empty() && pairs[0].classes.empty()) {
-    propose("class_names", list_of(keys.class_names) +
-                               (keys.parts.empty() ? " # a kind that is not listed is left out"
-                                                   : " # left out, as they lie within these: " +
-                                                         list_of(keys.parts)));
+    propose("class_names", list_of(keys.class_names) + " # a kind that is not listed is ignored");
+    if (!keys.parts.empty())
+      propose("background",
+              list_of(keys.parts) + " # they lie within the others, and are no objects");
   }
   if (survey.has_nuclei) propose("cell_part", "cell           # or nucleus");
-}
-
-bool looks_binary(const Dataset& data) {
-  const std::vector<std::string> warnings = data.warnings();
-  return std::all_of(data.train.begin(), data.train.end(),
-                     [](const SourceImage& image) { return image.mask.object_count() <= 1; }) &&
-         std::any_of(warnings.begin(), warnings.end(), [](const std::string& w) {
-           return w.find(kLooksBinary) != std::string::npos;
-         });
 }
 
 // With so few files, a whole one is too much to give up, and too little to judge a model by.
@@ -145,9 +135,8 @@ std::string recipe_section(const Recipe& recipe, ImageKind kind, const Survey& s
       "`starfeed check` shows how well they rebuild the objects");
   if (recipe.dimensions == 3) {
     add(fmt::format("anisotropy: [{:g}]", fmt::join(recipe.anisotropy, ", ")),
-        *std::min_element(survey.voxel_size.begin(), survey.voxel_size.end()) > 0
-            ? "from the files' voxel size"
-            : "from the objects' extents");
+        recipe.facts.stated_anisotropy ? "from the files' voxel size"
+                                       : "from the objects' extents");
   }
   if (recipe.class_count > 0)
     add(fmt::format("n_classes: {}", recipe.class_count), "the highest class");
@@ -189,9 +178,10 @@ void init(const InitOptions& options) {
     const std::string key = assignment.substr(0, equals);
     const std::string line = key.substr(key.find('.') + 1) + ": " + assignment.substr(equals + 1);
     constexpr std::string_view kAllowed[] = {
-        "data.axes",    "data.mask_axes", "data.mask_kind", "data.ignore_label",
-        "data.nan",     "data.channels",  "data.normalize", "data.class_names",
-        "data.regions", "data.cell_part", "memory_limit",   "cache_dir"};
+        "data.axes",        "data.mask_axes", "data.mask_kind",  "data.ignore_label",
+        "data.nan",         "data.channels",  "data.normalize",  "data.class_names",
+        "data.regions",     "data.cell_part", "data.background", "data.labelled",
+        "data.orientation", "memory_limit",   "cache_dir"};
     if (equals == std::string::npos ||
         std::count(std::begin(kAllowed), std::end(kAllowed), key) == 0) {
       throw ConfigError("--set {}: init takes one of {}. Edit the rest in the file that it writes.",
@@ -213,16 +203,17 @@ void init(const InitOptions& options) {
     attach_annotations(*pairs, pool, first_only);
   propose_drawn_keys(files, draft);
   const int dimensions = options.dimensions ? *options.dimensions : find_dimensions(files);
-  const bool cuts = !layout.validation && files.train.size() <= kMostFilesToCut;
-  if (!layout.validation && !cuts)
-    draft.add_data_key("validation: 0.15          # hold out this share of the files");
-  Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
-  if (looks_binary(data) && !draft.has_data_key("mask_kind")) {
-    spdlog::info("all masks look binary, so the config gets data.mask_kind: binary");
-    draft.add_data_key("mask_kind: binary         # each connected piece is an object");
-    data = {};
-    data = load_dataset(draft.config(dimensions), pool, logged_progress());
+  const bool has_copies =
+      std::ranges::none_of(files.train, [](const FilePair& pair) { return pair.group.empty(); }) &&
+      files.train.front().group != files.train.back().group;
+  const bool cuts = !layout.validation && files.train.size() <= kMostFilesToCut && !has_copies;
+  if (!layout.validation && !cuts) {
+    draft.add_data_key("validation: 0.15          # hold out about this share of the files");
+    if (has_copies)
+      draft.add_data_key(
+          R"(groups: '^(.*)\.rf\.'     # Roboflow's copies of an image stay on one side)");
   }
+  const Dataset data = load_dataset(draft.config(dimensions), pool, logged_progress());
   if (cuts) draft.add_data_key("validation: {region: 0.2} # hold out this share of each image");
   const ImageKind kind = data.facts.kind;
   const Survey survey(data.train);

@@ -37,7 +37,7 @@ enum class CellPart { kCell, kNucleus };
 struct ReadOptions {
   std::string axes;  // Upper case; empty if not given.
   std::string mask_axes;
-  MaskKind mask_kind = MaskKind::kLabels;
+  MaskKind mask_kind = MaskKind::kAuto;
   Labelled labelled = Labelled::kAuto;
   Orientation orientation = Orientation::kAuto;
   std::optional<int64_t> ignore_label;

@@ -7,7 +7,7 @@
 
 #include "server/data/coco_index.h"
 #include "server/data/data_files.h"
-#include "server/data/drawn_objects.h"
+#include "server/data/outline_uses.h"
 
 namespace starfeed {
 namespace {
@@ -19,18 +19,18 @@ struct Nesting {
 
 using Nestings = std::map<std::string, Nesting>;
 
-void count_nesting(const FilePair& pair, Nestings& nestings) {
+void count_nesting(const std::vector<Annotation>& all, const std::vector<bool>& counts,
+                   Nestings& nestings) {
   constexpr int kMuchSmaller = 20;
   constexpr int kDeepest = 4;
-  const std::vector<Annotation>& all = pair.annotations->all;
   const std::vector<int> holders = find_holders(all);
   for (size_t i = 0; i < all.size(); ++i) {
-    if (all[i].kind == Annotation::Kind::kNucleus) continue;
+    if (!counts[i]) continue;
     Nesting& own = nestings[std::string(all[i].label())];
-    if (holders[i] >= 0) ++own.within[std::string(all[holders[i]].label())];
+    if (holders[i] >= 0 && counts[holders[i]]) ++own.within[std::string(all[holders[i]].label())];
     for (int outer = holders[i], depth = 0; outer >= 0 && depth < kDeepest;
          outer = holders[outer], ++depth) {
-      if (all[outer].pixels >= kMuchSmaller * all[i].pixels)
+      if (counts[outer] && all[outer].pixels >= kMuchSmaller * all[i].pixels)
         ++nestings[std::string(all[outer].label())].held;
     }
   }
@@ -45,12 +45,6 @@ void judge_nesting(const Nestings& nestings, AnnotationSurvey& survey) {
     const Nesting& own = nestings.at(name);
     label.looks_like_regions =
         own.held >= kFewestHeld * label.outlines && 3 * own.held >= total - label.outlines;
-    if (own.within.contains(name) && own.within.at(name) > 10 && 2 * own.held > label.outlines) {
-      survey.warnings.push_back(fmt::format(
-          "some outlines that are {} hold many others of their kind, and are taken as objects: if "
-          "they are regions, give them a class or a name of their own, and set data.regions",
-          name));
-    }
   }
   for (auto& [name, label] : survey.labels) {
     int64_t inside = 0;
@@ -77,7 +71,9 @@ void attach_annotations(std::vector<FilePair>& pairs, ThreadPool& pool, Problems
     FilePair& pair = pairs[i];
     if (!pair.is_drawn() || pair.format == AnnotationFormat::kCoco) return;
     attempt_with(pair, problems, [&] {
-      pair.annotations = std::make_shared<Annotations>(read_annotations(pair.mask, *pair.format));
+      Annotations annotations = read_annotations(pair.mask, *pair.format);
+      annotations.settle_polygons(pair.options.mask_kind != MaskKind::kLabels);
+      pair.annotations = std::make_shared<Annotations>(std::move(annotations));
     });
   });
   std::map<std::filesystem::path, CocoIndex> indices;  // For a manifest's rows.
@@ -94,51 +90,55 @@ void attach_annotations(std::vector<FilePair>& pairs, ThreadPool& pool, Problems
 }
 
 AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
+  using Kind = Annotation::Kind;
   Nestings nestings;
-  std::set<std::string> objects;
   for (const FilePair& pair : pairs) {
     if (!pair.annotations) continue;
     skipped += pair.annotations->skipped;
-    // COCO lists empty images on purpose.
-    if (pair.annotations->all.empty() &&
-        (pair.format != AnnotationFormat::kCoco || pair.annotations->skipped > 0)) {
-      warnings.push_back(fmt::format(
-          "{} has no outline for {}, so all of it is learnt as background: remove the image, "
-          "unless it is empty",
-          pair.mask.string(), pair.name));
-    }
-    count_nesting(pair, nestings);
+    const std::vector<Annotation>& all = pair.annotations->all;
+    const std::vector<DrawnUse> uses = uses_of(*pair.annotations, pair.options);
+    std::vector<bool> counts(all.size());
     std::set<std::pair<Plane, std::string_view>> seen;
-    for (const Annotation& each : pair.annotations->all) {
-      has_nuclei = has_nuclei || each.kind == Annotation::Kind::kNucleus;
-      if (each.kind == Annotation::Kind::kNucleus) continue;
-      const DrawnAs as = use_of(each, pair.options).as;
+    for (size_t i = 0; i < all.size(); ++i) {
+      const Annotation& each = all[i];
+      const DrawnAs as = uses[i].as;
+      has_nuclei = has_nuclei || each.kind == Kind::kNucleus;
+      boxes += each.kind == Kind::kBox ? 1 : 0;
+      parents += as == DrawnAs::kParent ? 1 : 0;
+      // A parent may have the class of its objects, which says nothing about those.
+      const bool is_starred = each.class_name.ends_with('*');
+      counts[i] = each.kind != Kind::kNucleus && each.kind != Kind::kBox &&
+                  each.kind != Kind::kFrame &&
+                  (each.is_detected() || is_starred ||
+                   (as != DrawnAs::kParent && as != DrawnAs::kUnused && as != DrawnAs::kUnknown));
+      if (!counts[i]) continue;
       const auto entry = labels.try_emplace(std::string(each.label())).first;
       Label& label = entry->second;
       ++label.outlines;
-      label.left_out += as == DrawnAs::kLeftOut ? 1 : 0;
-      label.is_ignored = as == DrawnAs::kIgnored;
+      label.unlisted += as == DrawnAs::kUnlisted ? 1 : 0;
+      label.has_objects |= as == DrawnAs::kObject && uses[i].class_number <= 0;
+      label.is_ignored = as == DrawnAs::kIgnored || as == DrawnAs::kBackground || is_starred;
       const bool recurs = !seen.emplace(each.plane, entry->first).second;
-      label.is_kind |= entry->first != kUnclassified && as != DrawnAs::kIgnored &&
+      label.is_kind |= entry->first != kUnclassified && !label.is_ignored &&
                        (recurs || (!each.class_name.empty() && each.object != each.class_name));
-      if (as == DrawnAs::kObject) objects.insert(entry->first);
     }
+    count_nesting(all, counts, nestings);
   }
   judge_nesting(nestings, *this);
-  std::vector<std::string> left_out;
+  std::vector<std::string> unlisted;
   for (const auto& [name, label] : labels) {
-    if (label.left_out > 0) left_out.push_back(fmt::format("{} ({})", name, label.left_out));
-    if (!label.looks_like_regions || !objects.contains(name)) continue;
-    warnings.push_back(fmt::format(
-        "the outlines that are {0} hold many smaller ones, and are taken as objects: if they mark "
-        "what is labelled, draw one in every image, and set data.regions: {0}",
-        name));
+    if (label.unlisted > 0) unlisted.push_back(fmt::format("{} ({})", name, label.unlisted));
   }
-  if (left_out.empty()) return;
+  if (boxes > 0) {
+    warnings.push_back(fmt::format(
+        "{} marked by a box alone, so nothing is learnt there: outline them, to use them",
+        boxes == 1 ? "1 object is" : fmt::format("{} objects are", boxes)));
+  }
+  if (unlisted.empty()) return;
   warnings.push_back(fmt::format(
-      "data.class_names does not list {}, whose outlines are left out, and so learnt as what lies "
-      "around them: add those that are objects",
-      some_of(left_out)));
+      "data.class_names does not list {}, so nothing is learnt in those outlines: add the classes "
+      "that are objects, and list those that are not in data.background",
+      some_of(unlisted)));
 }
 
 void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& survey) {
@@ -154,6 +154,24 @@ void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& 
     throw DataError(
         "{} has no outline, nor has any other file: points, lines and COCO's boxes do not count. "
         "Draw around the objects, and export those as polygons or masks.",
+        drawn->mask.string());
+  }
+  for (const auto& [name, label] : survey.labels) {
+    if (!label.looks_like_regions || !label.has_objects) continue;
+    throw ConfigError(
+        "the outlines that are {0} hold many smaller ones. If they mark what is labelled, draw one "
+        "in every image, and set data.regions: {0}. If they are objects, list them in "
+        "data.class_names.",
+        name);
+  }
+  const auto has_bare_cells = [](const FilePair& pair) {
+    return pair.annotations && pair.options.cell_part == CellPart::kNucleus &&
+           std::ranges::count(pair.annotations->all, Annotation::Kind::kCellWithoutNucleus,
+                              &Annotation::kind) > 0;
+  };
+  if (!survey.has_nuclei && std::ranges::any_of(pairs, has_bare_cells)) {
+    throw ConfigError(
+        "data.cell_part is nucleus, but no cell in {} or the other files has one: remove the key.",
         drawn->mask.string());
   }
   // Label images give classes by their numbers.

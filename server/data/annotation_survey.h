@@ -12,8 +12,9 @@ void attach_annotations(std::vector<FilePair>& pairs, ThreadPool& pool, Problems
 struct AnnotationSurvey {
   struct Label {
     int64_t outlines = 0;
-    int64_t left_out = 0;
-    bool is_kind = false;  // A class, or a name that recurs on one plane.
+    int64_t unlisted = 0;
+    bool has_objects = false;  // That data.class_names does not ask for.
+    bool is_kind = false;      // A class, or a name that recurs on one plane.
     bool is_ignored = false;
     bool looks_like_regions = false;
     std::string lies_within{};  // The other label, if most of its outlines do.
@@ -24,11 +25,13 @@ struct AnnotationSurvey {
 
   std::map<std::string, Label> labels;
   int64_t skipped = 0;
+  int64_t boxes = 0;
+  int64_t parents = 0;
   bool has_nuclei = false;
   std::vector<std::string> warnings;
 };
 
-// Throws if a key names what no file has, or if they have nothing.
+// Throws if a key names what no file has, if they have nothing, or if regions would be objects.
 void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& survey);
 
 }  // namespace starfeed

@@ -20,7 +20,7 @@ class CocoIndex {
  private:
   std::string file_;
   std::shared_ptr<const std::vector<CocoImage>> images_;
-  std::multimap<std::string, const CocoImage*> by_name_;
+  std::map<std::string, std::vector<const CocoImage*>> by_ending_;  // Of their paths.
 };
 
 }  // namespace starfeed

@@ -95,25 +95,33 @@ void find_groups(const std::string& expression, std::vector<FilePair>& pairs, Pr
   }
 }
 
-void warn_of_overlap(const std::vector<FilePair>& train, const std::vector<FilePair>& held_out,
-                     std::string_view key) {
-  std::set<fs::path> images;
-  std::set<std::string> groups;
-  for (const FilePair& pair : train) {
-    images.insert(pair.image.lexically_normal());
-    if (!pair.group.empty()) groups.insert(pair.group);
+// As in 01_GT/SEG/man_seg007.tif, beside 01_GT/TRA/man_track007.tif and 01_ST/SEG/man_seg007.tif.
+void find_gold_truth(FilePair& pair) {
+  const fs::path folder = fs::absolute(pair.mask).lexically_normal().parent_path().parent_path();
+  const std::string truth = folder.string();
+  const std::string name = pair.mask.filename();
+  std::string time;
+  pair.is_gold_truth =
+      !truth.ends_with("_ST") && RE2::FullMatch(name, R"(man_seg_?(\d+)(?:_\d+)?\.tif)", &time);
+  if (!pair.is_gold_truth) return;
+  std::vector<fs::path> candidates;
+  // A mark lies in only a few of its cell's planes.
+  if (pair.plane_masks.empty())
+    candidates.push_back(folder / "TRA" / ("man_track" + time + ".tif"));
+  if (truth.ends_with("_GT"))
+    candidates.emplace_back(truth.substr(0, truth.size() - 2) + "ST/SEG/man_seg" + time + ".tif");
+  for (const fs::path& path : candidates) {
+    if (std::error_code error; pair.all_cells.empty() && fs::exists(path, error))
+      pair.all_cells = path;
   }
-  for (const FilePair& pair : held_out) {
-    if (images.contains(pair.image.lexically_normal())) {
-      return spdlog::warn("{} has training images, such as {}, so its losses will flatter", key,
-                          printable(pair.image.string()));
-    }
-    if (groups.contains(pair.group)) {
-      return spdlog::warn(
-          "{} shares the group {} with the training images, so its losses will flatter", key,
-          printable(pair.group));
-    }
-  }
+}
+
+// Roboflow saves an image's augmented copies as NAME.rf.HASH.jpg. Empty for any other name.
+std::string roboflow_original(const std::string& name) {
+  static const RE2 kCopy(R"((.*)\.rf\.[0-9a-zA-Z]{20,32}\.\w+)");
+  std::string original;
+  RE2::FullMatch(name, kCopy, &original);
+  return original;
 }
 
 }  // namespace
@@ -151,14 +159,14 @@ SplitFiles find_files(const DataConfig& config, Problems& problems) {
       const bool holds_its_classes = pair.format == AnnotationFormat::kMatlab;
       if (holds_its_classes && pair.classes.empty() && pair.options.class_names.size() > 1)
         pair.classes = pair.mask;
+      find_gold_truth(pair);
+      if (config.groups.empty() && pair.group.empty()) pair.group = roboflow_original(pair.name);
     }
     if (!config.groups.empty()) find_groups(config.groups, *pairs, problems);
     std::sort(pairs->begin(), pairs->end(), [](const FilePair& a, const FilePair& b) {
       return std::tie(a.name, a.source) < std::tie(b.name, b.source);
     });
   }
-  warn_of_overlap(files.train, files.validation, "data.validation");
-  warn_of_overlap(files.train, files.test, "data.test");
   return files;
 }
 

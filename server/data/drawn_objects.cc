@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/plan/sample_plan.h"
+#include "server/data/outline_uses.h"
 
 namespace starfeed {
 namespace {
@@ -20,7 +20,7 @@ void check_size(const FilePair& files, const Canvas& canvas) {
   if (stated == own) return;
   throw DataError(
       "{} was drawn on an image of {}, but {} is {}: use the image as it was then, not resized, "
-      "cropped or turned by its EXIF tag.",
+      "cropped or turned.",
       files.mask.string(), format_shape(stated), files.image.string(), format_shape(own));
 }
 
@@ -77,7 +77,10 @@ template <class Visit>
 void for_each_stretch(const DrawnObject& object, const Box& window, const Visit& visit) {
   for (const auto& [z, outline] : object.outlines) {
     if (outline->box.intersect(window).empty()) continue;
-    for (const Run& run : outline->area) {
+    const auto row = [&area = outline->area](int y) {
+      return std::ranges::lower_bound(area, y, {}, &Run::y);
+    };
+    for (const Run& run : std::span(row(window.lo[kY]), row(window.hi[kY]))) {
       const Box seen = run.box().intersect(window);
       if (seen.empty()) continue;
       visit(flat_index(window.shape(), z, run.y - window.lo[kY], seen.lo[kX] - window.lo[kX]),
@@ -86,26 +89,58 @@ void for_each_stretch(const DrawnObject& object, const Box& window, const Visit&
   }
 }
 
+// Finds the windows that a box meets, without a look at all of them.
+class WindowGrid {
+ public:
+  explicit WindowGrid(std::span<const Box> windows) : windows_(windows) {
+    for (const Box& window : windows) all_.include(window);
+    for (size_t i = 0; i < windows.size(); ++i)
+      for_each_pixel(tiles_of(windows[i]), [&](const Vec3& tile) { by_tile_[tile].push_back(i); });
+  }
+
+  void add_met(const Box& box, std::set<size_t>& met) const {
+    if (box.intersect(all_).empty()) return;
+    for_each_pixel(tiles_of(box.intersect(all_)), [&](const Vec3& tile) {
+      const auto found = by_tile_.find(tile);
+      if (found == by_tile_.end()) return;
+      for (const size_t i : found->second) {
+        if (!windows_[i].intersect(box).empty()) met.insert(i);
+      }
+    });
+  }
+
+ private:
+  static Box tiles_of(const Box& box) {
+    constexpr int kSide = 1024;
+    return {{0, box.lo[kY] / kSide, box.lo[kX] / kSide},
+            {1, ceil_div(box.hi[kY], kSide), ceil_div(box.hi[kX], kSide)}};
+  }
+
+  std::span<const Box> windows_;
+  Box all_;
+  std::map<Vec3, std::vector<size_t>> by_tile_;
+};
+
 }  // namespace
 
-DrawnUse use_of(const Annotation& annotation, const ReadOptions& options) {
-  using Kind = Annotation::Kind;
-  const auto fits = [&](const std::string& word) { return annotation.is_called(word); };
-  if (annotation.kind == (options.cell_part == CellPart::kCell ? Kind::kNucleus : Kind::kCell))
-    return {DrawnAs::kOtherPart, 0};
-  if (annotation.kind == Kind::kBackground) return {DrawnAs::kBackground, 0};
-  if (std::ranges::any_of(options.regions, fits)) return {DrawnAs::kRegion, 0};
-  const std::vector<std::string>& names = options.class_names;
-  if (const auto name = std::ranges::find_if(names, fits); name != names.end())
-    return {DrawnAs::kObject, static_cast<int32_t>(name - names.begin()) + 1};
-  if (fits("Ignore*") || fits("Ignore")) return {DrawnAs::kIgnored, 0};
-  const bool is_kept = names.empty() || annotation.label() == kUnclassified;
-  return {is_kept ? DrawnAs::kObject : DrawnAs::kLeftOut, kNoClass};
+std::vector<DrawnFrame> DrawnFrame::split(std::span<const Box> windows) const {
+  if (windows.size() == 1) return {*this};
+  const WindowGrid grid(windows);
+  std::vector<DrawnFrame> parts(windows.size(), {{}, {}, regions_cut_objects, is_sparse});
+  for (const DrawnObject& object : objects) {
+    std::set<size_t> met;
+    for (const auto& outline : object.outlines) grid.add_met(outline.second->box, met);
+    for (const size_t i : met) parts[i].objects.push_back(object);
+  }
+  for (const auto& outline : regions.outlines) {
+    std::set<size_t> met;
+    grid.add_met(outline.second->box, met);
+    for (const size_t i : met) parts[i].regions.outlines.push_back(outline);
+  }
+  return parts;
 }
 
 Buffer<int32_t> DrawnFrame::paint(const Box& window, int64_t& overlaps) const {
-  // Once Labkit's background is drawn, the rest is not known.
-  const bool is_sparse = std::ranges::count(objects, 0, &DrawnObject::id) > 0;
   Buffer<int32_t> labels;
   labels.assign(volume(window.shape()), is_sparse ? -1 : 0);
   overlaps = 0;
@@ -120,6 +155,8 @@ Buffer<int32_t> DrawnFrame::paint(const Box& window, int64_t& overlaps) const {
   if (regions.outlines.empty()) return labels;
   Buffer<int32_t> within;
   within.assign(labels.size(), -1);
+  if (!regions_cut_objects)
+    std::ranges::transform(labels, within.begin(), [](int32_t id) { return id > 0 ? id : -1; });
   for_each_stretch(regions, window, [&](int64_t first, int count) {
     std::copy_n(&labels[first], count, &within[first]);
   });
@@ -138,25 +175,28 @@ std::map<int64_t, DrawnFrame> drawn_frames(const FilePair& files, const Canvas& 
   std::map<int64_t, DrawnFrame> frames;
   if (is_one_plane) frames[0];
   std::map<std::pair<int64_t, std::string_view>, size_t> linked;
-  for (const Annotation& annotation : all) {
-    const auto [as, class_number] = use_of(annotation, files.options);
-    if (as == DrawnAs::kOtherPart) continue;
+  const std::vector<DrawnUse> uses = uses_of(*files.annotations, files.options);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const Annotation& annotation = all[i];
+    const auto [as, class_number] = uses[i];
+    if (as == DrawnAs::kUnused) continue;
+    const bool is_region = as == DrawnAs::kRegion || as == DrawnAs::kParent;
     check_place(files, annotation, canvas);
-    const auto [first, end] = is_one_plane
-                                  ? std::pair<int64_t, int64_t>(0, 1)
-                                  : planes_of(files, annotation, canvas, as == DrawnAs::kRegion);
+    const auto [first, end] = is_one_plane ? std::pair<int64_t, int64_t>(0, 1)
+                                           : planes_of(files, annotation, canvas, is_region);
     for (int64_t plane = first; plane < end; ++plane) {
       DrawnFrame& frame = frames[plane / depth];
-      if (as == DrawnAs::kLeftOut) continue;
+      frame.is_sparse |= annotation.kind == Annotation::Kind::kBackground;
       DrawnObject* object = &frame.regions;
-      if (as != DrawnAs::kRegion) {
+      if (!is_region) {
         size_t place = frame.objects.size();
-        if (dimensions == 3 && !annotation.object.empty())
+        if (dimensions == 3 && as == DrawnAs::kObject && !annotation.object.empty())
           place = linked.try_emplace({plane / depth, annotation.object}, place).first->second;
-        const int32_t id = as == DrawnAs::kObject    ? annotation.id
-                           : as == DrawnAs::kIgnored ? -1
-                                                     : 0;
-        if (place == frame.objects.size()) frame.objects.push_back({id, class_number});
+        const int32_t id = as == DrawnAs::kObject       ? annotation.id
+                           : as == DrawnAs::kBackground ? 0
+                                                        : -1;
+        const bool lies_below = as != DrawnAs::kObject && as != DrawnAs::kIgnored;
+        if (place == frame.objects.size()) frame.objects.push_back({id, class_number, lies_below});
         object = &frame.objects[place];
       }
       object->pixels += annotation.pixels;
@@ -176,8 +216,14 @@ std::map<int64_t, DrawnFrame> drawn_frames(const FilePair& files, const Canvas& 
     throw DataError("{} has no outline on any plane of {}: draw some, or remove both files.",
                     files.mask.string(), files.image.string());
   }
-  for (auto& entry : frames)
-    std::ranges::stable_sort(entry.second.objects, std::greater(), &DrawnObject::pixels);
+  for (auto& entry : frames) {
+    DrawnFrame& frame = entry.second;
+    std::ranges::stable_sort(frame.objects, std::greater(), [](const DrawnObject& object) {
+      return std::pair(object.lies_below, object.pixels);
+    });
+    frame.regions_cut_objects = !files.options.regions.empty();
+    frame.is_sparse |= files.options.labelled == Labelled::kObjects;
+  }
   return frames;
 }
 

@@ -8,15 +8,6 @@
 
 namespace starfeed {
 
-enum class DrawnAs { kObject, kRegion, kIgnored, kBackground, kLeftOut, kOtherPart };
-
-struct DrawnUse {
-  DrawnAs as;
-  int32_t class_number;
-};
-
-DrawnUse use_of(const Annotation& annotation, const ReadOptions& options);
-
 // The image that was drawn on.
 struct Canvas {
   int times = 1;
@@ -27,14 +18,19 @@ struct Canvas {
 struct DrawnObject {
   int32_t id = 0;  // Or 0 for background, and -1 for what is to be ignored.
   int32_t class_number = 0;
+  bool lies_below = false;  // The others, whatever their size.
   int64_t pixels = 0;
   std::vector<std::pair<int, const Annotation*>> outlines{};  // With their Z.
 };
 
 struct DrawnFrame {
-  std::vector<DrawnObject> objects;  // The largest first.
+  std::vector<DrawnObject> objects;  // In the order of painting: the largest first.
   DrawnObject regions;               // If there are none, all of the frame is labelled.
+  bool regions_cut_objects = true;
+  bool is_sparse = false;  // What is not drawn is not known.
 
+  // For each window, a frame with just the outlines that meet it.
+  std::vector<DrawnFrame> split(std::span<const Box> windows) const;
   // Sets `overlaps` to the count of objects that lie on a larger one.
   Buffer<int32_t> paint(const Box& window, int64_t& overlaps) const;
 };

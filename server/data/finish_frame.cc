@@ -2,6 +2,7 @@
 
 #include "server/data/holes.h"
 #include "server/data/image_parts.h"
+#include "server/data/partial_masks.h"
 
 namespace starfeed {
 
@@ -19,11 +20,13 @@ SizeCheck FrameFinisher::size_check() const {
 
 void FrameFinisher::finish(LoadedFrame frame) {
   const int dimensions = preparation_.dimensions;
+  ignore_unlabelled_planes(files_, frame.pixels, frame.mask);
   ++finished_;
   objects_ += frame.mask.object_count();
   if (preparation_.fill_holes) fill_holes(frame.mask, dimensions);
   const auto take = [&](SourceImage source, const Vector& steps) {
     source.frame = frame.number;
+    source.doubt = doubt;
     for (int axis = 0; axis < 3; ++axis) {
       source.voxel_size[axis] = frame.voxel_size[axis] * steps[axis];
       source.origin[axis] += static_cast<int>(std::lround(frame.origin[axis] / steps[axis]));

@@ -31,7 +31,9 @@ class FrameFinisher {
   // Fills the holes, and cuts and resamples the parts. Throws DataError.
   void finish(LoadedFrame frame);
 
-  std::vector<std::string> warnings;  // They go with the next frame.
+  // These two go with the next frame.
+  std::vector<std::string> warnings;
+  std::string doubt;
 
  private:
   const FilePair& files_;

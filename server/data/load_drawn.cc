@@ -5,6 +5,7 @@
 #include "server/data/canvas.h"
 #include "server/data/class_table.h"
 #include "server/data/finish_frame.h"
+#include "server/data/image_orientation.h"
 #include "server/data/mask_forms.h"
 #include "server/data/mask_warnings.h"
 
@@ -20,12 +21,16 @@ constexpr size_t kMostWindows = 4096;
 struct Plan {
   Plan(const FilePair& files, int dimensions)
       : header(read_array(files.image, {.with_values = false})),
-        axes(files, header),
+        as_shown(is_labelled_as_shown(files, header, files.annotations->shape)),
+        axes(files,
+             as_shown ? read_array(files.image, {.with_values = false, .as_shown = true}) : header),
         frames(drawn_frames(files, axes.canvas(), dimensions)) {
     Box whole{{}, axes.canvas().shape};
     if (dimensions == 2) whole.hi[kZ] = 1;
     const int64_t pixels = int64_t{whole.hi[kY]} * whole.hi[kX];
-    is_slide = !files.options.regions.empty() && pixels > kLargestWholeWithRegions;
+    is_slide = pixels > kLargestWholeWithRegions &&
+               std::ranges::none_of(
+                   frames, [](const auto& entry) { return entry.second.regions.outlines.empty(); });
     if (!is_slide && pixels > kLargestWhole) {
       throw DataError(
           "{} is a slide of {}x{}, and all that {} leaves out would be learnt as background: draw "
@@ -59,6 +64,7 @@ struct Plan {
   }
 
   RawArray header;
+  bool as_shown;
   CanvasAxes axes;
   std::map<int64_t, DrawnFrame> frames;
   bool is_slide = false;
@@ -78,10 +84,14 @@ void add_labels(const FilePair& files, const DrawnFrame& drawn, const Box& windo
   std::vector<int32_t> classes{0};
   for (const int64_t id : std::span(frame.mask.ids).subspan(1)) classes.push_back(by_id[id]);
   if (has_classes) frame.classes = {name, classes};
-  if (files.options.mask_kind == MaskKind::kLabels) return;
+  MaskKind kind = files.options.mask_kind;
+  // One outline may stand for all objects of a class, as a label of Labkit's does.
+  if (kind == MaskKind::kAuto && !is_class_table(files.classes) && has_many_pieces(frame.mask))
+    kind = MaskKind::kPieces;
+  if (kind <= MaskKind::kLabels) return;
   Mask values = frame.mask;
   values.ids.assign(classes.begin(), classes.end());
-  label_components(frame.mask, files.options.mask_kind, check);
+  label_components(frame.mask, kind, check);
   if (has_classes) frame.classes = classes_from_image(name, values, frame.mask);
 }
 
@@ -123,26 +133,23 @@ void load_drawn(const FilePair& files, const Preparation& preparation, const Loa
   std::vector<Window> windows;
   windows.reserve(plan.windows.size());
   for (const Box& box : plan.windows) windows.push_back(plan.axes.window(box));
-  std::vector<RawArray> images =
-      read_windows(files.image, {.most_bytes = limits.file_bytes}, windows);
+  std::vector<RawArray> images = read_windows(
+      files.image, {.most_bytes = limits.file_bytes, .as_shown = plan.as_shown}, windows);
   FrameFinisher finisher(files, preparation, limits, std::ssize(plan.frames) * std::ssize(windows),
                          take_frame);
   for (const auto& [number, drawn] : plan.frames) {
+    const std::vector<DrawnFrame> by_window = drawn.split(plan.windows);
     std::vector<LoadedFrame> frames;
     for (size_t i = 0; i < images.size(); ++i) {
       LoadedFrame frame{number, plan.windows[i].lo, images[i].voxel_size};
-      add_labels(files, drawn, plan.windows[i], finisher.size_check(), frame);
-      if (plan.is_slide && is_all_ignored(frame.mask)) continue;
+      add_labels(files, by_window[i], plan.windows[i], finisher.size_check(), frame);
+      if (plan.is_slide && (by_window[i].regions.outlines.empty() || is_all_ignored(frame.mask)))
+        continue;
       const AxisLayout layout = plan.axes.layout_of(images[i], preparation.dimensions);
       frame.pixels =
           prepare_pixels(files.image, images[i].values, layout.frame(number),
                          plan.is_slide ? NormalizeConfig{.divide_by = 1} : preparation.normalize,
                          files.options.nan);
-      // A label of Labkit's may stand for all objects.
-      if (files.format == AnnotationFormat::kLabkit && frame.mask.object_count() == 1) {
-        warn_of_objects({files.mask, files.options.mask_kind, "YX", 0}, frame.mask, frame.pixels,
-                        finisher.warnings);
-      }
       frames.push_back(std::move(frame));
     }
     if (plan.is_slide) {

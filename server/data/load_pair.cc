@@ -3,9 +3,13 @@
 #include "server/common/load_threads.h"
 #include "server/data/class_table.h"
 #include "server/data/finish_frame.h"
+#include "server/data/image_orientation.h"
 #include "server/data/load_drawn.h"
 #include "server/data/mask_forms.h"
 #include "server/data/mask_warnings.h"
+#include "server/data/outlines_beside.h"
+#include "server/data/partial_masks.h"
+#include "server/formats/orientation.h"
 
 namespace starfeed {
 namespace {
@@ -35,7 +39,25 @@ RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArr
         "drawn, as PNG or as a lossless TIFF.",
         path.string());
   }
+  const bool is_as_stored = !files.options.mask_axes.empty();
+  if (!align_with(image, labels, !is_as_stored) && !is_as_stored) {
+    throw DataError(
+        "by their NIfTI headers, {} does not lie on the voxels of {}: resample it onto them. If "
+        "the "
+        "arrays fit as they are stored, set data.mask_axes: ZYX.",
+        path.string(), files.image.string());
+  }
   return labels;
+}
+
+RawArray read_image(const FilePair& files, const ReadRequest& request) {
+  RawArray image = read_array(files.image, request);
+  if (image.exif_orientation == 1) return image;
+  std::vector<std::string> unused;
+  const std::vector<Axis> axes =
+      read_labels(files, ReadRequest::Role::kMask, image, {.with_values = false}, unused).axes;
+  if (is_labelled_as_shown(files, image, {{axes[0].size, axes[1].size}})) turn_as_shown(image);
+  return image;
 }
 
 NamedAxes axes_of(const fs::path& file, const RawArray& array) {
@@ -74,17 +96,19 @@ PairSize measure_pair(const FilePair& files, int dimensions) {
   if (files.is_drawn()) return measure_drawn(files, dimensions);
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
-  const RawArray image = read_array(files.image, request);
+  const RawArray image = read_image(files, request);
   const RawArray mask = read_labels(files, ReadRequest::Role::kMask, image, request, unused);
   const int64_t frames = count_frames(files, image, mask, dimensions);
   const auto bytes = [](const RawArray& array, size_t widest) {
     return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
   };
   // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
-  const double work = mask.value_count() * (files.options.mask_kind == MaskKind::kLabels ? 1 : 5);
-  const PairSize size{bytes(image, 4) + bytes(mask, 2),
-                      bytes(image, 8) + bytes(mask, 8) * (has_class_image(files) ? 2 : 1) + work,
-                      frames, 0};
+  const double work = mask.value_count() * (files.options.mask_kind <= MaskKind::kLabels ? 1 : 3);
+  const PairSize size{
+      bytes(image, 4) + bytes(mask, 2),
+      bytes(image, 8) +
+          bytes(mask, 8) * (has_class_image(files) || !files.all_cells.empty() ? 2 : 1) + work,
+      frames, 0};
   return size_with_parts(files, size, mask.value_count(), 4 * image.value_count() + bytes(mask, 2));
 }
 
@@ -95,7 +119,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   const int dimensions = preparation.dimensions;
   const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
-  RawArray image = read_array(files.image, request);
+  RawArray image = read_image(files, request);
   RawArray labels = read_labels(files, ReadRequest::Role::kMask, image, request, warnings);
   const PairAxisLayout reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
@@ -112,6 +136,17 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
                       files.classes.string(), files.mask.string());
     }
   }
+  const bool is_partial = files.is_gold_truth && options.labelled == Labelled::kAuto;
+  RawArray all_cells;
+  AxisLayout all_cells_reading;
+  if (is_partial && !files.all_cells.empty()) {
+    all_cells = read_array(files.all_cells,
+                           {.role = ReadRequest::Role::kMask, .most_bytes = limits.file_bytes});
+    all_cells_reading = read_axes(axes_of(files.image, image), axes_of(files.all_cells, all_cells),
+                                  dimensions, options)
+                            .mask;
+  }
+  const OutlinesBeside outlines(files, image, dimensions);
 
   const int64_t frames = reading.image.frame_count();
   FrameFinisher finisher(files, preparation, limits, frames, take_frame);
@@ -119,6 +154,7 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
   const SizeCheck check_size = finisher.size_check();
   const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
   const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
+  MaskJudge judge(options, reading.mask_axes, colour_bits, finisher.warnings);
   for (int64_t frame = 0; frame < frames; ++frame) {
     if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
       continue;
@@ -137,10 +173,16 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
           pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
                                   preparation.normalize, options.nan);
         });
-    const MaskOrigin origin{named(files.mask), options.mask_kind, reading.mask_axes, colour_bits};
-    warn_of_values(origin, mask, finisher.warnings);
-    if (options.mask_kind != MaskKind::kLabels)
+    if (options.labelled == Labelled::kObjects)
+      mask.ignore_background(std::array{Box{{}, mask.shape}});
+    clear_values(mask, options.background);
+    judge.judge_values(named(files.mask), mask);
+    if (options.mask_kind > MaskKind::kLabels) {
       label_components(mask, options.mask_kind, check_size);
+    } else if (options.mask_kind == MaskKind::kAuto && !is_class_table(files.classes) &&
+               looks_binary(mask)) {
+      label_components(mask, MaskKind::kBinary, check_size);
+    }
     ObjectClasses own;
     if (has_class_image(files)) {
       const std::string name = named(files.classes);
@@ -149,7 +191,15 @@ void load_pair(const FilePair& files, const Preparation& preparation, const Load
           read_frame(name, classes.values, class_reading.frame(frame), std::nullopt, check_size),
           mask);
     }
-    warn_of_objects(origin, mask, pixels, finisher.warnings);
+    finisher.doubt = judge.judge_objects(named(files.mask), mask, pixels);
+    outlines.compare(frame, mask);
+    if (is_partial) {
+      std::optional<Mask> marks;
+      if (!files.all_cells.empty())
+        marks = read_frame(named(files.all_cells), all_cells.values, all_cells_reading.frame(frame),
+                           std::nullopt, check_size);
+      ignore_unlabelled_cells(files, marks ? &*marks : nullptr, pixels, mask);
+    }
     finisher.finish(
         {frame, {}, image.voxel_size, std::move(pixels), std::move(mask), std::move(own)});
   }

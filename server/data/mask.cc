@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -150,6 +151,43 @@ Buffer<Run> Mask::runs() const {
     }
   }
   return result;
+}
+
+void Mask::recode(std::vector<int64_t> new_ids, std::span<const uint32_t> table) {
+  ids = std::move(new_ids);
+  const auto write_as = [&]<class Code>(Code /*type*/) {
+    Buffer<Code> result;
+    std::visit(
+        [&]<class Old>(Buffer<Old>& old) {
+          const std::span from(old.data(), old.size());
+          if constexpr (std::is_same_v<Old, Code>) result = std::move(old);
+          result.resize(from.size());
+          std::ranges::transform(from, result.begin(),
+                                 [&](Old code) { return static_cast<Code>(table[code]); });
+        },
+        codes);
+    codes = std::move(result);
+  };
+  if (ignore_code() < 1 << 8) return write_as(uint8_t{});
+  if (ignore_code() < 1 << 16) return write_as(uint16_t{});
+  write_as(uint32_t{});
+}
+
+void Mask::ignore_background(std::span<const Box> boxes) {
+  if (boxes.empty()) return;
+  std::vector<uint32_t> same(ids.size() + 1);
+  std::iota(same.begin(), same.end(), 0);
+  recode(ids, same);  // The codes may have had no room for "ignore".
+  std::visit(
+      [&]<class Code>(Buffer<Code>& all) {
+        for (const Box& box : boxes) {
+          for_each_pixel(box.intersect({{}, shape}), [&](const Vec3& at) {
+            Code& code = all[flat_index(shape, at[kZ], at[kY], at[kX])];
+            if (code == 0) code = static_cast<Code>(ignore_code());
+          });
+        }
+      },
+      codes);
 }
 
 Mask encode_mask(const std::string& file, const RawValues& raw, const AxisLayout& reading,

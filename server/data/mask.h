@@ -26,6 +26,12 @@ struct Mask {
   // The objects' runs, labelled by code. Ignored pixels have none.
   // Precondition: no piece is marked as cut.
   Buffer<Run> runs() const;
+
+  // Gives each pixel the code that `table` has for its old one, which may be the old code for
+  // "ignore". These two have the same precondition.
+  void recode(std::vector<int64_t> new_ids, std::span<const uint32_t> table);
+  // Ignores the background within the boxes.
+  void ignore_background(std::span<const Box> boxes);
 };
 
 // Is told the counts of objects and of changes of value in the first `share` of a mask, as they

@@ -136,31 +136,45 @@ RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, co
   return stack;
 }
 
+void clear_values(Mask& mask, std::span<const std::string> values) {
+  std::vector<int64_t> ids{0};
+  std::vector<uint32_t> table{0};
+  for (const int64_t id : std::span(mask.ids).subspan(1)) {
+    const bool stays = std::ranges::count(values, std::to_string(id)) == 0;
+    table.push_back(stays ? ids.size() : 0);
+    if (stays) ids.push_back(id);
+  }
+  table.push_back(ids.size());
+  if (ids.size() < mask.ids.size()) mask.recode(std::move(ids), table);
+}
+
 void label_components(Mask& mask, MaskKind kind, const SizeCheck& check) {
-  Buffer<int32_t> labels(volume(mask.shape));
-  const auto ignored = static_cast<uint32_t>(mask.ignore_code());
+  if (kind != MaskKind::kPieces) {
+    std::vector<uint32_t> table(mask.ids.size(), kind == MaskKind::kBinary ? 1 : 0);
+    table[0] = kind == MaskKind::kBinary ? 0 : 1;
+    table.push_back(2);
+    mask.recode({0, 1}, table);
+  }
+  const Buffer<Run> runs = mask.runs();
+  ComponentFinder finder;
+  const std::span<const Component> pieces = finder.connected(runs, mask.shape);
+  if (check) check(pieces.size(), runs.size(), 1);
+  std::vector<int64_t> ids(pieces.size() + 1);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<uint32_t> table(mask.ids.size(), 0);
+  table.push_back(ids.size());
+  mask.recode(std::move(ids), table);
+  mask.warnings.clear();  // They were about the old ids.
   std::visit(
-      [&](const auto& codes) {
-        std::transform(codes.begin(), codes.end(), labels.begin(), [&](uint32_t code) {
-          if (code == ignored) return -1;
-          if (kind == MaskKind::kPieces) return static_cast<int32_t>(code);
-          return (code > 0) == (kind == MaskKind::kBinary) ? 1 : 0;
-        });
+      [&](auto& codes) {
+        for (size_t piece = 0; piece < pieces.size(); ++piece) {
+          for (const uint32_t i : pieces[piece].runs) {
+            std::fill_n(&codes[flat_index(mask.shape, runs[i].z, runs[i].y, runs[i].begin)],
+                        runs[i].end - runs[i].begin, piece + 1);
+          }
+        }
       },
       mask.codes);
-  mask.codes = Buffer<uint8_t>();
-  Buffer<Run> runs;
-  find_runs(labels, mask.shape, runs);
-  ComponentFinder finder;
-  int32_t id = 0;
-  for (const Component& piece : finder.connected(runs, mask.shape)) {
-    ++id;
-    for (const uint32_t i : piece.runs) {
-      std::fill_n(&labels[flat_index(mask.shape, runs[i].z, runs[i].y, runs[i].begin)],
-                  runs[i].end - runs[i].begin, id);
-    }
-  }
-  mask = encode_mask("", std::move(labels), AxisLayout::plain(mask.shape, 1), std::nullopt, check);
 }
 
 }  // namespace starfeed

@@ -20,6 +20,9 @@ RawArray read_object_folder(const std::filesystem::path& folder, const ReadReque
 RawArray read_plane_masks(const std::map<int, std::filesystem::path>& planes, const RawArray& image,
                           const ReadRequest& request);
 
+// Makes those ids background.
+void clear_values(Mask& mask, std::span<const std::string> values);
+
 // Makes each connected piece, as `kind` sees them, an object, with ids from 1 in raster order.
 void label_components(Mask& mask, MaskKind kind, const SizeCheck& check);
 

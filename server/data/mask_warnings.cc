@@ -7,6 +7,7 @@
 #include <set>
 
 #include "kernels/labels/components.h"
+#include "server/common/errors.h"
 
 namespace starfeed {
 namespace {
@@ -87,15 +88,17 @@ bool looks_transposed(const Mask& mask, const Pixels& pixels) {
   return correlation(inside[1]) > 0.2 + 2 * correlation(inside[0]);
 }
 
-bool lacks_background(const Mask& mask, const Runs& runs) {
+// The code that covers most of a mask without any background.
+std::optional<int32_t> find_false_background(const Mask& mask, const Runs& runs) {
   std::vector<int64_t> areas(mask.ids.size());
   int64_t covered = 0;
   for (const Run& run : runs) {
     areas[run.label] += run.end - run.begin;
     covered += run.end - run.begin;
   }
-  return covered == volume(mask.shape) &&
-         2 * *std::max_element(areas.begin(), areas.end()) > covered;
+  const auto largest = std::ranges::max_element(areas);
+  if (covered < volume(mask.shape) || 2 * *largest <= covered) return std::nullopt;
+  return largest - areas.begin();
 }
 
 // A piece that lies as a background does: from side to side, and along most of the planes' edge.
@@ -147,104 +150,121 @@ int64_t count_merged(const Vec3& shape, Runs runs, int64_t solid_pieces) {
 
 }  // namespace
 
-void warn_of_values(const MaskOrigin& origin, const Mask& mask,
-                    std::vector<std::string>& warnings) {
-  if (mask.object_count() < 2 || (origin.colour_bits == 0 && origin.kind != MaskKind::kBinary))
-    return;
-  Runs runs = mask.runs();
-  if (origin.colour_bits > 0 && looks_like_layers(mask, runs, origin.colour_bits)) {
-    warnings.push_back(fmt::format(
-        "{} is read as colours, but its channels look like objects that overlap, and each overlap "
-        "is taken as an object: merge them into one label image. If they are colours, set "
-        "data.mask_axes: {}",
-        origin.file, origin.axes));
+bool has_many_pieces(const Mask& mask) {
+  const Runs runs = mask.runs();
+  return count_solid(runs, ComponentFinder().connected(runs, mask.shape)) >
+         int64_t{2} * mask.object_count();
+}
+
+bool looks_binary(const Mask& mask) {
+  if (mask.object_count() != 1) return false;
+  const Runs runs = mask.runs();
+  ComponentFinder finder;
+  const Pieces pieces = finder.connected(runs, mask.shape);
+  if (find_surrounding(mask.shape, runs, pieces) != nullptr) return false;  // It looks inverted.
+  const bool is_usual = mask.ids[1] == 1 || mask.ids[1] == UINT8_MAX || mask.ids[1] == UINT16_MAX;
+  return is_usual ? pieces.size() > 1 : count_solid(runs, pieces) > 2;
+}
+
+void refuse_doubtful(std::span<SourceImage> frames) {
+  const auto has_doubt = [](const SourceImage& frame) { return !frame.doubt.empty(); };
+  const auto has_object = [](const SourceImage& frame) { return frame.mask.object_count() > 0; };
+  const int64_t count = std::ranges::count_if(frames, has_doubt);
+  if (count > 0 && 2 * count >= std::ranges::count_if(frames, has_object)) {
+    throw DataError("{}. If the mask is right as it is, set data.mask_kind: labels.",
+                    std::ranges::find_if(frames, has_doubt)->doubt);
   }
-  if (origin.kind != MaskKind::kBinary || lacks_background(mask, runs)) return;
+  for (SourceImage& frame : frames) {
+    if (has_doubt(frame)) frame.warnings.push_back(std::exchange(frame.doubt, {}));
+  }
+}
+
+void MaskJudge::doubt(const std::string& name, std::string_view text, bool is_settled) {
+  const bool is_open = !is_settled && options_.mask_kind == MaskKind::kAuto && doubt_.empty();
+  (is_open ? doubt_ : warnings_.emplace_back()) = fmt::format("{} {}", name, text);
+}
+
+void MaskJudge::judge_values(const std::string& name, const Mask& mask) {
+  const bool is_binary = options_.mask_kind == MaskKind::kBinary;
+  if (mask.object_count() < 2 || (colour_bits_ == 0 && !is_binary)) return;
+  Runs runs = mask.runs();
+  if (colour_bits_ > 0 && looks_like_layers(mask, runs, colour_bits_)) {
+    doubt(name,
+          fmt::format("is read as colours, but its channels look like objects that overlap: merge "
+                      "them into one label image. If they are colours, set data.mask_axes: {}",
+                      axes_));
+  }
+  if (!is_binary || find_false_background(mask, runs)) return;
   ComponentFinder finder;
   const Pieces pieces = finder.connected(runs, mask.shape);
   if (looks_interpolated(runs, pieces)) return;
   const int64_t solid = count_solid(runs, pieces);
   const int64_t merged = count_merged(mask.shape, std::move(runs), solid);
   if (20 * merged > solid) {
-    warnings.push_back(fmt::format(
-        "{} has touching objects of different values, and loses {} of its {} as binary: set "
-        "data.mask_kind: pieces",
-        origin.file, merged, solid));
+    doubt(name,
+          fmt::format("has touching objects of different values, and loses {} of its {} as binary: "
+                      "set data.mask_kind: pieces",
+                      merged, solid),
+          true);
   }
 }
 
-void warn_of_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& pixels,
-                     std::vector<std::string>& warnings) {
+std::string MaskJudge::judge_objects(const std::string& name, const Mask& mask,
+                                     const Pixels& pixels) {
   const Runs runs = mask.runs();
   ComponentFinder finder;
   const Pieces pieces = finder.connected(runs, mask.shape);
-  const auto warn = [&](std::string_view text) {
-    warnings.push_back(fmt::format("{} {}", origin.file, text));
-  };
+  const MaskKind kind = options_.mask_kind;
   const int32_t ids = mask.object_count();
-  const bool is_two_valued =
-      ids == 1 || origin.kind == MaskKind::kBinary || origin.kind == MaskKind::kInverted;
   const Component* surrounding = find_surrounding(mask.shape, runs, pieces);
+  const auto as_background = [&](int32_t code) {
+    return fmt::format(
+        "background must be 0, or black. If all masks are so, set data.background: {}",
+        mask.ids[code]);
+  };
   // Each of these would set off the later ones too, whose remedies would then be wrong.
-  if (lacks_background(mask, runs)) {
-    warn(
-        fmt::format("has no background, and one id covers {} of it: background must be 0, or black",
-                    ids == 1 ? "all" : "most"));
-  } else if (surrounding != nullptr && is_two_valued) {
-    warn(fmt::format(
-        "looks inverted, as one object surrounds all the rest: if the objects are {}0, set "
-        "data.mask_kind: {}",
-        origin.kind == MaskKind::kInverted ? "not " : "",
-        origin.kind == MaskKind::kInverted ? "binary" : "inverted"));
+  if (const std::optional<int32_t> code = find_false_background(mask, runs)) {
+    doubt(name,
+          fmt::format("has no background, and one id covers {} of it: {}",
+                      ids == 1 ? "all" : "most", as_background(*code)),
+          ids == 1);
+  } else if (surrounding != nullptr &&
+             (ids == 1 || kind == MaskKind::kBinary || kind == MaskKind::kInverted)) {
+    doubt(name,
+          fmt::format(
+              "looks inverted, as one object surrounds all the rest: invert it. If the objects "
+              "are {}0 in all masks, set data.mask_kind: {}",
+              kind == MaskKind::kInverted ? "not " : "",
+              kind == MaskKind::kInverted ? "binary" : "inverted"));
   } else if (surrounding != nullptr) {
-    warn(
-        fmt::format("has an object, id {}, that surrounds all the rest: background must be 0, or "
-                    "black",
-                    mask.ids[surrounding->label]));
-  } else if (ids == 1 && pieces.size() > 1) {
-    warn(
-        fmt::format("{}, with one value in {} pieces, and is taken as one object: if each is an "
-                    "object, set data.mask_kind: binary",
-                    kLooksBinary, pieces.size()));
+    doubt(name, fmt::format("has an object, id {}, that surrounds all the rest: {}",
+                            mask.ids[surrounding->label], as_background(surrounding->label)));
   } else if (looks_interpolated(runs, pieces)) {
-    warn("looks interpolated, with thin rims of other ids: resize masks by nearest neighbour only");
+    doubt(
+        name,
+        "looks interpolated, with thin rims of other ids: resize masks by nearest neighbour only");
   } else if (looks_planar(mask, runs, pieces)) {
-    warn(
-        "looks labelled plane by plane, with ids that restart in each: link them in 3D, or give "
-        "patch_size two numbers");
+    doubt(name,
+          "looks labelled plane by plane, with ids that restart in each: link them in 3D, or give "
+          "patch_size two numbers");
   } else if (const int64_t solid = count_solid(runs, pieces); solid > int64_t{2} * ids) {
-    warn(fmt::format(
-        "has only {} ids in {} pieces, and is taken as {} objects: if each piece is one, set "
-        "data.mask_kind: binary, or `pieces` where they touch. If the values are classes, also "
-        "point data.classes at the masks",
-        ids, solid, ids));
+    doubt(name,
+          fmt::format("has only {} in {} pieces: if each piece is an object, set data.mask_kind: "
+                      "pieces. If the "
+                      "values are classes, also point data.classes at the masks",
+                      count_of(ids, "id"), solid));
   }
   if (looks_transposed(mask, pixels)) {
-    warn(
-        fmt::format("looks transposed, as it fits its image better with Y and X swapped: check it "
-                    "with `starfeed preview`. If all masks are so, set data.mask_axes: {}",
-                    with_swapped(origin.axes, 'Y', 'X')));
+    doubt(name,
+          fmt::format(
+              "looks transposed, as it fits its image better with Y and X swapped: save it in "
+              "the image's order. If all masks are so, set data.mask_axes: {}",
+              with_swapped(axes_, 'Y', 'X')),
+          !options_.mask_axes.empty());
   }
-}
-
-void confine_remedies(std::span<std::vector<SourceImage>> frames_by_pair) {
-  std::vector<std::pair<std::string*, size_t>> remedies;
-  int64_t would_change = 0;
-  for (std::vector<SourceImage>& frames : frames_by_pair) {
-    const size_t before = remedies.size();
-    bool has_many_ids = false;
-    for (SourceImage& frame : frames) {
-      has_many_ids = has_many_ids || frame.mask.object_count() > 1;
-      for (std::string& warning : frame.warnings) {
-        const size_t at = warning.rfind(", set data.mask_kind: ");
-        if (at != std::string::npos) remedies.emplace_back(&warning, at);
-      }
-    }
-    would_change += has_many_ids && remedies.size() == before ? 1 : 0;
-  }
-  if (would_change < std::ssize(remedies)) return;
-  for (const auto& [warning, at] : remedies)
-    warning->replace(at, std::string::npos, ", save it again in the way of the other masks");
+  // A tiny mask has too little to tell by.
+  if (volume(mask.shape) < 256 && !doubt_.empty()) warnings_.push_back(std::exchange(doubt_, {}));
+  return std::exchange(doubt_, {});
 }
 
 }  // namespace starfeed

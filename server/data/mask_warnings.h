@@ -1,4 +1,4 @@
-// Signs that a mask is not what its maker meant. They can be wrong, so they only warn.
+// Signs that a mask is not read as its maker meant it.
 #pragma once
 
 #include <string>
@@ -8,25 +8,36 @@
 
 namespace starfeed {
 
-// Every such warning has this in it.
-inline constexpr std::string_view kLooksBinary = "looks binary";
+// Judges a file's frames in turn. What the config has settled becomes a warning, and the rest a
+// doubt.
+class MaskJudge {
+ public:
+  // `axes` are as the mask was read. `colour_bits` is of each channel, where those were taken for
+  // colours unasked, and otherwise 0.
+  MaskJudge(const ReadOptions& options, std::string axes, int colour_bits,
+            std::vector<std::string>& warnings)
+      : options_(options), axes_(std::move(axes)), colour_bits_(colour_bits), warnings_(warnings) {}
 
-// How a mask was read.
-struct MaskOrigin {
-  std::string file;
-  MaskKind kind;
-  std::string axes;
-  int colour_bits;  // Of each channel, where they were taken for colours unasked; otherwise 0.
+  // A frame's mask with its file's values, and then with its objects, which returns its doubt.
+  void judge_values(const std::string& name, const Mask& mask);
+  std::string judge_objects(const std::string& name, const Mask& mask, const Pixels& pixels);
+
+ private:
+  void doubt(const std::string& name, std::string_view text, bool is_settled = false);
+
+  const ReadOptions& options_;
+  std::string axes_;
+  int colour_bits_;
+  std::vector<std::string>& warnings_;
+  std::string doubt_;
 };
 
-// Both add to `warnings`. The first is for a mask with its file's values, and the second for its
-// objects, before holes are filled.
-void warn_of_values(const MaskOrigin& origin, const Mask& mask, std::vector<std::string>& warnings);
-void warn_of_objects(const MaskOrigin& origin, const Mask& mask, const Pixels& pixels,
-                     std::vector<std::string>& warnings);
+// Throws DataError if half of a file's labelled frames have a doubt. Fewer become warnings.
+void refuse_doubtful(std::span<SourceImage> frames);
 
-// The warnings advise a data.mask_kind, which holds for all of these pairs. Where it would merge
-// other masks' objects, this has them advise saving the one mask again.
-void confine_remedies(std::span<std::vector<SourceImage>> frames_by_pair);
+// One value in several pieces, which are too many for one object, or have a binary mask's value.
+bool looks_binary(const Mask& mask);
+// Its ids have over two pieces each, on average.
+bool has_many_pieces(const Mask& mask);
 
 }  // namespace starfeed

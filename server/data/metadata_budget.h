@@ -11,7 +11,7 @@ namespace starfeed {
 class MetadataBudget {
  public:
   // Estimates from above, at their peak.
-  static constexpr double kFrameBytes = 1536;
+  static constexpr double kFrameBytes = 2400;
   static constexpr double kBytesPerPixel = 0.009;  // The two indices, and the list of chunks.
   static constexpr double kObjectBytes = 80;
   static constexpr double kObjectBytesWhileLoading = 200;

@@ -9,14 +9,19 @@ namespace starfeed {
 std::vector<FilePair> pair_with_coco(const PairPatterns& patterns, const Listing& images,
                                      std::span<const Listed> files) {
   std::map<std::filesystem::path, FilePair> by_image;
+  // Where each folder has a file of its own, their names may recur.
+  std::map<std::string, std::vector<const Listed*>> by_folder;
+  for (const Listed& image : images.files) {
+    by_folder[""].push_back(&image);
+    if (!image.name.empty()) by_folder[*image.name.begin()].push_back(&image);
+  }
   for (const Listed& file : files) {
     const CocoIndex index(file.path);
     std::map<const Annotations*, const Listed*> used;
-    // Where each folder has a file of its own, their names may recur.
-    const std::string folder = file.name.parent_path();
-    for (const Listed& image : images.files) {
+    for (const Listed* listed : by_folder[file.name.has_parent_path() ? *file.name.begin() : ""]) {
+      const Listed& image = *listed;
       const auto annotations = index.find(image.path);
-      if (!annotations || (!folder.empty() && *image.name.begin() != *file.name.begin())) continue;
+      if (!annotations) continue;
       FilePair pair{image.name, image.path, file.path,
                     patterns.classes ? patterns.classes->path() : ""};
       pair.options = patterns.options;

@@ -1,6 +1,8 @@
 #include "server/data/pairing.h"
 
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
@@ -29,13 +31,19 @@ using Files = std::vector<Listed>;
       pattern.key);
 }
 
+// The same for every path to a file. Some network disks repeat inode numbers, so it has more.
 std::string identity(const Listed& file) {
-  std::error_code error;
-  return fs::weakly_canonical(file.path, error);
+  const Location location(file.path);
+  struct stat status {};
+  if (stat(location.container.c_str(), &status) != 0) return file.path;
+  return fmt::format("{} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+                     fs::path(location.inside).lexically_normal().string());
 }
 
 // Where two keys reach the same files, as in one folder for all, names tell them apart.
 void take_out(Files& partners, Role role, Files& all) {
+  if (partners.empty()) return;
   std::set<std::string> shared;
   for (const Listed& file : all) shared.insert(identity(file));
   const auto is_shared = [&](const Listed& file) { return shared.contains(identity(file)); };
@@ -216,7 +224,7 @@ void match_by_folder(const Files& images, const Files& masks, std::vector<const 
 }
 
 // Label images come first, as files of other kinds often lie beside them.
-void take_annotations(const PairPatterns& patterns, const Listing& images, Listing& masks) {
+void take_annotations(const PairPatterns& patterns, Listing& images, Listing& masks) {
   std::set<std::string> own;
   for (const Listed& image : images.files) own.insert(identity(image));
   const auto is_mask = [&](const Listed& file) {
@@ -243,8 +251,41 @@ void take_annotations(const PairPatterns& patterns, const Listing& images, Listi
   std::set<fs::path> paths;
   for (const Listed& file : found) paths.insert(file.path);
   std::erase_if(found, [&](const Listed& file) { return paths.contains(file.path.parent_path()); });
+  // Label images that lie among the images have been passed over for these.
+  std::set<std::string> keys;
+  for (const Listed& image : images.files)
+    keys.insert(pairing_key(image.stem, Role::kImage, Likeness::kAnyCase));
+  std::set<fs::path> outlined;
+  for (const Listed& file : found) outlined.insert(file.stem);
+  std::erase_if(images.files, [&](const Listed& file) {
+    return is_named_as(Role::kMask, file.stem.filename()) && !outlined.contains(file.stem) &&
+           keys.contains(pairing_key(file.stem, Role::kMask, Likeness::kPartnerAffix));
+  });
   masks.files = std::move(found);
   masks.folders.clear();
+}
+
+// For each image, the outlines that lie among the label images and have its name, or an empty path.
+std::vector<fs::path> outlines_beside(const Files& images, const Listing& masks) {
+  std::vector<fs::path> paths(images.size());
+  if (masks.files.empty() || masks.files[0].format) return paths;
+  Files outlines = annotations_in(masks);
+  std::erase_if(outlines, [](const Listed& file) {
+    return file.format == AnnotationFormat::kCoco || file.format == AnnotationFormat::kMatlab;
+  });
+  if (outlines.empty()) return paths;
+  for (Listed& file : outlines) {
+    static const RE2 kEnding("(?i)[-_. ]?roi(s|set)?$");
+    std::string stem = file.stem;
+    RE2::Replace(&stem, kEnding, "");
+    file.stem = stem;
+  }
+  Problems unused(Problems::Mode::kCollect);
+  const std::vector<const Listed*> found = match(images, outlines, Role::kMask, unused);
+  for (size_t i = 0; i < images.size(); ++i) {
+    if (found[i] != nullptr) paths[i] = found[i]->path;
+  }
+  return paths;
 }
 
 // Where version 0.1 left a file out with a warning, a config must still work.
@@ -326,6 +367,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
                         return mask.stem.filename().string().starts_with("man_");
                       });
 
+  const std::vector<fs::path> outlines = outlines_beside(images.files, masks);
   std::vector<FilePair> pairs;
   for (size_t i = 0; i < images.files.size(); ++i) {
     const Listed& image = images.files[i];
@@ -348,6 +390,7 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
       pairs.push_back({image.name, image.path, mask_of[i]->path, own, by_object, patterns.options,
                        0, patterns.weight, planes[mask_of[i]->path]});
       pairs.back().format = mask_of[i]->format;
+      pairs.back().outlines_beside = outlines[i];
     }
   }
   if (sparse && pairs.size() < images.files.size()) {

@@ -41,6 +41,12 @@ struct FilePair {
   std::optional<AnnotationFormat> format{};  // Of a mask that is no image file.
   std::shared_ptr<const Annotations> annotations{};
   uint32_t number = 0;  // Among all of the data set's.
+  // The Cell Tracking Challenge's gold truth may outline only some cells. Its tracking marks or its
+  // silver truth have them all, if they are there.
+  bool is_gold_truth = false;
+  std::filesystem::path all_cells{};
+  std::filesystem::path
+      outlines_beside{};  // Of the same image as a label image, which they must match.
 
   // Some may be empty.
   std::vector<std::filesystem::path> all() const {

@@ -1,7 +1,5 @@
 #include "server/data/psf_files.h"
 
-#include <spdlog/spdlog.h>
-
 #include <cmath>
 
 #include "server/common/errors.h"
@@ -73,10 +71,10 @@ DenseKernel make_kernel(const std::string& file, const Buffer<T>& values, const 
     }
   }
   if (const double off = std::hypot(offset[kZ], offset[kY], offset[kX]); off > 1) {
-    spdlog::warn(
-        "{} is off centre by {:.1f} pixels, and moves images against their labels by as "
-        "much: crop it around its centre",
-        printable(file), off);
+    throw DataError(
+        "{} is off centre by {:.1f} pixels, and would move images against their labels by as "
+        "much: crop it around its centre.",
+        file, off);
   }
   return kernel;
 }

@@ -37,13 +37,31 @@ uint64_t hash_of(const SourceImage& source) {
   std::visit(add, source.mask.codes);
   add(source.pixels.normalization);
   add(std::array{source.pixels.values.index()});
-  std::visit(add, source.pixels.values);
+  add(std::array{source.picture.hash});
   return hash;
 }
 
 constexpr auto kValueBytes = [](const auto& values) { return sizeof values[0]; };
 
 }  // namespace
+
+double Region::grey_at(const Vec3& pixel) const {
+  return std::visit(
+      [&](const auto* values) {
+        values += index_of(pixel) * view.channels();
+        return std::accumulate(values, values + view.channels(), 0.0);
+      },
+      view.pixels);
+}
+
+Region region_of(const Pixels& pixels, const Mask& mask) {
+  return {{.shape = mask.shape,
+           .pixels = std::visit([](auto& v) { return PixelPointer(v.data()); }, pixels.values),
+           .normalization = pixels.normalization,
+           .labels = std::visit([](auto& v) { return LabelPointer(v.data()); }, mask.codes),
+           .object_count = mask.object_count()},
+          {}};
+}
 
 size_t SourceImage::pixel_bytes() const {
   return std::visit(kValueBytes, pixels.values) * channels();
@@ -67,14 +85,10 @@ std::optional<Extents> SourceImage::median_extents() const {
 }
 
 SourceView SourceImage::view() const {
-  return {mask.shape,
-          std::visit([](auto& v) { return PixelPointer(v.data()); }, pixels.values),
-          pixels.normalization,
-          std::visit([](auto& v) { return LabelPointer(v.data()); }, mask.codes),
-          mask.object_count(),
-          hash,
-          0,
-          classes.by_code};
+  SourceView all = region_of(pixels, mask).view;
+  all.key = hash;
+  all.classes = classes.by_code;
+  return all;
 }
 
 Region SourceImage::region(const Box& box) const {
@@ -120,7 +134,10 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
     source.places = find_places(runs, source.mask.object_count());
     if (dimensions == 2) mark_cut_components(source.mask, runs);
   };
-  const auto hash = [&] { source.hash = hash_of(source); };
+  const auto hash = [&] {
+    source.picture = picture_of(source);
+    source.hash = hash_of(source);
+  };
   if (dimensions == 3) {
     LoadThreads::side_by_side(index, hash);
   } else {

@@ -10,6 +10,7 @@
 #include "server/data/foreground_index.h"
 #include "server/data/labelled_index.h"
 #include "server/data/mask.h"
+#include "server/data/picture.h"
 #include "server/data/pixels.h"
 
 namespace starfeed {
@@ -27,7 +28,7 @@ struct Region {
   SourceView view;
   Vec3 origin;
 
-  // These two are of a pixel of the image that lies within it.
+  // These are of a pixel of the image that lies within it.
   int64_t index_of(const Vec3& pixel) const {
     return flat_index(view.shape, pixel[kZ] - origin[kZ], pixel[kY] - origin[kY],
                       pixel[kX] - origin[kX]);
@@ -36,7 +37,12 @@ struct Region {
     return view.patch_label(std::visit(
         [&](const auto* codes) { return uint32_t{codes[index_of(pixel)]}; }, view.labels));
   }
+  // The sum of its stored channels.
+  double grey_at(const Vec3& pixel) const;
 };
+
+// All of an image that is in memory. It is valid until either argument changes.
+Region region_of(const Pixels& pixels, const Mask& mask);
 
 struct SourceImage;
 
@@ -64,9 +70,12 @@ struct SourceImage {
   int64_t overlaps = 0;  // The objects that were drawn on a larger one.
   VoxelSize voxel_size{};
   std::vector<std::string> warnings;
+  std::string doubt;  // Why its mask looks misread, if it does.
   uint64_t hash = 0;  // Of the name, the pixels and the mask.
-  int source = 0;     // As its FilePair's.
-  uint32_t pair = 0;  // Its FilePair's number.
+  Picture picture;
+  bool is_unlabelled = false;  // Then it is left out.
+  int source = 0;              // As its FilePair's.
+  uint32_t pair = 0;           // Its FilePair's number.
   std::optional<double> weight;
   double diameter = 0;  // Of its median object, or else of the training data's.
 

@@ -12,6 +12,7 @@
 
 #include "server/common/errors.h"
 #include "server/formats/jpeg_warnings.h"
+#include "server/formats/orientation.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -37,6 +38,7 @@ class JpegReader {
     guarded([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_stdio_src(&jpeg_, file_.get());
+      jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&jpeg_, TRUE);
     });
     if (jpeg_.out_color_space != JCS_GRAYSCALE && jpeg_.out_color_space != JCS_RGB) {
@@ -47,6 +49,15 @@ class JpegReader {
                     {Axis::kSamples, jpeg_.num_components}},
                    Buffer<uint8_t>()};
     array.is_lossy = true;
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr;
+         marker = marker->next) {
+      constexpr std::string_view kStart("Exif\0\0", 6);
+      const std::span bytes(marker->data, marker->data_length);
+      if (bytes.size() < kStart.size() || !std::equal(kStart.begin(), kStart.end(), bytes.begin()))
+        continue;
+      array.exif_orientation = exif_orientation_of(bytes.subspan(kStart.size()));
+      break;
+    }
     if (!allocate_values(path_, request, array, 1e4)) return array;
     uint8_t* values = array.bytes().data();
     guarded([&] {

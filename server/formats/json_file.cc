@@ -30,6 +30,19 @@ std::string with_null_for_nan(std::string text) {
   return result.append(text, copied);
 }
 
+// A parsed number takes many times the memory of its text, so this comes before the parser.
+void check_number_count(const std::string& file, std::string_view text) {
+  int64_t numbers = 0;
+  char last = 0;
+  for (const char letter : text) {
+    if (letter <= ' ') continue;
+    const bool starts_number = letter == '-' || (letter >= '0' && letter <= '9');
+    numbers += starts_number && (last == '[' || last == ',') ? 1 : 0;
+    last = letter;
+  }
+  if (numbers > 2 * kMostVertices) refuse_vertices(file);
+}
+
 std::string_view reason_of(const json::exception& error) {
   const std::string_view what = error.what();
   return what.substr(what.find(' ') + 1, 200);
@@ -62,10 +75,17 @@ json parse_json(const std::string& file, std::string text, std::string_view what
   }
 }
 
+void refuse_vertices(const std::string& file) {
+  throw DataError("{} has over {} vertices: simplify the outlines, or split the file.", file,
+                  kMostVertices);
+}
+
 void read_json_file(const std::filesystem::path& file, std::string_view what,
                     const std::function<void(const json&)>& use) {
   try {
-    use(parse_json(file, read_text_file(file), what));
+    std::string text = read_text_file(file);
+    check_number_count(file, text);
+    use(parse_json(file, std::move(text), what));
   } catch (const json::exception& error) {
     throw DataError("{} is not {} ({}): export it again.", file.string(), what, reason_of(error));
   }

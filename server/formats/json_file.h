@@ -12,6 +12,9 @@ namespace starfeed {
 // NaN and Infinity read as null. `what` is the kind of file that it should be.
 nlohmann::json parse_json(const std::string& file, std::string text, std::string_view what);
 
+inline constexpr int64_t kMostVertices = 1 << 25;  // Of one file's outlines.
+[[noreturn]] void refuse_vertices(const std::string& file);
+
 // `use` may rely on the content's form: a missing key or a wrong type is the file's fault.
 void read_json_file(const std::filesystem::path& file, std::string_view what,
                     const std::function<void(const nlohmann::json&)>& use);

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "server/formats/orientation.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -32,6 +33,9 @@ class PngReader {
                   {Axis::kSamples, png_get_channels(png_, info_)}};
     array.last_sample_is_alpha = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0;
     if (png_get_bit_depth(png_, info_) == 16) array.values = Buffer<uint16_t>();
+    png_bytep exif = nullptr;
+    if (png_uint_32 size = 0; png_get_eXIf_1(png_, info_, &size, &exif) != 0)
+      array.exif_orientation = exif_orientation_of({exif, size});
     // Deflate shrinks by 1032 at most, and one bit of a palette becomes three bytes.
     if (!allocate_values(path_, request, array, 1032 * 24)) return array;
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "server/common/errors.h"
+#include "server/formats/orientation.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -151,6 +152,7 @@ RawArray read_array(const fs::path& path, const ReadRequest& request) {
   if (array.last_sample_is_alpha && request.with_values) {
     std::visit([&](auto& values) { drop_alpha_if_opaque(array.axes, values); }, array.values);
   }
+  if (request.as_shown) turn_as_shown(array);
   for (double& size : array.voxel_size) size = size > 1e-9 && size < 1e9 ? size : 0;
   return array;
 }

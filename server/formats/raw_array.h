@@ -39,12 +39,18 @@ using VoxelSize = std::array<double, 3>;
 // 0 for a unit that is not a length.
 double micrometres_in(std::string_view unit);
 
+// Where a NIfTI file lies in space: the step along each of its X, Y and Z, and then its first
+// voxel.
+using Affine = std::array<std::array<double, 3>, 4>;
+
 struct RawArray {
   std::vector<Axis> axes;  // Slowest first.
   RawValues values;        // Of the right type even where they are not read.
   bool last_sample_is_alpha = false;
   bool is_lossy = false;
   VoxelSize voxel_size{};
+  int exif_orientation = 1;  // From 2 on, viewers turn or flip it.
+  std::optional<Affine> affine{};
 
   double value_count() const;
   size_t value_bytes() const;
@@ -68,6 +74,7 @@ struct ReadRequest {
   // More values than this many bytes are refused.
   double most_bytes = 0x1p32;
   std::optional<Window> window{};  // Only TIFF and Zarr heed it; the axes tell.
+  bool as_shown = false;           // Applies an EXIF orientation.
 };
 
 // "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.

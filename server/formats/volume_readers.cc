@@ -57,6 +57,37 @@ void apply_scale(double slope, double intercept, RawArray& array) {
   array.values = std::move(scaled);
 }
 
+// By the sform, or else by the qform. `wide` is for version 2.
+std::optional<Affine> affine_of(const VolumeHeader& header, bool wide) {
+  const auto code = [&](size_t index) -> int {
+    return wide ? header.at<int32_t>(344, index) : header.at<int16_t>(252, index);
+  };
+  // The quaternion's b, c and d, the qform's offset, and the sform's three rows.
+  const auto real = [&](size_t index) -> double {
+    return wide ? header.at<double>(352, index) : header.at<float>(256, index);
+  };
+  const auto spacing = [&](size_t index) -> double {
+    return wide ? header.at<double>(104, index) : header.at<float>(76, index);
+  };
+  if (code(0) <= 0 && code(1) <= 0) return std::nullopt;
+  Affine affine{};
+  if (code(1) > 0) {
+    for (size_t i = 0; i < 12; ++i) affine[i % 4][i / 4] = real(6 + i);
+    return affine;
+  }
+  const auto [b, c, d] = std::array{real(0), real(1), real(2)};
+  const double a = std::sqrt(std::max(1 - b * b - c * c - d * d, 0.0));
+  affine = {{{1 - 2 * (c * c + d * d), 2 * (b * c + a * d), 2 * (b * d - a * c)},
+             {2 * (b * c - a * d), 1 - 2 * (b * b + d * d), 2 * (c * d + a * b)},
+             {2 * (b * d + a * c), 2 * (c * d - a * b), 1 - 2 * (b * b + c * c)},
+             {real(3), real(4), real(5)}}};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    for (double& part : affine[axis])
+      part *= spacing(axis + 1) * (axis == 2 && spacing(0) < 0 ? -1 : 1);
+  }
+  return affine;
+}
+
 }  // namespace
 
 RawArray read_nifti(const fs::path& file, const ReadRequest& request) {
@@ -98,6 +129,7 @@ RawArray read_nifti(const fs::path& file, const ReadRequest& request) {
     header.bytes.resize(kSizes[1]);
     in.read_at(0, header.bytes);
   }
+  array.affine = affine_of(header, wide);
   constexpr double kMicrometres[] = {0, 1e6, 1e3, 1, 0, 0, 0, 0};
   const double unit = kMicrometres[(wide ? header.at<uint32_t>(500) : header.bytes[123]) % 8];
   for (int axis = 0; axis < 3; ++axis) array.voxel_size[axis] = real(76, 104, 3 - axis) * unit;

@@ -62,6 +62,13 @@ auto sum_over(const Dataset& data, const Count& count) {
 }  // namespace
 
 const std::vector<SourceImage>& Dataset::images_of(Split split) const {
+  if (const auto index = static_cast<size_t>(split);
+      had_copies[index] && splits()[index]->empty()) {
+    throw ConfigError(
+        "all images of data.{} are training images too, so they cannot judge a model: name others. "
+        "To use them all the same, set data.keep_copies: true.",
+        split == Split::kTest ? "test" : "validation");
+  }
   if (split == Split::kValidation && validation.empty()) {
     throw ConfigError(
         "there is no validation data: set data.validation in the daemon's config, e.g. to 0.15, or "
@@ -96,6 +103,7 @@ size_t Dataset::bytes_in_cache() const {
 
 std::vector<std::string> Dataset::warnings() const {
   std::vector<std::string> all = annotations.warnings;
+  all.insert(all.end(), left_out.begin(), left_out.end());
   warn_of_missing_classes(*this, all);
   for (const auto* split : splits()) {
     for (const SourceImage& image : *split)

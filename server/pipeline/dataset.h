@@ -22,6 +22,8 @@ struct Dataset {
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
   std::vector<std::string> image_files;      // By the pairs' numbers.
+  std::vector<std::string> left_out;         // Warnings about the frames that no split has.
+  std::array<bool, 3> had_copies{};          // Whether a split has lost copies of training images.
   DataFacts facts;
   AnnotationSurvey annotations;
   std::optional<Extents> median_extents;  // Of the training objects.

@@ -3,8 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace starfeed {
@@ -18,91 +18,48 @@ struct Group {
   bool is_held_out = false;
 };
 
-// By their names' hashes, so that a new file moves few old ones.
-std::vector<Group> ranked_groups(std::span<const FilePair> files,
-                                 std::span<const std::vector<SourceImage>> frames, uint64_t seed) {
+std::vector<Group> ranked_groups(const DataConfig& config, std::span<const FilePair> files,
+                                 std::span<const std::vector<SourceImage>> frames) {
+  const std::vector<size_t> relatives =
+      find_relatives(files, config.keeps_copies ? frames.first(0) : frames);
   std::vector<Group> groups;
-  std::map<std::string_view, size_t> named;
+  std::map<size_t, size_t> numbers;
   for (size_t i = files.size(); i-- > 0;) {
-    const bool is_alone = files[i].group.empty();
-    const std::string& name = is_alone ? files[i].name : files[i].group;
-    const size_t number =
-        is_alone ? groups.size() : named.try_emplace(name, groups.size()).first->second;
-    if (number == groups.size())
-      groups.push_back({{XXH3_64bits_withSeed(name.data(), name.size(), seed), name}, {}, {}});
-    groups[number].files.push_back(i);
+    if (!frames[i].empty() && std::ranges::all_of(frames[i], &SourceImage::is_unlabelled)) continue;
+    const auto [number, is_new] = numbers.try_emplace(relatives[i], groups.size());
+    Group& group = is_new ? groups.emplace_back() : groups[number->second];
+    group.files.push_back(i);
+    // A copy's name is mostly longer than its original's.
+    const std::string_view name = files[i].group.empty() ? files[i].name : files[i].group;
+    if (is_new || name.size() <= group.rank.second.size())
+      group.rank = {XXH3_64bits_withSeed(name.data(), name.size(), config.split_seed), name};
     for (const SourceImage& frame : frames[i]) {
       for (const int32_t own : frame.classes.by_code) {
-        if (own > 0) groups[number].classes.insert(own);
+        if (own > 0) group.classes.insert(own);
       }
     }
   }
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const Group& a, const Group& b) { return a.rank < b.rank; });
+  std::ranges::stable_sort(groups, {}, &Group::rank);
   return groups;
 }
 
-// Counts the groups that have each class, on each side.
-class Coverage {
- public:
-  explicit Coverage(const std::vector<Group>& groups) {
-    for (const Group& group : groups) count(group, 1);
+// A group's own hash decides, so that others may come and go. Only a side that would be empty, or a
+// class that training would lack, overrules that.
+void hold_out_share(double share, std::vector<Group>& groups) {
+  std::map<int32_t, int64_t> in_training;
+  for (Group& group : std::views::reverse(groups)) {
+    const auto is_trained = [&](int32_t own) { return in_training.contains(own); };
+    group.is_held_out = &group != &groups.back() &&
+                        static_cast<double>(group.rank.first) < share * 0x1p64 &&
+                        std::ranges::all_of(group.classes, is_trained);
+    if (group.is_held_out) continue;
+    for (const int32_t own : group.classes) ++in_training[own];
   }
-
-  void move(Group& group) {
-    count(group, -1);
-    group.is_held_out = !group.is_held_out;
-    count(group, 1);
-  }
-
-  // A class that training lacks is the greater loss.
-  int64_t score() const { return 2 * covered_[0] + covered_[1]; }
-
-  bool would_gain_by_moving(const Group& group) const {
-    return std::any_of(group.classes.begin(), group.classes.end(), [&](int32_t own) {
-      return counts_.at(own)[group.is_held_out ? 0 : 1] == 0;
-    });
-  }
-
- private:
-  void count(const Group& group, int change) {
-    const size_t side = group.is_held_out ? 1 : 0;
-    for (const int32_t own : group.classes) {
-      int64_t& groups = counts_[own][side];
-      covered_[side] += (groups + change > 0 ? 1 : 0) - (groups > 0 ? 1 : 0);
-      groups += change;
-    }
-  }
-
-  std::map<int32_t, std::array<int64_t, 2>> counts_;
-  std::array<int64_t, 2> covered_{};
-};
-
-bool swap_for_a_class(std::vector<Group>& groups, Coverage& coverage) {
-  const int64_t before = coverage.score();
-  for (Group& needed : groups) {
-    if (!coverage.would_gain_by_moving(needed)) continue;
-    for (Group& other : groups) {
-      if (other.is_held_out == needed.is_held_out) continue;
-      for (Group* group : {&needed, &other}) coverage.move(*group);
-      if (coverage.score() > before) return true;
-      for (Group* group : {&needed, &other}) coverage.move(*group);
-    }
-  }
-  return false;
-}
-
-void hold_out_share(double wanted_files, std::vector<Group>& groups) {
-  double held = 0;
-  for (Group& group : std::span(groups).first(groups.size() - 1)) {
-    const auto size = static_cast<double>(group.files.size());
-    if (held > 0 && held + size / 2 > wanted_files) break;
-    group.is_held_out = true;
-    held += size;
-  }
-  Coverage coverage(groups);
-  while (swap_for_a_class(groups, coverage)) {
-  }
+  if (std::ranges::any_of(groups, &Group::is_held_out)) return;
+  const auto spare = std::ranges::find_if(groups, [&](const Group& group) {
+    return std::ranges::all_of(group.classes, [&](int32_t own) { return in_training[own] > 1; });
+  });
+  (spare != groups.end() ? *spare : groups[0]).is_held_out = true;
 }
 
 // Deals the groups out, those with the rarest classes first. The folds' counts differ by one at
@@ -145,16 +102,40 @@ void hold_out_fold(const HoldOut& settings, std::vector<Group>& groups) {
 
 }  // namespace
 
+std::vector<size_t> find_relatives(std::span<const FilePair> files,
+                                   std::span<const std::vector<SourceImage>> frames) {
+  DisjointSets relatives(files.size());
+  std::map<std::string_view, size_t> named;
+  std::map<std::filesystem::path, size_t> by_path;
+  for (size_t i = 0; i < files.size(); ++i) {
+    relatives.join(i, by_path.try_emplace(files[i].image.lexically_normal(), i).first->second);
+    if (!files[i].group.empty())
+      relatives.join(i, named.try_emplace(files[i].group, i).first->second);
+  }
+  std::vector<const Picture*> pictures;
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    for (const SourceImage& frame : frames[i]) pictures.push_back(&frame.picture);
+    owners.resize(pictures.size(), i);
+  }
+  DisjointSets copies = find_copies(pictures);
+  for (size_t i = 0; i < owners.size(); ++i) relatives.join(owners[i], owners[copies.first_of(i)]);
+  std::vector<size_t> firsts(files.size());
+  for (size_t i = 0; i < files.size(); ++i) firsts[i] = relatives.first_of(i);
+  return firsts;
+}
+
 std::vector<bool> hold_out(const DataConfig& config, std::span<const FilePair> files,
                            std::span<const std::vector<SourceImage>> frames) {
-  std::vector<Group> groups = ranked_groups(files, frames, config.split_seed);
+  std::vector<Group> groups = ranked_groups(config, files, frames);
   const HoldOut& settings = config.hold_out;
   const std::string_view noun = groups.size() == files.size() ? "file" : "group";
   if (groups.size() < 2) {
     throw ConfigError(
-        "data.validation would leave no image for training, as there is only one {0}: hold out a "
+        "data.validation would leave no image for training, as there is only one {0}{1}: hold out "
+        "a "
         "part of each image, with data.validation: {{region: 0.2}}, or add {0}s.",
-        noun);
+        noun, noun == "group" && files[0].group.empty() ? " of copies" : "");
   }
   if (settings.fold_count > std::ssize(groups)) {
     throw ConfigError("data.validation.of is {}, but there are only {}: lower it to {}.",
@@ -163,7 +144,7 @@ std::vector<bool> hold_out(const DataConfig& config, std::span<const FilePair> f
   if (settings.fold_count > 0) {
     hold_out_fold(settings, groups);
   } else {
-    hold_out_share(settings.share * static_cast<double>(files.size()), groups);
+    hold_out_share(settings.share, groups);
   }
   std::vector<bool> is_held_out(files.size());
   for (const Group& group : groups) {

@@ -9,8 +9,12 @@
 
 namespace starfeed {
 
-// Whether each pair is held out. A group stays on one side, and a class is on both where it can be.
-// Throws ConfigError.
+// For each pair, the first of those that have its group, or a copy of one of its pictures.
+// With no `frames`, only the groups and the paths count.
+std::vector<size_t> find_relatives(std::span<const FilePair> files,
+                                   std::span<const std::vector<SourceImage>> frames);
+
+// Whether each pair is held out. Relatives stay on one side. Throws ConfigError.
 std::vector<bool> hold_out(const DataConfig& config, std::span<const FilePair> files,
                            std::span<const std::vector<SourceImage>> frames);
 

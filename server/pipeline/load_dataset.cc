@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <set>
 
 #include "server/data/class_table.h"
@@ -14,6 +15,7 @@
 #include "server/pipeline/image_kind.h"
 #include "server/pipeline/load_images.h"
 #include "server/pipeline/plan_parts.h"
+#include "server/pipeline/unlabelled_frames.h"
 
 namespace starfeed {
 namespace {
@@ -32,6 +34,20 @@ std::optional<Anisotropy> anisotropy_of(std::optional<Extents> extents) {
   const double longest = *std::max_element(extents->begin(), extents->end());
   for (double& extent : *extents) extent = longest / extent;
   return extents;
+}
+
+// The median over the volumes that state a voxel size.
+std::optional<Anisotropy> stated_anisotropy(const std::vector<SourceImage>& images) {
+  std::vector<Extents> ratios;
+  for (const SourceImage& image : images) {
+    const double finest = std::ranges::min(image.voxel_size);
+    if (finest <= 0) continue;
+    for (double& size : ratios.emplace_back(image.voxel_size))
+      size = std::min(std::round(100 * size / finest) / 100, 1e4);
+  }
+  if (ratios.empty()) return std::nullopt;
+  std::ranges::sort(ratios);
+  return ratios[ratios.size() / 2];
 }
 
 void measure_objects(Dataset& data) {
@@ -59,6 +75,7 @@ class Loader {
     problems_.attempt([&] { data_.psfs = load_psfs(config_.data, config_.dimensions); });
     read_tables();
     load_files();
+    problems_.attempt([&] { mark_unlabelled_frames(files_, frames_); });
     if (config_.data.hold_out.takes_files() && listed_for_training > 0)
       problems_.attempt([&] { hold_out_files(listed_for_training); });
     if (visit) {
@@ -68,6 +85,8 @@ class Loader {
         pairs.push_back({&files_[i], splits_[i], frames_[i]});
       visit(pairs);
     }
+    leave_out_unlabelled();
+    if (!config_.data.keeps_copies && listed_for_training < files_.size()) leave_out_copies();
     data_.is_resampled = config_.data.diameter || config_.data.pixel_size;
     if (data_.is_resampled || config_.data.hold_out.region > 0) load_parts();
     fill_splits();
@@ -123,8 +142,11 @@ class Loader {
       }
       if (!attempt_with(files_[i], problems_, [&] { complete(files_[i], *first, frames_[i]); }))
         frames_[i].clear();
+      // `check` still draws and judges such a pair.
+      if (!attempt_with(files_[i], problems_, [&] { refuse_doubtful(frames_[i]); }) &&
+          files_[i].is_optional)
+        frames_[i].clear();
     }
-    confine_remedies(frames_);
   }
 
   void complete(const FilePair& pair, const FilePair& first,
@@ -157,6 +179,36 @@ class Loader {
     }
   }
 
+  void leave_out_unlabelled() {
+    for (std::vector<SourceImage>& frames : frames_) {
+      for (SourceImage& frame : frames) {
+        if (frame.is_unlabelled)
+          std::ranges::move(frame.warnings, std::back_inserter(data_.left_out));
+      }
+      std::erase_if(frames, std::mem_fn(&SourceImage::is_unlabelled));
+    }
+  }
+
+  void leave_out_copies() {
+    const std::vector<size_t> relatives = find_relatives(files_, frames_);
+    std::map<size_t, const FilePair*> trained;
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (splits_[i] == Split::kTrain) trained.try_emplace(relatives[i], &files_[i]);
+    }
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (splits_[i] == Split::kTrain || !trained.contains(relatives[i])) continue;
+      const FilePair& original = *trained[relatives[i]];
+      const bool is_grouped = !original.group.empty() && original.group == files_[i].group;
+      data_.left_out.push_back(
+          fmt::format("the {} split leaves out {}, as training has {} in {}",
+                      splits_[i] == Split::kTest ? "test" : "validation", files_[i].image.string(),
+                      is_grouped ? "its group " + original.group : "the same picture",
+                      original.image.string()));
+      data_.had_copies[static_cast<size_t>(splits_[i])] = true;
+      frames_[i].clear();
+    }
+  }
+
   void load_parts() {
     std::vector<Extents> per_image;
     for (size_t i = 0; i < files_.size(); ++i) {
@@ -174,10 +226,7 @@ class Loader {
         const Vector factors =
             resampling_factors(config_.data, config_.dimensions, median, frames_[i][0]);
         if (trains) scales.insert(factors);
-        for (const SourceImage& frame : frames_[i]) {
-          const auto parts = plan_parts(frame, factors, trains ? config_.data.hold_out.region : 0);
-          pair.parts.insert(pair.parts.end(), parts.begin(), parts.end());
-        }
+        pair.parts = plan_parts(frames_[i], factors, trains ? config_.data.hold_out.region : 0);
         files.push_back(pair);
         splits.push_back(splits_[i]);
       });
@@ -210,6 +259,8 @@ class Loader {
   void describe() {
     data_.facts.dimensions = config_.dimensions;
     measure_objects(data_);
+    if (config_.dimensions == 3) data_.facts.stated_anisotropy = stated_anisotropy(data_.train);
+    data_.facts.has_regions |= data_.annotations.parents > 0;
     data_.facts.kind = find_image_kind(data_.train);
     data_.is_normalised_by_percentiles = !config_.data.normalize.divide_by;
     if (data_.bytes_in_cache() == 0) return;

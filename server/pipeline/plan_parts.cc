@@ -1,6 +1,7 @@
 #include "server/pipeline/plan_parts.h"
 
 #include <cmath>
+#include <map>
 #include <set>
 
 namespace starfeed {
@@ -13,17 +14,23 @@ struct Cut {
   int position = 0;
   bool holds_out_start = false;
   size_t classes_on_both_sides = 0;
+  double widened_by = 0;  // As a share of the axis.
+};
+
+struct ClassedBox {
+  Box box;
+  int32_t class_number;
 };
 
 // Between two objects' centres, or by area if there are no two.
-Cut cut_along(const SourceImage& frame, int axis, bool holds_out_start, double share) {
-  const int size = frame.mask.shape[axis];
+Cut cut_along(int size, std::span<const ClassedBox> objects, int axis, bool holds_out_start,
+              double share) {
   const double before = holds_out_start ? share : 1 - share;
   std::vector<std::pair<double, int32_t>> centres;
-  for (int32_t code = 1; code <= frame.mask.object_count(); ++code) {
-    const Box& box = frame.places[code].box;
-    centres.emplace_back((box.lo[axis] + box.hi[axis]) / 2.0,
-                         frame.classes.by_code.empty() ? 0 : frame.classes.by_code[code]);
+  std::vector<int> extents{1};
+  for (const auto& [box, class_number] : objects) {
+    centres.emplace_back((box.lo[axis] + box.hi[axis]) / 2.0, class_number);
+    extents.push_back(box.shape()[axis]);
   }
   double position = before * size;
   if (const int64_t count = std::ssize(centres); count > 1) {
@@ -32,30 +39,47 @@ Cut cut_along(const SourceImage& frame, int axis, bool holds_out_start, double s
         std::clamp<int64_t>(std::llround(before * static_cast<double>(count)), 1, count - 1);
     position = (centres[first_after - 1].first + centres[first_after].first) / 2;
   }
-  Cut cut{axis, std::clamp(static_cast<int>(std::lround(position)), 1, size - 1), holds_out_start};
+  // Objects that the edge cuts have their centres near it, which can leave a sliver of their tips.
+  std::ranges::sort(extents);
+  const auto wanted = static_cast<int>(std::lround(position));
+  const bool is_sliver = std::min(wanted, size - wanted) < extents[extents.size() / 2];
+  const int least = is_sliver ? std::min(extents[extents.size() * 3 / 4] * 3 / 2, size / 2) : 1;
+  Cut cut{axis, std::clamp(wanted, least, size - least), holds_out_start};
+  cut.widened_by = std::abs(cut.position - wanted) / static_cast<double>(size);
   std::array<std::set<int32_t>, 2> classes;
   for (const auto& [centre, own] : centres) classes[centre < cut.position ? 0 : 1].insert(own);
   for (const int32_t own : classes[0]) cut.classes_on_both_sides += classes[1].count(own);
   return cut;
 }
 
-// Across the longest axis, unless another that is nearly as long suits the classes better.
-Cut choose_cut(const SourceImage& frame, double share) {
-  const Vec3& shape = frame.mask.shape;
+// Across the longest axis, unless another that is nearly as long suits the classes or the share
+// better. The frames show one place, so they are cut alike.
+Cut choose_cut(std::span<const SourceImage* const> frames, double share) {
+  std::vector<ClassedBox> objects;
+  for (const SourceImage* frame : frames) {
+    for (int32_t code = 1; code <= frame->mask.object_count(); ++code)
+      objects.push_back({frame->places[code].box,
+                         frame->classes.by_code.empty() ? 0 : frame->classes.by_code[code]});
+  }
+  const Vec3& shape = frames[0]->mask.shape;
   Vec3 axes{kX, kY, kZ};
   std::stable_sort(axes.begin(), axes.end(), [&](int a, int b) { return shape[a] > shape[b]; });
   if (shape[axes[0]] < 2)
     throw DataError("{} has one pixel, so data.validation.region cannot cut it: remove it.",
-                    frame.name);
-  Cut best = cut_along(frame, axes[0], false, share);
+                    frames[0]->name);
+  // A tenth of an axis is not worth another cut.
+  const auto merit = [](const Cut& cut) {
+    return std::pair(cut.classes_on_both_sides, -std::floor(10 * cut.widened_by));
+  };
+  std::optional<Cut> best;
   for (const int axis : axes) {
     if (shape[axis] < 2 || 2 * shape[axis] < shape[axes[0]]) break;
     for (const bool holds_out_start : {false, true}) {
-      const Cut cut = cut_along(frame, axis, holds_out_start, share);
-      if (cut.classes_on_both_sides > best.classes_on_both_sides) best = cut;
+      const Cut cut = cut_along(shape[axis], objects, axis, holds_out_start, share);
+      if (!best || merit(cut) > merit(*best)) best = cut;
     }
   }
-  return best;
+  return best.value_or(Cut());
 }
 
 }  // namespace
@@ -90,14 +114,23 @@ Vector resampling_factors(const DataConfig& config, int dimensions,
   return factors;
 }
 
-std::vector<ImagePart> plan_parts(const SourceImage& frame, const Vector& factors,
+std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
                                   double held_out_share) {
-  std::vector<ImagePart> parts{{frame.frame, {{}, frame.mask.shape}, {}, false, frame.origin}};
-  if (held_out_share > 0) {
-    const Cut cut = choose_cut(frame, held_out_share);
-    parts.push_back(parts[0]);
-    parts[0].box.hi[cut.axis] = parts[1].box.lo[cut.axis] = cut.position;
-    parts[cut.holds_out_start ? 0 : 1].is_held_out = true;
+  std::map<Vec3, std::vector<const SourceImage*>> by_place;  // A slide has several.
+  for (const SourceImage& frame : frames) by_place[frame.origin].push_back(&frame);
+  std::map<Vec3, Cut> cuts;
+  for (const auto& [origin, same_place] : by_place) {
+    if (held_out_share > 0) cuts[origin] = choose_cut(same_place, held_out_share);
+  }
+  std::vector<ImagePart> parts;
+  for (const SourceImage& frame : frames) {
+    parts.push_back({frame.frame, {{}, frame.mask.shape}, {}, false, frame.origin});
+    if (held_out_share == 0) continue;
+    const Cut& cut = cuts[frame.origin];
+    parts.push_back(parts.back());
+    const std::span halves = std::span(parts).last(2);
+    halves[0].box.hi[cut.axis] = halves[1].box.lo[cut.axis] = cut.position;
+    halves[cut.holds_out_start ? 0 : 1].is_held_out = true;
   }
   for (ImagePart& part : parts) {
     for (int axis = 0; axis < 3; ++axis) {

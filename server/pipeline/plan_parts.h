@@ -11,8 +11,8 @@ namespace starfeed {
 Vector resampling_factors(const DataConfig& config, int dimensions,
                           const std::optional<Extents>& median, const SourceImage& frame);
 
-// One part, or two if a share is held out. Throws DataError.
-std::vector<ImagePart> plan_parts(const SourceImage& frame, const Vector& factors,
+// For each of a file's frames one part, or two if a share is held out. Throws DataError.
+std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
                                   double held_out_share);
 
 }  // namespace starfeed

@@ -74,6 +74,10 @@ void describe_annotations(const Dataset& data, Report& report) {
   report.add("outlines", counts, "outlines", fmt::format("{}", fmt::join(parts, ", ")));
   report.add("skipped_outlines", survey.skipped, "skipped",
              fmt::format("{} (points, lines, and outlines without a pixel)", survey.skipped));
+  if (survey.parents > 0) {
+    report.add("parents", survey.parents, "regions",
+               count_of(survey.parents, "outline") + " around objects; nothing is learnt outside");
+  }
   int64_t overlaps = 0;
   for (const auto* split : data.splits()) {
     for (const SourceImage& image : *split) overlaps += image.overlaps;

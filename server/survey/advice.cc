@@ -8,12 +8,11 @@ namespace starfeed {
 namespace {
 
 // The files' voxel size, or else what makes the median object round.
-Anisotropy choose_anisotropy(const Dataset& data, const Survey& survey) {
-  const VoxelSize& voxel = survey.voxel_size;
-  Anisotropy sizes =
-      *std::min_element(voxel.begin(), voxel.end()) > 0 ? voxel : *data.facts.anisotropy;
+Anisotropy choose_anisotropy(const DataFacts& facts) {
+  if (facts.stated_anisotropy) return *facts.stated_anisotropy;
+  Anisotropy sizes = *facts.anisotropy;
   // Pixels are square, and extents differ by chance.
-  if (sizes != voxel) sizes[kY] = sizes[kX] = (sizes[kY] + sizes[kX]) / 2;
+  sizes[kY] = sizes[kX] = (sizes[kY] + sizes[kX]) / 2;
   const double finest = *std::min_element(sizes.begin(), sizes.end());
   for (double& size : sizes) size = std::min(std::round(100 * size / finest) / 100, 1e4);
   return sizes;
@@ -65,9 +64,10 @@ void choose_rays(const Dataset& data, Recipe& recipe) {
 
 Recipe advise(const Dataset& data, const Survey& survey) {
   Recipe recipe;
+  recipe.facts.stated_anisotropy = data.facts.stated_anisotropy;
   recipe.dimensions = *data.facts.dimensions;
   if (recipe.dimensions == 3) {
-    recipe.anisotropy = choose_anisotropy(data, survey);
+    recipe.anisotropy = choose_anisotropy(data.facts);
     recipe.batch_size = 2;
   }
   choose_patch_and_grid(survey, recipe);

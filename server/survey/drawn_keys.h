@@ -10,7 +10,7 @@ struct DrawnKeys {
 
   std::vector<std::string> regions;
   std::vector<std::string> class_names;  // The commonest first. None, if there is only one kind.
-  std::vector<std::string> parts;        // Kinds that lie within others, and are left out.
+  std::vector<std::string> parts;        // Kinds that lie within others, and are no objects.
 };
 
 }  // namespace starfeed

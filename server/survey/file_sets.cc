@@ -28,6 +28,41 @@ NamedSplit split_named(const std::string& name) {
   return validation.empty() ? NamedSplit::kTest : NamedSplit::kValidation;
 }
 
+// As "test_images" has, and "test_compound" has not.
+bool has_only_split_words(const std::string& name) {
+  static const RE2 kWords(
+      "(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|data|sets?|split|fold|stage|part|"
+      "final|"
+      "images?|imgs?|raw|masks?|labels?|gt|annotations?|instances|coco|json|h5|hdf5|[^a-z])+");
+  return RE2::FullMatch(name, kWords);
+}
+
+// A word such as "test" may also be part of an experiment's name. So a name with other words marks
+// a split only beside one that marks another split.
+void assign_splits(std::vector<FoundFile>& files) {
+  const auto for_each_name = [&](const auto& visit) {
+    for (FoundFile& file : files) {
+      // Among many files, "train" may be part of a specimen's name.
+      const bool is_whole_split = file.format == AnnotationFormat::kCoco || !file.data_set.empty();
+      fs::path folder;
+      for (const fs::path& part : is_whole_split ? file.path : file.path.parent_path()) {
+        if (const NamedSplit split = split_named(part); split != NamedSplit::kNone)
+          visit(file, folder, part, split);
+        folder /= part;
+      }
+    }
+  };
+  std::map<fs::path, std::set<NamedSplit>> within;
+  for_each_name([&](FoundFile& /*file*/, const fs::path& folder, const fs::path& /*name*/,
+                    NamedSplit split) { within[folder].insert(split); });
+  for_each_name(
+      [&](FoundFile& file, const fs::path& folder, const fs::path& name, NamedSplit split) {
+        if (within[folder].size() == 1 && !has_only_split_words(name)) return;
+        file.split = split;
+        file.split_names.insert(name);
+      });
+}
+
 class Walker {
  public:
   explicit Walker(fs::path root) : root_(std::move(root)) {}
@@ -56,14 +91,7 @@ class Walker {
   FoundFiles found;
 
  private:
-  void add(FoundFile file) {
-    // Among many files, "train" may be part of a specimen's name.
-    const bool is_whole_split = file.format == AnnotationFormat::kCoco || !file.data_set.empty();
-    for (const fs::path& part : is_whole_split ? file.path : file.path.parent_path()) {
-      if (const NamedSplit own = split_named(part); own != NamedSplit::kNone) file.split = own;
-    }
-    found.all.push_back(std::move(file));
-  }
+  void add(FoundFile file) { found.all.push_back(std::move(file)); }
 
   void add_array(const fs::path& path, int depth) {
     std::error_code error;
@@ -125,16 +153,14 @@ std::vector<Glob> globs_for(const FoundFile& file) {
   for (const fs::path& folder : file.path.parent_path()) {
     std::vector<Glob> parts{
         {escaped_for_glob(folder.string()), folder.extension() == ".zarr" ? 2 : 0}};
-    if (split_named(folder) == NamedSplit::kNone)
+    if (!file.split_names.contains(folder))
       parts.push_back({folder.extension() == ".zarr" ? "*.zarr" : "*", 1});
     globs = extended(parts);
   }
   const std::string name = file.path.filename();
-  const bool is_a_split = split_named(name) != NamedSplit::kNone;
   std::vector<Glob> names =
       globs_for_name(name, file.path.has_parent_path() || file.format || !file.data_set.empty());
-  if (is_a_split && (file.format == AnnotationFormat::kCoco || !file.data_set.empty()))
-    names = {{escaped_for_glob(name), 1}};
+  if (file.split_names.contains(name)) names = {{escaped_for_glob(name), 1}};
   std::vector<Glob> all = extended(names);
   // Any two single files would pair.
   std::erase_if(all, [&](const Glob& glob) {
@@ -165,6 +191,7 @@ std::string in_any_case(const std::set<std::string>& spellings) {
 FoundFiles find_all_below(const fs::path& folder) {
   Walker walker(folder);
   walker.walk({}, 0);
+  assign_splits(walker.found.all);
   return std::move(walker.found);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct FoundFile {
   std::string data_set{};      // As in ":/raw".
   std::optional<AnnotationFormat> format{};
   NamedSplit split = NamedSplit::kNone;
+  std::set<std::string> split_names{};  // The parts of its path that say so.
 };
 
 struct FoundFiles {

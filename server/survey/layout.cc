@@ -28,8 +28,9 @@ std::optional<Part> cell_tracking_challenge(const fs::path& folder) {
   };
   if (!has_truth("_GT") && !has_truth("_ST")) return std::nullopt;
   if (has_truth("_GT") && has_truth("_ST")) {
-    spdlog::warn(
-        "using the gold truth, which may outline only some cells: for the silver truth, which has "
+    spdlog::info(
+        "using the gold truth, and ignoring the cells that it does not outline: for the silver "
+        "truth, which has "
         "nearly all, change _GT to _ST in data.masks");
   }
   return Part{"[0-9][0-9]/t*.tif",
@@ -68,22 +69,27 @@ class Search {
   std::optional<Trial> best_of(NamedSplit split) {
     const std::vector<FileSet> sets = file_sets(files_, split);
     const auto is_of_split = [&](const FileSet& set) { return set.files[0]->split == split; };
+    // The most pairs that two sets can give. Once some are found, smaller sets need no trial.
+    std::multimap<size_t, std::array<const FileSet*, 2>, std::greater<>> by_size;
+    for (const FileSet& images : sets) {
+      for (const FileSet& masks : sets) {
+        const bool is_coco = masks.files[0]->format == AnnotationFormat::kCoco;
+        if (is_of_split(images) || is_of_split(masks))
+          by_size.insert({std::min(images.files.size(), is_coco ? SIZE_MAX : masks.files.size()),
+                          {&images, &masks}});
+      }
+    }
     std::vector<Trial> trials;
     size_t most = 1;
-    for (const FileSet& images : sets) {
-      if (images.files.size() < most || !may_hold(images, Role::kImage)) continue;
-      for (const FileSet& masks : sets) {
-        const bool is_too_small =
-            masks.files.size() < most && masks.files[0]->format != AnnotationFormat::kCoco;
-        if (is_too_small || !(is_of_split(images) || is_of_split(masks)) ||
-            !may_hold(masks, Role::kMask))
-          continue;
-        std::optional<Trial> trial = attempt({images.pattern, masks.pattern});
-        if (!trial) continue;
-        trial->complexity = images.complexity + masks.complexity;
-        most = std::max(most, trial->pairs.size());
-        trials.push_back(std::move(*trial));
-      }
+    for (const auto& [size, both] : by_size) {
+      const auto [images, masks] = both;
+      if (size < most) break;
+      if (!may_hold(*images, Role::kImage) || !may_hold(*masks, Role::kMask)) continue;
+      std::optional<Trial> trial = attempt({images->pattern, masks->pattern});
+      if (!trial) continue;
+      trial->complexity = images->complexity + masks->complexity;
+      most = std::max(most, trial->pairs.size());
+      trials.push_back(std::move(*trial));
     }
     if (trials.empty()) return std::nullopt;
     std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) {
@@ -183,7 +189,7 @@ void tell_of_the_rest(const fs::path& folder, const std::vector<FoundFile>& file
   std::set<fs::path> taken;
   for (const Trial& trial : used) {
     for (const FilePair& pair : trial.pairs) {
-      for (const fs::path& path : {pair.image, pair.mask, pair.classes})
+      for (const fs::path& path : {pair.image, pair.mask, pair.classes, pair.outlines_beside})
         taken.insert(Location(path.lexically_normal()).container);
     }
   }

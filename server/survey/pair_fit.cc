@@ -81,7 +81,11 @@ std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   if (!may_be_image(pair.image)) return std::nullopt;
   const Look& image = look_at(pair.image);
   const int own = (image.is_labels != true ? 2 : 0) + (image.named == Role::kImage ? 1 : 0);
-  if (pair.is_drawn()) return own + 7;
+  // Cellpose's outlines are a pixel smaller than the masks that it saves with them.
+  if (pair.is_drawn()) return own + (pair.mask.string().ends_with("_rois.zip") ? 5 : 7);
+  // Either may be a correction of the other, which loading finds out.
+  const bool has_rois_beside = !pair.mask_is_object_folder &&
+                               annotation_format(pair.outlines_beside) == AnnotationFormat::kImageJ;
   const std::vector<Listed> objects =
       pair.mask_is_object_folder ? list_folder(pair.mask).files : std::vector<Listed>();
   const fs::path& file = objects.empty() ? pair.mask : objects[0].path;
@@ -89,7 +93,7 @@ std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   const Look& mask = look_at(file);
   const bool fits = std::ranges::includes(image.sizes, mask.sizes);
   if (!fits && mask.named != Role::kMask) return std::nullopt;
-  return own + (fits ? 2 : 0) + (mask.is_labels == true ? 2 : 0) +
+  return own + (fits ? 2 : 0) + (mask.is_labels == true ? 2 : 0) + (has_rois_beside ? 2 : 0) +
          (mask.named == Role::kMask ? 2
           : mask.named              ? 0
                                     : 1);

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from support.data import folders
+from support.data import RAW, folders
 
 
 @pytest.fixture
 def data(tmp_path):
     for folder in folders(tmp_path).values():
         folder.mkdir()
-    return folders(tmp_path) | {"normalize": "none", "fill_holes": False}
+    return folders(tmp_path) | RAW
 
 
 @pytest.fixture

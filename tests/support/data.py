@@ -9,7 +9,7 @@ import tifffile
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC = Path(os.environ.get("STARFEED_TEST_DATA", ROOT.parent / "shared/data"))
-RAW = {"normalize": "none", "fill_holes": False}
+RAW = {"normalize": "none", "fill_holes": False, "mask_kind": "labels", "labelled": "everything"}
 UNLIKELY = 1e-3  # For statistical tests.
 
 

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import roifile
 import tifffile
 
 import starfeed
@@ -53,6 +55,32 @@ def save(file, content, **options):
         file.write_bytes(content)
     else:
         file.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def painted(shape, *boxes, fill=0):
+    mask = np.full(shape, fill)
+    for label, left, top, side in boxes:
+        mask[top : top + side, left : left + side] = label
+    return mask
+
+
+def roi(left, top, side, **fields):
+    return roifile.ImagejRoi(
+        roitype=roifile.ROI_TYPE.RECT,
+        version=228,
+        left=left,
+        top=top,
+        right=left + side,
+        bottom=top + side,
+        **fields,
+    ).tobytes()
+
+
+def save_rois(file, rois):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for i, content in enumerate(rois):
+            archive.writestr(f"0000-{i:04}.roi", content)
+        archive.writestr("__MACOSX/._0000-0000.roi", "no ROI")
 
 
 def noise(*shape):

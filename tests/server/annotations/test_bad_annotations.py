@@ -40,7 +40,8 @@ def zipped(content, claimed=None):
         ("a.geojson", [CELL], {"regions": "Train"}, r"no annotation .* Train.*\[Tumor\]"),
         ("a.geojson", [CELL, feature(box(2, 2, 5), plane={"z": 4})], {}, "on plane 5, which"),
         ("a.geojson", [feature(box(1e300, 2, 5))], {}, "which is in no image"),
-        ("a.geojson", [feature([[0, 0], [9, 1.6e7]] * 9)], {}, "pixels long in all"),
+        ("a.geojson", [feature([[0, 0], [9, 1e6]] * 70)], {}, "pixels long in all"),
+        ("a.geojson", [feature([[0, 0], [9, 0], [9, 1.6e7]])], {}, "which is in no image"),
         ("a.geojson", [feature([["1", 2]])], {}, "is not GeoJSON"),
         ("a.geojson", "[" * 100_000, {}, "nested too deeply"),
         ("a.geojson", '[{"type": "Polygon", "coordinates": [[', {}, "not valid JSON"),
@@ -92,10 +93,15 @@ def test_outlines_without_a_plane_on_a_stack():
     assert loaded(axes="CYX")[0].image.shape == (32, 32, 9)
 
 
-def test_a_region_that_is_taken_as_an_object_draws_a_warning():
+def test_what_may_be_a_region_must_be_named():
     save("a.tif", noise(64, 64))
     cells = [feature(box(5 * i + 1, 9, 3)) for i in range(12)]
     save("a.geojson", [feature(box(0, 0, 63), name="here"), *cells])
-    assert "set data.regions: here" in report()["warnings"][0]
-    save("a.geojson", [feature(box(0, 0, 63)), *cells])
-    assert any("a name of their own" in warning for warning in report()["warnings"])
+    assert "set data.regions: here" in report()["errors"][0]
+    assert report(regions="here")["errors"] == report(class_names="here")["errors"] == []
+
+
+def test_too_many_vertices_are_refused_before_they_are_parsed():
+    save("a.tif", noise(32, 32))
+    save("a.geojson.gz", gzip.compress(b"[" + b"[1,1]," * (2**25 + 1), 1))
+    assert "has over 33554432 vertices" in report()["errors"][0]  # It is not valid JSON either.

@@ -3,44 +3,16 @@
 import gzip
 import json
 import os
-import zipfile
 import zlib
 
 import numpy as np
 import pytest
-import roifile
 import scipy.stats
 import tifffile
 import zarr
 
 from support.data import RAW, UNLIKELY
-from support.outlines import box, feature, loaded, noise, report, save
-
-
-def painted(shape, *boxes, fill=0):
-    mask = np.full(shape, fill)
-    for label, left, top, side in boxes:
-        mask[top : top + side, left : left + side] = label
-    return mask
-
-
-def roi(left, top, side, **fields):
-    return roifile.ImagejRoi(
-        roitype=roifile.ROI_TYPE.RECT,
-        version=228,
-        left=left,
-        top=top,
-        right=left + side,
-        bottom=top + side,
-        **fields,
-    ).tobytes()
-
-
-def save_rois(file, rois):
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for i, content in enumerate(rois):
-            archive.writestr(f"0000-{i:04}.roi", content)
-        archive.writestr("__MACOSX/._0000-0000.roi", "no ROI")
+from support.outlines import box, feature, loaded, noise, painted, report, roi, save, save_rois
 
 
 def test_the_smaller_wins_and_points_are_counted():
@@ -64,7 +36,7 @@ def test_classes_by_name(start):
     names = ["tumour", "immune", "tumour: positive"]
     (each,) = loaded(class_names=names)
     assert each.classes == {1: 2, 2: 1, 4: -1, 6: 3}
-    assert list(each.mask[3, ::6]) == [1, 2, 0, 4, -1, 0]
+    assert list(each.mask[3, ::6]) == [1, 2, -1, 4, -1, 0]
     told = report(class_names=names)
     assert told["data"]["classes"] == {"none": 1} | dict.fromkeys(names, 1)
     assert "does not list fat (1)" in told["warnings"][0]
@@ -150,7 +122,7 @@ def test_folders_of_rois():
 def test_label_images_win_over_the_files_beside_them():
     save("a.tif", noise(16, 16))
     save("a_masks.tif", mask := painted((16, 16), (7, 1, 1, 5)).astype("u1"))
-    save("a.geojson", [feature(box(8, 8, 4))])
+    save("a.geojson", [feature(box(1, 1, 5))])
     for name in ("a.mat", "a.nii", "b.mrc"):
         save(name, b"not read")
     np.testing.assert_array_equal(loaded()[0].mask, mask)

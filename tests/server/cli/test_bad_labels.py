@@ -45,7 +45,7 @@ def test_a_planted_fault_is_named_and_nothing_else(tmp_path, fault, kind):
     named = [number for number, row in enumerate(report["data"]["files"]) if row["warnings"]]
     assert named == [1] + [3] * len(others)
     assert report["data"]["pairs"] == {"all": 5, "doubtful": len(named)}
-    assert any("1.tif" in warning for warning in report["warnings"])
+    assert any("1.tif" in text for text in report["warnings"] + report["errors"])
     if fault is not bad_labels.blank:  # Noise is told as a mask that does not fit.
         assert all(faults_of(report)[number] == [fault.__name__] for number in named)
 
@@ -65,8 +65,9 @@ def test_a_planted_fault_is_named_and_nothing_else(tmp_path, fault, kind):
 )
 def test_it_says_how_a_mask_was_moved(tmp_path, move, words):
     pair = nuclei(0)
-    (warning,) = check_pairs(tmp_path, [pair | {"mask": move(pair["mask"])}])["warnings"]
-    assert words in warning
+    report = check_pairs(tmp_path, [pair | {"mask": move(pair["mask"])}])
+    (text,) = report["warnings"] + report["errors"]
+    assert words in text
 
 
 def test_it_says_where(tmp_path):
@@ -103,8 +104,8 @@ def test_a_series_gets_one_warning_of_a_kind(tmp_path):
     report = json.loads(starfeed_command("check", tmp_path / "c.yaml", "--json").stdout)
     assert faults_of(report) == [["flipped"], ["empty"], ["duplicate"], ["duplicate"], []]
     expected = [
+        "is left out in 4 of 6 frames",
         "in frame 0 and 5 others, its",
-        "empty in 4 of 6 frames",
         "frame 1 of it is the same picture as frame 4 of",
     ]
     assert all(words in own for words, own in zip(expected, report["warnings"], strict=False))
@@ -118,15 +119,22 @@ def test_sparse_labels_are_no_fault(tmp_path):
     assert (report["warnings"], report["data"]["ignored_share"]) == ([], 0.5)
 
 
-def test_a_remedy_for_one_mask_leaves_the_others(tmp_path):
-    pairs = [nuclei(seed) for seed in range(3)]
-    binary = [pair | {"mask": (pair["mask"] > 0).astype("u1") * 255} for pair in pairs]
-    rows = check_pairs(tmp_path / "one", binary[:1] + pairs[1:])["data"]["files"]
-    (warning,) = rows[0]["warnings"]
-    assert "mask_kind" not in warning
-    assert "save it again" in warning
-    rows = check_pairs(tmp_path / "all", binary)["data"]["files"]
-    assert all("mask_kind" in row["warnings"][0] for row in rows)
+def test_each_source_is_judged_by_itself(tmp_path):
+    small = [nuclei(seed) for seed in range(12)]
+    large = [nuclei(seed, (60, 60), is_dark=True) for seed in (20, 21)]
+    large = [
+        {key: array.repeat(4, 0).repeat(4, 1) for key, array in pair.items()} for pair in large
+    ]
+    assert any(faults_of(check_pairs(tmp_path / "pooled", small + large)))
+    sources = [
+        write_pairs(tmp_path / name, *([pair[key] for pair in pairs] for key in ("mask", "image")))
+        for name, pairs in (("small", small), ("large", large))
+    ]
+    settings = json.dumps({"sources": sources}, default=str)
+    told = starfeed_command(
+        "check", "--json", f"--set=data={settings}", "--set=patch_size=[32, 32]"
+    )
+    assert faults_of(json.loads(told.stdout)) == [[]] * 14
 
 
 @pytest.mark.parametrize("validation", [0.3, {"region": 0.3}])

@@ -50,7 +50,6 @@ def test_every_problem_is_reported_at_once(tmp_path):
     ]
     assert [sum(text in error for error in report["errors"]) for text in expected] == [1] * 12
     assert len(report["errors"]) == 12
-    assert any("5.tif looks binary" in warning for warning in report["warnings"])
     assert starfeed_command("check", tmp_path / "c.yaml").stdout.count("\nerror: ") == 12
 
 
@@ -140,15 +139,12 @@ def test_init_on_public_data(tmp_path, name, expected):
 def test_init_finds_splits_and_binary_masks_and_overwrites_nothing(tmp_path):
     root = tmp_path / 'my "data" [1]: #2'
     mask = np.kron(np.indices((5, 7)).prod(axis=0) % 2, np.ones((20, 20))).astype("u1")
-    for part in ("train", "val", "test"):
-        write_pairs(root / part, [mask * 255])
+    for seed, part in enumerate(("train", "val", "test")):
+        write_pairs(root / part, [mask * 255], [np.random.default_rng(seed).random(mask.shape)])
     config = init(root, tmp_path)
     assert config["data"]["validation"]["masks"] == f"{root.name}/val/masks"
-    assert (config["data"]["mask_kind"], config["grid"], config["patch_size"]) == (
-        "binary",
-        [2, 2],
-        [96, 96],
-    )
+    assert (config["grid"], config["patch_size"]) == ([2, 2], [96, 96])
+    assert check(tmp_path / "config.yaml")["data"]["objects"] == 6
     before = (tmp_path / "config.yaml").read_text()
     assert "config.yaml exists" in starfeed_command("init", root, cwd=tmp_path).stderr
     assert (tmp_path / "config.yaml").read_text() == before

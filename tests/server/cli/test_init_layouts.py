@@ -1,5 +1,6 @@
 """`starfeed init` finds the images and their labels, however they lie."""
 
+import itertools
 import json
 
 import h5py
@@ -16,13 +17,18 @@ from support.processes import starfeed_command
 
 Y, X = np.mgrid[:48, :64]
 MASK = (((Y % 16 - 8) ** 2 + (X % 16 - 8) ** 2 <= 25) * (Y // 16 * 4 + X // 16 + 1)).astype("u1")
-IMAGE = ((MASK > 0) * 120 + np.random.default_rng(0).integers(10, 99, MASK.shape)).astype("u1")
 CELLS = [feature(box(16 * (i % 4) + 4, 16 * (i // 4) + 4, 8)) for i in range(12)]
 
 
 @pytest.fixture(autouse=True)
 def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def image_of(seed):
+    return ((MASK > 0) * 120 + np.random.default_rng(seed).integers(10, 99, MASK.shape)).astype(
+        "u1"
+    )
 
 
 def put(root, name, array):
@@ -69,7 +75,7 @@ def init(folder="."):
 )
 def test_layouts(tmp_path, image, mask):
     for n, split in [(1, "train"), (2, "train"), (3, "val"), (4, "test")]:
-        put(tmp_path, image.format(n=n, split=split), IMAGE)
+        put(tmp_path, image.format(n=n, split=split), image_of(n))
         put(tmp_path, mask.format(n=n, split=split), MASK)
     config, told, log = init()
     counts = (2, 1) if "split" in image else (4, 4)
@@ -85,13 +91,13 @@ def test_an_ome_zarr_plate(tmp_path):
     scales = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}]}
     plate = zarr.open_group("p.zarr", zarr_format=2)
     for well in ("A/1/0", "B/2/0"):
-        for name, array in ((well, IMAGE), (f"{well}/labels/nuclei", MASK)):
+        for name, array in ((well, image_of(0)), (f"{well}/labels/nuclei", MASK)):
             plate.create_group(name, attributes=scales).create_array("0", data=array)
     assert init()[1]["data"]["images"]["train"] == 2
 
 
 def test_two_that_could_be_meant_are_left_to_the_user(tmp_path):
-    for folder, array in (("images", IMAGE), ("masks", MASK), ("labels", MASK)):
+    for folder, array in (("images", image_of(0)), ("masks", MASK), ("labels", MASK)):
         put(tmp_path, f"{folder}/a.tif", array)
     assert "has both" in starfeed_command("init", ".").stderr
 
@@ -103,12 +109,12 @@ def test_a_coco_file_for_each_split(tmp_path):
         entries = [{"image_id": n, "segmentation": shape} for n in numbers for shape in shapes]
         save(f"annotations/instances_{split}.json", {"images": images, "annotations": entries})
         for n in numbers:
-            put(tmp_path, f"images/{n}.png", IMAGE)
+            put(tmp_path, f"images/{n}.png", image_of(n))
     assert init()[1]["data"]["images"] == {"train": 2, "validation": 1, "empty": 0}
 
 
 def test_classes_and_regions_are_proposed(tmp_path):
-    put(tmp_path, "a.tif", IMAGE)
+    put(tmp_path, "a.tif", image_of(0))
     kinds = ['im"mune', "tumour", "tumour"] * 4
     cells = [
         cell | {"properties": {"classification": k}} for cell, k in zip(CELLS, kinds, strict=True)
@@ -136,3 +142,20 @@ def test_public_annotations(name, keys):
     assert all(text in config["data"][key] for key, text in keys.items())
     assert "regions" not in config["data"]
     assert starfeed_command("preview", "config.yaml").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("names", "count"),
+    [
+        (["control", "test_compound"], 8),
+        (["sedentary", "exercise training"], 8),
+        (["train/control", "train/test_compound", "test/control"], 8),
+        (["control", "test"], 4),
+        (["liver_train", "liver_test"], 4),
+    ],
+)
+def test_a_split_is_told_from_an_experiments_name(tmp_path, names, count):
+    for i, (name, n) in enumerate(itertools.product(names, range(4))):
+        put(tmp_path, f"{name}/images/{n}.tif", image_of(i))
+        put(tmp_path, f"{name}/masks/{n}.tif", MASK)
+    assert init()[1]["data"]["pairs"]["all"] == count

@@ -83,7 +83,7 @@ def test_bad_tables(start, tmp_path, name, text, message):
 def test_one_table_for_two_folders_with_the_same_names(start, tmp_path):
     table = tmp_path / "c.csv"
     data = write_pairs(tmp_path / "a", [MASK > 5]) | {"classes": table}
-    data["validation"] = write_pairs(tmp_path / "b", [MASK > 5])
+    data["validation"] = write_pairs(tmp_path / "b", [MASK > 5], [MASK.astype("u1")])
     with pytest.raises(starfeed.ConfigError, match=r"data\.validation\.classes is missing"):
         start(data, [4, 4])
     data["validation"]["classes"] = table
@@ -130,7 +130,7 @@ def test_class_images(start, tmp_path):
 def test_images_by_weight(start, tmp_path, images, weights):
     masks = [np.zeros((8, 8 * size), np.uint8) for size in (1, 2, 5)]
     masks[0][0, :3], masks[2][0, :9] = [1, 2, 3], 1
-    held_out = write_pairs(tmp_path / "held", masks)
+    held_out = write_pairs(tmp_path / "held", masks, masks)
     feed = start(write_pairs(tmp_path, masks) | {"validation": held_out}, [4, 4])
     recipe = {"sampling": {"images": images}, "batch_size": 4000}
     names = Counter(source.name for source in feed.batch(0, **recipe).sources)
@@ -185,16 +185,18 @@ def test_bad_psf_files(start, tmp_path, kernel, message):
         start(write_pairs(tmp_path, [MASK]) | {"psfs": {"a": tmp_path / "bead.tif"}}, [4, 4])
 
 
-def test_a_psf_off_centre_draws_a_warning_and_changes_the_fingerprint(start, tmp_path, capfd):
+def test_a_psf_changes_the_fingerprint_and_must_be_centred(start, tmp_path):
     data = write_pairs(tmp_path, [MASK]) | {"psfs": {"a": tmp_path / "bead.tif"}}
-    fingerprints = set()
-    for place, warned in (((3, 3), False), ((0, 3), True)):
+
+    def fingerprint_with(place):
         kernel = np.zeros((7, 7))
         kernel[place] = 1
         tifffile.imwrite(tmp_path / "bead.tif", kernel)
-        fingerprints.add(start(data, [4, 4]).stream().fingerprint)
-        assert ("off centre by 3.0 pixels" in capfd.readouterr().err) == warned
-    assert len(fingerprints) == 2
+        return start(data, [4, 4]).stream().fingerprint
+
+    assert fingerprint_with((3, 3)) != fingerprint_with((3, 4))
+    with pytest.raises(starfeed.DataError, match=r"off centre by 3\.0 pixels"):
+        fingerprint_with((0, 3))
 
 
 def test_class_balance_keeps_its_object_inside_the_completion_crop(start, tmp_path):

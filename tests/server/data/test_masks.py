@@ -1,4 +1,4 @@
-"""Masks in every form, frames, and the guesses that only warn."""
+"""Masks in every form, frames, and the guesses about them."""
 
 import imagecodecs
 import numpy as np
@@ -86,8 +86,8 @@ def test_time_points_and_planes_are_separate_images(start, tmp_path, axes, named
     options = {"imagej": True, "metadata": {"axes": axes}} if named else {}
     data = write_pairs(tmp_path, [mask, mask], [image, image], **options)
     frames = last.reshape(-1, *last.shape[-patch - 1 :])
-    keys = {
-        "fill_holes": False,
+    keys = RAW | {
+        "keep_copies": True,
         "validation": 0.5,
         "normalize": {"pmin": 0, "pmax": 100, "joint": True},
     }
@@ -128,17 +128,21 @@ def plane_by_plane():
 @pytest.mark.parametrize(
     ("make", "warning"),
     [
-        (lambda mask: (mask > 0) * 255, "looks binary, with one value in"),
+        (lambda mask: np.where(mask, mask % 2 + 1, 0), "has only 2 ids in"),
         (lambda mask: ndimage.zoom(mask * 20, 1.01, order=1)[:80, :80], "looks interpolated"),
         (lambda mask: mask.T, "looks transposed"),
         (lambda mask: np.where(mask == 0, 255, mask), "has no background"),
         (lambda mask: plane_by_plane(), "looks labelled plane by plane"),
     ],
 )
-def test_guesses_only_warn(start, tmp_path, capfd, make, warning):
+def test_a_guess_stops_it_until_the_config_settles_it(start, tmp_path, capfd, make, warning):
     mask = make(discs((80, 80))).astype("u2")
     image = discs((80, 80)) > 0 if mask.ndim == 2 else mask > 0
-    feed = start(write_pairs(tmp_path, [mask], [image.astype("u1")]) | RAW, mask.shape, n_rays=4)
+    data = write_pairs(tmp_path, [mask], [image.astype("u1")])
+    with pytest.raises(starfeed.DataError, match=rf"0\.tif {warning}.*set data\.mask_kind: labels"):
+        start(data, mask.shape)
+    capfd.readouterr()
+    feed = start(data | RAW, mask.shape, n_rays=4)
     np.testing.assert_array_equal(feed.batch(0, with_labels=True).labels[0], mask)
     (line,) = [line for line in capfd.readouterr().err.splitlines() if "warning" in line]
     assert f"masks/0.tif {warning}" in line

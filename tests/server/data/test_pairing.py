@@ -235,7 +235,7 @@ def test_what_is_left_out_is_told(start, tmp_path, capfd, images, others, messag
     assert message in capfd.readouterr().err
 
 
-def test_validating_on_training_images_warns(start, tmp_path, capfd):
+def test_a_training_file_is_left_out_of_validation(start, tmp_path, capfd):
     data = write_pairs(tmp_path, [np.ones((4, 4), "u1")])
     start(data | {"validation": data}, [4, 4])
-    assert "data.validation has training images" in capfd.readouterr().err
+    assert "the validation split leaves out" in capfd.readouterr().err

@@ -13,7 +13,7 @@ from support.data import write_pairs
 def prepared(start, tmp_path):
     def prepare(mask, image=None, **data):
         files = write_pairs(tmp_path, [mask], None if image is None else [image])
-        feed = start(files | data, mask.shape, batch_size=1, n_rays=4)
+        feed = start(files | {"mask_kind": "labels"} | data, mask.shape, batch_size=1, n_rays=4)
         return feed.batch(0, with_labels=True)
 
     return prepare

@@ -90,6 +90,12 @@ def test_a_background_that_is_not_0(save, mask, kind, message):
     assert message in finding
 
 
+def test_another_value_as_background(save):
+    save("images/a.tif", image_of(DISCS))
+    save("masks/a.tif", np.where(DISCS, DISCS, 255).astype("u1"))
+    np.testing.assert_array_equal(masks_of(follow(FOLDERS, saying="has no background")), [DISCS])
+
+
 @pytest.mark.parametrize("folders", [("images/a", "masks/a"), ("all/a", "all/a_mask")])
 def test_classes_in_place_of_ids(save, folders):
     classes = np.where(DISCS, DISCS % 2 + 1, 0).astype("u1")
@@ -231,7 +237,8 @@ def test_the_challenges_single_planes(save, memory_limit):
         np.testing.assert_array_equal(pixels[..., 0], image[source.frame])
         np.testing.assert_array_equal(labels > 0, (mask > 0) & (mask <= source.frame))
     assert "only plane 4" in findings(data, STACK.shape)[0]
-    assert len(yaml.safe_load(starfeed_command("init", ".", "-o-").stdout)["patch_size"]) == 2
+    init = starfeed_command("init", ".", "-o-", "--set=data.mask_kind=binary")
+    assert len(yaml.safe_load(init.stdout)["patch_size"]) == 2
     save("01_GT/SEG/man_seg_000_008.tif", mask)
     assert "its image has no such plane" in findings(data)[0]
 

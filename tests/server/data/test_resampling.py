@@ -22,7 +22,7 @@ def squares(shape, side):
 def test_the_median_object_gets_the_diameter_and_prepare_follows(start, tmp_path, shape, diameter):
     mask = squares(shape, 10)
     data = write_pairs(tmp_path / "a", [mask]) | {"diameter": diameter}
-    data["validation"] = write_pairs(tmp_path / "b", [squares(shape, 20)])
+    data["validation"] = write_pairs(tmp_path / "b", [squares(shape, 20)], [squares(shape, 20)])
     feed = start(data, [4] * len(shape), n_rays=4)
     np.testing.assert_allclose(feed.median_extents, diameter, atol=0.5)
     (image,), (labels,) = feed.images("train")
@@ -85,7 +85,11 @@ def test_each_image_is_brought_to_the_pixel_size(start, tmp_path):
 
 def test_the_cache_gives_the_same_with_classes_and_ignored_pixels(start, tmp_path):
     mask = blobs((700, 800), 0, count=60, ignored=True)
-    data = write_pairs(tmp_path, [mask]) | {"diameter": 40, "validation": {"region": 0.3}}
+    data = write_pairs(tmp_path, [mask]) | {
+        "mask_kind": "labels",
+        "diameter": 40,
+        "validation": {"region": 0.3},
+    }
     data["classes"] = write_pairs(tmp_path / "c", [np.where(mask > 0, 1 + mask % 3, 0)])["masks"]
     keys = {"n_classes": 3, "cache_dir": tmp_path / "cache", "batch_size": 12}
     held, cached = (start(data, [64, 64], memory_limit=m, **keys) for m in ("1GiB", "1MiB"))

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import starfeed
-from support.data import RAW, batch_bytes, blobs, window, write_pairs
+from support.data import RAW, UNLIKELY, batch_bytes, blobs, window, write_pairs
 from support.processes import starfeed_command
 
 
@@ -34,14 +35,21 @@ def test_each_file_is_in_one_fold(start, tmp_path, count, folds):
     assert all(train == set(range(count)) - held for train, held in splits)
 
 
+@pytest.mark.parametrize("share", [0.001, 0.3, 0.999])
+def test_a_share_is_each_files_chance_and_leaves_no_side_empty(start, tmp_path, share):
+    train, held = sides(start, numbered(tmp_path, 200), validation=share)
+    assert min(len(train), len(held)) >= 1
+    assert stats.binomtest(len(held), 200, share).pvalue > UNLIKELY
+
+
 def test_the_seed_deals_other_folds(start, tmp_path):
     data = numbered(tmp_path, 12) | {"validation": {"fold": 0, "of": 2}}
     assert sides(start, data, split_seed=0) != sides(start, data, split_seed=1)
 
 
-@pytest.mark.parametrize("validation", [0.3, *({"fold": i, "of": 3} for i in range(3))])
+@pytest.mark.parametrize("validation", [{"fold": i, "of": 3} for i in range(3)])
 @pytest.mark.parametrize("seed", range(2))
-def test_a_class_is_on_both_sides_where_it_can_be(start, tmp_path, validation, seed):
+def test_a_class_is_on_both_sides_of_a_fold(start, tmp_path, validation, seed):
     classes = np.random.default_rng(seed).permutation([1] * 6 + [2] * 3 + [3] * 3).tolist()
     data = numbered(tmp_path, 12, classes)
     for side in sides(start, data, validation=validation, split_seed=seed):
@@ -73,7 +81,7 @@ def test_a_group_stays_on_one_side(start, tmp_path, validation, way):
         data = {"manifest": tmp_path / "m.csv"}
     train, held = sides(start, data, validation=validation)
     assert {i % 10 for i in train}.isdisjoint(i % 10 for i in held)
-    assert len(held) == (12 if validation == 0.3 else 20)
+    assert len(held) in ((4, 8, 12, 16, 20) if validation == 0.3 else (20,))
 
 
 @pytest.mark.parametrize("shape", [(60, 90), (70, 20, 24)])
