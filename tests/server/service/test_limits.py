@@ -82,6 +82,29 @@ def test_a_message_that_is_too_large(serve):
         assert feed.targets(labels[:16]).prob.shape == (8, 64, 1)
 
 
+def test_targets_of_a_batch_beyond_one_request(feed):
+    random = np.random.default_rng(0)
+    squares = np.arange(1, 64 * 64 + 1).reshape(64, 64).repeat(2, 0).repeat(2, 1)
+    for labels, recipe in (
+        (random.integers(0, 3, (2100, 4, 4)), {}),  # Over limits.batch_size.
+        (random.integers(0, 9, (26, 512, 512), "u1"), {}),  # Over limits.message_size.
+        (squares * (random.random((95, 128, 128)) < 0.9), {"n_classes": 1}),  # Over 2^20 fields.
+    ):
+        made = feed.targets(labels, n_rays=3, **recipe)
+        np.testing.assert_array_equal(made.prob[..., 0] > 0, labels[:, ::2, ::2] > 0)
+        for name, last in feed.targets(labels[-1], n_rays=3, **recipe).arrays.items():
+            np.testing.assert_array_equal(made.arrays[name][-1], last)
+
+
+def test_targets_of_one_patch_that_is_too_large(feed):
+    with pytest.raises(starfeed.ConfigError, match=r"\(30000, 30000\).*patch_size"):
+        feed.targets(np.broadcast_to(0.0, (30000, 30000)))
+    labels = np.arange(1, 600 * 600 + 1).reshape(600, 600)
+    assert feed.targets(labels, n_rays=3).prob.min() > 0
+    with pytest.raises(starfeed.DataError, match=r"360000 objects.* 340000: cut it into tiles"):
+        feed.targets(labels, n_rays=3, n_classes=1)
+
+
 def abuse(address, random, metadata=()):
     """Bytes that are not HTTP/2, not protobuf, and too many."""
     host, port = address.split(":")
