@@ -11,7 +11,9 @@ RUN /source/docker/scripts/build /source /build /stage -DSTARFEED_TESTS=OFF
 FROM debian:12-slim AS runtime
 COPY --from=build /stage /
 RUN /usr/local/share/starfeed/prepare-runtime
-ENV XDG_CACHE_HOME=/var/cache
+# A daemon makes its key and its certificate in /tls, unless they are there. Trainers need the
+# certificate, so mount a volume that they can read.
+ENV XDG_CACHE_HOME=/var/cache STARFEED_TLS_DIR=/tls
 USER 10001:10001
 WORKDIR /data
 EXPOSE 50051

@@ -112,9 +112,10 @@ starfeed_library(service
 starfeed_library(network
   SOURCES network/access.cc network/announcement.cc network/ask_status.cc network/call.cc
           network/endpoint.cc network/grpc_service.cc network/grpc_setup.cc network/listener.cc
-          network/metrics.cc network/rpc.cc
+          network/metrics.cc network/metrics_server.cc network/own_certificate.cc
+          network/own_connection.cc network/rpc.cc
   PUBLIC starfeed_service
-  PRIVATE OpenSSL::Crypto gRPC::grpc++_reflection prometheus-cpp::pull)
+  PRIVATE absl::strings OpenSSL::SSL gRPC::grpc++_reflection prometheus-cpp::core)
 
 starfeed_library(cli
   SOURCES cli/bench.cc cli/cache.cc cli/check.cc cli/devices.cc cli/init.cc cli/logging.cc

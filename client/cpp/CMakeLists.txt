@@ -33,7 +33,7 @@ target_compile_features(starfeed_client PUBLIC cxx_std_20)
 target_sources(starfeed_client PUBLIC FILE_SET HEADERS BASE_DIRS include
                                       FILES include/starfeed/client.h)
 target_include_directories(starfeed_client SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
-# For the daemon's expander and mutex, which are headers alone.
+# For the daemon's expander, mutex and checks of who answers, which are headers alone.
 target_include_directories(starfeed_client PRIVATE ${PROJECT_SOURCE_DIR}/../..)
 target_link_libraries(starfeed_client PRIVATE gRPC::grpc++ protobuf::libprotobuf ${CMAKE_DL_LIBS})
 

@@ -20,7 +20,7 @@ from starfeed._rpc.auth import Credentials, TlsOptions
 
 __all__ = ["Cluster", "cluster"]
 
-_OWN_KEYS = ("listen", "token_file", "insecure")
+_OWN_KEYS = ("listen", "token_file")
 _REPORT_SECONDS = 10
 
 
@@ -39,7 +39,7 @@ class _Actors:
             self._started += 1
             self.daemons[self._started] = self._start(self._started, self._launch)
         if len(self.daemons) > count:
-            placed = ray.get(self.registry.addresses.remote())
+            placed = ray.get(self.registry.endpoints.remote())
             # Those that wait for a place go first, and then the newest.
             for number in sorted(self.daemons, key=lambda n: (n not in placed, n))[count:]:
                 ray.kill(self.daemons.pop(number), no_restart=True)
@@ -79,11 +79,10 @@ class _Actors:
 class Cluster(Feed):
     """A feed that owns its daemons. Workers get theirs from `connector()`."""
 
-    def __init__(
-        self, actors: _Actors, token: str, timeout: float | None, tls: TlsOptions = None
-    ) -> None:
+    def __init__(self, actors: _Actors, credentials: Credentials, timeout: float | None) -> None:
         self._actors = actors
-        pool = DaemonPool(RayResolver(actors.name), Credentials.find(token, tls), timeout)
+        resolver = RayResolver(actors.name, not (credentials.tls or credentials.insecure))
+        pool = DaemonPool(resolver, credentials, timeout)
         super().__init__(pool, TrainingDevices(None, first_by_default=False))
 
     @property
@@ -120,6 +119,7 @@ def cluster(
     actor_options: Mapping[str, Any] | None = None,
     tls: Mapping[str, Any] | None = None,
     client_tls: TlsOptions = None,
+    insecure: bool = False,
     log_level: LogLevel = "info",
     **overrides: Any,
 ) -> Cluster:
@@ -132,9 +132,11 @@ def cluster(
         gpus: Ray's GPUs for each, up to 1. With any, it makes its batches on the one that it gets.
         timeout: As for `starfeed.connect`, and for Ray to find a place.
         actor_options: For Ray, e.g. `resources`, `memory` or `scheduling_strategy`.
-        tls: The daemons' files "certificate" and "key", and a "ca" to check clients by.
+        tls: The daemons' files "certificate" and "key", and a "ca" to check clients by. By default
+            each daemon makes a certificate, which its clients get through Ray.
         client_tls: With that, `starfeed.connect`'s `tls`. Ray knows its nodes by their addresses,
             so one certificate for all needs a "server_name".
+        insecure: Sends the token and the batches in clear text.
 
     Returns:
         The feed, once one daemon serves.
@@ -153,10 +155,10 @@ def cluster(
     if bool(tls) != bool(client_tls):
         raise ConfigError("tls is for the daemons and client_tls for their clients: give both.")
     token = secrets.token_hex(32)
-    Credentials.find(token, client_tls)  # Before any daemon is started.
+    credentials = Credentials.find(token, client_tls, insecure)  # Before any daemon is started.
     keys: dict[str, Any] = {"threads": max(1, round(cpus)), "training_devices": []}
     keys |= {"metrics": None} | ({"data_gen_device": "opencl"} if gpus else {})
-    keys |= overrides | dict.fromkeys(_OWN_KEYS) | {"tls": tls or None}
+    keys |= overrides | dict.fromkeys(_OWN_KEYS) | {"tls": tls or None, "insecure": insecure}
     if not isinstance(config, Mapping):
         config = os.path.abspath(os.path.expanduser(config))
     arguments = daemon_arguments(config, log_level, keys)
@@ -169,7 +171,7 @@ def cluster(
     try:
         actors.resize(daemons)
         actors.await_first(timeout, f"{cpus:g} CPUs and {gpus:g} GPUs")
-        return Cluster(actors, token, timeout, client_tls)
+        return Cluster(actors, credentials, timeout)
     except BaseException:
         actors.close()
         raise

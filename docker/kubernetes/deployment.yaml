@@ -1,5 +1,9 @@
 # Needs your image, a claim `starfeed-data` with config.yaml and the data, and:
-#   kubectl create secret generic starfeed --from-literal=token=$(openssl rand -hex 32)
+#   umask 077 && mkdir secrets && openssl rand -hex -out secrets/token 32
+#   openssl req -x509 -newkey rsa:3072 -nodes -days 3650 -subj /CN=starfeed \
+#     -addext subjectAltName=DNS:starfeed -keyout secrets/key.pem -out secrets/certificate.pem
+#   kubectl create secret generic starfeed --from-file=secrets
+# A trainer mounts the secret's token and certificate.pem, and sets the same two variables.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -36,6 +40,7 @@ spec:
             - --log-format=json
           env:
             - {name: STARFEED_TOKEN_FILE, value: /secrets/token}
+            - {name: STARFEED_TLS_DIR, value: /secrets}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
@@ -43,19 +48,19 @@ spec:
           resources:
             requests: {cpu: "4", memory: 12Gi}
             limits: {cpu: "4", memory: 12Gi}
-          # The kubelet's gRPC probes have no TLS. With `tls`, probe by exec of
-          # /usr/local/share/starfeed/health for readiness, and by tcpSocket for the other two.
+          # The kubelet's own gRPC probes have no TLS.
           startupProbe:
-            grpc: {port: 50051, service: liveness}
+            exec: {command: [/usr/local/share/starfeed/health, --alive]}
             periodSeconds: 2
+            timeoutSeconds: 10
             failureThreshold: 150
           readinessProbe:
-            grpc: {port: 50051}
+            exec: {command: [/usr/local/share/starfeed/health]}
             periodSeconds: 5
-            timeoutSeconds: 5
+            timeoutSeconds: 10
           livenessProbe:
-            grpc: {port: 50051, service: liveness}
-            timeoutSeconds: 5
+            exec: {command: [/usr/local/share/starfeed/health, --alive]}
+            timeoutSeconds: 10
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -13,8 +13,8 @@ set -euo pipefail
 fleet=${1:?usage: sbatch feeder.sbatch FLEET_DIR CONFIG}
 status=0
 trap : TERM # Slurm signals the daemon too, which then drains.
-STARFEED_TOKEN_FILE=$fleet/token starfeed serve "$2" --set listen=0.0.0.0:0 \
-  --announce "$fleet/daemons/" || status=$?
+STARFEED_TOKEN_FILE=$fleet/token STARFEED_TLS_DIR=$fleet/tls \
+  starfeed serve "$2" --set listen=0.0.0.0:0 --announce "$fleet/daemons/" || status=$?
 
 # Slurm requeues the job if its node fails, and this does if the daemon alone has. With status 2 it
 # has refused the config or the data, and would do so again.

@@ -11,7 +11,7 @@
 #include "server/cli/signals.h"
 #include "server/common/errors.h"
 #include "server/network/announcement.h"
-#include "server/network/metrics.h"
+#include "server/network/metrics_server.h"
 #include "server/network/rpc.h"
 
 namespace starfeed {
@@ -32,7 +32,12 @@ Config load(const ServeOptions& options) {
 }
 
 Access access_for(const ServeOptions& options, const Config& config) {
-  if (!options.is_private) return Access(config.service);
+  using enum Access::Handover;
+  if (!options.is_private) {
+    return {config.service, options.is_child   ? kParentProcess
+                            : options.announce ? kAnnouncementToo
+                                               : kTlsFolder};
+  }
   for (const char* key : {"tls", "token_file"}) {
     if (config.settings.find(key) == nullptr) continue;
     throw ConfigError(
@@ -40,23 +45,23 @@ Access access_for(const ServeOptions& options, const Config& config) {
         "`starfeed serve`.",
         key);
   }
-  return {};
+  return Access(config.service.insecure);
 }
 
-void check_exposure(const Endpoint& endpoint, const Access& access, bool insecure) {
-  if (endpoint.is_local()) return;
+void check_exposure(const Endpoint& endpoint, const Access& access) {
   const std::string address = printable(endpoint.requested_address());
-  if (!access.checks_clients() && !insecure) {
+  if (!endpoint.is_local() && access.is_owner_only()) {
     throw ConfigError(
         "listen: {} is beyond loopback, so anyone who reaches it could read the data: set "
         "token_file or STARFEED_TOKEN, or tls with a ca for the clients' certificates; or "
         "insecure: true.",
         address);
   }
+  if (!access.is_insecure()) return;
   if (!access.checks_clients()) {
-    spdlog::warn("anyone who can reach {} can read the data", address);
+    spdlog::warn("insecure: anyone who can reach {} can read the data", address);
   } else if (!access.tls()) {
-    spdlog::warn("without tls, the token and the batches cross the network unencrypted");
+    spdlog::warn("insecure: the token and the batches are sent unencrypted");
   }
 }
 
@@ -112,8 +117,8 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Signals& 
   const bool has_address =
       !options.is_private || engine.config().settings.find("listen") != nullptr;
   const Endpoint endpoint(has_address ? std::optional(config.listen) : std::nullopt);
-  check_exposure(endpoint, access, config.insecure);
-  RpcServer server(engine, endpoint, access, options.is_private && !config.insecure);
+  check_exposure(endpoint, access);
+  RpcServer server(engine, endpoint, access);
   spdlog::info("version {}: {}", STARFEED_VERSION, engine.describe_device());
   std::optional<MetricsServer> metrics;
   if (config.metrics)
@@ -122,7 +127,12 @@ void listen_until_stopped(const ServeOptions& options, Engine& engine, Signals& 
   // Before loading, so that clients see it load, and wait.
   std::optional<Announcement> announcement;
   if (options.announce)
-    announcement.emplace(*options.announce, advertised(options, endpoint, server.port()));
+    announcement.emplace(*options.announce, advertised(options, endpoint, server.port()),
+                         access.own_certificate());
+  if (options.is_child) {
+    fmt::print("{}", access.own_certificate());
+    std::fflush(stdout);
+  }
 
   if (load_data(engine, events)) {
     keep_freed_memory();

@@ -106,15 +106,19 @@ const Schema<ServiceConfig>& service_schema() {
   static const Schema<C> kSchema{
       {{"listen",
         "`HOST:PORT`, where port 0 picks one, or `unix:PATH`. `0.0.0.0` is every IPv4 and IPv6 "
-        "address. Beyond loopback it needs a token, mutual TLS or `insecure`.",
+        "address. Without a token, mutual TLS or `insecure`, it must be on loopback or a socket, "
+        "and only the daemon's own user may connect.",
         with_default(text(), fmt::format("{}:{}", C().listen.host, C().listen.port)),
         [](S v, C& c) { c.listen = read_listen_address(v); }},
        {"metrics", "`HOST:PORT` for Prometheus", text(),
         [](S v, C& c) { c.metrics = read_metrics_address(v); }},
-       {"tls", "Encrypts the connections", tls_schema().json_schema(), read_tls},
-       {"token_file", "A file with the token that clients must show", text(),
+       {"tls", "Your own certificate, in place of the one that a daemon with a token makes",
+        tls_schema().json_schema(), read_tls},
+       {"token_file", "A file with the token that clients must show. A token turns on TLS.", text(),
         [](S v, C& c) { c.token_file = read_file_pattern(v).path(); }},
-       {"insecure", "Allows `listen` and `metrics` beyond loopback with no check of clients",
+       {"insecure",
+        "Uses clear text unless `tls` is set. Without a token, it also lets anyone read the data "
+        "and the metrics.",
         Boolean(), &C::insecure},
        {"limits", "Caps on what clients may ask for", limits_schema().json_schema(),
         [](S v, C& c) { read_keys(limits_schema(), v, c.limits); }},

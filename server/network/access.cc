@@ -1,17 +1,20 @@
 #include "server/network/access.h"
 
-#include <openssl/pem.h>
+#include <fcntl.h>
 #include <openssl/sha.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
-#include <memory>
 #include <sstream>
 
 #include "server/common/errors.h"
+#include "server/common/file_descriptor.h"
+#include "server/network/own_certificate.h"
+#include "server/network/pem.h"
 
 namespace starfeed {
 namespace {
@@ -20,25 +23,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t kShortestToken = 16;
 constexpr size_t kLongestToken = 4096;
-
-std::string read_secret(const fs::path& file, std::string_view key) {
-  std::string text(size_t{4} << 20, '\0');
-  std::ifstream in(file, std::ios::binary);
-  in.read(text.data(), std::ssize(text));
-  if (!in.eof()) {
-    throw ConfigError("{}: {} cannot be read ({}): name a file that this user can read.", key,
-                      file.string(), in ? "it is over 4 MiB" : system_message(errno));
-  }
-  return text.substr(0, in.gcount());
-}
-
-template <class T, class Read>
-std::unique_ptr<T, void (*)(T*)> parse_pem(const std::string& text, Read read, void (*free)(T*)) {
-  const std::unique_ptr<BIO, int (*)(BIO*)> source(
-      BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
-  pem_password_cb* const no_password = [](char*, int, int, void*) { return -1; };
-  return {read(source.get(), nullptr, no_password, nullptr), free};
-}
 
 std::array<unsigned char, 32> digest_of(std::string_view token) {
   std::array<unsigned char, 32> digest{};
@@ -58,13 +42,47 @@ std::string checked_token(std::string_view written, std::string_view source) {
   return text;
 }
 
+TlsMaterial certificate_by(Access::Handover handover) {
+  if (handover == Access::Handover::kParentProcess) return temporary_certificate();
+  try {
+    return lasting_certificate();
+  } catch (const ConfigError& error) {
+    if (handover == Access::Handover::kTlsFolder) throw;
+    spdlog::warn("only clients that read the announcement can verify this daemon: {}",
+                 error.what());
+    return temporary_certificate();
+  }
+}
+
 }  // namespace
+
+std::string read_secret(const fs::path& file, std::string_view key) {
+  std::string text(size_t{4} << 20, '\0');
+  std::ifstream in(file, std::ios::binary);
+  in.read(text.data(), std::ssize(text));
+  if (!in.eof()) {
+    throw ConfigError("{}: {} cannot be read ({}): name a file that this user can read.", key,
+                      file.string(), in ? "it is over 4 MiB" : system_message(errno));
+  }
+  return text.substr(0, in.gcount());
+}
+
+std::error_code write_with_mode(const fs::path& file, std::string_view text, mode_t mode) {
+  const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!out.valid()) return {errno, std::generic_category()};
+  errno = ENOSPC;  // A short write sets none.
+  if (write(out.get(), text.data(), text.size()) == std::ssize(text) && fsync(out.get()) == 0)
+    return {};
+  const std::error_code error(errno, std::generic_category());
+  unlink(file.c_str());
+  return error;
+}
 
 TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix) {
   TlsMaterial material;
   const auto certificate_in = [&](const fs::path& file, const char* name, std::string& text) {
     text = read_secret(file, fmt::format("{}{}", prefix, name));
-    auto certificate = parse_pem(text, PEM_read_bio_X509, X509_free);
+    auto certificate = PemReader(text).certificate();
     if (!certificate) {
       throw ConfigError("{}{}: {} holds no certificate: give it in PEM format.", prefix, name,
                         file.string());
@@ -80,7 +98,7 @@ TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix) {
                       files.certificate.string());
   }
   material.key = read_secret(files.key, fmt::format("{}key", prefix));
-  const auto key = parse_pem(material.key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  const auto key = PemReader(material.key).key();
   if (!key) {
     throw ConfigError("{}key: {} holds no private key: give it in PEM format, with no passphrase.",
                       prefix, files.key.string());
@@ -133,33 +151,17 @@ std::optional<std::string> load_token(const fs::path& file, std::string_view key
   return std::nullopt;
 }
 
-Access::Access(const ServiceConfig& config) {
+Access::Access(const ServiceConfig& config, Handover handover) : insecure_(config.insecure) {
   if (config.tls) tls_ = load_tls(*config.tls, "tls.");
   if (const auto token = load_token(config.token_file, "token_file")) digest_ = digest_of(*token);
+  if (has_token() && !tls_ && !insecure_) {
+    tls_ = certificate_by(handover);
+    own_certificate_ = tls_->certificate;
+  }
 }
 
 bool Access::accepts(std::string_view token) const {
   return !digest_ || CRYPTO_memcmp(digest_of(token).data(), digest_->data(), digest_->size()) == 0;
-}
-
-bool is_own_connection(int client_port, int daemon_port) {
-  const std::string from = fmt::format(":{:04X}", client_port);
-  const std::string to = fmt::format(":{:04X}", daemon_port);
-  bool found = false;
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    std::ifstream in(table);
-    for (std::string line; std::getline(in, line);) {
-      std::string local, remote, unused;
-      uid_t owner = 0;
-      uint64_t inode = 0;  // Stays 0 for a socket that no process holds.
-      std::istringstream(line) >> unused >> local >> remote >> unused >> unused >> unused >>
-          unused >> owner >> unused >> inode;
-      if (!local.ends_with(from) || !remote.ends_with(to) || inode == 0) continue;
-      if (owner != geteuid()) return false;
-      found = true;
-    }
-  }
-  return found;
 }
 
 }  // namespace starfeed

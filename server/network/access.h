@@ -1,10 +1,13 @@
 // Who may use a daemon: its certificates and its token, read and checked before anything listens.
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "server/config/service_config.h"
 
@@ -16,6 +19,13 @@ struct TlsMaterial {
   std::string key;
   std::string ca;
 };
+
+// `key` names the file in messages. Throws ConfigError.
+std::string read_secret(const std::filesystem::path& file, std::string_view key);
+
+// A new file, which at no time allows more than `mode`, whatever the umask.
+std::error_code write_with_mode(const std::filesystem::path& file, std::string_view text,
+                                mode_t mode);
 
 // `prefix` goes before "certificate", "key" and "ca" in messages. Throws ConfigError.
 TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix);
@@ -30,24 +40,30 @@ std::optional<std::string> load_token(const std::filesystem::path& file, std::st
 
 class Access {
  public:
-  // Open to whoever can reach the daemon.
-  Access() = default;
-  // Throws ConfigError.
-  explicit Access(const ServiceConfig& config);
+  // How clients learn of a certificate that the daemon makes for itself.
+  enum class Handover { kTlsFolder, kAnnouncementToo, kParentProcess };
+
+  // Without a token or TLS.
+  explicit Access(bool insecure) : insecure_(insecure) {}
+  // A token brings TLS with it, unless the config is insecure. Throws ConfigError.
+  Access(const ServiceConfig& config, Handover handover);
 
   const std::optional<TlsMaterial>& tls() const { return tls_; }
+  // Empty unless the daemon has made it.
+  const std::string& own_certificate() const { return own_certificate_; }
+  bool is_insecure() const { return insecure_; }
   bool has_token() const { return digest_.has_value(); }
   bool checks_clients() const { return has_token() || (tls_ && !tls_->ca.empty()); }
+  bool is_owner_only() const { return !checks_clients() && !insecure_; }
 
   // Its time does not depend on the daemon's token.
   bool accepts(std::string_view token) const;
 
  private:
+  bool insecure_;
   std::optional<TlsMaterial> tls_;
+  std::string own_certificate_;
   std::optional<std::array<unsigned char, 32>> digest_;
 };
-
-// Whether this user holds the other end of a connection to a loopback port.
-bool is_own_connection(int client_port, int daemon_port);
 
 }  // namespace starfeed

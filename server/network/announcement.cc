@@ -2,16 +2,19 @@
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <set>
+#include <map>
 
 #include "server/common/atomic_write.h"
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
+#include "server/common/process_identity.h"
+#include "server/network/access.h"
 #include "server/network/endpoint.h"
 
 namespace starfeed {
@@ -52,23 +55,51 @@ std::vector<std::string> lines_of(const fs::path& file) {
   return lines;
 }
 
-std::set<std::string> entries_under(const fs::path& path) {
+std::string file_name_for(std::string address) {
+  std::ranges::replace_if(
+      address, [](char c) { return c == '/' || c == ':'; }, '_');
+  return address;
+}
+
+fs::path certificate_file(const fs::path& list, const std::string& address) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(list), ignored).parent_path() /
+         fmt::format(".{}.pem", file_name_for(address));
+}
+
+// Whoever else can write to the folder could announce a daemon of their own, to collect the token.
+std::string trusted_certificate(const fs::path& file) {
+  const FileDescriptor in(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat status {};
+  if (fstat(in.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      (status.st_uid != geteuid() && status.st_uid != 0) ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
+    return "";
+  std::string text(std::min<uintmax_t>(status.st_size, kLargestList), '\0');
+  text.resize(std::max<ssize_t>(read(in.get(), text.data(), text.size()), 0));
+  return text;
+}
+
+// Each with its certificate.
+std::map<std::string, std::string> entries_under(const fs::path& path) {
   std::vector<fs::path> files;
   std::error_code error;
   if (!fs::is_directory(path, error)) files.push_back(path);
   for (const fs::directory_entry& file : fs::directory_iterator(path, error)) {
     if (!file.path().filename().string().starts_with('.')) files.push_back(file.path());
   }
-  std::set<std::string> entries;
+  std::map<std::string, std::string> entries;
   for (const fs::path& file : files) {
     try {
-      for (const std::string& line : lines_of(file)) entries.insert(entry_in(line));
+      for (const std::string& line : lines_of(file)) {
+        if (const std::string entry = entry_in(line); !entry.empty())
+          entries.emplace(entry, trusted_certificate(certificate_file(file, entry)));
+      }
     } catch (const Error& stray) {
       if (file == path) throw;
       spdlog::warn("{}", stray.what());
     }
   }
-  entries.erase("");
   return entries;
 }
 
@@ -78,27 +109,41 @@ fs::path hidden_beside(const fs::path& file, const char* suffix) {
 
 }  // namespace
 
-Announcement::Announcement(fs::path path, std::string address)
+Announcement::Announcement(fs::path path, std::string address, const std::string& certificate)
     : file_(std::move(path)), address_(std::move(address)) {
   std::error_code ignored;
   owns_file_ = !file_.has_filename() || fs::is_directory(file_, ignored);
-  if (owns_file_) {
-    std::string name = address_;
-    std::replace_if(
-        name.begin(), name.end(), [](char c) { return c == '/' || c == ':'; }, '_');
-    file_ /= name;
-  }
+  if (owns_file_) file_ /= file_name_for(address_);
   file_ = fs::weakly_canonical(fs::absolute(file_));
   fs::create_directories(file_.parent_path(), ignored);
-  set_listed(true);
+  publish(certificate);  // First, so that a client that finds the address finds it too.
+  try {
+    set_listed(true);
+  } catch (const Error&) {
+    publish("");
+    throw;
+  }
 }
 
 Announcement::~Announcement() {
   try {
     set_listed(false);
+    publish("");
   } catch (const std::exception& exception) {
     spdlog::warn("{}", exception.what());
   }
+}
+
+void Announcement::publish(const std::string& certificate) const {
+  const fs::path file = certificate_file(file_, address_);
+  if (certificate.empty()) return static_cast<void>(unlink(file.c_str()));
+  const fs::path draft = file.parent_path() / (".starfeed-" + random_id());
+  std::error_code error = write_with_mode(draft, certificate, 0644);
+  if (!error) fs::rename(draft, file, error);
+  if (!error) return;
+  unlink(draft.c_str());
+  throw ConfigError("--announce: cannot write {} ({}): name a path in a writable folder.",
+                    file.string(), error.message());
 }
 
 void Announcement::set_listed(bool listed) const {
@@ -127,23 +172,23 @@ void Announcement::set_listed(bool listed) const {
 }
 
 std::vector<ListedDaemon> find_daemons(const std::vector<std::string>& entries) {
-  std::vector<std::string> names;
+  std::vector<std::pair<std::string, std::string>> names;
   for (const std::string& entry : entries) {
     if (entry.starts_with("file:")) {
-      const std::set<std::string> listed = entries_under(entry.substr(5));
+      const auto listed = entries_under(entry.substr(5));
       names.insert(names.end(), listed.begin(), listed.end());
     } else if (is_address(entry)) {
-      names.push_back(entry);
+      names.emplace_back(entry, "");
     } else {
       throw ConfigError("{} is no address: write HOST:PORT, unix:PATH or file:PATH.", entry);
     }
   }
   std::vector<ListedDaemon> members;
-  for (const std::string& name : names) {
+  for (const auto& [name, certificate] : names) {
     std::vector<std::string> addresses;
     if (!name.starts_with("unix:")) addresses = numeric_addresses(*parse_host_and_port(name));
     if (addresses.empty()) addresses.push_back(name);  // gRPC then says what is wrong with it.
-    for (const std::string& address : addresses) members.push_back({name, address});
+    for (const std::string& address : addresses) members.push_back({name, address, certificate});
   }
   return members;
 }

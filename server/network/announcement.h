@@ -1,5 +1,6 @@
 // Lists of daemons on a shared file system: a file with an address on each line, or a folder of
 // such files. The Python client's discovery.py reads them the same way.
+// A daemon's certificate lies beside its list, in a hidden file that is named after its address.
 #pragma once
 
 #include <filesystem>
@@ -12,13 +13,15 @@ namespace starfeed {
 // of its own, which needs no lock.
 class Announcement {
  public:
-  // Throws ConfigError.
-  Announcement(std::filesystem::path path, std::string address);
+  // `certificate` is PEM text, or empty. Throws ConfigError.
+  Announcement(std::filesystem::path path, std::string address,
+               const std::string& certificate = "");
   Announcement(const Announcement&) = delete;
   Announcement& operator=(const Announcement&) = delete;
   ~Announcement();
 
  private:
+  void publish(const std::string& certificate) const;
   void set_listed(bool listed) const;
 
   std::filesystem::path file_;
@@ -27,8 +30,9 @@ class Announcement {
 };
 
 struct ListedDaemon {
-  std::string name;     // As it was listed.
-  std::string address;  // One of that name's.
+  std::string name;         // As it was listed.
+  std::string address;      // One of that name's.
+  std::string certificate;  // Empty unless this user or root has announced one.
 };
 
 // Each entry is HOST:PORT, unix:PATH or file:PATH. Throws ConfigError.

@@ -8,35 +8,85 @@
 #include <set>
 
 #include "server/network/grpc_setup.h"
+#include "server/network/socket_owners.h"
+#include "server/network/tls_folder.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
 
 namespace starfeed {
 namespace {
 
-StatusAnswer ask(const ListedDaemon& member, const StatusRequest& question) {
+struct Route {
+  std::optional<TlsMaterial> tls;
+  std::string server_name;
+  std::optional<std::string> token;
+};
+
+// The ways to try, in turn. The token goes only to a daemon that has proved who it is.
+std::vector<Route> routes_to(const ListedDaemon& member, ServerOwner owner,
+                             const StatusRequest& question) {
+  if (question.tls) {
+    const std::string own = member.name.starts_with("unix:") ? "localhost" : member.name;
+    return {
+        {question.tls, question.server_name.empty() ? own : question.server_name, question.token}};
+  }
+  if (question.insecure) return {{std::nullopt, "", question.token}};
+  std::vector<Route> routes;
+  if (owner == ServerOwner::kThisUser || (owner == ServerOwner::kUnknown && !question.token))
+    routes.emplace_back();
+  const std::string trusted =
+      member.certificate.empty() ? stored_certificate() : member.certificate;
+  if (!trusted.empty())
+    routes.push_back({TlsMaterial{"", "", trusted}, kDaemonName, question.token});
+  return routes;
+}
+
+grpc::Status ask_over(const Route& route, std::chrono::system_clock::time_point deadline,
+                      StatusAnswer& answer) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // It would apply even to localhost.
   auto credentials = grpc::InsecureChannelCredentials();
-  if (const auto& tls = question.tls) {
+  if (const auto& tls = route.tls) {
     credentials = grpc::SslCredentials({tls->ca, tls->key, tls->certificate});
-    const std::string own = member.name.starts_with("unix:") ? "localhost" : member.name;
-    arguments.SetSslTargetNameOverride(question.server_name.empty() ? own : question.server_name);
+    arguments.SetSslTargetNameOverride(route.server_name);
   }
   const auto stub =
-      v1::Starfeed::NewStub(grpc::CreateCustomChannel(member.address, credentials, arguments));
+      v1::Starfeed::NewStub(grpc::CreateCustomChannel(answer.address, credentials, arguments));
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + question.timeout);
-  if (question.token) context.AddMetadata("authorization", "Bearer " + *question.token);
+  context.set_deadline(deadline);
+  if (route.token) context.AddMetadata("authorization", "Bearer " + *route.token);
+  return stub->GetStatus(&context, {}, &answer.status);
+}
+
+std::string advice_for(const StatusRequest& question) {
+  if (question.tls) return "check the address, --ca, --certificate and --key";
+  return fmt::format(
+      "check the address; a daemon with a token needs that token, and its certificate as {} or "
+      "--ca, or --insecure if it has `insecure: true`",
+      (tls_folder() / kCertificateFile).string());
+}
+
+StatusAnswer ask(const ListedDaemon& member, const StatusRequest& question) {
+  const auto deadline = std::chrono::system_clock::now() + question.timeout;
+  const ServerOwner owner = owner_of_server(member.address);
   StatusAnswer answer{member.address, {}, {}};
-  const grpc::Status status = stub->GetStatus(&context, {}, &answer.status);
+  grpc::Status status(grpc::StatusCode::UNAVAILABLE, "there is no certificate to verify it by");
+  for (const Route& route : routes_to(member, owner, question)) {
+    if (status.error_code() == grpc::StatusCode::UNAVAILABLE)
+      status = ask_over(route, deadline, answer);
+  }
+  if (status.ok()) return answer;
   if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
     answer.problem = fmt::format("the daemon at {} refuses this client: {}", member.address,
                                  status.error_message());
-  } else if (!status.ok()) {
+  } else if (owner == ServerOwner::kAnotherUser && !question.tls) {
     answer.problem = fmt::format(
-        "no Starfeed daemon answers at {} ({}): check the address and, if it uses TLS, --ca, "
-        "--certificate and --key; or start one with `starfeed serve CONFIG`.",
-        member.address, status.error_message());
+        "{} belongs to another user: start your own daemon at another address, or get that "
+        "user's token and certificate.",
+        member.address);
+  } else {
+    answer.problem = fmt::format(
+        "no Starfeed daemon answers at {} ({}): {}; or start one with `starfeed serve CONFIG`.",
+        member.address, status.error_message(), advice_for(question));
   }
   return answer;
 }

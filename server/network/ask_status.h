@@ -17,6 +17,7 @@ struct StatusRequest {
   std::optional<std::string> token;
   std::optional<TlsMaterial> tls;
   std::string server_name;  // That the certificates have, if not the members' own.
+  bool insecure = false;    // Whether to send the token in clear text, and to any user's daemon.
 };
 
 struct StatusAnswer {

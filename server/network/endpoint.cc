@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <memory>
 
 #include "server/common/errors.h"
+#include "server/network/socket_owners.h"
 
 namespace starfeed {
 namespace {
@@ -34,13 +36,6 @@ fs::path make_private_folder() {
       system_message(errno));
 }
 
-bool is_loopback(const addrinfo& address) {
-  if (address.ai_family == AF_INET6) {
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<sockaddr_in6*>(address.ai_addr)->sin6_addr);
-  }
-  return ntohl(reinterpret_cast<sockaddr_in*>(address.ai_addr)->sin_addr.s_addr) >> 24 == 127;
-}
-
 sockaddr_un unix_address(const fs::path& path) {
   sockaddr_un address{AF_UNIX, {}};
   path.string().copy(address.sun_path, kLongestSocketPath);
@@ -48,9 +43,12 @@ sockaddr_un unix_address(const fs::path& path) {
 }
 
 // Returns 0, or errno.
-int add_socket(const sockaddr* address, socklen_t size, Endpoint::Sockets& sockets) {
+int add_socket(const sockaddr* address, socklen_t size, Endpoint::Sockets& sockets,
+               bool owner_only = false) {
   FileDescriptor own(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!own.valid()) return errno;
+  // The file that bind makes gets the socket's mode.
+  if (owner_only && fchmod(own.get(), S_IRUSR | S_IWUSR) != 0) return errno;
   const int on = 1;
   const int off = 0;
   setsockopt(own.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -123,13 +121,14 @@ Endpoint::~Endpoint() {
   }
 }
 
-Endpoint::Sockets Endpoint::listen() const {
+Endpoint::Sockets Endpoint::listen(bool owner_only) const {
   Sockets sockets{{}, address_.port};
   int error = 0;
   if (!is_tcp()) {
     const sockaddr_un address = unix_address(address_.socket);
     unlink(address.sun_path);  // A killed daemon's: claim_socket has found nobody there.
-    error = add_socket(reinterpret_cast<const sockaddr*>(&address), sizeof address, sockets);
+    error = add_socket(reinterpret_cast<const sockaddr*>(&address), sizeof address, sockets,
+                       owner_only);
   } else if (is_wildcard()) {
     // Both families where the host has them, as its name may stand for either.
     const sockaddr_in6 any{AF_INET6, htons(address_.port), 0, in6addr_any, 0};
@@ -175,7 +174,7 @@ void Endpoint::check_port() {
   // A name may stand for an IPv6 address too, which this host need not have.
   for (const addrinfo* each = records.first.get(); each != nullptr && error != EADDRINUSE;
        each = each->ai_next) {
-    local_ = local_ && is_loopback(*each);
+    local_ = local_ && TcpAddress::of(each->ai_addr).is_loopback();
     const FileDescriptor probe(socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;
     setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);

@@ -28,13 +28,11 @@ class Endpoint {
     std::vector<FileDescriptor> listening;  // One for each of a name's addresses.
     int port = 0;
   };
-  // Throws ConfigError.
-  Sockets listen() const;
+  // With `owner_only`, a Unix socket is closed to others whatever the umask. Throws ConfigError.
+  Sockets listen(bool owner_only = true) const;
 
   std::string address(int bound_port) const;
   std::string requested_address() const { return address(address_.port); }
-  // The first of the host's addresses that could be bound.
-  const std::string& numeric_address() const { return numeric_; }
   // With this host's name in place of a wildcard.
   std::string reachable_address(int bound_port) const;
   bool is_local() const { return local_; }
@@ -47,7 +45,7 @@ class Endpoint {
 
   ListenAddress address_;
   const char* key_;
-  std::string numeric_;
+  std::string numeric_;  // The first of the host's addresses that could be bound.
   bool local_ = true;
   std::filesystem::path own_folder_;
   std::filesystem::path lock_path_;

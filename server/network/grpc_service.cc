@@ -63,12 +63,11 @@ bool attempt(const Engine& engine, Call& call, const Work& work) try {
 
 }  // namespace
 
-GrpcService::GrpcService(Engine& engine, const Access& access, Listener& listener, bool owner_only,
+GrpcService::GrpcService(Engine& engine, const Access& access, Listener& listener,
                          std::function<void()> report_unhealthy)
     : engine_(engine),
       access_(access),
       listener_(listener),
-      owner_only_(owner_only),
       report_unhealthy_(std::move(report_unhealthy)) {}
 
 grpc::ServerGenericBidiReactor* GrpcService::start(grpc::CallbackServerContext& context,
@@ -127,11 +126,6 @@ void GrpcService::start_thread(const std::shared_ptr<Call>& call,
 }
 
 const char* GrpcService::refusal_of(const grpc::CallbackServerContext& context) const {
-  if (owner_only_) {
-    const std::optional<ListenAddress> peer = parse_host_and_port(context.peer());
-    if (!peer || !is_own_connection(peer->port, port_))
-      return "it is private to another user: start one of your own.";
-  }
   constexpr std::string_view kScheme = "Bearer ";
   std::string_view value;
   const auto& metadata = context.client_metadata();
@@ -139,6 +133,8 @@ const char* GrpcService::refusal_of(const grpc::CallbackServerContext& context) 
     value = {entry->second.data(), entry->second.size()};
   if (access_.accepts(value.starts_with(kScheme) ? value.substr(kScheme.size()) : ""))
     return nullptr;
+  if (value.empty() && !access_.tls())
+    return "it needs a token, and takes it in clear text: give it, and connect as insecure.";
   return value.empty() ? "it needs a token: give the one of its token_file, e.g. in STARFEED_TOKEN."
                        : "the token is wrong: give the one of its token_file.";
 }

@@ -15,10 +15,9 @@ class GrpcService final : public grpc::CallbackGenericService {
  public:
   static constexpr const char* kService = "starfeed.v1.Starfeed";
 
-  GrpcService(Engine& engine, const Access& access, Listener& listener, bool owner_only,
+  GrpcService(Engine& engine, const Access& access, Listener& listener,
               std::function<void()> report_unhealthy);
 
-  void set_port(int port) { port_ = port; }
   void drain();
 
   grpc::ServerGenericBidiReactor* start(grpc::CallbackServerContext& context,
@@ -48,9 +47,7 @@ class GrpcService final : public grpc::CallbackGenericService {
   Engine& engine_;
   const Access& access_;
   Listener& listener_;
-  const bool owner_only_;
   const std::function<void()> report_unhealthy_;
-  std::atomic<int> port_ = 0;
   std::atomic<bool> failed_ = false;
 
   Mutex mutex_;

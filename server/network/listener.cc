@@ -12,6 +12,7 @@
 #include <cerrno>
 
 #include "server/common/errors.h"
+#include "server/network/own_connection.h"
 
 namespace starfeed {
 namespace {
@@ -22,10 +23,10 @@ using namespace std::chrono_literals;
 constexpr auto kGrace = 250ms;
 constexpr auto kRetry = 100ms;
 
-size_t most_pending() {
+size_t quarter_of_descriptors() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 4, 1, 1024);
+  return std::max<rlim_t>(limit.rlim_cur / 4, 1);
 }
 
 ino_t inode_of(int fd) {
@@ -63,6 +64,10 @@ void Listener::stop() {
   eventfd_write(stop_.get(), 1);
   if (thread_.joinable()) thread_.join();
   sockets_.clear();
+  for (const auto& [fd, inode] : accepted_) {
+    if (inode_of(fd) == inode) shutdown(fd, SHUT_RDWR);
+  }
+  accepted_.clear();
 }
 
 void Listener::admit(std::string_view peer) {
@@ -89,7 +94,11 @@ void Listener::serve(const Handler& handler) {
     std::optional<Clock::duration> until_expiry;
     while (options_.checks_clients && !pending_.empty() && !until_expiry) {
       const Clock::duration left = pending_.front().since + kTimeout - Clock::now();
-      left > 0s ? void(until_expiry = left) : end_oldest();
+      if (left > 0s) {
+        until_expiry = left;
+      } else {
+        end_oldest();
+      }
     }
     lock.unlock();
     wait(watched.size(), until_expiry);
@@ -104,7 +113,7 @@ void Listener::serve(const Handler& handler) {
 
 Listener::Clock::duration Listener::make_room() {
   const MutexLock lock(mutex_);
-  const size_t most = most_pending();
+  const size_t most = std::min(options_.most_pending, quarter_of_descriptors());
   if (pending_.size() >= most)
     pending_.remove_if([](const Pending& each) { return inode_of(each.fd) != each.inode; });
   while (pending_.size() >= most) {
@@ -134,6 +143,10 @@ bool Listener::accept_from(int listening, const Handler& handler) {
     return false;
   }
   if (peer.ss_family != AF_UNIX) {
+    if (options_.owner_only && !is_own_connection(fd)) {
+      refuse(fd);
+      return true;
+    }
     const int on = 1;
     const auto timeout = static_cast<unsigned>(options_.client_timeout.count());
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -142,8 +155,22 @@ bool Listener::accept_from(int listening, const Handler& handler) {
     const MutexLock lock(mutex_);
     pending_.push_back({peer_key(peer, size), fd, inode_of(fd), Clock::now()});
   }
+  accepted_[fd] = inode_of(fd);
   handler(listening, fd);
   return true;
+}
+
+void Listener::refuse(int connection) {
+  // A client that has hung up already has no owner, and its connection is no longer established.
+  tcp_info state{};
+  socklen_t size = sizeof state;
+  getsockopt(connection, IPPROTO_TCP, TCP_INFO, &state, &size);
+  close(connection);
+  if (state.tcpi_state != TCP_ESTABLISHED || Clock::now() < next_refusal_warning_) return;
+  next_refusal_warning_ = Clock::now() + 1min;
+  spdlog::warn(
+      "refused a connection that is not from this user: to let others in, give the daemon and "
+      "them a token");
 }
 
 void Listener::end_oldest() {

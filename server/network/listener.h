@@ -7,6 +7,7 @@
 #include <chrono>
 #include <functional>
 #include <list>
+#include <map>
 #include <string>
 #include <thread>
 #include <vector>
@@ -25,8 +26,10 @@ class Listener {
   static constexpr std::chrono::seconds kTimeout{10};
 
   struct Options {
-    bool checks_clients;  // Whether a pending connection ends after kTimeout.
-    std::chrono::milliseconds client_timeout;
+    bool checks_clients;      // Whether a pending connection ends after kTimeout.
+    bool owner_only = false;  // Whether TCP connections of other users are closed at once.
+    size_t most_pending = 1024;
+    std::chrono::milliseconds client_timeout = kTimeout;
   };
   // Takes over the connection.
   using Handler = std::function<void(int listening, int connection)>;
@@ -35,7 +38,7 @@ class Listener {
   ~Listener() { stop(); }
 
   void start(Handler handler);
-  // Closes the sockets, and leaves the connections.
+  // Closes the sockets, and ends the connections.
   void stop();
 
   // `peer` is gRPC's name for the connection.
@@ -56,12 +59,16 @@ class Listener {
   Clock::duration make_room();
   // Returns false if the system is short of something.
   bool accept_from(int listening, const Handler& handler);
+  void refuse(int connection);
   void end_oldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::vector<FileDescriptor> sockets_;
   const Options options_;
   FileDescriptor stop_;
+  // These three belong to the thread until it has ended.
   Clock::time_point next_warning_;
+  Clock::time_point next_refusal_warning_;
+  std::map<int, ino_t> accepted_;  // By descriptor. Some have been closed since.
   Mutex mutex_;
   std::list<Pending> pending_ ABSL_GUARDED_BY(mutex_);  // The oldest first.
   std::thread thread_;

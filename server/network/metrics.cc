@@ -1,14 +1,10 @@
 #include "server/network/metrics.h"
 
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
-#include <spdlog/spdlog.h>
+#include <prometheus/text_serializer.h>
 #include <unistd.h>
 
 #include <fstream>
-
-#include "server/common/errors.h"
-#include "server/network/endpoint.h"
 
 namespace starfeed {
 namespace {
@@ -61,72 +57,25 @@ void add_work(const Counters& counters, Page& page) {
     page.add(counters.errors[i], "kind", Counters::kErrorNames[i]);
 }
 
-class EngineMetrics final : public prometheus::Collectable {
- public:
-  explicit EngineMetrics(const Engine& engine) : engine_(engine) {}
-
-  std::vector<MetricFamily> Collect() const override {
-    Page page;
-    const Dataset* data = engine_.data();
-    page.gauge("serving", "1 unless the daemon is loading or draining, or has failed.")
-        .add(data != nullptr && !engine_.is_draining() && !engine_.device_failure());
-    add_work(engine_.counters(), page);
-    page.gauge("threads", "Compute threads.").add(engine_.config().thread_count());
-    page.gauge("streams", "Open streams.").add(engine_.counters().streams);
-    page.gauge("queued_batches", "Batches that wait for a thread.").add(engine_.queued());
-    page.gauge("stream_memory_bytes", "Memory granted to streams.").add(engine_.granted_bytes());
-    page.gauge("resident_bytes", "The process's resident memory.").add(resident_bytes());
-    if (data != nullptr) {
-      page.gauge("data_bytes", "The images and masks.")
-          .add(data->bytes_in_memory(), "place", "memory")
-          .add(data->bytes_in_cache(), "place", "cache");
-    }
-    return std::move(page.families);
-  }
-
- private:
-  const Engine& engine_;
-};
-
 }  // namespace
 
-struct MetricsServer::Parts {
-  std::shared_ptr<prometheus::Collectable> metrics;
-  std::optional<prometheus::Exposer> exposer;
-};
-
-MetricsServer::MetricsServer(const ListenAddress& address, const Engine& engine,
-                             const Access& access)
-    : parts_(std::make_unique<Parts>()) {
-  const Endpoint endpoint(address, "metrics");
-  const bool guarded = !endpoint.is_local() && !engine.config().service.insecure;
-  if (guarded && !access.has_token()) {
-    throw ConfigError(
-        "metrics: {} is beyond loopback, and nothing guards it: set token_file, whose token is "
-        "then the scrape's password, or insecure: true.",
-        endpoint.requested_address());
+std::string metrics_text(const Engine& engine) {
+  Page page;
+  const Dataset* data = engine.data();
+  page.gauge("serving", "1 unless the daemon is loading or draining, or has failed.")
+      .add(data != nullptr && !engine.is_draining() && !engine.device_failure());
+  add_work(engine.counters(), page);
+  page.gauge("threads", "Compute threads.").add(engine.config().thread_count());
+  page.gauge("streams", "Open streams.").add(engine.counters().streams);
+  page.gauge("queued_batches", "Batches that wait for a thread.").add(engine.queued());
+  page.gauge("stream_memory_bytes", "Memory granted to streams.").add(engine.granted_bytes());
+  page.gauge("resident_bytes", "The process's resident memory.").add(resident_bytes());
+  if (data != nullptr) {
+    page.gauge("data_bytes", "The images and masks.")
+        .add(data->bytes_in_memory(), "place", "memory")
+        .add(data->bytes_in_cache(), "place", "cache");
   }
-  try {
-    parts_->exposer.emplace(std::vector<std::string>{"listening_ports", endpoint.numeric_address(),
-                                                     "num_threads", "2", "request_timeout_ms",
-                                                     "5000"});
-  } catch (const std::exception&) {
-    throw ConfigError("metrics: cannot listen on {}: choose another address.",
-                      endpoint.requested_address());
-  }
-  if (guarded) {
-    if (access.tls()) spdlog::warn("a scrape of the metrics sends the token without TLS");
-    parts_->exposer->RegisterAuth(
-        [&access](const std::string& /*user*/, const std::string& password) {
-          return access.accepts(password);
-        });
-  }
-  parts_->metrics = std::make_shared<EngineMetrics>(engine);
-  parts_->exposer->RegisterCollectable(parts_->metrics);
-  url_ = fmt::format("http://{}/metrics",
-                     endpoint.address(parts_->exposer->GetListeningPorts().front()));
+  return prometheus::TextSerializer().Serialize(page.families);
 }
-
-MetricsServer::~MetricsServer() = default;
 
 }  // namespace starfeed

@@ -68,11 +68,13 @@ struct ListedService final
 };
 
 struct RpcServer::Parts {
-  Parts(Engine& engine, const Access& access, bool owner_only, std::vector<FileDescriptor> sockets)
-      : listener(std::move(sockets), {access.has_token() || owner_only,
-                                      std::chrono::milliseconds(static_cast<int64_t>(
-                                          engine.config().service.client_timeout_seconds * 1000))}),
-        service(engine, access, listener, owner_only, [this] {
+  Parts(Engine& engine, const Access& access, std::vector<FileDescriptor> sockets)
+      : listener(std::move(sockets),
+                 {.checks_clients = access.has_token(),
+                  .owner_only = access.is_owner_only(),
+                  .client_timeout = std::chrono::milliseconds(static_cast<int64_t>(
+                      engine.config().service.client_timeout_seconds * 1000))}),
+        service(engine, access, listener, [this] {
           set_healthy(false);
           set_alive(false);
         }) {}
@@ -93,18 +95,15 @@ struct RpcServer::Parts {
   std::unique_ptr<grpc::Server> server;
 };
 
-RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access,
-                     bool owner_only) {
-  Endpoint::Sockets sockets = endpoint.listen();
+RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access) {
+  Endpoint::Sockets sockets = endpoint.listen(access.is_owner_only());
   port_ = sockets.port;
-  parts_ = std::make_unique<Parts>(engine, access, owner_only && endpoint.is_tcp(),
-                                   std::move(sockets.listening));
+  parts_ = std::make_unique<Parts>(engine, access, std::move(sockets.listening));
   prepare_grpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  if (access.has_token() || (owner_only && endpoint.is_tcp()))
-    builder.SetOption(std::make_unique<WithoutReflection>());
+  if (access.has_token()) builder.SetOption(std::make_unique<WithoutReflection>());
   apply_limits(engine.config().service, builder);
   parts_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
@@ -116,7 +115,6 @@ RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& acc
     throw ConfigError("listen: cannot listen on {}: choose another address.",
                       endpoint.requested_address());
   }
-  parts_->service.set_port(port_);
   parts_->set_healthy(false);
   parts_->set_alive(true);
   parts_->listener.start([acceptor = parts_->acceptor.get()](int listening, int connection) {
@@ -128,6 +126,7 @@ RpcServer::RpcServer(Engine& engine, const Endpoint& endpoint, const Access& acc
 }
 
 RpcServer::~RpcServer() {
+  // First, or gRPC would end the connections with an error, which its clients print.
   parts_->listener.stop();
   // Streams have no end to wait for, and their clients can ask again elsewhere.
   parts_->server->Shutdown(std::chrono::system_clock::now());

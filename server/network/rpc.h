@@ -12,9 +12,8 @@ namespace starfeed {
 // Answers from construction on, and reports "loading" until the engine has its data.
 class RpcServer {
  public:
-  // All three must outlive the server. With `owner_only`, other users of the host cannot use its
-  // loopback port. Throws ConfigError.
-  RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access, bool owner_only);
+  // All three must outlive the server. Throws ConfigError.
+  RpcServer(Engine& engine, const Endpoint& endpoint, const Access& access);
   // Ends every call.
   ~RpcServer();
 

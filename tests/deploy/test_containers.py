@@ -70,49 +70,82 @@ def image(tmp_path_factory):
     shutil.rmtree(root)
 
 
-def inside(image, host, *command):
-    """As the image's user, on a root that is read-only but for the cache."""
+def inside(image, host, volume, variables, *command):
+    """As the image's user, on a root that is read-only but for the cache and the volume.
+
+    `volume` is a folder, and its place in the image.
+    """
     script = """
         mount --bind "$1" "$1"; mount -o remount,bind,ro "$1"
         mount --rbind /dev "$1/dev"; mount --rbind /proc "$1/proc"
         mount -t tmpfs -o uid=10001 none "$1/var/cache/starfeed"
-        root=$1 user=$2; shift 2
+        mount --bind "$3" "$1$4"
+        root=$1 user=$2; shift 4
         exec chroot --userspec="$user" "$root" "$@"
     """
     user = re.search(r"^USER (.+)", DOCKERFILE, re.MULTILINE)[1]
-    variables = shlex.split(re.search(r"^ENV (.+)", DOCKERFILE, re.MULTILINE)[1])
-    variables += ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", f"STARFEED_TOKEN={TOKEN}"]
+    built_in = shlex.split(re.search(r"^ENV (.+)", DOCKERFILE, re.MULTILINE)[1])
+    variables = [*built_in, "PATH=/usr/sbin:/usr/bin:/sbin:/bin", *variables]
     isolated = ["env", "-i", *variables, "unshare", "--mount", "sh", "-ec", script, "sh"]
-    return [*host.within, *isolated, image, user, *command]
+    return [*host.within, *isolated, image, user, *volume, *command]
+
+
+def secret_of_the_deployment(folder):
+    """Made by the commands in the file's head, with the modes that Kubernetes mounts it with."""
+    head = re.findall(
+        r"^#   (.+)", (DOCKER / "kubernetes/deployment.yaml").read_text(), re.MULTILINE
+    )
+    subprocess.check_call(["bash", "-ec", "\n".join(head[:-1])], cwd=folder)
+    subprocess.check_call(["chmod", "-R", "a+rX", folder / "secrets"])
+    return folder / "secrets"
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("started_by", ["docker", "kubernetes"])
-def test_the_image_serves_and_is_healthy_and_drains(image, config, feed, started_by):
+def test_the_image_serves_and_is_healthy_and_drains(image, config, feed, tmp_path, started_by):
     entry, arguments, health = (
         json.loads(re.search(rf"^{word} (\[.+)", DOCKERFILE, re.MULTILINE)[1])
         for word in ("ENTRYPOINT", "CMD", "HEALTHCHECK .* CMD")
     )
     if started_by == "kubernetes":
-        arguments = manifest("deployment")["spec"]["template"]["spec"]["containers"][0]["args"]
+        (container,) = manifest("deployment")["spec"]["template"]["spec"]["containers"]
+        arguments = container["args"]
+        probes = [
+            container[f"{p}Probe"]["exec"]["command"] for p in ("startup", "readiness", "liveness")
+        ]
+        variables = [f"{each['name']}={each['value']}" for each in container["env"]]
+        volume = secret_of_the_deployment(tmp_path), "/secrets"
+        (image / "secrets").mkdir()
+        token = (volume[0] / "token").read_text()
+    else:
+        probes, token, variables = [health], TOKEN, [f"STARFEED_TOKEN={TOKEN}"]
+        volume = tmp_path / "tls", "/tls"
+        subprocess.check_call(["cp", "-a", image / "tls", volume[0]])  # As Docker fills a volume.
     subprocess.check_call(["cp", "-rT", "--no-preserve=mode", config.parent, image / "data"])
     (image / "data").chmod(0o755)
     with Network() as network:
         host, trainer = network.host(), network.host()
 
-        def is_healthy():
-            return subprocess.run(inside(image, host, *health), capture_output=True).returncode == 0
+        def in_container(*command):
+            return inside(image, host, volume, variables, *command)
 
-        assert not is_healthy()
-        with running(inside(image, host, *entry, *arguments)) as daemon:
+        def results():
+            return {
+                subprocess.run(in_container(*probe), capture_output=True).returncode == 0
+                for probe in probes
+            }
+
+        assert results() == {False}
+        with running(in_container(*entry, *arguments)) as daemon:
             assert daemon.stdout.readline() == "listening on 0.0.0.0:50051\n", daemon.stderr.read()
-            eventually(is_healthy)
+            eventually(lambda: results() == {True})
             script = "print(starfeed.connect(sys.argv[1], token=sys.argv[2]).batch(3).dist.sum())"
-            found = output_of(script, f"{host.ip}:50051", TOKEN, within=trainer.within)
+            own = os.environ | {"STARFEED_TLS_DIR": str(volume[0])}
+            found = output_of(script, f"{host.ip}:50051", token, within=trainer.within, env=own)
             assert found == f"{feed.batch(3).dist.sum()!s}\n"
             daemon.terminate()
             assert daemon.wait() == 0
-        report = subprocess.check_output(inside(image, host, *entry, "devices"), text=True)
+        report = subprocess.check_output(in_container(*entry, "devices"), text=True)
         assert "cpu" in report
-        libraries = inside(image, host, "sh", "-c", "ldd /usr/local/lib/starfeed/*")
+        libraries = in_container("sh", "-c", "ldd /usr/local/lib/starfeed/*")
         assert "not found" not in subprocess.check_output(libraries, text=True)

@@ -79,6 +79,8 @@ def test_a_cluster_that_loses_a_daemon_and_a_node_and_is_resized(config, within)
             known = all_serve(2)
             with pytest.raises(starfeed.ConfigError, match="needs a token"):
                 starfeed.connect(known[0])
+            with pytest.raises(starfeed.ConfigError, match="not trusted"):
+                starfeed.connect(known[0], token=feed._pool.credentials.token)
             daemons()[0].kill()
             known = all_serve(2, since=known)
 
@@ -133,6 +135,10 @@ def test_tls_and_a_tasks_own_daemon(config, within, tmp_path):
         import json
         ray.init(num_cpus=3, include_dashboard=False, object_store_memory=80 << 20)
         tls, client_tls = json.loads(sys.argv[2])
+        with starfeed.ray.cluster(sys.argv[1], insecure=True, timeout=120) as feed:
+            with pytest.raises(starfeed.ConfigError, match="does not use TLS"):
+                starfeed.connect(feed.addresses, token=feed._pool.credentials.token)
+            assert feed.batch(1).index == 1
         with pytest.raises(starfeed.ConfigError, match="give both"):
             starfeed.ray.cluster(sys.argv[1], tls=tls)
         with starfeed.ray.cluster(sys.argv[1], tls=tls, client_tls=client_tls, timeout=120) as feed:

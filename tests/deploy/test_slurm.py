@@ -43,8 +43,11 @@ PartitionName=cpu Nodes=cpu[1-2]
 """
 TRAINER = """\
 import os, pathlib, sys, starfeed
+from starfeed._rpc.tls_diagnosis import uses_tls
 from support.fleets import Reader
 feed = starfeed.connect(os.environ["STARFEED_ADDRESS"])
+is_far = feed.address.startswith("file:")
+assert {uses_tls(address) for address in feed.addresses} == {is_far}
 reader = Reader(feed.stream(), starfeed.local(sys.argv[1]))
 for count in map(int, sys.argv[2:]):
     reader.until(lambda: len(feed.addresses) == count)

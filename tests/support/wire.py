@@ -14,13 +14,19 @@ from support.data import ROOT
 from support.processes import PATIENCE
 
 
-def channel_to(address):
-    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+def channel_to(address, certificate=None):
+    """With the path of the certificate that a daemon has made, it uses TLS."""
+    options = [("grpc.enable_http_proxy", 0)]
+    if certificate is None:
+        return grpc.insecure_channel(address, options)
+    options.append(("grpc.ssl_target_name_override", "starfeed"))
+    credentials = grpc.ssl_channel_credentials(certificate.read_bytes())
+    return grpc.secure_channel(address, credentials, options)
 
 
-def health_of(address, service=b""):
+def health_of(address, service=b"", certificate=None):
     request = b"\x0a%c%b" % (len(service), service)
-    with channel_to(address) as channel:
+    with channel_to(address, certificate) as channel:
         answer = channel.unary_unary("/grpc.health.v1.Health/Check")(request, timeout=PATIENCE)
     return {b"\x08\x01": "SERVING", b"\x08\x02": "NOT_SERVING"}[answer]
 

@@ -51,7 +51,8 @@ sf::Access access_of(const Settings& settings) {
   return {.token = token == nullptr ? "" : token,
           .ca = text_of(settings.at("ca")),
           .certificate = text_of(settings.at("certificate")),
-          .key = text_of(settings.at("key"))};
+          .key = text_of(settings.at("key")),
+          .insecure = std::stoi(settings.at("insecure")) != 0};
 }
 
 void consume(const sf::Batch& batch, std::ostream& output) {
@@ -91,6 +92,7 @@ int main(int argc, char** argv) try {
                        {"ca", "/dev/null"},
                        {"certificate", "/dev/null"},
                        {"key", "/dev/null"},
+                       {"insecure", "0"},
                        {"recipe", "{}"},
                        {"split", "train"},
                        {"start", "0"},

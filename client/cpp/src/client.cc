@@ -178,7 +178,11 @@ class Stream::Reader {
  private:
   std::unique_ptr<Session> open_session() const {
     StreamOptions resolved = rest_;
-    resolved.training_devices = training_ids(status_of(connection_), rest_.training_devices);
+    const v1::GetStatusResponse daemon = status_of(connection_);
+    resolved.training_devices = training_ids(daemon, rest_.training_devices);
+    // Any user here could name a socket like that daemon's, and would get the ticket for its slots.
+    if (rest_.transport == Transport::kAuto && !is_on_this_host(daemon))
+      resolved.transport = Transport::kGrpc;
     return std::make_unique<Session>(start_call(connection_), resolved);
   }
 

@@ -8,6 +8,9 @@
 #include <future>
 #include <thread>
 
+#include "server/network/socket_owners.h"
+#include "server/network/tls_folder.h"
+
 namespace starfeed::client {
 
 using std::chrono::milliseconds;
@@ -20,6 +23,7 @@ class Connection {
   milliseconds timeout;
   std::string token;
   std::shared_ptr<grpc::Channel> channel;
+  bool checks_owner = false;  // Where nothing else shows who answers.
 
   void authorize(grpc::ClientContext& context) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
@@ -34,13 +38,19 @@ class Connection {
                        " ms: check the address, that it is running, and the TLS settings.");
   }
 
-  // `refusal` gets the reason, if the daemon refuses this client.
+  Error of_another_user() const {
+    return {Error::Kind::kConfig, address +
+                                      " belongs to another user: start your own daemon at another "
+                                      "address, or get that user's token and certificate."};
+  }
+
+  // With `failure`, which gets the reason, it does not wait for a daemon to listen.
   std::optional<Status> status(system_clock::time_point deadline,
-                               std::string* refusal = nullptr) const {
+                               grpc::Status* failure = nullptr) const {
     grpc::ClientContext context;
     authorize(context);
     context.set_deadline(deadline);
-    context.set_wait_for_ready(true);
+    context.set_wait_for_ready(failure == nullptr);
     const v1::GetStatusRequest request;
     Status response;
     const auto answered = std::make_shared<std::promise<grpc::Status>>();
@@ -48,8 +58,7 @@ class Connection {
         &context, "/starfeed.v1.Starfeed/GetStatus", {}, &request, &response,
         [answered](const grpc::Status& result) { answered->set_value(result); });
     const grpc::Status result = answered->get_future().get();
-    if (refusal != nullptr && result.error_code() == grpc::StatusCode::UNAUTHENTICATED)
-      *refusal = result.error_message();
+    if (failure != nullptr) *failure = result;
     return result.ok() ? std::optional(response) : std::nullopt;
   }
 };
@@ -122,6 +131,71 @@ class GrpcCall : public Call {
   bool writable_ = false;
 };
 
+bool asks_for_tls(const Access& access) {
+  return access.tls || !access.ca.empty() || !access.certificate.empty();
+}
+
+// The ways to try, in turn. The token goes only to a daemon that has proved who it is.
+std::vector<Access> routes_for(const Access& access, ServerOwner owner) {
+  if (asks_for_tls(access) || access.insecure) return {access};
+  std::vector<Access> routes;
+  if (owner == ServerOwner::kThisUser || (owner == ServerOwner::kUnknown && access.token.empty()))
+    routes.emplace_back();
+  if (const std::string trusted = stored_certificate(); !trusted.empty())
+    routes.push_back({.token = access.token, .ca = trusted, .server_name = kDaemonName});
+  return routes;
+}
+
+std::shared_ptr<grpc::Channel> open_channel(const std::string& address, const Access& route) {
+  const auto credentials = asks_for_tls(route)
+                               ? grpc::SslCredentials({route.ca, route.key, route.certificate})
+                               : grpc::InsecureChannelCredentials();
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // Or proxy variables would apply to loopback.
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or it would inherit a back-off.
+  arguments.SetMaxReceiveMessageSize(32 << 20);
+  if (!route.server_name.empty()) arguments.SetSslTargetNameOverride(route.server_name);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
+}
+
+Error unverified(const std::string& address, const Access& access) {
+  const std::string remedy = asks_for_tls(access)
+                                 ? "check `ca` and `server_name`, and that the daemon uses TLS."
+                                 : "give its token, and copy its certificate to " +
+                                       (tls_folder() / kCertificateFile).string() +
+                                       "; or set `insecure` if the daemon has it.";
+  return {Error::Kind::kConfig, "the daemon at " + address + " is not trusted: " + remedy};
+}
+
+// Gives the connection a channel on which the daemon answers, once it listens.
+void find_route(Connection& connection, const Access& access, system_clock::time_point deadline) {
+  for (int failed_handshakes = 0;; std::this_thread::sleep_for(milliseconds(100))) {
+    const ServerOwner owner = owner_of_server(connection.address);
+    const std::vector<Access> routes = routes_for(access, owner);
+    grpc::Status failure;
+    for (const Access& route : routes) {
+      connection.token = route.token;
+      connection.channel = open_channel(connection.address, route);
+      connection.checks_owner =
+          owner == ServerOwner::kThisUser && !asks_for_tls(route) && !route.insecure;
+      if (connection.status(deadline, &failure)) return;
+      if (failure.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+        throw Error(Error::Kind::kConfig, "the daemon at " + connection.address +
+                                              " refuses this client: " + failure.error_message());
+      }
+    }
+    if (owner == ServerOwner::kAnotherUser && !asks_for_tls(access))
+      throw connection.of_another_user();
+    // Once is no proof: the daemon may have come up between two routes.
+    if (failure.error_message().find("handshake failed") != std::string::npos &&
+        ++failed_handshakes > 1)
+      throw unverified(connection.address, access);
+    if (system_clock::now() >= deadline)
+      throw routes.empty() ? unverified(connection.address, access) : connection.silent();
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Connection> connect(const std::string& address, milliseconds timeout,
@@ -129,21 +203,14 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
   if (std::any_of(access.token.begin(), access.token.end(),
                   [](char c) { return c <= ' ' || c > '~'; }))
     throw Error(Error::Kind::kConfig, "the token must be ASCII text without spaces or line ends.");
-  const bool tls = access.tls || !access.ca.empty() || !access.certificate.empty();
-  const auto credentials = tls ? grpc::SslCredentials({access.ca, access.key, access.certificate})
-                               : grpc::InsecureChannelCredentials();
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // Or proxy variables would apply to loopback.
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetMaxReceiveMessageSize(32 << 20);
-  if (!access.server_name.empty()) arguments.SetSslTargetNameOverride(access.server_name);
-  auto connection = std::make_shared<Connection>(Connection{
-      address, timeout, access.token, grpc::CreateCustomChannel(address, credentials, arguments)});
+  if (access.insecure && asks_for_tls(access))
+    throw Error(Error::Kind::kConfig, "`insecure` means no TLS: set only one of the two.");
+  auto connection = std::make_shared<Connection>(Connection{address, timeout, "", nullptr});
 
   const auto deadline = system_clock::now() + timeout;
   Error error = connection->silent();
-  std::string refusal;
-  while (const auto status = connection->status(deadline, &refusal)) {
+  find_route(*connection, access, deadline);
+  while (const auto status = connection->status(deadline)) {
     if (status->state() == Status::STATE_SERVING) return connection;
     if (status->state() == Status::STATE_FAILED) {
       throw Error(Error::Kind::kDevice, status->activity());
@@ -154,9 +221,6 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
                                               "): allow a longer timeout.");
     std::this_thread::sleep_for(milliseconds(50));
   }
-  if (!refusal.empty())
-    throw Error(Error::Kind::kConfig,
-                "the daemon at " + address + " refuses this client: " + refusal);
   throw Error(error);
 }
 
@@ -170,6 +234,9 @@ Status status_of(const std::shared_ptr<const Connection>& connection) {
 }
 
 std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& connection) {
+  // gRPC reconnects by itself, to whoever has the address by then.
+  if (connection->checks_owner && owner_of_server(connection->address) == ServerOwner::kAnotherUser)
+    throw connection->of_another_user();
   return std::make_unique<GrpcCall>(connection);
 }
 

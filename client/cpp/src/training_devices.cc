@@ -93,10 +93,14 @@ Ids ask_cuda() {
 
 }  // namespace
 
-Ids training_ids(const v1::GetStatusResponse& daemon, const std::optional<Ids>& given) {
+bool is_on_this_host(const v1::GetStatusResponse& daemon) {
   std::string boot_id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
-  if (!daemon.uses_gpu() || daemon.boot_id() != boot_id || (given && given->empty())) return {};
+  return daemon.boot_id() == boot_id;
+}
+
+Ids training_ids(const v1::GetStatusResponse& daemon, const std::optional<Ids>& given) {
+  if (!daemon.uses_gpu() || !is_on_this_host(daemon) || (given && given->empty())) return {};
   if (std::optional<Ids> ids = ask_program(given)) return *ids;
   return given ? *given : ask_cuda();
 }

@@ -28,6 +28,7 @@ def connect(
     *,
     token: str | os.PathLike[str] | None = None,
     tls: TlsOptions = None,
+    insecure: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
     training_devices: DeviceIds | None = None,
 ) -> Feed:
@@ -38,8 +39,12 @@ def connect(
             list such as `starfeed serve --announce PATH` keeps. Give several as a list or with
             commas.
         token: The text, or a `Path` of its file. By default STARFEED_TOKEN_FILE or STARFEED_TOKEN.
-        tls: True, or a dict with any of the files "ca", "certificate" and "key", and the
-            "server_name" that the daemons' certificates have.
+            It is sent only over TLS, to a daemon whose certificate is announced with its address,
+            or is the certificate.pem of STARFEED_TLS_DIR or else of ~/.config/starfeed.
+        tls: For daemons with a `tls` key: True, or a dict with any of the files "ca",
+            "certificate" and "key", and the "server_name" that the daemons' certificates have.
+        insecure: For daemons with `insecure: true`. The token is sent in clear text to whoever
+            answers, and a daemon on this host may be another user's.
         timeout: The seconds of silence from all daemons to bear, now or in a stream. One that is
             loading or busy is not silent. None waits for ever.
         training_devices: The GPUs that this process trains on. By default those that
@@ -49,14 +54,16 @@ def connect(
         The feed, once a daemon has its data.
 
     Raises:
-        ConfigError: An argument is wrong, or the daemons refuse the token or the certificate.
+        ConfigError: An argument is wrong, the daemons refuse the token or the certificate, or they
+            are not trusted.
         DataError: The daemons have different data.
         DeviceError: A daemon on this host makes its batches on a GPU that trains.
         Unavailable: No daemon has answered within `timeout`.
     """
     check_timeout(timeout)
     training = TrainingDevices(training_devices, first_by_default=True)
-    return Feed(DaemonPool(Addresses(addresses), Credentials.find(token, tls), timeout), training)
+    resolver, credentials = Addresses(addresses), Credentials.find(token, tls, insecure)
+    return Feed(DaemonPool(resolver, credentials, timeout), training)
 
 
 def daemon_arguments(
@@ -106,9 +113,7 @@ def local(
     daemon = WslDaemon(arguments) if in_wsl else LocalDaemon(["--private", *arguments])
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
     training = TrainingDevices([] if given else None, first_by_default=False)
-    feed = Feed(
-        DaemonPool(Addresses([daemon.address]), Credentials(daemon.token), DEFAULT_TIMEOUT, daemon),
-        training,
-    )
+    resolver = Addresses([daemon.address], daemon.certificate)
+    feed = Feed(DaemonPool(resolver, Credentials(daemon.token), DEFAULT_TIMEOUT, daemon), training)
     feed._own_keys = frozenset(overrides)
     return feed

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from starfeed._base.errors import ConfigError, log
+from starfeed._rpc.certificates import announced_certificate
 from starfeed._rpc.endpoint import Endpoint, join_address, split_address
 
 _HOST_AND_PORT = re.compile(r"(\[[^\s\]]+\]|[^\s:,/\[\]]+):([0-9]{1,5})")
@@ -63,14 +64,15 @@ def _is_entry(text: object) -> bool:
     return isinstance(text, str) and (_is_address(text) or bool(re.fullmatch("file:.+", text)))
 
 
-def _listed_in(file: Path) -> list[str]:
+def _listed_in(file: Path) -> dict[str, str | None]:
+    """Each name with its certificate."""
     try:
         if not stat.S_ISREG(file.stat().st_mode):
             raise ConfigError(f"{file} is no file with addresses: name another path.")
         with file.open("rb") as source:
             data = source.read(_LARGEST_LIST + 1)
     except FileNotFoundError:  # No daemon has announced itself yet, or one has just left.
-        return []
+        return {}
     if len(data) > _LARGEST_LIST:
         raise ConfigError(f"{file} is too large for a list of addresses: name another path.")
     lines = data.decode("utf-8-sig", "replace").splitlines()
@@ -80,7 +82,7 @@ def _listed_in(file: Path) -> list[str]:
             raise ConfigError(
                 f"{file}:{number} is not HOST:PORT or unix:PATH: list one address on each line."
             )
-    return list(filter(None, entries))
+    return {entry: announced_certificate(file, entry) for entry in entries if entry}
 
 
 @functools.cache
@@ -88,7 +90,7 @@ def _warn_of_stray(file: Path) -> None:
     log.warning("skipping %r, which is no readable list of addresses", str(file))
 
 
-def _listed_under(path: Path) -> list[str]:
+def _listed_under(path: Path) -> dict[str, str | None]:
     try:
         if not path.is_dir():
             return _listed_in(path)
@@ -97,10 +99,10 @@ def _listed_under(path: Path) -> list[str]:
         raise ConfigError(
             f"{path} is no readable list of addresses ({error.strerror}): name another path."
         ) from None
-    names = []
+    names: dict[str, str | None] = {}
     for file in files:
         try:
-            names += _listed_in(file)
+            names |= _listed_in(file)
         except (ConfigError, OSError):
             _warn_of_stray(file)
     return names
@@ -109,7 +111,9 @@ def _listed_under(path: Path) -> list[str]:
 class Addresses:
     """Addresses, names with any number of records, and lists in files."""
 
-    def __init__(self, addresses: str | Sequence[str]) -> None:
+    def __init__(self, addresses: str | Sequence[str], certificate: str | None = None) -> None:
+        """`certificate` is that of the daemons that are not listed in files."""
+        self._certificate = certificate
         entries = list(addresses) if isinstance(addresses, list | tuple) else [addresses]
         if isinstance(addresses, str):
             pieces = [piece.strip() for piece in addresses.split(",")]
@@ -128,11 +132,18 @@ class Addresses:
         self.name = ",".join(self._entries)
 
     def endpoints(self) -> list[Endpoint]:
-        names = []
+        names: dict[str, str | None] = {}
         for entry in self._entries:
-            names += _listed_under(Path(entry[5:])) if entry.startswith("file:") else [entry]
+            if entry.startswith("file:"):
+                names |= _listed_under(Path(entry[5:]))
+            else:
+                names.setdefault(entry, self._certificate)
         self._records = {name: self._resolve(name) for name in names}
-        return [Endpoint(name, one) for name, all_ in self._records.items() for one in all_]
+        return [
+            Endpoint(name, address, names[name])
+            for name, addresses in self._records.items()
+            for address in addresses
+        ]
 
     def _resolve(self, name: str) -> list[str]:
         if name.startswith("unix:"):

@@ -33,31 +33,34 @@ class Registry:
 
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._entries: dict[int, tuple[str, float]] = {}
+        self._entries: dict[int, tuple[Endpoint, float]] = {}
         self._has_served = False
         self._error: Error | None = None
 
-    def announce(self, number: int, address: str, has_served: bool, error: Error | None) -> None:
-        self._entries[number] = address, time.monotonic()
+    def announce(
+        self, number: int, endpoint: Endpoint, has_served: bool, error: Error | None
+    ) -> None:
+        self._entries[number] = endpoint, time.monotonic()
         self._has_served |= has_served
         self._error = error or self._error
 
-    def addresses(self) -> dict[int, str]:
+    def endpoints(self) -> dict[int, Endpoint]:
         oldest = time.monotonic() - _FORGET_SECONDS
         self._entries = {n: entry for n, entry in self._entries.items() if entry[1] > oldest}
-        return {number: address for number, (address, _) in self._entries.items()}
+        return {number: endpoint for number, (endpoint, _) in self._entries.items()}
 
-    def listing(self) -> tuple[list[str], bool]:
-        """The addresses, and whether all daemons have had time to tell theirs."""
+    def listing(self) -> tuple[list[Endpoint], bool]:
+        """The endpoints, and whether all daemons have had time to tell theirs."""
         is_whole = time.monotonic() - self._started > 3 * _ANNOUNCE_SECONDS
-        return list(self.addresses().values()), is_whole
+        return list(self.endpoints().values()), is_whole
 
     def progress(self) -> tuple[bool, bool, Error | None]:
-        return bool(self.addresses()), self._has_served, self._error
+        return bool(self.endpoints()), self._has_served, self._error
 
 
 class RayResolver:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, needs_certificates: bool) -> None:
+        self._needs_certificates = needs_certificates
         self.name = f"Ray's {name}"
         self._registry = name, ray.get_runtime_context().namespace
         self._pid = os.getpid()
@@ -72,12 +75,13 @@ class RayResolver:
         if self._pid == os.getpid() and ray.is_initialized():
             try:
                 registry = ray.get_actor(*self._registry)
-                addresses, is_whole = ray.get(registry.listing.remote(), timeout=30)
+                found, is_whole = ray.get(registry.listing.remote(), timeout=30)
             except Exception as error:
                 raise Unavailable(
                     f"Ray does not list the daemons ({type(error).__name__}): see its logs."
                 ) from None
-            found = [Endpoint(address, address) for address in addresses]
+            # An actor has its place a moment before its daemon has made a certificate.
+            found = [each for each in found if each.certificate or not self._needs_certificates]
             self._known = found if is_whole else list(dict.fromkeys(self._known + found))
         return self._known
 
@@ -90,21 +94,24 @@ class DaemonActor:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, 0), family=family) as probe:
             address = join_address(host, probe.getsockname()[1])
+        self._endpoint = Endpoint(address, address)
         self._has_served = False
         self._error: Error | None = None
         self._changed = threading.Event()
         registry = ray.get_actor(launch.registry)
-        threading.Thread(
-            target=self._announce, args=(registry, number, address), daemon=True
-        ).start()
+        threading.Thread(target=self._announce, args=(registry, number), daemon=True).start()
         threading.Thread(target=self._run, args=(address, launch), daemon=True).start()
 
-    def _announce(self, registry: Any, number: int, address: str) -> None:
+    def _announce(self, registry: Any, number: int) -> None:
         """From before loading, so that clients see it load, and wait."""
         while True:
             self._changed.clear()
-            registry.announce.remote(number, address, self._has_served, self._error)
+            registry.announce.remote(number, self._endpoint, self._has_served, self._error)
             self._changed.wait(_ANNOUNCE_SECONDS)
+
+    def _add_certificate(self, certificate: str) -> None:
+        self._endpoint = self._endpoint._replace(certificate=certificate)
+        self._changed.set()
 
     def _run(self, address: str, launch: Launch) -> None:
         os.environ.pop("STARFEED_TOKEN_FILE", None)
@@ -114,7 +121,10 @@ class DaemonActor:
         try:
             if os.path.isdir(launch.folder):
                 os.chdir(launch.folder)
-            daemon = LocalDaemon([*launch.arguments, f'--set=listen="{address}"'])
+            daemon = LocalDaemon(
+                [*launch.arguments, f'--set=listen="{address}"'],
+                on_certificate=self._add_certificate,
+            )
             self._has_served = True
             self._changed.set()
             daemon.wait()

@@ -6,6 +6,7 @@ import errno
 import functools
 import gc
 import importlib.metadata
+import itertools
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import sysconfig
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from starfeed._base.threads import off_main_thread
 from starfeed._process.visible_devices import allocated_environment
 
 _READY = "listening on "
+_PEM_START, _PEM_END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 _TOO_LONG_FOR_WINDOWS = 206
 _running: "weakref.WeakSet[LocalDaemon]" = weakref.WeakSet()
 
@@ -64,15 +66,22 @@ def _watch_notebook() -> None:
 class LocalDaemon:
     address = ""
     token: str | None = None
+    certificate: str | None = None
+    """The PEM text that a daemon with a token has made for itself."""
 
     def __init__(
         self,
         arguments: list[str],
         program: list[str] | None = None,
         variables: dict[str, str] | None = None,
+        on_certificate: Callable[[str], None] | None = None,
         **options: Any,
     ) -> None:
-        """Returns once the daemon is ready, however long it loads. `options` are Popen's."""
+        """Returns once the daemon is ready, however long it loads.
+
+        `on_certificate` is called before it loads. `options` are Popen's.
+        """
+        self._on_certificate = on_certificate
         program = program or [find_binary()]
         environment = allocated_environment() | (variables or {})
         if cpus := allocated_cpus():
@@ -109,7 +118,13 @@ class LocalDaemon:
     def _await_address(self) -> str:
         assert self._process.stdout is not None
         with self._process.stdout as output:
-            line = os.fsdecode(output.readline()).rstrip("\n")
+            lines = (os.fsdecode(line).rstrip("\n") for line in iter(output.readline, b""))
+            if (line := next(lines, "")) == _PEM_START:
+                body = itertools.takewhile(lambda each: each != _PEM_END, lines)
+                self.certificate = "\n".join([_PEM_START, *body, _PEM_END, ""])
+                if self._on_certificate:
+                    self._on_certificate(self.certificate)
+                line = next(lines, "")
         if line.startswith(_READY):
             return line.removeprefix(_READY)
         name, _, message = line.partition(": ")

@@ -53,19 +53,24 @@ def _system_authorities() -> list[bytes]:
 
 @dataclass(frozen=True)
 class Tls:
-    """Paths of PEM files."""
+    """The first three are paths of PEM files."""
 
     ca: str | None = None
     certificate: str | None = None
     key: str | None = None
     server_name: str | None = None
+    trusted: str | None = None
+    """PEM text, in place of `ca`."""
 
     def context(self) -> ssl.SSLContext:
         """The standard library's, which says more than gRPC of what is wrong."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.set_alpn_protocols(["h2"])
         try:
-            context.load_verify_locations(self.ca) if self.ca else context.load_default_certs()
+            if self.ca or self.trusted:
+                context.load_verify_locations(self.ca, cadata=self.trusted)
+            else:
+                context.load_default_certs()
         except ssl.SSLError:
             raise ConfigError(f"tls.ca: {self.ca} holds no certificate: give it as PEM.") from None
         try:
@@ -83,6 +88,8 @@ class Tls:
         ca, key, certificate = (
             _read(f"tls.{n}", path) if path else None for n, path in files.items()
         )
+        if self.trusted:
+            ca = self.trusted.encode()
         if ca is None:  # grpcio would take a bundle of its own, without an institute's authority.
             authorities = _system_authorities()
             ca = "".join(map(ssl.DER_cert_to_PEM_cert, authorities)).encode() or None
@@ -113,11 +120,14 @@ def _find_tls(options: TlsOptions) -> Tls | None:
 class Credentials:
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
+    insecure: bool = False
 
     @classmethod
-    def find(cls, token: str | os.PathLike[str] | None, tls: TlsOptions) -> "Credentials":
-        return cls(_find_token(token), _find_tls(tls))
-
-    @property
-    def metadata(self) -> tuple[tuple[str, str], ...]:
-        return (("authorization", f"Bearer {self.token}"),) if self.token else ()
+    def find(
+        cls, token: str | os.PathLike[str] | None, tls: TlsOptions, insecure: bool = False
+    ) -> "Credentials":
+        if not isinstance(insecure, bool):
+            raise ConfigError(f"insecure must be True or False, but is {insecure!r}.")
+        if insecure and tls:
+            raise ConfigError("insecure means no TLS: give only one of insecure and tls.")
+        return cls(_find_token(token), _find_tls(tls), insecure)

@@ -7,9 +7,10 @@ from typing import Any
 import grpc
 
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
-from starfeed._rpc.auth import Credentials
 from starfeed._rpc.endpoint import Endpoint
 from starfeed._rpc.fork_proxy import ForkProxy, open_channel
+from starfeed._rpc.route import Route
+from starfeed._rpc.socket_owners import another_user_holds
 from starfeed._wire.arrays import Malformed
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -39,6 +40,13 @@ class CallBroken(Exception):
     """The call broke. Another may succeed."""
 
 
+def of_another_user(address: str) -> ConfigError:
+    return ConfigError(
+        f"{address} belongs to another user: start your own daemon at another address, or get "
+        "that user's token and certificate."
+    )
+
+
 def _parse_stream_response(data: bytes) -> pb.StreamResponse | memoryview:
     """A large chunk is a view of the message, where protobuf would copy it twice."""
     size = len(data) - 4
@@ -57,21 +65,17 @@ def _parse_stream_response(data: bytes) -> pb.StreamResponse | memoryview:
 class Channel:
     """Thread-safe. Once it is closed, its calls raise CallBroken."""
 
-    def __init__(
-        self, endpoint: Endpoint, credentials: Credentials, proxy: ForkProxy | None
-    ) -> None:
-        self.address = endpoint.address
+    def __init__(self, endpoint: Endpoint, route: Route, proxy: ForkProxy | None) -> None:
+        self.address, self.route = endpoint.address, route
         self.heard = 0.0
         """When the latest message of any call came."""
         options = list(_OPTIONS)
-        if credentials.tls:
+        if route.tls:
             options.append(
-                ("grpc.ssl_target_name_override", credentials.tls.server_name or endpoint.host)
+                ("grpc.ssl_target_name_override", route.tls.server_name or endpoint.host)
             )
-        self._channel = (proxy.channel if proxy else open_channel)(
-            endpoint.address, options, credentials.tls
-        )
-        self._metadata = credentials.metadata
+        self._channel = (proxy.channel if proxy else open_channel)(self.address, options, route.tls)
+        self._checked_instance: str | None = None
         self._status = self._method("unary_unary", "GetStatus", pb.GetStatusResponse.FromString)
         self._stream = self._method("stream_stream", "Stream", _parse_stream_response)
         self._image = self._method("unary_stream", "GetImage", pb.GetImageResponse.FromString)
@@ -83,19 +87,29 @@ class Channel:
 
     def _call(self, method: Any, argument: Any, timeout: float | None = None) -> Any:
         try:
-            return method(argument, timeout=timeout, metadata=self._metadata)
+            return method(argument, timeout=timeout, metadata=self.route.metadata)
         except ValueError:
             raise CallBroken("the connection was closed") from None
 
+    def _check_owner(self, listener_decides: bool = True) -> None:
+        """gRPC reconnects by itself, to whoever has the address by then."""
+        if self.route.checks_owner and another_user_holds(self.address, listener_decides):
+            raise of_another_user(self.address)
+
     def status(self, request: pb.GetStatusRequest, timeout: float) -> pb.GetStatusResponse:
         response: pb.GetStatusResponse = self._call(self._status, request, timeout)
+        if response.instance != self._checked_instance:  # Other users cannot learn it.
+            self._check_owner(listener_decides=False)
+            self._checked_instance = response.instance
         self.heard = time.monotonic()
         return response
 
     def stream(self, requests: Iterator[pb.StreamRequest]) -> Any:
+        self._check_owner()
         return self._call(self._stream, requests)
 
     def image(self, request: pb.GetImageRequest) -> Any:
+        self._check_owner()
         return self._call(self._image, request)
 
     def responses_of(self, call: Any) -> Iterator[Any]:
@@ -112,8 +126,8 @@ class Channel:
         if isinstance(error, grpc.RpcError):
             if "larger than max" in (error.details() or ""):
                 return ConfigError(
-                    f"a message to or from {self.address} is too large ({error.details()}): send "
-                    "fewer labels at once, or raise the daemon's limits.message_size."
+                    f"a message to or from {self.address} is too large ({error.details()}): cut "
+                    "the labels into smaller patches, or raise the daemon's limits.message_size."
                 )
             return CallBroken(error.details())
         if isinstance(error, Error | CallBroken | MemoryError):

@@ -8,6 +8,8 @@ class Endpoint(NamedTuple):
     """As it was listed."""
     address: str
     """One of that name's."""
+    certificate: str | None = None
+    """The daemon's own, as PEM text, if it came with the address from a trusted source."""
 
     @property
     def host(self) -> str:

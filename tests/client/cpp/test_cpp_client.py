@@ -19,6 +19,7 @@ from support.data import ROOT, batch_bytes, blobs, write_pairs
 from support.fleets import TOKEN, Authority
 from support.gpus import uuid
 from support.processes import PATIENCE, running, serving
+from support.users import needs_root, other_users_server
 from support.wire import as_version_0_1, scripted_daemon
 
 BUILD = ROOT / "build/client"
@@ -209,6 +210,32 @@ def test_a_token_and_mutual_tls(example, serve, tmp_path, monkeypatch):
     assert subprocess.check_output(command, text=True).startswith("0 shm")
     monkeypatch.setenv("STARFEED_TOKEN", TOKEN[::-1])
     assert "the token is wrong" in subprocess.run(command, text=True, capture_output=True).stderr
+
+
+def test_a_token_alone_brings_tls(read, serve, tmp_path, monkeypatch):
+    without_token = serve().address
+    monkeypatch.setenv("STARFEED_TLS_DIR", str(tmp_path / "tls"))
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
+    address, clear = serve().address, serve("insecure=true").address
+    for result in (read(address), read(without_token), read(clear, insecure=1)):
+        assert (result.returncode, result.stderr) == (0, "")
+    assert "connect as insecure" in read(clear).stderr
+    with monkeypatch.context() as patch:
+        patch.setenv("STARFEED_TLS_DIR", str(tmp_path / "other"))
+        serve()
+        assert "is not trusted" in read(address).stderr
+    monkeypatch.delenv("STARFEED_TOKEN")
+    assert "needs a token" in read(address).stderr
+
+
+@needs_root
+@pytest.mark.parametrize("uses_tls", [False, True])
+def test_another_users_server_gets_no_call(read, serve, monkeypatch, uses_tls):
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
+    serve()  # So that the client has a certificate to try.
+    with other_users_server(uses_tls=uses_tls) as server:
+        assert "belongs to another user" in read(server.address).stderr
+        assert server.calls() == []
 
 
 def script(

@@ -13,10 +13,12 @@ import pytest
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
+from starfeed._rpc.certificates import stored_certificate_file
 from starfeed.v1 import starfeed_pb2 as pb
 from support.fleets import TOKEN, Authority, Reader
 from support.network import Network
 from support.processes import PATIENCE, eventually, output_of, starfeed_command
+from support.users import needs_root
 from support.wire import channel_to, exchange, health_of
 
 
@@ -66,14 +68,14 @@ def test_a_token(serve, feed, token_file, monkeypatch):
 
 def test_every_call_but_health_needs_the_token(serve):
     address = serve(env=os.environ | {"STARFEED_TOKEN": TOKEN}).address
-    assert health_of(address) == "SERVING"
+    assert health_of(address, certificate=stored_certificate_file()) == "SERVING"
     paths = [
         f"/starfeed.v1.Starfeed/{m.name}"
         for m in pb.DESCRIPTOR.services_by_name["Starfeed"].methods
     ]
     paths.append("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
     codes = []
-    with channel_to(address) as channel:
+    with channel_to(address, stored_certificate_file()) as channel:
         for path in paths:
             with pytest.raises(grpc.RpcError) as refusal:
                 next(channel.stream_stream(path)(iter([b""]), timeout=PATIENCE))
@@ -218,12 +220,13 @@ def test_listening_beyond_loopback_needs_a_check_of_clients(serve, config, autho
             ["metrics=0.0.0.0:0"],
         ):
             assert "insecure: true" in refusal_of(config, *keys, within=host.within)
-        for key, warning in (
-            ("insecure=true", "can read the data"),
-            (f"token_file={token_file}", "unencrypted"),
-            (f"tls={json.dumps(mutual)}", None),
+        for keys, warning in (
+            (["insecure=true"], "can read the data"),
+            (["insecure=true", f"token_file={token_file}"], "unencrypted"),
+            ([f"token_file={token_file}"], None),
+            ([f"tls={json.dumps(mutual)}"], None),
         ):
-            daemon = serve(key, listen="0.0.0.0:0", within=host.within)
+            daemon = serve(*keys, listen="0.0.0.0:0", within=host.within)
             daemon.terminate()
             log = daemon.communicate(timeout=PATIENCE)[1]
             assert warning in log if warning else "warning" not in log
@@ -247,7 +250,7 @@ def test_a_private_daemon_ignores_the_configs_serving_keys(config, token_file, m
         starfeed.local(config, token_file=token_file)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+@needs_root
 @pytest.mark.parametrize("keys", [{}, {"listen": "127.0.0.1:0"}])
 def test_a_private_daemon_is_closed_to_other_users(config, keys):
     script = """
@@ -263,7 +266,7 @@ def test_a_private_daemon_is_closed_to_other_users(config, keys):
     with starfeed.local(config, **keys) as feed, feed.stream():
         message, files = output_of(script, feed.address, feed.pid).splitlines()
         assert starfeed.connect(feed.address).batch(0).index == 0
-    assert ("private to another user" if keys else "Permission denied") in message
+    assert ("belongs to another user" if keys else "Permission denied") in message
     assert files == "[]"
 
 

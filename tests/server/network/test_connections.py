@@ -4,12 +4,14 @@ import contextlib
 import json
 import resource
 import socket
+import ssl
 
 import numpy as np
 import psutil
 import pytest
 
 import starfeed
+from starfeed._rpc.certificates import stored_certificate_file
 from starfeed._rpc.endpoint import split_address
 from support.data import write_pairs
 from support.fleets import TOKEN, Reader, metrics_url, scrape
@@ -56,12 +58,13 @@ def test_tcp_accepts_again_too(serve):
 @pytest.mark.parametrize("greeting", [b"", PREFACE], ids=["silent", "HTTP/2"])
 def test_strangers_cannot_keep_a_client_out(serve, feed, monkeypatch, caplog, greeting):
     monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
-    daemon = serve(within=["prlimit", "--nofile=40"])
-    with starfeed.connect(daemon.address) as early:
+    is_clear = greeting == PREFACE  # TLS would refuse it at once.
+    daemon = serve(f"insecure={is_clear}".lower(), within=["prlimit", "--nofile=40"])
+    with starfeed.connect(daemon.address, insecure=is_clear) as early:
         reader = Reader(early.stream(transport="grpc"), feed)
         with (
             idle_connections(daemon.address, 60, greeting),
-            starfeed.connect(daemon.address) as late,
+            starfeed.connect(daemon.address, insecure=is_clear) as late,
         ):
             Reader(late.stream(transport="grpc"), feed).take(3)
             assert psutil.Process(daemon.pid).num_fds() < 35
@@ -76,12 +79,33 @@ def test_only_a_connection_that_shows_the_token_lasts(serve, feed, monkeypatch, 
         hosts.append("[::1]")
     daemons = [serve(listen=f"'{host}:0'") for host in hosts]
     readers = [Reader(starfeed.connect(daemon.address).stream(), feed) for daemon in daemons]
-    with idle_connections(daemons[0].address, 1, PREFACE) as (stranger,):
+    context = ssl.create_default_context(cafile=stored_certificate_file())
+    context.set_alpn_protocols(["h2"])
+    with (
+        idle_connections(daemons[0].address, 1) as (plain,),
+        context.wrap_socket(plain, server_hostname="starfeed") as stranger,
+    ):
+        stranger.sendall(PREFACE)
         while stranger.recv(1000):
             pass
     for reader in readers:
         reader.take(20)
     assert "lost the daemon" not in caplog.text
+
+
+def test_a_daemon_that_ends_makes_grpc_print_nothing(config):
+    script = """
+        for listen in ({}, {"listen": "127.0.0.1:0"}):
+            with starfeed.local(sys.argv[1], log_level="error", **listen) as feed:
+                next(stream := feed.stream(transport="grpc"))
+                other = feed.connector()()
+                next(still_open := other.stream())
+            time.sleep(0.2)
+            other.close()
+    """
+    with client(script, config) as process:
+        lines = process.communicate(timeout=PATIENCE)[1].splitlines()
+    assert (process.returncode, lines) == (0, [])
 
 
 @pytest.mark.parametrize("leaves_by", ["close", "death"])

@@ -1,11 +1,15 @@
 """Metrics and logs."""
 
 import base64
+import contextlib
 import json
+import socket
+from random import Random
 
 import pytest
 
 import starfeed
+from starfeed._rpc.endpoint import split_address
 from support.data import ROOT
 from support.fleets import TOKEN, metrics_url, scrape
 from support.network import Network
@@ -31,25 +35,54 @@ def test_metrics(serve):
     assert (found["errors_total:config"], found["errors_total:data"]) == (1, 0)
     assert (found["serving"], found["queued_batches"], found["data_bytes:cache"]) == (1, 0, 0)
     manual = (ROOT / "docs/scaling.md").read_text()
-    ours = {name.split(":")[0] for name in found if not name.startswith("exposer")}
+    ours = {name.split(":")[0] for name in found}
     assert {name for name in ours if f"`{name}`" not in manual} == set()
 
 
-def test_metrics_beyond_loopback_need_the_token(serve, monkeypatch):
+@pytest.mark.parametrize(
+    ("insecure", "expected"),
+    [("false", "403 403 403 403 200 401 401 401"), ("true", "200 401 401 401")],
+)
+def test_metrics_beyond_loopback_need_the_token_and_tls(serve, monkeypatch, insecure, expected):
     script = """
-        import http.client
-        for header in sys.argv[2:]:
-            page = http.client.HTTPConnection(sys.argv[1], 9464)
-            page.request("GET", "/metrics", headers={"Authorization": header})
-            print(page.getresponse().status)
+        import http.client, socket, ssl
+        from starfeed._rpc.certificates import stored_certificate_file
+        for uses_tls in [False] if sys.argv[2] == "true" else [False, True]:
+            for header in sys.argv[3:]:
+                page = http.client.HTTPConnection(sys.argv[1], 9464)
+                page.connect()
+                if uses_tls:
+                    context = ssl.create_default_context(cafile=stored_certificate_file())
+                    page.sock = context.wrap_socket(page.sock, server_hostname="starfeed")
+                page.request("GET", "/metrics", headers={"Authorization": header})
+                answer = page.getresponse()
+                assert (b"starfeed_serving 1" in answer.read()) == (answer.status == 200)
+                print(answer.status)
     """
     monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
     headers = [f"Basic {base64.b64encode(f'any:{t}'.encode()).decode()}" for t in (TOKEN, "x", "")]
     with Network() as network:
         host, scraper = network.host(), network.host()
-        serve("metrics=0.0.0.0:9464", within=host.within)
-        codes = output_of(script, host.ip, *headers, "", within=scraper.within)
-    assert codes.split() == ["200", "401", "401", "401"]
+        serve("metrics=0.0.0.0:9464", f"insecure={insecure}", within=host.within)
+        codes = output_of(script, host.ip, insecure, *headers, "", within=scraper.within)
+    assert codes.split() == expected.split()
+
+
+def test_bad_and_silent_scrapes_keep_no_other_out(serve, monkeypatch):
+    monkeypatch.setenv("STARFEED_TOKEN", TOKEN)
+    daemon = serve("metrics=127.0.0.1:0", flags=JSON)
+    url, random = metrics_url(daemon), Random(0)
+    starts = [b"", b"\x16\x03\x01", b"GET /metrics HTTP/1.1\r\nAuthorization: Basic "]
+    with contextlib.ExitStack() as opened:
+        for number in range(40):
+            link = socket.create_connection(split_address(url.split("/")[2]))
+            junk = random.randbytes(random.choice([0, 9, 20000])) + b"\r\n\r\n" * (number % 2)
+            opened.enter_context(link).sendall(random.choice(starts) + junk)
+        assert scrape(url)["serving"] == 1
+        with pytest.raises(OSError, match="404"):
+            scrape(url + "/other")
+        daemon.terminate()
+        assert daemon.wait(PATIENCE) == 0
 
 
 def test_a_used_metrics_port(serve, config):

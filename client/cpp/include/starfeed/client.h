@@ -93,14 +93,16 @@ class Stream {
   std::unique_ptr<Reader> reader_;
 };
 
-// What the daemon asks of its clients. The certificates and the key are PEM text.
+// What the daemon asks of its clients. The certificates and the key are PEM text. With a token
+// alone, the daemon must have the certificate.pem of STARFEED_TLS_DIR, or of ~/.config/starfeed.
 struct Access {
   std::string token = {};
   bool tls = false;
-  std::string ca = {};  // By default, the system's authorities.
+  std::string ca = {};  // With `tls` and by default, the system's authorities.
   std::string certificate = {};
   std::string key = {};
   std::string server_name = {};  // In the daemon's certificate, if it is not the address's host.
+  bool insecure = false;  // Uses clear text, even for the token and with another user's daemon.
 };
 
 class Connection;
