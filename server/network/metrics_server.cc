@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <openssl/ssl.h>
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
 
 #include <future>
 #include <list>

@@ -103,7 +103,8 @@ def test_a_cluster_that_loses_a_daemon_and_a_node_and_is_resized(config, within)
         eventually(lambda: not daemons())
         print("done")
     """
-    assert output_of(CLUSTER + script, config, within=within, timeout=500).endswith("done\n")
+    # Ray may report the lost node after that line.
+    assert "done\n" in output_of(CLUSTER + script, config, within=within, timeout=500)
 
 
 def test_daemons_stay_on_the_gpus_that_ray_gives_them(config, within, host):

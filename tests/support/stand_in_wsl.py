@@ -42,6 +42,18 @@ def linux_half(drives, path):
             server.shutdown()
 
 
+def add_random_source(folder):
+    """Wine 8 lacks the library from which gRPC's TLS takes random numbers, and gRPC then aborts."""
+    source = """
+        extern "C" unsigned char SystemFunction036(void*, unsigned long);
+        extern "C" __declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long count) {
+          return SystemFunction036(bytes, count);
+        }
+    """
+    command = ["x86_64-w64-mingw32-g++", "-shared", "-static", "-xc++", "-", "-ladvapi32", "-o"]
+    subprocess.run([*command, folder / "bcryptprimitives.dll"], input=source, text=True, check=True)
+
+
 def windows_half():
     if "STAND_IN_WSL" not in os.environ:
         sys.stdout.buffer.write("There are no installed distributions.\r\n".encode("utf-16-le"))
