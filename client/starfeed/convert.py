@@ -1,15 +1,20 @@
 """Saves ND2, CZI and LIF files, and the masks in Cellpose's _seg.npy, as TIFF.
 
 Axes and pixel sizes are kept. A file with several scenes or positions gives one for each.
+After an interruption, the same command writes the files that are missing.
 """
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from starfeed._base.errors import ConfigError, DataError, Error
+import numpy as np
+
+from starfeed._base.errors import Error
 from starfeed._base.files import draft_of
-from starfeed._data.vendor_files import Series, read_series
+from starfeed._data.series import Series, Unreadable
+from starfeed._data.vendor_files import read_series
 
 __all__: list[str] = []
 
@@ -31,25 +36,49 @@ def _save(series: Series, file: Path) -> None:
         )
 
 
-def _convert(source: Path, folder: Path) -> None:
+def _holds(file: Path, series: Series) -> bool:
+    """It reads a plane at a time, as the series may fill the memory."""
+    import tifffile
+
+    stack = series.values.shape[: -3 if series.axes.endswith("S") else -2]
+    try:
+        with tifffile.TiffFile(file) as tiff:
+            return all(
+                np.array_equal(page.asarray(), series.values[place], equal_nan=True)
+                for page, place in zip(tiff.pages, np.ndindex(stack), strict=True)
+            )
+    except Exception:  # It is damaged, or has another number of planes.
+        return False
+
+
+def _convert(source: Path, folder: Path) -> Iterator[str]:
+    """Yields what went wrong, and goes on with the next series."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for series in read_series(source):
             file = folder / f"{series.name}.ome.tif"
-            if file.exists():
-                raise DataError(f"{file} exists: remove it, or name another folder after -o.")
-            _save(series, file)
-            print(f"wrote {str(file)!r}: {series.axes}, {series.values.shape}")
-    except Error:
-        raise
+            if isinstance(series, Unreadable):
+                yield (
+                    f"{source} cannot be converted to {file.name} ({series.reason}): export that "
+                    "series as OME-TIFF from the microscope's program."
+                )
+            elif not file.exists():
+                _save(series, file)
+                about = filter(None, [series.axes, str(series.values.shape), series.note])
+                print(f"wrote {str(file)!r}: {', '.join(about)}")
+            elif _holds(file, series):
+                print(f"kept {str(file)!r}, which has the same pixels")
+            else:
+                yield (
+                    f"{file} exists, with other pixels than {source} has: remove it, or name "
+                    "another folder after -o."
+                )
+    except Error as error:
+        yield str(error)
     except ImportError as error:
-        raise ConfigError(
-            f'{source} needs the package {error.name}: pip install "starfeed[convert]".'
-        ) from None
+        yield f'{source} needs the package {error.name}: pip install "starfeed[convert]".'
     except Exception as error:  # Each library has its own.
-        raise DataError(
-            f"{source} cannot be converted ({error}): check the file, and the folder after -o."
-        ) from None
+        yield f"{source} cannot be converted ({error}): check the file, and the folder after -o."
 
 
 def _main() -> int:
@@ -62,10 +91,8 @@ def _main() -> int:
         files = sorted(source.glob("[!.]*")) if source.is_dir() else []
         known = [f for f in files if f.name.lower().endswith((".nd2", ".czi", ".lif", "_seg.npy"))]
         for file in known or [source]:
-            try:
-                _convert(file, arguments.output)
-            except Error as error:
-                print(f"error: {repr(str(error))[1:-1]}", file=sys.stderr)
+            for problem in _convert(file, arguments.output):
+                print(f"error: {repr(problem)[1:-1]}", file=sys.stderr)
                 status = 2
     return status
 
