@@ -1,6 +1,6 @@
 """Batches as a Keras 3 `PyDataset`, on any of its back ends."""
 
-import collections
+import traceback
 from typing import Any
 
 import keras
@@ -14,10 +14,13 @@ from starfeed._base.errors import ConfigError
 
 __all__ = ["Dataset"]
 
-# Before it trains, `fit` takes up to this many batches for their shapes.
-_MAX_PEEKS = 4
-# From 3.7 on it then ends an epoch, which tells those batches from the ones that it trains on.
-_MARKS_PEEKS = tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 7)
+# In these functions Keras takes batches for their shapes alone. Its public hooks do not tell those
+# from the ones that it trains on. If they get other names, a few batches are skipped.
+_SHAPE_READERS = ("get_tf_dataset", "_symbolic_build")
+
+
+def _is_asked_for_shapes() -> bool:
+    return any(frame.f_code.co_name in _SHAPE_READERS for frame, _ in traceback.walk_stack(None))
 
 
 def _data_shard() -> tuple[int, int]:
@@ -65,10 +68,7 @@ class Dataset(keras.utils.PyDataset):
             raise ConfigError("training has no end, so Keras needs one: pass steps_per_epoch.")
         else:
             self._steps = check_int("steps_per_epoch", steps_per_epoch, 1)
-        self._has_ended_an_epoch = False
-        # None where the latest batches cannot be peeks.
-        self._peeks: list[Batch] | None = [] if _MARKS_PEEKS else None
-        self._put_back: collections.deque[Batch] = collections.deque()
+        self._unused: Batch | None = None
 
     def __len__(self) -> int:
         return self._steps
@@ -78,24 +78,8 @@ class Dataset(keras.utils.PyDataset):
             raise IndexError(f"an epoch has {self._steps} batches")
         if self._fixed is not None:
             return keras_pair(self._fixed[index])
-        batch = self._put_back.popleft() if self._put_back else next(self.stream, None)
+        batch = self._unused or next(self.stream, None)
         if batch is None:
             raise ConfigError("the stream has ended within an epoch: leave out its count.")
-        if self._peeks is not None:
-            self._peeks = [*self._peeks, batch] if len(self._peeks) < _MAX_PEEKS else None
+        self._unused = batch if _is_asked_for_shapes() else None
         return keras_pair(batch)
-
-    def on_epoch_begin(self) -> None:
-        """For Keras to call."""
-        # Only the first epoch can be a pretended one. A later peek within one skips its batch,
-        # which is better than training twice on a short epoch's.
-        if self._has_ended_an_epoch:
-            self._peeks = None
-
-    def on_epoch_end(self) -> None:
-        """For Keras to call."""
-        peeks = self._peeks or []
-        if not self._has_ended_an_epoch or len(peeks) < self._steps:
-            self._put_back.extendleft(reversed(peeks))
-        self._has_ended_an_epoch = True
-        self._peeks = [] if _MARKS_PEEKS else None

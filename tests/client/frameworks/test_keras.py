@@ -45,6 +45,12 @@ FIT = """
             model.fit(data, epochs=epochs, steps_per_epoch=steps, verbose=0)
         seen = keras.ops.convert_to_numpy(recorder.seen)
         assert len(set(seen[seen != 0])) == 6 * steps, (steps, seen)
+        recorder.seen.assign(np.zeros(40))
+        data = make(feed, steps_per_epoch=steps, start=10)
+        for epochs in (1, 2):
+            model.fit(data, epochs=epochs, steps_per_epoch=steps, verbose=0)
+        seen = keras.ops.convert_to_numpy(recorder.seen)
+        np.testing.assert_allclose(seen[seen != 0], expected[: 3 * steps], rtol=1e-4)
     print(keras.backend.backend(), len(history.history["val_loss"]))
 """
 
@@ -112,6 +118,15 @@ def test_keras_processes_get_batches_of_their_own(feed, tmp_path, version):
             for process, indices in zip(ranks, expected, strict=True):
                 output, log = process.communicate(timeout=PATIENCE)
                 assert f"batches {indices}\n" in output, log
+
+
+@pytest.mark.parametrize("steps", [1, 3, 5])
+def test_short_epochs_of_a_loop_of_ones_own_repeat_no_batch(feed, steps):
+    data, seen = starfeed.keras.Dataset(feed, steps_per_epoch=5), []
+    for _ in range(3):
+        seen += [data[step][0].tobytes() for step in range(steps)]
+        data.on_epoch_end()
+    assert seen == [batch.image.tobytes() for batch in feed.stream(count=3 * steps)]
 
 
 def test_validation_is_whole_after_a_checkpoint(feed):
