@@ -13,6 +13,8 @@ from starfeed._data.resampling import PixelSize, factors_for, resample
 # The daemon's `preparation_json`, with "dimensions" and "n_channels".
 Preparation = Mapping[str, Any]
 
+_SHARE_OF_HOT_PIXELS = 0.001
+
 
 def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any]:
     sources: list[Mapping[str, Any]] = preparation["sources"]
@@ -79,22 +81,26 @@ def _normalise(values: NDArray[np.float32], settings: Mapping[str, Any]) -> None
     values /= high - low if high > low else 1
 
 
-def _check_scale(peak: float, stored: np.dtype[Any], preparation: Preparation) -> None:
+def _check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Preparation) -> None:
     """Percentiles adapt to an image, but a divisor fits only values on the data's scale."""
     divisor = preparation["normalize"]["divide_by"]
     # Version 0.1 did not record it, and only these two divisors tell.
     usual = preparation.get("largest_value", divisor if divisor in (255, 65535) else None)
     if not usual:
         return
-    is_wider = peak > 4 * max(usual, divisor)
+    peak, limit = max(float(values.max()), -float(values.min())), 4 * max(usual, divisor)
+    problem = (
+        f"the image is {stored} and reaches {peak:g}, but the training images reach {usual:g}, "
+        f"and data.normalize only divides by {divisor:g}: scale the image as those are."
+    )
     is_unit = stored.kind in "bf" and 0 < peak <= 1 and usual > 16
     is_narrower = stored == np.uint8 and usual > 4 * 255
-    if is_wider or is_unit or is_narrower:
-        warnings.warn(
-            f"the image is {stored} and reaches {peak:g}, but the training images reach {usual:g}, "
-            f"and data.normalize only divides by {divisor:g}: scale the image as those are.",
-            stacklevel=4,
-        )
+    if is_unit or is_narrower:
+        raise DataError(f"{problem} If it is on their scale, and only dark, pass it as uint16.")
+    if peak > limit:
+        if np.mean(np.abs(values) > limit) > _SHARE_OF_HOT_PIXELS:
+            raise DataError(f"{problem} If it is on their scale, clip it at {limit:g}.")
+        warnings.warn(problem, stacklevel=4)
 
 
 def prepare(
@@ -127,7 +133,7 @@ def prepare(
         values = values.mean(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
     settings = preparation["normalize"]
     if "divide_by" in settings:
-        _check_scale(max(float(values.max()), -float(values.min())), stored.dtype, preparation)
+        _check_scale(values, stored.dtype, preparation)
         values /= np.float32(settings["divide_by"])
     else:
         for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):

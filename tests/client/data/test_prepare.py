@@ -100,8 +100,12 @@ def test_a_divisor_needs_the_datas_scale(start, tmp_path, white, divisor, alike,
         for dim in (1, 10):
             assert feed.prepare((image / dim).astype(dtype)).max() <= 1
     for other in unlike:
-        with pytest.warns(UserWarning, match=f"the training images reach {white},"):
+        with pytest.raises(starfeed.DataError, match=f"the training images reach {white},"):
             feed.prepare(other)
+    hot = np.tile(image, (8, 8) + (1,) * (image.ndim - 2))
+    hot[0, 0] = 9 * divisor
+    with pytest.warns(UserWarning, match=f"the training images reach {white},"):
+        assert feed.prepare(hot).max() == 9
 
 
 @pytest.mark.parametrize(
