@@ -15,6 +15,7 @@ from starfeed._augment.apply import Augmenter
 from starfeed._augment.in_processes import InProcesses, usable_cores
 from starfeed._augment.in_thread import InThread
 from starfeed._augment.run_ahead import Receive, RunAhead, Send
+from starfeed._augment.seeding import is_within_augmenter
 from starfeed._base.arguments import check_int
 from starfeed._base.finalizer import Finalizer
 from starfeed._cluster.prefetcher import Prefetcher
@@ -53,12 +54,11 @@ class _BatchMaker:
         self._image = opened.arrays[0]
         # Enough for every worker to have a patch waiting.
         self.depth = max(_BATCHES_AHEAD, -(-2 * processes // self._image.shape[0]))
+        seed = json.loads(opened.recipe_json)["seed"]
         self.runner: InThread | InProcesses = (
-            InProcesses(
-                augmenter, processes, json.loads(opened.recipe_json)["seed"], self.depth + 1
-            )
+            InProcesses(augmenter, processes, seed, self.depth + 1)
             if processes
-            else InThread(augmenter)
+            else InThread(augmenter, seed)
         )
         self.ahead: RunAhead[Batch] | None = None
 
@@ -98,7 +98,7 @@ class _BatchMaker:
 
 
 class AugmentedStream(Stream):
-    """Nothing runs before the first `next`, so that a program may still seed its generators."""
+    """Nothing runs before the first `next`."""
 
     def __init__(
         self,
@@ -137,7 +137,8 @@ class AugmentedStream(Stream):
 
     def _take(self) -> Batch:
         maker, indices = self._maker, self._indices[self._position :]
-        if self._in_caller:
+        # If an augmenter reads this stream, a thread would wait for that augmenter's generators.
+        if self._in_caller or (is_within_augmenter() and not maker.ahead):
             return maker.start(indices)()()
         maker.ahead = maker.ahead or RunAhead(maker.start, maker.depth)
         return maker.ahead.take(indices)

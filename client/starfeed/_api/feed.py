@@ -150,9 +150,10 @@ class Feed:
             prefetch: The most batches to make ahead. By default the daemon chooses by their size.
             resume: A stream's `state()`, in place of `start`.
             augmenter: StarDist's `(x, y) -> (x, y)`. It runs ahead of the loop, after the
-                recipe's steps and before the targets are made.
+                recipe's steps and before the targets are made. Its random generators are seeded
+                for each sample, from the recipe's `seed` and the sample's number.
             workers: For the augmenter: 1 is a thread, which calls it in order. More, or "auto" for
-                one per core, are processes, which seed its random generators for each sample.
+                one per core, are processes.
             **recipe: Keys that replace those of the daemon's recipe, such as `targets`.
 
         Returns:
@@ -270,8 +271,6 @@ class Feed:
     ) -> NDArray[np.float32]:
         """Picks an image's channels, normalises and resamples it, as the daemon does with files.
 
-        Without percentiles, it warns of values that are on another scale than the data's.
-
         Args:
             image: One image, as it is stored.
             axes: The image's. By default `data.axes`, or else any channels come last.
@@ -283,7 +282,8 @@ class Feed:
             Its pixels, with the channels last unless there is only one.
 
         Raises:
-            DataError: Its axes, channels or values do not fit the data's.
+            DataError: Its axes, channels or values do not fit the data's. Without percentiles, the
+                values must be on the data's scale.
             ConfigError: `source` or `pixel_size` is needed.
         """
         return prepare(self.preparation, image, axes, source, pixel_size)[0]

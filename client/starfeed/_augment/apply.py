@@ -14,6 +14,7 @@ Finish = Callable[[], tuple[NDArray[Any], list[Runs]]]
 """Waits for a batch's images and labels. It must be called, once."""
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def _within_float16(values: Any, before: float, source: str) -> Any:
@@ -25,6 +26,32 @@ def _within_float16(values: Any, before: float, source: str) -> Any:
             f"to {reach:g}: use float32, or have it return smaller values."
         )
     return np.clip(values, -_LARGEST_HALF, _LARGEST_HALF) if reach > _LARGEST_HALF else values
+
+
+def _check_values(values: NDArray[Any], source: str) -> None:
+    if values.dtype.kind not in "buif":
+        raise DataError(f"the augmenter returned an image of {values.dtype}: return real numbers.")
+    # A NaN fails both comparisons.
+    if not (float(values.min()) >= -_LARGEST_FLOAT and float(values.max()) <= _LARGEST_FLOAT):
+        raise DataError(
+            f"the augmenter returned NaN or infinite pixels for a patch of {source}: have it "
+            "return finite float32 values. A normalised image has values below 0, so clip it "
+            "before a power or a logarithm. An empty patch has a range of 0, so do not divide by "
+            "that."
+        )
+
+
+def _with_ignored(new: NDArray[Any], old: NDArray[Any]) -> NDArray[Any]:
+    """A cast to an unsigned type, as for OpenCV, turns -1 into an id."""
+    if new.dtype.kind != "u" or old.min() >= 0:
+        return new
+    wrapped = np.iinfo(new.dtype).max
+    if (old == wrapped).any():
+        raise DataError(
+            f'the augmenter returned {new.dtype} labels, in which "ignore" (-1) and the id '
+            f"{wrapped} are the same: return int32 labels."
+        )
+    return np.where(new == wrapped, -1, new.astype(np.int64))
 
 
 def apply(
@@ -47,5 +74,6 @@ def apply(
         )
     sizes = zip(image.shape, out.shape, strict=True)
     x = x.reshape(image.shape)[tuple(slice((a - b) // 2, (a + b) // 2) for a, b in sizes)]
+    _check_values(x, source)
     out[...] = x if before is None else _within_float16(x, before, source)
-    return find_runs("the augmenter's labels", y)
+    return find_runs("the augmenter's labels", _with_ignored(y, labels))

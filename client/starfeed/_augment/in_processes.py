@@ -4,9 +4,8 @@ import concurrent.futures
 import contextlib
 import functools
 import math
-import multiprocessing
+import multiprocessing.util
 import os
-import pickle
 import queue
 import signal
 import sys
@@ -18,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._augment.apply import Augmenter, Finish, apply
-from starfeed._augment.seeding import find_generators, seed_all
+from starfeed._augment.pickling import Failure, dump_augmenter, load_augmenter
+from starfeed._augment.seeding import Seeded
 from starfeed._augment.shared_bytes import SharedBytes, attach
 from starfeed._base.allocation import allocated_cpus
 from starfeed._base.errors import ConfigError, Error
@@ -65,20 +65,21 @@ def _start_worker(setup: _Setup) -> None:
 
 
 @functools.cache
-def _load() -> tuple[NDArray[Any], Augmenter, list[Any]]:
+def _load() -> tuple[NDArray[Any], Seeded]:
     """Within a task, whose errors reach the loop."""
-    augmenter = pickle.loads(_setup.augmenter)
-    records = np.frombuffer(attach(*_setup.memory), _setup.record)
-    return records, augmenter, find_generators(augmenter)
+    seeded = Seeded(load_augmenter(_setup.augmenter), _setup.seed, has_own_process=True)
+    return np.frombuffer(attach(*_setup.memory), _setup.record), seeded
 
 
-def _work(place: int, sample: int, source: str) -> tuple[Runs, float]:
-    records, augmenter, generators = _load()
-    started = time.perf_counter()
-    seed_all(generators, _setup.seed, sample)
-    image, labels, out = (records[name][place] for name in ("image", "labels", "out"))
-    # Copies, as the augmenter may keep them.
-    runs = apply(augmenter, image.copy(), labels.copy(), source, out)
+def _work(place: int, sample: int, source: str) -> tuple[Runs, float] | Failure:
+    try:
+        records, seeded = _load()
+        started = time.perf_counter()
+        image, labels, out = (records[name][place] for name in ("image", "labels", "out"))
+        # Copies, as the augmenter may keep them.
+        runs = apply(functools.partial(seeded, sample), image.copy(), labels.copy(), source, out)
+    except BaseException as error:
+        return Failure(error)
     return runs, time.perf_counter() - started
 
 
@@ -86,19 +87,12 @@ class InProcesses:
     """The workers start with the first batch. One thread starts batches, and one ends them."""
 
     def __init__(self, augmenter: Augmenter, workers: int, seed: int, batches: int) -> None:
-        import cloudpickle
-
         if multiprocessing.current_process().daemon:
             raise ConfigError(
-                "a DataLoader's worker cannot have workers: give only one of them any."
+                "a DataLoader's worker cannot have workers, nor can any other process that was "
+                "started with daemon=True: leave out workers."
             )
-        try:
-            self._pickled = cloudpickle.dumps(augmenter)
-        except Exception as error:
-            raise ConfigError(
-                f"the augmenter cannot be sent to workers ({error}): have it use no open file, "
-                "lock, feed or model, or leave out workers."
-            ) from error
+        self._pickled = dump_augmenter(augmenter)
         self.workers, self.busy_seconds = workers, 0.0
         self._seed, self._batches = seed, batches
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()  # Of the shared batches.
@@ -106,6 +100,9 @@ class InProcesses:
         self._is_closed = False
         self._setup: _Setup | None = None
         self._executor: Any = None
+        # A process of multiprocessing, such as a rank, waits for its children before any exit
+        # handler runs. This comes earlier, and before the pool's queues close at priority 10.
+        self._at_exit = multiprocessing.util.Finalize(None, self.close, (True,), exitpriority=20)
 
     def _share_memory(self, arrays: dict[str, NDArray[Any]]) -> _Setup:
         record = np.dtype([(k, v.dtype, v.shape[1:]) for k, v in arrays.items()], align=True)
@@ -152,7 +149,7 @@ class InProcesses:
         def finish() -> tuple[NDArray[Any], list[Runs]]:
             try:
                 concurrent.futures.wait(tasks)  # None may go on writing.
-                runs, seconds = zip(*(task.result() for task in tasks), strict=True)
+                results = [task.result() for task in tasks]
                 out[...] = records["out"]
             except concurrent.futures.BrokenExecutor as error:
                 self._stop(executor)
@@ -162,21 +159,26 @@ class InProcesses:
                 ) from error
             finally:
                 self._free.put(number)
+            for result in results:
+                if isinstance(result, Failure):
+                    raise result.as_error()
+            runs, seconds = zip(*results, strict=True)
             self.busy_seconds += sum(seconds) / self.workers
             return out, list(runs)
 
         return finish
 
-    def _stop(self, executor: Any) -> None:
+    def _stop(self, executor: Any, wait: bool = False) -> None:
         with self._lock:
             if self._executor is executor:
                 self._executor = None
-        executor.shutdown(wait=False, kill_workers=True)
+        executor.shutdown(wait=wait, kill_workers=True)
 
-    def close(self) -> None:
+    def close(self, wait: bool = False) -> None:
+        self._at_exit.cancel()
         with self._lock:
             self._is_closed = True
         if executor := self._executor:
-            self._stop(executor)
+            self._stop(executor, wait)
         if self._setup:
             self._shared.close()

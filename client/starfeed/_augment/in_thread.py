@@ -1,5 +1,6 @@
 """Runs an augmenter on the calling thread."""
 
+import functools
 import threading
 import time
 from typing import Any
@@ -7,15 +8,16 @@ from typing import Any
 from numpy.typing import NDArray
 
 from starfeed._augment.apply import Augmenter, Finish, apply
+from starfeed._augment.seeding import Seeded
 from starfeed._wire.arrays import ReceivedBatch
 
 
 class InThread:
     workers = 1
 
-    def __init__(self, augmenter: Augmenter) -> None:
+    def __init__(self, augmenter: Augmenter, seed: int) -> None:
         self.busy_seconds = 0.0
-        self._augmenter = augmenter
+        self._seeded = Seeded(augmenter, seed)
         self._is_closed = False
         self._running = threading.RLock()
 
@@ -26,7 +28,8 @@ class InThread:
             with self._running:
                 if self._is_closed:
                     raise StopIteration
-                runs.append(apply(self._augmenter, images[i], labels[i], source.name, out[i]))
+                augmenter = functools.partial(self._seeded, patches.number * len(out) + i)
+                runs.append(apply(augmenter, images[i], labels[i], source.name, out[i]))
         self.busy_seconds += time.perf_counter() - started
         return lambda: (out, runs)
 

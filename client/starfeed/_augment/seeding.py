@@ -1,79 +1,140 @@
-"""Seeds all that an augmenter may draw from, so that its draws depend on the sample alone."""
+"""Seeds all that an augmenter may draw from, so that its draws depend on the sample alone.
 
-import gc
+Left to themselves, generators repeat their draws in each copy of a process, on ranks that were
+seeded alike, and after a resume.
+"""
+
+import os
+import pickle
 import random
 import sys
-import types
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._augment.apply import Augmenter
+from starfeed._augment.generators import Generators, find_generators, global_generators
+
+# Each of these has a fixed place among a sample's seeds. The augmenter's own generators follow.
+_LIBRARIES = ("random", "numpy.random", "torch", "cv2")
+
+# Streams may share generators, so one call at a time has them.
+_lock = threading.RLock()
+_this_thread = threading.local()
 
 
-def _names_in(code: types.CodeType) -> list[str]:
-    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
 
 
-def _reached_from(value: Any) -> Iterator[Any]:
-    """Of a module, only what a function names: everything is within reach of some module."""
-    if isinstance(value, types.FunctionType):
-        yield from (value.__defaults__, value.__kwdefaults__, vars(value))
-        names = _names_in(value.__code__)
-        named = [*gc.get_referents(*value.__closure__ or ()), *map(value.__globals__.get, names)]
-        modules = set()
-        for each in named:  # It grows.
-            if isinstance(each, types.ModuleType) and each not in modules:
-                modules.add(each)
-                named.extend(map(vars(each).get, names))
-        yield from named
-    elif isinstance(value, type):
-        yield from (*vars(value).values(), *value.__bases__)
-    elif not isinstance(value, types.ModuleType | types.FrameType):
-        yield from gc.get_referents(value)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
-def find_generators(augmenter: Any) -> list[Any]:
-    """In an order that is the same in every process that has unpickled the same augmenter."""
-    torch = sys.modules.get("torch")
-    kinds = (np.random.BitGenerator, np.random.RandomState, random.Random)
-    kinds += (torch.Generator,) if torch else ()  # type: ignore[assignment]
-    found, waiting, seen = [], [augmenter], {}
-    while waiting:
-        value = waiting.pop()
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value  # Kept, so that no id is used again.
-        if issubclass(type(value), kinds):
-            found.append(value)
-        elif type(value) is np.random.Generator:
-            waiting.append(value.bit_generator)
-        else:
-            waiting.extend(_reached_from(value))
-    return found
+def is_within_augmenter() -> bool:
+    return getattr(_this_thread, "has_lock", False)
 
 
-def seed_all(generators: list[Any], seed: int, sample: int) -> None:
-    """The libraries' global generators too. No two get the same seed."""
-    words = np.random.SeedSequence([seed, sample]).generate_state(2 * len(generators) + 8)
-    seeds = iter(words.reshape(-1, 2))
+def _get_state(generator: Any) -> Any:
+    if isinstance(generator, np.random.BitGenerator):
+        return generator.state
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
 
-    def number() -> int:
-        return int(next(seeds).view(np.uint64)[0])
 
-    random.seed(number())
-    np.random.seed(next(seeds))
-    torch_seed, opencv_seed = number(), number()
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(torch_seed)
-    if cv2 := sys.modules.get("cv2"):
-        cv2.setRNGSeed(opencv_seed >> 33)
-    for generator in generators:
-        if isinstance(generator, np.random.BitGenerator):
-            generator.state = type(generator)(number()).state
-        elif isinstance(generator, np.random.RandomState):
-            generator.seed(next(seeds))
-        elif isinstance(generator, random.Random):
-            generator.seed(number())
-        else:
-            generator.manual_seed(number())
+def _set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.BitGenerator):
+        generator.state = state
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.set_state(state)
+
+
+def _state_bytes(generator: Any) -> bytes:
+    state = _get_state(generator)
+    return bytes(state.numpy()) if hasattr(state, "numpy") else pickle.dumps(state)
+
+
+def _seed(generator: Any, seed: int) -> None:
+    if isinstance(generator, np.random.BitGenerator):
+        generator.state = type(generator)(seed).state
+    elif isinstance(generator, np.random.RandomState):
+        try:
+            generator.seed(divmod(seed, 1 << 32))
+        except TypeError:  # That works only for the Mersenne Twister.
+            bits = getattr(np.random, _get_state(generator)["bit_generator"])(seed)
+            generator.set_state(_get_state(np.random.RandomState(bits)))
+    elif isinstance(generator, random.Random):
+        generator.seed(seed)
+    else:
+        generator.manual_seed(seed)
+
+
+class Seeded:
+    """Calls an augmenter with its generators seeded, and then puts their states back."""
+
+    def __init__(self, augmenter: Augmenter, seed: int, has_own_process: bool = False) -> None:
+        """Beside the trainer, it leaves alone the global generators that only the trainer uses."""
+        self._augmenter, self._seed, self._has_own_process = augmenter, seed, has_own_process
+        self._found: Generators | None = None
+
+    def __call__(self, sample: int, x: NDArray[Any], y: NDArray[Any]) -> Any:
+        with _lock:
+            was_within, _this_thread.has_lock = is_within_augmenter(), True
+            try:
+                if self._found is None:
+                    return self._first_call(sample, x, y)
+                modules = _LIBRARIES if self._has_own_process else self._found.modules
+                saved = self._seed_all(sample, self._found.own, modules)
+                try:
+                    return self._augmenter(x, y)
+                finally:
+                    self._restore(saved)
+            finally:
+                _this_thread.has_lock = was_within
+
+    def _first_call(self, sample: int, x: NDArray[Any], y: NDArray[Any]) -> Any:
+        """The loop waits for this one, so any global generator that moves is the augmenter's."""
+        own, shared = find_generators(self._augmenter).own, global_generators()
+        imported = sys.modules.keys() & _LIBRARIES
+        saved = self._seed_all(sample, own, _LIBRARIES)
+        try:
+            seeded = {name: _state_bytes(each) for name, each in shared.items()}
+            result = self._augmenter(x.copy(), y.copy())
+            moved = {name for name, each in shared.items() if _state_bytes(each) != seeded[name]}
+        finally:
+            self._restore(saved)
+        self._found = found = find_generators(self._augmenter)
+        found.modules.update(moved)
+        # A generator that the call has made or imported was not seeded, so the call is repeated.
+        made = set(map(id, found.own)) - set(map(id, own))
+        if made or imported != sys.modules.keys() & _LIBRARIES:
+            return self(sample, x, y)
+        return result
+
+    def _seed_all(
+        self, sample: int, own: list[Any], modules: Iterable[str]
+    ) -> list[tuple[Any, Any]]:
+        """Gives each a seed of its own, and returns them with the states that they had."""
+        sequence = np.random.SeedSequence([self._seed, sample])
+        seeds = sequence.generate_state(len(_LIBRARIES) + len(own), np.uint64).tolist()
+        if set_seed := getattr(sys.modules.get("cv2"), "setRNGSeed", None):  # One for each thread.
+            set_seed(seeds[_LIBRARIES.index("cv2")] >> 33)
+        shared = global_generators()
+        chosen = [(shared[name], seeds[_LIBRARIES.index(name)]) for name in shared.keys() & modules]
+        chosen += zip(own, seeds[len(_LIBRARIES) :], strict=True)
+        saved = [] if self._has_own_process else [(each, _get_state(each)) for each, _ in chosen]
+        for generator, seed in chosen:
+            _seed(generator, seed)
+        return saved
+
+    @staticmethod
+    def _restore(saved: list[tuple[Any, Any]]) -> None:
+        for generator, state in saved:
+            _set_state(generator, state)

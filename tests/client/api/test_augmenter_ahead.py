@@ -1,10 +1,13 @@
 """An augmenter runs ahead of the loop, on a thread or in worker processes."""
 
+import concurrent.futures
 import gc
+import multiprocessing
 import os
-import random
+import sys
 import threading
 import traceback
+import types
 
 import numpy as np
 import psutil
@@ -12,7 +15,7 @@ import pytest
 
 import starfeed
 from support.data import batch_bytes
-from support.processes import PATIENCE, client, eventually, has_ended, output_of, status_of
+from support.processes import PATIENCE, client, eventually, has_ended, output_of, running, status_of
 
 
 class Counting:
@@ -60,32 +63,119 @@ def test_an_error_comes_at_its_batch_with_its_traceback(feed, workers):
         assert stream.state()["index"] == 2
 
 
-def test_workers_seed_every_generator_for_each_sample(feed, tmp_path, monkeypatch):
-    (tmp_path / "own_module.py").write_text(
-        "import numpy as np\nrng = np.random.default_rng()\ndef draw(): return rng.random()"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    import own_module
+class TwoArguments(Exception):
+    def __init__(self, what, why):
+        super().__init__(f"{what}: {why}")
+        self.why = why
 
-    new, old, plain = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
-    held = {"deep": [np.random.default_rng(0)]}
+
+class OwnWording(Exception):
+    def __init__(self, why):
+        super().__init__(f"bad patch: {why}")
+
+
+class HoldsLock(Exception):
+    def __init__(self, why):
+        super().__init__(why)
+        self.lock = threading.Lock()
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "message"),
+    [
+        (lambda: TwoArguments("patch", "dark"), TwoArguments, "^patch: dark$"),
+        (lambda: OwnWording("dark"), OwnWording, "^bad patch: dark$"),
+        (lambda: HoldsLock("dark"), HoldsLock, "^dark$"),
+        (lambda: ValueError("dark", threading.Lock()), starfeed.Error, "raised ValueError: .'dark"),
+        (lambda: concurrent.futures.BrokenExecutor("own"), RuntimeError, "^own$"),
+    ],
+)
+def test_no_error_of_a_worker_passes_for_its_death(feed, make, kind, message):
+    def raising_augmenter(x, y):
+        raise make()
+
+    with feed.stream(augmenter=raising_augmenter, workers=2) as stream:
+        with pytest.raises(kind, match=message) as raised:
+            next(stream)
+        assert "in raising_augmenter" in "".join(traceback.format_exception(raised.value))
+        assert kind is not TwoArguments or raised.value.why == "dark"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_pixels_that_are_not_finite_never_reach_the_loop(feed, workers):
+    bad = feed.batch(1)
+    patch = bad.image[1, ..., 0]
 
     def augmenter(x, y):
-        draws = [np.random.rand, random.random, new.random, old.rand, plain.random]
-        x[0, :7] = [draw() for draw in (*draws, held["deep"][0].random, own_module.draw)]
-        return x[::-1], y[::-1]
+        x[3, 4] = np.nan if np.array_equal(x, patch) else 0
+        return x, y
 
-    def batches(**options):
-        return list(feed.stream(augmenter=augmenter, with_labels=True, **{"count": 6} | options))
+    with feed.stream(augmenter=augmenter, workers=workers) as stream:
+        assert next(stream).index == 0
+        for _ in range(2):
+            with pytest.raises(starfeed.DataError, match=f"NaN or .* of {bad.sources[1].name}"):
+                next(stream)
 
-    two = batches(workers=2)
-    assert list(map(batch_bytes, batches(workers=3))) == list(map(batch_bytes, two))
-    assert batch_bytes(batches(workers="auto", start=4, count=1)[0]) == batch_bytes(two[4])
-    drawn = np.array([batch.image[:, -1, :7] for batch in two + batches(workers=2, seed=1)])
-    assert len(np.unique(drawn)) == drawn.size
-    flipped = feed.batch(5, with_labels=True, augmenter=lambda x, y: (x[::-1], y[::-1]))
-    np.testing.assert_array_equal(two[5].dist_and_mask, flipped.dist_and_mask)
-    np.testing.assert_array_equal(two[5].labels, flipped.labels)
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e39, 1j, None])
+def test_values_that_a_network_cannot_take(feed, dtype, value):
+    with pytest.raises(starfeed.DataError, match=r"NaN or infinite|return real numbers"):
+        feed.batch(0, dtype=dtype, augmenter=lambda x, y: (np.where(y > 0, value, x.tolist()), y))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_unsigned_labels_keep_what_is_ignored(start, tmp_path, dtype):
+    mask = np.arange(-1, 63).reshape(8, 8)
+    feed = start(starfeed.write_dataset(tmp_path / "a", [mask], [mask]), [8, 8])
+    batch = feed.batch(0, with_labels=True, augmenter=lambda x, y: (x, y.astype(dtype)))
+    assert batch_bytes(batch) == batch_bytes(feed.batch(0, with_labels=True))
+    assert batch.labels.min() == -1
+    mask[7, 7] = 255
+    feed = start(starfeed.write_dataset(tmp_path / "b", [mask], [mask]), [8, 8])
+    with pytest.raises(starfeed.DataError, match="return int32 labels"):
+        feed.batch(0, augmenter=lambda x, y: (x, y.astype("u1")))
+
+
+RANK = """
+import multiprocessing, sys, numpy as np, starfeed
+
+class Flip:
+    def __call__(self, x, y):
+        return flipped(x), flipped(y)
+
+def flipped(array):
+    return array[::-1]
+
+def rank(config):
+    global stream  # It is still open when the rank ends.
+    feed = starfeed.local(config)
+    stream = feed.stream(augmenter=Flip(), workers=2)
+    print(np.array_equal(next(stream).image, feed.batch(0).image[:, ::-1]), flush=True)
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context(sys.argv[2]).Process(target=rank, args=sys.argv[1:2])
+    child.start()
+    child.join()
+    sys.exit(child.exitcode)
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_rank_of_multiprocessing_has_workers_and_ends(config, tmp_path, method):
+    (script := tmp_path / "train.py").write_text(RANK)
+    command = [sys.executable, script, config, method]
+    with running(command, start_new_session=True) as process:
+        output, log = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, output) == (0, "True\n"), log
+    assert "Traceback" not in log
+
+
+def test_an_augmenter_that_workers_cannot_import(feed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nowhere", module := types.ModuleType("nowhere"))
+    exec("def augmenter(x, y): return x, y", vars(module))
+    with pytest.raises(starfeed.ConfigError, match=r"cannot load the augmenter .*'nowhere'"):
+        next(feed.stream(augmenter=module.augmenter, workers=2))
 
 
 def test_a_worker_that_dies_is_an_error_and_is_replaced(feed, tmp_path):

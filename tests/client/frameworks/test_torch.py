@@ -2,6 +2,7 @@
 
 import copy
 import json
+import random
 
 import numpy as np
 import pytest
@@ -25,6 +26,43 @@ def indices(batches):
 
 def flipped(x, y):
     return x[::-1], y[::-1]
+
+
+RNG = np.random.default_rng()
+
+
+def drawing(x, y):
+    import torch
+
+    x[0, :4] = RNG.random(), np.random.rand(), random.random(), torch.rand(()).item()
+    return x, y
+
+
+@pytest.mark.parametrize(("method", "persistent"), [("fork", 0), ("fork", 1), ("spawn", 0)])
+def test_a_loaders_workers_change_no_draw_and_repeat_none(feed, method, persistent):
+    def draws(workers):
+        dataset = starfeed.torch.Dataset(feed, 4, augmenter=drawing)
+        loader = loader_of(dataset, workers, method, persistent_workers=workers and persistent)
+        return np.array([batch["image"][:, 0, 0, :4] for _ in range(2) for batch in loader])
+
+    alone = draws(0)
+    assert len(np.unique(alone)) == alone.size == 64
+    np.testing.assert_array_equal(draws(2), alone)
+
+
+def test_the_trainer_keeps_its_own_draws(feed):
+    import torch
+
+    generator = torch.Generator()
+
+    def augmenter(x, y):
+        return x * 0 + torch.rand((), generator=generator).item() + torch.rand(()).item(), y
+
+    before = torch.get_rng_state(), generator.get_state()
+    images = [[b.image for b in feed.stream(0, 3, augmenter=augmenter, workers=n)] for n in (1, 2)]
+    np.testing.assert_array_equal(*images)
+    assert len(np.unique(images)) == 6
+    assert all(map(torch.equal, before, (torch.get_rng_state(), generator.get_state())))
 
 
 @pytest.mark.parametrize(
