@@ -16,7 +16,7 @@ __all__ = ["Dataset"]
 
 # In these functions Keras takes batches for their shapes alone. Its public hooks do not tell those
 # from the ones that it trains on. If they get other names, a few batches are skipped.
-_SHAPE_READERS = ("get_tf_dataset", "_symbolic_build")
+_SHAPE_READERS = ("get_tf_dataset", "_symbolic_build", "_maybe_symbolic_build")
 
 
 def _is_asked_for_shapes() -> bool:

@@ -1,5 +1,6 @@
 """Finds the random generators that an augmenter can reach, by its objects and its code."""
 
+import collections
 import dis
 import functools
 import gc
@@ -16,6 +17,8 @@ import numpy as np
 # PyTorch's functions and methods do not refer to its generator, so only their names tell.
 _TORCH_FUNCTION = re.compile(r"rand\w*|normal|bernoulli|binomial|multinomial|poisson")
 _TORCH_METHODS = {"uniform_", "normal_", "random_", "bernoulli_", "exponential_", "multinomial"}
+# An augmenter that is a method of a model leads to all of its framework, which takes long to read.
+_MAX_LIBRARY_FUNCTIONS = 1000
 
 
 class Generators(NamedTuple):
@@ -42,6 +45,10 @@ def _is_basic(module: object) -> bool:
     name = str(module)
     is_torch = name == "torch" or name.startswith("torch._")
     return is_torch or name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _is_of_library(code: types.CodeType) -> bool:
+    return "-packages" in code.co_filename  # site-packages or dist-packages
 
 
 def _with_inner_code(code: types.CodeType) -> list[types.CodeType]:
@@ -76,15 +83,12 @@ def _named_by(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
             value = vars(value).get(name) if _is_module(value) else value
         yield value
     # Within a function, a library imports what it merely supports, as SciPy does PyTorch.
-    if "-packages" not in code.co_filename:
+    if not _is_of_library(code):
         yield from map(sys.modules.get, imports)
 
 
-def _reached_from_function(function: types.FunctionType) -> list[Any]:
-    reached = [function.__defaults__, function.__kwdefaults__, vars(function)]
-    reached += gc.get_referents(*function.__closure__ or ())
-    if _is_basic(function.__globals__.get("__name__")):
-        return reached
+def _used_by(function: types.FunctionType) -> list[Any]:
+    reached = gc.get_referents(*function.__closure__ or ())
     codes = _with_inner_code(function.__code__)
     names = [name for code in codes for name in code.co_names]
     reached += [each for code in codes for each in _named_by(code, function.__globals__)]
@@ -99,10 +103,11 @@ def _reached_from_function(function: types.FunctionType) -> list[Any]:
     return reached
 
 
-def _reached_from(value: Any) -> Iterator[Any]:
+def _held_by(value: Any) -> Iterator[Any]:
     kind = type(value)
     if kind is types.FunctionType:
-        yield from _reached_from_function(value)
+        yield from (value.__defaults__, value.__kwdefaults__, vars(value))
+        yield from gc.get_referents(*value.__closure__ or ())
     elif kind is types.BuiltinFunctionType and value.__module__ == "torch":
         if _TORCH_FUNCTION.fullmatch(value.__name__):
             yield global_generators().get("torch")
@@ -121,17 +126,29 @@ def find_generators(augmenter: Any) -> Generators:
     names |= {id(module): module.__name__ for module in (random, np.random)}  # As in rng=np.random.
     kinds = (np.random.BitGenerator, *map(type, shared.values()))
     found, waiting, seen = Generators([], set()), [augmenter], {}
-    while waiting:
+    functions: collections.deque[types.FunctionType] = collections.deque()
+    library_functions = 0
+    while waiting or functions:
+        if not waiting:  # Code is read last, and the nearest first.
+            function = functions.popleft()
+            is_of_library = _is_of_library(function.__code__)
+            library_functions += is_of_library
+            if not is_of_library or library_functions <= _MAX_LIBRARY_FUNCTIONS:
+                waiting = _used_by(function)
+            continue
         value = waiting.pop()
-        if id(value) in seen or issubclass(type(value), random.SystemRandom):  # It has no state.
+        kind = type(value)
+        if id(value) in seen or issubclass(kind, random.SystemRandom):  # That has no state.
             continue
         seen[id(value)] = value  # Kept, so that no id is used again.
         if id(value) in names:
             found.modules.add(names[id(value)])
-        elif issubclass(type(value), kinds):
+        elif issubclass(kind, kinds):
             found.own.append(value)
-        elif issubclass(type(value), np.random.Generator):
+        elif issubclass(kind, np.random.Generator):
             waiting.append(value.bit_generator)
         else:
-            waiting.extend(_reached_from(value))
+            waiting.extend(_held_by(value))
+            if kind is types.FunctionType and not _is_basic(value.__globals__.get("__name__")):
+                functions.append(value)
     return found
