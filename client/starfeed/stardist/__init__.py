@@ -14,8 +14,10 @@ from starfeed.stardist._fine_tuning import fine_tune_copy
 from starfeed.stardist._model_metadata import prepare
 from starfeed.stardist._predict import predict
 from starfeed.stardist._recipe import recipe
-from starfeed.stardist._scores import Scores, evaluate, optimize_thresholds
+from starfeed.stardist._scores import Scores, evaluate
 from starfeed.stardist._train import train, validation_data
+from starfeed.stardist._tuning import optimize_thresholds
+from starfeed.stardist._weights import restore_config
 
 __all__ = [
     "Scores",
@@ -27,6 +29,7 @@ __all__ = [
     "predict",
     "prepare",
     "recipe",
+    "restore_config",
     "train",
     "train_arrays",
     "validation_data",

@@ -11,7 +11,8 @@ from starfeed._api.connect import local
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._data.array_copies import ArrayCopies
-from starfeed.stardist._checks import check_model
+from starfeed.stardist._checks import check_is_model, check_model
+from starfeed.stardist._folder import claimed
 from starfeed.stardist._run import plan_run
 from starfeed.stardist._train import fit
 
@@ -74,29 +75,33 @@ def train_arrays(
     Raises:
         Error: As `starfeed.write_dataset`, `starfeed.local` and `train` do.
     """
-    check_model(model)
-    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-        raise ConfigError("validation_data must be (X, Y) or (X, Y, classes).")
-    plan = plan_run(model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume)
-    own = augmenter
-    if callable(own) and model.config.n_channel_in == 1 and _has_channels(model, X):
+    check_is_model(model)
+    with claimed(model):
+        check_model(model)
+        if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
+            raise ConfigError("validation_data must be (X, Y) or (X, Y, classes).")
+        plan = plan_run(
+            model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume
+        )
+        own = augmenter
+        if callable(own) and model.config.n_channel_in == 1 and _has_channels(model, X):
 
-        def augmenter(x: Any, y: Any) -> tuple[Any, Any]:
-            return own(x[..., None], y)
+            def augmenter(x: Any, y: Any) -> tuple[Any, Any]:
+                return own(x[..., None], y)
 
-    with ArrayCopies(config.get("cache_dir")) as copies:
-        folder, training = _copy(copies, "training", model, X, Y, classes)
-        data = {
-            **training,
-            "validation": _copy(copies, "validation", model, *validation_data)[1],
-            "normalize": "none",
-            "fill_holes": False,
-        }
-        keys = {
-            "data": data,
-            "patch_size": model.config.train_patch_size,
-            "n_classes": model.config.n_classes,
-            "cache_dir": folder,  # So that the daemon's own copy goes when this one does.
-        }
-        with local(keys, **config) as feed:
-            return fit(model, feed, None, plan, augmenter, workers, callbacks, has_config=False)
+        with ArrayCopies(config.get("cache_dir")) as copies:
+            folder, training = _copy(copies, "training", model, X, Y, classes)
+            data = {
+                **training,
+                "validation": _copy(copies, "validation", model, *validation_data)[1],
+                "normalize": "none",
+                "fill_holes": False,
+            }
+            keys = {
+                "data": data,
+                "patch_size": model.config.train_patch_size,
+                "n_classes": model.config.n_classes,
+                "cache_dir": folder,  # So that the daemon's own copy goes when this one does.
+            }
+            with local(keys, **config) as feed:
+                return fit(model, feed, None, plan, augmenter, workers, callbacks, has_config=False)

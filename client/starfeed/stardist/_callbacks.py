@@ -1,6 +1,7 @@
 """The Keras callbacks that training adds. Importing this imports TensorFlow."""
 
 import contextlib
+import math
 import time
 import types
 from collections.abc import Callable, Iterator
@@ -134,6 +135,14 @@ def callback_of(on_begin: Callable[[Any], None], on_epoch: Callable[[int, Any], 
     return keras_import("callbacks", "LambdaCallback")(
         on_train_begin=on_begin, on_epoch_end=on_epoch
     )
+
+
+def set_best_loss(model: Any, loss: float | None) -> None:
+    """The loss that an epoch must beat to replace the best weights. Keras keeps it between fits."""
+    for callback in model.callbacks:
+        is_checkpoint = isinstance(callback, keras_import("callbacks", "ModelCheckpoint"))
+        if is_checkpoint and callback.monitor == "val_loss":
+            callback.best = math.inf if loss is None else loss
 
 
 def empty_history() -> Any:

@@ -1,7 +1,6 @@
 """checkpoint.npz, in a model's folder: all that a run needs to go on after its last whole epoch."""
 
 import json
-import os
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from numpy.typing import NDArray
 
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError
-from starfeed._base.files import draft_of
+from starfeed._base.files import draft_of, rename_over, writing
 
-_FILE = "checkpoint.npz"
+CHECKPOINT_FILE = "checkpoint.npz"
 _VERSION = 1
 # What Keras's own callbacks carry from one epoch to the next.
 _CALLBACK_STATE = ("best", "best_epoch", "cooldown_counter", "wait")
@@ -70,16 +69,15 @@ def save_checkpoint(model: Any, callbacks: Sequence[Any], notes: dict[str, Any])
         best = getattr(callback, "best_weights", None)
         arrays |= {f"{name} {i}": each for i, each in enumerate(best or ())}
     header = {"version": _VERSION, "callbacks": states, "notes": notes}
-    with draft_of(Path(model.logdir) / _FILE) as draft, open(draft, "wb") as out:
+    file = Path(model.logdir) / CHECKPOINT_FILE
+    with writing(file), draft_of(file) as draft, open(draft, "wb") as out:
         np.savez(out, header=json.dumps(header, default=lambda value: value.tolist()), **arrays)
-        out.flush()
-        os.fsync(out.fileno())
 
 
 def set_checkpoint_aside(model: Any) -> None:
     """Or a new run that is killed in its first epoch would be resumed as the old one."""
-    if model.basedir is not None and (file := Path(model.logdir) / _FILE).exists():
-        file.replace(file.with_suffix(".old.npz"))
+    if model.basedir is not None and (file := Path(model.logdir) / CHECKPOINT_FILE).exists():
+        rename_over(file, file.with_suffix(".old.npz"))
 
 
 @dataclass
@@ -117,7 +115,7 @@ class Checkpoint:
 def load_checkpoint(model: Any) -> Checkpoint | None:
     if model.basedir is None:
         raise ConfigError("resume needs the model's folder: give the model a name and a basedir.")
-    if not (file := Path(model.logdir) / _FILE).exists():
+    if not (file := Path(model.logdir) / CHECKPOINT_FILE).exists():
         return None
     try:
         with np.load(file) as stored:

@@ -3,12 +3,14 @@
 import importlib.util
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from starfeed._api.feed import Feed
+from starfeed._base.arguments import check_choice
 from starfeed._base.errors import ConfigError
 
 _told_of_use_gpu = False
@@ -46,10 +48,14 @@ def check_feed(feed: Any) -> None:
 
 def check_model(model: Any) -> None:
     """For training."""
-    check_is_model(model)
     _check_version()
     config = model.config
     patch, axes = config.train_patch_size, config.axes.replace("C", "")
+    if len(patch) != len(axes):
+        raise ConfigError(
+            f"the model is {len(axes)}D, but its train_patch_size is {tuple(patch)}: give that "
+            f"{len(axes)} numbers, for {axes}."
+        )
     completes = getattr(config, "train_shape_completion", False)
     margin = 2 * config.train_completion_crop if completes else 0
     for size, unit, axis in zip(patch, model._axes_div_by(axes), axes, strict=True):
@@ -79,6 +85,18 @@ def check_fit(model: Any, feed: Feed) -> None:
             f"{feed.n_channels} channel(s): make it with n_channel_in=feed.n_channels, or pick "
             "channels with data.channels."
         )
+
+
+def check_scoring(model: Any, feed: Feed, split: str) -> None:
+    check_is_model(model)
+    check_feed(feed)
+    check_fit(model, feed)
+    check_choice("split", split, ["train", "validation", "test"])
+
+
+def check_shares(name: str, values: Sequence[float]) -> None:
+    if not len(values) or not all(isinstance(v, Real) and 0 < float(v) < 1 for v in values):
+        raise ConfigError(f"{name} is {values!r:.80}: pass numbers between 0 and 1.")
 
 
 def advise(model: Any, feed: Feed) -> None:

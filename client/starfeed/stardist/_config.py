@@ -45,7 +45,8 @@ def config(feed: Feed, **options: Any) -> Any:
         A `Config2D` or `Config3D`.
 
     Raises:
-        ConfigError: The recipe lists its rays, and `options` has no `rays`.
+        ConfigError: The recipe lists its rays, and `options` has no `rays`; or
+            `train_patch_size` is not of the data's dimensions.
     """
     from stardist import Rays_GoldenSpiral
     from stardist.models import Config2D, Config3D
@@ -61,6 +62,11 @@ def config(feed: Feed, **options: Any) -> Any:
         "train_foreground_only": recipe["foreground_prob"],
         "train_n_val_patches": recipe.get("validation_patches"),
     }
+    if len(patch := options.get("train_patch_size", recipe["patch_size"])) != feed.dimensions:
+        raise ConfigError(
+            f"train_patch_size is {patch}, but the data is {feed.dimensions}D: pass "
+            f"{feed.dimensions} numbers, or leave it out."
+        )
     count = options.get("n_classes", keys["n_classes"])
     if recipe.get("n_classes", 0) > 1 and count and "train_class_weights" not in options:
         keys["train_class_weights"] = _class_weights(feed, recipe, count)

@@ -169,7 +169,8 @@ def error_page(
     _add(head, "title", "Starfeed: the model's errors")
     _add(head, "style", _STYLE)
     _add(body, "h1", "The model's errors")
-    _add(body, "p", f"{summary}.")
+    for line in summary.splitlines():
+        _add(body, "p", line)
     _add(
         body,
         "p",

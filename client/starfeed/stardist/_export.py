@@ -1,5 +1,6 @@
 """A trained model as a bioimage.io package, with the preparation that it was trained with."""
 
+import datetime
 import json
 import os
 import tempfile
@@ -13,12 +14,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.config_json import to_json
 from starfeed._base.errors import ConfigError
-from starfeed._base.files import replace_file
+from starfeed._base.files import replace_file, writing
 from starfeed._data.preparation import Preparation, prepare
 from starfeed.stardist._checks import check_is_model
 from starfeed.stardist._model_metadata import load_record, preparation_of
+from starfeed.stardist._run import batches_seen
+from starfeed.stardist._weights import (
+    config_text,
+    folder_of,
+    has_saved_weights,
+    undo_constructor,
+    write_weights,
+)
 
-_FORMAT_VERSION = "0.5.12"
+# The newest that stardist.import_bioimageio reads. Current tools read it too.
+_FORMAT_VERSION = "0.4.9"
+_STARDIST_WEIGHTS = "stardist_weights.h5"
 _INSTALL = "install Starfeed with its extra `export`"
 _OUTPUTS = ("prob", "dist", "prob_class")
 _STARDIST = {
@@ -28,15 +39,18 @@ _STARDIST = {
 
 
 def _normalisation(settings: Mapping[str, Any], axes: str) -> dict[str, Any]:
+    from starfeed.stardist._export_network import EPS
+
     if "divide_by" in settings:
-        return {"id": "scale_linear", "kwargs": {"gain": 1 / settings["divide_by"]}}
+        return {"name": "scale_linear", "kwargs": {"gain": 1 / settings["divide_by"]}}
     return {
-        "id": "scale_range",
+        "name": "scale_range",
         "kwargs": {
-            "axes": [*axes, *["channel"] * settings["joint"]],
+            "mode": "per_sample",
+            "axes": axes + "c" * settings["joint"],
             "min_percentile": settings["pmin"],
             "max_percentile": settings["pmax"],
-            "eps": 1e-20,  # The format wants one.
+            "eps": EPS,
         },
     }
 
@@ -136,51 +150,57 @@ def _tensors(
     prepared = prepare(plain, raw, axes.upper() + "C", None, None)[0].reshape(raw.shape)
     outputs = model.keras_model.predict(prepared[None], verbose=0)
 
-    def tensor(name: str, array: NDArray[Any], space: list[dict[str, Any]]) -> dict[str, Any]:
+    def tensor(name: str, array: NDArray[Any], shape: dict[str, Any]) -> dict[str, Any]:
         np.save(folder / f"{name}.npy", array)
-        channels = [f"{name}{i}" for i in range(array.shape[-1])]
-        return {
-            "id": name,
-            "axes": [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}],
-            "test_tensor": {"source": folder / f"{name}.npy"},
-            "data": {"type": "float32"},
-        }
+        return {"name": name, "axes": f"b{axes}c", "data_type": "float32", "shape": shape}
 
-    inner = [
-        {"type": "space", "id": axis, "size": {"min": step, "step": step}}
-        for axis, step in zip(axes, steps, strict=True)
-    ]
-    # Without a halo, by which a reader would pad the image and so change what is near its edges.
-    outer = [
-        {
-            "type": "space",
-            "id": axis,
-            "size": {"tensor_id": "raw", "axis_id": axis},
-            "scale": int(grid),
-        }
-        for axis, grid in zip(axes, config.grid, strict=True)
-    ]
+    sizes = {"min": [1, *steps, config.n_channel_in], "step": [0, *steps, 0]}
     preprocessing = [_normalisation(preparation["normalize"], axes)]
+    # Without a halo, by which a reader would pad the image and so change what is near its edges.
+    relative = {"reference_tensor": "raw", "scale": [1, *(1 / step for step in config.grid), 0]}
+    # An axis is as long as the input's times its scale, plus twice its offset.
+    described = [
+        tensor(name, array, relative | {"offset": [0] * raw.ndim + [array.shape[-1] / 2]})
+        for name, array in zip(_OUTPUTS, outputs, strict=False)
+    ]
     return {
-        "inputs": [tensor("raw", raw[None], inner) | {"preprocessing": preprocessing}],
-        "outputs": [tensor(*each, outer) for each in zip(_OUTPUTS, outputs, strict=False)],
+        "inputs": [tensor("raw", raw[None], sizes) | {"preprocessing": preprocessing}],
+        "outputs": described,
+        "test_inputs": [folder / "raw.npy"],
+        "test_outputs": [folder / f"{each['name']}.npy" for each in described],
     }
 
 
-def _weights(model: Any, folder: Path) -> dict[str, Any]:
-    import keras
+def _weights(model: Any, preparation: Preparation, folder: Path) -> dict[str, Any]:
+    """Saves the whole network for any reader, and the bare weights for StarDist."""
     import tensorflow as tf
 
-    # Without StarDist's losses, which a reader could not load.
-    network = keras.Model(model.keras_model.input, model.keras_model.outputs)
-    network.save(folder / "weights.keras")
-    backend = ["tensorflow", tf.__version__]
-    entry = {
-        "source": folder / "weights.keras",
-        "keras_version": keras.__version__,
-        "backend": backend,
-    }
-    return {"keras_v3": entry}
+    from starfeed.stardist._export_network import exported_network
+
+    with writing(folder):
+        weights = folder / _STARDIST_WEIGHTS
+        write_weights(
+            model.keras_model, model.keras_model.save_weights, config_text(model), weights
+        )
+        exported_network(model, preparation["normalize"]).save(folder / "network.h5")
+    return {"keras_hdf5": {"source": folder / "network.h5", "tensorflow_version": tf.__version__}}
+
+
+def _attachments(given: Any, folder: Path) -> dict[str, Any]:
+    """They may be given as in version 0.5 of the format, which has a list."""
+    if not isinstance(given, Mapping):
+        given = {"files": [each["source"] if isinstance(each, Mapping) else each for each in given]}
+    return {**given, "files": [*given.get("files", ()), folder / _STARDIST_WEIGHTS]}
+
+
+def _check_weights(model: Any) -> None:
+    """The folder's record would not describe other weights than its own."""
+    undo_constructor(model)
+    if folder_of(model) and model not in batches_seen and not has_saved_weights(model):
+        raise ConfigError(
+            f"the model does not have the weights in {model.logdir}: load it with "
+            f"{type(model).__name__}(None, name, basedir)."
+        )
 
 
 def export(
@@ -188,25 +208,26 @@ def export(
 ) -> Path:
     """Writes a bioimage.io package, whose preprocessing is the training's own.
 
-    Its README has the settings for Fiji and QuPath. It warns if the data was resampled or had its
-    channels picked, since the format has no step for either.
+    `stardist.import_bioimageio` can import it, and its README has the settings for Fiji and QuPath.
+    It warns if the data was resampled or had its channels picked, as the format has no such step.
 
     Args:
         model: A model that `train` has trained.
         path: The file to write, such as "model.zip".
         test_image: A raw image with any channels last, which goes into the package for its
             self-test. By default that has noise, so that none of your data is handed on.
-        **fields: Those of a bioimage.io model, such as `name`, `authors` and `license`.
+        **fields: Those of a bioimage.io model of version 0.4, such as `name`, `authors` and `license`.
 
     Returns:
         The file.
 
     Raises:
-        ConfigError: `train` did not train the model, a field is wrong, the file cannot be written,
-            or `bioimageio.spec` is missing.
+        ConfigError: `train` did not train the model, or it lacks its weights; a field is
+            wrong, the file cannot be written, or `bioimageio.spec` is missing.
     """
     check_is_model(model)
     preparation = preparation_of(model)
+    _check_weights(model)
     file = Path(os.path.expanduser(path))
     if file.suffix != ".zip":
         raise ConfigError(f"the package is a ZIP file, but path is {file}: end it in .zip.")
@@ -224,7 +245,11 @@ def export(
     with tempfile.TemporaryDirectory(prefix="starfeed-export-") as scratch:
         folder = Path(scratch)
         (folder / "README.md").write_text(_readme(model, preparation), encoding="utf-8")
-        stardist = {"config": vars(model.config), "thresholds": model.thresholds._asdict()}
+        stardist = {
+            "config": vars(model.config),
+            "thresholds": model.thresholds._asdict(),
+            "weights": _STARDIST_WEIGHTS,
+        }
         # The run's files and config name the user's folders, so they stay behind.
         run = {key: record.get(key) for key in ("preparation", "recipe", "versions")}
         content = {
@@ -232,14 +257,19 @@ def export(
             "format_version": _FORMAT_VERSION,
             "name": f"StarDist {model.config.n_dim}D model",
             "description": "Finds star-convex objects. Trained with Starfeed.",
-            "documentation": {"source": folder / "README.md"},
+            "documentation": folder / "README.md",
+            # The format wants these three.
+            "authors": [{"name": "Not stated"}],
+            "license": "Not stated",
+            "timestamp": datetime.datetime.now(datetime.timezone.utc).isoformat(),
             "cite": [_STARDIST],
             "tags": ["stardist", "instance-segmentation"],
             **_tensors(model, preparation, test_image, folder),
-            "weights": _weights(model, folder),
+            "weights": _weights(model, preparation, folder),
         }
         own = {"stardist": stardist, "starfeed": run, **fields.get("config", {})}
         content |= fields | {"config": json.loads(to_json("config", own))}
+        content["attachments"] = _attachments(fields.get("attachments", ()), folder)
         # Its checks of files would also ask the internet about every link.
         with spec.ValidationContext(root=Path.cwd(), perform_io_checks=False):
             description = spec.build_description(content)

@@ -1,8 +1,8 @@
 """starfeed.json, beside a model's config.json: the run, and how its images were prepared."""
 
 import json
-import os
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from starfeed._base.files import replace_file
 from starfeed._data.preparation import Preparation
 from starfeed._data.preparation import prepare as prepare_by
 from starfeed._data.resampling import PixelSize
+from starfeed.stardist._weights import folder_of
 
 _FILE = "starfeed.json"
 _VERSIONS = (1, 2)
@@ -21,30 +22,43 @@ _without_folder: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.Weak
 
 
 def _file_of(model: Any) -> Path | None:
-    if isinstance(model, str | os.PathLike):
-        return Path(os.path.expanduser(model)) / _FILE
-    return None if model.basedir is None else Path(model.logdir) / _FILE
+    folder = folder_of(model)
+    return folder / _FILE if folder else None
+
+
+def record_file(model: Any, record: dict[str, Any]) -> dict[Path, bytes]:
+    """The file to save. A model without a folder has none, and keeps the record in memory."""
+    if file := _file_of(model):
+        return {file: json.dumps({"version": _VERSIONS[-1]} | record, indent=2).encode()}
+    _without_folder[model] = record
+    return {}
 
 
 def save_record(model: Any, record: dict[str, Any]) -> None:
-    if file := _file_of(model):
-        replace_file(file, json.dumps({"version": _VERSIONS[-1]} | record, indent=2).encode())
-    else:
-        _without_folder[model] = record
+    for file, content in record_file(model, record).items():
+        replace_file(file, content)
+
+
+def load_versioned(
+    file: Path, versions: Sequence[int], keys: Sequence[str]
+) -> dict[str, Any] | None:
+    """A JSON file that must have these keys, or None if there is none."""
+    if not file.exists():
+        return None
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["version"] in versions:
+            return {**stored, **{key: stored[key] for key in keys}}
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
+    raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")
 
 
 def load_record(model: Any) -> dict[str, Any] | None:
     """Version 1 has only the preparation and the fingerprint."""
-    file = _file_of(model)
-    if file is None or not file.exists():
-        return None if file else _without_folder.get(model)
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored["version"] in _VERSIONS:
-            return {**stored, **{key: stored[key] for key in ("preparation", "fingerprint")}}
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise ConfigError(f"{file} is damaged ({error!r}): restore it, or remove it.") from None
-    raise ConfigError(f"{file} is of a version that is not known: upgrade Starfeed.")
+    if file := _file_of(model):
+        return load_versioned(file, _VERSIONS, ["preparation", "fingerprint"])
+    return _without_folder.get(model)
 
 
 def preparation_of(model: Any) -> Preparation:

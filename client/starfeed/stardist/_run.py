@@ -17,9 +17,19 @@ from starfeed._base.errors import ConfigError, log
 from starfeed._data.preparation import Preparation
 from starfeed.stardist._checkpoint import Checkpoint, load_checkpoint
 from starfeed.stardist._model_metadata import load_record
+from starfeed.stardist._weights import StoredWeights
 
 # So that a model that trains again gets new batches.
 batches_seen: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+# Under any other change of a model's config, an earlier validation loss does not compare.
+_SCHEDULE_KEYS = {
+    "train_epochs",
+    "train_steps_per_epoch",
+    "train_learning_rate",
+    "train_reduce_lr",
+    "train_tensorboard",
+    "use_gpu",
+}
 
 
 @dataclass
@@ -114,10 +124,31 @@ def _refuse_changes(earlier: Mapping[str, Any], record: Mapping[str, Any]) -> No
             )
 
 
+def _has_same_loss(
+    model: Any, stored: StoredWeights | None, earlier: Mapping[str, Any], record: Mapping[str, Any]
+) -> bool:
+    """Whether the folder's weights would get the validation loss that they got earlier."""
+
+    def validation(run: Mapping[str, Any]) -> Any:
+        return run.get("data_fingerprint"), run.get("recipe", {}) | {"augment": None}
+
+    return (
+        stored is not None
+        and stored.fit(model)
+        and stored.changed_settings(model) <= _SCHEDULE_KEYS
+        and validation(earlier) == validation(record)
+    )
+
+
 def start_record(
-    model: Any, plan: Plan, feed: Feed, stream: Stream, preparation: Preparation | None
+    model: Any,
+    plan: Plan,
+    feed: Feed,
+    stream: Stream,
+    preparation: Preparation | None,
+    stored: StoredWeights | None,
 ) -> dict[str, Any]:
-    """No preparation means that the user did it."""
+    """No preparation means that the user did it. `stored` are the folder's weights."""
     earlier = plan.checkpoint.notes["record"] if plan.checkpoint else {}
     if plan.epochs_done:
         earlier = earlier or load_record(model) or {}
@@ -144,6 +175,8 @@ def start_record(
     }
     if plan.checkpoint:
         _refuse_changes(earlier, record)
+    elif _has_same_loss(model, stored, earlier, record):
+        record["best_loss"] = earlier.get("best_loss")
     if earlier and earlier["fingerprint"] != stream.fingerprint:
         log.warning(
             "the fingerprint has changed since epoch %d: the data, recipe, device or version "

@@ -1,29 +1,21 @@
-"""How good a model is on a split, and the thresholds at which it is best."""
+"""How good a model is on a split."""
 
 import collections
-import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from starfeed._api.feed import Feed, Split
-from starfeed._base.errors import ConfigError, DataError
+from starfeed._base.errors import ConfigError
 from starfeed._base.files import replace_file
-from starfeed._rpc.image_call import WholeImage
-from starfeed.stardist._checks import check_feed, check_fit, check_is_model
+from starfeed.stardist._checks import check_scoring, check_shares
+from starfeed.stardist._cross_fitting import segmenter_for
 from starfeed.stardist._error_page import Example, WorstImages, error_page
 from starfeed.stardist._matching import Matches, match, metrics
-from starfeed.stardist._predict import input_options, render
-
-# Lower ones would bring in so many candidates that the suppression takes long.
-_PROB_THRESHS = np.arange(15, 96) / 100
-# A few images' best threshold is partly chance, so each is judged with its neighbours.
-_NEIGHBOURS = 4
+from starfeed.stardist._scored_images import ScoredImages, counted
+from starfeed.stardist._weights import undo_constructor
 
 
 class _Rows(list[dict[str, Any]]):
@@ -34,7 +26,7 @@ class _Rows(list[dict[str, Any]]):
 
 @dataclass(frozen=True)
 class Scores:
-    """StarDist's matching metrics, over all objects of a split."""
+    """StarDist's matching metrics, over all scored objects. Printed, it says which those are."""
 
     f1: float
     precision: float
@@ -54,6 +46,12 @@ class Scores:
     """The same for each `class`, where a hit needs the right class too. For a model without
     classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none. With
     `data.class_names`, each has its `name`."""
+    split: str = "validation"
+    iou_thresh: float = 0.5
+    n_left_out: int = 0
+    """The objects that are not scored, because the model was trained on them."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was left out, and on where the thresholds came from."""
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes a page that shows the worst images, with their missed and invented objects.
@@ -71,10 +69,13 @@ class Scores:
         replace_file(file, page)
 
     def __str__(self) -> str:
-        return (
-            f"F1 {self.f1:.3f}: of {self.n_true} objects, {self.tp} are found and {self.fn} "
-            f"missed, and {self.fp} are invented"
+        kind = "training" if self.split == "train" else self.split
+        score = (
+            f"F1 {self.f1:.3f} at IoU {self.iou_thresh:g}, on {counted(self.n_true, 'object')} in "
+            f"{counted(len(self.by_image), f'{kind} image')}: {self.tp} found, {self.fn} missed "
+            f"and {self.fp} invented."
         )
+        return "\n".join([score, *self.notes])
 
 
 class _ClassCounts:
@@ -105,18 +106,6 @@ class _ClassCounts:
         return rows if predicts_classes else [{key: row[key] for key in kept} for row in rows]
 
 
-def _check_shares(name: str, values: Sequence[float]) -> None:
-    if not len(values) or not all(isinstance(v, Real) and 0 < float(v) < 1 for v in values):
-        raise ConfigError(f"{name} is {values!r:.80}: pass numbers between 0 and 1.")
-
-
-def _images(model: Any, feed: Feed, split: Split) -> Iterator[WholeImage]:
-    check_is_model(model)
-    check_feed(feed)
-    check_fit(model, feed)
-    return feed._whole_images(split, with_classes=True)
-
-
 def evaluate(
     model: Any, feed: Feed, split: Split = "validation", *, iou_thresh: float = 0.5, **options: Any
 ) -> Scores:
@@ -124,32 +113,40 @@ def evaluate(
 
     A predicted object that lies mostly on ignored pixels is neither a hit nor a false alarm.
 
+    What the model or its base was trained on is left out, unless `split` is "train". No object is
+    scored with thresholds that were tuned on it. If the model's were, or may have been, each image
+    gets thresholds that are tuned on the other images. A single file is cut in two halves for that.
+
     Args:
         model: A `StarDist2D` or `StarDist3D`, with its thresholds.
         feed: The feed.
         split: "validation", "test" or "train".
         iou_thresh: The least intersection over union of a hit.
-        **options: Those of `model.predict_instances`, such as `prob_thresh` and `n_tiles`.
+        **options: Those of `model.predict_instances`, such as `n_tiles`. A `prob_thresh` or
+            `nms_thresh` is used as it is given.
 
     Returns:
         The scores.
 
     Raises:
-        Error: As `Feed.images` does, and a ConfigError if the model does not fit the data.
+        Error: As `Feed.images` does; a ConfigError if the model does not fit the data; and a
+            DataError if it was trained on all of the split.
     """
-    _check_shares("iou_thresh", [iou_thresh])
+    check_shares("iou_thresh", [iou_thresh])
+    check_scoring(model, feed, split)
+    undo_constructor(model)
+    images = ScoredImages(model, feed, split)
+    segment, threshold_note = segmenter_for(model, images, options)
     by_image, ious, by_class, worst = _Rows(), [], _ClassCounts(), WorstImages()
-    for each in _images(model, feed, split):
-        own = input_options(model, each.image) | options | {"return_labels": False}
-        _, details = model.predict_instances(each.image, **own)
-        labels = render(details, each.mask.shape)
+    for number, each in enumerate(images):
+        labels, class_ids = segment(number, each)
         (matches,) = match(each.mask, labels, [iou_thresh])
         ious += (hits := [iou for _, iou in matches.hits.values()])
         scores = metrics(len(matches.true), len(matches.predicted), hits)
         by_image.append({"name": each.name, "frame": each.frame, **scores})
         worst.add(by_image[-1], each, labels, matches)
         if each.classes or not matches.true:
-            by_class.add(matches, each.classes, details.get("class_id"))
+            by_class.add(matches, each.classes, class_ids)
     n_true, n_pred = (sum(row[key] for row in by_image) for key in ("n_true", "n_pred"))
     by_image.worst = worst.examples
     rows = by_class.rows(model.config.n_classes is not None)
@@ -161,58 +158,8 @@ def evaluate(
         **metrics(n_true, n_pred, ious),
         by_image=by_image,
         by_class=rows if has_classes else [],
+        split=split,
+        iou_thresh=float(iou_thresh),
+        n_left_out=images.objects_left_out,
+        notes=(*images.notes, threshold_note),
     )
-
-
-def optimize_thresholds(
-    model: Any,
-    feed: Feed,
-    split: Split = "validation",
-    *,
-    nms_threshs: Sequence[float] = (0.3, 0.4, 0.5),
-    iou_threshs: Sequence[float] = (0.3, 0.5, 0.7),
-) -> dict[str, float]:
-    """Sets and saves a model's thresholds, like `model.optimize_thresholds`, on sparse labels too.
-
-    Args:
-        model, feed, split: As for `evaluate`.
-        nms_threshs: The ones to try.
-        iou_threshs: The thresholds give the best mean accuracy at these.
-
-    Returns:
-        The thresholds, as `prob` and `nms`.
-
-    Raises:
-        Error: As `evaluate` does, and a DataError if the split has no object.
-    """
-    _check_shares("nms_threshs", nms_threshs)
-    _check_shares("iou_threshs", iou_threshs)
-    # By NMS threshold, IoU threshold and probability threshold.
-    hits, predicted = np.zeros((2, len(nms_threshs), len(iou_threshs), len(_PROB_THRESHS)))
-    n_true = 0
-    for each in _images(model, feed, split):
-        options = input_options(model, each.image)
-        prob, dist, *_, points = model.predict_sparse(each.image, _PROB_THRESHS[0], **options)
-        for i, nms in enumerate(nms_threshs):
-            # An object is only ever suppressed or hidden by a likelier one, so one run serves all.
-            _, details = model._instances_from_prediction(
-                each.mask.shape, prob, dist, points, nms_thresh=nms, return_labels=False
-            )
-            is_kept = np.append(0, details["prob"])[:, None] > _PROB_THRESHS
-            labels = render(details, each.mask.shape)
-            for j, matches in enumerate(match(each.mask, labels, iou_threshs)):
-                hits[i, j] += is_kept[list(matches.hits)].sum(axis=0)
-                predicted[i, j] += is_kept[matches.predicted].sum(axis=0)
-        n_true += len(matches.true)
-    if not n_true:
-        raise DataError(f"the {split} images have no object to tune by: hold out some that do.")
-    accuracy = (hits / (n_true + predicted - hits)).mean(axis=1)
-    padded = np.pad(accuracy, [(0, 0), (_NEIGHBOURS, _NEIGHBOURS)], mode="edge")
-    smooth = np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURS + 1, 1).mean(-1)
-    # The threshold's own score settles a tie, such as beside a cliff.
-    best_nms, best_prob = np.unravel_index(np.argmax(smooth + accuracy / 4), smooth.shape)
-    thresholds = {"prob": float(_PROB_THRESHS[best_prob]), "nms": float(nms_threshs[int(best_nms)])}
-    model.thresholds = thresholds
-    if model.basedir is not None:
-        (Path(model.logdir) / "thresholds.json").write_text(json.dumps(thresholds))
-    return thresholds

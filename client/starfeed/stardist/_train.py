@@ -1,7 +1,7 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
-import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,19 @@ from starfeed._api.augmenter import Workers, count_processes
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
-from starfeed._base.errors import ConfigError
+from starfeed._base.errors import ConfigError, DataError
 from starfeed._data.preparation import Preparation
 from starfeed.stardist._checkpoint import RandomStateByEpoch, save_checkpoint, set_checkpoint_aside
-from starfeed.stardist._checks import advise, check_fit, check_model, report_overrides
+from starfeed.stardist._checks import (
+    advise,
+    check_fit,
+    check_is_model,
+    check_model,
+    report_overrides,
+)
 from starfeed.stardist._config import recipe_of
-from starfeed.stardist._fine_tuning import keep_earlier_weights, reset_thresholds
-from starfeed.stardist._model_metadata import save_record
+from starfeed.stardist._folder import FolderWriter, claimed, keep_earlier_model
+from starfeed.stardist._model_metadata import record_file, save_record
 from starfeed.stardist._recipe import recipe
 from starfeed.stardist._run import (
     Plan,
@@ -27,6 +33,14 @@ from starfeed.stardist._run import (
     keras_history,
     plan_run,
     start_record,
+)
+from starfeed.stardist._seen import add_training
+from starfeed.stardist._weights import (
+    StoredWeights,
+    config_text,
+    folder_of,
+    has_saved_weights,
+    newest_weights,
 )
 
 
@@ -37,22 +51,21 @@ def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]
         feed: The feed.
 
     Returns:
-        The images and masks. Ignored pixels become background, with a warning.
+        The images and masks.
 
     Raises:
-        Error: As `Feed.images` does.
+        Error: As `Feed.images` does, and a DataError if a mask has ignored pixels, which StarDist
+            would take for background.
     """
     images, masks = feed.images("validation")
     if ignored := sum(int(np.count_nonzero(mask < 0)) for mask in masks):
         share = 100 * ignored / sum(mask.size for mask in masks)
-        warnings.warn(
-            f"{share:.3g} % of the validation pixels are ignored, and become background here. An "
-            "object that the model finds there counts as false, so scores come out too low and "
-            "optimize_thresholds is misled: use starfeed.stardist.optimize_thresholds(model, feed) "
-            "and evaluate, which leave such objects out.",
-            stacklevel=2,
+        raise DataError(
+            f"{share:.3g} % of the validation pixels are not labelled, and StarDist would count "
+            "an object there as false: use starfeed.stardist.optimize_thresholds(model, feed) and "
+            "evaluate, which leave such objects out, or feed.images() for the arrays."
         )
-    return images, [np.maximum(mask, 0) for mask in masks]
+    return images, masks
 
 
 def _validation_patches(feed: Feed, keys: dict[str, Any]) -> Any:
@@ -76,6 +89,28 @@ def _seed_augmenter(plan: Plan) -> None:
         np.random.seed(plan.keys["seed"] % 2**32)
 
 
+def _secure_folder(
+    model: Any, plan: Plan, record: dict[str, Any], stored: StoredWeights | None
+) -> bool:
+    """Copies the folder's model unless this run made it. True if its best weights still count."""
+    keeps_weights = record["best_loss"] is not None
+    is_ours = stored is None or stored.config is not None
+    if plan.checkpoint:
+        plan.checkpoint.restore_network(model.keras_model)
+        if stored and not stored.fit(model):
+            raise ConfigError(
+                f"the weights in {model.logdir} are of another network: make the model as the "
+                "first run did, or leave out resume to start again."
+            )
+    if not (plan.checkpoint and keeps_weights and is_ours):
+        keep_earlier_model(model)
+    if plan.checkpoint:
+        print(f"Starfeed: resuming with {plan.epochs_done} of {plan.epochs} epochs done.")
+    else:
+        set_checkpoint_aside(model)
+    return keeps_weights
+
+
 def _run_epochs(
     model: Any,
     plan: Plan,
@@ -84,18 +119,21 @@ def _run_epochs(
     record: dict[str, Any],
     callbacks: Sequence[Any],
     augmenter: Augmenter | None,
+    writer: FolderWriter,
+    seen_file: dict[Path, bytes],
 ) -> Any:
-    from starfeed.stardist._callbacks import BatchFeeder, callback_of
+    from starfeed.stardist._callbacks import BatchFeeder, callback_of, set_best_loss
 
     others = [*model.callbacks, *callbacks]
 
     # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
     def before_weights(epoch: int, logs: Any) -> None:
-        add_epoch(so_far := dict(record), epoch + 1, logs)  # Other callbacks add to the logs.
-        save_record(model, so_far)
-        reset_thresholds(model)
+        if epoch == plan.epochs_done:
+            add_epoch(so_far := dict(record), epoch + 1, logs)  # Other callbacks add to the logs.
+            writer.begin_with(record_file(model, so_far) | seen_file)
 
     def after_weights(epoch: int, logs: Any) -> None:
+        writer.take_over()  # If the epoch has saved no weights.
         add_epoch(record, epoch + 1, logs)
         save_record(model, record)
         # A callback may have ended the epoch before its last sample.
@@ -106,6 +144,7 @@ def _run_epochs(
             save_checkpoint(model, others, notes | {"has_stopped": model.keras_model.stop_training})
 
     def restore(_logs: Any) -> None:
+        set_best_loss(model, record["best_loss"])
         if plan.checkpoint:
             plan.checkpoint.restore_callbacks(others)
 
@@ -161,23 +200,22 @@ def fit(
     with feed.stream(start, count, augmenter=augmenter, workers=workers, **keys) as stream:
         advise(model, feed)
         report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
-        record = start_record(model, plan, feed, stream, preparation)
+        stored, config = newest_weights(folder_of(model)), config_text(model)
+        record = start_record(model, plan, feed, stream, preparation, stored)
         _seed_augmenter(plan)
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
-        if not done and model not in batches_seen:
-            keep_earlier_weights(model)
-        if plan.checkpoint is None:
-            set_checkpoint_aside(model)
-        else:
-            plan.checkpoint.restore_network(model.keras_model)
-            print(f"Starfeed: resuming with {done} of {plan.epochs} epochs done.")
-        if count:
-            history = _run_epochs(model, plan, stream, validation, record, callbacks, augmenter)
-        else:
-            history = empty_history()
-    model._training_finished()
+        keeps_weights = _secure_folder(model, plan, record, stored)
+        with FolderWriter(model, config, keeps_weights) as writer:
+            if count:
+                seen_file = add_training(model, feed, done > 0 or has_saved_weights(model))
+                history = _run_epochs(
+                    model, plan, stream, validation, record, callbacks, augmenter, writer, seen_file
+                )
+            else:
+                history = empty_history()
+            model._training_finished()
     return keras_history(record, history) if plan.checkpoint else history
 
 
@@ -197,14 +235,15 @@ def train(
 ) -> Any:
     """Trains a `StarDist2D` or `StarDist3D` as `model.train` does.
 
-    Weights that the model's folder has already are first copied to `previous/` in it, and
-    thresholds that were tuned to them are reset.
+    A model that the folder holds already is first copied to `previous/` in it, and thresholds that
+    were tuned to it are reset.
 
     Args:
         model: Its config wins over the daemon's recipe, and what it overrides is reported.
         feed: The feed.
         epochs, steps_per_epoch: By default, the model's config's.
-        initial_epoch: Go on with the batch that follows so many epochs.
+        initial_epoch: Go on with the batch that follows so many epochs. On the same data, the
+            folder's best weights stay until an epoch is better.
         seed, augment: These replace the recipe's. `augment` is a list of steps, or a preset.
         augmenter: StarDist's `(x, y) -> (x, y)`, which runs after the recipe's steps.
         workers: For the augmenter, as for `Feed.stream`.
@@ -217,12 +256,18 @@ def train(
         Keras's `History`, which also has `patches_per_second` and `wait_share`.
 
     Raises:
-        Error: As `Feed.stream` does, and a ConfigError if the model does not fit the data.
+        Error: As `Feed.stream` does, and a ConfigError if the model does not fit the data,
+            another run is writing to its folder, or a file cannot be written.
     """
-    check_model(model)
-    if not isinstance(feed, Feed):
-        raise ConfigError(
-            f"feed is a {type(feed).__name__}: pass starfeed.local(config), or use train_arrays."
+    check_is_model(model)
+    with claimed(model):
+        check_model(model)
+        if not isinstance(feed, Feed):
+            raise ConfigError(
+                f"feed is a {type(feed).__name__}: pass starfeed.local(config), or use "
+                "train_arrays."
+            )
+        plan = plan_run(
+            model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume
         )
-    plan = plan_run(model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume)
-    return fit(model, feed, feed.preparation, plan, augmenter, workers, callbacks)
+        return fit(model, feed, feed.preparation, plan, augmenter, workers, callbacks)

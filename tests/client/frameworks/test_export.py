@@ -1,5 +1,8 @@
 """`starfeed.stardist.export`, with bioimage.io's own library as the reader."""
 
+import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 import yaml
 
 import starfeed
+from support import roots
 from support.data import blobs, write_pairs
 from support.models import TINY, model_2d
 
@@ -31,11 +35,12 @@ def _offline(monkeypatch, tmp_path):
 def trained(start, root, image, dimensions=2, keys=(), **data):
     from stardist import Rays_Octo, models
 
-    pair = write_pairs(
-        root, [blobs(image.shape[:dimensions], 0)], [image], photometric="minisblack"
-    )
+    masks, options = [blobs(image.shape[:dimensions], 0)], {"photometric": "minisblack"}
+    pair = write_pairs(root, masks, [image], **options)
+    other = np.random.default_rng(1).permutation(image.ravel()).reshape(image.shape)
+    pair["validation"] = write_pairs(root / "validation", masks, [other], **options)
     axes = "ZYX"[-dimensions:] + "C" * (image.ndim > dimensions)
-    feed = start(pair | {"validation": pair, "axes": axes} | data, [8] * dimensions)
+    feed = start(pair | {"axes": axes} | data, [8] * dimensions)
     keys = {"n_channel_in": feed.n_channels, "train_tensorboard": False, **dict(keys)}
     if dimensions == 2:
         model = model_2d(root, **keys)
@@ -44,6 +49,16 @@ def trained(start, root, image, dimensions=2, keys=(), **data):
         model = models.StarDist3D(config, "m", root)
     starfeed.stardist.train(model, feed, **ONCE)
     return model
+
+
+def nearly_empty(image):
+    """Images whose percentiles are equal, on any scale, and one where that is so for a channel."""
+    flat = np.full(image.shape, 7, "f4")
+    spots = flat.copy()
+    spots.flat[[1000, 1001, 1500]] = 200, 90, 2
+    one_channel = image.copy()
+    one_channel[..., 0] = spots[..., 0]
+    return [flat, spots, spots * 1e-4, spots * 1e7, one_channel]
 
 
 @pytest.mark.parametrize(
@@ -69,14 +84,53 @@ def test_the_package_predicts_as_the_model_does(
     assert summary.status == "passed", summary.format()
     description = core.load_description(file)
     assert description.name == "Some nuclei"
-    found = core.predict(
-        model=description, inputs=image.reshape(1, *shape[:dimensions], -1)
-    ).members
-    expected = model.predict(starfeed.stardist.prepare(model, image))
-    assert np.ptp(expected[0]) > 0.01
-    for name, theirs in zip(("prob", "dist", "prob_class"), expected, strict=False):
-        ours = found[name].data.values.reshape(theirs.shape)
-        np.testing.assert_allclose(ours.clip(1e-3) if name == "dist" else ours, theirs, atol=1e-4)
+    pipeline = core.create_prediction_pipeline(description)
+    for each in [image, *nearly_empty(image)] if "divide_by" not in normalize else [image]:
+        inputs = each.reshape(1, *shape[:dimensions], -1)
+        found = core.predict(model=pipeline, inputs=inputs).members
+        expected = model.predict(starfeed.stardist.prepare(model, each))
+        assert np.ptp(expected[0]) > 0.01 or np.ptp(each) == 0
+        for name, theirs in zip(("prob", "dist", "prob_class"), expected, strict=False):
+            ours = found[name].data.values.reshape(theirs.shape)
+            ours = ours.clip(1e-3) if name == "dist" else ours
+            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+# StarDist 0.9 imports with bioimageio.core 0.5, which cannot be installed beside the current one.
+STARDISTS_READER = [
+    "bioimageio.core==0.5.11",
+    "bioimageio.spec==0.4.9.post5",
+    "importlib-metadata",
+    "marshmallow<4",
+    "marshmallow-jsonschema<0.14",
+    "marshmallow-union",
+    "setuptools<80",
+]
+IMPORT = """
+import numpy as np, stardist
+model = stardist.import_bioimageio("model.zip", "imported")
+np.savez("found.npz", *model.predict(np.load("image.npy")), list(model.thresholds))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("shape", "keys"), [((32, 48), {"n_classes": 1}), ((8, 16, 16), {})])
+def test_stardist_imports_the_package(start, tmp_path, shape, keys):
+    if not (reader := roots.CACHE / "bioimageio-0.5").exists():
+        install = ["install", "-q", "--no-deps", "--target", reader, *STARDISTS_READER]
+        subprocess.check_call([sys.executable, "-m", "pip", *install])
+    image = np.random.default_rng(0).random(shape, "f4")
+    model = trained(start, tmp_path, image, len(shape), keys)
+    model.thresholds = {"prob": 0.62, "nms": 0.3}
+    starfeed.stardist.export(model, tmp_path / "model.zip")
+    np.save(tmp_path / "image.npy", image)
+    environment = os.environ | {"PYTHONPATH": str(reader)}
+    subprocess.check_call([sys.executable, "-c", IMPORT], cwd=tmp_path, env=environment)
+    *found, thresholds = np.load(tmp_path / "found.npz").values()
+    for ours, theirs in zip(found, model.predict(image), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert thresholds.tolist() == [0.62, 0.3]
 
 
 @pytest.mark.filterwarnings("ignore:the package cannot")
@@ -119,3 +173,7 @@ def test_the_readme_has_what_to_do_by_hand(start, tmp_path, monkeypatch):
     assert file.read_bytes() == before
     with pytest.raises(starfeed.ConfigError, match="was not trained by"):
         starfeed.stardist.export(model_2d(), file)
+    config = (tmp_path / "m/config.json").read_bytes()
+    with pytest.raises(starfeed.ConfigError, match="does not have the weights in"):
+        starfeed.stardist.export(model_2d(tmp_path, n_rays=7), file)
+    assert (file.read_bytes(), (tmp_path / "m/config.json").read_bytes()) == (before, config)

@@ -134,18 +134,20 @@ def test_what_cannot_be_resumed(feed, tmp_path):
 
 def test_a_run_resumes_on_mended_labels_but_not_on_other_values(start, tmp_path, caplog):
     data = write_pairs(tmp_path, [blobs((20, 20), 0)]) | {"normalize": {"divide_by": 4000}}
-    data["validation"] = folders(tmp_path)
+    data["validation"] = folders(tmp_path / "v")
+    write_pairs(tmp_path / "v", [blobs((20, 21), 0)])
     model = model_2d(tmp_path, train_tensorboard=False)
     starfeed.stardist.train(model, start(data, [8, 8]), **SHORT)
     with pytest.raises(starfeed.ConfigError, match=r"normalize is \{'divide_by': 1"):
         starfeed.stardist.train(model, start(data | RAW, [8, 8]), resume=True)
-    write_pairs(tmp_path, [np.ones((20, 20), "u1")])
+    write_pairs(tmp_path / "v", [np.ones((20, 21), "u1")])
     best = (tmp_path / "m/weights_best.h5").read_bytes()
     model = model_2d(tmp_path, train_tensorboard=False)
     history = starfeed.stardist.train(model, start(data, [8, 8]), epochs=3, seed=0, resume=True)
     *earlier, last = history.history["val_loss"]
     assert record_of(tmp_path / "m")["best_loss"] == last > min(earlier)
     assert (tmp_path / "m/weights_best.h5").read_bytes() != best
+    assert (tmp_path / "m/previous/1/weights_best.h5").read_bytes() == best
     assert "best loss no longer counts" in caplog.text
 
 

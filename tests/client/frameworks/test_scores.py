@@ -13,52 +13,23 @@ from scipy import ndimage
 import starfeed
 from support import browser
 from support.data import RAW, write_pairs
+from support.models import make_exact, row_of_balls, tiny_model
 
-TINY = {"unet_n_depth": 1, "unet_n_filter_base": 2, "unet_n_conv_per_depth": 1}
 SHORT = {"epochs": 1, "steps_per_epoch": 1}
 
 pytestmark = pytest.mark.filterwarnings("ignore:the median object")
 
 
-def tiny_model(dimensions=2, basedir=None, **keys):
-    from stardist import Rays_GoldenSpiral, models
-
-    keys = TINY | {"train_patch_size": (16,) * dimensions, "train_tensorboard": False} | keys
-    if dimensions == 2:
-        return models.StarDist2D(models.Config2D(**keys), "m", basedir)
-    return models.StarDist3D(models.Config3D(rays=Rays_GoldenSpiral(48), **keys), "m", basedir)
-
-
-def make_exact(model):
-    """It finds what is above 0.2, as surely as it is bright. What is above 0.95 is of class 2."""
-    from stardist import edt_prob, rays_from_json, star_dist, star_dist3D
-
-    def predict(batch, **_):
-        image = batch[0, ..., 0]
-        labels, count = ndimage.label(image > 0.2)
-        peak = np.append(0, ndimage.maximum(image, labels, range(1, count + 1)))[labels]
-        if image.ndim == 2:
-            dist = star_dist(labels, model.config.n_rays)
-        else:
-            dist = star_dist3D(labels, rays_from_json(model.config.rays_json))
-        outputs = [(edt_prob(labels) * peak)[..., None], dist]
-        if model.config.n_classes:
-            outputs.append(np.eye(3)[(peak > 0) + (peak > 0.95) * 1])
-        return [output[None].astype("f4") for output in outputs]
-
-    model.keras_model.predict = predict
-    return model
-
-
-def row_of_balls(count, dimensions=2, radius=6):
-    size = 4 * radius
-    ball = ((np.indices([size] * dimensions) - size / 2) ** 2).sum(axis=0) < radius**2
-    return np.concatenate([ball * (i + 1) for i in range(count)], axis=-1)
+def for_training(root, masks):
+    """Noise, which is no copy of an image that is scored."""
+    noise = np.random.default_rng(0).random((len(masks), *masks[0].shape), "f4")
+    return write_pairs(root / "train", masks, noise, photometric="minisblack")
 
 
 def feed_with(start, root, images, masks, **data):
     pair = write_pairs(root, masks, [image.astype("f4") for image in images])
-    return start(pair | RAW | {"validation": pair} | data, [16] * masks[0].ndim)
+    data = for_training(root, masks) | RAW | {"validation": pair} | data
+    return start(data, [16] * masks[0].ndim)
 
 
 def test_scores_are_stardists(start, tmp_path):
@@ -72,11 +43,15 @@ def test_scores_are_stardists(start, tmp_path):
     found = [model.predict_instances(image.astype("f4"))[0] for image in images]
     theirs = matching_dataset([masks[0], truth, masks[2]], found, show_progress=False)
     assert (scores.tp, scores.fp, scores.fn) == (9, 2, 1)
-    for name in vars(scores).keys() - {"by_image", "by_class"}:
+    described = ("split", "iou_thresh", "n_left_out", "notes")
+    for name in vars(scores).keys() - {"by_image", "by_class", *described}:
         assert getattr(scores, name) == pytest.approx(getattr(theirs, name)), name
     rows = [(row["name"], row["tp"], row["fp"], row["fn"]) for row in scores.by_image]
     assert rows == [("0.tif", 3, 2, 1), ("1.tif", 6, 0, 0), ("2.tif", 0, 0, 0)]
     assert scores.by_class == []
+    assert str(scores).startswith(
+        "F1 0.857 at IoU 0.5, on 10 objects in 3 validation images: 9 found, 1 missed and 2 inv"
+    )
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])
@@ -98,7 +73,8 @@ def test_by_class(start, tmp_path):
     pair = write_pairs(tmp_path, [truth % 6], [image.astype("f4")]) | {
         "classes": tmp_path / "c.csv"
     }
-    feed = start(pair | RAW | {"test": pair}, [16, 16])
+    training = for_training(tmp_path, [truth % 6]) | {"classes": tmp_path / "c.csv"}
+    feed = start(training | RAW | {"test": pair}, [16, 16])
     scores = starfeed.stardist.evaluate(make_exact(tiny_model(n_classes=2)), feed, "test")
     counts = [(row["class"], row["tp"], row["fp"], row["fn"]) for row in scores.by_class]
     assert counts == [(1, 1, 0, 1), (2, 1, 2, 1)]
@@ -118,7 +94,8 @@ def test_thresholds_part_the_true_from_the_false_on_sparse_labels(start, tmp_pat
     thresholds = starfeed.stardist.optimize_thresholds(model, feed)
     assert 0.25 < thresholds["prob"] < 0.42
     assert json.loads((tmp_path / "m/thresholds.json").read_text()) == thresholds
-    assert starfeed.stardist.evaluate(model, feed).f1 == 1
+    given = {f"{key}_thresh": value for key, value in thresholds.items()}
+    assert starfeed.stardist.evaluate(model, feed, **given).f1 == 1
 
 
 @pytest.mark.parametrize(("dimensions", "diameter"), [(2, None), (2, 9), (2, 30), (3, 10)])
@@ -167,7 +144,7 @@ def test_fine_tuning_leaves_the_base_and_loses_no_weights(start, tmp_path, capsy
     starfeed.stardist.train(base, feed, callbacks=[counter], **SHORT)
     assert epochs == [0]
     (tmp_path / "m/thresholds.json").write_text('{"prob": 0.9, "nms": 0.2}')
-    files = {file.name: file.read_bytes() for file in (tmp_path / "m").glob("*.*")}
+    files = {file.name: file.read_bytes() for file in (tmp_path / "m").glob("?*.*")}
     loaded, image = StarDist2D(None, "m", tmp_path), truth.astype("f4")
 
     copy = starfeed.stardist.fine_tune_copy(
@@ -176,7 +153,7 @@ def test_fine_tuning_leaves_the_base_and_loses_no_weights(start, tmp_path, capsy
     np.testing.assert_equal(copy.predict(image)[:2], base.predict(image))
     starfeed.stardist.train(copy, feed, **SHORT)
     assert StarDist2D(None, "mine", tmp_path).config.train_learning_rate == 1e-5
-    assert files == {file.name: file.read_bytes() for file in (tmp_path / "m").glob("*.*")}
+    assert files == {file.name: file.read_bytes() for file in (tmp_path / "m").glob("?*.*")}
     with pytest.raises(starfeed.ConfigError, match="holds a model already"):
         starfeed.stardist.fine_tune_copy(base, "mine", tmp_path)
     with pytest.raises(starfeed.ConfigError, match="n_rays is not a training setting"):
@@ -210,7 +187,7 @@ def test_the_page_shows_the_worst_images_errors(start, tmp_path, dimensions, rea
     images = [(truth > 1) * 0.9, (truth > 0) * 0.9, (truth > 0) * 0.9]
     masks = [truth * (truth < 4), truth, truth * (truth < 4)]
     pair = browser.with_script_name(write_pairs(tmp_path, masks, images))
-    feed = start(pair | RAW | {"validation": pair}, [16] * dimensions)
+    feed = start(for_training(tmp_path, masks) | RAW | {"validation": pair}, [16] * dimensions)
     scores = starfeed.stardist.evaluate(make_exact(tiny_model(dimensions)), feed)
     assert json.loads(json.dumps(dataclasses.asdict(scores)))["fp"] == 2
     scores.save_html(tmp_path / "errors.html")

@@ -29,8 +29,9 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
     from stardist.models import StarDist2D
 
     theirs, ours = model_2d(tmp_path, "theirs"), model_2d(tmp_path, "ours")
-    with pytest.warns(UserWarning, match="of the validation pixels are ignored, and become back"):
-        arrays = starfeed.stardist.validation_data(feed)
+    with pytest.raises(starfeed.DataError, match="of the validation pixels are not labelled"):
+        starfeed.stardist.validation_data(feed)
+    arrays = [[each.clip(0) for each in part] for part in feed.images()]
     their_history = theirs.train(*arrays, validation_data=arrays, **SHORT)
     saved, seen = (tmp_path / "ours/config.json").read_bytes(), watched(ours)
     history = starfeed.stardist.train(ours, feed, seed=4, **SHORT)
@@ -39,7 +40,7 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
         "wait_share",
     }
     assert list(map(type, ours.callbacks)) == list(map(type, theirs.callbacks))
-    own = {"starfeed.json", "checkpoint.npz"}
+    own = {"starfeed.json", "checkpoint.npz", "seen.json", ".lock"}
     assert files_in(tmp_path / "ours") == files_in(tmp_path / "theirs") | own
     assert (tmp_path / "ours/config.json").read_bytes() == saved
     assert capsys.readouterr().out.count("waiting for data") == 2
@@ -168,6 +169,7 @@ def test_refusals_come_before_the_first_step(feed, start, tmp_path):
         (model_2d(), deep, "the model is 2D, but the daemon's data is 3D"),
         (model_2d(), flat, r"set data\.validation"),
         (model_2d(train_patch_size=(16, 17)), feed, "change train_patch_size's 17 to 18"),
+        (model_2d(train_patch_size=(16, 16, 16)), feed, "give that 2 numbers"),
         (model_2d(n_classes=2), feed, r"set data\.classes"),
         (model_2d(), [np.ones((20, 20))], "use train_arrays"),
     ]:
@@ -223,10 +225,12 @@ def test_a_config_from_a_feed_gives_back_its_batches(start, tmp_path, patch, key
     again = feed.batch(1, **starfeed.stardist.recipe(config))
     assert batch_bytes(again) == batch_bytes(feed.batch(1))
     assert starfeed.stardist.config(feed, n_rays=20).n_rays == 20
+    with pytest.raises(starfeed.ConfigError, match=f"pass {len(patch)} numbers"):
+        starfeed.stardist.config(feed, train_patch_size=(16,) * (5 - len(patch)))
 
 
 @pytest.mark.filterwarnings("error")
-def test_whole_labels_are_validation_data_without_a_warning(start, tmp_path):
+def test_whole_labels_are_validation_data(start, tmp_path):
     data = write_pairs(tmp_path, [blobs((20, 20), 0)] * 2) | {"validation": 0.5}
     assert len(starfeed.stardist.validation_data(start(data, [8, 8]))[1]) == 1
 

@@ -1,0 +1,92 @@
+"""The images that a score is measured on: a split's, without what the model was trained on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._api.feed import Feed, Split
+from starfeed._base.errors import DataError
+from starfeed._rpc.image_call import WholeImage
+from starfeed.stardist._seen import ImageSet, Overlap, describe, trained_on
+
+_LISTED = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def ids_in(mask: NDArray[Any]) -> NDArray[Any]:
+    return np.unique(mask[mask > 0])
+
+
+class ScoredImages:
+    """It can be read several times, and holds no pixels in between."""
+
+    def __init__(self, model: Any, feed: Feed, split: Split) -> None:
+        self.description = describe(feed, split)
+        self.objects_left_out = 0
+        self.notes: list[str] = []
+        self._feed, self._split = feed, split
+        sets = [] if split == "train" else trained_on(model)
+        self._training = Overlap(sets, self.description)
+        self._partly_seen: set[int] = set()
+        self._wholly_seen: set[int] = set()
+        if split == "train":
+            self.notes.append("A model scores higher on its training images than on new ones.")
+        else:
+            self._find_seen()
+            self._add_limits(sets)
+
+    def _unseen(self, whole: WholeImage, seen: NDArray[np.bool_]) -> WholeImage:
+        """An object that the model has seen a part of is ignored as a whole."""
+        is_ignored = seen | np.isin(whole.mask, ids_in(whole.mask[seen]))
+        return whole._replace(mask=np.where(is_ignored, -1, whole.mask))
+
+    def _find_seen(self) -> None:
+        names, remaining = [], 0
+        for number, whole in enumerate(self._feed._whole_images(self._split)):
+            left = len(ids_in(whole.mask))
+            if (seen := self._training.of(whole)).any():
+                before, left = left, len(ids_in(self._unseen(whole, seen).mask))
+                self.objects_left_out += before - left
+                (self._partly_seen if left else self._wholly_seen).add(number)
+                names.append(whole.name)
+            remaining += left
+        if not names:
+            return
+        names = list(dict.fromkeys(names))
+        listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
+            len(names) > _LISTED
+        )
+        if not remaining:
+            raise DataError(
+                f"the model or its base was trained on all objects of the {self._split} split "
+                f'({listed}): name other images in data.test, and pass split="test".'
+            )
+        self.notes.append(
+            f"Left out, as the model or its base was trained there: "
+            f"{counted(self.objects_left_out, 'object')} in {listed}."
+        )
+
+    def _add_limits(self, sets: list[ImageSet]) -> None:
+        unread = [each for each in sets if each["pictures"] is None]
+        if any(each["files"] is None for each in unread):
+            self.notes.append(
+                "Starfeed has no record of what the model or its base was first trained on."
+            )
+        elif unread:
+            self.notes.append("Its training images are known by their paths only.")
+        if self._split == "validation" and self.description["divided_files"]:
+            self.notes.append(
+                "These are held-out parts of training images, so new images may score much lower."
+            )
+
+    def __iter__(self) -> Iterator[WholeImage]:
+        for number, whole in enumerate(self._feed._whole_images(self._split, with_classes=True)):
+            if number in self._partly_seen:
+                yield self._unseen(whole, self._training.of(whole))
+            elif number not in self._wholly_seen:
+                yield whole
