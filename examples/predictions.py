@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from skimage.segmentation import mark_boundaries
-from stardist.matching import matching
 
 _MOST_IMAGES = 3
 
@@ -20,8 +19,8 @@ def draw_predictions(model: Any, images: list[Any], masks: list[Any], file: Path
         found, _ = model.predict_instances(image)
         grey = (image if image.ndim == mask.ndim else image.mean(axis=-1)).clip(0, 1)
         plane = len(mask) // 2 if mask.ndim == 3 else slice(None)
-        titles = ["Validation mask", f"Prediction: F1 {matching(mask, found).f1:.2f} at IoU 0.5"]
-        for panel, labels, title in zip(row, (mask, found), titles, strict=True):
+        titles = ["Validation mask", "Prediction"]
+        for panel, labels, title in zip(row, (mask.clip(0), found), titles, strict=True):
             panel.imshow(mark_boundaries(grey[plane], labels[plane], mode="inner"))
             panel.set(title=title, xticks=[], yticks=[])
     figure.savefig(file)

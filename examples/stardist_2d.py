@@ -29,7 +29,7 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         epochs = min(EPOCHS, steps)
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
         print(starfeed.stardist.evaluate(model, feed))
-        return model, *starfeed.stardist.validation_data(feed)
+        return model, *feed.images("validation")
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
         starfeed.stardist.optimize_thresholds(model, feed, nms_threshs=[0.3], iou_threshs=[0.5])
         print(starfeed.stardist.evaluate(model, feed))
-        return model, *starfeed.stardist.validation_data(feed)
+        return model, *feed.images("validation")
 
 
 def main() -> None:

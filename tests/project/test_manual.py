@@ -43,6 +43,11 @@ def names_after(code, **given):
     return names
 
 
+def with_small_network(code):
+    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "docs/first-model.md").read_text())
+    return code.replace("config(feed", f"config(feed, {small}")
+
+
 @pytest.mark.parametrize(("page", "first"), [("README.md", 1), ("docs/python.md", 0)])
 def test_python_in_the_manual(workplace, page, first):
     (workplace / "example.py").write_text("\n".join(code_blocks(page, "python")[first:]))
@@ -55,8 +60,7 @@ def test_the_readme_from_a_folder_to_a_model(workplace):
     (workplace / "config.yaml").unlink()
     (workplace / "my_data").symlink_to(public("neubias_imagej"))
     shell(code_blocks("README.md", "sh")[2])
-    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "docs/first-model.md").read_text())
-    code = code_blocks("README.md", "python")[0].replace("config(feed", f"config(feed, {small}")
+    code = with_small_network(code_blocks("README.md", "python")[0])
     # The folder has two images, and the held-out one shows lobed nuclei of twice the size.
     code += """
 print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").f1)
@@ -64,6 +68,20 @@ print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
     output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
     assert float(output.split()[-1]) > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_small_network_in_3d(workplace):
+    (workplace / "config.yaml").unlink()
+    nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
+    nuclei["generate_nuclei"](workplace / "my_data", (24, 96, 96))
+    shell(code_blocks("docs/first-model.md", "sh")[0])
+    code = with_small_network(code_blocks("docs/first-model.md", "python")[0])
+    code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    assert float(re.search(r"^F1 (\S+) at IoU 0.5, on \d+ objects", output, re.M)[1]) > 0.3
 
 
 @pytest.mark.slow

@@ -27,8 +27,8 @@ from starfeed.stardist._weights import (
     write_weights,
 )
 
-# The newest that stardist.import_bioimageio reads. Current tools read it too.
-_FORMAT_VERSION = "0.4.9"
+# stardist.import_bioimageio cannot read 0.5, and current tools read both.
+_FORMAT_VERSION = "0.4.10"
 _STARDIST_WEIGHTS = "stardist_weights.h5"
 _INSTALL = "install Starfeed with its extra `export`"
 _OUTPUTS = ("prob", "dist", "prob_class")
@@ -175,14 +175,14 @@ def _weights(model: Any, preparation: Preparation, folder: Path) -> dict[str, An
     """Saves the whole network for any reader, and the bare weights for StarDist."""
     import tensorflow as tf
 
-    from starfeed.stardist._export_network import exported_network
+    from starfeed.stardist._export_network import save_network
 
     with writing(folder):
         weights = folder / _STARDIST_WEIGHTS
         write_weights(
             model.keras_model, model.keras_model.save_weights, config_text(model), weights
         )
-        exported_network(model, preparation["normalize"]).save(folder / "network.h5")
+        save_network(model, preparation["normalize"], folder / "network.h5")
     return {"keras_hdf5": {"source": folder / "network.h5", "tensorflow_version": tf.__version__}}
 
 
@@ -216,7 +216,8 @@ def export(
         path: The file to write, such as "model.zip".
         test_image: A raw image with any channels last, which goes into the package for its
             self-test. By default that has noise, so that none of your data is handed on.
-        **fields: Those of a bioimage.io model of version 0.4, such as `name`, `authors` and `license`.
+        **fields: Those of a bioimage.io model of version 0.4, such as `name` and `authors`.
+            `stardist.import_bioimageio` needs a `license`, such as "CC-BY-4.0".
 
     Returns:
         The file.
@@ -286,4 +287,9 @@ def export(
                 raise ConfigError(f"a field's file is missing ({absent}): correct it.") from None
         package.seek(0)
         replace_file(file, package.read())
+    if "license" not in fields:  # Only the model's owner can choose one.
+        print(
+            "Starfeed: the package states no licence, which stardist.import_bioimageio requires: "
+            'pass one, such as license="CC-BY-4.0".'
+        )
     return file

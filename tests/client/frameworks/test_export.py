@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 import starfeed
-from support import roots
 from support.data import blobs, write_pairs
 from support.models import TINY, model_2d
 
@@ -52,13 +51,18 @@ def trained(start, root, image, dimensions=2, keys=(), **data):
 
 
 def nearly_empty(image):
-    """Images whose percentiles are equal, on any scale, and one where that is so for a channel."""
+    """Images whose percentiles are equal, on any scale, and one where that is so for a channel.
+
+    The last is an ordinary one with a hot pixel.
+    """
     flat = np.full(image.shape, 7, "f4")
     spots = flat.copy()
     spots.flat[[1000, 1001, 1500]] = 200, 90, 2
     one_channel = image.copy()
     one_channel[..., 0] = spots[..., 0]
-    return [flat, spots, spots * 1e-4, spots * 1e7, one_channel]
+    hot = image.astype("f4")
+    hot.flat[1000] = 20000
+    return [flat, spots, spots * 1e-4, spots * 1e7, one_channel, hot]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +93,7 @@ def test_the_package_predicts_as_the_model_does(
         inputs = each.reshape(1, *shape[:dimensions], -1)
         found = core.predict(model=pipeline, inputs=inputs).members
         expected = model.predict(starfeed.stardist.prepare(model, each))
-        assert np.ptp(expected[0]) > 0.01 or np.ptp(each) == 0
+        assert np.ptp(expected[0]) > (0.01 if each is image else 0.001) or np.ptp(each) == 0
         for name, theirs in zip(("prob", "dist", "prob_class"), expected, strict=False):
             ours = found[name].data.values.reshape(theirs.shape)
             ours = ours.clip(1e-3) if name == "dist" else ours
@@ -104,6 +108,7 @@ STARDISTS_READER = [
     "marshmallow<4",
     "marshmallow-jsonschema<0.14",
     "marshmallow-union",
+    "ruamel.yaml",
     "setuptools<80",
 ]
 IMPORT = """
@@ -117,13 +122,12 @@ np.savez("found.npz", *model.predict(np.load("image.npy")), list(model.threshold
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("shape", "keys"), [((32, 48), {"n_classes": 1}), ((8, 16, 16), {})])
 def test_stardist_imports_the_package(start, tmp_path, shape, keys):
-    if not (reader := roots.CACHE / "bioimageio-0.5").exists():
-        install = ["install", "-q", "--no-deps", "--target", reader, *STARDISTS_READER]
-        subprocess.check_call([sys.executable, "-m", "pip", *install])
+    install = ["install", "-q", "--no-deps", "--target", reader := tmp_path / "reader"]
+    subprocess.check_call([sys.executable, "-m", "pip", *install, *STARDISTS_READER])
     image = np.random.default_rng(0).random(shape, "f4")
     model = trained(start, tmp_path, image, len(shape), keys)
     model.thresholds = {"prob": 0.62, "nms": 0.3}
-    starfeed.stardist.export(model, tmp_path / "model.zip")
+    starfeed.stardist.export(model, tmp_path / "model.zip", license="CC-BY-4.0")
     np.save(tmp_path / "image.npy", image)
     environment = os.environ | {"PYTHONPATH": str(reader)}
     subprocess.check_call([sys.executable, "-c", IMPORT], cwd=tmp_path, env=environment)

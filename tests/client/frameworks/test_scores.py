@@ -73,7 +73,8 @@ def test_by_class(start, tmp_path):
     pair = write_pairs(tmp_path, [truth % 6], [image.astype("f4")]) | {
         "classes": tmp_path / "c.csv"
     }
-    training = for_training(tmp_path, [truth % 6]) | {"classes": tmp_path / "c.csv"}
+    training = for_training(tmp_path, [truth % 6])
+    training["classes"] = write_pairs(tmp_path / "c", [truth % 6 % 2 + (truth % 6 > 0)])["masks"]
     feed = start(training | RAW | {"test": pair}, [16, 16])
     scores = starfeed.stardist.evaluate(make_exact(tiny_model(n_classes=2)), feed, "test")
     counts = [(row["class"], row["tp"], row["fp"], row["fn"]) for row in scores.by_class]
