@@ -126,6 +126,7 @@ class FolderWriter:
             write_weights(self._model.keras_model, self._save_in_place, self._config, draft)
             self.take_over()
             rename_over(draft, file)
+        self._earlier = [each for each in self._earlier if each.name != file.name]
         if not self._earlier:
             put_config(folder, self._config)  # Another model of this name may have been made.
 

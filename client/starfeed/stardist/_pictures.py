@@ -41,7 +41,7 @@ class Picture(TypedDict):
 def _grey(whole: WholeImage) -> NDArray[np.float32]:
     """One channel, as each may be normalised on its own."""
     channels = np.moveaxis(whole.image.reshape(*whole.mask.shape, -1), -1, 0)
-    return next((each for each in channels if each.min() < each.max()), channels[0])
+    return np.asarray(next((each for each in channels if each.min() < each.max()), channels[0]))
 
 
 def _bits(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -50,7 +50,7 @@ def _bits(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
 
 def _codes(bits: NDArray[np.bool_]) -> NDArray[np.int64]:
     """The bits of every window, as one number."""
-    rows = bits.astype(np.uint8)
+    rows: NDArray[Any] = bits.astype(np.uint8)
     for step in (1, 2, 4):
         rows = rows[..., :-step] | rows[..., step:] << step
     codes = rows.astype(np.int64)

@@ -9,7 +9,7 @@ import errno
 import io
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,19 +53,22 @@ class StoredWeights(NamedTuple):
     """None if another program wrote the file, or an earlier release."""
     arrays: list[NDArray[Any]]
 
-    def _includes(self, model: Any, key: Callable[[NDArray[Any]], Any]) -> bool:
-        def counted(arrays: Iterable[NDArray[Any]]) -> collections.Counter[Any]:
-            return collections.Counter(key(each) for each in arrays if each.dtype.kind == "f")
-
-        return counted(model.keras_model.get_weights()) <= counted(self.arrays)
+    def _unmatched(self, model: Any, key: Callable[[NDArray[Any]], Any]) -> tuple[int, int]:
+        """How many arrays only the model has, and how many only the file."""
+        own, stored = (
+            collections.Counter(key(each) for each in arrays if each.dtype.kind == "f")
+            for arrays in (model.keras_model.get_weights(), self.arrays)
+        )
+        return (own - stored).total(), (stored - own).total()
 
     def are_those_of(self, model: Any) -> bool:
-        return self._includes(model, lambda array: array.tobytes())
+        """The file may hold more, such as an optimiser's."""
+        return self._unmatched(model, lambda array: array.tobytes())[0] == 0
 
     def fit(self, model: Any) -> bool:
         """Whether they are of the model's network, as far as the file tells."""
         if self.config is None:
-            return self._includes(model, lambda array: array.shape)
+            return self._unmatched(model, np.shape) == (0, 0) or self.are_those_of(model)
         return all(
             key.startswith("train_") or key == "use_gpu" for key in self.changed_settings(model)
         )
