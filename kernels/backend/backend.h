@@ -17,7 +17,7 @@
 namespace starfeed {
 
 // Rises whenever the same data and recipe would give other bytes.
-inline constexpr int kArithmeticVersion = 2;
+inline constexpr int kArithmeticVersion = 3;
 
 struct Sample {
   std::span<const float> image;     // [z][y][x][channel], before any crop.

@@ -18,6 +18,7 @@ class SampleMaker {
  private:
   struct Part {
     bool is_on_device;
+    bool fills_holes;
     Target::Kernel kernel;  // On the host. Null if the device does all.
   };
 

@@ -9,6 +9,14 @@
 namespace starfeed::cpu {
 namespace {
 
+// Leaves kIgnoreLabel in its place.
+void find_padding(std::span<int32_t> labels, Buffer<uint8_t>& is_image) {
+  is_image.resize(labels.size());
+  std::ranges::transform(labels, is_image.begin(),
+                         [](int32_t label) { return label != kPaddingLabel ? 1 : 0; });
+  for (int32_t& label : labels) label = std::max(label, kIgnoreLabel);
+}
+
 class CpuRenderer final : public Renderer {
  public:
   CpuRenderer(const Vec3& patch, ThreadPool& pool) : patch_(patch), pool_(pool) {}
@@ -22,9 +30,13 @@ class CpuRenderer final : public Renderer {
       StageTimer timer = times.timer(i);
       sample->image.resize(volume(patch_) * plan.source.channels());
       sample->labels.resize(volume(patch_));
-      read_window(plan.source, plan.geometry, patch_, pool_, sample->image, sample->labels);
+      read_window(plan.source, plan.geometry, patch_, pool_, sample->image, sample->labels,
+                  plan.padding_label());
+      sample->is_image.clear();
+      if (plan.padding_label() == kPaddingLabel) find_padding(sample->labels, sample->is_image);
       timer.lap(Stage::kWindow);
-      apply_intensity(plan.intensity, patch_, sample->image, pool_, sample->scratch);
+      apply_intensity(plan.intensity, patch_, sample->image, pool_, sample->scratch,
+                      sample->is_image);
       timer.lap(Stage::kIntensity);
       sink(i, {sample->image, sample->labels});
     });
@@ -34,6 +46,7 @@ class CpuRenderer final : public Renderer {
   struct Workspace {
     Buffer<float> image;
     Buffer<int32_t> labels;
+    Buffer<uint8_t> is_image;
     std::array<Buffer<float>, 3> scratch;
   };
 

@@ -111,7 +111,10 @@ void coarsen(const cv::Mat& plane, int rows, int columns) {
 }  // namespace
 
 void apply(const Contrast& op, const ChannelView& view) {
-  const double mean = cv::mean(along_z(view.values, view.shape))[0];
+  const cv::Mat values = along_z(view.values, view.shape);
+  const cv::Mat counted =
+      view.is_image.empty() ? cv::Mat() : cv::Mat(values.size(), CV_8U, view.is_image.data());
+  const double mean = cv::mean(values, counted)[0];
   apply(ScaleShift{op.factor, static_cast<float>(mean * (1 - op.factor))}, view);
 }
 

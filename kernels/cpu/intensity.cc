@@ -5,7 +5,8 @@
 namespace starfeed::cpu {
 
 void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
-                     ThreadPool& pool, std::array<Buffer<float>, 3>& scratch) {
+                     ThreadPool& pool, std::array<Buffer<float>, 3>& scratch,
+                     std::span<uint8_t> is_image) {
   if (ops.empty()) return;
   const size_t pixels = volume(shape);
   const size_t channels = image.size() / pixels;
@@ -21,8 +22,8 @@ void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::s
   float* planes = channels == 1 ? image.data() : scratch[0].data();
   for (const IntensityOp& op : ops) {
     throw_if_cancelled();
-    const ChannelView view{shape, planes, planes + op.channel * pixels, pool,
-                           std::span(scratch).last<2>()};
+    const ChannelView view{
+        shape, planes, planes + op.channel * pixels, pool, std::span(scratch).last<2>(), is_image};
     std::visit([&](const auto& kind) { cpu::apply(kind, view); }, op.kind);
   }
   each_value([](float& interleaved, float planar) { interleaved = planar; });

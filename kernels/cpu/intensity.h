@@ -9,9 +9,10 @@
 
 namespace starfeed::cpu {
 
-// `image` is [z][y][x][channel].
+// `image` is [z][y][x][channel]. `is_image` is 0 at its padding, or else is empty.
 void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
-                     ThreadPool& pool, std::array<Buffer<float>, 3>& scratch);
+                     ThreadPool& pool, std::array<Buffer<float>, 3>& scratch,
+                     std::span<uint8_t> is_image = {});
 
 // What an op works on.
 struct ChannelView {
@@ -20,6 +21,7 @@ struct ChannelView {
   float* values;    // The op's own channel.
   ThreadPool& pool;
   std::span<Buffer<float>, 2> scratch;
+  std::span<uint8_t> is_image;
 
   int64_t size() const { return volume(shape); }
 };

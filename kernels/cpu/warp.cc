@@ -35,6 +35,7 @@ struct Reader {
   int64_t first;  // Its first pixel.
   int first_axis;
   bool ignores_border;
+  int32_t padding_label;
 };
 
 // Mirrors positions into one axis of the footprint.
@@ -56,6 +57,13 @@ class Mirror {
     const auto cell = static_cast<int32_t>(lesser(at, last_cell_));
     fraction = at - static_cast<float>(cell);
     return cell;
+  }
+
+  HWY_INLINE int32_t reflection(float at) const {
+    const float half = 0.5F * last_;
+    const float way = lesser(std::abs(at - half), kFarthestPosition) + (half - kReflectionOverhang);
+    const auto count = static_cast<int32_t>(way * (2 * frequency_));
+    return at < half ? -count : count;
   }
 
   HWY_INLINE bool is_beyond(float at) const { return at < -0.5F || at >= last_ + 0.5F; }
@@ -108,7 +116,8 @@ HWY_NOINLINE void locate(const Reader& reader, const Positions& positions,
   }
 }
 
-void locate(const Reader& reader, const Positions& positions, Places& places) {
+// Returns whether all positions lie within the footprint.
+bool locate(const Reader& reader, const Positions& positions, Places& places) {
   bool inside = true;
   for (int axis = kX; axis >= reader.first_axis; --axis) {
     inside = inside && Mirror(reader.size[axis]).holds_all(positions[axis]);
@@ -118,6 +127,34 @@ void locate(const Reader& reader, const Positions& positions, Places& places) {
   } else {
     (inside ? locate<false, false> : locate<false, true>)(reader, positions, places);
   }
+  return inside;
+}
+
+HWY_NOINLINE void label_copies(const Reader& reader, const Positions& positions, int count,
+                               int32_t* HWY_RESTRICT labels) {
+  HWY_ALIGN int32_t reflections[3][kBlock];
+  if (reader.first_axis > kZ) std::fill_n(reflections[kZ], kBlock, 0);
+  for (int axis = reader.first_axis; axis < 3; ++axis) {
+    const Mirror mirror(reader.size[axis]);
+    const float* HWY_RESTRICT along = positions[axis];
+    for (int i = 0; i < kBlock; ++i) reflections[axis][i] = mirror.reflection(along[i]);
+  }
+  HWY_ALIGN uint8_t is_copy[kBlock];
+  for (int i = 0; i < count; ++i) {
+    const int32_t any = reflections[kZ][i] | reflections[kY][i] | reflections[kX][i];
+    is_copy[i] = static_cast<uint8_t>(any != 0) & static_cast<uint8_t>(labels[i] > 0);
+  }
+  for (int i = 0; i < count;) {
+    const auto* next = static_cast<const uint8_t*>(std::memchr(is_copy + i, 1, count - i));
+    if (next == nullptr) return;
+    i = static_cast<int>(next - is_copy);
+    const int32_t label = labels[i];
+    const auto [z, y, x] = Vec3{reflections[kZ][i], reflections[kY][i], reflections[kX][i]};
+    const int32_t copy = reader.source.reflections->label_in({z, y, x}, label);
+    while (i < count && labels[i] == label && reflections[kZ][i] == z && reflections[kY][i] == y &&
+           reflections[kX][i] == x)
+      labels[i++] = copy;
+  }
 }
 
 template <class T>
@@ -126,11 +163,11 @@ HWY_NOINLINE void pick_labels(const T* stored, const Reader& reader, const Place
   stored += reader.first;
 #pragma GCC unroll 8
   for (int i = 0; i < count; ++i) labels[i] = static_cast<int32_t>(stored[places.nearest[i]]);
-  const SourceView source{.object_count = reader.source.object_count,
-                          .cut_mark = reader.source.cut_mark};
-  for (int i = 0; i < count; ++i) labels[i] = source.patch_label(labels[i]);
+  const SourceView coding = reader.source.label_coding();
+  for (int i = 0; i < count; ++i) labels[i] = coding.patch_label(labels[i]);
   if (!reader.ignores_border) return;
-  for (int i = 0; i < count; ++i) labels[i] = places.beyond[i] != 0 ? kIgnoreLabel : labels[i];
+  const int32_t padding = reader.padding_label;
+  for (int i = 0; i < count; ++i) labels[i] = places.beyond[i] != 0 ? padding : labels[i];
 }
 
 HWY_INLINE float mix(float from, float to, float fraction) { return from + fraction * (to - from); }
@@ -236,12 +273,15 @@ void read_block(const Reader& reader, const Places& places, int count, float* im
 }
 
 void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& patch, int64_t begin,
-               int64_t end, float* image, int32_t* labels) {
+               int64_t end, float* image, int32_t* labels, int32_t padding_label) {
   const Box box = geometry.footprint(patch, source.shape);
   const Geometry::Rows affine = geometry.rows(patch, box.lo);
-  const Reader reader{
-      source, box.shape(), flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
-      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ, geometry.border == Border::kIgnore};
+  const Reader reader{source,
+                      box.shape(),
+                      flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
+                      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ,
+                      geometry.border == Border::kIgnore,
+                      padding_label};
   std::vector<FieldRows> fields(geometry.warp->displacements.begin(),
                                 geometry.warp->displacements.end());
 
@@ -272,13 +312,14 @@ void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& p
       const Positions block{&positions[kZ][done], &positions[kY][done], &positions[kX][done]};
       const auto count = static_cast<int>(std::min<int64_t>(kBlock, rows * width - done));
       float* values = image + pixel * source.channels();
-      locate(reader, block, places);
+      const bool inside = locate(reader, block, places);
       if (geometry.warp->taps.empty()) {
         read_block(reader, places, count, values, labels + pixel);
       } else {
         read_filtered_block(reader, geometry.warp->taps, block, places, count, values,
                             labels + pixel);
       }
+      if (!inside && source.reflections) label_copies(reader, block, count, labels + pixel);
     }
   }
 }
@@ -291,12 +332,13 @@ namespace starfeed::cpu {
 
 HWY_EXPORT(warp_rows);
 void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels) {
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
+                 int32_t padding_label) {
   constexpr int64_t kPixelsPerTask = 1 << 16;
   const int64_t rows = int64_t{patch[kZ]} * patch[kY];
   pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(warp_rows)
-    (source, geometry, patch, begin, end, image.data(), labels.data());
+    (source, geometry, patch, begin, end, image.data(), labels.data(), padding_label);
   });
 }
 

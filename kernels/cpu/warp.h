@@ -6,6 +6,7 @@
 namespace starfeed::cpu {
 
 void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels);
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
+                 int32_t padding_label);
 
 }  // namespace starfeed::cpu

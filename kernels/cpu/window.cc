@@ -22,7 +22,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Where the pixels along one axis of the patch lie in the source.
 struct AxisMap {
   std::vector<int64_t> offsets;  // In pixels. Valid beyond the border too.
-  int begin = 0;                 // Pixels outside [begin, end) are ignored.
+  std::vector<int> reflections;
+  int begin = 0;  // Pixels outside [begin, end) are ignored.
   int end = 0;
   int64_t stride = 0;  // Between offsets, if it is even; otherwise 0.
 
@@ -36,9 +37,11 @@ AxisMap map_axis(const Vec3& shape, const Geometry& geometry, int axis, int leng
   const Vec3 unit{along == kZ ? 1 : 0, along == kY ? 1 : 0, along == kX ? 1 : 0};
   const int64_t stride = flat_index(shape, unit[kZ], unit[kY], unit[kX]);
 
-  AxisMap map{std::vector<int64_t>(length), 0, length, 0};
+  AxisMap map{std::vector<int64_t>(length), std::vector<int>(length), 0, length, 0};
   for (int i = 0; i < length; ++i) {
-    map.offsets[i] = mirror(origin + (reversed ? length - 1 - i : i), shape[along]) * stride;
+    const int position = origin + (reversed ? length - 1 - i : i);
+    map.offsets[i] = mirror(position, shape[along]) * stride;
+    map.reflections[i] = reflection_at(position, shape[along]);
   }
   const int before = std::clamp(-origin, 0, length);
   const int after = std::clamp(origin + length - shape[along], 0, length);
@@ -156,16 +159,43 @@ HWY_NOINLINE void read_image(const T* pixels, const SourceView& source,
 template <class T>
 HWY_NOINLINE void read_labels(const T* stored, const SourceView& source,
                               const std::array<AxisMap, 3>& maps, int64_t begin, int64_t end,
-                              int32_t* labels) {
-  read_rows(stored, maps, 1, begin, end, kIgnoreLabel, labels,
-            [source](const T* HWY_RESTRICT from, int32_t* HWY_RESTRICT to, ptrdiff_t count)
+                              int32_t* labels, int32_t padding_label) {
+  const SourceView coding = source.label_coding();
+  read_rows(stored, maps, 1, begin, end, padding_label, labels,
+            [coding](const T* HWY_RESTRICT from, int32_t* HWY_RESTRICT to, ptrdiff_t count)
                 HWY_ATTR {
-                  for (ptrdiff_t i = 0; i < count; ++i) to[i] = source.patch_label(from[i]);
+                  for (ptrdiff_t i = 0; i < count; ++i) to[i] = coding.patch_label(from[i]);
                 });
 }
 
+void label_copies(const Reflections& reflections, const std::array<AxisMap, 3>& maps,
+                  const Vec3& source_axis, int64_t begin, int64_t end, int32_t* labels) {
+  const int64_t height = std::ssize(maps[kY].offsets);
+  const std::vector<int>& columns = maps[kX].reflections;
+  for (int64_t row = begin; row < end; ++row) {
+    Vec3 reflection{};
+    reflection[source_axis[kZ]] = maps[kZ].reflections[row / height];
+    reflection[source_axis[kY]] = maps[kY].reflections[row % height];
+    int32_t* first = labels + row * std::ssize(columns);
+    for (auto column = columns.begin(); column != columns.end();) {
+      const int own = reflection[source_axis[kX]] = *column;
+      const auto next =
+          std::partition_point(column, columns.end(), [&](int n) { return n == own; });
+      int32_t* const last = first + (next - column);
+      while (reflection != Vec3{} && first != last) {
+        const int32_t label = *first;
+        int32_t* after = std::find_if(first, last, [&](int32_t other) { return other != label; });
+        if (label > 0) std::fill(first, after, reflections.label_in(reflection, label));
+        first = after;
+      }
+      first = last;
+      column = next;
+    }
+  }
+}
+
 void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, float* image, int32_t* labels) {
+                 ThreadPool& pool, float* image, int32_t* labels, int32_t padding_label) {
   std::array<AxisMap, 3> maps;
   for (int axis = 0; axis < 3; ++axis) {
     maps[axis] = map_axis(source.shape, geometry, axis, patch[axis]);
@@ -175,8 +205,11 @@ void read_window(const SourceView& source, const Geometry& geometry, const Vec3&
   pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
     std::visit([&](auto* from) { read_image(from, source, maps, begin, end, image); },
                source.pixels);
-    std::visit([&](auto* from) { read_labels(from, source, maps, begin, end, labels); },
-               source.labels);
+    std::visit(
+        [&](auto* from) { read_labels(from, source, maps, begin, end, labels, padding_label); },
+        source.labels);
+    if (source.reflections)
+      label_copies(*source.reflections, maps, geometry.source_axis, begin, end, labels);
   });
 }
 
@@ -188,9 +221,12 @@ namespace starfeed::cpu {
 
 HWY_EXPORT(read_window);
 void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels) {
-  if (geometry.warp) return read_warped(source, geometry, patch, pool, image, labels);
-  HWY_DYNAMIC_DISPATCH(read_window)(source, geometry, patch, pool, image.data(), labels.data());
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
+                 int32_t padding_label) {
+  if (geometry.warp)
+    return read_warped(source, geometry, patch, pool, image, labels, padding_label);
+  HWY_DYNAMIC_DISPATCH(read_window)
+  (source, geometry, patch, pool, image.data(), labels.data(), padding_label);
 }
 
 }  // namespace starfeed::cpu

@@ -11,6 +11,7 @@ namespace starfeed::cpu {
 
 // `image` is [z][y][x][channel] and `labels` [z][y][x], both of the patch's shape.
 void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels);
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
+                 int32_t padding_label = kIgnoreLabel);
 
 }  // namespace starfeed::cpu

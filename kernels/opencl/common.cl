@@ -9,6 +9,12 @@
 // Where `results` has an array. A place is in bytes.
 #define RESULT(type, place) ((__global type*)(results + (place)))
 
+// As in plan/labels.h.
+enum { kPaddingLabel = -2, kCutMark = 1 << 30, kHoleMark = 1 << 29 };
+
+int marks_of(int label) { return label > 0 ? label & (kCutMark | kHoleMark) : 0; }
+int without_mark(int label) { return label - marks_of(label); }
+
 typedef __global const int* Tables;
 typedef __global const struct PatchTable* Patch;
 typedef __global const struct SampleTable* Sample;

@@ -111,7 +111,15 @@ DevicePlan::DevicePlan(const SamplePlan& plan, const Vec3& patch) : footprint(pl
   table.pixel_type = static_cast<int>(plan.source.pixels.index());
   table.label_bytes = footprint.label_bytes;
   table.object_count = plan.source.object_count;
+  table.highest_label = plan.source.highest_label();
   table.cut_mark = plan.source.cut_mark;
+  table.hole_mark = plan.source.hole_mark;
+  table.padding_label = plan.padding_label();
+  table.copy_count = -1;
+  if (plan.source.reflections) {
+    table.copy_count = static_cast<int>(plan.source.reflections->copies.size());
+    table.copies_at = append(plan.source.reflections->copies, lists);
+  }
   put(footprint.tile_bits, table.tile_bits);
   put(footprint.tiles.lo, table.first_tile);
   put(footprint.tiles.shape(), table.tile_count);

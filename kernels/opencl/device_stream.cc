@@ -20,9 +20,9 @@ void await(const cl::Event& event) {
 }  // namespace
 
 void check_labels(std::span<const int32_t> labels, const SourceView& source) {
-  if (std::any_of(labels.begin(), labels.end(), [&](int32_t label) {
-        return label < kIgnoreLabel || label > source.object_count;
-      }))
+  const int32_t highest = source.highest_label();
+  if (std::any_of(labels.begin(), labels.end(),
+                  [&](int32_t label) { return label < kIgnoreLabel || label > highest; }))
     throw DeviceFailure("its results have labels that the mask lacks");
 }
 

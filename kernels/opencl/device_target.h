@@ -25,7 +25,7 @@ class DeviceTarget {
   virtual ResultBytes result_bytes() const = 0;
   // Adds what one more sample needs of its own buffers.
   virtual void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const = 0;
-  // Its part starts at that byte. A target that needs cut marks takes them off kLabels.
+  // Its part starts at that byte. A target that needs marks takes them off kLabels.
   virtual void enqueue(Commands& commands, size_t results_at) const = 0;
   // Both take its part, and throw DeviceFailure for results that cannot be right.
   virtual size_t used_bytes(const Launch& launch, Section results) const = 0;

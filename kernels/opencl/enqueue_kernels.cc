@@ -123,7 +123,7 @@ void Commands::apply_intensity(const Schedule& schedule) {
         break;
       case PassKind::kMean:
         run(kStage, "sum_channel", grid_of(size_t{kSumParts} * kGroupSize, count), first, kResults,
-            kPlanesA);
+            kLabels, kPlanesA);
         run(kStage, "stretch_contrast", grid_of(ceil_div<size_t>(pixels, 8), count), first,
             kPlanesA, kResults);
         break;
@@ -142,6 +142,7 @@ void Commands::apply_intensity(const Schedule& schedule) {
         break;
     }
   }
+  if (launch.has_padding_labels()) run(kStage, "ignore_padding", each(pixels), kLabels);
 }
 
 }  // namespace starfeed::opencl

@@ -6,40 +6,45 @@ size_t channel_start(Patch patch, Op op, int channel) {
   return (size_t)op->sample * volume_of(patch->patch) * patch->channels + channel;
 }
 
-// parts: [op][kSumParts], with a work-group for each.
+// parts: [op][kSumParts][sum, count], with a work-group for each.
 KERNEL sum_channel(Tables tables, int first_op, __global const float* images,
-                   __global float* parts) {
-  __local float sums[kGroupSize];
+                   __global const int* labels, __global float2* parts) {
+  __local float2 sums[kGroupSize];
   const Patch patch = (Patch)tables;
   const Op op = op_table(tables, first_op + get_global_id(1));
   const size_t pixels = volume_of(patch->patch);
   images += channel_start(patch, op, op->channel);
+  labels += op->sample * pixels;
 
   float sum = 0;
   float lost = 0;  // Kahan's summation.
+  int count = 0;
   for (size_t i = get_global_id(0); i < pixels; i += get_global_size(0)) {
+    if (labels[i] == kPaddingLabel) continue;
+    ++count;
     const float term = images[i * patch->channels] - lost;
     lost = ((sum + term) - sum) - term;
     sum += term;
   }
-  sums[get_local_id(0)] = sum;
+  sums[get_local_id(0)] = (float2)(sum, count);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   if (get_local_id(0) != 0) return;
-  for (int i = 1; i < kGroupSize; ++i) sum += sums[i];
-  parts[get_global_id(1) * kSumParts + get_group_id(0)] = sum;
+  float2 all = 0;
+  for (int i = 0; i < kGroupSize; ++i) all += sums[i];
+  parts[get_global_id(1) * kSumParts + get_group_id(0)] = all;
 }
 
-KERNEL stretch_contrast(Tables tables, int first_op, __global const float* parts,
+KERNEL stretch_contrast(Tables tables, int first_op, __global const float2* parts,
                         __global float* images) {
   const Patch patch = (Patch)tables;
   const Op op = op_table(tables, first_op + get_global_id(1));
   const size_t pixels = volume_of(patch->patch);
   images += channel_start(patch, op, op->channel);
 
-  float sum = 0;
-  for (int i = 0; i < kSumParts; ++i) sum += parts[get_global_id(1) * kSumParts + i];
-  const float shift = sum / pixels * (1 - op->first);
+  float2 all = 0;
+  for (int i = 0; i < kSumParts; ++i) all += parts[get_global_id(1) * kSumParts + i];
+  const float shift = all.x / fmax(all.y, 1.0f) * (1 - op->first);
   for (size_t i = get_global_id(0); i < pixels; i += get_global_size(0)) {
     images[i * patch->channels] = saturated(images[i * patch->channels] * op->first + shift);
   }

@@ -63,14 +63,19 @@ struct SampleTable {
   int pixel_type;
   int label_bytes;
   int object_count;
+  int highest_label;
   int cut_mark;
+  int hole_mark;
+  int padding_label;
+  int copy_count;  // Or -1, without Reflections.
+  int copies_at;   // Reflections::Copy
   int tile_bits[3];
   int first_tile[3];  // Of the box of tiles that the window touches.
   int tile_count[3];
   int pixel_pages;       // A tile's pages hold its pixels, then its labels.
   int pages_at;          // int [tile][page]
   int normalization_at;  // float [channel][offset, range]
-  int first_object;      // In a list of all samples' labels, from 0 to object_count.
+  int first_object;      // In a list of all samples' labels, from 0 to highest_label.
 };
 
 struct OpTable {

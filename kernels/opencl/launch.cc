@@ -54,7 +54,7 @@ void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) cons
   };
   for (const OpTable& op : sample.ops) {
     const PassKind kind = pass_kind(op);
-    if (kind == PassKind::kMean) need(channels * kSumParts, 0);
+    if (kind == PassKind::kMean) need(channels * 2 * kSumParts, 0);
     if (kind == PassKind::kSeparable) need(channels * pixels(), channels * pixels());
     if (kind == PassKind::kColour) need(4 * pixels(), 3 * pixels());
     if (kind != PassKind::kFourier) continue;
@@ -99,7 +99,8 @@ BufferSizes Launch::sizes_with(const DevicePlan& sample) const {
 void Launch::add(DevicePlan sample) {
   sizes_ = sizes_with(sample);
   patch_.channels = sample.footprint.source.channels();
-  most_objects_ = std::max<size_t>(most_objects_, sample.table.object_count);
+  most_objects_ = std::max<size_t>(most_objects_, sample.table.highest_label);
+  has_padding_labels_ = has_padding_labels_ || sample.table.padding_label == kPaddingLabel;
   most_ops_ = std::max(most_ops_, sample.ops.size());
   needs_products_ = needs_products_ || !sample.displacements.empty();
   for (const OpTable& op : sample.ops) {
@@ -158,8 +159,9 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
     SampleTable& table = tables.emplace_back(sample.table);
     table.normalization_at += lists_at;
     table.taps_at += lists_at;
+    table.copies_at += lists_at;
     table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));
-    table.first_object = std::exchange(first_object, first_object + table.object_count + 1);
+    table.first_object = std::exchange(first_object, first_object + table.highest_label + 1);
     table.displacement_count = static_cast<int>(slots[number].size());
     table.displacements_at = append(slots[number], words);
     ops.push_back(placed(sample.ops, number, lists_at));

@@ -51,6 +51,7 @@ class Launch {
   Vec3 shape() const { return as_vec3(patch_.patch); }
   size_t pixels() const { return volume(shape()); }
   size_t most_objects() const { return most_objects_; }
+  bool has_padding_labels() const { return has_padding_labels_; }
   const SourceView& source(size_t sample) const { return samples_[sample].footprint.source; }
   const BufferSizes& sizes() const { return sizes_; }
   std::vector<Footprint> footprints() const;
@@ -89,6 +90,7 @@ class Launch {
   size_t most_ops_ = 0;
   std::set<Fourier::Size> fourier_sizes_;
   bool needs_products_ = false;
+  bool has_padding_labels_ = false;
 };
 
 }  // namespace starfeed::opencl

@@ -57,7 +57,14 @@ struct Place {
   int cell[3];
   float fraction[3];
   int beyond;
+  int reflection[3];
 };
+
+// As in plan/reflections.h.
+int reflection_at(int position, int size) {
+  if (size == 1 || position == 0) return 0;
+  return position < 0 ? -((size - 2 - position) / (size - 1)) : (position - 1) / (size - 1);
+}
 
 void place_exactly(Patch patch, Sample sample, const int* at, struct Place* place) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -66,6 +73,7 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
                        (sample->reversed[axis] ? patch->patch[axis] - 1 - at[axis] : at[axis]);
     place->cell[along] = mirror(wanted, sample->shape[along]);
     place->beyond |= place->cell[along] != wanted;
+    place->reflection[along] = reflection_at(wanted, sample->shape[along]);
   }
 }
 
@@ -87,6 +95,10 @@ void place_warped(Patch patch, Sample sample, const float* positions, struct Pla
     float position = positions[axis];
     const float last = sample->box_shape[axis] - 1;
     place->beyond |= position < -0.5f || position >= last + 0.5f;
+    const float middle = 0.5f * last;
+    const float way = fmin(fabs(position - middle), 0x1p22f) + (middle - 7.0f / 16);
+    const int count = (int)(way * (2 * sample->frequency[axis]));
+    place->reflection[axis] = position < middle ? -count : count;
     position = fmin(fabs(position), 0x1p22f);
     position = fabs(position - trunc(position * sample->frequency[axis]) * (2 * last));
     position = fmin(fmin(position, fabs(2 * last - position)), last);
@@ -117,6 +129,34 @@ float interpolate(Tables tables, __global const uchar* memory, Sample sample,
   return planes[0] + place->fraction[0] * (planes[1] - planes[0]);
 }
 
+// As SourceView::patch_label.
+int patch_label(Sample sample, int code) {
+  const int cut = code - (sample->object_count + 1);
+  const int hole = cut - (sample->object_count + 1);
+  if (hole > 0) return sample->hole_mark != 0 ? hole + sample->hole_mark : 0;
+  return cut < 0 ? code : cut == 0 ? -1 : cut + sample->cut_mark;
+}
+
+// As Reflections::label_in, but for any label and reflection.
+int label_in(Tables tables, Sample sample, const int* reflection, int label) {
+  if (label <= 0 || sample->copy_count < 0 || (reflection[0] | reflection[1] | reflection[2]) == 0)
+    return label;
+  const int key[4] = {without_mark(label), reflection[0], reflection[1], reflection[2]};
+  for (int low = 0, high = sample->copy_count; low < high;) {
+    const int middle = (low + high) / 2;
+    Tables copy = tables + sample->copies_at + 5 * middle;
+    int word = 0;
+    while (word < 4 && copy[word] == key[word]) ++word;
+    if (word == 4) return copy[4] + marks_of(label);
+    if (copy[word] < key[word]) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return -1;
+}
+
 // displacements: [field's slot][axis][pixel]
 KERNEL read_window(Tables tables, __global const uchar* memory, __global const float* displacements,
                    __global float* images, __global int* labels) {
@@ -129,7 +169,7 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
 
   int at[3];
   unflatten(patch->patch, pixel, at);
-  struct Place place = {{0, 0, 0}, {0, 0, 0}, 0};
+  struct Place place = {{0, 0, 0}, {0, 0, 0}, 0, {0, 0, 0}};
   float positions[3] = {0, 0, 0};
   if (sample->is_warped) {
     warp_position(tables, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
@@ -144,8 +184,8 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
   const struct Stored nearest = find_stored(tables, sample, at);
   const int code = stored_label(memory, nearest.pages + sample->pixel_pages, sample->label_bytes,
                                 nearest.within);
-  const int cut = code - (sample->object_count + 1);
-  labels[out] = ignored || cut == 0 ? -1 : cut < 0 ? code : cut + sample->cut_mark;
+  labels[out] = ignored ? sample->padding_label
+                        : label_in(tables, sample, place.reflection, patch_label(sample, code));
 
   __global const float* normalization = floats_at(tables, sample->normalization_at);
   for (int c = 0; c < patch->channels; ++c) {
@@ -163,4 +203,12 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
     }
     images[out * patch->channels + c] = sum;
   }
+}
+
+// Once the intensity ops no longer need to know the padding.
+KERNEL ignore_padding(Tables tables, __global int* labels) {
+  const size_t pixels = volume_of(((Patch)tables)->patch);
+  if (get_global_id(0) >= pixels) return;
+  labels += get_global_id(1) * pixels + get_global_id(0);
+  if (*labels == kPaddingLabel) *labels = -1;
 }

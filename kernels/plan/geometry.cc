@@ -5,11 +5,11 @@
 namespace starfeed {
 namespace {
 
-// Counted from `first`, before anything rounds, so that a region gives what its image would.
-double centre_of(const Geometry& geometry, const Vec3& patch, int axis, int first = 0) {
-  const double centre =
-      geometry.origin[axis] - first + (geometry.window_shape(patch)[axis] - 1) / 2.0;
-  return geometry.warp ? centre + geometry.warp->shift[axis] : centre;
+double cofactor(const Matrix& matrix, int row, int column) {
+  const Vector& next = matrix[(row + 1) % 3];
+  const Vector& last = matrix[(row + 2) % 3];
+  return next[(column + 1) % 3] * last[(column + 2) % 3] -
+         next[(column + 2) % 3] * last[(column + 1) % 3];
 }
 
 }  // namespace
@@ -31,6 +31,20 @@ Matrix operator*(const Matrix& left, const Matrix& right) {
   return product;
 }
 
+double determinant(const Matrix& matrix) {
+  return matrix[0][0] * cofactor(matrix, 0, 0) + matrix[0][1] * cofactor(matrix, 0, 1) +
+         matrix[0][2] * cofactor(matrix, 0, 2);
+}
+
+Matrix inverse(const Matrix& matrix) {
+  const double scale = 1 / determinant(matrix);
+  Matrix result{};
+  for (int i = 0; i < 3; ++i) {
+    for (int j = 0; j < 3; ++j) result[j][i] = cofactor(matrix, i, j) * scale;
+  }
+  return result;
+}
+
 // Rodrigues' formula.
 Matrix rotation(const Vector& axis, double radians) {
   const Matrix cross{{{0, -axis[2], axis[1]}, {axis[2], 0, -axis[0]}, {-axis[1], axis[0], 0}}};
@@ -42,6 +56,12 @@ Matrix rotation(const Vector& axis, double radians) {
     }
   }
   return result;
+}
+
+// `first` is taken off before anything rounds, so that a region gives what its image would.
+double Geometry::centre(const Vec3& patch, int axis, int first) const {
+  const double unshifted = origin[axis] - first + (window_shape(patch)[axis] - 1) / 2.0;
+  return warp ? unshifted + warp->shift[axis] : unshifted;
 }
 
 double Geometry::reach(const Vec3& patch, int axis) const {
@@ -61,8 +81,8 @@ Box Geometry::footprint(const Vec3& patch, const Vec3& source_shape) const {
   Box box;
   for (int axis = 0; axis < 3; ++axis) {
     const double last = source_shape[axis] - 1;
-    const double low = std::floor(centre_of(*this, patch, axis) - reach(patch, axis));
-    const double high = std::ceil(centre_of(*this, patch, axis) + reach(patch, axis));
+    const double low = std::floor(centre(patch, axis) - reach(patch, axis));
+    const double high = std::ceil(centre(patch, axis) + reach(patch, axis));
     box.lo[axis] = static_cast<int>(std::clamp(std::min(low, 2 * last - high), 0.0, last));
     box.hi[axis] = static_cast<int>(std::clamp(std::max(high, -low), 0.0, last)) + 1;
   }
@@ -76,7 +96,7 @@ Geometry::Rows Geometry::rows(const Vec3& patch, const Vec3& first) const {
   };
   Rows result{};
   for (int axis = 0; axis < 3; ++axis) {
-    double start = centre_of(*this, patch, axis, first[axis]);
+    double start = centre(patch, axis, first[axis]);
     for (int from = 0; from < 3; ++from) {
       result[axis][from] = bounded(warp->matrix[axis][from]);
       start -= warp->matrix[axis][from] * (patch[from] - 1) / 2;

@@ -34,6 +34,8 @@ inline constexpr Matrix kIdentity{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 
 Vector operator*(const Matrix& matrix, const Vector& vector);
 Matrix operator*(const Matrix& left, const Matrix& right);
+double determinant(const Matrix& matrix);
+Matrix inverse(const Matrix& matrix);
 
 // By the right-hand rule, about a unit vector.
 Matrix rotation(const Vector& axis, double radians);
@@ -64,7 +66,9 @@ struct Geometry {
     return shape;
   }
 
-  // No pixel shows a position further than this from the one that the patch's centre would.
+  // The position that the patch's centre shows, but for displacements, counted from `first`.
+  double centre(const Vec3& patch, int axis, int first = 0) const;
+  // No pixel shows a position further than this from that one.
   double reach(const Vec3& patch, int axis) const;
 
   // The source's pixels that the patch can show. Where it looks beyond an edge of the image, the

@@ -72,7 +72,7 @@ struct Gain {
   std::shared_ptr<const SmoothField> field;
 };
 
-// mean + factor * (value - mean)
+// mean + factor * (value - mean). The padding of Border::kIgnore does not count in the mean.
 struct Contrast {
   float factor;
 };

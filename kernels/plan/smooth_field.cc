@@ -51,6 +51,22 @@ SmoothField SmoothField::splines(const Vec3& points, const Vec3& patch, int comp
   return field;
 }
 
+double SmoothField::at(const Vec3& pixel, int component) const {
+  Vec3 lengths{};
+  for (int axis = 0; axis < 3; ++axis)
+    lengths[axis] = static_cast<int>(weights[axis].size()) / points[axis];
+  double sum = 0;
+  size_t index = component;
+  for_each_pixel({{}, points}, [&](const Vec3& point) {
+    double term = values[index];
+    for (int axis = 0; axis < 3; ++axis)
+      term *= weights[axis][point[axis] * lengths[axis] + pixel[axis]];
+    sum += term;
+    index += components;
+  });
+  return sum;
+}
+
 double SmoothField::bound(int component) const {
   // The Lebesgue constant of natural splines on even knots is below (1 + 3 sqrt 3) / 4.
   constexpr double kOvershoot = 1.55;

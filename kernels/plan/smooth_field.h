@@ -19,6 +19,7 @@ struct SmoothField {
   // last. An axis has no more points than pixels. The values are 0.
   static SmoothField splines(const Vec3& points, const Vec3& patch, int components);
 
+  double at(const Vec3& pixel, int component) const;
   // The component's magnitude stays below this everywhere.
   double bound(int component) const;
 };

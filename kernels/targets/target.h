@@ -29,7 +29,7 @@ struct ArraySpec {
 
 struct LabelPatch {
   std::span<const int32_t> labels;       // [z][y][x]: 0, an object, or kIgnoreLabel.
-  std::span<const int32_t> marked;       // The same, with any kCutMark.
+  std::span<const int32_t> marked;       // The same, with any kCutMark and kHoleMark.
   std::span<const int32_t> classes;      // As SourceView's.
   std::span<const float> from_device{};  // For a packer.
 };
@@ -68,6 +68,8 @@ class Target {
   // What the batch's image loses on each side.
   virtual Vec3 crop() const { return {}; }
   virtual bool needs_cut_marks() const { return false; }
+  // Whether the holes that the source has marked belong to their objects in its labels.
+  virtual bool fills_holes() const { return false; }
   // For fingerprints: numbers that the C library may round otherwise on another host.
   virtual Section host_constants() const { return {}; }
 };

@@ -18,7 +18,7 @@ KERNEL clear_diffusion(Tables tables, Diffusion diffusions) {
 KERNEL plan_diffusion(Tables tables, Object objects, Diffusion diffusions, __global int* present) {
   const Sample sample = sample_table(tables, get_global_id(1));
   const int label = get_global_id(0);
-  if (label > sample->object_count) return;
+  if (label > sample->highest_label) return;
   const Object own = objects_of_sample(tables, objects) + label;
   if (own->pixels == 0) return;
   const Diffusion all = diffusions + get_global_id(1);

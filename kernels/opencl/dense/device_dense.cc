@@ -49,7 +49,7 @@ class ObjectVectors : public DenseTarget {
         objects_(empty.new_work_buffer()) {}
 
   void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const override {
-    sizes[objects_] += (sample.table.object_count + 1) * sizeof(ObjectTable);
+    sizes[objects_] += (sample.table.highest_label + 1) * sizeof(ObjectTable);
   }
 
  protected:
@@ -87,7 +87,7 @@ class DeviceCellpose final : public ObjectVectors {
   void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const override {
     ObjectVectors::add_sizes(sample, sizes);
     sizes[diffusions_] += sizeof(DiffusionTable);
-    sizes[present_] += (sample.table.object_count + 1) * sizeof(cl_int);
+    sizes[present_] += (sample.table.highest_label + 1) * sizeof(cl_int);
     sizes[list_] += pixels() * sizeof(cl_int2);
     sizes[heat_] += 2 * pixels() * sizeof(cl_double);
   }

@@ -8,7 +8,7 @@ enum {
   kStepsAtOnce = 2 * kStepsBetweenChecks,
 };
 
-// For each of the source's labels, at its sample's first_object.
+// For each of a sample's labels, at its first_object.
 struct ObjectTable {
   int lo[3];
   int hi[3];

@@ -28,7 +28,7 @@ long sum_of(Object object, int axis) {
 
 // One work-item per label.
 KERNEL clear_objects(Tables tables, Object objects) {
-  if (get_global_id(0) > sample_table(tables, get_global_id(1))->object_count) return;
+  if (get_global_id(0) > sample_table(tables, get_global_id(1))->highest_label) return;
   const Object own = objects_of_sample(tables, objects) + get_global_id(0);
   for (int axis = 0; axis < 3; ++axis) {
     own->lo[axis] = INT_MAX;

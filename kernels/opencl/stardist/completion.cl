@@ -4,10 +4,6 @@
 // parents: [sample][pixel]. A parent precedes its child, and kEdge is the root of all that is cut.
 enum { kEdge = -1 };
 
-int without_mark(Sample sample, int label) {
-  return label >= sample->cut_mark ? label - sample->cut_mark : label;
-}
-
 KERNEL seed_components(Tables tables, int star_at, __global const int* labels,
                        __global int* parents) {
   __global const int* shape = ((Star)(tables + star_at))->patch;
@@ -17,7 +13,7 @@ KERNEL seed_components(Tables tables, int star_at, __global const int* labels,
   const int y = pixel / shape[2];
   const int x = pixel % shape[2];
   const bool cut = y == 0 || x == 0 || y + 1 == shape[1] || x + 1 == shape[2] ||
-                   labels[here] >= sample_table(tables, get_global_id(1))->cut_mark;
+                   labels[here] >= kCutMark;
   parents[here] = cut ? kEdge : pixel;
 }
 
@@ -33,18 +29,17 @@ void join(__global int* parents, int a, int b) {
 KERNEL join_components(Tables tables, int star_at, __global const int* labels,
                        __global int* parents) {
   __global const int* shape = ((Star)(tables + star_at))->patch;
-  const Sample sample = sample_table(tables, get_global_id(1));
   const int pixel = get_global_id(0);
   if (pixel >= volume_of(shape)) return;
   labels += get_global_id(1) * volume_of(shape);
   parents += get_global_id(1) * volume_of(shape);
-  const int own = without_mark(sample, labels[pixel]);
+  const int own = without_mark(labels[pixel]);
   if (own <= 0) return;
   const int x = pixel % shape[2];
-  if (x > 0 && without_mark(sample, labels[pixel - 1]) == own) join(parents, pixel, pixel - 1);
+  if (x > 0 && without_mark(labels[pixel - 1]) == own) join(parents, pixel, pixel - 1);
   for (int dx = x > 0 ? -1 : 0; pixel >= shape[2] && dx <= 1 && x + dx < shape[2]; ++dx) {
     const int above = pixel - shape[2] + dx;
-    if (without_mark(sample, labels[above]) == own) join(parents, pixel, above);
+    if (without_mark(labels[above]) == own) join(parents, pixel, above);
   }
 }
 
@@ -57,6 +52,6 @@ KERNEL clear_components(Tables tables, int star_at, __global const int* parents,
   const size_t here = get_global_id(1) * pixels + root;
   parents += get_global_id(1) * pixels;
   while (root != kEdge && parents[root] != root) root = parents[root];
-  labels[here] = without_mark(sample_table(tables, get_global_id(1)), labels[here]);
+  labels[here] = without_mark(labels[here]);
   cleared[here] = root == kEdge ? 0 : labels[here];
 }

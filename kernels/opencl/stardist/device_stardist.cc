@@ -42,10 +42,12 @@ class DeviceStarDist final : public DeviceTarget {
  public:
   DeviceStarDist(const stardist::Spec& spec, Launch& empty)
       : completes_(spec.completion_crop.has_value()),
+        fills_holes_(spec.fills_holes),
         has_classes_(spec.class_count > 0),
         points_(volume(spec.grid_shape())) {
     for (BufferName* name : {&ranks_, &list_, &squares_, &relaxed_, &maxima_, &parents_, &cleared_})
       *name = empty.new_work_buffer();
+    labels_ = fills_holes_ ? empty.new_work_buffer() : kLabels;
     // StarDist subsamples before the distance transform in 2D, and after it in 3D.
     const Vec3 field_step = spec.dimensions == 2 ? spec.grid : Vec3{1, 1, 1};
     put(spec.patch, table_.patch);
@@ -75,9 +77,10 @@ class DeviceStarDist final : public DeviceTarget {
 
   void add_sizes(const DevicePlan& sample, BufferSizes& sizes) const override {
     sizes[ranks_] += kWord * table_.mark_words;
-    sizes[maxima_] += (sample.table.object_count + 1) * kWord;
+    sizes[maxima_] += (sample.table.highest_label + 1) * kWord;
     sizes[list_] += points_ * kWord;
     for (const BufferName name : {squares_, relaxed_}) sizes[name] += field_pixels() * kWord;
+    if (fills_holes_) sizes[labels_] += volume(as_vec3(table_.patch)) * kWord;
     if (!completes_) return;
     for (const BufferName name : {parents_, cleared_})
       sizes[name] += volume(as_vec3(table_.patch)) * kWord;
@@ -88,24 +91,25 @@ class DeviceStarDist final : public DeviceTarget {
       commands.run(Stage::kPacking, kernel, commands.each(items), table_at_, buffers...);
     };
     const Launch& launch = commands.launch;
+    if (fills_holes_) pack("fill_holes", launch.pixels(), kLabels, labels_);
     if (completes_) {
-      pack("seed_components", launch.pixels(), kLabels, parents_);
-      pack("join_components", launch.pixels(), kLabels, parents_);
-      pack("clear_components", launch.pixels(), parents_, kLabels, cleared_);
+      pack("seed_components", launch.pixels(), labels_, parents_);
+      pack("join_components", launch.pixels(), labels_, parents_);
+      pack("clear_components", launch.pixels(), parents_, labels_, cleared_);
     }
     const Places at(*this, results_at, launch.samples());
-    pack("mark_points", points_, kLabels, kResults, at.marks);
+    pack("mark_points", points_, labels_, kResults, at.marks);
     pack("rank_words", kGroupSize, kResults, at.marks, at.counts, ranks_);
     pack("list_points", points_, kResults, at.marks, at.counts, ranks_, list_);
-    if (has_classes_) pack("pick_class_labels", points_, kLabels, kResults, at.classes);
+    if (has_classes_) pack("pick_class_labels", points_, labels_, kResults, at.classes);
 
     // About a fifth of a patch is foreground, so most work-items get one pixel.
     const cl::NDRange marchers(round_up<size_t>(ceil_div<size_t>(points_, 4), kGroupSize),
                                table_.ray_count, launch.samples());
     commands.run(Stage::kDistances, "count_steps", marchers, table_at_,
-                 completes_ ? cleared_ : kLabels, list_, kResults, at.counts, at.values, columns());
+                 completes_ ? cleared_ : labels_, list_, kResults, at.counts, at.values, columns());
 
-    enqueue_probability(commands, kLabels, at, 0);
+    enqueue_probability(commands, labels_, at, 0);
     if (completes_) enqueue_probability(commands, cleared_, at, 1);
   }
 
@@ -192,11 +196,12 @@ class DeviceStarDist final : public DeviceTarget {
   }
 
   const bool completes_;
+  const bool fills_holes_;
   const bool has_classes_;
   const size_t points_;
   StarTable table_{};
   cl_int table_at_;
-  BufferName ranks_, list_, squares_, relaxed_, maxima_, parents_, cleared_;
+  BufferName labels_, ranks_, list_, squares_, relaxed_, maxima_, parents_, cleared_;
   ObjectPool<stardist::Packed> results_;
 };
 

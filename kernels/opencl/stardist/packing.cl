@@ -1,5 +1,17 @@
 // Lists the grid's foreground, so that later kernels and the bus deal with nothing else.
 
+// Leaves the labels with open holes and no marks, for the other targets. `filled` keeps the cut
+// marks. One work-item per pixel.
+KERNEL fill_holes(Tables tables, int star_at, __global int* labels, __global int* filled) {
+  const size_t pixels = volume_of(((Star)(tables + star_at))->patch);
+  if (get_global_id(0) >= pixels) return;
+  const size_t here = get_global_id(1) * pixels + get_global_id(0);
+  const int label = labels[here];
+  const int hole = marks_of(label) & kHoleMark;
+  filled[here] = label - hole;
+  labels[here] = hole != 0 ? 0 : without_mark(label);
+}
+
 // marks: [sample][foreground, ignored][word], one bit per point. One work-item per point.
 KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __global uchar* results,
                    ulong marks_at) {

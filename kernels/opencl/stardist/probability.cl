@@ -68,7 +68,7 @@ KERNEL relax_squares(Tables tables, int star_at, int axis, __global const int* l
 KERNEL clear_maxima(Tables tables, int star_at, __global uint* maxima) {
   const Sample sample = sample_table(tables, get_global_id(1));
   const int label = get_global_id(0);
-  if (label <= sample->object_count) maxima[sample->first_object + label] = 0;
+  if (label <= sample->highest_label) maxima[sample->first_object + label] = 0;
 }
 
 // Positive floats order as their bits do.

@@ -19,6 +19,7 @@ struct Spec {
   std::vector<Ray> rays;
   std::optional<int> completion_crop{};  // With shape completion, in 2D. The grid divides it.
   int class_count = 0;
+  bool fills_holes = false;
 
   Vec3 crop() const { return {0, completion_crop.value_or(0), completion_crop.value_or(0)}; }
   // What the crop leaves of the patch.

@@ -22,6 +22,7 @@ class StarDistTarget final : public Target {
   std::string description() const override { return std::to_string(spec_.rays.size()) + " rays"; }
   Vec3 crop() const override { return spec_.crop(); }
   bool needs_cut_marks() const override { return spec_.completion_crop.has_value(); }
+  bool fills_holes() const override { return spec_.fills_holes; }
   Section host_constants() const override { return std::as_bytes(std::span(spec_.rays)); }
 
  private:
