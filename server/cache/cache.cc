@@ -41,7 +41,8 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
       static_cast<int>(options.mask_kind), options.ignore_label.has_value(),
       options.ignore_label.value_or(0), options.nan.value_or(NAN), fmt::join(options.channels, ","),
       files.mask_is_object_folder, normalize.divide_by.value_or(0), normalize.pmin, normalize.pmax,
-      normalize.joint, preparation.fill_holes, preparation.dimensions);
+      normalize.joint, preparation.fill_holes ? int{*preparation.fill_holes} : -1,
+      preparation.dimensions);
   text += fmt::format("\n{} {}\n{}\n{}", static_cast<int>(options.colours),
                       static_cast<int>(options.cell_part), fmt::join(options.class_names, "\t"),
                       fmt::join(options.regions, "\t"));

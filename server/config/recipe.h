@@ -51,6 +51,7 @@ struct DataFacts {
   ImageKind kind = ImageKind::kFluorescence;
   bool has_regions = false;
   std::vector<std::string> class_names{};
+  bool targets_fill_holes = false;  // Those that need it do, unless data.fill_holes is set.
 };
 
 struct Recipe;

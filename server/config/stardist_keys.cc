@@ -136,6 +136,7 @@ Spec spec_of(const Recipe& recipe) {
   }
   if (own.shape_completion) spec.completion_crop = own.completion_crop;
   spec.class_count = recipe.class_count;
+  spec.fills_holes = recipe.facts.targets_fill_holes;
   return spec;
 }
 

@@ -1,21 +1,8 @@
 #include "server/data/border_objects.h"
 
-#include <limits>
-
 #include "kernels/labels/components.h"
 
 namespace starfeed {
-namespace {
-
-template <class Wide>
-void widen(Mask& mask) {
-  Buffer<Wide> wide(volume(mask.shape));
-  std::visit([&](const auto& codes) { std::copy(codes.begin(), codes.end(), wide.begin()); },
-             mask.codes);
-  mask.codes = std::move(wide);
-}
-
-}  // namespace
 
 void mark_cut_components(Mask& mask, std::span<const Run> runs) {
   ComponentFinder finder;
@@ -28,11 +15,7 @@ void mark_cut_components(Mask& mask, std::span<const Run> runs) {
     highest = std::max(highest, code);
     for (const uint32_t i : component.runs) cut.emplace_back(runs[i]).label = code;
   }
-  if (highest > std::numeric_limits<uint16_t>::max()) {
-    widen<uint32_t>(mask);
-  } else if (highest > std::numeric_limits<uint8_t>::max() && mask.codes.index() == 0) {
-    widen<uint16_t>(mask);
-  }
+  mask.widen_for(highest);
   std::visit(
       [&](auto& codes) {
         for (const Run& run : cut) {

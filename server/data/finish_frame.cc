@@ -21,8 +21,9 @@ void FrameFinisher::finish(LoadedFrame frame) {
   const int dimensions = preparation_.dimensions;
   ++finished_;
   objects_ += frame.mask.object_count();
-  if (preparation_.fill_holes) fill_holes(frame.mask, dimensions);
+  if (preparation_.fill_holes.value_or(false)) fill_holes(frame.mask, dimensions);
   const auto take = [&](SourceImage source, const Vector& steps) {
+    if (!preparation_.fill_holes) mark_holes(source, dimensions);
     source.frame = frame.number;
     for (int axis = 0; axis < 3; ++axis) {
       source.voxel_size[axis] = frame.voxel_size[axis] * steps[axis];

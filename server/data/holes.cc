@@ -1,5 +1,7 @@
 #include "server/data/holes.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <numeric>
 #include <tuple>
@@ -101,21 +103,36 @@ class Filler {
   Buffer<uint32_t> unfilled_;  // A run's own index until the stretch after it is filled.
 };
 
-}  // namespace
-
-void fill_holes(Mask& mask, int dimensions) {
+// Gives each hole its object's code plus `offset`, and returns the holes.
+Buffer<Run> recode_holes(Mask& mask, int dimensions, int32_t offset) {
   const Buffer<Run> runs = mask.runs();
   ComponentFinder finder;
   const std::span<const Component> pieces = finder.connected(runs, mask.shape);
-  Filler filler(mask, runs);
   // A hole lies between two runs of one row.
   const auto in_one_row = [&](uint32_t a, uint32_t b) { return share_row(runs[a], runs[b]); };
+  Buffer<Run> holes;
+  int32_t highest = 0;
   // A piece inside another starts later in raster order, so going backwards puts it first.
   for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
     if (std::adjacent_find(piece->runs.begin(), piece->runs.end(), in_one_row) == piece->runs.end())
       continue;
-    for (const Run& hole : holes_of(*piece, runs, dimensions)) filler.fill(hole);
+    for (const Run& hole : holes_of(*piece, runs, dimensions))
+      highest = std::max(highest, holes.emplace_back(hole).label += offset);
   }
+  mask.widen_for(highest);
+  Filler filler(mask, runs);
+  for (const Run& hole : holes) filler.fill(hole);
+  return holes;
+}
+
+}  // namespace
+
+void fill_holes(Mask& mask, int dimensions) { recode_holes(mask, dimensions, 0); }
+
+void mark_holes(SourceImage& image, int dimensions) {
+  const Buffer<Run> holes = recode_holes(image.mask, dimensions, 2 * image.mask.ignore_code());
+  if (!holes.empty())
+    image.hash = XXH3_64bits_withSeed(holes.data(), holes.size() * sizeof holes[0], image.hash);
 }
 
 }  // namespace starfeed

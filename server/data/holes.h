@@ -1,11 +1,16 @@
+// A hole is the background that an object encloses without the help of another object or of the
+// image's edge. Of nested objects the innermost has it, and no label is overwritten.
 #pragma once
 
-#include "server/data/mask.h"
+#include "server/data/source_image.h"
 
 namespace starfeed {
 
-// Gives each object the background that it encloses without the help of another object or of the
-// image's edge. Of nested objects the innermost wins, and no label is overwritten.
+// Gives each object its holes.
 void fill_holes(Mask& mask, int dimensions);
+
+// Gives the holes their own codes, as SourceView says. They stay background, but a target can fill
+// them, even where the patch's edge opens one.
+void mark_holes(SourceImage& image, int dimensions);
 
 }  // namespace starfeed

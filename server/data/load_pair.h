@@ -12,7 +12,7 @@ namespace starfeed {
 
 struct Preparation {
   NormalizeConfig normalize;
-  bool fill_holes;
+  std::optional<bool> fill_holes;  // Without it, holes are marked for the targets that fill them.
   int dimensions;
 };
 

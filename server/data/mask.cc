@@ -125,6 +125,19 @@ Mask encode(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& r
 
 }  // namespace
 
+void Mask::widen_for(int32_t code) {
+  const auto widen = [&](auto wide) {
+    wide.resize(volume(shape));
+    std::visit([&](const auto& narrow) { std::ranges::copy(narrow, wide.begin()); }, codes);
+    codes = std::move(wide);
+  };
+  if (code > UINT16_MAX && codes.index() < 2) {
+    widen(Buffer<uint32_t>());
+  } else if (code > UINT8_MAX && codes.index() < 1) {
+    widen(Buffer<uint16_t>());
+  }
+}
+
 Buffer<Run> Mask::runs() const {
   constexpr int64_t kTasksAtOnce = 8;  // Their runs are held twice.
   const int64_t rows = int64_t{shape[kZ]} * shape[kY];
@@ -142,6 +155,7 @@ Buffer<Run> Mask::runs() const {
             codes);
         append_runs(row, static_cast<int>(i / shape[kY]), static_cast<int>(i % shape[kY]), own);
       }
+      for (Run& run : own) run.label -= run.label > ignore_code() ? ignore_code() : 0;  // If cut.
       std::erase_if(own, [&](const Run& run) { return run.label > object_count(); });
     });
     for (Buffer<Run>& part : parts) {

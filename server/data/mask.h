@@ -15,7 +15,7 @@ namespace starfeed {
 struct Mask {
   Vec3 shape{};
   // [z][y][x]: 0 for background, 1 to object_count() for objects, and one more for "ignore".
-  // mark_cut_components adds the codes above that.
+  // mark_cut_components and mark_holes add the codes above that.
   std::variant<Buffer<uint8_t>, Buffer<uint16_t>, Buffer<uint32_t>> codes;
   std::vector<int64_t> ids;  // The file's id of each code; ids[0] is 0.
   std::vector<std::string> warnings{};
@@ -23,9 +23,10 @@ struct Mask {
   int32_t object_count() const { return static_cast<int32_t>(ids.size()) - 1; }
   int32_t ignore_code() const { return object_count() + 1; }
 
-  // The objects' runs, labelled by code. Ignored pixels have none.
-  // Precondition: no piece is marked as cut.
+  // The objects' runs, labelled by code. Ignored pixels and holes have none.
   Buffer<Run> runs() const;
+  // Makes the codes' type wide enough for that one.
+  void widen_for(int32_t code);
 };
 
 // Is told the counts of objects and of changes of value in the first `share` of a mask, as they

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -24,6 +25,28 @@ std::vector<ObjectPlace> find_places(const Buffer<Run>& runs, int32_t object_cou
     places[run.label].pixel = {run.z, run.y, (run.begin + run.end) / 2};
   }
   return places;
+}
+
+// An edge is seamless if the object is about as wide on it as it is on average. That holds for a
+// disc or a ball until its centre lies some 0.6 radii inside.
+void find_seamless_edges(const Buffer<Run>& runs, const Vec3& shape,
+                         std::vector<ObjectPlace>& places) {
+  constexpr double kLeastShare = 0.9;
+  std::map<std::pair<int32_t, int>, int64_t> contacts;  // Pixels, by code and edge.
+  for (const Run& run : runs) {
+    const Box box = run.box();
+    for (int axis = shape[kZ] > 1 ? kZ : kY; axis < 3; ++axis) {
+      const int pixels = axis == kX ? 1 : run.end - run.begin;
+      if (box.lo[axis] == 0) contacts[{run.label, 2 * axis}] += pixels;
+      if (box.hi[axis] == shape[axis]) contacts[{run.label, 2 * axis + 1}] += pixels;
+    }
+  }
+  for (const auto& [key, pixels] : contacts) {
+    const auto [code, edge] = key;
+    ObjectPlace& place = places[code];
+    const double mean = static_cast<double>(place.pixels) / place.box.shape()[edge / 2];
+    if (static_cast<double>(pixels) >= kLeastShare * mean) place.seamless_edges |= 1U << edge;
+  }
 }
 
 uint64_t hash_of(const SourceImage& source) {
@@ -118,6 +141,7 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
     const Buffer<Run> runs = source.mask.runs();
     source.foreground = ForegroundIndex(source.mask.shape, runs);
     source.places = find_places(runs, source.mask.object_count());
+    find_seamless_edges(runs, source.mask.shape, source.places);
     if (dimensions == 2) mark_cut_components(source.mask, runs);
   };
   const auto hash = [&] { source.hash = hash_of(source); };

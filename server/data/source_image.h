@@ -19,6 +19,9 @@ using Extents = std::array<double, 3>;
 struct ObjectPlace {
   Box box;
   Vec3 pixel{};  // One of its own.
+  // Bit 2 * axis for the image's first edge along that axis, and the next bit for its last: the
+  // object and its reflection in that edge have no neck between them, and so look like one.
+  uint32_t seamless_edges = 0;
   int64_t pixels = 0;
 };
 

@@ -209,6 +209,7 @@ class Loader {
 
   void describe() {
     data_.facts.dimensions = config_.dimensions;
+    data_.facts.targets_fill_holes = !config_.data.fill_holes.has_value();
     measure_objects(data_);
     data_.facts.kind = find_image_kind(data_.train);
     data_.is_normalised_by_percentiles = !config_.data.normalize.divide_by;

@@ -109,8 +109,7 @@ std::vector<std::vector<SourceImage>> load_frames(const std::vector<FilePair>& f
   const CacheOptions cache{
       config.device.cache_dir,
       static_cast<size_t>(std::max(limit / 8 / 8 / std::max(pool.size(), 1), 0x1p18)), limit};
-  const Preparation preparation{config.data.normalize, config.data.fill_holes.value_or(false),
-                                config.dimensions};
+  const Preparation preparation{config.data.normalize, config.data.fill_holes, config.dimensions};
   std::vector<std::vector<SourceImage>> frames(files.size());
   const auto load_into_memory = [&](size_t i) {
     const std::shared_ptr<void> room = loading.acquire(sizes[i].while_loading);

@@ -19,7 +19,7 @@ std::map<int32_t, double> served_class_shares(const Dataset& data, Recipe recipe
   std::vector<int64_t> pixels(kMaxClasses + 1);
   for (int64_t index = 0; index < patches; ++index) {
     const BatchPlan plan = pipeline.plan(index);
-    const std::vector<int32_t>& classes = plan.sources[0]->classes.by_code;
+    const std::span<const int32_t> classes = plan.samples[0].source.classes;
     pipeline.make(plan, {.with_labels = true}, [&](size_t /*i*/, const Sample& sample) {
       for (const int32_t label : sample.labels) {
         if (label > 0 && classes[label] > 0) ++pixels[classes[label]];
