@@ -62,6 +62,7 @@ starfeed_library(cache
 
 starfeed_library(pipeline
   SOURCES pipeline/batch_layout.cc pipeline/batch_writer.cc pipeline/class_balance.cc
+          pipeline/copies.cc pipeline/folds.cc pipeline/warped_window.cc
           pipeline/dataset.cc pipeline/draw.cc pipeline/draw_geometry.cc pipeline/draw_intensity.cc
           pipeline/fingerprint.cc pipeline/given_labels.cc pipeline/hold_out.cc
           pipeline/image_kind.cc pipeline/image_sampler.cc pipeline/load_dataset.cc

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "server/config/recipe.h"
 
 namespace starfeed {
@@ -19,6 +21,22 @@ void describe_axes(const PerAxis& value, std::string_view verb, Axes& axes, Para
   if (value.each) return p.exclude("axes", "cannot go with values per axis: remove one of the two");
   p.axes("axes", axes, 1);
   require_patch_has(axes, verb, p);
+}
+
+// Where the points lie close, the default would crush what is between them.
+void fit_default_amount(ElasticStep& step, const Recipe& recipe) {
+  constexpr double kShareOfGap = 1.0 / 6;
+  std::array<Range, 3> each{};
+  bool is_lowered = false;
+  for (const int axis : step.axes) {
+    const double points = (step.points.each ? (*step.points.each)[axis] : step.points.all).high;
+    const double gap = (recipe.patch[axis] - 1) / (points - 1);
+    const double usual = step.amount.all.high / recipe.spacing()[axis];
+    const double amount = std::floor(100 * std::min(usual, kShareOfGap * gap)) / 100;
+    each[axis] = {amount, amount};
+    is_lowered = is_lowered || kShareOfGap * gap < usual;
+  }
+  if (is_lowered) step.amount.each = each;
 }
 
 }  // namespace
@@ -80,6 +98,7 @@ void ElasticStep::describe(Parameters& p) {
   p.per_axis("points", points, {2, 32, true}, 5);
   p.per_axis("amount", amount, {0, kFarthest}, 0);
   describe_axes(amount, "moves along", axes, p);
+  if (p.is_reading() && !p.is_given("amount")) fit_default_amount(*this, p.recipe());
 }
 
 }  // namespace starfeed

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "kernels/plan/low_pass.h"
 #include "server/config/sections.h"
 
 namespace starfeed {
@@ -163,21 +162,6 @@ Json steps_json_schema() {
   one_step["maxProperties"] = 1;
   return json_schemas::list(json_schemas::either({Words{names}.json_schema(), one_step}), 0,
                             kMaxSteps);
-}
-
-bool may_filter_when_shrinking(const std::vector<Step>& steps) {
-  double least = 1;
-  for (const Step& step : steps) {
-    const auto* scale = std::get_if<ScaleStep>(&step.kind);
-    if (scale == nullptr) continue;
-    if (scale->diameter) return true;
-    const PerAxis& factor = scale->factor;
-    double own = 1;
-    for (const Range& range : factor.each.value_or(std::array{factor.all, factor.all, factor.all}))
-      own = std::min(own, range.low);
-    least *= own;
-  }
-  return least < kLeastUnfilteredFactor;
 }
 
 std::vector<Step> possible_steps(const std::vector<Step>& steps) {

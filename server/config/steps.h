@@ -42,9 +42,6 @@ Step read_step(const ConfigNode& item, const Recipe& recipe);
 
 nlohmann::ordered_json write_steps(const std::vector<Step>& steps, const Recipe& recipe);
 
-// Whether the steps can shrink so far that the image is filtered.
-bool may_filter_when_shrinking(const std::vector<Step>& steps);
-
 // All steps that can apply, with the choices of a one_of in its place, and each made certain.
 std::vector<Step> possible_steps(const std::vector<Step>& steps);
 

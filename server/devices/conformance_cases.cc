@@ -72,6 +72,19 @@ std::vector<ConformanceCase> cases_for_steps() {
        "patch_size: [12, 10], n_rays: 3, batch_size: 2, border: ignore, augment: [rotate, {scale: "
        "{factor: [0.3, 0.6]}}, paste_objects, {object_intensity: {p: 0.5}}]",
        kSmallPatchTolerance},
+      {"2D, reflections of a warp",
+       {{1, 7, 9}, 1, 1, Buffer<uint8_t>(), 5, {1, 2, 2}, true},
+       "patch_size: [18, 20], n_rays: 3, batch_size: 2, targets: [stardist, hover], augment: "
+       "[rotate]",
+       kSmallPatchTolerance},
+      {"2D, holes",
+       {{1, 16, 18}, 1, 1, Buffer<uint8_t>(), 5, {1, 4, 4}, true, true},
+       "patch_size: [14, 20], n_rays: 3, batch_size: 2, shape_completion: true, completion_crop: "
+       "1, targets: [stardist, hover]"},
+      {"2D, contrast beside padding",
+       {{1, 5, 9}, 1, 2, Buffer<uint8_t>(), 5, {1, 2, 2}, true},
+       "patch_size: [8, 12], n_rays: 3, batch_size: 2, border: ignore, augment: [contrast]",
+       kSmallPatchTolerance},
       {"3D, shrinking",
        {{10, 14, 14}, 1, 1, Buffer<uint16_t>(), 5, {2, 3, 3}, false},
        "patch_size: [3, 4, 5], n_rays: 4, batch_size: 1, augment: [{scale: {factor: 0.5}}]",

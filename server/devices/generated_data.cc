@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "server/data/holes.h"
 #include "server/pipeline/random.h"
 
 namespace starfeed {
@@ -26,8 +27,9 @@ void draw_ellipsoid(const GeneratedData& spec, int32_t id, Random& random,
   };
   for_each_pixel(box, [&](const Vec3& at) {
     const auto [z, y, x] = at;
-    if (square(kZ, z) + square(kY, y) + square(kX, x) < 1)
-      labels[flat_index(spec.shape, z, y, x)] = id;
+    const double depth = square(kZ, z) + square(kY, y) + square(kX, x);
+    if (depth < 1)
+      labels[flat_index(spec.shape, z, y, x)] = spec.with_holes && depth < 0.2 ? 0 : id;
   });
 }
 
@@ -65,6 +67,8 @@ Dataset generate_dataset(const GeneratedData& spec) {
   for (int i = 0; i < spec.images; ++i) data.train.push_back(generate_source(spec, i));
   data.facts.channels = spec.channels;
   data.facts.dimensions = spec.shape[kZ] == 1 ? 2 : 3;
+  data.facts.targets_fill_holes = true;
+  for (SourceImage& image : data.train) mark_holes(image, *data.facts.dimensions);
   return data;
 }
 

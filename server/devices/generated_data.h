@@ -13,6 +13,7 @@ struct GeneratedData {
   int objects = 80;                     // Per image; or 0 for an id per pixel.
   Vec3 radius{1, 14, 14};
   bool with_ignored = false;
+  bool with_holes = false;
 };
 
 // The same on every machine.

@@ -6,6 +6,7 @@
 
 #include "kernels/base/half.h"
 #include "kernels/encoding/expand.h"
+#include "server/pipeline/copies.h"
 
 namespace starfeed {
 namespace {
@@ -25,7 +26,7 @@ Section keep(Values values, std::vector<std::shared_ptr<const void>>& owners) {
 // One sample's sections, by their numbers and in the stream's dtype.
 class BatchWriter::Sections {
  public:
-  Sections(const BatchWriter& writer, const SourceImage& source, const Sample& sample)
+  Sections(const BatchWriter& writer, const BatchPlan& plan, size_t slot, const Sample& sample)
       : halves_(writer.pipeline_.recipe().dtype == Dtype::kFloat16) {
     const BatchLayout& layout = writer.layout_;
     const EncodedArray& image = layout.arrays.front().encoded;
@@ -42,7 +43,8 @@ class BatchWriter::Sections {
            std::span(sample.targets[i].sections).first(layout.target_sections[i]))
         std::visit([&](auto section) { add(section); }, values);
     }
-    if (layout.has_labels) add_label_runs(source, sample.labels);
+    if (layout.has_labels)
+      add_label_runs(*plan.sources[slot], plan.samples[slot].source, sample.labels);
   }
 
   std::vector<Section> list{Section()};
@@ -53,7 +55,8 @@ class BatchWriter::Sections {
     add(halves_ ? keep(to_halves(floats), owners_) : std::as_bytes(floats));
   }
 
-  void add_label_runs(const SourceImage& source, std::span<const int32_t> labels) {
+  void add_label_runs(const SourceImage& image, const SourceView& view,
+                      std::span<const int32_t> labels) {
     std::vector<int64_t> ids;
     std::vector<uint32_t> lengths;
     Buffer<Run> runs;
@@ -66,7 +69,7 @@ class BatchWriter::Sections {
     };
     for (const Run& run : runs) {
       add_until(run.begin, 0);
-      add_until(run.end, source.id_of(run.label));
+      add_until(run.end, id_of(run.label, image, view));
     }
     add_until(static_cast<int>(labels.size()), 0);
     add(keep(std::move(ids), owners_));
@@ -100,7 +103,7 @@ void BatchWriter::write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes
 
 void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample,
                                      DenseSlot& slot) {
-  const Sections sections(*this, *plan.sources[i], sample);
+  const Sections sections(*this, plan, i, sample);
   const size_t place = plan.first + i;
   for (size_t a = 0; a < layout_.arrays.size(); ++a) {
     const EncodedArray& array = layout_.arrays[a].encoded;
@@ -122,7 +125,7 @@ void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Samp
 }
 
 PackedSample BatchWriter::pack_sample(const BatchPlan& plan, size_t i, const Sample& sample) const {
-  const Sections sections(*this, *plan.sources[i], sample);
+  const Sections sections(*this, plan, i, sample);
   size_t bytes = 0;
   for (const Section& section : sections.list) bytes += round_up<size_t>(section.size(), 8);
   PackedSample packed;

@@ -26,7 +26,6 @@ class ClassBalance {
   ClassBalance(std::span<const SourceImage> images, const Recipe& recipe);
 
   Choice choose(Random& random) const;
-  bool favours_windows() const { return !favours_.empty(); }
 
  private:
   // The pixels of each class that a window has, as estimated from the objects' boxes.

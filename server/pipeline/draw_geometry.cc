@@ -5,6 +5,7 @@
 
 #include "kernels/plan/low_pass.h"
 #include "server/pipeline/draw.h"
+#include "server/pipeline/folds.h"
 
 namespace starfeed {
 namespace {
@@ -126,13 +127,21 @@ void draw(const ElasticStep& step, RandomStream& rng, Geometry& geometry) {
     if (!step.amount.each && !lists(step.axes, axis)) radii[axis] = 0;
   }
   Warp& warp = warp_of(geometry);
-  SmoothField field = SmoothField::splines(rng.integers(step.points), rng.recipe.patch, 3);
-  for (auto value = field.values.begin(); value != field.values.end();) {
-    Vector move = point_in_ball(radii, rng.random);
-    for (int axis = 0; axis < 3; ++axis) move[axis] *= radii[axis];
-    for (const double part : warp.matrix* move) {
-      *value++ =
-          static_cast<float>(std::clamp<double>(part, -kFarthestPosition, kFarthestPosition));
+  // By itself, so that the cost of many such steps does not grow with the square of their number.
+  Warp alone;
+  alone.matrix = warp.matrix;
+  SmoothField& field = alone.displacements.emplace_back(
+      SmoothField::splines(rng.integers(step.points), rng.recipe.patch, 3));
+  // Another draw keeps the amount that was asked for, which prevent_folds would not.
+  constexpr int kDraws = 4;
+  for (int i = 0; i < kDraws && (i == 0 || may_fold(rng.recipe.patch, alone)); ++i) {
+    for (auto value = field.values.begin(); value != field.values.end();) {
+      Vector move = point_in_ball(radii, rng.random);
+      for (int axis = 0; axis < 3; ++axis) move[axis] *= radii[axis];
+      for (const double part : warp.matrix* move) {
+        *value++ =
+            static_cast<float>(std::clamp<double>(part, -kFarthestPosition, kFarthestPosition));
+      }
     }
   }
   warp.displacements.push_back(std::move(field));

@@ -38,11 +38,6 @@ std::string describe(const std::vector<SourceImage>& images, const PsfFiles& psf
   return text;
 }
 
-// Version 0.1 gave other bytes for these recipes, and the same for all others.
-std::string with_changes(const Recipe& recipe) {
-  return recipe_json(recipe) + (may_filter_when_shrinking(recipe.augment) ? " low pass" : "");
-}
-
 }  // namespace
 
 std::string data_fingerprint(const Dataset& data) {
@@ -50,7 +45,7 @@ std::string data_fingerprint(const Dataset& data) {
 }
 
 std::string recipe_fingerprint(const Recipe& recipe) {
-  return digest_of(fmt::format("{} {}", kArithmeticVersion, with_changes(recipe)));
+  return digest_of(fmt::format("{} {}", kArithmeticVersion, recipe_json(recipe)));
 }
 
 std::string backend_fingerprint(const Backend& backend, const Targets& targets) {
@@ -59,12 +54,12 @@ std::string backend_fingerprint(const Backend& backend, const Targets& targets) 
 }
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                               Split split, const Targets& targets, bool favours_windows) {
+                               Split split, const Targets& targets) {
   std::string text =
-      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), with_changes(recipe),
+      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
                   static_cast<int>(split), hash_of_constants(targets));
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
-  if (favours_windows) text += " favours";
+  if (recipe.facts.targets_fill_holes) text += " fills";
   return digest_of(text + describe(data.images_of(split), data.psfs));
 }
 

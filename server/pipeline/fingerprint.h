@@ -18,6 +18,6 @@ std::string recipe_fingerprint(const Recipe& recipe);
 std::string backend_fingerprint(const Backend& backend, const Targets& targets);
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
-                               Split split, const Targets& targets, bool favours_windows);
+                               Split split, const Targets& targets);
 
 }  // namespace starfeed

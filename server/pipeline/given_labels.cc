@@ -36,13 +36,18 @@ Mask decode(const GivenLabels& labels, const Vec3& patch) {
 }
 
 // An image may have far more objects than a patch.
-ClassesById classes_in(const SourceImage& original, const Mask& mask) {
+ClassesById classes_in(const SourceImage& original, const Reflections* reflections,
+                       const Mask& mask) {
   ClassesById wanted;
   ClassesById found;
   for (const int64_t id : mask.ids) wanted[id] = 0;
   for (size_t code = 1; code < original.mask.ids.size(); ++code) {
     const int64_t id = original.mask.ids[code];
     if (wanted.contains(id)) found[id] = original.classes.by_code[code];
+  }
+  for (size_t i = 0; reflections != nullptr && i < reflections->originals.size(); ++i) {
+    const int64_t id = reflections->first_id + static_cast<int64_t>(i);
+    if (wanted.contains(id)) found[id] = original.classes.by_code[reflections->originals[i]];
   }
   return found;
 }
@@ -71,14 +76,15 @@ ObjectClasses classes_of(const Mask& mask, const ClassesById& classes, int class
 
 }  // namespace
 
-SourceImage source_of(const GivenLabels& labels, const Recipe& recipe,
-                      const SourceImage& original) {
+SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const SourceImage& original,
+                      const Reflections* reflections) {
   Mask mask = decode(labels, recipe.patch);
   ObjectClasses classes;
   if (recipe.class_count > 0 && labels.classes) {
     classes = classes_of(mask, *labels.classes, recipe.class_count, nullptr);
   } else if (recipe.class_count > 0 && !original.classes.by_code.empty()) {
-    classes = classes_of(mask, classes_in(original, mask), recipe.class_count, &original);
+    classes =
+        classes_of(mask, classes_in(original, reflections, mask), recipe.class_count, &original);
   } else if (recipe.class_count > 1) {
     throw ConfigError(
         "n_classes is above 1, but nothing gives the objects' classes: set data.classes in the "

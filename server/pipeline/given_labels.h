@@ -21,7 +21,8 @@ struct GivenLabels {
 };
 
 // Of the patch's size, with a blank image. Ids without `classes` have those that they have in
-// `original`. Throws DataError.
-SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const SourceImage& original);
+// `original`, or among its `reflections`, which may be null. Throws DataError.
+SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const SourceImage& original,
+                      const Reflections* reflections);
 
 }  // namespace starfeed

@@ -18,7 +18,6 @@ class ImageSampler {
   ImageSampler(std::span<const SourceImage> images, const Recipe& recipe, Split split);
 
   Choice choose(uint64_t seed, Split split, uint64_t sample) const;
-  bool favours_windows() const { return balance_ && balance_->favours_windows(); }
 
  private:
   std::span<const SourceImage> images_;

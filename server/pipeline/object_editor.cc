@@ -3,9 +3,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "kernels/base/cancellation.h"
 #include "server/common/errors.h"
+#include "server/pipeline/copies.h"
 
 namespace starfeed {
 namespace {
@@ -21,18 +23,6 @@ bool is_whole(const SourceImage& image, int32_t code) {
     if ((size > 1 || axis != kZ) && (box.lo[axis] == 0 || box.hi[axis] == size)) return false;
   }
   return true;
-}
-
-// After the highest id, unless that leaves no room.
-int64_t find_new_ids(std::vector<int64_t> ids) {
-  constexpr int64_t kRoom = int64_t{kMaxSteps} * PasteObjectsStep::kMost;
-  std::sort(ids.begin(), ids.end());
-  int64_t next = INT64_MAX;
-  while (next - ids.back() <= kRoom) {
-    next = ids.back();
-    ids.pop_back();
-  }
-  return ids.back() + 1;
 }
 
 Buffer<float> normalised(const Region& part, const Box& box) {
@@ -64,7 +54,6 @@ Buffer<float> normalised(const Region& part, const Box& box) {
 PasteSource::PasteSource(std::span<const SourceImage> images, const Recipe& recipe)
     : class_balance_(recipe.sampling.class_balance) {
   for (const SourceImage& image : images) {
-    new_ids_[&image] = find_new_ids(image.mask.ids);
     for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
       const Vec3 shape = image.places[code].box.shape();
       const bool fits = Box{{}, shape}.intersect({{}, recipe.patch}).shape() == shape;
@@ -94,13 +83,14 @@ PasteSource::Object PasteSource::draw(Random& random) const {
   return objects_[begin + random.below(end - begin)];
 }
 
-// An object with a rim of one pixel in Y and X, flipped at random.
+// An object with its marked holes and a rim of one pixel in Y and X, flipped at random.
 struct ObjectEditor::Stamp {
   struct Pixel {
     Vec3 offset;
     int64_t source;  // Its place among `values`.
     float opacity;
     bool is_inside;
+    int32_t mark;
   };
 
   Stamp(const PasteSource::Object& object, Random& random) {
@@ -110,18 +100,21 @@ struct ObjectEditor::Stamp {
       ++box.hi[axis];
     }
     shape = box.shape();
-    const Region part = object.image->region(box);
+    Region part = object.image->region(box);
+    part.view.hole_mark = kHoleMark;
     values = normalised(part, box);
-    std::vector<uint8_t> inside;
-    inside.reserve(volume(shape));
-    for_each_pixel(
-        box, [&](const Vec3& at) { inside.push_back(part.label_at(at) == object.code ? 1 : 0); });
+    std::vector<int32_t> labels;
+    labels.reserve(volume(shape));
+    for_each_pixel(box, [&](const Vec3& at) { labels.push_back(part.label_at(at)); });
+    const auto is_inside = [&](int64_t index) {
+      return without_mark(labels[index]) == object.code;
+    };
     const uint64_t flips = random.below(4);
     for_each_pixel({{}, shape}, [&](const Vec3& at) {
       int neighbours = 0;
       const Box around = Box::at({at[kZ], at[kY] - 1, at[kX] - 1}, {1, 3, 3});
       for_each_pixel(around.intersect({{}, shape}), [&](const Vec3& next) {
-        neighbours += inside[flat_index(shape, next[kZ], next[kY], next[kX])];
+        neighbours += is_inside(flat_index(shape, next[kZ], next[kY], next[kX])) ? 1 : 0;
       });
       if (neighbours == 0) return;
       const int64_t index = flat_index(shape, at[kZ], at[kY], at[kX]);
@@ -130,8 +123,9 @@ struct ObjectEditor::Stamp {
       pixels.push_back({{at[kZ], (flips & 1) != 0 ? shape[kY] - 1 - at[kY] : at[kY],
                          (flips & 2) != 0 ? shape[kX] - 1 - at[kX] : at[kX]},
                         index,
-                        inside[index] != 0 ? std::max(share, 2.0F / 3) : std::min(share, 1.0F / 3),
-                        inside[index] != 0});
+                        is_inside(index) ? std::max(share, 2.0F / 3) : std::min(share, 1.0F / 3),
+                        is_inside(index),
+                        marks_of(labels[index])});
     });
   }
 
@@ -153,17 +147,17 @@ void ObjectEditor::copy_source() {
   if (!objects_.empty()) return;
   Region part = image_.region(box_);
   part.view.cut_mark = kCutMark;
+  part.view.hole_mark = kHoleMark;
   values_ = normalised(part, box_);
   labels_.resize(volume(box_.shape()));
-  objects_.push_back({0, kNoClass, 0});
+  objects_.push_back({0, kNoClass, {}});
   std::unordered_map<int32_t, int32_t> own_labels;
   const auto own_label = [&](int32_t label) {
     if (label <= 0) return label;
     const int32_t code = without_mark(label);
     const auto [entry, is_new] = own_labels.try_emplace(code, objects_.size());
     if (is_new)
-      objects_.push_back(
-          {image_.mask.ids[code], class_of(image_, code), image_.places[code].pixels});
+      objects_.push_back({image_.mask.ids[code], class_of(image_, code), image_.places[code]});
     return entry->second + (label - code);
   };
   int32_t* to = labels_.data();
@@ -194,7 +188,7 @@ void ObjectEditor::scale_objects(const ObjectIntensityStep& step, RandomStream& 
     if (!step.channels.empty() && std::count(step.channels.begin(), step.channels.end(), c) == 0)
       continue;
     for (size_t i = 0; i < labels_.size(); ++i) {
-      if (labels_[i] <= 0) continue;
+      if (labels_[i] <= 0 || is_hole(labels_[i])) continue;
       float& value = values_[i * channels + c];
       value = std::clamp(value * factors[without_mark(labels_[i])], -kLargestValue, kLargestValue);
     }
@@ -215,9 +209,11 @@ void ObjectEditor::paste_one(Random& random) {
       origin[axis] += static_cast<int>(random.below(room[axis] - stamp.shape[axis] + 1));
     if (!may_paste(stamp, origin)) continue;
     paste(stamp, origin, static_cast<int32_t>(objects_.size()));
-    objects_.push_back({paste_source_.first_new_id(image_) + pasted_++,
+    if (pasted_ == 0) first_new_id_ = first_new_id(image_.mask);
+    objects_.push_back({first_new_id_ + pasted_++,
                         class_of(*object.image, object.code),
-                        object.image->places[object.code].pixels});
+                        {.box = Box::at(origin, stamp.shape),
+                         .pixels = object.image->places[object.code].pixels}});
     return;
   }
 }
@@ -236,7 +232,7 @@ bool ObjectEditor::may_paste(const Stamp& stamp, const Vec3& origin) const {
     if (label == kIgnoreLabel) return false;
     if (!pixel.is_inside) continue;
     on_background += label == 0 ? 1 : -1;
-    if (label > 0 && 2 * (++hidden[label] + objects_[label].hidden) > objects_[label].pixels)
+    if (label > 0 && 2 * (++hidden[label] + objects_[label].hidden) > objects_[label].place.pixels)
       return false;
   }
   return on_background >= 0;
@@ -253,7 +249,7 @@ void ObjectEditor::paste(const Stamp& stamp, const Vec3& origin, int32_t label) 
     }
     if (!pixel.is_inside) continue;
     ++objects_[without_mark(labels_[index])].hidden;
-    labels_[index] = label;
+    labels_[index] = label + pixel.mark;
   }
 }
 
@@ -266,6 +262,10 @@ std::shared_ptr<SourceImage> ObjectEditor::finish() && {
   edited->mask.shape = box_.shape();
   for (const Object& object : objects_) {
     edited->mask.ids.push_back(object.id);
+    ObjectPlace& place = edited->places.emplace_back(object.place);
+    for (Vec3* corner : {&place.box.lo, &place.box.hi}) {
+      for (int axis = 0; axis < 3; ++axis) (*corner)[axis] -= box_.lo[axis];
+    }
     if (!image_.classes.by_code.empty()) edited->classes.by_code.push_back(object.own_class);
   }
   const int32_t ignore = edited->mask.ignore_code();
@@ -273,6 +273,7 @@ std::shared_ptr<SourceImage> ObjectEditor::finish() && {
   for (size_t i = 0; i < codes.size(); ++i) {
     const int32_t label = labels_[i];
     codes[i] = label == kIgnoreLabel ? ignore
+               : is_hole(label)      ? label - kHoleMark + 2 * ignore
                : label >= kCutMark   ? label - kCutMark + ignore
                                      : label;
   }

@@ -4,7 +4,6 @@
 
 #include <memory>
 #include <span>
-#include <unordered_map>
 
 #include "server/data/source_image.h"
 #include "server/pipeline/draw.h"
@@ -24,14 +23,11 @@ class PasteSource {
   PasteSource(std::span<const SourceImage> images, const Recipe& recipe);
 
   Object draw(Random& random) const;
-  // This id and those after it are not in the image.
-  int64_t first_new_id(const SourceImage& image) const { return new_ids_.at(&image); }
 
  private:
   double class_balance_ = 0;
   std::vector<Object> objects_;                     // By class.
   std::vector<std::pair<size_t, size_t>> classes_;  // Where each class from 1 on starts and ends.
-  std::unordered_map<const SourceImage*, int64_t> new_ids_;
 };
 
 // For one sample. It copies nothing until a step changes something. All may throw DataError.
@@ -44,6 +40,9 @@ class ObjectEditor {
 
   void apply(const Step& step, RandomStream& rng);
 
+  // The pasted objects' ids count up from the image's first_new_id().
+  int64_t pasted() const { return pasted_; }
+
   // The box as an image of its own, or null if it is unchanged.
   std::shared_ptr<SourceImage> finish() &&;
 
@@ -51,7 +50,7 @@ class ObjectEditor {
   struct Object {
     int64_t id;
     int32_t own_class;
-    int64_t pixels;
+    ObjectPlace place;  // Its box is in the image's coordinates.
     int64_t hidden = 0;
   };
   struct Stamp;
@@ -68,9 +67,10 @@ class ObjectEditor {
   const Box window_;
   const PasteSource& paste_source_;
   Buffer<float> values_;         // Normalised.
-  Buffer<int32_t> labels_;       // As a patch's, with cut marks.
+  Buffer<int32_t> labels_;       // As a patch's, with all marks.
   std::vector<Object> objects_;  // By label.
   int64_t pasted_ = 0;
+  int64_t first_new_id_ = 0;  // Once one is pasted.
 };
 
 }  // namespace starfeed

@@ -3,9 +3,13 @@
 #include "kernels/base/half.h"
 #include "server/common/errors.h"
 #include "server/config/targets.h"
+#include "server/data/holes.h"
 #include "server/data/metadata_budget.h"
+#include "server/pipeline/copies.h"
 #include "server/pipeline/draw.h"
 #include "server/pipeline/fingerprint.h"
+#include "server/pipeline/folds.h"
+#include "server/pipeline/warped_window.h"
 
 namespace starfeed {
 namespace {
@@ -72,10 +76,12 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
       sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
       targets_(make_targets(recipe_)),
       images_(data.images_of(split), recipe_, split),
-      fingerprint_(
-          stream_fingerprint(data, backend, recipe_, split, targets_, images_.favours_windows())),
+      fingerprint_(stream_fingerprint(data, backend, recipe_, split, targets_)),
       maker_(backend, {recipe_.dimensions, recipe_.patch}, targets_) {
-  for (const auto& target : targets_) cut_mark_ |= target->needs_cut_marks() ? kCutMark : 0;
+  for (const auto& target : targets_) {
+    if (target->needs_cut_marks()) cut_mark_ = kCutMark;
+    if (target->fills_holes()) hole_mark_ = kHoleMark;
+  }
   if (may_apply<PasteObjectsStep>(recipe_)) paste_source_ = {data.train, recipe_};
   if (takes_labels()) return;
   check_values(data.images_of(split), recipe_);
@@ -146,15 +152,19 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
 BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabels> labels) {
   BatchPlan plan;
   plan.first = first;
-  const bool needs_pasted_classes = recipe_.class_count > 0 && may_apply<PasteObjectsStep>(recipe_);
   for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
-    const auto original =
-        needs_pasted_classes ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
+    // Only the sample's plan knows the classes of the objects that it pastes and reflects.
+    const bool needs_plan = recipe_.class_count > 0 && !own.classes && data_.facts.has_classes;
+    const auto [original, shown] =
+        needs_plan ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
     ++sample;
-    const auto source = std::make_shared<SourceImage>(source_of(own, recipe_, *original.first));
+    const auto source = std::make_shared<SourceImage>(
+        source_of(own, recipe_, *original, shown.source.reflections.get()));
+    if (hole_mark_ != 0) mark_holes(*source, recipe_.dimensions);
     plan.sources.push_back(source.get());
     plan.samples.push_back({source->view(), {}, {}});
     plan.samples.back().source.cut_mark = cut_mark_;
+    plan.samples.back().source.hole_mark = hole_mark_;
     plan.samples.back().source.owner = source;
   }
   return plan;
@@ -185,8 +195,10 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
       SamplePlan& sample = samples.emplace_back(plan.samples[i]);
       const Box box = sample.geometry.footprint(recipe_.patch, image.mask.shape);
       const Region part = image.region(box);
-      sample.source = part.view;  // `plan` still owns an edited image.
-      sample.source.cut_mark = plan.samples[i].source.cut_mark;
+      SourceView& view = sample.source;
+      // `plan` still owns an edited image.
+      std::tie(view.shape, view.pixels, view.labels, view.key, view.owner) = std::tie(
+          part.view.shape, part.view.pixels, part.view.labels, part.view.key, part.view.owner);
       for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
     }
     timer.lap(Stage::kWindow);
@@ -209,12 +221,14 @@ Geometry Pipeline::draw_warp(uint64_t sample, const SourceImage& image) const {
     RandomStream rng = stream_of(i, sample, image);
     draw_geometry(recipe_.augment[i], rng, geometry);
   }
+  if (geometry.warp) prevent_folds(recipe_.patch, *geometry.warp);
   add_low_pass(recipe_, geometry);
   return geometry;
 }
 
-const SourceImage* Pipeline::edit_objects(const SourceImage& image, uint64_t sample,
-                                          SamplePlan& plan) const {
+std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage& image,
+                                                              uint64_t sample,
+                                                              SamplePlan& plan) const {
   Geometry& geometry = plan.geometry;
   const Box box = geometry.footprint(recipe_.patch, image.mask.shape);
   ObjectEditor editor(image, box, Box::at(geometry.origin, geometry.window_shape(recipe_.patch)),
@@ -224,12 +238,13 @@ const SourceImage* Pipeline::edit_objects(const SourceImage& image, uint64_t sam
     RandomStream rng = stream_of(i, sample, image);
     editor.apply(recipe_.augment[i], rng);
   }
+  const int64_t pasted = editor.pasted();
   const std::shared_ptr<SourceImage> edited = std::move(editor).finish();
-  if (!edited) return &image;
+  if (!edited) return {&image, 0};
   plan.source = edited->view();
   plan.source.owner = edited;
   for (int axis = 0; axis < 3; ++axis) geometry.origin[axis] -= box.lo[axis];
-  return edited.get();
+  return {edited.get(), pasted};
 }
 
 std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
@@ -242,25 +257,46 @@ std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample)
     draw_intensity(recipe_.augment[i], rng, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
-  const Vec3 window = plan.geometry.window_shape(recipe_.patch);
-  Random random = choice.placing.value_or(Random(recipe_.seed, split_, sample, Random::kWindow));
-  if (choice.object != 0) {
-    const int crop = recipe_.window_margin;
-    plan.geometry.origin = WindowSampler::on_object(image, image.places[choice.object], window,
-                                                    {0, crop, crop}, random);
-  } else if (const bool on_foreground = random.chance(recipe_.foreground_prob);
-             recipe_.sampling.windows == Sampling::Windows::kByLabelled) {
-    plan.geometry.origin = windows_.by_labelled(image, window, on_foreground, random);
-  } else if (on_foreground) {
-    plan.geometry.origin = windows_.on_foreground(image, window, random);
-  } else {
-    plan.geometry.origin = WindowSampler::anywhere(image, window, random);
-  }
+  draw_window(choice, sample, plan.geometry);
   const bool edits = std::any_of(recipe_.augment.begin(), recipe_.augment.end(),
                                  std::mem_fn(&Step::changes_objects));
-  const SourceImage* source = edits ? edit_objects(image, sample, plan) : &image;
+  const auto [source, pasted] =
+      edits ? edit_objects(image, sample, plan) : std::pair(&image, int64_t{0});
   plan.source.cut_mark = cut_mark_;
+  plan.source.hole_mark = hole_mark_;
+  if (const auto reflections = find_reflections(*source, plan.geometry, recipe_.patch)) {
+    reflections->first_id = first_new_id(image.mask) + pasted;
+    plan.source.classes = reflections->classes;
+    plan.source.reflections = reflections;
+  }
   return {source, std::move(plan)};
+}
+
+void Pipeline::draw_window(const ImageSampler::Choice& choice, uint64_t sample,
+                           Geometry& geometry) {
+  const SourceImage& image = *choice.image;
+  const Vec3 window = geometry.window_shape(recipe_.patch);
+  Random random = choice.placing.value_or(Random(recipe_.seed, split_, sample, Random::kWindow));
+  const auto place = [&](const Subject& subject, const std::function<Vec3()>& draw_origin) {
+    place_window(image, recipe_.patch, subject, draw_origin, random, geometry);
+  };
+  using enum Subject::Kind;
+  if (choice.object != 0) {
+    const Vec3 margin{0, recipe_.window_margin, recipe_.window_margin};
+    return place({kObject, choice.object, margin}, [&] {
+      return WindowSampler::on_object(image, image.places[choice.object], window, margin, random);
+    });
+  }
+  const bool on_foreground =
+      random.chance(recipe_.foreground_prob) && image.mask.object_count() > 0;
+  if (recipe_.sampling.windows == Sampling::Windows::kByLabelled) {
+    place({on_foreground ? kForeground : kLabelledPixel},
+          [&] { return windows_.by_labelled(image, window, on_foreground, random); });
+  } else if (on_foreground) {
+    place({kForeground}, [&] { return windows_.on_foreground(image, window, random); });
+  } else {
+    geometry.origin = WindowSampler::anywhere(image, window, random);
+  }
 }
 
 }  // namespace starfeed

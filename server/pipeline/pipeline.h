@@ -64,8 +64,10 @@ class Pipeline {
   Geometry draw_warp(uint64_t sample, const SourceImage& image) const;
   // With the image that the plan reads, which the plan owns if steps have changed it.
   std::pair<const SourceImage*, SamplePlan> plan_sample(uint64_t sample);
-  const SourceImage* edit_objects(const SourceImage& image, uint64_t sample,
-                                  SamplePlan& plan) const;
+  void draw_window(const ImageSampler::Choice& choice, uint64_t sample, Geometry& geometry);
+  // With the count of the objects that it has pasted.
+  std::pair<const SourceImage*, int64_t> edit_objects(const SourceImage& image, uint64_t sample,
+                                                      SamplePlan& plan) const;
 
   const Dataset& data_;
   Recipe recipe_;
@@ -74,6 +76,7 @@ class Pipeline {
   uint64_t sample_count_;
   Targets targets_;
   int32_t cut_mark_ = 0;
+  int32_t hole_mark_ = 0;
   ImageSampler images_;
   std::string fingerprint_;
   WindowSampler windows_;

@@ -49,6 +49,13 @@ Colour colour_of_vector(float down, float right) {
   return colour;
 }
 
+// A few bright spots do not count. Precondition: there are values.
+float nearly_highest(std::vector<float> values) {
+  const auto place = values.end() - 1 - std::ssize(values) / 50;
+  std::nth_element(values.begin(), place, values.end());
+  return *place;
+}
+
 class Painter {
  public:
   Painter(const ShownSample& sample, const stardist::Spec& spec, const Slice& slice)
@@ -58,6 +65,8 @@ class Painter {
       black_ = *low;
       white_ = *high;
     }
+    // A step can lift all of a bright ground above 1. One scale for both keeps them comparable.
+    white_ = std::max({white_, nearly_highest(sample.source), nearly_highest(sample.image)});
   }
 
   cv::Mat picture(const std::vector<float>& image) const {
