@@ -23,8 +23,9 @@ void FrameFinisher::finish(LoadedFrame frame) {
   ignore_unlabelled_planes(files_, frame.pixels, frame.mask);
   ++finished_;
   objects_ += frame.mask.object_count();
-  if (preparation_.fill_holes) fill_holes(frame.mask, dimensions);
+  if (preparation_.fill_holes.value_or(false)) fill_holes(frame.mask, dimensions);
   const auto take = [&](SourceImage source, const Vector& steps) {
+    if (!preparation_.fill_holes) mark_holes(source, dimensions);
     source.frame = frame.number;
     source.doubt = doubt;
     for (int axis = 0; axis < 3; ++axis) {

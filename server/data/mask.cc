@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -126,6 +125,19 @@ Mask encode(const std::string& file, const Buffer<Raw>& raw, const AxisLayout& r
 
 }  // namespace
 
+void Mask::widen_for(int32_t code) {
+  const auto widen = [&](auto wide) {
+    wide.resize(volume(shape));
+    std::visit([&](const auto& narrow) { std::ranges::copy(narrow, wide.begin()); }, codes);
+    codes = std::move(wide);
+  };
+  if (code > UINT16_MAX && codes.index() < 2) {
+    widen(Buffer<uint32_t>());
+  } else if (code > UINT8_MAX && codes.index() < 1) {
+    widen(Buffer<uint16_t>());
+  }
+}
+
 Buffer<Run> Mask::runs() const {
   constexpr int64_t kTasksAtOnce = 8;  // Their runs are held twice.
   const int64_t rows = int64_t{shape[kZ]} * shape[kY];
@@ -143,6 +155,7 @@ Buffer<Run> Mask::runs() const {
             codes);
         append_runs(row, static_cast<int>(i / shape[kY]), static_cast<int>(i % shape[kY]), own);
       }
+      for (Run& run : own) run.label -= run.label > ignore_code() ? ignore_code() : 0;  // If cut.
       std::erase_if(own, [&](const Run& run) { return run.label > object_count(); });
     });
     for (Buffer<Run>& part : parts) {
@@ -155,29 +168,17 @@ Buffer<Run> Mask::runs() const {
 
 void Mask::recode(std::vector<int64_t> new_ids, std::span<const uint32_t> table) {
   ids = std::move(new_ids);
-  const auto write_as = [&]<class Code>(Code /*type*/) {
-    Buffer<Code> result;
-    std::visit(
-        [&]<class Old>(Buffer<Old>& old) {
-          const std::span from(old.data(), old.size());
-          if constexpr (std::is_same_v<Old, Code>) result = std::move(old);
-          result.resize(from.size());
-          std::ranges::transform(from, result.begin(),
-                                 [&](Old code) { return static_cast<Code>(table[code]); });
-        },
-        codes);
-    codes = std::move(result);
-  };
-  if (ignore_code() < 1 << 8) return write_as(uint8_t{});
-  if (ignore_code() < 1 << 16) return write_as(uint16_t{});
-  write_as(uint32_t{});
+  widen_for(ignore_code());
+  std::visit(
+      [&]<class Code>(Buffer<Code>& all) {
+        for (Code& code : all) code = static_cast<Code>(table[code]);
+      },
+      codes);
 }
 
 void Mask::ignore_background(std::span<const Box> boxes) {
   if (boxes.empty()) return;
-  std::vector<uint32_t> same(ids.size() + 1);
-  std::iota(same.begin(), same.end(), 0);
-  recode(ids, same);  // The codes may have had no room for "ignore".
+  widen_for(ignore_code());
   std::visit(
       [&]<class Code>(Buffer<Code>& all) {
         for (const Box& box : boxes) {

@@ -258,6 +258,7 @@ class Loader {
 
   void describe() {
     data_.facts.dimensions = config_.dimensions;
+    data_.facts.targets_fill_holes = !config_.data.fill_holes.has_value();
     measure_objects(data_);
     if (config_.dimensions == 3) data_.facts.stated_anisotropy = stated_anisotropy(data_.train);
     data_.facts.has_regions |= data_.annotations.parents > 0;
