@@ -31,9 +31,10 @@ augment:
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Starfeed and PoCL keep their compiled kernels here, not in the user's home."""
+    """Compiled kernels and the daemons' certificate are kept here, not in the user's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("STARFEED_TLS_DIR", str(tmp_path_factory.mktemp("tls")))
         yield
 
 

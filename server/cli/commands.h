@@ -39,6 +39,7 @@ struct StatusOptions {
   std::filesystem::path certificate;
   std::filesystem::path key;
   std::string server_name;
+  bool insecure = false;
   bool fleet = false;
   bool check = false;
   bool json = false;

@@ -70,6 +70,9 @@ void add_options(CLI::App& command, StatusOptions& options) {
   key->needs(
       command.add_option("--certificate", options.certificate, "For mutual TLS")->needs(key));
   command.add_option("--server-name", options.server_name, "The name in the daemons' certificates");
+  command
+      .add_flag("--insecure", options.insecure, "Use clear text, for daemons with insecure: true")
+      ->excludes("--tls", "--ca", "--key", "--server-name");
   command.add_flag("--fleet", options.fleet, "Give a fleet's report, even for one daemon");
   command.add_flag("--check", options.check, "Fail unless every daemon is serving");
   command.add_option("--timeout", options.timeout_seconds, "Seconds to wait for an answer")

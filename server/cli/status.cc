@@ -148,7 +148,7 @@ void print_fleet(const std::vector<StatusAnswer>& answers, bool json) {
 StatusRequest request_of(const StatusOptions& options) {
   StatusRequest question{std::chrono::milliseconds(std::llround(options.timeout_seconds * 1000)),
                          load_token(options.token_file, "--token-file"), std::nullopt,
-                         options.server_name};
+                         options.server_name, options.insecure};
   if (options.tls || !options.ca.empty() || !options.key.empty() || !options.server_name.empty())
     question.tls = load_tls({options.certificate, options.key, options.ca}, "--");
   if (question.tls && options.ca.empty()) question.tls->ca = system_authorities();

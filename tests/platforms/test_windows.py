@@ -51,6 +51,7 @@ def python(tmp_path_factory):
     command = [ROOT / "packaging/windows-wheel", roots.client_wheel(dist), dist]
     subprocess.check_call(command, env=os.environ | path)
     install(*dist.glob("*-win_amd64.whl"), *PACKAGES)
+    stand_in_wsl.add_random_source(HOME / "python")
     # Wine's own C runtime lacks functions that NumPy calls.
     wine = {"WINEPREFIX": str(HOME / "wine"), "WINEDEBUG": "-all"}
     wine["WINEDLLOVERRIDES"] = "ucrtbase=n,b;mscoree,mshtml="

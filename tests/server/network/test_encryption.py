@@ -210,3 +210,8 @@ def test_a_child_daemon_hands_its_certificate_to_its_parent(config, tls_folder, 
     finally:
         daemon.stop()
     assert not tls_folder.exists()
+
+
+def test_status_of_a_daemon_in_clear_text(serve):
+    assert starfeed_command("status", serve("insecure=true").address, "--insecure").returncode == 0
+    assert starfeed_command("status", serve().address, "--insecure").returncode == 1
