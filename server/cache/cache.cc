@@ -94,11 +94,13 @@ class Draft {
     // The daemon before may have renamed or removed the file meanwhile.
     for (;;) {
       open_file();
-      if (flock(file_.get(), LOCK_EX) != 0) {
-        if (errno == EINTR) continue;
-        // Without locks, each daemon converts for itself.
+      struct stat status {};
+      const bool is_ours = fstat(file_.get(), &status) == 0 && status.st_uid == geteuid();
+      if (!is_ours || flock(file_.get(), LOCK_EX) != 0) {
+        if (is_ours && errno == EINTR) continue;
+        // Without locks, or beside a draft that another user could read, it converts for itself.
         path_.replace_extension(fmt::format(".{}.draft", std::random_device()()));
-        open_file();
+        open_file(O_EXCL);
         break;
       }
       if (has_its_name()) break;
@@ -132,11 +134,12 @@ class Draft {
   fs::path lasting_path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
 
  private:
-  void open_file() {
+  void open_file(int flags = 0) {
     std::error_code error;
     fs::create_directories(path_.parent_path(), error);
     if (error) refuse_cache_folder(path_.parent_path(), error.value());
-    file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+    file_ = FileDescriptor(
+        open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
     check(file_.valid());
   }
 

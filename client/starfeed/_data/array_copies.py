@@ -77,6 +77,7 @@ class ArrayCopies(contextlib.ExitStack):
         self._root = Path(os.path.expanduser(cache_dir or default)).absolute() / "arrays"
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._root.chmod(0o700)  # It fails in a folder that another user has made.
             tempfile.TemporaryFile(dir=self._root).close()
         except OSError as error:
             log.warning("the copy of the arrays cannot be kept (%s): pass another cache_dir", error)

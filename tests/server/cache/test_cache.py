@@ -301,3 +301,16 @@ def test_large_data_is_shared_where_a_launcher_starts_several_trainers(config, m
     assert not in_memory(config, data=large)
     assert in_memory(config, data=large, share_data=False)
     assert in_memory(config, data=large, cache_dir="/dev/null/cache")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+def test_no_pixel_goes_into_another_users_draft(start, tmp_path):
+    data = write_pairs(tmp_path, [blobs((50, 50), 0)])
+    keys = {"share_data": True, "cache_dir": tmp_path / "cache"}
+    expected = batch_bytes(start(data, [8, 8], **keys).batch(0))
+    (entry,) = (tmp_path / "cache/data").iterdir()
+    entry.unlink()
+    with entry.with_suffix(".draft").open("w+b") as planted:
+        os.chown(planted.name, 65534, 65534)
+        assert batch_bytes(start(data, [8, 8], **keys).batch(0)) == expected
+        assert planted.read() == b""
