@@ -113,6 +113,21 @@ void replace_non_finite(const std::string& file, Buffer<float>& values, std::opt
   }
 }
 
+// A divisor that is an integer type's largest value tells what the values should be. `bright` is
+// what all but a few hot pixels stay below.
+void check_scale(const std::string& file, double divisor, double bright, Pixels& pixels,
+                 bool is_float) {
+  const double peak = pixels.largest * divisor;
+  const bool is_unit = is_float && peak > 0 && peak < 1.001;
+  if ((divisor != 255 && divisor != 65535) || !(is_unit || pixels.largest > 4)) return;
+  const std::string text = fmt::format(
+      "{} reaches {:g}, which does not suit divide_by: {:g}: give data.normalize the value that "
+      "is white, or save all images on one scale",
+      file, peak, divisor);
+  if (is_unit || bright > 4 * divisor) throw DataError("{}.", text);
+  pixels.warnings.push_back(text);
+}
+
 template <class T>
 void normalise(const std::string& file, std::span<const T> values, int channels,
                const NormalizeConfig& config, Pixels& pixels) {
@@ -120,6 +135,7 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
     throw DataError("{} has values too far apart to normalise: rescale or clip it.", file);
   };
   const int groups = config.joint ? 1 : channels;
+  double bright = 0;
   for (int group = 0; group < groups; ++group) {
     const Ranking<T> ranking(values.subspan(group), groups);
     const Normalization found =
@@ -135,7 +151,10 @@ void normalise(const std::string& file, std::span<const T> values, int channels,
     // Interpolation takes differences.
     if (!std::isfinite(static_cast<float>(ranking.percentile(100) - ranking.percentile(0))))
       refuse();
+    if (config.divide_by) bright = std::max(bright, ranking.percentile(99.9));
   }
+  if (config.divide_by)
+    check_scale(file, *config.divide_by, bright, pixels, std::is_floating_point_v<T>);
 }
 
 template <class T>
@@ -145,18 +164,6 @@ Buffer<float> grey_of(const Buffer<T>& colours) {
     grey[i] =
         static_cast<float>((1.0 * colours[3 * i] + colours[3 * i + 1] + colours[3 * i + 2]) / 3);
   return grey;
-}
-
-// A divisor that is an integer type's largest value tells what the values should be.
-void check_scale(const std::string& file, double divisor, Pixels& pixels) {
-  const double peak = pixels.largest * divisor;
-  const bool is_unit =
-      std::holds_alternative<Buffer<float>>(pixels.values) && peak > 0 && peak < 1.001;
-  if ((divisor != 255 && divisor != 65535) || !(is_unit || pixels.largest > 4)) return;
-  pixels.warnings.push_back(fmt::format(
-      "{} reaches {:g}, which does not suit divide_by: {:g}: give data.normalize the value that "
-      "is white, or save all images on one scale",
-      file, peak, divisor));
 }
 
 }  // namespace
@@ -175,7 +182,6 @@ Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout&
         normalise(file, std::span(values.data(), values.size()), channels, config, pixels);
       },
       pixels.values);
-  if (config.divide_by) check_scale(file, *config.divide_by, pixels);
   return pixels;
 }
 
@@ -203,7 +209,6 @@ void normalise_by_labelled(const std::string& file,
         normalise<T>(file, labelled, static_cast<int>(channels), config, all);
       },
       parts[0].first->values);
-  if (config.divide_by) check_scale(file, *config.divide_by, all);
   for (const auto& part : parts) {
     Pixels& pixels = *part.first;
     const double peak = std::exchange(pixels.largest, 0);
