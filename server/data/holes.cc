@@ -130,7 +130,9 @@ Buffer<Run> recode_holes(Mask& mask, int dimensions, int32_t offset) {
 void fill_holes(Mask& mask, int dimensions) { recode_holes(mask, dimensions, 0); }
 
 void mark_holes(SourceImage& image, int dimensions) {
-  const Buffer<Run> holes = recode_holes(image.mask, dimensions, 2 * image.mask.ignore_code());
+  const int32_t offset = 2 * image.mask.ignore_code();
+  const Buffer<Run> holes = recode_holes(image.mask, dimensions, offset);
+  for (const Run& hole : holes) image.places[hole.label - offset].has_holes = 1;
   if (!holes.empty())
     image.hash = XXH3_64bits_withSeed(holes.data(), holes.size() * sizeof holes[0], image.hash);
 }

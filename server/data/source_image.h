@@ -21,7 +21,8 @@ struct ObjectPlace {
   Vec3 pixel{};  // One of its own.
   // Bit 2 * axis for the image's first edge along that axis, and the next bit for its last: the
   // object and its reflection in that edge have no neck between them, and so look like one.
-  uint32_t seamless_edges = 0;
+  uint16_t seamless_edges = 0;
+  uint16_t has_holes = 0;  // That are marked. It is this wide to leave no padding in the cache.
   int64_t pixels = 0;
 };
 
