@@ -12,6 +12,14 @@ from support.processes import linux_only
 SHAPES = {2: (40, 48), 3: (12, 20, 24)}
 
 
+def filled(mask):
+    """With each object's holes. The objects must not be nested."""
+    result = mask.copy()
+    for id_ in np.unique(mask[mask > 0]):
+        result[ndimage.binary_fill_holes(mask == id_) & (mask == 0)] = id_
+    return result
+
+
 def assert_like_stardist(targets, labels, recipe, classes=None):
     expected = stardist_targets(labels, recipe, classes)
     for own, theirs in zip(targets, expected, strict=False):
@@ -31,7 +39,8 @@ def assert_like_stardist(targets, labels, recipe, classes=None):
 @linux_only
 def test_targets_are_stardists(start, tmp_path, device, recipe):
     shape = SHAPES[len(recipe.get("grid", "YX"))]
-    feed = start(write_pairs(tmp_path, [blobs(shape, 9)]), [8] * len(shape), data_gen_device=device)
+    data = write_pairs(tmp_path, [blobs(shape, 9)]) | {"fill_holes": False}
+    feed = start(data, [8] * len(shape), data_gen_device=device)
     labels = np.stack([blobs(shape, seed, ignored=True) for seed in range(3)]) * np.int64(10**10)
     classes = {id_: [1, 2, 3, None][i % 4] for i, id_ in enumerate(np.unique(labels))}
     whole = (
@@ -59,7 +68,7 @@ def test_targets_stay_valid_and_few_calls_stay_open(feed):
 def test_labels_beyond_grpcs_usual_message_size(feed):
     noise = np.random.default_rng(0).integers(0, 3, (1024, 1024))
     prob = feed.targets(noise, n_rays=3).prob[..., 0]
-    np.testing.assert_array_equal(prob > 0, noise[::2, ::2] > 0)
+    np.testing.assert_array_equal(prob > 0, filled(noise)[::2, ::2] > 0)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_divisor_needs_the_datas_scale(start, tmp_path, white, divisor, alike,
 
 @pytest.mark.parametrize(
     ("normalize", "reason"),
-    [({}, "normalised by percentiles"), ("none", "reach 255"), ({"divide_by": 255}, None)],
+    [({}, None), ("none", "reach 255"), ({"divide_by": 255}, None)],
 )
 @linux_only
 def test_stain_needs_white_at_1(start, tmp_path, caplog, capfd, normalize, reason):

@@ -61,8 +61,11 @@ def test_holes_are_filled_as_stardist_does(prepared, shape, seed):
     mask = (sponge * (1 + np.indices(shape)[-1] // 7 % 2)).astype("u1")
     expected = fill_label_holes(mask)
     assert (expected != mask).any()
-    np.testing.assert_array_equal(prepared(mask).labels[0], expected)
+    np.testing.assert_array_equal(prepared(mask, fill_holes=True).labels[0], expected)
     np.testing.assert_array_equal(prepared(mask, fill_holes=False).labels[0], mask)
+    unset = prepared(mask)
+    np.testing.assert_array_equal(unset.labels[0], mask)
+    np.testing.assert_array_equal(unset.prob[0, ..., 0] > 0, expected > 0)
 
 
 @pytest.mark.parametrize(("outer", "inner"), [(1, 2), (2, 1), (-1, 2)])
@@ -71,7 +74,7 @@ def test_filling_overwrites_no_label_and_the_innermost_object_wins(prepared, out
     mask = np.select([depth == 1, depth == 4], [outer, inner]).astype("i2")
     between = max(outer, 0)  # An ignored region is not an object, and takes nothing.
     expected = np.select([depth >= 4, depth >= 2, depth == 1], [inner, between, outer])
-    np.testing.assert_array_equal(prepared(mask).labels[0], expected)
+    np.testing.assert_array_equal(prepared(mask, fill_holes=True).labels[0], expected)
 
 
 @pytest.mark.parametrize("shape", [(41, 41), (15, 17, 19)])
@@ -86,4 +89,4 @@ def test_holes_within_holes(prepared, shape, seed):
     for piece in range(pieces.max(), 0, -1):
         filled = ndimage.binary_fill_holes(pieces == piece)
         expected[filled & (expected == 0)] = mask[pieces == piece][0]
-    np.testing.assert_array_equal(prepared(mask.astype("i2")).labels[0], expected)
+    np.testing.assert_array_equal(prepared(mask.astype("i2"), fill_holes=True).labels[0], expected)
