@@ -119,7 +119,8 @@ std::shared_ptr<Reflections> find_reflections(const SourceImage& image, const Ge
       count *= static_cast<double>(reflections.hi[axis]) - reflections.lo[axis];
     }
     if (reflections.empty() || reflections == Box{{}, {1, 1, 1}}) continue;
-    if ((room -= count) < 0) {
+    room -= count;
+    if (room < 0) {
       *all = {};
       break;
     }

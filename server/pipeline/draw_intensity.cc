@@ -183,8 +183,18 @@ void draw(const StainStep& step, Channels rgb, RandomStream& rng, SamplePlan& pl
     const double radians = rng.number(*step.degrees) * std::numbers::pi / 180;
     turns[stain] = stain_turn(stain, radians, rng.random.uniform(0, 2 * std::numbers::pi));
   }
+  // Densities count from the file's black, which normalising by percentiles has moved below 0.
+  std::vector<IntensityOp> back;
+  for (const int channel : rgb) {
+    const auto [offset, range] = plan.source.normalization[channel];
+    if (offset <= 0) continue;
+    const float white = offset + range;
+    plan.intensity.push_back({ScaleShift{range / white, offset / white}, channel});
+    back.push_back({ScaleShift{white / range, -offset / range}, channel});
+  }
   plan.intensity.push_back(
       {ColourMatrix{{rgb[0], rgb[1], rgb[2]}, stain_matrix(scale, shift, turns), true}});
+  plan.intensity.insert(plan.intensity.end(), back.begin(), back.end());
 }
 
 void add_with_own_noise(const Ops& ops, int channel, RandomStream& rng, SamplePlan& plan) {

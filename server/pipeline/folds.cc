@@ -23,9 +23,10 @@ class Slopes {
   // To [component][axis].
   void add(int x, Matrix& slopes) const {
     for (int point = 0; point < field_.points[kX]; ++point) {
+      const double value = weight(kX, x, kValue, point);
+      const Vector shares{value, value, weight(kX, x, kSlope, point)};
       for (int axis = 0; axis < 3; ++axis) {
-        const double share = weight(kX, x, axis == kX ? kSlope : kValue, point);
-        for (int i = 0; i < 3; ++i) slopes[i][axis] += share * row_[axis][3 * point + i];
+        for (int i = 0; i < 3; ++i) slopes[i][axis] += shares[axis] * row_[axis][3 * point + i];
       }
     }
   }

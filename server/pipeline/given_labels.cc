@@ -1,9 +1,13 @@
 #include "server/pipeline/given_labels.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "server/common/errors.h"
+#include "server/pipeline/copies.h"
 
 namespace starfeed {
 namespace {
@@ -92,6 +96,43 @@ SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const Sou
   }
   Pixels blank{Buffer<uint8_t>(volume(recipe.patch), 0), {Normalization{}}};
   return make_source("", std::move(blank), std::move(mask), std::move(classes), recipe.dimensions);
+}
+
+bool has_holes_in(const SourceImage& image, const Box& box) {
+  return std::ranges::any_of(image.places, [&](const ObjectPlace& place) {
+    return place.has_holes != 0 && !place.box.intersect(box).empty();
+  });
+}
+
+std::shared_ptr<SourceImage> source_if_unchanged(const GivenLabels& labels, const Recipe& recipe,
+                                                 const SourceImage& original,
+                                                 const SourceView& view,
+                                                 std::span<const int32_t> marked) {
+  GivenLabels filled;
+  const auto* next = marked.data();
+  for (size_t run = 0; run < labels.ids.size(); ++run) {
+    for (const auto* end = next + labels.lengths[run]; next != end;) {
+      const int32_t label = *next;
+      const int64_t id = id_of(without_mark(label), original, view);
+      if ((is_hole(label) ? 0 : id) != std::max<int64_t>(labels.ids[run], -1)) return nullptr;
+      const auto* after = std::find_if(next, end, [&](int32_t other) { return other != label; });
+      filled.ids.push_back(id);
+      filled.lengths.push_back(after - std::exchange(next, after));
+    }
+  }
+  auto source =
+      std::make_shared<SourceImage>(source_of(filled, recipe, original, view.reflections.get()));
+  const int32_t ignore = source->mask.ignore_code();
+  source->mask.widen_for(3 * ignore);
+  std::visit(
+      [&]<class Code>(Buffer<Code>& codes) {
+        for (size_t i = 0; i < codes.size(); ++i) {
+          if (is_hole(marked[i])) codes[i] = static_cast<Code>(codes[i] % ignore + 2 * ignore);
+        }
+      },
+      source->mask.codes);
+  source->hash = XXH3_64bits_withSeed(marked.data(), marked.size_bytes(), source->hash);
+  return source;
 }
 
 }  // namespace starfeed

@@ -25,4 +25,15 @@ struct GivenLabels {
 SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const SourceImage& original,
                       const Reflections* reflections);
 
+// Whether marked holes lie in the box.
+bool has_holes_in(const SourceImage& image, const Box& box);
+
+// A patch cannot tell which of its background the whole image has as holes, since its edge cuts
+// some open. But if an augmenter has left the labels as they were, the sample knows. `marked` are
+// the sample's, from `original` and `view`. Null if `labels` differ from them.
+std::shared_ptr<SourceImage> source_if_unchanged(const GivenLabels& labels, const Recipe& recipe,
+                                                 const SourceImage& original,
+                                                 const SourceView& view,
+                                                 std::span<const int32_t> marked);
+
 }  // namespace starfeed

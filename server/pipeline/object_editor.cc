@@ -210,10 +210,9 @@ void ObjectEditor::paste_one(Random& random) {
     if (!may_paste(stamp, origin)) continue;
     paste(stamp, origin, static_cast<int32_t>(objects_.size()));
     if (pasted_ == 0) first_new_id_ = first_new_id(image_.mask);
-    objects_.push_back({first_new_id_ + pasted_++,
-                        class_of(*object.image, object.code),
-                        {.box = Box::at(origin, stamp.shape),
-                         .pixels = object.image->places[object.code].pixels}});
+    ObjectPlace place = object.image->places[object.code];
+    place.box = Box::at(origin, stamp.shape);
+    objects_.push_back({first_new_id_ + pasted_++, class_of(*object.image, object.code), place});
     return;
   }
 }

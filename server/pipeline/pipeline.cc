@@ -1,6 +1,7 @@
 #include "server/pipeline/pipeline.h"
 
 #include "kernels/base/half.h"
+#include "kernels/cpu/window.h"
 #include "server/common/errors.h"
 #include "server/config/targets.h"
 #include "server/data/holes.h"
@@ -57,6 +58,16 @@ double region_bytes(const SourceImage& image, const Geometry& geometry, const Ve
                              (image.pixel_bytes() + image.code_bytes()));
 }
 
+// Reads what the patch shows, if the image is in the cache. The result does not own the image.
+SamplePlan with_region(SamplePlan sample, const SourceImage& image, const Vec3& patch) {
+  const Region part = image.region(sample.geometry.footprint(patch, image.mask.shape));
+  SourceView& view = sample.source;
+  std::tie(view.shape, view.pixels, view.labels, view.key, view.owner) =
+      std::tie(part.view.shape, part.view.pixels, part.view.labels, part.view.key, part.view.owner);
+  for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
+  return sample;
+}
+
 [[noreturn]] void refuse_region(const SourceImage& image, double bytes,
                                 const MemorySemaphore& room) {
   throw ConfigError(
@@ -70,6 +81,7 @@ double region_bytes(const SourceImage& image, const Geometry& geometry, const Ve
 Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split split,
                    LabelsFrom labels_from)
     : data_(data),
+      pool_(backend.pool()),
       recipe_(for_split(std::move(recipe), data, split)),
       split_(split),
       labels_from_(labels_from),
@@ -115,13 +127,12 @@ void Pipeline::check_regions() const {
 
 std::vector<std::string> Pipeline::warnings() const {
   if (!may_apply<StainStep>(recipe_) || takes_labels()) return {};
-  if (!data_.is_normalised_by_percentiles && data_.largest_value() <= 1.05) return {};
+  if (data_.is_normalised_by_percentiles || data_.largest_value() <= 1.05) return {};
   return {fmt::format(
-      "the stain step takes 1 for white and 0 for black, but {}, so its colours are wrong: set "
+      "the stain step takes 1 for white and 0 for black, but the images reach {:g}, so its colours "
+      "are wrong: set "
       "data.normalize: {{divide_by: 255}}, or to the value that is white in your images",
-      data_.is_normalised_by_percentiles
-          ? "the images are normalised by percentiles"
-          : fmt::format("the images reach {:g}", data_.largest_value()))};
+      data_.largest_value())};
 }
 
 std::optional<uint64_t> Pipeline::batch_count() const {
@@ -153,14 +164,7 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabe
   BatchPlan plan;
   plan.first = first;
   for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
-    // Only the sample's plan knows the classes of the objects that it pastes and reflects.
-    const bool needs_plan = recipe_.class_count > 0 && !own.classes && data_.facts.has_classes;
-    const auto [original, shown] =
-        needs_plan ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
-    ++sample;
-    const auto source = std::make_shared<SourceImage>(
-        source_of(own, recipe_, *original, shown.source.reflections.get()));
-    if (hole_mark_ != 0) mark_holes(*source, recipe_.dimensions);
+    const std::shared_ptr<SourceImage> source = source_for(own, sample++);
     plan.sources.push_back(source.get());
     plan.samples.push_back({source->view(), {}, {}});
     plan.samples.back().source.cut_mark = cut_mark_;
@@ -168,6 +172,33 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabe
     plan.samples.back().source.owner = source;
   }
   return plan;
+}
+
+std::shared_ptr<SourceImage> Pipeline::source_for(const GivenLabels& labels, uint64_t sample) {
+  // Only the sample's plan knows its holes, and the classes of what it pastes and reflects.
+  const bool needs_classes = recipe_.class_count > 0 && data_.facts.has_classes;
+  const bool needs_plan = !labels.classes && (needs_classes || hole_mark_ != 0);
+  const auto [original, plan] =
+      needs_plan ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
+  auto source = std::make_shared<SourceImage>(
+      source_of(labels, recipe_, *original, plan.source.reflections.get()));
+  if (hole_mark_ == 0) return source;
+  mark_holes(*source, recipe_.dimensions);
+  const Vec3& patch = recipe_.patch;
+  if (!needs_plan ||
+      !(has_holes_in(*source, {{}, patch}) ||
+        has_holes_in(*original, plan.geometry.footprint(patch, original->mask.shape))))
+    return source;
+
+  const double bytes = region_bytes(*original, plan.geometry, patch);
+  if (bytes > 0 && bytes > 2 * data_.regions->bytes()) return source;  // It was never served.
+  const std::shared_ptr<void> room = bytes > 0 ? data_.regions->acquire(bytes) : nullptr;
+  const SamplePlan read = with_region(plan, *original, patch);
+  Buffer<float> image(volume(patch) * original->channels());
+  Buffer<int32_t> marked(volume(patch));
+  cpu::read_window(read.source, read.geometry, patch, pool_, image, marked);
+  const auto unchanged = source_if_unchanged(labels, recipe_, *original, read.source, marked);
+  return unchanged ? unchanged : source;
 }
 
 void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
@@ -191,15 +222,7 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
     StageTimer timer(options.times);
     std::vector<SamplePlan> samples;
     for (size_t i = done; i < end; ++i) {
-      const SourceImage& image = *plan.sources[i];
-      SamplePlan& sample = samples.emplace_back(plan.samples[i]);
-      const Box box = sample.geometry.footprint(recipe_.patch, image.mask.shape);
-      const Region part = image.region(box);
-      SourceView& view = sample.source;
-      // `plan` still owns an edited image.
-      std::tie(view.shape, view.pixels, view.labels, view.key, view.owner) = std::tie(
-          part.view.shape, part.view.pixels, part.view.labels, part.view.key, part.view.owner);
-      for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
+      samples.push_back(with_region(plan.samples[i], *plan.sources[i], recipe_.patch));
     }
     timer.lap(Stage::kWindow);
     maker_.make(samples, options,

@@ -69,7 +69,10 @@ class Pipeline {
   std::pair<const SourceImage*, int64_t> edit_objects(const SourceImage& image, uint64_t sample,
                                                       SamplePlan& plan) const;
 
+  std::shared_ptr<SourceImage> source_for(const GivenLabels& labels, uint64_t sample);
+
   const Dataset& data_;
+  ThreadPool& pool_;
   Recipe recipe_;
   Split split_;
   LabelsFrom labels_from_;

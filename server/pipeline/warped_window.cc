@@ -119,19 +119,33 @@ class WarpedWindow {
     return std::nullopt;
   }
 
-  // So that a random pixel of the patch shows this one of the source.
-  void move_onto(const Vec3& source_pixel, Random& random) {
-    std::array<Vector, 2> extent{};
+  // Where in the patch the object's pixel may lie for all of the object to be within the margins.
+  // The least is above the greatest along an axis where the object is too long.
+  std::array<Vector, 2> room_for(const Vec3& source_pixel) const {
+    std::array<Vector, 2> room{};
     if (subject_.kind == Subject::Kind::kObject) {
-      extent = extent_of_object(
+      room = extent_of_object(
           [&](const Vector& corner) { return map_.way_between(as_vector(source_pixel), corner); });
     }
-    Vector place{};
     for (int axis = 0; axis < 3; ++axis) {
+      room[0][axis] = subject_.margin[axis] - room[0][axis];
+      room[1][axis] = patch_[axis] - 1 - subject_.margin[axis] - room[1][axis];
+    }
+    return room;
+  }
+
+  // So that the patch shows that pixel: by the shortest way, or else at a random place.
+  void move_onto(const Vec3& source_pixel, bool by_shortest_way, Random& random) {
+    const auto [least, greatest] = room_for(source_pixel);
+    Vector place = map_.place_of(as_vector(source_pixel));
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto [low, high] = std::minmax(least[axis], greatest[axis]);
       const int margin = subject_.margin[axis];
-      const int last = patch_[axis] - 1 - margin;
-      const double drawn = random.uniform(margin - extent[0][axis], last - extent[1][axis]);
-      place[axis] = std::clamp<double>(drawn, margin, std::max(margin, last));
+      const double slack = std::min(1.0, (high - low) / 2);  // For rounding.
+      place[axis] = by_shortest_way ? std::min(std::max(place[axis], low + slack), high - slack)
+                                    : random.uniform(low, high);
+      place[axis] =
+          std::clamp<double>(place[axis], margin, std::max(margin, patch_[axis] - 1 - margin));
     }
     const Vector shown = map_.position_of(map_.nearest_pixel(place));
     for (int axis = 0; axis < 3; ++axis) {
@@ -293,11 +307,13 @@ void place_window(const SourceImage& image, const Vec3& patch, const Subject& su
     if (geometry.origin != before && window.shows_subject()) return;
   }
   const std::optional<Vec3> pixel = window.draw_subject_pixel(random);
+  if (!pixel) return;
+  // The shortest move keeps most of the image in view, but would leave a mere pixel at the edge.
+  const bool is_object = subject.kind == Subject::Kind::kObject;
+  window.move_onto(*pixel, is_object, random);
   // Each move shows that pixel. Only displacements can push the rest of an object out.
-  for (int i = 0; pixel && i < kTries; ++i) {
-    window.move_onto(*pixel, random);
-    if (subject.kind != Subject::Kind::kObject || window.shows_subject()) return;
-  }
+  for (int i = 1; is_object && i < kTries && !window.shows_subject(); ++i)
+    window.move_onto(*pixel, false, random);
 }
 
 }  // namespace starfeed

@@ -12,8 +12,8 @@ KERNEL seed_components(Tables tables, int star_at, __global const int* labels,
   const size_t here = get_global_id(1) * volume_of(shape) + pixel;
   const int y = pixel / shape[2];
   const int x = pixel % shape[2];
-  const bool cut = y == 0 || x == 0 || y + 1 == shape[1] || x + 1 == shape[2] ||
-                   labels[here] >= kCutMark;
+  const bool cut =
+      y == 0 || x == 0 || y + 1 == shape[1] || x + 1 == shape[2] || labels[here] >= kCutMark;
   parents[here] = cut ? kEdge : pixel;
 }
 
