@@ -13,6 +13,15 @@ from support.processes import linux_only, starfeed_command
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
+# Of stored batches in which the release was partly wrong. In both, a warp had cut the object that
+# class_balance drew: in the first sample of 0.1, and in both of 0.2.0, whose batch 32 is all right.
+# In the images of 0.1, `stain` took the lower percentile for black, and `contrast` counted the
+# padding. steps.yaml is that config without these three.
+RIGHT_PARTS = {
+    "0.1/planes.batch5.npz": {"image": np.s_[:0], "others": np.s_[1]},
+    "0.2.0/planes.batch5.npz": {"others": np.s_[:0]},
+}
+
 
 def stored(file):
     return json.loads(file.read_text())
@@ -27,16 +36,25 @@ def holds(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("name", ["planes", "volumes"])
+@pytest.mark.parametrize("name", ["planes", "volumes", "steps"])
 def test_a_config_means_what_it_meant(release, name):
+    if (release.name, name) == ("0.1", "steps"):
+        pytest.skip("that release stored no such config")
     with (
         starfeed.local(release / f"{name}.yaml") as feed,
         feed.stream(5, with_labels=True) as stream,
     ):
         assert holds(stream.recipe, stored(release / f"{name}.recipe.json"))
-        batch = next(stream)
-    for array, then in np.load(release / f"{name}.batch5.npz").items():
-        np.testing.assert_allclose(getattr(batch, array), then, atol=1e-4, err_msg=array)
+        files = sorted(release.glob(f"{name}.batch*.npz"))
+        batches = [feed.batch(int(file.stem.split("batch")[1]), with_labels=True) for file in files]
+    assert files
+    for file, batch in zip(files, batches, strict=True):
+        right = RIGHT_PARTS.get(f"{release.name}/{file.name}", {})
+        for array, then in np.load(file).items():
+            part = right.get(array, right.get("others", ...))
+            now = getattr(batch, array)
+            assert now.shape == then.shape
+            np.testing.assert_allclose(now[part], then[part], atol=1e-4, err_msg=array)
 
 
 def test_the_keys_for_serving_are_still_read(release):

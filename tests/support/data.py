@@ -60,6 +60,15 @@ def blobs(shape, seed, count=12, ignored=False):
     return mask
 
 
+def assert_same_objects(labels, expected, mask):
+    """But that a reflection may have a new id, which then stands for one object of the mask."""
+    is_new = labels > mask.max()
+    np.testing.assert_array_equal(labels[~is_new], expected[~is_new])
+    assert (expected[is_new] > 0).all()
+    pairs = set(zip(labels[is_new], expected[is_new], strict=True))
+    assert len(pairs) == len(dict(pairs))
+
+
 def window(array, origin, shape):
     return array[tuple(slice(o, o + s) for o, s in zip(origin, shape, strict=True))]
 

@@ -62,16 +62,30 @@ def _zoom_is_sound(recipe):
     return tuple(sound)
 
 
+def _with_reflections(classes, feed, index, recipe):
+    """For each sample: `classes`, and those that another target gives the reflections' new ids."""
+    batch = feed.batch(index, with_labels=True, **recipe | {"targets": ["unet"]})
+    for labels, own in zip(batch.labels, batch.class_map, strict=True):
+        found = zip(labels.ravel().tolist(), own.ravel().tolist(), strict=True)
+        yield {id_: None if number < 0 else number for id_, number in found} | classes
+
+
 def check_against_stardist(feed, count=1, classes=None, **recipe):
-    """Checks `count` batches over both transports, and returns the longest distance in them."""
+    """Checks `count` batches over both transports, and returns the longest distance in them.
+
+    The oracle gets the batches' labels, so masks with holes need `data.fill_holes` to be set.
+    """
     streams = [
         feed.stream(count=count, with_labels=True, transport=transport, **recipe)
         for transport in ("shm", "grpc")
     ]
     longest = 0
     for batches in zip(*streams, strict=True):
+        known = classes and list(_with_reflections(classes, feed, batches[0].index, recipe))
         for i, labels in enumerate(batches[0].labels):
-            prob, dist_and_mask, *prob_class = stardist_targets(labels, streams[0].recipe, classes)
+            prob, dist_and_mask, *prob_class = stardist_targets(
+                labels, streams[0].recipe, known and known[i]
+            )
             longest = max(longest, dist_and_mask.max())
             for batch in batches:
                 np.testing.assert_array_equal(batch.labels[i], labels)

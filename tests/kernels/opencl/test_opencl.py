@@ -181,7 +181,7 @@ def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, fa
     assert after.buffers == before.buffers
     # A round of four batches has every kernel once, one upload and one read. A stream's first reads
     # twice, since nothing tells how long its results are.
-    assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 11, 3 + 2)
+    assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 12, 3 + 2)
     list(feed.stream(start=24, count=16))
     last = faults.report()
     assert last.transfers - after.transfers == 1 + 2 * (last.launches - after.launches) / 11

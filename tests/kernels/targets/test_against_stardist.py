@@ -81,7 +81,8 @@ def test_an_object_that_fills_the_patch(start, tmp_path, patch):
 @pytest.mark.parametrize("length", [0.25, 1, 2.5])
 def test_explicit_rays_are_used_as_they_are(start, tmp_path, length):
     rays = length * np.array([[0, 0, 1], [0.5, 0.5, -0.5], [-1, 0.25, 0], [0.1, -0.7, 0.3]])
-    feed = start(write_pairs(tmp_path, [blobs((21, 33, 40), 5)]), [20, 32, 38], grid=[1, 2, 1])
+    data = write_pairs(tmp_path, [blobs((21, 33, 40), 5)]) | {"fill_holes": True}
+    feed = start(data, [20, 32, 38], grid=[1, 2, 1])
     np.testing.assert_array_equal(feed.stream(rays=rays).rays, rays.astype(np.float32))
     assert check_against_stardist(feed, rays=rays) > 5
 

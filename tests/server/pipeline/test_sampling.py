@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
 import starfeed
-from support.data import RAW, UNLIKELY, blobs, window, write_pairs
+from support.data import RAW, UNLIKELY, assert_same_objects, blobs, window, write_pairs
 
 
 def sources(feed, count, **recipe):
@@ -63,7 +63,7 @@ def test_images_smaller_than_the_patch(start, tmp_path, shape, border):
         assert shape[0] - 16 <= source.origin[0] <= 0
         origin = np.add(source.origin, 16)
         np.testing.assert_array_equal(batch.image[i, ..., 0], window(image, origin, patch))
-        np.testing.assert_array_equal(batch.labels[i], window(mask, origin, patch))
+        assert_same_objects(batch.labels[i], window(mask, origin, patch), mask)
 
 
 @pytest.mark.parametrize(

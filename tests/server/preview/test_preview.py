@@ -28,13 +28,28 @@ def panel(sheet, row, column, shape, top=TOP):
     return sheet[y : y + shape[0], x : x + shape[1]].astype(int)
 
 
+def test_a_bright_ground_is_not_washed_out(tmp_path, draw):
+    mask = np.pad(np.ones((8, 8), np.uint8), 20)
+    texture = np.random.default_rng(0).integers(180, 220, mask.shape, np.uint8)
+    data = {k: str(v) for k, v in write_pairs(tmp_path, [mask], [texture - 150 * mask]).items()}
+    for normalize in ({"pmin": 1, "pmax": 99.8}, {"divide_by": 255}, "none"):
+        keys = {"data": data | {"normalize": normalize}, "patch_size": [48, 48]}
+        (tmp_path / "c.yaml").write_text(yaml.dump(keys))
+        sheet = draw(tmp_path / "c.yaml", "--size=48", "--count=1", "--step=intensity: {scale: 2}")
+        source, image = (panel(sheet, row, 0, mask.shape)[mask == 0, 0] for row in (0, 1))
+        assert (image == 255).mean() < 0.06
+        assert np.corrcoef(image, texture[mask == 0])[0, 1] > 0.99
+        assert image.mean() > 1.9 * source.mean()
+
+
 def test_the_panels_are_the_streams_samples(config, feed, draw):
     sheet = draw(config, "--size=48", "--start=2", "--count=2", "--set=n_classes=1")
     assert sheet.shape == (TOP + 6 * (32 + GAP) + 20, LEFT + 2 * (48 + GAP), 3)
     batch = feed.batch(1, with_labels=True)
     for i, labels in enumerate(batch.labels):
         image, outlines, prob = (panel(sheet, row, i, (32, 48)) for row in (1, 2, 3))
-        assert np.abs(image - 255 * batch.image[i].clip(0, 1)).max() <= 0.51
+        white = max(1, np.quantile(batch.image[i], 0.98, method="higher"))
+        assert np.abs(image - 255 * (batch.image[i] / white).clip(0, 1)).max() <= 0.51
         alike = ndimage.grey_dilation(labels, 3) == ndimage.grey_erosion(labels, 3)
         drawn = (outlines != image).any(axis=-1)
         assert drawn[labels > 0].any()

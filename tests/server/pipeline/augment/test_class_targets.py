@@ -15,7 +15,10 @@ def test_prob_class(start, tmp_path, dimensions):
     mask = blobs((70, 90) if dimensions == 2 else (14, 30, 40), 1, count=25, ignored=True)
     classes = {int(i): [1, 2, 3, 0, None][i % 5] for i in np.unique(mask[mask > 0])}
     (tmp_path / "classes.json").write_text(json.dumps({"0.tif": classes}))
-    data = write_pairs(tmp_path, [mask]) | {"classes": tmp_path / "classes.json"}
+    data = write_pairs(tmp_path, [mask]) | {
+        "classes": tmp_path / "classes.json",
+        "fill_holes": True,
+    }
     feed = start(data, [8] * dimensions, n_classes=4, n_rays=8, augment=["flip_rot90", "rotate"])
     random = np.random.default_rng(0)
     sizes = [([32, 48], [2, 2]), ([256, 8], [8, 8])] if dimensions == 2 else []

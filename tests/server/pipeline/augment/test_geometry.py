@@ -7,7 +7,16 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 import starfeed
-from support.data import RAW, UNLIKELY, blobs, feed_of, folders, public, write_pairs
+from support.data import (
+    RAW,
+    UNLIKELY,
+    assert_same_objects,
+    blobs,
+    feed_of,
+    folders,
+    public,
+    write_pairs,
+)
 from support.oracle import check_against_stardist
 
 SPACING = {2: np.ones(2), 3: np.array([2.5, 1, 1])}
@@ -22,10 +31,10 @@ def ramps(start, folder, mask, patch, **keys):
     return feed_of(start, folder, image, mask, patch, **keys), noise
 
 
-def far_from_the_border(start, folder, patch):
+def far_from_the_border(start, folder, patch, room=2):
     """A function from steps to each pixel's offset from its window's centre."""
-    mask = np.zeros([2 * size + 21 for size in patch], np.uint8)
-    mask[tuple(size + 10 for size in patch)] = 1
+    mask = np.zeros([room * size + 21 for size in patch], np.uint8)
+    mask[tuple(size // 2 for size in mask.shape)] = 1
     feed, _ = ramps(start, folder, mask, patch, foreground_prob=1)
 
     def offsets(steps, count):
@@ -113,7 +122,14 @@ def test_each_warp_is_scipys(start, tmp_path, shape, patch, border):
             clear = (np.abs(places % 1 - 0.5) > 1e-3).all(axis=0)
             assert clear.mean() > 0.8
             assert np.abs(image[..., -1] - expected)[clear].max() < 1e-4, steps
-            np.testing.assert_array_equal(labels[clear], nearest[clear], str(steps))
+            assert_same_objects(labels[clear], nearest[clear], ids)
+            within = (
+                clear
+                & (np.abs(places.T - np.subtract(shape, 1) / 2) < np.divide(shape, 2) - 0.1)
+                .all(-1)
+                .T
+            )
+            np.testing.assert_array_equal(labels[within], nearest[within], str(steps))
 
 
 def test_a_quarter_turn_is_numpys(start, tmp_path):
@@ -139,14 +155,15 @@ def test_any_composition_keeps_image_labels_and_targets_aligned(start, tmp_path,
             "border": ["mirror", "ignore"][seed % 2],
         }
         batch = feed.batch(0, with_labels=True, **recipe)
-        assert set(np.unique(batch.labels)) <= set(np.unique(mask)) | {-1}
+        if recipe["border"] == "ignore":
+            assert set(np.unique(batch.labels)) <= set(np.unique(mask)) | {-1}
         for image, labels in zip(batch.image, batch.labels, strict=True):
             shown = image.any(axis=-1)
             assert (labels[~shown] == -1).all()
             places = image[shown][:, :-1].T
             clear = (np.abs(places % 1 - 0.5) > 1e-3).all(axis=0)
             nearest = mask[tuple(places.round().astype(int))]
-            np.testing.assert_array_equal(labels[shown][clear], nearest[clear])
+            assert_same_objects(labels[shown][clear], nearest[clear], mask)
             expected = ndimage.map_coordinates(noise, places, order=1, mode="mirror")
             np.testing.assert_allclose(image[shown][:, -1], expected, atol=1e-4)
         check_against_stardist(feed, **recipe)
@@ -212,6 +229,36 @@ def test_elastic_is_a_natural_spline_through_points_in_a_ball(start, tmp_path, p
         moves = offsets([{"elastic": {"amount": 2} | step}], 2) - offsets([], 1)
         largest = np.abs(moves).reshape(-1, len(patch)).max(axis=0)
         assert (largest > 1e-4).tolist() == [axis == len(patch) - 2 for axis in range(len(patch))]
+
+
+def areas(offsets):
+    """What each pixel covers of the source. It is negative where the patch folds."""
+    axes = range(1, offsets.ndim - 1)
+    inner = (slice(None), *(slice(offsets.shape[axis] - 1) for axis in axes))
+    return np.linalg.det(np.stack([np.diff(offsets, axis=axis)[inner] for axis in axes], -1))
+
+
+@pytest.mark.parametrize("patch", [(8, 9), (64, 64), (20, 130), (4, 30, 30), (16, 32, 32)])
+def test_elastic_never_folds_and_its_defaults_are_mild(start, tmp_path, patch):
+    offsets = far_from_the_border(start, tmp_path, patch, room=4)
+    count = 100 if len(patch) == 2 else 12
+    usual = areas(offsets(["elastic"], count))
+    assert 0.2 < usual.min() < 0.8
+    assert 1.2 < usual.max() < 3
+    for steps in (
+        [{"elastic": {"amount": 10}}],
+        [{"elastic": {"amount": 4, "points": [3, 12]}}, "elastic", {"scale": {"factor": 2}}],
+    ):
+        assert areas(offsets(steps, count)).min() > 0, steps
+
+
+def test_the_recipe_has_the_amount_that_elastic_takes_for_a_patch(feed):
+    def amount(patch):
+        with feed.stream(augment=["elastic"], patch_size=patch) as stream:
+            return stream.recipe["augment"][0]["elastic"]["amount"]
+
+    assert amount([256, 256]) == 10
+    assert amount([64, 256]) == {"y": 2.62, "x": 10}
 
 
 def test_the_parameters_are_uniform(start, tmp_path):

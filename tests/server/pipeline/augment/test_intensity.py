@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from skimage import color, filters, transform
 
 import starfeed
-from support.data import UNLIKELY, feed_of
+from support.data import UNLIKELY, feed_of, write_pairs
 
 # The filters below all fit one size of Fourier transform in each, as PoCL compiles slowly.
 FLAT, SOLID = (30, 36), (12, 18, 18)
@@ -263,6 +263,24 @@ def test_channels_and_per_channel(apply_to):
     np.testing.assert_allclose(apply_to(colours)(step)[0], colours[..., [3, 0, 2, 1]], atol=1e-6)
 
 
+@pytest.mark.parametrize("warp", [[], ["rotate"]])
+@pytest.mark.parametrize("shape", [(9, 12), (3, 9, 12)])
+def test_contrast_leaves_the_padding_out_of_its_mean(start, tmp_path, shape, warp):
+    image = np.random.default_rng(0).uniform(1, 2, (*shape, 2))
+    mask = np.ones(shape, np.int8)
+    mask[..., :4] = -1  # These are the image's, and count.
+    image[..., :4, :] += 3
+    feed = feed_of(start, tmp_path, image, mask, [16] * len(shape), border="ignore")
+    plain, changed = (
+        feed.batch(0, augment=warp + steps, with_labels=True)
+        for steps in ([], [{"intensity": {"shift": 1}}, {"contrast": {"factor": 0.5, "p": 1}}])
+    )
+    np.testing.assert_array_equal(changed.labels, plain.labels)
+    for before, after in zip(plain.image, changed.image, strict=True):
+        mean = before[before.any(axis=-1)].mean(axis=0)
+        np.testing.assert_allclose(after, 1 + mean + 0.5 * (before - mean), atol=1e-5)
+
+
 def test_ranges_are_uniform(apply_to):
     image = np.zeros((17, 17, 1))
     image[8, 8] = 0.5
@@ -345,6 +363,18 @@ def test_shuffle_channels_gives_every_order_alike(start, tmp_path, channels):
     assert len(kinds) == np.prod(range(1, len(channels) + 1))
     assert (np.sort(kinds) == np.arange(4)).all()
     assert stats.chisquare(counts).pvalue > UNLIKELY
+
+
+def test_stain_counts_from_the_files_black_under_percentiles(start, tmp_path):
+    image = np.random.default_rng(0).integers(90, 240, (16, 16, 3), np.uint8)
+    image[:2] = 240
+    data = write_pairs(tmp_path, [np.ones((16, 16), np.uint8)], [image])
+    by_percentiles, by_white = (
+        start(data | keys, [16, 16], augment=["stain"]).batch(0).image
+        for keys in ({}, {"normalize": {"divide_by": 240}})
+    )
+    black = np.percentile(image, 1, axis=(0, 1))
+    np.testing.assert_allclose(by_percentiles, (240 * by_white - black) / (240 - black), atol=1e-4)
 
 
 def test_stain_turns_each_colour_by_the_angle(start, tmp_path):

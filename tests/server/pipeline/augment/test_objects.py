@@ -67,7 +67,8 @@ def test_an_augmenter_keeps_the_classes_of_pasted_objects(pasting):
 def test_the_targets_are_those_of_the_changed_labels(start, tmp_path):
     data = write_pairs(tmp_path, [blobs((70, 80), seed, 30, ignored=True) for seed in range(3)])
     steps = ["rotate", "paste_objects", "object_intensity", "elastic"]
-    check_against_stardist(start(data, [40, 48], n_rays=8, augment=steps), count=2)
+    feed = start(data | {"fill_holes": True}, [40, 48], n_rays=8, augment=steps)
+    check_against_stardist(feed, count=2)
 
 
 def test_a_step_that_changes_nothing_gives_the_plain_batch(start, tmp_path):
