@@ -35,11 +35,12 @@ void measure_stages(Pipeline& pipeline, double seconds, Measurement& result) {
   BatchWriter writer(pipeline, alone, false);
   OwnSlot own(writer, pipeline.recipe());
   writer.write_dense(pipeline.plan(kFirstOfRate - 1), own.slot);
+  const RenderOptions options{writer.layout().has_labels, &result.stages};
   Mutex one_at_a_time;
   uint64_t batches = 0;
   for (const auto start = Clock::now(); batches == 0 || seconds_since(start) < seconds; ++batches) {
     const BatchPlan plan = pipeline.plan(batches);
-    pipeline.make(plan, {.times = &result.stages}, [&](size_t i, const Sample& sample) {
+    pipeline.make(plan, options, [&](size_t i, const Sample& sample) {
       const MutexLock lock(one_at_a_time);
       const auto before = Clock::now();
       writer.write_dense_sample(plan, i, sample, own.slot);

@@ -184,7 +184,7 @@ def test_the_steady_state_allocates_nothing_and_moves_little(start, tmp_path, fa
     assert (after.launches - before.launches, after.transfers - before.transfers) == (2 * 12, 3 + 2)
     list(feed.stream(start=24, count=16))
     last = faults.report()
-    assert last.transfers - after.transfers == 1 + 2 * (last.launches - after.launches) / 11
+    assert last.transfers - after.transfers == 1 + 2 * (last.launches - after.launches) / 12
     assert after.uploaded - before.uploaded < 10 * 4096
     assert after.downloaded - before.downloaded < dense / 5
 
