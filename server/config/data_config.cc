@@ -300,10 +300,13 @@ const Schema<DataConfig>& data_schema() {
                 {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
                  either({word("none"), word("None"), normalize_schema().json_schema()}),
                  read_normalize},
-                {"fill_holes", "Gives each object the background that it encloses", Boolean(),
-                 &C::fill_holes},
+                {"fill_holes",
+                 "Fills the objects' holes for all targets, or for none. By default only "
+                 "`stardist` fills them.",
+                 Boolean(), &C::fill_holes},
                 {"validation",
-                 "A share of the files, e.g. `0.15`; `{fold: 0, of: 5}`; `{region: 0.2}` of "
+                 "About this share of the files, e.g. `0.15`; `{fold: 0, of: 5}`; `{region: 0.2}` "
+                 "of "
                  "every image; or `{images: ..., masks: ...}`, with `classes` if `data` has them",
                  either({Number{0, 1}.json_schema(), pair_schema().json_schema(),
                          fold_schema().json_schema(), region_schema().json_schema()}),

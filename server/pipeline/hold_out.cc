@@ -18,6 +18,29 @@ struct Group {
   bool is_held_out = false;
 };
 
+// A hash under which numbered files spread evenly, so that few of them give nearly the wanted
+// share. Each number in the name steps on by an irrational part of the range (a Kronecker
+// sequence).
+uint64_t even_hash(std::string_view name, uint64_t seed) {
+  // The golden ratio and the roots of 2, 3 and 7, after the point.
+  constexpr uint64_t kSteps[] = {0x9E3779B97F4A7C15, 0x6A09E667F3BCC908, 0xBB67AE8584CAA73B,
+                                 0xA54FF53A5F1D36F1};
+  std::string letters;
+  uint64_t sum = 0;
+  uint64_t place = 0;  // Of the last digit read, within its number.
+  size_t numbers = 0;
+  for (const char letter : std::views::reverse(name)) {
+    if (letter < '0' || letter > '9') {
+      letters += letter;
+      place = 0;
+      continue;
+    }
+    place = place == 0 ? kSteps[numbers++ % std::size(kSteps)] : 10 * place;
+    sum += place * (letter - '0');
+  }
+  return XXH3_64bits_withSeed(letters.data(), letters.size(), seed) + sum;
+}
+
 std::vector<Group> ranked_groups(const DataConfig& config, std::span<const FilePair> files,
                                  std::span<const std::vector<SourceImage>> frames) {
   const std::vector<size_t> relatives =
@@ -31,8 +54,12 @@ std::vector<Group> ranked_groups(const DataConfig& config, std::span<const FileP
     group.files.push_back(i);
     // A copy's name is mostly longer than its original's.
     const std::string_view name = files[i].group.empty() ? files[i].name : files[i].group;
-    if (is_new || name.size() <= group.rank.second.size())
-      group.rank = {XXH3_64bits_withSeed(name.data(), name.size(), config.split_seed), name};
+    if (is_new || name.size() <= group.rank.second.size()) {
+      group.rank = {config.hold_out.fold_count > 0
+                        ? XXH3_64bits_withSeed(name.data(), name.size(), config.split_seed)
+                        : even_hash(name, config.split_seed),
+                    name};
+    }
     for (const SourceImage& frame : frames[i]) {
       for (const int32_t own : frame.classes.by_code) {
         if (own > 0) group.classes.insert(own);

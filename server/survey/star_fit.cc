@@ -26,7 +26,12 @@ class Object {
       : code_(code),
         place_(image.places[code]),
         box_(box_to_search(place_)),
-        part_(image.region(box_)) {}
+        part_(image.region(box_)) {
+    part_.view.hole_mark = kHoleMark;  // StarDist's target fills the holes.
+    for_each_pixel(box_, [&](const Vec3& pixel) {
+      pixels_ += part_.label_at(pixel) == code_ + kHoleMark ? 1 : 0;
+    });
+  }
 
   double fit(stardist::Spec spec, const std::vector<stardist::RayFace>& faces,
              const Vec3& image_shape) const {
@@ -39,7 +44,7 @@ class Object {
       around.hi[axis] = std::min(box_.hi[axis] + 2, image_shape[axis]);
     }
     double both = 0;
-    auto either = static_cast<double>(place_.pixels);
+    auto either = static_cast<double>(pixels_);
     size_t face = 0;  // Neighbours mostly lie in the same cone.
     for_each_pixel(around, [&](const Vec3& pixel) {
       Vector offset{};
@@ -56,7 +61,9 @@ class Object {
 
  private:
   bool holds(const Vec3& pixel) const {
-    return !Box::at(pixel, {1, 1, 1}).intersect(box_).empty() && part_.label_at(pixel) == code_;
+    if (Box::at(pixel, {1, 1, 1}).intersect(box_).empty()) return false;
+    const int32_t label = part_.label_at(pixel);
+    return label == code_ || label == code_ + kHoleMark;
   }
 
   // Its pixel that is nearest to its centre of mass.
@@ -64,8 +71,7 @@ class Object {
     Vector mean{};
     for_each_pixel(place_.box, [&](const Vec3& pixel) {
       if (!holds(pixel)) return;
-      for (int axis = 0; axis < 3; ++axis)
-        mean[axis] += pixel[axis] / static_cast<double>(place_.pixels);
+      for (int axis = 0; axis < 3; ++axis) mean[axis] += pixel[axis] / static_cast<double>(pixels_);
     });
     const auto away = [&](const Vec3& p) {
       return std::hypot(p[kZ] - mean[kZ], p[kY] - mean[kY], p[kX] - mean[kX]);
@@ -97,6 +103,7 @@ class Object {
   const ObjectPlace& place_;
   Box box_;
   Region part_;
+  int64_t pixels_ = place_.pixels;
 };
 
 }  // namespace

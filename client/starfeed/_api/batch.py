@@ -68,7 +68,7 @@ class Batch(_Arrays):
     """(B, *patch/grid, rays + 1)"""
     labels: NDArray[np.int64] | None = None
     """(B, *patch), with `with_labels` or no target: the augmented mask with its own ids, and -1 for
-    "ignore"."""
+    "ignore". Reflected and pasted objects have new ids."""
     prob_class: FloatArray | None = None
     """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
     flows: TargetArray = None

@@ -17,7 +17,7 @@ import tifffile
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
-from support.data import batch_bytes, blobs, write_pairs
+from support.data import RAW, batch_bytes, blobs, write_pairs
 from support.fleets import scrape
 from support.processes import eventually, free_address, running, starfeed_command
 
@@ -27,6 +27,7 @@ SMALL = {"memory_limit": "1MiB"}
 @pytest.fixture
 def config(tmp_path):
     data = write_pairs(tmp_path, [blobs((40, 100, 120), seed, ignored=True) for seed in range(2)])
+    data["mask_kind"] = "labels"  # Some tests tile a mask.
     keys = {"data": data, "patch_size": [8, 24, 24], "n_rays": 8, "cache_dir": "cache"}
     (tmp_path / "c.yaml").write_text(json.dumps(keys, default=str))
     return tmp_path / "c.yaml"
@@ -51,7 +52,7 @@ def test_the_batches_are_identical(start, tmp_path, device, shape, patch):
         np.zeros(shape, "u1"),
     ]
     masks[1][..., -1, 150] = 1
-    images = [np.random.default_rng(0).random((*shape, 2), "f4")] * 2
+    images = np.random.default_rng(0).random((2, *shape, 2), "f4")
     data = write_pairs(tmp_path, masks, images, photometric="minisblack")
     data |= {"classes": data["masks"].with_name("classes"), "validation": 0.5}
     write_pairs(tmp_path / "other", [np.abs(mask) % 3 for mask in masks])["masks"].rename(
@@ -250,7 +251,7 @@ def test_the_records_of_objects_count(start, tmp_path, files, kind):
 
 def test_a_mask_of_very_many_runs_goes_through_the_cache(start, tmp_path):
     mask = np.random.default_rng(0).integers(0, 4, (1200, 1200), "u1")
-    data = starfeed.write_dataset(tmp_path / "d", [mask], [mask])
+    data = starfeed.write_dataset(tmp_path / "d", [mask], [mask]) | {"mask_kind": "labels"}
     feeds = [start(data, [8, 8], memory_limit=m, cache_dir=tmp_path / m) for m in ("64MiB", "1GiB")]
     assert [(tmp_path / m).exists() for m in ("64MiB", "1GiB")] == [True, False]
     assert batch_bytes(feeds[0].batch(0)) == batch_bytes(feeds[1].batch(0))
@@ -268,7 +269,7 @@ def test_excerpts_count(start, tmp_path):
 
 def test_threads_that_share_one_large_file_load_the_same(start, tmp_path):
     mask = np.tile(blobs((20, 64, 64), 0, ignored=True), (4, 8, 8))
-    data = write_pairs(tmp_path, [mask]) | {"normalize": "none", "fill_holes": False}
+    data = write_pairs(tmp_path, [mask]) | RAW
     for keys in ({"threads": 4}, {"threads": 4, "memory_limit": "128MiB"}):
         (image,), (served,) = start(data, [8, 8, 8], **keys).images("train")
         np.testing.assert_array_equal(served, mask.clip(-1))
@@ -294,7 +295,7 @@ def test_large_data_is_shared_where_a_launcher_starts_several_trainers(config, m
     np.save(config.with_name("large.npy"), np.zeros((66, 1024, 1024), "f4"))
     np.save(config.with_name("mask.npy"), np.ones((66, 1024, 1024), "u1"))
     large = {"images": config.with_name("large.npy"), "masks": config.with_name("mask.npy")}
-    large |= {"normalize": "none", "fill_holes": False}
+    large |= RAW
     assert in_memory(config, data=large)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert in_memory(config)

@@ -205,3 +205,13 @@ def test_cells_that_are_not_star_convex_are_pointed_to_flows(tmp_path, is_hollow
         assert ("targets: [cellpose]" in str(check(config, *options)["warnings"])) == is_hollow
     config.write_text(config.read_text().replace("# targets", "targets"))
     assert "star-convex" not in str(check(config)["warnings"])
+
+
+def test_the_star_fit_is_of_filled_objects(tmp_path):
+    distance = np.hypot(*np.mgrid[-20:21, -20:21])
+    fits = []
+    for name, mask in {"disc": distance < 16, "ring": (distance > 9) & (distance < 16)}.items():
+        config = {"data": write_pairs(tmp_path / name, [mask]), "patch_size": [32, 32]}
+        (tmp_path / "c.yaml").write_text(json.dumps(config, default=str))
+        fits.append(check(tmp_path / "c.yaml")["data"]["mean_iou"])
+    assert fits[0] == fits[1] > 0.9

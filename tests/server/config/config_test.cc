@@ -105,7 +105,7 @@ TEST(Config, RefusesWithFileLineAndRemedy) {
       {with_data("fill_holes: maybe"), "data.fill_holes must be true or false"},
       {with_data("axes: ZZYX"), "data.axes must be"},
       {with_data("mask_axes: ZY"), "data.mask_axes must be"},
-      {with_data("mask_kind: semantic"), "data.mask_kind must be labels or binary"},
+      {with_data("mask_kind: semantic"), "data.mask_kind must be auto or labels"},
       {with_data("channels: 1"), "data.channels must be a list of channels"},
       {with_data("manifest: a.csv"), "data.images cannot go with data.manifest"},
       {"patch_size: [8, 8]\ndata: {sources: [{images: a}]}", "data.sources[0].masks is missing"},

@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import starfeed
-from support.data import RAW, UNLIKELY, batch_bytes, blobs, window, write_pairs
+from support.data import RAW, batch_bytes, blobs, window, write_pairs
 from support.processes import starfeed_command
 
 
@@ -35,11 +34,12 @@ def test_each_file_is_in_one_fold(start, tmp_path, count, folds):
     assert all(train == set(range(count)) - held for train, held in splits)
 
 
-@pytest.mark.parametrize("share", [0.001, 0.3, 0.999])
-def test_a_share_is_each_files_chance_and_leaves_no_side_empty(start, tmp_path, share):
-    train, held = sides(start, numbered(tmp_path, 200), validation=share)
+@pytest.mark.parametrize("share", [0.001, 0.15, 0.3, 0.999])
+@pytest.mark.parametrize("count", [10, 200])
+def test_numbered_files_give_their_share_and_leave_no_side_empty(start, tmp_path, share, count):
+    train, held = sides(start, numbered(tmp_path, count), validation=share)
     assert min(len(train), len(held)) >= 1
-    assert stats.binomtest(len(held), 200, share).pvalue > UNLIKELY
+    assert abs(len(held) - share * count) <= (1 if count == 10 else 2)
 
 
 def test_the_seed_deals_other_folds(start, tmp_path):
@@ -81,7 +81,7 @@ def test_a_group_stays_on_one_side(start, tmp_path, validation, way):
         data = {"manifest": tmp_path / "m.csv"}
     train, held = sides(start, data, validation=validation)
     assert {i % 10 for i in train}.isdisjoint(i % 10 for i in held)
-    assert len(held) in ((4, 8, 12, 16, 20) if validation == 0.3 else (20,))
+    assert len(held) in ((8, 12, 16) if validation == 0.3 else (20,))
 
 
 @pytest.mark.parametrize("shape", [(60, 90), (70, 20, 24)])
@@ -93,9 +93,10 @@ def test_a_region_is_cut_off_each_image(start, tmp_path, shape, memory_limit):
     patch = [8] * mask.ndim
     feed = start(data, patch, n_rays=4, memory_limit=memory_limit)
     (images, masks), axis = zip(*map(feed.images, ["train", "validation"]), strict=True), -1
-    np.testing.assert_array_equal(np.concatenate([*images[0], *images[1]], axis), image)
+    order = 1 if images[0][0].flat[0] == image.flat[0] else -1
+    np.testing.assert_array_equal(np.concatenate([*images[0], *images[1]][::order], axis), image)
     np.testing.assert_array_equal(
-        np.concatenate([*masks[0], *masks[1]], axis), np.maximum(mask, -1)
+        np.concatenate([*masks[0], *masks[1]][::order], axis), np.maximum(mask, -1)
     )
     for split in ("train", "validation"):
         batch = feed.batch(0, split=split, validation_patches=4)

@@ -82,6 +82,13 @@ def test_a_message_that_is_too_large(serve):
         assert feed.targets(labels[:16]).prob.shape == (8, 64, 1)
 
 
+@pytest.fixture(scope="module")
+def feed(config):
+    """Its targets are of the labels just as they are."""
+    with starfeed.local(config, data={"fill_holes": False}) as feed:
+        yield feed
+
+
 def test_targets_of_a_batch_beyond_one_request(feed):
     random = np.random.default_rng(0)
     squares = np.arange(1, 64 * 64 + 1).reshape(64, 64).repeat(2, 0).repeat(2, 1)
