@@ -13,7 +13,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PACKAGES = ["tensorflow==2.10.*", "numpy<2", "stardist==0.9.*"]
 FOR_TESTS = ["imagecodecs", "pytest", "pytest-timeout", "pyyaml"]
-TESTS = [f"tests/client/frameworks/test_{name}.py" for name in ("stardist", "runs", "scores")]
+TESTS = [
+    f"tests/client/frameworks/test_{name}.py"
+    for name in ("stardist", "runs", "scores", "model_folder", "fair_scores")
+]
 TESTS += ["tests/client/api/test_stream.py", "tests/compatibility/test_stored.py"]
 
 

@@ -96,6 +96,7 @@ def train_arrays(
                 "validation": _copy(copies, "validation", model, *validation_data)[1],
                 "normalize": "none",
                 "fill_holes": False,
+                "keep_copies": True,  # As in model.train, the caller chooses what validates.
             }
             keys = {
                 "data": data,

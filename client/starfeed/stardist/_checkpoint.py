@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError
 from starfeed._base.files import draft_of, rename_over, writing
 
@@ -18,23 +17,6 @@ CHECKPOINT_FILE = "checkpoint.npz"
 _VERSION = 1
 # What Keras's own callbacks carry from one epoch to the next.
 _CALLBACK_STATE = ("best", "best_epoch", "cooldown_counter", "wait")
-
-
-class RandomStateByEpoch:
-    """Wraps an augmenter that runs ahead on a thread, to note NumPy's state as each epoch ends."""
-
-    def __init__(self, augmenter: Augmenter, samples_per_epoch: int) -> None:
-        self.states: list[dict[str, Any]] = []
-        self._augmenter = augmenter
-        self._samples_per_epoch = samples_per_epoch
-        self._calls = 0
-
-    def __call__(self, x: Any, y: Any) -> Any:
-        result = self._augmenter(x, y)
-        self._calls += 1
-        if self._calls % self._samples_per_epoch == 0:
-            self.states.append(np.random.get_state(legacy=False))
-        return result
 
 
 def _variables(network: Any) -> list[Any]:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._api.adapters import keras_pair
-from starfeed._api.augmenter import Workers, count_processes
+from starfeed._api.augmenter import Workers
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._data.preparation import Preparation
-from starfeed.stardist._checkpoint import RandomStateByEpoch, save_checkpoint, set_checkpoint_aside
+from starfeed.stardist._checkpoint import save_checkpoint, set_checkpoint_aside
 from starfeed.stardist._checks import (
     advise,
     check_fit,
@@ -81,14 +81,6 @@ def _validation_patches(feed: Feed, keys: dict[str, Any]) -> Any:
     return (arrays[0],), tuple(arrays[1:])
 
 
-def _seed_augmenter(plan: Plan) -> None:
-    """It draws from NumPy's global generator, as in `model.train`."""
-    if plan.checkpoint and plan.checkpoint.notes["random_state"]:
-        np.random.set_state(plan.checkpoint.notes["random_state"])
-    elif "seed" in plan.keys:
-        np.random.seed(plan.keys["seed"] % 2**32)
-
-
 def _secure_folder(
     model: Any, plan: Plan, record: dict[str, Any], stored: StoredWeights | None
 ) -> bool:
@@ -118,7 +110,6 @@ def _run_epochs(
     validation: Any,
     record: dict[str, Any],
     callbacks: Sequence[Any],
-    augmenter: Augmenter | None,
     writer: FolderWriter,
     seen_file: dict[Path, bytes],
 ) -> Any:
@@ -136,10 +127,7 @@ def _run_epochs(
         writer.take_over()  # If the epoch has saved no weights.
         add_epoch(record, epoch + 1, logs)
         save_record(model, record)
-        # A callback may have ended the epoch before its last sample.
-        states = augmenter.states if isinstance(augmenter, RandomStateByEpoch) else []
-        state = states.pop(0) if states else None
-        notes = {"record": record, "keys": plan.keys, "random_state": state}
+        notes = {"record": record, "keys": plan.keys}
         if model.basedir is not None:
             save_checkpoint(model, others, notes | {"has_stopped": model.keras_model.stop_training})
 
@@ -194,15 +182,12 @@ def fit(
         keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
     steps, done = plan.steps_per_epoch, plan.epochs_done
-    if callable(augmenter) and count_processes(workers) == 0:
-        augmenter = RandomStateByEpoch(augmenter, steps * keys["batch_size"])
     start, count = plan.first_batch + done * steps, (plan.epochs - done) * steps
     with feed.stream(start, count, augmenter=augmenter, workers=workers, **keys) as stream:
         advise(model, feed)
         report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
         stored, config = newest_weights(folder_of(model)), config_text(model)
         record = start_record(model, plan, feed, stream, preparation, stored)
-        _seed_augmenter(plan)
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
@@ -211,7 +196,7 @@ def fit(
             if count:
                 seen_file = add_training(model, feed, done > 0 or has_saved_weights(model))
                 history = _run_epochs(
-                    model, plan, stream, validation, record, callbacks, augmenter, writer, seen_file
+                    model, plan, stream, validation, record, callbacks, writer, seen_file
                 )
             else:
                 history = empty_history()
