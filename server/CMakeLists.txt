@@ -52,7 +52,7 @@ starfeed_library(data
           data/holes.cc data/image_parts.cc data/labelled_index.cc data/load_drawn.cc
           data/load_pair.cc data/mask.cc data/mask_forms.cc data/mask_warnings.cc
           data/metadata_budget.cc data/name_affixes.cc data/pair_coco.cc data/pairing.cc
-          data/pixels.cc data/psf_files.cc data/source_image.cc data/brightness.cc
+          data/pixels.cc data/psf_files.cc data/source_image.cc data/image_content.cc
           data/image_orientation.cc data/outline_uses.cc data/outlines_beside.cc
           data/partial_masks.cc data/picture.cc
   PUBLIC starfeed_annotations starfeed_config

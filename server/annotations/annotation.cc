@@ -1,6 +1,7 @@
 #include "server/annotations/annotation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -41,6 +42,42 @@ void Annotations::add(Annotation annotation) {
     *text = printable(trimmed(*text).substr(0, 200));
   annotation.area.shrink_to_fit();
   all.push_back(std::move(annotation));
+}
+
+int64_t Annotations::largest(const std::function<bool(const Annotation&)>& fits) const {
+  int64_t most = 0;
+  for (const Annotation& each : all) {
+    if (fits(each)) most = std::max(most, each.pixels);
+  }
+  return most;
+}
+
+void Annotations::settle_points() {
+  const auto is_point = [](const Annotation& each) {
+    return each.kind == Annotation::Kind::kPoint;
+  };
+  std::vector<int64_t> areas;
+  for (const Annotation& each : all) {
+    if (!is_point(each)) areas.push_back(each.pixels);
+  }
+  if (areas.size() == all.size()) return;
+  std::ranges::sort(areas);
+  const int64_t usual = areas.empty() ? 0 : areas[(areas.size() - 1) / 2];
+  const int reach = static_cast<int>(std::min(std::sqrt(usual), 256.0));
+  const std::vector<int> holders = find_holders(all);
+  std::vector<Annotation> boxes;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!is_point(all[i])) continue;
+    ++skipped;
+    if (usual == 0 || (holders[i] >= 0 && all[holders[i]].pixels < 10 * usual)) continue;
+    const Run point = all[i].area[0];
+    Annotation& box = boxes.emplace_back(
+        Annotation{.id = all[i].id, .kind = Annotation::Kind::kBox, .plane = all[i].plane});
+    for (int y = point.y - reach; y <= point.y + reach; ++y)
+      box.area.push_back({0, y, point.begin - reach, point.end + reach, 0});
+  }
+  std::erase_if(all, is_point);
+  for (Annotation& box : boxes) add(std::move(box));
 }
 
 void Annotations::settle_polygons(bool may_split) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -33,6 +34,7 @@ struct Annotation {
     kNucleus,
     kFrame,       // QuPath's tile or TMA core, which is never an object.
     kBox,         // It lies around an object that has no outline.
+    kPoint,       // Only until its file is read.
     kCrowd,       // COCO's mark for many objects, which CVAT also sets on single ones.
     kBackground,  // Once Labkit's is drawn, the rest is not known.
   };
@@ -62,12 +64,20 @@ struct Annotations {
   std::vector<Annotation> all;
   int skipped = 0;                            // Points, lines, and outlines that hold no pixel.
   std::optional<std::array<int, 2>> shape{};  // The image's Y and X, where the file says.
+  // The most pixels of a detection, or of a COCO outline that is no crowd, among its data set's
+  // images.
+  int64_t largest_elsewhere = 0;
 
+  // The most pixels of those that fit.
+  int64_t largest(const std::function<bool(const Annotation&)>& fits) const;
   // Sets its box and pixels, or counts it as skipped.
   void add(Annotation annotation);
   // Some tools save all objects of a class as one outline. With `may_split`, each polygon of such
   // an outline becomes one of its own.
   void settle_polygons(bool may_split);
+  // Counts the points as skipped. One that lies on no object marks one, and becomes a box around
+  // it.
+  void settle_points();
 };
 
 // For each, the index of the smallest that is clearly larger and lies around it, or -1.

@@ -108,7 +108,8 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
         .class_name = category.is_null()
                           ? ""
                           : categories.try_emplace(category, text_of(category)).first->second};
-    if (member(entry, "iscrowd") == 1) annotation.kind = Annotation::Kind::kCrowd;
+    if (const json& crowd = member(entry, "iscrowd"); crowd == 1 || crowd == json(true))
+      annotation.kind = Annotation::Kind::kCrowd;
     annotation.area = area_of(member(entry, "segmentation"), image, filler);
     if (const json& box = member(entry, "bbox"); annotation.area.empty() && box.size() == 4) {
       annotation.kind = Annotation::Kind::kBox;
@@ -116,6 +117,13 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
     }
     own.add(std::move(annotation));
   }
+  const auto is_single = [](const Annotation& each) {
+    return each.kind == Annotation::Kind::kPlain;
+  };
+  int64_t largest = 0;
+  for (const CocoImage& image : images)
+    largest = std::max(largest, image.annotations.largest(is_single));
+  for (CocoImage& image : images) image.annotations.largest_elsewhere = largest;
   return images;
 }
 

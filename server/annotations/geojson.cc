@@ -100,7 +100,20 @@ class Reader {
       set_polygons(annotation, std::move(polygons));
       result.add(std::move(annotation));
     };
-    if (!geometry.is_null()) add(kind_of(feature), geometry);
+    if (const json& type = member(geometry, "type"); type == "Point" || type == "MultiPoint") {
+      const json& places = geometry.at("coordinates");
+      for (const json& place : type == "Point" ? json::array({places}) : places) {
+        const Point point{place.at(0), place.at(1)};
+        filler_.check({point});
+        const auto x = static_cast<int>(point.x);
+        result.add({.id = own.id,
+                    .kind = Annotation::Kind::kPoint,
+                    .plane = own.plane,
+                    .area = {{0, static_cast<int>(point.y), x, x + 1, 0}}});
+      }
+    } else if (!geometry.is_null()) {
+      add(kind_of(feature), geometry);
+    }
     if (!nucleus.is_null()) add(Annotation::Kind::kNucleus, nucleus);
     if (const json& children = member(properties, "childObjects"); !children.is_null())
       read(children);
@@ -115,6 +128,7 @@ class Reader {
 Annotations read_geojson(const std::filesystem::path& file) {
   Reader reader(file);
   read_json_file(file, "GeoJSON", [&](const json& root) { reader.read(root); });
+  reader.result.settle_points();
   return std::move(reader.result);
 }
 

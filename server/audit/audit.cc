@@ -273,7 +273,7 @@ class Auditor {
       return frame.mask.object_count() == 0 && frame.ignored_pixels() == 0;
     });
     if (2 * empty < std::ssize(frames)) return;
-    if (std::ranges::any_of(frames, &SourceImage::is_unlabelled))
+    if (std::ranges::any_of(frames, &SourceImage::is_left_out))
       return verdict.faults.push_back({"empty", ""});
     verdict.faults.push_back(
         {"empty",
@@ -301,7 +301,7 @@ class Auditor {
             {"ignored", fmt::format("{:.0f} % of its pixels are ignored, where {:.0f} % is usual: "
                                     "see that its background is 0",
                                     100 * verdict.ignored_share(), 100 * usual_share + 0.0)});
-      } else if (facts.areas.empty() && !facts.frame->is_unlabelled) {
+      } else if (facts.areas.empty() && !facts.frame->is_left_out) {
         verdict.faults.push_back({"empty",
                                   "its mask is empty, so all of it is learnt as background: label "
                                   "it or remove it, unless it has no object"});

@@ -88,7 +88,8 @@ const Schema<PairPatterns>& pair_schema() {
        {"background", "The classes of outlines, or the values of masks, that are background",
         names_json_schema(0), [](S v, O& o) { o.background = read_names(v, 0); }},
        {"orientation",
-        "Whether an image that its EXIF tag turns was labelled as `shown` or as `stored`",
+        "Whether an image that its EXIF tag turns was labelled as `shown` or as `stored`. With "
+        "`stored`, NIfTI's headers turn no mask.",
         Words{kOrientations}, &O::orientation},
        {"ignore_label", "The masks' value for \"ignore\"", Json{{"type", "integer"}},
         [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},

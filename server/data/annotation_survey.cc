@@ -67,15 +67,21 @@ std::string some_of(const std::vector<std::string>& words) {
 }  // namespace
 
 void attach_annotations(std::vector<FilePair>& pairs, ThreadPool& pool, Problems& problems) {
+  std::vector<std::shared_ptr<Annotations>> read(pairs.size());
   pool.parallel_for(std::ssize(pairs), 1, [&](int64_t i, int64_t /*end*/) {
     FilePair& pair = pairs[i];
     if (!pair.is_drawn() || pair.format == AnnotationFormat::kCoco) return;
     attempt_with(pair, problems, [&] {
-      Annotations annotations = read_annotations(pair.mask, *pair.format);
-      annotations.settle_polygons(pair.options.mask_kind != MaskKind::kLabels);
-      pair.annotations = std::make_shared<Annotations>(std::move(annotations));
+      pair.annotations = read[i] =
+          std::make_shared<Annotations>(read_annotations(pair.mask, *pair.format));
+      read[i]->settle_polygons(pair.options.mask_kind != MaskKind::kLabels);
     });
   });
+  std::erase(read, nullptr);
+  int64_t largest = 0;
+  for (const auto& each : read)
+    largest = std::max(largest, each->largest(&Annotation::is_detected));
+  for (const auto& each : read) each->largest_elsewhere = largest;
   std::map<std::filesystem::path, CocoIndex> indices;  // For a manifest's rows.
   for (FilePair& pair : pairs) {
     attempt_with(pair, problems, [&] {
@@ -116,7 +122,8 @@ AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
       Label& label = entry->second;
       ++label.outlines;
       label.unlisted += as == DrawnAs::kUnlisted ? 1 : 0;
-      label.has_objects |= as == DrawnAs::kObject && uses[i].class_number <= 0;
+      label.is_unexplained |= (as == DrawnAs::kObject && uses[i].class_number <= 0) ||
+                              (as == DrawnAs::kUnlisted && pair.options.regions.empty());
       label.is_ignored = as == DrawnAs::kIgnored || as == DrawnAs::kBackground || is_starred;
       const bool recurs = !seen.emplace(each.plane, entry->first).second;
       label.is_kind |= entry->first != kUnclassified && !label.is_ignored &&
@@ -130,9 +137,10 @@ AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
     if (label.unlisted > 0) unlisted.push_back(fmt::format("{} ({})", name, label.unlisted));
   }
   if (boxes > 0) {
-    warnings.push_back(fmt::format(
-        "{} marked by a box alone, so nothing is learnt there: outline them, to use them",
-        boxes == 1 ? "1 object is" : fmt::format("{} objects are", boxes)));
+    warnings.push_back(
+        fmt::format("{} marked by a box or a point alone, so nothing is learnt there: outline "
+                    "them, to use them",
+                    boxes == 1 ? "1 object is" : fmt::format("{} objects are", boxes)));
   }
   if (unlisted.empty()) return;
   warnings.push_back(fmt::format(
@@ -157,11 +165,11 @@ void check_drawn_names(std::span<const FilePair> pairs, const AnnotationSurvey& 
         drawn->mask.string());
   }
   for (const auto& [name, label] : survey.labels) {
-    if (!label.looks_like_regions || !label.has_objects) continue;
+    if (!label.looks_like_regions || !label.is_unexplained) continue;
     throw ConfigError(
         "the outlines that are {0} hold many smaller ones. If they mark what is labelled, draw one "
-        "in every image, and set data.regions: {0}. If they are objects, list them in "
-        "data.class_names.",
+        "in every image, and set data.regions: {0}. Otherwise list them in "
+        "data.class_names if they are objects, or in data.background.",
         name);
   }
   const auto has_bare_cells = [](const FilePair& pair) {

@@ -13,8 +13,8 @@ struct AnnotationSurvey {
   struct Label {
     int64_t outlines = 0;
     int64_t unlisted = 0;
-    bool has_objects = false;  // That data.class_names does not ask for.
-    bool is_kind = false;      // A class, or a name that recurs on one plane.
+    bool is_unexplained = false;  // No key of the config says what they are.
+    bool is_kind = false;         // A class, or a name that recurs on one plane.
     bool is_ignored = false;
     bool looks_like_regions = false;
     std::string lies_within{};  // The other label, if most of its outlines do.

@@ -179,7 +179,9 @@ std::map<int64_t, DrawnFrame> drawn_frames(const FilePair& files, const Canvas& 
   for (size_t i = 0; i < all.size(); ++i) {
     const Annotation& annotation = all[i];
     const auto [as, class_number] = uses[i];
-    if (as == DrawnAs::kUnused) continue;
+    const bool is_stray_mark = annotation.kind == Annotation::Kind::kBox &&
+                               annotation.box.intersect({{}, canvas.shape}).empty();
+    if (as == DrawnAs::kUnused || is_stray_mark) continue;
     const bool is_region = as == DrawnAs::kRegion || as == DrawnAs::kParent;
     check_place(files, annotation, canvas);
     const auto [first, end] = is_one_plane ? std::pair<int64_t, int64_t>(0, 1)

@@ -24,6 +24,7 @@ RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArr
                      ReadRequest request, std::vector<std::string>& warnings) {
   const fs::path& path = role == ReadRequest::Role::kMask ? files.mask : files.classes;
   request.role = role;
+  request.as_shown = files.options.orientation == Orientation::kShown;
   for (const Axis& axis : image.axes) {
     if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
   }
@@ -39,12 +40,11 @@ RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArr
         "drawn, as PNG or as a lossless TIFF.",
         path.string());
   }
-  const bool is_as_stored = !files.options.mask_axes.empty();
-  if (!align_with(image, labels, !is_as_stored) && !is_as_stored) {
+  if (files.options.orientation != Orientation::kStored &&
+      !align_with(image, labels, files.options.mask_axes.empty())) {
     throw DataError(
         "by their NIfTI headers, {} does not lie on the voxels of {}: resample it onto them. If "
-        "the "
-        "arrays fit as they are stored, set data.mask_axes: ZYX.",
+        "the arrays fit as they are stored, set data.orientation: stored.",
         path.string(), files.image.string());
   }
   return labels;
@@ -54,9 +54,12 @@ RawArray read_image(const FilePair& files, const ReadRequest& request) {
   RawArray image = read_array(files.image, request);
   if (image.exif_orientation == 1) return image;
   std::vector<std::string> unused;
-  const std::vector<Axis> axes =
+  std::vector<Axis> axes =
       read_labels(files, ReadRequest::Role::kMask, image, {.with_values = false}, unused).axes;
-  if (is_labelled_as_shown(files, image, {{axes[0].size, axes[1].size}})) turn_as_shown(image);
+  std::erase_if(axes, [](const Axis& axis) { return axis.size <= 4; });  // Colours.
+  const auto plane =
+      axes.size() == 2 ? std::optional(std::array{axes[0].size, axes[1].size}) : std::nullopt;
+  if (is_labelled_as_shown(files, image, plane)) turn_as_shown(image);
   return image;
 }
 

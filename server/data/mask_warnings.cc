@@ -31,6 +31,13 @@ bool looks_interpolated(const Runs& runs, Pieces pieces) {
   return others > 0 && specks >= std::max<int64_t>(10, 2 * others);
 }
 
+// As in Pascal VOC, where it marks rims and unclear objects.
+bool looks_like_void(const Mask& mask, Pieces pieces) {
+  const auto is_255 = [&](const Component& piece) { return mask.ids[piece.label] == UINT8_MAX; };
+  return mask.object_count() > 2 && std::ranges::count_if(pieces, is_255) > 3 &&
+         std::ranges::count_if(mask.ids, [](int64_t id) { return id > 200; }) == 1;
+}
+
 // Planes that were labelled one by one each count from 1, and so an id is in many pieces.
 bool looks_planar(const Mask& mask, const Runs& runs, Pieces pieces) {
   int planes = 0;
@@ -162,20 +169,33 @@ bool looks_binary(const Mask& mask) {
   ComponentFinder finder;
   const Pieces pieces = finder.connected(runs, mask.shape);
   if (find_surrounding(mask.shape, runs, pieces) != nullptr) return false;  // It looks inverted.
-  const bool is_usual = mask.ids[1] == 1 || mask.ids[1] == UINT8_MAX || mask.ids[1] == UINT16_MAX;
-  return is_usual ? pieces.size() > 1 : count_solid(runs, pieces) > 2;
+  const bool is_usual = mask.ids[1] == 1 || mask.ids[1] == UINT8_MAX;
+  return (is_usual ? std::ssize(pieces) : count_solid(runs, pieces)) > 1;
 }
 
-void refuse_doubtful(std::span<SourceImage> frames) {
+void settle_doubts(std::span<std::vector<SourceImage>* const> files, Problems& problems) {
   const auto has_doubt = [](const SourceImage& frame) { return !frame.doubt.empty(); };
-  const auto has_object = [](const SourceImage& frame) { return frame.mask.object_count() > 0; };
-  const int64_t count = std::ranges::count_if(frames, has_doubt);
-  if (count > 0 && 2 * count >= std::ranges::count_if(frames, has_object)) {
-    throw DataError("{}. If the mask is right as it is, set data.mask_kind: labels.",
-                    std::ranges::find_if(frames, has_doubt)->doubt);
+  int64_t balance = 0;
+  for (const std::vector<SourceImage>* frames : files) {
+    for (const SourceImage& frame : *frames)
+      balance += has_doubt(frame) ? 1 : frame.mask.object_count() > 0 ? -1 : 0;
   }
-  for (SourceImage& frame : frames) {
-    if (has_doubt(frame)) frame.warnings.push_back(std::exchange(frame.doubt, {}));
+  for (std::vector<SourceImage>* frames : files) {
+    const auto first = std::ranges::find_if(*frames, has_doubt);
+    if (first == frames->end()) continue;
+    if (balance >= 0) {
+      problems.report(
+          DataError("{}. If the mask is right as it is, set data.mask_kind: {}.", first->doubt,
+                    first->mask.object_count() == 1 && first->mask.ids[1] == UINT8_MAX ? "binary"
+                                                                                       : "labels"));
+      continue;
+    }
+    const int64_t count = std::ranges::count_if(*frames, has_doubt);
+    // A key for all masks would spoil the others.
+    first->warnings.push_back(
+        first->doubt.substr(0, first->doubt.find(". If ")) +
+        (count > 1 ? fmt::format(". {} such frames are left out", count) : ". It is left out"));
+    for (SourceImage& frame : *frames) frame.is_left_out = has_doubt(frame);
   }
 }
 
@@ -217,16 +237,12 @@ std::string MaskJudge::judge_objects(const std::string& name, const Mask& mask,
   const MaskKind kind = options_.mask_kind;
   const int32_t ids = mask.object_count();
   const Component* surrounding = find_surrounding(mask.shape, runs, pieces);
-  const auto as_background = [&](int32_t code) {
-    return fmt::format(
-        "background must be 0, or black. If all masks are so, set data.background: {}",
-        mask.ids[code]);
-  };
   // Each of these would set off the later ones too, whose remedies would then be wrong.
   if (const std::optional<int32_t> code = find_false_background(mask, runs)) {
     doubt(name,
-          fmt::format("has no background, and one id covers {} of it: {}",
-                      ids == 1 ? "all" : "most", as_background(*code)),
+          fmt::format("has no background, and one id covers {} of it: background must be 0, or "
+                      "black. If all masks are so, set data.background: {}",
+                      ids == 1 ? "all" : "most", mask.ids[*code]),
           ids == 1);
   } else if (surrounding != nullptr &&
              (ids == 1 || kind == MaskKind::kBinary || kind == MaskKind::kInverted)) {
@@ -237,8 +253,13 @@ std::string MaskJudge::judge_objects(const std::string& name, const Mask& mask,
               kind == MaskKind::kInverted ? "not " : "",
               kind == MaskKind::kInverted ? "binary" : "inverted"));
   } else if (surrounding != nullptr) {
-    doubt(name, fmt::format("has an object, id {}, that surrounds all the rest: {}",
-                            mask.ids[surrounding->label], as_background(surrounding->label)));
+    doubt(name, fmt::format("has an object, id {}, that surrounds all the rest: background must be "
+                            "0, or black, and the objects must count from 1",
+                            mask.ids[surrounding->label]));
+  } else if (looks_like_void(mask, pieces)) {
+    doubt(name,
+          "has the value 255 in many places, far above its other ids: save that as -1. If it marks "
+          "what to ignore in all masks, set data.ignore_label: 255");
   } else if (looks_interpolated(runs, pieces)) {
     doubt(
         name,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "server/common/problems.h"
 #include "server/data/source_image.h"
 
 namespace starfeed {
@@ -32,10 +33,11 @@ class MaskJudge {
   std::string doubt_;
 };
 
-// Throws DataError if half of a file's labelled frames have a doubt. Fewer become warnings.
-void refuse_doubtful(std::span<SourceImage> frames);
+// For the files of one source. If half of their labelled frames have a doubt, that is how the masks
+// are saved, and a problem. Fewer are left out, with a warning.
+void settle_doubts(std::span<std::vector<SourceImage>* const> files, Problems& problems);
 
-// One value in several pieces, which are too many for one object, or have a binary mask's value.
+// One value in several pieces.
 bool looks_binary(const Mask& mask);
 // Its ids have over two pieces each, on average.
 bool has_many_pieces(const Mask& mask);

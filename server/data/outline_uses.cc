@@ -58,14 +58,21 @@ std::vector<Contents> contents_of(const std::vector<Annotation>& all,
   return contents;
 }
 
-bool is_parent(const Annotation& annotation, const Contents& contents, int64_t objects) {
+// With `large_are_few`, the annotations that dwarf the detections are too few to be the objects.
+bool is_parent(const Annotation& annotation, const Contents& contents, bool is_listed,
+               bool large_are_few) {
+  constexpr int64_t kMany = 10;
   if (annotation.is_detected() || annotation.is_called("Ignore*") || annotation.is_called("Ignore"))
     return false;
+  // A cell may have been drawn over one detection, or hold a few spots.
+  if (contents.of_its_class > 2 ||
+      (contents.much_smaller > 2 && annotation.label() == kUnclassified && !is_listed))
+    return true;
+  if (is_listed) return contents.detections > kMany && large_are_few;
   if (annotation.kind == Kind::kFrame || has_qupaths_star(annotation))
     return contents.detections + contents.much_smaller > 0;
-  // A cell may have been drawn over one detection, or hold a few spots.
-  return contents.detections > (contents.much_smaller > 0 ? 0 : 1) || contents.of_its_class > 10 ||
-         (contents.of_its_class > 2 && 2 * contents.of_its_class > objects);
+  return contents.detections > 2 || (large_are_few && contents.detections > 0 &&
+                                     contents.detections + contents.much_smaller > 1);
 }
 
 }  // namespace
@@ -74,25 +81,28 @@ std::vector<DrawnUse> uses_of(const Annotations& annotations, const ReadOptions&
   const std::vector<Annotation>& all = annotations.all;
   std::vector<DrawnUse> uses;
   uses.reserve(all.size());
-  int64_t objects = 0;
-  int64_t largest_detection = 0;
-  int64_t largest_single = 0;
+  int64_t detections = 0;
   for (const Annotation& each : all) {
-    if (uses.emplace_back(use_by_itself(each, options)).as != DrawnAs::kObject) continue;
-    ++objects;
-    if (each.is_detected()) largest_detection = std::max(largest_detection, each.pixels);
-    if (each.kind != Kind::kCrowd) largest_single = std::max(largest_single, each.pixels);
+    if (uses.emplace_back(use_by_itself(each, options)).as == DrawnAs::kObject &&
+        each.is_detected())
+      ++detections;
   }
+  // A crowd is far larger than an object, and so is an annotation in which nothing was detected.
+  const auto is_large = [&](const Annotation& each) {
+    const int64_t object = annotations.largest_elsewhere;
+    return object > 0 && each.pixels > (each.kind == Kind::kCrowd ? 2 : kMuchLarger) * object;
+  };
+  const bool large_are_few =
+      std::ranges::count_if(all, is_large) <= std::max<int64_t>(3, detections / 3);
   const std::vector<Contents> contents = contents_of(all, uses);
   for (size_t i = 0; i < all.size(); ++i) {
     DrawnAs& as = uses[i].as;
     if (as == DrawnAs::kRegion || as == DrawnAs::kBackground || as == DrawnAs::kUnknown) continue;
-    // Where detections are the objects, a large annotation is a part that was not searched.
-    const int64_t limit =
-        all[i].kind == Kind::kCrowd ? 2 * largest_single : kMuchLarger * largest_detection;
-    if (is_parent(all[i], contents[i], objects)) {
+    const bool is_listed = uses[i].class_number > 0;
+    if (all[i].kind != Kind::kCrowd && is_parent(all[i], contents[i], is_listed, large_are_few)) {
       as = options.regions.empty() ? DrawnAs::kParent : DrawnAs::kUnused;
-    } else if (as == DrawnAs::kObject && limit > 0 && all[i].pixels > limit) {
+    } else if (as == DrawnAs::kObject && is_large(all[i]) &&
+               (all[i].kind == Kind::kCrowd || (large_are_few && !is_listed))) {
       as = DrawnAs::kUnknown;
     }
   }

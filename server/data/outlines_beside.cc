@@ -59,12 +59,12 @@ void OutlinesBeside::compare(int64_t frame, const Mask& mask) const {
         ++pixels;
       });
     }
-    // Cellpose's outlines join the centres of the rim's pixels, and a speck has none.
+    // Cellpose's outlines join the centres of the rim's pixels, and a speck or a line has none.
     const Vec3 shape = object.box.shape();
     const int64_t rim = int64_t{2} * shape[kZ] * (shape[kY] + shape[kX]);
     const auto best =
         std::ranges::max_element(shared, {}, [](const auto& entry) { return entry.second; });
-    if (best == shared.end() && pixels <= 4) continue;
+    if (best == shared.end() && 2 * pixels <= rim) continue;
     if (best == shared.end() || !areas.contains(best->first) ||
         pixels + areas[best->first] - 2 * best->second > rim)
       refuse();

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "kernels/labels/components.h"
-#include "server/data/brightness.h"
+#include "server/data/image_content.h"
 
 namespace starfeed {
 namespace {
@@ -57,7 +57,9 @@ std::vector<Box> objects_in_background(const ImageBox& whole, const ObjectBright
   std::vector<int32_t> row(shape[kX]);
   for_each_pixel(whole.box, [&](const Vec3& at) {
     row[at[kX]] =
-        whole.region.label_at(at) == 0 && brightness.looks_like_object(whole.region, at) ? 1 : 0;
+        whole.region.label_at(at) == 0 && brightness.looks_like_object(whole.region.grey_at(at))
+            ? 1
+            : 0;
     if (at[kX] + 1 == shape[kX]) append_runs(row, at[kZ], at[kY], runs);
   });
   std::vector<Box> boxes;
@@ -104,20 +106,18 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
         files.mask.string(), planes, mask.shape[kZ]);
   }
   if (empty.empty() || drawn.empty()) return;
-  std::vector<ImageBox> examples;
+  std::vector<double> examples;
   for (size_t i = 0; i < drawn.size(); i += ceil_div(drawn.size(), kMostPlanes))
-    examples.push_back({whole, plane_of(mask, drawn[i])});
-  const std::optional<ObjectBrightness> brightness = ObjectBrightness::measure(examples);
-  std::erase_if(empty, [&](const Box& plane) {
-    return !brightness || !brightness->has_objects({whole, plane});
-  });
+    examples.push_back(structure_of({whole, plane_of(mask, drawn[i])}));
+  const double least = least_structure(std::move(examples));
+  std::erase_if(empty, [&](const Box& plane) { return structure_of({whole, plane}) <= least; });
   if (empty.empty()) return;
   mask.ignore_background(empty);
-  mask.warnings.push_back(
-      fmt::format("{} has no label in {} with objects, such as plane {}, so nothing is learnt "
-                  "there: if they are "
-                  "background, set data.labelled: everything",
-                  files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
+  mask.warnings.push_back(fmt::format(
+      "{} has no label in {} that may have objects, such as plane {}, so nothing is learnt "
+      "there: if they are "
+      "background, set data.labelled: everything",
+      files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
 }
 
 void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const Pixels& pixels,
@@ -137,7 +137,7 @@ void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const
   std::vector<Box> others;
   if (all_cells != nullptr) {
     others = cells_not_in(whole.region, *all_cells);
-  } else if (const auto brightness = ObjectBrightness::measure({&whole, 1})) {
+  } else if (const auto brightness = ObjectBrightness::measure(whole)) {
     others = objects_in_background(whole, *brightness, covered / mask.object_count() / 4);
   } else {
     throw DataError(

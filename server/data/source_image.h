@@ -77,9 +77,9 @@ struct SourceImage {
   std::string doubt;  // Why its mask looks misread, if it does.
   uint64_t hash = 0;  // Of the name, the pixels and the mask.
   Picture picture;
-  bool is_unlabelled = false;  // Then it is left out.
-  int source = 0;              // As its FilePair's.
-  uint32_t pair = 0;           // Its FilePair's number.
+  bool is_left_out = false;  // As it is not labelled, or its mask is in doubt.
+  int source = 0;            // As its FilePair's.
+  uint32_t pair = 0;         // Its FilePair's number.
   std::optional<double> weight;
   double diameter = 0;  // Of its median object, or else of the training data's.
 

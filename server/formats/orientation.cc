@@ -88,9 +88,7 @@ bool align_with(const RawArray& image, RawArray& mask, bool may_swap_axes) {
   std::vector<AxisSource> sources;  // From Z to X.
   SpaceVector offset{};             // Of the first voxels, once the mask is aligned.
   for (size_t k = 0; k < 3; ++k) offset[k] = from[3][k] - to[3][k];
-  bool is_aligned = true;
   for (size_t i = count; i-- > 0;) {
-    is_aligned = is_aligned && cosine_of(to[i], from[i]) > kParallel;
     for (size_t j = 0; j < count; ++j) {
       const double cosine = cosine_of(to[i], from[j]);
       if (!(std::abs(cosine) > kParallel) || (i != j && !may_swap_axes)) continue;
@@ -99,7 +97,6 @@ bool align_with(const RawArray& image, RawArray& mask, bool may_swap_axes) {
         offset[k] += (mask.axes[x_axis - j].size - 1) * from[j][k];
     }
   }
-  if (is_aligned) return true;
   const auto is_once = [&](const AxisSource& source) {
     return std::ranges::count(sources, source.axis, &AxisSource::axis) == 1;
   };
@@ -109,7 +106,7 @@ bool align_with(const RawArray& image, RawArray& mask, bool may_swap_axes) {
     return true;
   }
   // A program that saves a bare array leaves it at the origin.
-  return length_of(from[3]) == 0;
+  return length_of(from[3]) == 0 || length_of(to[3]) == 0;
 }
 
 }  // namespace starfeed

@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <utility>
 
 namespace starfeed {
 namespace {
@@ -27,16 +28,18 @@ uint64_t even_hash(std::string_view name, uint64_t seed) {
                                  0xA54FF53A5F1D36F1};
   std::string letters;
   uint64_t sum = 0;
-  uint64_t place = 0;  // Of the last digit read, within its number.
-  size_t numbers = 0;
+  size_t pairs = 0;  // Digits count in pairs, so that numbers in steps of 500 spread too.
+  bool is_tens = false;
   for (const char letter : std::views::reverse(name)) {
     if (letter < '0' || letter > '9') {
       letters += letter;
-      place = 0;
+      pairs += std::exchange(is_tens, false) ? 1 : 0;
       continue;
     }
-    place = place == 0 ? kSteps[numbers++ % std::size(kSteps)] : 10 * place;
-    sum += place * (letter - '0');
+    sum +=
+        (is_tens ? 10 * kSteps[pairs++ % std::size(kSteps)] : kSteps[pairs % std::size(kSteps)]) *
+        (letter - '0');
+    is_tens = !is_tens;
   }
   return XXH3_64bits_withSeed(letters.data(), letters.size(), seed) + sum;
 }
@@ -48,7 +51,7 @@ std::vector<Group> ranked_groups(const DataConfig& config, std::span<const FileP
   std::vector<Group> groups;
   std::map<size_t, size_t> numbers;
   for (size_t i = files.size(); i-- > 0;) {
-    if (!frames[i].empty() && std::ranges::all_of(frames[i], &SourceImage::is_unlabelled)) continue;
+    if (!frames[i].empty() && std::ranges::all_of(frames[i], &SourceImage::is_left_out)) continue;
     const auto [number, is_new] = numbers.try_emplace(relatives[i], groups.size());
     Group& group = is_new ? groups.emplace_back() : groups[number->second];
     group.files.push_back(i);

@@ -37,11 +37,17 @@ std::optional<Anisotropy> anisotropy_of(std::optional<Extents> extents) {
 }
 
 // The median over the volumes that state a voxel size.
-std::optional<Anisotropy> stated_anisotropy(const std::vector<SourceImage>& images) {
+std::optional<Anisotropy> stated_anisotropy(const std::vector<SourceImage>& images,
+                                            const std::optional<Anisotropy>& measured) {
   std::vector<Extents> ratios;
   for (const SourceImage& image : images) {
     const double finest = std::ranges::min(image.voxel_size);
     if (finest <= 0) continue;
+    // ImageJ gives a spacing of 1 to a stack that was calibrated in Y and X alone.
+    if (measured && image.voxel_size[kZ] == 1) {
+      const double apart = (*measured)[kZ] / (*measured)[kX] * image.voxel_size[kX];
+      if (std::max(apart, 1 / apart) > 2) continue;
+    }
     for (double& size : ratios.emplace_back(image.voxel_size))
       size = std::min(std::round(100 * size / finest) / 100, 1e4);
   }
@@ -75,6 +81,7 @@ class Loader {
     problems_.attempt([&] { data_.psfs = load_psfs(config_.data, config_.dimensions); });
     read_tables();
     load_files();
+    judge_masks();
     problems_.attempt([&] { mark_unlabelled_frames(files_, frames_); });
     if (config_.data.hold_out.takes_files() && listed_for_training > 0)
       problems_.attempt([&] { hold_out_files(listed_for_training); });
@@ -85,7 +92,7 @@ class Loader {
         pairs.push_back({&files_[i], splits_[i], frames_[i]});
       visit(pairs);
     }
-    leave_out_unlabelled();
+    drop_left_out();
     if (!config_.data.keeps_copies && listed_for_training < files_.size()) leave_out_copies();
     data_.is_resampled = config_.data.diameter || config_.data.pixel_size;
     if (data_.is_resampled || config_.data.hold_out.region > 0) load_parts();
@@ -142,10 +149,6 @@ class Loader {
       }
       if (!attempt_with(files_[i], problems_, [&] { complete(files_[i], *first, frames_[i]); }))
         frames_[i].clear();
-      // `check` still draws and judges such a pair.
-      if (!attempt_with(files_[i], problems_, [&] { refuse_doubtful(frames_[i]); }) &&
-          files_[i].is_optional)
-        frames_[i].clear();
     }
   }
 
@@ -171,6 +174,13 @@ class Loader {
     }
   }
 
+  void judge_masks() {
+    std::map<int, std::vector<std::vector<SourceImage>*>> by_source;
+    for (size_t i = 0; i < files_.size(); ++i)
+      by_source[config_.data.manifest ? 0 : files_[i].source].push_back(&frames_[i]);
+    for (const auto& entry : by_source) settle_doubts(entry.second, problems_);
+  }
+
   void hold_out_files(size_t count) {
     const std::vector<bool> is_held_out =
         hold_out(config_.data, std::span(files_).first(count), std::span(frames_).first(count));
@@ -179,13 +189,13 @@ class Loader {
     }
   }
 
-  void leave_out_unlabelled() {
+  void drop_left_out() {
     for (std::vector<SourceImage>& frames : frames_) {
       for (SourceImage& frame : frames) {
-        if (frame.is_unlabelled)
+        if (frame.is_left_out)
           std::ranges::move(frame.warnings, std::back_inserter(data_.left_out));
       }
-      std::erase_if(frames, std::mem_fn(&SourceImage::is_unlabelled));
+      std::erase_if(frames, std::mem_fn(&SourceImage::is_left_out));
     }
   }
 
@@ -260,7 +270,8 @@ class Loader {
     data_.facts.dimensions = config_.dimensions;
     data_.facts.targets_fill_holes = !config_.data.fill_holes.has_value();
     measure_objects(data_);
-    if (config_.dimensions == 3) data_.facts.stated_anisotropy = stated_anisotropy(data_.train);
+    if (config_.dimensions == 3)
+      data_.facts.stated_anisotropy = stated_anisotropy(data_.train, data_.facts.anisotropy);
     data_.facts.has_regions |= data_.annotations.parents > 0;
     data_.facts.kind = find_image_kind(data_.train);
     data_.is_normalised_by_percentiles = !config_.data.normalize.divide_by;

@@ -6,7 +6,7 @@
 
 namespace starfeed {
 
-// Sets `is_unlabelled`, and adds a warning to each file that has such frames. Throws DataError.
+// Sets `is_left_out`, and adds a warning to each file that has such frames. Throws DataError.
 void mark_unlabelled_frames(std::span<const FilePair> files,
                             std::span<std::vector<SourceImage>> frames);
 

@@ -24,7 +24,8 @@ Json row_of(const WholePair& pair, const Verdict& verdict) {
   int64_t objects = 0;
   for (const SourceImage& frame : pair.frames) {
     objects += frame.mask.object_count();
-    if (!frame.doubt.empty() && warnings.empty()) warnings.push_back(printable(frame.doubt));
+    if (!frame.doubt.empty() && !frame.is_left_out && warnings.empty())
+      warnings.push_back(printable(frame.doubt));
     for (const std::string& warning : frame.warnings) warnings.push_back(printable(warning));
   }
   for (const Fault& fault : verdict.faults) {

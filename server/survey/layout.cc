@@ -189,7 +189,7 @@ void tell_of_the_rest(const fs::path& folder, const std::vector<FoundFile>& file
   std::set<fs::path> taken;
   for (const Trial& trial : used) {
     for (const FilePair& pair : trial.pairs) {
-      for (const fs::path& path : {pair.image, pair.mask, pair.classes, pair.outlines_beside})
+      for (const fs::path& path : {pair.image, pair.mask, pair.classes})
         taken.insert(Location(path.lexically_normal()).container);
     }
   }

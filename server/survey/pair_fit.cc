@@ -84,8 +84,7 @@ std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   // Cellpose's outlines are a pixel smaller than the masks that it saves with them.
   if (pair.is_drawn()) return own + (pair.mask.string().ends_with("_rois.zip") ? 5 : 7);
   // Either may be a correction of the other, which loading finds out.
-  const bool has_rois_beside = !pair.mask_is_object_folder &&
-                               annotation_format(pair.outlines_beside) == AnnotationFormat::kImageJ;
+  const bool has_outlines_beside = !pair.mask_is_object_folder && !pair.outlines_beside.empty();
   const std::vector<Listed> objects =
       pair.mask_is_object_folder ? list_folder(pair.mask).files : std::vector<Listed>();
   const fs::path& file = objects.empty() ? pair.mask : objects[0].path;
@@ -93,7 +92,7 @@ std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   const Look& mask = look_at(file);
   const bool fits = std::ranges::includes(image.sizes, mask.sizes);
   if (!fits && mask.named != Role::kMask) return std::nullopt;
-  return own + (fits ? 2 : 0) + (mask.is_labels == true ? 2 : 0) + (has_rois_beside ? 2 : 0) +
+  return own + (fits ? 2 : 0) + (mask.is_labels == true ? 2 : 0) + (has_outlines_beside ? 2 : 0) +
          (mask.named == Role::kMask ? 2
           : mask.named              ? 0
                                     : 1);

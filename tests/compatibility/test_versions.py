@@ -26,7 +26,7 @@ RECIPES = [
 @pytest.fixture(scope="module")
 def daemon(config, tmp_path_factory):
     wide = np.pad(np.ones((9, 330), "i4"), 1)
-    masks = [wide, *(blobs((60, 330), seed, ignored=True) for seed in range(3))]
+    masks = [wide, wide, *(blobs((60, 330), seed, ignored=True) for seed in range(3))]
     data = write_pairs(tmp_path_factory.mktemp("versions"), masks)
     with serving(config, *(f"data.{key}={path}" for key, path in data.items())) as daemon:
         yield daemon

@@ -73,7 +73,7 @@ class Scores:
         score = (
             f"F1 {self.f1:.3f} at IoU {self.iou_thresh:g}, on {counted(self.n_true, 'object')} in "
             f"{counted(len(self.by_image), f'{kind} image')}: {self.tp} found, {self.fn} missed "
-            f"and {self.fp} invented."
+            f"and {self.fp} false."
         )
         return "\n".join([score, *self.notes])
 

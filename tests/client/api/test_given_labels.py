@@ -119,7 +119,9 @@ def test_an_idle_augmenter_changes_no_byte(with_classes, transport, recipe):
 
 
 @pytest.mark.parametrize("recipe", [{}, {"shape_completion": True, "completion_crop": 4}])
-def test_targets_follow_the_augmenter(feed, recipe):
+def test_targets_follow_the_augmenter(config, recipe):
+    feed = starfeed.local(config, data={"fill_holes": False})  # As for StarDist's generator.
+
     def augmenter(x, y):
         assert (x.shape, x.dtype, y.dtype) == ((32, 48), np.float32, np.int32)
         return 2.0 * x[::-1], ndimage.shift(y[::-1], (0, 3), order=0)

@@ -50,7 +50,7 @@ def test_scores_are_stardists(start, tmp_path):
     assert rows == [("0.tif", 3, 2, 1), ("1.tif", 6, 0, 0), ("2.tif", 0, 0, 0)]
     assert scores.by_class == []
     assert str(scores).startswith(
-        "F1 0.857 at IoU 0.5, on 10 objects in 3 validation images: 9 found, 1 missed and 2 inv"
+        "F1 0.857 at IoU 0.5, on 10 objects in 3 validation images: 9 found, 1 missed and 2 false"
     )
 
 

@@ -109,7 +109,13 @@ def test_3d_arrays_with_classes_and_an_augmenter(tmp_path, capsys):
     data = [image], [mask], [{1: 2}]
     before = psutil.Process().children()
     history = starfeed.stardist.train_arrays(
-        model, *data[:2], validation_data=data, classes=data[2], augmenter=augmenter, **SHORT
+        model,
+        *data[:2],
+        validation_data=data,
+        classes=data[2],
+        augmenter=augmenter,
+        data={"mask_kind": "labels"},
+        **SHORT,
     )
     assert np.isfinite(history.history["val_prob_class_loss"]).all()
     np.testing.assert_equal(given, [(image, mask)] * 6)

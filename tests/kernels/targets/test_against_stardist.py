@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from support.data import blobs, folders, public, write_pairs
+from support.data import RAW, blobs, folders, public, write_pairs
 from support.oracle import check_against_stardist
 
 FLIPS = [{"flip_rot90": {"axes": "YX"}}]
@@ -66,7 +66,7 @@ def test_rays_longer_than_255_steps(start, tmp_path, n_rays, filled):
     if not filled:
         mask[140:143, 500:] = 0
         mask[1, 1] = 2
-    feed = start(write_pairs(tmp_path, [mask]) | {"fill_holes": False}, mask.shape, batch_size=1)
+    feed = start(write_pairs(tmp_path, [mask]) | RAW, mask.shape, batch_size=1)
     assert check_against_stardist(feed, n_rays=n_rays, grid=[4, 2]) > 600
 
 

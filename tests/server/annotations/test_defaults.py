@@ -66,6 +66,13 @@ def test_a_box_among_polygons_is_ignored(rest):
     assert "1 object is marked by a box" in report()["warnings"][0]
 
 
+def test_a_point_off_the_objects_marks_one():
+    points = {"type": "MultiPoint", "coordinates": [[8, 8], [56, 40], [900, 8]]}
+    save("a.geojson", [*cells()[:-1], {"geometry": points}])
+    expected = np.where(SQUARES % 12, SQUARES, painted(SHAPE, (-1, 48, 32, 17)))
+    np.testing.assert_array_equal(served().mask, expected)
+
+
 def test_a_crowd_is_ignored_unless_it_has_one_objects_size():
     crowds = [polygon(*square) | {"iscrowd": 1} for square in [(20, 4, 8), (40, 30, 20)]]
     save("a.json", coco([polygon(4, 4, 8), *crowds]))
@@ -122,10 +129,25 @@ def test_an_annotation_that_was_not_searched_is_no_object():
     np.testing.assert_array_equal(served().mask, painted(SHAPE, (1, 4, 4, 4), (-1, 30, 20, 40)))
 
 
+def test_an_annotation_is_no_object_in_an_image_without_detections():
+    save("a.geojson", cells(objectType="detection"))
+    save("b.tif", noise(*SHAPE))
+    save("b.geojson", [feature(box(4, 4, 50))])
+    assert [each.mask.max() for each in loaded()] == [12, 0]
+
+
+def test_a_class_that_may_be_regions_must_be_named_beside_the_listed_ones():
+    save("a.geojson", [*cells(kind="cell"), feature(box(0, 0, 62, 50), kind="ROI")])
+    assert "set data.regions: ROI" in report(class_names="cell")["errors"][0]
+    np.testing.assert_array_equal(served(class_names="cell", background="ROI").mask, SQUARES)
+
+
 def test_cells_with_detected_spots_are_objects_if_they_are_listed():
     spots = [feature(box(x + 1, y + 1, 2), kind="s", objectType="detection") for x, y in CORNERS]
     save("a.geojson", [*cells(kind="cell"), *spots])
     np.testing.assert_array_equal(served(class_names=["cell"]).mask, SQUARES)
+    for keys in ({}, {"class_names": ["cell", "s"]}):
+        assert areas(served(**keys).mask) == [4] * 12 + [60] * 12
 
 
 @pytest.mark.parametrize("counts", [(6, 6), (11, 1), (2, 2)])

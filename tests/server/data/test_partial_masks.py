@@ -1,11 +1,15 @@
 """Where nobody has labelled, a mask's 0 is not background."""
 
+import re
+
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
 import starfeed
-from support.data import folders, write_pairs
+from support.data import folders, public, write_pairs
 
 Y, X = np.mgrid[:96, :128]
 DISCS = (((Y % 32 - 16) ** 2 + (X % 32 - 16) ** 2 <= 25) * (Y // 32 * 4 + X // 32 + 1)).astype("u2")
@@ -115,3 +119,26 @@ def test_a_binary_mask_among_label_images(start, tmp_path, value, dimensions):
     touching = np.where(mask, 2 * mask + (X % 32 > 16), 0)
     write_pairs(tmp_path, [(mask > 0) * value, touching])
     np.testing.assert_array_equal(masks_of(start, folders(tmp_path), dimensions), [mask, touching])
+
+
+@pytest.mark.parametrize("name", ["dsb2018_fluo/train", "monuseg_he/train", "usiigaci_phase/train"])
+def test_public_images_with_blanked_masks_are_left_out(start, tmp_path, name):
+    data = folders(public(name))
+    files = sorted(data["masks"].iterdir())
+    for i, file in enumerate(files):
+        np.save(tmp_path / file.stem, imagecodecs.imread(file) * (i % 3 > 0))
+    masks = masks_of(start, data | {"masks": tmp_path})
+    assert len(masks) == len(files) - len(files[::3])
+
+
+def test_one_doubtful_mask_among_sound_ones_is_left_out(start, tmp_path, capfd):
+    binary = (DISCS > 0).astype("u1") * 255
+    data = write_pairs(tmp_path, [binary, 255 - binary, binary])
+    np.testing.assert_array_equal(masks_of(start, data), [DISCS] * 2)
+    assert re.search(r"1\.tif looks inverted.*left out", capfd.readouterr().err)
+
+
+def test_rims_of_255_are_no_object(start, tmp_path):
+    mask = np.where(ndimage.binary_dilation(DISCS) & (DISCS == 0), 255, DISCS)
+    with pytest.raises(starfeed.DataError, match=r"set data\.ignore_label: 255"):
+        masks_of(start, write_pairs(tmp_path, [mask]))

@@ -35,14 +35,17 @@ def test_a_nifti_mask_is_put_on_its_images_voxels(start, data, version, form):
     np.testing.assert_array_equal(start(data, [4] * 3).images("train")[1], [VOLUME.T] * len(ways))
 
 
-def test_a_nifti_mask_that_lies_elsewhere(start, data):
+@pytest.mark.parametrize(
+    "elsewhere", [TILTED * [-1, 1, 1, 1], TILTED * [1, 1, 1, 1.1]], ids=["flipped", "shifted"]
+)
+def test_a_nifti_mask_that_lies_elsewhere(start, data, elsewhere):
     save_nifti(data["images"] / "a.nii", VOLUME, TILTED)
     save_nifti(data["masks"] / "a.nii", VOLUME, np.eye(4))  # As for a bare array.
     np.testing.assert_array_equal(start(data, [4] * 3).images("train")[1], [VOLUME.T])
-    save_nifti(data["masks"] / "a.nii", VOLUME, TILTED * [-1, 1, 1, 1])
-    with pytest.raises(starfeed.DataError, match=r"NIfTI headers.*data\.mask_axes: ZYX"):
+    save_nifti(data["masks"] / "a.nii", VOLUME, np.vstack([elsewhere[:3], TILTED[3]]))
+    with pytest.raises(starfeed.DataError, match=r"NIfTI headers.*data\.orientation: stored"):
         start(data, [4] * 3)
-    feed = start(data | {"mask_axes": "ZYX"}, [4] * 3)
+    feed = start(data | {"orientation": "stored"}, [4] * 3)
     np.testing.assert_array_equal(feed.images("train")[1], [VOLUME.T])
 
 
@@ -97,3 +100,6 @@ def test_the_default_anisotropy_is_the_files_voxel_size(start, tmp_path):
     size = {"resolution": (4, 4), "metadata": {"axes": "ZYX", "spacing": 0.75, "unit": "um"}}
     tifffile.imwrite(data["images"] / "0.tif", VOLUME, imagej=True, **size)
     assert recipe_of() == recipe_of(anisotropy=[3, 1, 1]) != recipe_of(anisotropy=[1, 1, 1])
+    size = {"resolution": (20, 20), "metadata": {"axes": "ZYX", "unit": "um"}}  # None along Z.
+    tifffile.imwrite(data["images"] / "0.tif", VOLUME, imagej=True, **size)
+    assert recipe_of()[0] == [1, 1, 1]

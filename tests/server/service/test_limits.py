@@ -83,13 +83,14 @@ def test_a_message_that_is_too_large(serve):
 
 
 @pytest.fixture(scope="module")
-def feed(config):
-    """Its targets are of the labels just as they are."""
+def unfilled(config):
+    """A feed whose targets are of the labels just as they are."""
     with starfeed.local(config, data={"fill_holes": False}) as feed:
         yield feed
 
 
-def test_targets_of_a_batch_beyond_one_request(feed):
+def test_targets_of_a_batch_beyond_one_request(unfilled):
+    feed = unfilled
     random = np.random.default_rng(0)
     squares = np.arange(1, 64 * 64 + 1).reshape(64, 64).repeat(2, 0).repeat(2, 1)
     for labels, recipe in (
@@ -175,7 +176,8 @@ def test_a_slow_batch_holds_up_neither_other_clients_nor_the_end(serve, feed):
     assert daemon.wait(10) == 0
 
 
-def test_a_batch_in_slices_is_the_same(feed, transport):
+def test_a_batch_in_slices_is_the_same(unfilled, transport):
+    feed = unfilled
     whole = feed.batch(0, batch_size=150, transport=transport, with_labels=True)
     for i, part in enumerate(feed.stream(count=150, batch_size=1, with_labels=True)):
         assert whole.sources[i] == part.sources[0]
