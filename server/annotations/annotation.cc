@@ -104,6 +104,7 @@ void Annotations::settle_polygons(bool may_split) {
     for (Area& polygon : polygons) {
       add({.id = &polygon == polygons.data() ? each.id : ++last_id,
            .class_name = each.class_name,
+           .is_starred = each.is_starred,
            .name = each.name,
            .plane = each.plane,
            .area = std::move(polygon)});

@@ -42,6 +42,7 @@ struct Annotation {
   int id = 0;  // Its place in the file, from 1.
   Kind kind = Kind::kPlain;
   std::string class_name{};
+  bool is_starred = false;  // QuPath ignores a class whose name ends in "*".
   std::string name{};
   std::string object{};  // In 3D, those with the same one are one object.
   Plane plane{};

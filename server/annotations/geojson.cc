@@ -88,6 +88,7 @@ class Reader {
     const json& nucleus = member(feature, "nucleusGeometry");
     const json& plane = member(geometry, "plane");
     Annotation own{.id = ++count_, .class_name = class_of(member(properties, "classification"))};
+    own.is_starred = trimmed(own.class_name).ends_with('*');
     if (const json& name = member(properties, "name"); !name.is_null())
       own.object = own.name = text_of(name);
     for (const auto& [key, index] : {std::pair("t", &own.plane.t), std::pair("z", &own.plane.z)})

@@ -112,10 +112,9 @@ AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
       boxes += each.kind == Kind::kBox ? 1 : 0;
       parents += as == DrawnAs::kParent ? 1 : 0;
       // A parent may have the class of its objects, which says nothing about those.
-      const bool is_starred = each.class_name.ends_with('*');
       counts[i] = each.kind != Kind::kNucleus && each.kind != Kind::kBox &&
                   each.kind != Kind::kFrame &&
-                  (each.is_detected() || is_starred ||
+                  (each.is_detected() || each.is_starred ||
                    (as != DrawnAs::kParent && as != DrawnAs::kUnused && as != DrawnAs::kUnknown));
       if (!counts[i]) continue;
       const auto entry = labels.try_emplace(std::string(each.label())).first;
@@ -124,7 +123,7 @@ AnnotationSurvey::AnnotationSurvey(std::span<const FilePair> pairs) {
       label.unlisted += as == DrawnAs::kUnlisted ? 1 : 0;
       label.is_unexplained |= (as == DrawnAs::kObject && uses[i].class_number <= 0) ||
                               (as == DrawnAs::kUnlisted && pair.options.regions.empty());
-      label.is_ignored = as == DrawnAs::kIgnored || as == DrawnAs::kBackground || is_starred;
+      label.is_ignored = as == DrawnAs::kIgnored || as == DrawnAs::kBackground || each.is_starred;
       const bool recurs = !seen.emplace(each.plane, entry->first).second;
       label.is_kind |= entry->first != kUnclassified && !label.is_ignored &&
                        (recurs || (!each.class_name.empty() && each.object != each.class_name));

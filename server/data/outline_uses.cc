@@ -11,8 +11,6 @@ using Kind = Annotation::Kind;
 
 constexpr int64_t kMuchLarger = 10;
 
-bool has_qupaths_star(const Annotation& annotation) { return annotation.class_name.ends_with('*'); }
-
 DrawnUse use_by_itself(const Annotation& annotation, const ReadOptions& options) {
   const auto fits = [&](const std::string& word) { return annotation.is_called(word); };
   const bool wants_nuclei = options.cell_part == CellPart::kNucleus;
@@ -28,7 +26,7 @@ DrawnUse use_by_itself(const Annotation& annotation, const ReadOptions& options)
   const std::vector<std::string>& names = options.class_names;
   if (const auto name = std::ranges::find_if(names, fits); name != names.end())
     return {DrawnAs::kObject, static_cast<int32_t>(name - names.begin()) + 1};
-  if (fits("Ignore*") || fits("Ignore") || has_qupaths_star(annotation)) return {DrawnAs::kIgnored};
+  if (fits("Ignore*") || fits("Ignore") || annotation.is_starred) return {DrawnAs::kIgnored};
   if (fits("Background")) return {DrawnAs::kBackground};
   const bool is_kept = names.empty() || annotation.label() == kUnclassified;
   return {is_kept ? DrawnAs::kObject : DrawnAs::kUnlisted, kNoClass};
@@ -69,7 +67,7 @@ bool is_parent(const Annotation& annotation, const Contents& contents, bool is_l
       (contents.much_smaller > 2 && annotation.label() == kUnclassified && !is_listed))
     return true;
   if (is_listed) return contents.detections > kMany && large_are_few;
-  if (annotation.kind == Kind::kFrame || has_qupaths_star(annotation))
+  if (annotation.kind == Kind::kFrame || annotation.is_starred)
     return contents.detections + contents.much_smaller > 0;
   return contents.detections > 2 || (large_are_few && contents.detections > 0 &&
                                      contents.detections + contents.much_smaller > 1);

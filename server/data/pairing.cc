@@ -307,6 +307,21 @@ void drop_unpaired_newcomers(Files& files, const Files& partners, Role role) {
   });
 }
 
+// A glob or a single file may well pick some of the images on purpose; a folder does not.
+void report_unused(const PairPatterns& patterns, Files unused,
+                   const std::vector<const Listed*>& mask_of, bool is_problem, Problems& problems) {
+  const std::set<const Listed*> used(mask_of.begin(), mask_of.end());
+  std::set<fs::path> used_stems;
+  for (const Listed* mask : used) used_stems.insert(mask != nullptr ? mask->stem : "");
+  std::erase_if(unused, [&](const Listed& mask) { return used_stems.contains(mask.stem); });
+  if (is_problem) {
+    for (const Listed& mask : unused) report_unpaired(mask, "image", patterns.images, problems);
+  } else if (!unused.empty()) {
+    spdlog::info("{}: leaving out {} without an image, such as {}", patterns.masks.key,
+                 count_of(std::ssize(unused), "mask"), printable(unused[0].path.string()));
+  }
+}
+
 }  // namespace
 
 std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) {
@@ -397,18 +412,8 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
     spdlog::info("{}: leaving out {} without a mask", patterns.images.key,
                  count_of(std::ssize(images.files) - std::ssize(pairs), "frame"));
   }
-  // A glob or a single file may well pick some of the images on purpose; a folder does not.
-  const std::set<const Listed*> used(mask_of.begin(), mask_of.end());
-  std::set<fs::path> used_stems;
-  for (const Listed* mask : used) used_stems.insert(mask != nullptr ? mask->stem : "");
-  Files unused = by_object ? masks.folders : masks.files;
-  std::erase_if(unused, [&](const Listed& mask) { return used_stems.contains(mask.stem); });
-  if (images.is_whole_folder || pairs.empty()) {
-    for (const Listed& mask : unused) report_unpaired(mask, "image", patterns.images, problems);
-  } else if (!unused.empty()) {
-    spdlog::info("{}: leaving out {} without an image, such as {}", patterns.masks.key,
-                 count_of(std::ssize(unused), "mask"), printable(unused[0].path.string()));
-  }
+  report_unused(patterns, by_object ? masks.folders : masks.files, mask_of,
+                images.is_whole_folder || pairs.empty(), problems);
   if (images.is_whole_folder && !by_object) warn_of_subfolders(images.folders, masks.folders);
   return pairs;
 }

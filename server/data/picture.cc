@@ -19,8 +19,8 @@ constexpr int kBlockSide = 4;
 
 // The blocks lie symmetrically, so that a flip maps them onto each other.
 int block_start(int index, int size) {
-  const int from_edge = static_cast<int>((2 * std::min(index, kLattice - 1 - index) + int64_t{1}) *
-                                         (size - kBlockSide) / (int64_t{2} * kLattice));
+  const int64_t place = std::min(index, kLattice - 1 - index);
+  const auto from_edge = static_cast<int>((2 * place + 1) * (size - kBlockSide) / 2 / kLattice);
   return 2 * index < kLattice ? from_edge : size - kBlockSide - from_edge;
 }
 

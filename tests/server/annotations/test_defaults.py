@@ -66,6 +66,12 @@ def test_a_box_among_polygons_is_ignored(rest):
     assert "1 object is marked by a box" in report()["warnings"][0]
 
 
+def test_a_star_means_nothing_outside_qupath():
+    shapes = [polygon(*corner, 8) | {"category_id": 1} for corner in CORNERS]
+    save("a.json", coco(shapes) | {"categories": [{"id": 1, "name": "CD8*"}]})
+    np.testing.assert_array_equal(served().mask, SQUARES)
+
+
 def test_a_point_off_the_objects_marks_one():
     points = {"type": "MultiPoint", "coordinates": [[8, 8], [56, 40], [900, 8]]}
     save("a.geojson", [*cells()[:-1], {"geometry": points}])
@@ -235,9 +241,9 @@ def test_a_slides_regions_each_get_their_own_outlines():
     random = np.random.default_rng(0)
     corners = [(1000 * x + 5, 1000 * y + 5) for y in range(4) for x in range(4)]
     insides = random.integers(0, 30, (len(corners), 2))
-    shapes = [feature(box(*corner, 40), objectType="annotation") for corner in corners]
+    shapes = [feature(box(*corner, 40), kind="R") for corner in corners]
     for corner, inside in zip(corners, insides, strict=True):
         shapes.append(feature(box(*(corner + inside).tolist(), 9), objectType="detection"))
     save("a.geojson", shapes)
-    for i, (each, inside) in enumerate(zip(loaded(), insides, strict=True)):
+    for i, (each, inside) in enumerate(zip(loaded(regions="R"), insides, strict=True)):
         np.testing.assert_array_equal(each.mask, painted((40, 40), (17 + i, *inside, 9)))
