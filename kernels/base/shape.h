@@ -36,6 +36,10 @@ constexpr Vec3 ceil_div(const Vec3& shape, const Vec3& grid) {
           ceil_div(shape[kX], grid[kX])};
 }
 
+constexpr bool fits_within(const Vec3& shape, const Vec3& room) {
+  return shape[kZ] <= room[kZ] && shape[kY] <= room[kY] && shape[kX] <= room[kX];
+}
+
 // The pixels from `lo` up to, but without, `hi`. The default box is empty and ready to grow.
 struct Box {
   static constexpr int kFar = std::numeric_limits<int>::max() / 2;

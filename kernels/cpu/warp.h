@@ -1,7 +1,8 @@
 // read_window for a geometry with a warp.
 #pragma once
 
-#include "kernels/cpu/window.h"
+#include "kernels/base/thread_pool.h"
+#include "kernels/plan/sample_plan.h"
 
 namespace starfeed::cpu {
 

@@ -17,19 +17,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 starfeed_library(opencl_backend
-  SOURCES buffers.cc enqueue_kernels.cc device.cc device_stream.cc discovery.cc device_plan.cc
-          fourier.cc launch.cc matrix_products.cc opencl_backend.cc op_fusion.cc program_cache.cc
-          tile_cache.cc
+  FOLDERS .
   PUBLIC starfeed_backend OpenCL::OpenCL opencl_hpp
   PRIVATE clFFT clblast xxhash)
 target_include_directories(starfeed_opencl_backend SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-starfeed_library(opencl_stardist
-  SOURCES stardist/device_stardist.cc
-  PUBLIC starfeed_opencl_backend starfeed_stardist)
+starfeed_library(opencl_stardist FOLDERS stardist PUBLIC starfeed_opencl_backend starfeed_stardist)
 
 starfeed_library(opencl_dense
-  SOURCES dense/device_dense.cc
+  FOLDERS dense
   PUBLIC starfeed_opencl_backend starfeed_cellpose starfeed_hover starfeed_unet)
 
 add_library(starfeed_opencl MODULE module/module.cc)

@@ -13,6 +13,7 @@
 #include "kernels/base/stages.h"
 #include "kernels/base/thread_pool.h"
 #include "kernels/encoding/encoding.h"
+#include "kernels/targets/panel.h"
 
 namespace starfeed {
 
@@ -65,6 +66,12 @@ class Target {
   // Where a device's kernels leave the packing to the host: it takes their one section.
   virtual Kernel make_packer() const { return nullptr; }
   virtual std::string description() const { return std::string(name()); }
+  // They must not outlive it.
+  virtual std::vector<Panel> panels() const { return {}; }
+  // Its arrays have every n-th pixel.
+  virtual Vec3 grid() const { return {1, 1, 1}; }
+  // The directions that its channels stand for, as (z, y, x), which clients are told.
+  virtual std::span<const std::array<float, 3>> rays() const { return {}; }
   // What the batch's image loses on each side.
   virtual Vec3 crop() const { return {}; }
   virtual bool needs_cut_marks() const { return false; }
@@ -75,5 +82,13 @@ class Target {
 };
 
 using Targets = std::vector<std::shared_ptr<const Target>>;
+
+inline Vec3 coarsest_grid(const Targets& targets) {
+  Vec3 grid{1, 1, 1};
+  for (const auto& target : targets) {
+    for (int axis = 0; axis < 3; ++axis) grid[axis] = std::max(grid[axis], target->grid()[axis]);
+  }
+  return grid;
+}
 
 }  // namespace starfeed

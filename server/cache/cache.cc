@@ -13,7 +13,6 @@
 #include "server/cache/chunks.h"
 #include "server/cache/spill.h"
 #include "server/common/file_descriptor.h"
-#include "server/data/class_table.h"
 
 namespace starfeed {
 namespace {
@@ -30,13 +29,13 @@ std::vector<fs::path> sources_of(const FilePair& files) {
   for (const fs::path& path : {files.all_cells, files.outlines_beside}) {
     if (!path.empty()) paths.push_back(path);
   }
-  if (!files.classes.empty() && !is_class_table(files.classes)) paths.push_back(files.classes);
+  if (files.has_class_image()) paths.push_back(files.classes);
   for (fs::path& path : paths) path = fs::absolute(path).lexically_normal();
   return paths;
 }
 
 // It leaves out the files' state, so that a new entry replaces a stale one.
-std::string entry_name(const FilePair& files, const Preparation& preparation) {
+std::string entry_name(const AnnotatedPair& files, const Preparation& preparation) {
   const ReadOptions& options = files.options;
   const NormalizeConfig& normalize = preparation.normalize;
   std::string text = fmt::format(
@@ -53,7 +52,10 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
                       static_cast<int>(options.orientation), is_class_table(files.classes),
                       fmt::join(options.background, "\t"));
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
-  for (const ImagePart& part : files.parts) {
+  // What an outline stands for can depend on the other files.
+  for (const OutlineUse& use : files.uses)
+    text += static_cast<char>('a' + static_cast<int>(use.role));
+  for (const ImagePart& part : preparation.parts) {
     text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),
                         format_shape(part.box.hi), format_shape(part.shape));
   }
@@ -144,10 +146,10 @@ class Draft {
   }
 
   bool has_its_name() const {
-    struct stat own {};
+    struct stat opened {};
     struct stat named {};
-    return fstat(file_.get(), &own) == 0 && stat(path_.c_str(), &named) == 0 &&
-           own.st_ino == named.st_ino;
+    return fstat(file_.get(), &opened) == 0 && stat(path_.c_str(), &named) == 0 &&
+           opened.st_ino == named.st_ino;
   }
 
   void check(bool succeeded) const {
@@ -161,12 +163,12 @@ class Draft {
 
 class Entry final : public ImageStore {
  public:
-  Entry(FilePair files, const Preparation& preparation, const CacheOptions& options)
+  Entry(AnnotatedPair files, Preparation preparation, const CacheOptions& options)
       : files_(std::move(files)),
-        preparation_(preparation),
+        preparation_(std::move(preparation)),
         spill_bytes_(options.spill_bytes),
         memory_limit_(options.memory_limit),
-        path_(options.cache_dir / kFolder / (entry_name(files_, preparation) + ".chunks")) {}
+        path_(options.cache_dir / kFolder / (entry_name(files_, preparation_) + ".chunks")) {}
 
   std::vector<SourceImage> load() {
     stamp_ = stamp_of(files_);
@@ -216,7 +218,7 @@ class Entry final : public ImageStore {
   void convert(Draft& draft) const {
     std::error_code error;
     const fs::space_info space = fs::space(path_.parent_path(), error);
-    if (const double bytes = measure_pair(files_, preparation_.dimensions).kept;
+    if (const double bytes = measure_pair(files_, preparation_).kept;
         !error && bytes / 2 > static_cast<double>(space.available)) {
       throw DataError(
           "{} claims {} with its mask, but {} has {} free: check the file, make room (see "
@@ -240,7 +242,7 @@ class Entry final : public ImageStore {
     draft.publish(path_);
   }
 
-  const FilePair files_;
+  const AnnotatedPair files_;
   const Preparation preparation_;
   const size_t spill_bytes_;
   const double memory_limit_;
@@ -280,7 +282,8 @@ std::vector<CachedFile> list_array_copies(const fs::path& folder) {
 
 }  // namespace
 
-std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
+std::vector<SourceImage> load_through_cache(const AnnotatedPair& files,
+                                            const Preparation& preparation,
                                             const CacheOptions& options) {
   const auto entry = std::make_shared<Entry>(files, preparation, options);
   std::vector<SourceImage> frames = entry->load();

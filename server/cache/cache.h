@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "server/data/load_pair.h"
+#include "server/loading/load_pair.h"
 
 namespace starfeed {
 
@@ -16,7 +16,8 @@ struct CacheOptions {
 
 // The pair's frames, each with a store. Converts the files unless a fresh entry is there, and again
 // whenever a chunk turns out to be damaged. Safe for many threads and processes. Throws DataError.
-std::vector<SourceImage> load_through_cache(const FilePair& files, const Preparation& preparation,
+std::vector<SourceImage> load_through_cache(const AnnotatedPair& files,
+                                            const Preparation& preparation,
                                             const CacheOptions& options);
 
 struct CachedFile {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "server/data/source_image.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 

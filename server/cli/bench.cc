@@ -5,8 +5,9 @@
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
 #include "server/common/errors.h"
-#include "server/devices/benchmark.h"
-#include "server/devices/generated_data.h"
+#include "server/dataset/load_dataset.h"
+#include "server/self_test/benchmark.h"
+#include "server/self_test/generated_data.h"
 
 namespace starfeed {
 namespace {
@@ -140,8 +141,8 @@ void bench(const BenchOptions& options) {
   const std::vector<DataDevice> devices = choose_devices(options, config.device);
 
   ThreadPool pool(config.thread_count());
-  const Dataset data = options.generated ? generated_data(config.dimensions)
-                                         : load_dataset(config, pool, logged_progress());
+  const Dataset data =
+      options.generated ? generated_data(config.dimensions) : load_dataset(config, pool);
   const Recipe recipe = stream_recipe(config, "", data.facts);
   std::vector<Result> results;
   std::vector<std::string> failed;

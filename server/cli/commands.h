@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "server/init/propose_config.h"
 
 namespace starfeed {
 
@@ -64,13 +65,6 @@ struct CheckOptions : ReportOptions {
 
 void check(const CheckOptions& options);
 
-struct InitOptions {
-  std::filesystem::path folder;
-  std::filesystem::path output = "config.yaml";  // Or "-" for stdout.
-  std::optional<int> dimensions;
-  std::vector<std::string> assignments;
-};
-
 void init(const InitOptions& options);
 
 struct CacheCommandOptions : ReportOptions {
@@ -102,7 +96,5 @@ struct BenchOptions : ConfigOptions {
 };
 
 void bench(const BenchOptions& options);
-
-void schema();
 
 }  // namespace starfeed

@@ -4,8 +4,8 @@
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
 #include "server/common/resource_limits.h"
-#include "server/devices/conformance.h"
 #include "server/devices/data_device.h"
+#include "server/self_test/conformance.h"
 
 namespace starfeed {
 namespace {

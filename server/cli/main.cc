@@ -10,6 +10,7 @@
 #include "server/cli/logging.h"
 #include "server/common/atomic_write.h"
 #include "server/common/errors.h"
+#include "server/config/config.h"
 #include "server/devices/discovery.h"
 
 namespace starfeed {
@@ -133,7 +134,7 @@ void add_options(CLI::App& command, PreviewOptions& options) {
   command
       .add_option(
           "--panels", options.panels,
-          "The rows, from source,image,outlines,prob,polygons,flows,hv,semantic,weights,classes")
+          "The rows, e.g. source,image,outlines,prob; by default all that the targets offer")
       ->delimiter(',')
       ->allow_extra_args(false);
   command.add_option("--start", options.start, "The first sample's number")
@@ -147,13 +148,13 @@ void add_options(CLI::App& command, PreviewOptions& options) {
       ->check(CLI::IsMember({"train", "validation", "test"}));
   command
       .add_option("--image", options.image,
-                  "Draw this whole pair instead. --start and --count then choose its frames")
+                  "Show this whole pair instead. --start and --count then choose its frames")
       ->type_name("NAME")
       ->excludes("--step", "--panels");
   command.add_option("--model", options.model, "Take the config and recipe of this model's run")
       ->type_name("DIR")
       ->excludes("CONFIG");
-  command.add_option("--batch", options.batch, "The step of that run to draw, from 0")
+  command.add_option("--batch", options.batch, "The step of that run to show, from 0")
       ->check(CLI::Range(uint64_t{0}, uint64_t{1} << 40))
       ->needs("--model")
       ->excludes("--start", "--image", "--split", "--step");
@@ -174,8 +175,9 @@ void add_options(CLI::App& command, BenchOptions& options) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Makes StarDist training batches and streams them to training processes.",
-               "starfeed");
+  CLI::App app(
+      "Makes training batches for cell segmentation and streams them to training processes.",
+      "starfeed");
   app.set_version_flag("--version", version);
   app.require_subcommand(1);
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
@@ -200,20 +202,20 @@ int run(int argc, char** argv) {
   StatusOptions asking;
   DevicesOptions listing;
   BenchOptions measuring;
-  PreviewOptions drawing;
+  PreviewOptions previewing;
   InitOptions starting;
   CheckOptions checking;
   CacheCommandOptions tidying;
   add_command("serve", "Load the data and serve batches", serving, serve);
   add_command("init", "Write a config that fits a data folder", starting, init);
   add_command("check", "List every problem, and describe the data", checking, check);
-  add_command("preview", "Draw augmented patches and their targets", drawing, preview);
+  add_command("preview", "Show augmented patches and their targets", previewing, preview);
   add_command("status", "Show daemons' devices, data, streams and throughput", asking, status);
   add_command("devices", "List the devices and who may use them, or test one", listing, devices);
   add_command("bench", "Time each stage on each device", measuring, bench);
   add_command("cache", "Show or clear what is kept on disk", tidying, cache);
   app.add_subcommand("schema", "Print the config's JSON Schema, for editors")->callback([&] {
-    chosen = schema;
+    chosen = [] { fmt::print("{}\n", config_json_schema()); };
   });
 
   try {

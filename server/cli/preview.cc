@@ -4,6 +4,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/recorded_run.h"
 #include "server/common/errors.h"
+#include "server/dataset/load_dataset.h"
 #include "server/devices/data_device.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/preview/contact_sheet.h"
@@ -36,62 +37,33 @@ void refuse_to_overwrite(const std::filesystem::path& output,
   }
 }
 
-// What the recipe lacks for the panel, as the remedy.
-std::optional<std::string> lack_of(const PanelKind& kind, const Recipe& recipe) {
-  if (!kind.target.empty() && !recipe.has_target(kind.target))
-    return fmt::format("add {} to targets", kind.target);
-  if (kind.name != "classes") return std::nullopt;
-  if (recipe.class_count == 0) return "set n_classes";
-  if (std::ranges::any_of(kPanels,
-                          [&](const PanelKind& other) { return recipe.has_target(other.target); }))
-    return std::nullopt;
-  return "add stardist to targets";
-}
-
-std::vector<Panel> choose_panels(const std::vector<std::string>& names, const Recipe& recipe) {
-  std::vector<Panel> panels;
-  std::vector<std::string_view> known;
-  for (const PanelKind& kind : kPanels) {
-    if (names.empty() && !lack_of(kind, recipe)) panels.push_back(static_cast<Panel>(known.size()));
-    known.push_back(kind.name);
-  }
-  for (const std::string& name : names) {
-    const auto number = std::ranges::find(known, name) - known.begin();
-    if (number == std::ssize(known))
-      throw ConfigError("--panels has \"{}\": use some of {}.", name, fmt::join(known, ","));
-    if (const std::optional<std::string> remedy = lack_of(kPanels[number], recipe))
-      throw ConfigError("--panels has {}, which the recipe does not make: {}.", name, *remedy);
-    panels.push_back(static_cast<Panel>(number));
-  }
-  return panels;
-}
-
-std::string title_of(const Recipe& recipe) {
+std::string title_of(const Pipeline& pipeline) {
+  const Recipe& recipe = pipeline.recipe();
   std::vector<std::string_view> steps;
   steps.reserve(recipe.augment.size());
   for (const Step& step : recipe.augment) steps.push_back(step.name());
   if (steps.empty()) steps.emplace_back("no augmentation");
   std::string shapes = format_shape(recipe.spatial(recipe.patch));
-  if (recipe.has_target("stardist")) {
-    shapes += fmt::format(", {} rays, grid {}", recipe.stardist.ray_count,
-                          format_shape(recipe.spatial(recipe.stardist.grid)));
-  }
+  for (const auto& target : pipeline.targets()) shapes += ", " + target->description();
+  if (const Vec3 grid = coarsest_grid(pipeline.targets()); volume(grid) > 1)
+    shapes += ", grid " + format_shape(recipe.spatial(grid));
   return fmt::format("{}: {}", shapes, fmt::join(steps, ", "));
 }
 
 std::optional<Split> split_of(const PreviewOptions& options) {
   if (!options.split) return std::nullopt;
-  return static_cast<Split>(std::ranges::find(kSplitNames, *options.split) - kSplitNames.begin());
+  return *std::ranges::find_if(kSplits,
+                               [&](Split split) { return name_of(split) == options.split; });
 }
 
 // By its name or its image's path, or else by its name without the ending.
-const WholePair& pair_named(const std::string& name, std::optional<Split> split,
-                            std::span<const WholePair> pairs) {
-  std::array<std::vector<const WholePair*>, 2> found;
+const LoadedPair& pair_named(const std::string& name, std::optional<Split> split,
+                             std::span<const LoadedPair> pairs) {
+  std::array<std::vector<const LoadedPair*>, 2> found;
   std::vector<std::string_view> names;
-  for (const WholePair& pair : pairs) {
+  for (const LoadedPair& pair : pairs) {
     if (split && pair.split != *split) continue;
-    const FilePair& files = *pair.files;
+    const FilePair& files = pair.files;
     names.push_back(files.name);
     if (std::error_code error; printable(files.name) == printable(name) ||
                                std::filesystem::equivalent(files.image, name, error)) {
@@ -100,17 +72,17 @@ const WholePair& pair_named(const std::string& name, std::optional<Split> split,
       found[1].push_back(&pair);
     }
   }
-  const std::vector<const WholePair*>& best = found[found[0].empty() ? 1 : 0];
+  const std::vector<const LoadedPair*>& best = found[found[0].empty() ? 1 : 0];
   if (best.empty()) {
     const std::optional<std::string_view> meant = likely_meant(name, names);
     throw ConfigError("--image {} is not among the {}images: {}", name,
-                      split ? fmt::format("{} ", kSplitNames[static_cast<int>(*split)]) : "",
+                      split ? fmt::format("{} ", name_of(*split)) : "",
                       meant ? fmt::format("did you mean {}?", *meant)
                             : "`starfeed check --json` lists their names.");
   }
   if (best.size() > 1) {
     throw ConfigError("--image {} could be {} or {}: give its path.", name,
-                      best[0]->files->image.string(), best[1]->files->image.string());
+                      best[0]->files.image.string(), best[1]->files.image.string());
   }
   return *best[0];
 }
@@ -119,33 +91,31 @@ void preview_pair(const PreviewOptions& options, const std::string& name, const 
   ThreadPool pool(config.thread_count());
   // Another file's fault is no reason not to look at this one.
   Problems problems(Problems::Mode::kCollect);
-  load_dataset(config, pool, logged_progress(), problems, [&](std::span<const WholePair> pairs) {
-    const auto refuse_for = [&](const std::string& file) {
-      for (const Error& error : problems.found()) {
-        if (std::string_view(error.what()).find(file) != std::string_view::npos)
-          throw DataError("{}", error.what());
-      }
-    };
-    if (pairs.empty()) refuse_for("");
-    std::optional<Split> split = split_of(options);
-    // Each training pair then has a part that validates.
-    if (split == Split::kValidation && config.data.hold_out.region > 0) split = Split::kTrain;
-    const WholePair& pair = pair_named(name, split, pairs);
-    for (const WholePair& each : pairs) refuse_to_overwrite(options.output, each.files->all());
-    if (pair.frames.empty()) {
-      for (const auto& file : {pair.files->image, pair.files->mask, {}}) refuse_for(file);
+  const std::vector<LoadedPair> pairs = load_files({config, pool, problems}).pairs;
+  const auto refuse_for = [&](const std::string& file) {
+    for (const Error& error : problems.found()) {
+      if (std::string_view(error.what()).find(file) != std::string_view::npos)
+        throw DataError("{}", error.what());
     }
-    if (options.start >= pair.frames.size()) {
-      throw ConfigError("--start is {}, but {} has {}: lower it.", options.start, name,
-                        count_of(std::ssize(pair.frames), "frame"));
-    }
-    const auto frames = pair.frames.subspan(options.start);
-    const size_t count = options.count.value_or(config.dimensions == 2 ? 6 : 2);
-    write_frames(frames.first(std::min(count, frames.size())),
-                 fmt::format("{} ({})", printable(pair.files->name),
-                             kSplitNames[static_cast<int>(pair.split)]),
-                 options.size.value_or(768), options.output);
-  });
+  };
+  if (pairs.empty()) refuse_for("");
+  std::optional<Split> split = split_of(options);
+  // Each training pair then has a part that validates.
+  if (split == Split::kValidation && config.data.hold_out.region > 0) split = Split::kTrain;
+  const LoadedPair& pair = pair_named(name, split, pairs);
+  for (const LoadedPair& each : pairs) refuse_to_overwrite(options.output, each.files.all());
+  if (pair.frames.empty()) {
+    for (const auto& file : {pair.files.image, pair.files.mask, {}}) refuse_for(file);
+  }
+  if (options.start >= pair.frames.size()) {
+    throw ConfigError("--start is {}, but {} has {}: lower it.", options.start, name,
+                      count_of(std::ssize(pair.frames), "frame"));
+  }
+  const auto frames = std::span(pair.frames).subspan(options.start);
+  const size_t count = options.count.value_or(config.dimensions == 2 ? 6 : 2);
+  write_frames(frames.first(std::min(count, frames.size())),
+               fmt::format("{} ({})", printable(pair.files.name), name_of(pair.split)),
+               options.size.value_or(768), options.output);
 }
 
 void warn_of_differences(const RecordedRun& run, const Dataset& data, uint64_t batch) {
@@ -159,11 +129,11 @@ void warn_of_differences(const RecordedRun& run, const Dataset& data, uint64_t b
 void preview_samples(const PreviewOptions& options, const Config& config, const RecordedRun* run) {
   const DataDevice device(config.device);
   ThreadPool pool(config.thread_count());
-  const Dataset data = load_dataset(config, pool, logged_progress());
+  const Dataset data = load_dataset(config, pool);
   refuse_to_overwrite(options.output, data.files);
   const Split split = split_of(options).value_or(Split::kTrain);
   Recipe recipe = stream_recipe(config, run != nullptr ? run->recipe : "", data.facts);
-  SheetOptions sheet{"", choose_panels(options.panels, recipe), options.start,
+  SheetOptions sheet{"", options.panels, options.start,
                      options.count.value_or(recipe.dimensions == 2 ? 6 : 2),
                      options.size.value_or(256)};
   if (options.batch) {
@@ -177,11 +147,10 @@ void preview_samples(const PreviewOptions& options, const Config& config, const 
   if (options.step && split != Split::kTrain)
     throw ConfigError("--step is for training, as no other split is augmented: remove --split.");
   if (options.step) recipe.augment = steps_named(*options.step, recipe);
-  if (split != Split::kTrain) recipe.augment.clear();
-  sheet.title += title_of(recipe);
 
   const std::unique_ptr<Backend> backend = device.open(pool);
   Pipeline pipeline(data, *backend, recipe, split);
+  sheet.title += title_of(pipeline);
   for (const std::string& warning : pipeline.warnings()) spdlog::warn("{}", printable(warning));
   if (const std::optional<uint64_t> count = pipeline.batch_count()) {
     if (sheet.first_sample >= *count) {

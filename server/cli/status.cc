@@ -4,6 +4,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
 #include "server/common/errors.h"
+#include "server/config/split.h"
 #include "server/network/ask_status.h"
 
 namespace starfeed {
@@ -17,10 +18,8 @@ const char* state_name(const v1::GetStatusResponse& status) {
   return status.state() == v1::GetStatusResponse::STATE_SERVING ? "serving" : "loading";
 }
 
-const char* split_name(const v1::StreamStatus& stream) {
-  if (stream.split() == v1::SPLIT_TEST) return "test";
-  if (stream.split() == v1::SPLIT_TEST) return "test";
-  return stream.split() == v1::SPLIT_TRAIN ? "train" : "validation";
+std::string_view split_name(const v1::StreamStatus& stream) {
+  return name_of(static_cast<Split>(std::min<int>(stream.split(), v1::SPLIT_TEST)));
 }
 
 using TargetList = google::protobuf::RepeatedPtrField<v1::TargetStatus>;
@@ -94,8 +93,8 @@ void print_text(const v1::GetStatusResponse& status) {
         fmt::format("{}, {}, {}: {} batches, {:.0f} patches/s", split_name(stream),
                     stream.description(), stream.transport().empty() ? "idle" : stream.transport(),
                     stream.batches_served(), stream.patches_per_second()));
-    const std::string own = text_of(stream.targets());
-    if (!own.empty() && own != text_of(status.targets())) row("", own);
+    const std::string targets = text_of(stream.targets());
+    if (!targets.empty() && targets != text_of(status.targets())) row("", targets);
   }
 }
 

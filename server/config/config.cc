@@ -6,7 +6,7 @@
 #include "server/common/errors.h"
 #include "server/common/resource_limits.h"
 #include "server/common/windows_paths.h"
-#include "server/config/sections.h"
+#include "server/config/schema.h"
 
 namespace starfeed {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "server/config/data_config.h"
 #include "server/config/device_config.h"
-#include "server/config/recipe.h"
+#include "server/config/recipe_keys.h"
 #include "server/config/service_config.h"
 
 namespace starfeed {

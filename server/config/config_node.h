@@ -49,6 +49,9 @@ struct ConfigNode {
   size_t choice(std::span<const std::string_view> words) const;
 };
 
+template <class T>
+struct Schema;  // A section's table of keys.
+
 // `source` names the text in messages; if it is empty, they give no place.
 ConfigNode parse_yaml(const std::string& yaml, const std::string& source,
                       const std::filesystem::path& folder, const std::string& path = "");

@@ -7,7 +7,7 @@
 
 #include "server/common/text.h"
 #include "server/common/windows_paths.h"
-#include "server/config/sections.h"
+#include "server/config/schema.h"
 
 namespace starfeed {
 namespace {
@@ -254,7 +254,7 @@ void read_pixel_size(S value, DataConfig& config) {
   constexpr std::string_view kAxes[] = {"z", "y", "x"};
   check_keys(value, kAxes);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (const ConfigNode* own = value.find(kAxes[axis])) sizes[axis] = kPixelSize.read(*own);
+    if (const ConfigNode* size = value.find(kAxes[axis])) sizes[axis] = kPixelSize.read(*size);
   }
 }
 

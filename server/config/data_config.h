@@ -25,6 +25,10 @@ struct FilePattern {
 FilePattern read_file_pattern(const ConfigNode& value);
 
 enum class MaskKind { kAuto, kLabels, kBinary, kInverted, kPieces };
+constexpr bool is_split_into_pieces(MaskKind kind) {
+  return kind != MaskKind::kAuto && kind != MaskKind::kLabels;
+}
+
 // Where a mask's 0 is background. Elsewhere it is not labelled.
 enum class Labelled { kAuto, kEverything, kPlanes, kObjects };
 // Of an image that an EXIF tag turns.
@@ -97,5 +101,7 @@ struct DataConfig : PairPatterns {
 };
 
 DataConfig read_data_config(const ConfigNode& map);
+
+const Schema<DataConfig>& data_schema();
 
 }  // namespace starfeed

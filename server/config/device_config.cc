@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "server/common/text.h"
-#include "server/config/sections.h"
+#include "server/config/schema.h"
 
 namespace starfeed {
 

@@ -54,4 +54,6 @@ DeviceSpec read_device_spec(const ConfigNode& value);
 DeviceSpec parse_device_spec(const std::string& text);
 std::optional<std::vector<DeviceId>> read_training_devices(const ConfigNode& value);
 
+const Schema<DeviceConfig>& device_schema();
+
 }  // namespace starfeed

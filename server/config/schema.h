@@ -64,7 +64,10 @@ struct Schema {
     }
     return std::move(*this);
   }
-  Schema with(const Schema& more) && { return std::move(*this).with(more, std::identity()); }
+  Schema with(const Schema& more) && {
+    keys.insert(keys.end(), more.keys.begin(), more.keys.end());
+    return std::move(*this);
+  }
 
   std::vector<std::string_view> names() const {
     std::vector<std::string_view> result;

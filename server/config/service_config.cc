@@ -1,7 +1,7 @@
 #include "server/config/service_config.h"
 
 #include "server/common/errors.h"
-#include "server/config/sections.h"
+#include "server/config/schema.h"
 
 namespace starfeed {
 

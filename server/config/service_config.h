@@ -53,4 +53,6 @@ struct ServiceConfig {
 
 std::optional<ListenAddress> parse_host_and_port(std::string_view text);
 
+const Schema<ServiceConfig>& service_schema();
+
 }  // namespace starfeed

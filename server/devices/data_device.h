@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "kernels/backend/backend.h"
 #include "server/devices/policy.h"
 
 namespace starfeed {

@@ -2,8 +2,8 @@
 // allocation is stated in them, so a hidden GPU is never used, whether or not OpenCL shows it.
 #pragma once
 
-#include "server/devices/inventory.h"
-
+#include "server/devices/device.h"
+#include "server/devices/discovery.h"
 namespace starfeed {
 
 // Sets each device's `visible_as` and `selector`. Where CUDA itself was asked, its answer stands.

@@ -136,12 +136,12 @@ Location::Location(const std::string& path) : container(path) {
 }
 
 bool is_array_name(const fs::path& path) {
-  return (is_hdf5_name(path) && !is_matlab_name(path)) || is_newly_read(path) ||
+  return (is_hdf5_name(path) && !is_matlab_name(path)) || is_rare_format(path) ||
          has_extension(path, {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".png", ".jpg", ".jpeg",
                               ".npy", ".zarr"});
 }
 
-bool is_newly_read(const fs::path& path) {
+bool is_rare_format(const fs::path& path) {
   return has_extension(path, {".svs"}) || is_nifti_name(path) || is_mrc_name(path);
 }
 

@@ -87,8 +87,8 @@ struct Location {
 
 // By its name: a file that holds an array, or a Zarr store.
 bool is_array_name(const std::filesystem::path& path);
-// SVS, NIfTI or MRC, which version 0.1 left out.
-bool is_newly_read(const std::filesystem::path& path);
+// SVS, NIfTI or MRC.
+bool is_rare_format(const std::filesystem::path& path);
 bool is_matlab_name(const std::filesystem::path& path);
 
 // Some of those that have two or more axes.

@@ -6,7 +6,7 @@
 
 #include "kernels/base/half.h"
 #include "kernels/encoding/expand.h"
-#include "server/pipeline/copies.h"
+#include "server/augment/reflected_objects.h"
 
 namespace starfeed {
 namespace {

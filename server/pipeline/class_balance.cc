@@ -38,8 +38,8 @@ ClassBalance::ClassBalance(std::span<const SourceImage> images, const Recipe& re
         "sampling.class_balance is set, but no training object has a class from 1 "
         "on: remove the key, or check data.classes.");
   }
-  for (auto& [own, list] : objects) {
-    class_numbers_[own] = by_class_.size();
+  for (auto& [number, list] : objects) {
+    class_numbers_[number] = by_class_.size();
     by_class_.push_back(std::move(list));
   }
 
@@ -89,7 +89,7 @@ bool ClassBalance::is_balanced(std::span<const Contents> trials) const {
   for (const Contents& trial : trials) {
     double all = 0;
     for (const auto& entry : trial) all += entry.second;
-    for (const auto& [own, pixels] : trial) windows[own] += pixels / all;
+    for (const auto& [number, pixels] : trial) windows[number] += pixels / all;
   }
   const double fair = static_cast<double>(trials.size()) / static_cast<double>(windows.size());
   return *std::min_element(windows.begin(), windows.end()) > 0.8 * fair;
@@ -107,16 +107,16 @@ void ClassBalance::fit_favours(std::span<const Contents> trials) {
     for (size_t first = 0; first < trials.size(); first += kCandidates) {
       const std::vector<double> each = chances(trials.subspan(first, kCandidates));
       for (size_t i = 0; i < kCandidates; ++i) {
-        for (const auto& [own, pixels] : trials[first + i])
-          served[own] += each[i] * pixels / kTrials;
+        for (const auto& [number, pixels] : trials[first + i])
+          served[number] += each[i] * pixels / kTrials;
       }
     }
     const double all = std::accumulate(served.begin(), served.end(), 0.0);
-    for (size_t own = 0; own < served.size(); ++own) {
-      double& step = steps[own];
-      const bool overshot = (served[own] < all / classes) != (step > 0);
+    for (size_t number = 0; number < served.size(); ++number) {
+      double& step = steps[number];
+      const bool overshot = (served[number] < all / classes) != (step > 0);
       step = overshot ? -step / 2 : std::clamp(1.2 * step, -kLargestStep, kLargestStep);
-      favours_[own] += step / all;
+      favours_[number] += step / all;
     }
   }
 }
@@ -124,7 +124,7 @@ void ClassBalance::fit_favours(std::span<const Contents> trials) {
 std::vector<double> ClassBalance::chances(std::span<const Contents> candidates) const {
   std::vector<double> each(candidates.size());
   for (size_t i = 0; i < each.size(); ++i) {
-    for (const auto& [own, pixels] : candidates[i]) each[i] += favours_[own] * pixels;
+    for (const auto& [number, pixels] : candidates[i]) each[i] += favours_[number] * pixels;
   }
   const double best = *std::max_element(each.begin(), each.end());
   for (double& score : each) score = std::exp(score - best);
@@ -139,10 +139,10 @@ ClassBalance::Choice ClassBalance::choose(Random& random) const {
   std::vector<Contents> contents(kCandidates);
   for (size_t i = 0; i < kCandidates; ++i) std::tie(choices[i], contents[i]) = try_window(random);
   const std::vector<double> each = chances(contents);
-  size_t drawn = 0;
-  for (double left = random.uniform(0, 1); drawn + 1 < kCandidates && left >= each[drawn];)
-    left -= each[drawn++];
-  return choices[drawn];
+  size_t picked = 0;
+  for (double left = random.uniform(0, 1); picked + 1 < kCandidates && left >= each[picked];)
+    left -= each[picked++];
+  return choices[picked];
 }
 
 }  // namespace starfeed

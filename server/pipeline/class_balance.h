@@ -1,7 +1,7 @@
-// Draws windows so that all classes come alike.
+// Sampled windows so that all classes come alike.
 //
-// A class is drawn first, then one of its objects, and then a window that shows it. Where classes
-// lie mixed, that window is still mostly of the common ones. So several are drawn, and those that
+// A class is picked first, then one of its objects, and then a window that shows it. Where classes
+// lie mixed, that window is still mostly of the common ones. So several are picked, and those that
 // bring the classes' pixels nearer to equal shares are favoured.
 #pragma once
 
@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "server/data/source_image.h"
-#include "server/pipeline/random.h"
+#include "server/augment/random.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 

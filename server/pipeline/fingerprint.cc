@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "server/common/text.h"
+#include "server/config/recipe_keys.h"
 
 namespace starfeed {
 namespace {
@@ -16,8 +17,8 @@ uint64_t hash_of(const Values& values) {
 uint64_t hash_of_constants(const Targets& targets) {
   std::vector<std::byte> all;
   for (const auto& target : targets) {
-    const Section own = target->host_constants();
-    all.insert(all.end(), own.begin(), own.end());
+    const Section constants = target->host_constants();
+    all.insert(all.end(), constants.begin(), constants.end());
   }
   return hash_of(all);
 }
@@ -49,17 +50,15 @@ std::string recipe_fingerprint(const Recipe& recipe) {
 }
 
 std::string backend_fingerprint(const Backend& backend, const Targets& targets) {
-  // Clients compare this text with that of daemons of version 0.1.
-  return fmt::format("{}, rays {:016x}", backend.identity(), hash_of_constants(targets));
+  return fmt::format("{}, constants {:016x}", backend.identity(), hash_of_constants(targets));
 }
 
 std::string stream_fingerprint(const Dataset& data, const Backend& backend, const Recipe& recipe,
                                Split split, const Targets& targets) {
   std::string text =
-      fmt::format("{} {} {} {} {}", kArithmeticVersion, backend.identity(), recipe_json(recipe),
-                  static_cast<int>(split), hash_of_constants(targets));
+      fmt::format("{} {} {} {}", recipe_fingerprint(recipe), backend_fingerprint(backend, targets),
+                  name_of(split), recipe.facts.targets_fill_holes);
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
-  if (recipe.facts.targets_fill_holes) text += " fills";
   return digest_of(text + describe(data.images_of(split), data.psfs));
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/backend/backend.h"
-#include "server/pipeline/dataset.h"
+#include "server/dataset/dataset.h"
 
 namespace starfeed {
 

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "server/augment/reflected_objects.h"
 #include "server/common/errors.h"
-#include "server/pipeline/copies.h"
 
 namespace starfeed {
 namespace {

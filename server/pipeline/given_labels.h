@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/config/recipe.h"
-#include "server/data/source_image.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 

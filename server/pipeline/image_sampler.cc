@@ -50,9 +50,9 @@ ImageSampler::Choice ImageSampler::choose(uint64_t seed, Split split, uint64_t s
   Random random(seed, split, sample, Random::kImage);
   if (random.chance(class_balance_)) return balance_->choose(random);
   if (!totals_.empty()) {
-    const auto drawn =
+    const auto picked =
         std::upper_bound(totals_.begin(), totals_.end() - 1, random.uniform(0, totals_.back()));
-    return {&images_[drawn - totals_.begin()]};
+    return {&images_[picked - totals_.begin()]};
   }
   const uint64_t count = images_.size();
   return {&images_[permuted(sample % count, count,

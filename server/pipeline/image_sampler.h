@@ -1,11 +1,11 @@
-// Draws which image a sample comes from, and for class balance which of its objects.
+// Sampled which image a sample comes from, and for class balance which of its objects.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "server/config/recipe.h"
-#include "server/data/source_image.h"
+#include "server/image/source_image.h"
 #include "server/pipeline/class_balance.h"
 
 namespace starfeed {
@@ -14,7 +14,7 @@ class ImageSampler {
  public:
   using Choice = ClassBalance::Choice;
 
-  // The images must outlive it. Throws ConfigError if they leave nothing to draw.
+  // The images must outlive it. Throws ConfigError if they leave nothing to pick.
   ImageSampler(std::span<const SourceImage> images, const Recipe& recipe, Split split);
 
   Choice choose(uint64_t seed, Split split, uint64_t sample) const;

@@ -2,14 +2,14 @@
 
 #include "kernels/base/half.h"
 #include "kernels/cpu/window.h"
+#include "server/augment/folds.h"
+#include "server/augment/reflected_objects.h"
+#include "server/augment/sample_steps.h"
 #include "server/common/errors.h"
-#include "server/config/targets.h"
-#include "server/data/holes.h"
-#include "server/data/metadata_budget.h"
-#include "server/pipeline/copies.h"
-#include "server/pipeline/draw.h"
+#include "server/config/targets/targets.h"
+#include "server/image/holes.h"
+#include "server/loading/metadata_budget.h"
 #include "server/pipeline/fingerprint.h"
-#include "server/pipeline/folds.h"
 #include "server/pipeline/warped_window.h"
 
 namespace starfeed {
@@ -116,7 +116,7 @@ void Pipeline::check_regions() const {
   constexpr uint64_t kTrials = 256;
   double most = 0;
   for (uint64_t sample = 0; sample < kTrials; ++sample) {
-    Geometry geometry = draw_warp(sample, image);
+    Geometry geometry = sample_warp(sample, image);
     const Vec3 window = geometry.window_shape(recipe_.patch);
     for (int axis = 0; axis < 3; ++axis)
       geometry.origin[axis] = (image.mask.shape[axis] - window[axis]) / 2;
@@ -163,8 +163,8 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
 BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabels> labels) {
   BatchPlan plan;
   plan.first = first;
-  for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& own : labels) {
-    const std::shared_ptr<SourceImage> source = source_for(own, sample++);
+  for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& given : labels) {
+    const std::shared_ptr<SourceImage> source = source_for(given, sample++);
     plan.sources.push_back(source.get());
     plan.samples.push_back({source->view(), {}, {}});
     plan.samples.back().source.cut_mark = cut_mark_;
@@ -211,12 +211,13 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
     size_t end = done;
     double bytes = 0;
     for (; end < plan.samples.size(); ++end) {
-      const double own =
+      const double more =
           region_bytes(*plan.sources[end], plan.samples[end].geometry, recipe_.patch);
-      // A rare draw that is a little larger than the trials' is let through, alone.
-      if (own > 2 * data_.regions->bytes()) refuse_region(*plan.sources[end], own, *data_.regions);
-      if (end > done && bytes + own > kBytesAtOnce) break;
-      bytes += own;
+      // A rare sample that is a little larger than the trials' is let through, alone.
+      if (more > 2 * data_.regions->bytes())
+        refuse_region(*plan.sources[end], more, *data_.regions);
+      if (end > done && bytes + more > kBytesAtOnce) break;
+      bytes += more;
     }
     const std::shared_ptr<void> room = data_.regions->acquire(bytes);
     StageTimer timer(options.times);
@@ -231,18 +232,18 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
   }
 }
 
-RandomStream Pipeline::stream_of(size_t step, uint64_t sample, const SourceImage& image) const {
+StepRandom Pipeline::random_for(size_t step, uint64_t sample, const SourceImage& image) const {
   return {Random(recipe_.seed, split_, sample, Random::kFirstStep + static_cast<uint32_t>(step)),
           recipe_, data_.psfs, image.diameter};
 }
 
-Geometry Pipeline::draw_warp(uint64_t sample, const SourceImage& image) const {
+Geometry Pipeline::sample_warp(uint64_t sample, const SourceImage& image) const {
   Geometry geometry;
   geometry.border = recipe_.border;
   for (size_t i = 0; i < recipe_.augment.size(); ++i) {
     if (!recipe_.augment[i].is_geometric()) continue;
-    RandomStream rng = stream_of(i, sample, image);
-    draw_geometry(recipe_.augment[i], rng, geometry);
+    StepRandom rng = random_for(i, sample, image);
+    sample_geometry(recipe_.augment[i], rng, geometry);
   }
   if (geometry.warp) prevent_folds(recipe_.patch, *geometry.warp);
   add_low_pass(recipe_, geometry);
@@ -258,7 +259,7 @@ std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage&
                       paste_source_);
   for (size_t i = 0; i < recipe_.augment.size(); ++i) {
     if (!recipe_.augment[i].changes_objects()) continue;
-    RandomStream rng = stream_of(i, sample, image);
+    StepRandom rng = random_for(i, sample, image);
     editor.apply(recipe_.augment[i], rng);
   }
   const int64_t pasted = editor.pasted();
@@ -273,14 +274,14 @@ std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage&
 std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
   const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
   const SourceImage& image = *choice.image;
-  SamplePlan plan{image.view(), draw_warp(sample, image), {}};
+  SamplePlan plan{image.view(), sample_warp(sample, image), {}};
   for (size_t i = 0; i < recipe_.augment.size(); ++i) {
     if (!recipe_.augment[i].is_intensity()) continue;
-    RandomStream rng = stream_of(i, sample, image);
-    draw_intensity(recipe_.augment[i], rng, plan);
+    StepRandom rng = random_for(i, sample, image);
+    sample_intensity(recipe_.augment[i], rng, plan);
   }
   // After the steps, because a quarter turn changes the window's shape.
-  draw_window(choice, sample, plan.geometry);
+  sample_window(choice, sample, plan.geometry);
   const bool edits = std::any_of(recipe_.augment.begin(), recipe_.augment.end(),
                                  std::mem_fn(&Step::changes_objects));
   const auto [source, pasted] =
@@ -295,13 +296,13 @@ std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample)
   return {source, std::move(plan)};
 }
 
-void Pipeline::draw_window(const ImageSampler::Choice& choice, uint64_t sample,
-                           Geometry& geometry) {
+void Pipeline::sample_window(const ImageSampler::Choice& choice, uint64_t sample,
+                             Geometry& geometry) {
   const SourceImage& image = *choice.image;
   const Vec3 window = geometry.window_shape(recipe_.patch);
   Random random = choice.placing.value_or(Random(recipe_.seed, split_, sample, Random::kWindow));
-  const auto place = [&](const Subject& subject, const std::function<Vec3()>& draw_origin) {
-    place_window(image, recipe_.patch, subject, draw_origin, random, geometry);
+  const auto place = [&](const Subject& subject, const std::function<Vec3()>& sample_origin) {
+    place_window(image, recipe_.patch, subject, sample_origin, random, geometry);
   };
   using enum Subject::Kind;
   if (choice.object != 0) {

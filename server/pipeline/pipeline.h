@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "kernels/backend/sample_maker.h"
-#include "server/pipeline/dataset.h"
+#include "server/augment/object_editor.h"
+#include "server/dataset/dataset.h"
 #include "server/pipeline/given_labels.h"
 #include "server/pipeline/image_sampler.h"
-#include "server/pipeline/object_editor.h"
 #include "server/pipeline/window_sampler.h"
 
 namespace starfeed {
@@ -60,11 +60,11 @@ class Pipeline {
 
  private:
   void check_regions() const;
-  RandomStream stream_of(size_t step, uint64_t sample, const SourceImage& image) const;
-  Geometry draw_warp(uint64_t sample, const SourceImage& image) const;
+  StepRandom random_for(size_t step, uint64_t sample, const SourceImage& image) const;
+  Geometry sample_warp(uint64_t sample, const SourceImage& image) const;
   // With the image that the plan reads, which the plan owns if steps have changed it.
   std::pair<const SourceImage*, SamplePlan> plan_sample(uint64_t sample);
-  void draw_window(const ImageSampler::Choice& choice, uint64_t sample, Geometry& geometry);
+  void sample_window(const ImageSampler::Choice& choice, uint64_t sample, Geometry& geometry);
   // With the count of the objects that it has pasted.
   std::pair<const SourceImage*, int64_t> edit_objects(const SourceImage& image, uint64_t sample,
                                                       SamplePlan& plan) const;

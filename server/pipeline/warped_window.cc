@@ -297,13 +297,13 @@ class WarpedWindow {
 }  // namespace
 
 void place_window(const SourceImage& image, const Vec3& patch, const Subject& subject,
-                  const std::function<Vec3()>& draw_origin, Random& random, Geometry& geometry) {
-  geometry.origin = draw_origin();
+                  const std::function<Vec3()>& sample_origin, Random& random, Geometry& geometry) {
+  geometry.origin = sample_origin();
   if (!geometry.warp) return;
   WarpedWindow window(image, patch, subject, geometry);
   if (window.shows_subject()) return;
   for (int i = 1; i < kTries; ++i) {
-    const Vec3 before = std::exchange(geometry.origin, draw_origin());
+    const Vec3 before = std::exchange(geometry.origin, sample_origin());
     if (geometry.origin != before && window.shows_subject()) return;
   }
   const std::optional<Vec3> pixel = window.draw_subject_pixel(random);

@@ -1,11 +1,11 @@
-// A window is drawn for what it holds, but a warp turns the patch away from the window's corners
-// and edges. This keeps what it was drawn for in view.
+// A window is picked for what it holds, but a warp turns the patch away from the window's corners
+// and edges. This keeps what it was picked for in view.
 #pragma once
 
 #include <functional>
 
-#include "server/data/source_image.h"
-#include "server/pipeline/random.h"
+#include "server/augment/random.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 
@@ -18,10 +18,10 @@ struct Subject {
   Vec3 margin{};
 };
 
-// Sets the geometry's origin to one from `draw_origin`, whose windows hold the subject. If a few
-// draws do not bring that into the warped patch, it moves the window, even beyond the image's edge.
+// Sets the geometry's origin to one from `sample_origin`, whose windows hold the subject. If a few
+// tries do not bring that into the warped patch, it moves the window, even beyond the image's edge.
 // Throws DataError.
 void place_window(const SourceImage& image, const Vec3& patch, const Subject& subject,
-                  const std::function<Vec3()>& draw_origin, Random& random, Geometry& geometry);
+                  const std::function<Vec3()>& sample_origin, Random& random, Geometry& geometry);
 
 }  // namespace starfeed

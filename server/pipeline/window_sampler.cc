@@ -49,18 +49,18 @@ void WindowSampler::WeightedBlocks::add(int64_t block, uint64_t weight) {
   totals.push_back(weight + (totals.empty() ? 0 : totals.back()));
 }
 
-int64_t WindowSampler::WeightedBlocks::draw(Random& random) const {
+int64_t WindowSampler::WeightedBlocks::pick(Random& random) const {
   return blocks[std::ranges::upper_bound(totals, random.below(totals.back())) - totals.begin()];
 }
 
-// It draws a pair of a labelled pixel and a window that holds it, so that all pairs are as likely.
+// It picks a pair of a labelled pixel and a window that holds it, so that all pairs are as likely.
 Vec3 WindowSampler::by_labelled(const SourceImage& image, const Vec3& window, bool needs_foreground,
                                 Random& random) {
   constexpr int kTries = 256;
   const WeightedBlocks& weighted = weighted_blocks(image, window, Blocks::kLabelled);
   needs_foreground = needs_foreground && image.mask.object_count() > 0;
   for (int i = 0; !weighted.blocks.empty() && (i < kTries || !needs_foreground); ++i) {
-    const int64_t block = weighted.draw(random);
+    const int64_t block = weighted.pick(random);
     const Box box = LabelledIndex::box_of(image.mask.shape, block);
     const Region part = image.region(box);
     auto left = static_cast<int64_t>(random.below(image.labelled.counts[block]));
@@ -108,12 +108,12 @@ Vec3 WindowSampler::on_foreground(const SourceImage& image, const Vec3& window, 
     if (holds_foreground(image, Box::at(origin, window))) return origin;
   }
 
-  // Sampling from a union of sets (Karp and Luby 1983): draw a block by the number of windows that
+  // Sampling from a union of sets (Karp and Luby 1983): pick a block by the number of windows that
   // meet it, then one of those. A window counts only for the first block that it meets, so all are
   // equally likely. The tries depend on the window's size, not on how sparse the image is.
   const WeightedBlocks& weighted = weighted_blocks(image, window, Blocks::kForeground);
   for (;;) {
-    const int64_t block = weighted.draw(random);
+    const int64_t block = weighted.pick(random);
     const Vec3 origin =
         point_in(origins_meeting(image.foreground.box(block), image, window), random);
     const Box placed = Box::at(origin, window);

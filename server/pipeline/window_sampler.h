@@ -1,4 +1,4 @@
-// Draws where in an image a window lies.
+// Sampled where in an image a window lies.
 #pragma once
 
 #include <map>
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/base/mutex.h"
-#include "server/data/source_image.h"
-#include "server/pipeline/random.h"
+#include "server/augment/random.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 
@@ -38,7 +38,7 @@ class WindowSampler {
     std::vector<uint64_t> totals;  // Each block's weight, summed up to it.
 
     void add(int64_t block, uint64_t weight);
-    int64_t draw(Random& random) const;
+    int64_t pick(Random& random) const;
   };
 
   enum class Blocks { kForeground, kLabelled };

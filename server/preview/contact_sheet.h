@@ -10,44 +10,15 @@
 
 namespace starfeed {
 
-enum class Panel {
-  kSource,
-  kImage,
-  kOutlines,
-  kProb,
-  kPolygons,
-  kFlows,
-  kHv,
-  kSemantic,
-  kWeights,
-  kClasses
-};
-
-struct PanelKind {
-  std::string_view name;
-  std::string_view target{};  // That it needs.
-};
-
-inline constexpr PanelKind kPanels[] = {{"source"},
-                                        {"image"},
-                                        {"outlines"},
-                                        {"prob", "stardist"},
-                                        {"polygons", "stardist"},
-                                        {"flows", "cellpose"},
-                                        {"hv", "hover"},
-                                        {"semantic", "unet"},
-                                        {"weights", "unet"},
-                                        {"classes"}};
-
 struct SheetOptions {
   std::string title;
-  std::vector<Panel> panels;  // kClasses only if the recipe has them.
+  std::vector<std::string> panels;  // None stands for all.
   uint64_t first_sample;
   int samples;
   int side;  // Of a panel's longest side, in pixels.
 };
 
-// The pipeline has a batch size of 1, and float32. Throws RunError if the file cannot be written.
+// The pipeline has a batch size of 1, and float32. Throws ConfigError and RunError.
 void write_contact_sheet(Pipeline& pipeline, ThreadPool& pool, const SheetOptions& options,
                          const std::filesystem::path& file);
 

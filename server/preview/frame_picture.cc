@@ -1,8 +1,7 @@
 #include "server/preview/frame_picture.h"
 
 #include <cmath>
-
-#include "server/preview/panels.h"
+#include "server/preview/painter.h"
 
 namespace starfeed {
 namespace {
@@ -13,19 +12,19 @@ ShownSample reduce(const SourceImage& frame, const Box& plane, const Slice& slic
   constexpr int kRowsAtOnce = 256;  // A cached plane may be larger than the memory.
   const Vec3 full = plane.shape();
   const int channels = frame.channels();
-  ShownSample shown;
+  ShownSample shown{frame.name, shape};
   shown.image.resize(volume(shape) * channels);
   shown.labels.resize(volume(shape));
   std::vector<float> counts(volume(shape));
-  std::array<std::vector<int>, 3> cells;
+  std::array<std::vector<int>, 3> bins;
   std::array<std::vector<bool>, 3> is_middle;
   for (int axis = 0; axis < 3; ++axis) {
     is_middle[axis].resize(full[axis]);
     for (int64_t at = 0; at < full[axis]; ++at)
-      cells[axis].push_back(
+      bins[axis].push_back(
           static_cast<int>((2 * at + 1) * shape[axis] / (int64_t{2} * full[axis])));
-    for (int64_t cell = 0; cell < shape[axis]; ++cell)
-      is_middle[axis][(2 * cell + 1) * full[axis] / (int64_t{2} * shape[axis])] = true;
+    for (int64_t bin = 0; bin < shape[axis]; ++bin)
+      is_middle[axis][(2 * bin + 1) * full[axis] / (int64_t{2} * shape[axis])] = true;
   }
   for (int first = 0; first < full[slice.row_axis]; first += kRowsAtOnce) {
     Box band = plane;
@@ -37,16 +36,16 @@ ShownSample reduce(const SourceImage& frame, const Box& plane, const Slice& slic
         const int z = at[kZ] - plane.lo[kZ];
         const int y = at[kY] - plane.lo[kY];
         const int x = at[kX] - plane.lo[kX];
-        const int64_t cell = flat_index(shape, cells[kZ][z], cells[kY][y], cells[kX][x]);
-        counts[cell] += 1;
+        const int64_t bin = flat_index(shape, bins[kZ][z], bins[kY][y], bins[kX][x]);
+        counts[bin] += 1;
         for (int c = 0; c < channels; ++c) {
-          const Normalization& own = region.view.normalization[c];
-          shown.image[cell * channels + c] +=
-              (static_cast<float>(stored[region.index_of(at) * channels + c]) - own.offset) /
-              own.range;
+          const Normalization& scale = region.view.normalization[c];
+          shown.image[bin * channels + c] +=
+              (static_cast<float>(stored[region.index_of(at) * channels + c]) - scale.offset) /
+              scale.range;
         }
         if (is_middle[kZ][z] && is_middle[kY][y] && is_middle[kX][x])
-          shown.labels[cell] = frame.id_of(region.label_at(at));
+          shown.labels[bin] = frame.id_of(region.label_at(at));
       });
     };
     std::visit(add_all, region.view.pixels);
@@ -83,22 +82,21 @@ Vec3 busiest_pixel(const SourceImage& frame) {
   return best;
 }
 
-cv::Mat draw_frame(const SourceImage& frame, int across_axis, int plane, int side) {
+cv::Mat render_frame(const SourceImage& frame, int across_axis, int plane, int side) {
   Box box{{}, frame.mask.shape};
   box.lo[across_axis] = plane;
   box.hi[across_axis] = plane + 1;
-  Slice slice{across_axis == kZ ? kY : kZ, across_axis == kX ? kY : kX, {}, {}};
+  const Slice slice{across_axis == kZ ? kY : kZ, across_axis == kX ? kY : kX};
   Vec3 shape = box.shape();
   // So that the median object is as deep as it is wide.
   const std::optional<Extents> extents = frame.median_extents();
   const double depth = extents && across_axis != kZ ? diameter_of(*extents) / (*extents)[kZ] : 1;
   const cv::Size2d extent(shape[slice.column_axis], shape[slice.row_axis] * depth);
-  slice.size = extent * (side / std::max(extent.width, extent.height));
-  slice.size = {std::max(slice.size.width, 1), std::max(slice.size.height, 1)};
-  shape[slice.row_axis] = std::min(shape[slice.row_axis], slice.size.height);
-  shape[slice.column_axis] = std::min(shape[slice.column_axis], slice.size.width);
-  const stardist::Spec spec{3, shape, {1, 1, 1}, {1, 1, 1}, {}};
-  return draw_panel(Panel::kOutlines, reduce(frame, box, slice, shape), spec, slice);
+  cv::Size size = extent * (side / std::max(extent.width, extent.height));
+  size = {std::max(size.width, 1), std::max(size.height, 1)};
+  shape[slice.row_axis] = std::min(shape[slice.row_axis], size.height);
+  shape[slice.column_axis] = std::min(shape[slice.column_axis], size.width);
+  return Painter(reduce(frame, box, slice, shape), slice, size).outlines();
 }
 
 }  // namespace starfeed

@@ -3,7 +3,7 @@
 
 #include <opencv2/core.hpp>
 
-#include "server/data/source_image.h"
+#include "server/image/source_image.h"
 
 namespace starfeed {
 
@@ -11,6 +11,6 @@ namespace starfeed {
 Vec3 busiest_pixel(const SourceImage& frame);
 
 // RGB, 8 bits, `side` pixels along its longer side. Throws DataError.
-cv::Mat draw_frame(const SourceImage& frame, int across_axis, int plane, int side);
+cv::Mat render_frame(const SourceImage& frame, int across_axis, int plane, int side);
 
 }  // namespace starfeed

@@ -1,35 +1,26 @@
 // One sample, as a client would get it, beside the window that it was made from.
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
+#include "kernels/targets/panel.h"
 #include "server/pipeline/pipeline.h"
 
 namespace starfeed {
 
-// The shapes of a stream's arrays. Without StarDist's target, nothing is cropped.
-stardist::Spec shown_spec(const Recipe& recipe);
-
-// The arrays are as in a batch, but all are cropped like the image. Absent ones are empty.
 struct ShownSample {
-  ShownSample() = default;
-  // The pipeline has a batch size of 1, and float32.
-  ShownSample(Pipeline& pipeline, ThreadPool& pool, uint64_t number);
-
   std::string name;
-  std::vector<float> source;
-  std::vector<float> image;
-  std::vector<float> prob;
-  std::vector<float> dist_and_mask;
-  std::vector<float> prob_class;
-  std::vector<float> flows;
-  std::vector<float> hv;
-  std::vector<uint8_t> semantic;
-  std::vector<float> weights;
-  std::vector<int32_t> class_map;
-  std::vector<int64_t> labels;
+  Vec3 patch;
+  Vec3 crop{};  // That the two images have lost on each side.
+  std::vector<float> source{};
+  std::vector<float> image{};
+  std::vector<int64_t> labels{};  // Of the whole patch.
+  SampleArrays arrays{};
+
+  int64_t label_at(const Vec3& at) const {
+    return labels[flat_index(patch, at[kZ], at[kY], at[kX])];
+  }
 };
+
+// The pipeline has a batch size of 1, and float32.
+ShownSample show_sample(Pipeline& pipeline, ThreadPool& pool, uint64_t number);
 
 }  // namespace starfeed

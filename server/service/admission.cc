@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "server/common/errors.h"
-#include "server/config/targets.h"
+#include "server/config/targets/targets.h"
 #include "server/pipeline/batch_layout.h"
 
 namespace starfeed {

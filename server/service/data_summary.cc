@@ -68,7 +68,7 @@ std::string setup_json(const Dataset& data, const Config& config) {
   for (size_t split = 0; split < data.splits().size(); ++split) {
     std::set<uint32_t> pairs;
     for (const SourceImage& image : *data.splits()[split]) pairs.insert(image.pair);
-    Json& names = files[std::string(kSplitNames[split])] = Json::array();
+    Json& names = files[std::string(name_of(kSplits[split]))] = Json::array();
     for (const uint32_t pair : pairs) {
       std::error_code no_working_folder;
       names.push_back(std::filesystem::absolute(data.image_files[pair], no_working_folder));

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "server/pipeline/dataset.h"
+#include "server/config/config.h"
+#include "server/dataset/dataset.h"
 #include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {

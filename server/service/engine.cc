@@ -5,9 +5,10 @@
 #include "server/common/resource_limits.h"
 #include "server/common/text.h"
 #include "server/config/presets.h"
-#include "server/devices/conformance.h"
+#include "server/dataset/load_dataset.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/pipeline.h"
+#include "server/self_test/conformance.h"
 #include "server/service/data_summary.h"
 
 namespace starfeed {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "server/common/errors.h"
+#include "server/dataset/dataset.h"
 #include "server/pipeline/batch_layout.h"
-#include "server/pipeline/dataset.h"
 #include "server/pipeline/given_labels.h"
 #include "starfeed/v1/starfeed.pb.h"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "server/pipeline/dataset.h"
+#include "server/dataset/dataset.h"
 #include "starfeed/v1/starfeed.pb.h"
 
 namespace starfeed {

@@ -78,9 +78,9 @@ v1::StreamResponse Session::opened() const {
   opened.set_arithmetic_version(kArithmeticVersion);
   opened.set_backend(printable(backend_fingerprint(engine_.backend(), pipeline_.targets())));
   for (const ArrayLayout& layout : maker_.layout().arrays) *opened.add_arrays() = array_of(layout);
-  if (const Recipe& recipe = pipeline_.recipe(); recipe.has_target("stardist")) {
-    for (const stardist::Ray& ray : stardist::spec_of(recipe).rays)
-      opened.mutable_rays()->Add(ray.end() - recipe.dimensions, ray.end());
+  for (const auto& target : pipeline_.targets()) {
+    for (const auto& ray : target->rays())
+      opened.mutable_rays()->Add(ray.end() - pipeline_.recipe().dimensions, ray.end());
   }
   if (!reads_encodings_) to_version_0_1(opened);
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);

@@ -1,6 +1,6 @@
 // The smallest whole target, which only a test's daemon has. Its array `inside` is 1 on objects, 0
 // on the background and 255 where the label is "ignore".
-#include "server/config/targets.h"
+#include "server/config/targets/targets.h"
 
 namespace starfeed {
 namespace {
@@ -36,6 +36,15 @@ class InsideTarget final : public Target {
       return PackedTarget{
           {section_of(out->values), section_of(out->objects), section_of(out->ignored)}, out};
     };
+  }
+
+  std::vector<Panel> panels() const override {
+    const auto show = [this](const SampleArrays& arrays, const Slice& /*slice*/) {
+      return by_pixel(arrays, patch_, [inside = arrays.get<uint8_t>("inside")](int64_t pixel) {
+        return paint::Level{static_cast<float>(inside[pixel])};
+      });
+    };
+    return {{"inside", show}};
   }
 
  private:

@@ -8,15 +8,15 @@
 
 #include "server/config/all_errors.h"
 #include "server/config/config.h"
-#include "server/data/annotation_survey.h"
-#include "server/data/class_table.h"
-#include "server/data/coco_index.h"
-#include "server/data/data_files.h"
-#include "server/data/drawn_objects.h"
-#include "server/data/load_pair.h"
-#include "server/data/name_affixes.h"
 #include "server/formats/tiff_description.h"
+#include "server/loading/class_table.h"
+#include "server/loading/load_pair.h"
+#include "server/loading/outlines/outline_survey.h"
+#include "server/loading/outlines/outlined_frames.h"
 #include "server/network/announcement.h"
+#include "server/pairing/coco_index.h"
+#include "server/pairing/data_files.h"
+#include "server/pairing/name_affixes.h"
 #include "server/service/parse_request.h"
 #include "starfeed/v1/starfeed.pb.h"
 
@@ -70,26 +70,25 @@ void pair(std::string_view input) {
   const fs::path image = saved("image", take_part(input));
   FilePair files{"a", image, saved("mask", input)};
   files.options.mask_kind = static_cast<MaskKind>(input.size() / 2 % 4);
-  load_pair(files, {{}, true, static_cast<int>(2 + input.size() % 2)}, {1 << 16, MetadataBudget(0)},
-            [](const SourceImage&) {});
+  load_pair(AnnotatedPair(files), {{}, true, static_cast<int>(2 + input.size() % 2)},
+            {1 << 16, MetadataBudget(0)}, [](const SourceImage&) {});
 }
 
 // Outlines, and the labels that they give a small stack.
 template <AnnotationFormat kFormat>
 void outlines(std::string_view input) {
   const fs::path file = saved(input.starts_with("PK") ? "a.zip" : "a.roi", input);
-  FilePair files{"a", "a.tif", file};
-  if constexpr (kFormat == AnnotationFormat::kCoco) {
-    files.annotations = CocoIndex(file).find(files.image);
-  } else {
-    files.annotations = std::make_shared<Annotations>(read_annotations(file, kFormat));
-  }
+  FilePair pair{"a", "a.tif", file};
+  if (input.size() % 3 == 0) pair.options.regions = {"R"};
+  const AnnotatedPair files(pair,
+                            kFormat == AnnotationFormat::kCoco
+                                ? CocoIndex(file).find(pair.image)
+                                : std::make_shared<Annotations>(read_annotations(file, kFormat)));
   if (!files.annotations) return;
-  const AnnotationSurvey survey({&files, 1});
-  if (input.size() % 3 == 0) files.options.regions = {"R"};
+  const OutlineSurvey survey({&files, 1});
   const Canvas canvas{1, {1 + static_cast<int>(input.size() % 2), 32, 32}};
   int64_t overlaps = 0;
-  for (const auto& entry : drawn_frames(files, canvas, 3))
+  for (const auto& entry : outlined_frames(files, canvas, 3))
     entry.second.paint({{}, canvas.shape}, overlaps);
 }
 

@@ -29,6 +29,18 @@ std::vector<ArraySpec> ForegroundTarget::arrays() const {
   return arrays;
 }
 
+std::vector<Panel> ForegroundTarget::panels() const {
+  if (!has_classes_) return {};
+  const auto show = [this](const SampleArrays& arrays, const Slice& /*slice*/) {
+    return by_pixel(arrays, patch_, [&arrays](int64_t pixel) -> Paint {
+      const int32_t number = arrays.get<int32_t>("class_map")[pixel];
+      if (number != 0) return number < 0 ? paint::kUnknownClass : Paint(paint::Class{number});
+      return arrays.get<int64_t>("labels")[pixel] == 0 ? paint::kBackground : paint::kClassZero;
+    });
+  };
+  return {{Panel::kClasses, show}};
+}
+
 Target::Memory ForegroundTarget::memory() const {
   return {.per_sample = static_cast<double>(volume(patch_)) * (has_classes_ ? 16 : 8)};
 }

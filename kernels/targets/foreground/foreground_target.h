@@ -14,6 +14,7 @@ class ForegroundTarget final : public Target {
   std::vector<ArraySpec> arrays() const override;
   Memory memory() const override;
   Kernel make_cpu_kernel(ThreadPool& pool) const override;
+  std::vector<Panel> panels() const override;
 
  private:
   Vec3 patch_;

@@ -39,6 +39,18 @@ Target::Kernel VectorTarget::make_packer() const {
       });
 }
 
+std::vector<Panel> VectorTarget::panels() const {
+  const auto show = [this](const SampleArrays& arrays, const Slice& slice) {
+    return by_pixel(arrays, patch_,
+                    [this, slice, vectors = arrays.get<float>(array_)](int64_t pixel) {
+                      const float* vector = &vectors[pixel * dimensions_];
+                      return paint::Direction{vector[component_along(slice.row_axis)],
+                                              vector[component_along(slice.column_axis)]};
+                    });
+  };
+  return {{array_, show}};
+}
+
 Target::Kernel VectorTarget::kernel_from(Fill fill) const {
   struct Result {
     PatchObjects objects;

@@ -67,6 +67,7 @@ class VectorTarget : public Target {
   Memory memory() const override;
   // From [pixel][component].
   Kernel make_packer() const override;
+  std::vector<Panel> panels() const override;
 
  protected:
   // Writes all of `vectors`, which is [rank][component]. Thread-safe.
@@ -74,6 +75,7 @@ class VectorTarget : public Target {
 
   Kernel kernel_from(Fill fill) const;
   int dimensions() const { return dimensions_; }
+  virtual int component_along(int axis) const { return axis - (3 - dimensions_); }
 
  private:
   std::string array_;

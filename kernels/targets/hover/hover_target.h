@@ -14,6 +14,9 @@ class HoverTarget final : public VectorTarget {
 
   std::string_view name() const override { return kName; }
   Kernel make_cpu_kernel(ThreadPool& pool) const override;
+
+ protected:
+  int component_along(int axis) const override { return kX - axis; }
 };
 
 }  // namespace starfeed::hover

@@ -1,6 +1,7 @@
 // StarDist's arrays: `prob`, `dist_and_mask` and, with classes, `prob_class`.
 #pragma once
 
+#include "kernels/targets/stardist/panels.h"
 #include "kernels/targets/stardist/spec.h"
 #include "kernels/targets/target.h"
 
@@ -20,6 +21,9 @@ class StarDistTarget final : public Target {
   Kernel make_cpu_kernel(ThreadPool& pool) const override;
 
   std::string description() const override { return std::to_string(spec_.rays.size()) + " rays"; }
+  std::vector<Panel> panels() const override { return panels_of(spec_); }
+  Vec3 grid() const override { return spec_.grid; }
+  std::span<const Ray> rays() const override { return spec_.rays; }
   Vec3 crop() const override { return spec_.crop(); }
   bool needs_cut_marks() const override { return spec_.completion_crop.has_value(); }
   bool fills_holes() const override { return spec_.fills_holes; }

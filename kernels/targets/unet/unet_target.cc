@@ -65,6 +65,22 @@ std::vector<ArraySpec> UnetTarget::arrays() const {
           {"weights", ValueType::kFloat, spec_.patch, 1, {.values = 4, .lengths = 5}}};
 }
 
+std::vector<Panel> UnetTarget::panels() const {
+  const auto show_semantic = [this](const SampleArrays& arrays, const Slice& /*slice*/) {
+    return by_pixel(arrays, spec_.patch, [kinds = arrays.get<uint8_t>("semantic")](int64_t pixel) {
+      // Not in the colours of the first classes.
+      return kinds[pixel] == 0 ? paint::kBackground : Paint(paint::Class{kinds[pixel] + 2});
+    });
+  };
+  const auto show_weights = [this](const SampleArrays& arrays, const Slice& /*slice*/) {
+    const std::span<const float> weights = arrays.get<float>("weights");
+    const float most = std::max(std::ranges::max(weights), 2.0F);
+    return by_pixel(arrays, spec_.patch,
+                    [=](int64_t pixel) { return paint::Level{(weights[pixel] - 1) / (most - 1)}; });
+  };
+  return {{"semantic", show_semantic}, {"weights", show_weights}};
+}
+
 Target::Memory UnetTarget::memory() const {
   return {.per_sample = 40 * static_cast<double>(volume(spec_.patch))};
 }

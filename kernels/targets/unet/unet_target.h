@@ -25,6 +25,7 @@ class UnetTarget final : public Target {
   Memory memory() const override;
   Kernel make_cpu_kernel(ThreadPool& /*pool*/) const override { return make_kernel(false); }
   Kernel make_packer() const override { return make_kernel(true); }
+  std::vector<Panel> panels() const override;
   Section host_constants() const override { return section_of(weights_); }
 
   const Reach& reach() const { return reach_; }

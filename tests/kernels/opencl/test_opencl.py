@@ -18,7 +18,7 @@ from support.manual import step_names
 from support.processes import PATIENCE, eventually, serving, starfeed_command, status_of
 from support.wire import exchange, health_of
 
-CASES = ROOT / "server/devices/conformance_cases.cc"
+CASES = ROOT / "server/self_test/conformance_cases.cc"
 POCL = {"data_gen_device": "opencl:cpu"}
 
 

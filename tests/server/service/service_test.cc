@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "server/common/errors.h"
-#include "server/devices/generated_data.h"
+#include "server/self_test/generated_data.h"
 #include "server/service/session.h"
 #include "tests/support/small_daemon.h"
 

@@ -1,0 +1,147 @@
+#include "server/dataset/load_dataset.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <set>
+
+#include "server/dataset/hold_out.h"
+#include "server/dataset/measure_objects.h"
+#include "server/dataset/plan_parts.h"
+#include "server/loading/metadata_budget.h"
+#include "server/pairing/data_files.h"
+
+namespace starfeed {
+namespace {
+
+void drop_left_out(std::vector<LoadedPair>& pairs, Dataset& data) {
+  for (LoadedPair& pair : pairs) {
+    for (SourceImage& frame : pair.frames) {
+      if (frame.is_left_out) std::ranges::move(frame.warnings, std::back_inserter(data.left_out));
+    }
+    std::erase_if(pair.frames, std::mem_fn(&SourceImage::is_left_out));
+  }
+}
+
+void drop_copies_of_training(std::vector<LoadedPair>& pairs, Dataset& data) {
+  if (pairs.empty() || pairs.back().files.split == Split::kTrain) return;  // hold_out saw to it.
+  const std::vector<size_t> relatives = find_relatives(pairs, true);
+  std::map<size_t, const FilePair*> trained;
+  for (const LoadedPair& pair : pairs) {
+    if (pair.split == Split::kTrain) trained.try_emplace(relatives[pair.number], &pair.files);
+  }
+  for (LoadedPair& pair : pairs) {
+    if (pair.split == Split::kTrain || !trained.contains(relatives[pair.number])) continue;
+    const FilePair& original = *trained[relatives[pair.number]];
+    const bool is_grouped = !original.group.empty() && original.group == pair.files.group;
+    data.left_out.push_back(fmt::format(
+        "the {} split leaves out {}, as training has {} in {}", name_of(pair.split),
+        pair.files.image.string(), is_grouped ? "its group " + original.group : "the same picture",
+        original.image.string()));
+    data.had_copies[static_cast<size_t>(pair.split)] = true;
+    pair.frames.clear();
+  }
+}
+
+// The pairs that have frames, with their parts in place of those.
+std::vector<LoadedPair> with_parts(std::vector<LoadedPair> pairs, const LoadContext& context,
+                                   Dataset& data) {
+  const DataConfig& config = context.config.data;
+  std::vector<Extents> per_image;
+  for (const LoadedPair& pair : pairs) {
+    if (pair.split == Split::kTrain) add_median_extents(pair.frames, per_image);
+  }
+  const std::optional<Extents> median = median_of(std::move(per_image));
+  std::vector<LoadedPair> planned;
+  std::set<Vector> scales;
+  for (LoadedPair& pair : pairs) {
+    if (pair.frames.empty()) continue;
+    attempt_with(pair.files, context.problems, [&] {
+      const bool trains = pair.split == Split::kTrain;
+      const Vector factors =
+          resampling_factors(config, context.config.dimensions, median, pair.frames[0]);
+      if (trains) scales.insert(factors);
+      planned.push_back({pair.files, pair.number, pair.split,
+                         plan_parts(pair.frames, factors, trains ? config.hold_out.region : 0)});
+    });
+    pair.frames = std::vector<SourceImage>();
+  }
+  if (data.is_resampled && scales.size() == 1) data.scale = *scales.begin();
+  return planned;
+}
+
+void fill_splits(std::vector<LoadedPair> pairs, Dataset& data) {
+  const std::array images{&data.train, &data.validation, &data.test};
+  const auto for_each_frame = [&](const auto& visit) {
+    for (LoadedPair& pair : pairs) {
+      for (size_t i = 0; i < pair.frames.size(); ++i) {
+        const bool is_held_out = i < pair.parts.size() && pair.parts[i].is_held_out;
+        visit(static_cast<size_t>(is_held_out ? Split::kValidation : pair.split), pair.frames[i]);
+      }
+    }
+  };
+  // Growing would hold the records three times over.
+  std::array<size_t, 3> counts{};
+  for_each_frame([&](size_t split, SourceImage& /*frame*/) { ++counts[split]; });
+  for (size_t split = 0; split < images.size(); ++split) images[split]->reserve(counts[split]);
+  for_each_frame(
+      [&](size_t split, SourceImage& frame) { images[split]->push_back(std::move(frame)); });
+}
+
+// All that is known before any frame is dropped.
+Dataset without_images(const LoadedFiles& loaded, const Config& config) {
+  Dataset data;
+  data.psfs = loaded.psfs;
+  data.outlines = loaded.outlines;
+  data.is_normalised_by_percentiles = !config.data.normalize.divide_by;
+  data.is_resampled = config.data.diameter || config.data.pixel_size;
+  data.facts = config.declared_facts();
+  data.facts.dimensions = config.dimensions;
+  data.facts.targets_fill_holes = !config.data.fill_holes.has_value();
+  data.facts.has_regions |= data.outlines.parents > 0;
+  for (const auto& entry : config.data.psfs) data.files.push_back(entry.second.path());
+  for (const LoadedPair& pair : loaded.pairs) {
+    data.image_files.push_back(pair.files.image.string());
+    std::ranges::move(pair.files.all(), std::back_inserter(data.files));
+    if (pair.frames.empty()) continue;
+    data.facts.channels = pair.frames[0].channels();
+    data.facts.has_classes = pair.files.has_classes();
+  }
+  return data;
+}
+
+}  // namespace
+
+Dataset make_dataset(LoadedFiles loaded, const LoadContext& context) {
+  const DataConfig& config = context.config.data;
+  Dataset data = without_images(loaded, context.config);
+  std::vector<LoadedPair> pairs = std::move(loaded.pairs);
+  drop_left_out(pairs, data);
+  if (!config.keeps_copies) drop_copies_of_training(pairs, data);
+  if (data.is_resampled || config.hold_out.region > 0)
+    pairs = load_frames(with_parts(std::move(pairs), context, data), loaded.tables, context);
+  double room = context.memory_limit();
+  for (const LoadedPair& pair : pairs) room -= pair.record_bytes;
+  fill_splits(std::move(pairs), data);
+  measure_objects(data);
+  room -= static_cast<double>(data.bytes_in_memory());
+  if (data.bytes_in_cache() > 0)
+    data.regions =
+        std::make_shared<MemorySemaphore>(std::max(room, quarter_of(context.memory_limit())));
+  return data;
+}
+
+Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress) {
+  constexpr size_t kMaxWarnings = 10;
+  Problems first_only;
+  const LoadContext context{config, pool, first_only, progress};
+  Dataset dataset = make_dataset(load_files(context), context);
+  const std::vector<std::string> warnings = dataset.warnings();
+  for (size_t i = 0; i < std::min(warnings.size(), kMaxWarnings); ++i)
+    spdlog::warn("{}", printable(warnings[i]));
+  if (warnings.size() > kMaxWarnings)
+    spdlog::warn("`starfeed check` lists {} more warnings", warnings.size() - kMaxWarnings);
+  return dataset;
+}
+
+}  // namespace starfeed

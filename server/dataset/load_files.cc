@@ -1,0 +1,59 @@
+#include "server/dataset/load_files.h"
+
+#include "server/dataset/hold_out.h"
+#include "server/dataset/unlabelled_frames.h"
+#include "server/loading/mask_warnings.h"
+#include "server/pairing/data_files.h"
+
+namespace starfeed {
+namespace {
+
+ClassTables read_tables(std::span<const FilePair> pairs, Problems& problems) {
+  std::map<std::filesystem::path, std::vector<FilePair>> by_table;
+  for (const FilePair& pair : pairs) {
+    if (is_class_table(pair.classes)) by_table[pair.classes].push_back(pair);
+  }
+  ClassTables tables;
+  for (const auto& entry : by_table) {
+    attempt_with(entry.second[0], problems,
+                 [&] { tables.try_emplace(entry.first, entry.first, entry.second); });
+  }
+  return tables;
+}
+
+void judge_masks(std::vector<LoadedPair>& pairs, const LoadContext& context) {
+  std::map<int, std::vector<std::vector<SourceImage>*>> by_source;
+  for (LoadedPair& pair : pairs)
+    by_source[context.config.data.manifest ? 0 : pair.files.source].push_back(&pair.frames);
+  for (const auto& entry : by_source) settle_doubts(entry.second, context.problems);
+}
+
+}  // namespace
+
+LoadedFiles load_files(const LoadContext& context) {
+  const DataConfig& config = context.config.data;
+  Problems& problems = context.problems;
+  const std::vector<FilePair> found = find_files(config, problems);
+  context.progress("reading annotations");
+  std::vector<AnnotatedPair> annotated = read_outlines(found, context.pool, problems);
+  LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}};
+  problems.attempt([&] { check_outline_names(annotated, loaded.outlines); });
+  problems.attempt([&] { loaded.psfs = load_psfs(config, context.config.dimensions); });
+  loaded.tables = read_tables(found, problems);
+
+  std::vector<LoadedPair> pairs;
+  pairs.reserve(annotated.size());
+  for (AnnotatedPair& files : annotated) {
+    const Split split = files.split;
+    pairs.push_back({std::move(files), static_cast<uint32_t>(pairs.size()), split});
+  }
+  loaded.pairs = load_frames(std::move(pairs), loaded.tables, context);
+  judge_masks(loaded.pairs, context);
+  problems.attempt([&] { mark_unlabelled_frames(loaded.pairs); });
+  const size_t training = std::ranges::count(loaded.pairs, Split::kTrain, &LoadedPair::split);
+  if (config.hold_out.takes_files() && training > 0)
+    problems.attempt([&] { hold_out(config, std::span(loaded.pairs).first(training)); });
+  return loaded;
+}
+
+}  // namespace starfeed

@@ -1,0 +1,16 @@
+// Where a frame is cut for data.validation.region, and to what size its parts are resampled.
+#pragma once
+
+#include "server/image/image_parts.h"
+namespace starfeed {
+
+// New pixels for each old one, along each axis. `median` is of the training objects. Throws
+// DataError and ConfigError.
+Vector resampling_factors(const DataConfig& config, int dimensions,
+                          const std::optional<Extents>& median, const SourceImage& frame);
+
+// For each of a file's frames one part, or two if a share is held out. Throws DataError.
+std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
+                                  double held_out_share);
+
+}  // namespace starfeed

@@ -1,0 +1,74 @@
+#include "server/dataset/unlabelled_frames.h"
+
+#include <algorithm>
+
+#include "server/image/image_content.h"
+
+namespace starfeed {
+namespace {
+
+bool has_object(const SourceImage& frame) { return frame.mask.object_count() > 0; }
+
+// Of its middle, as the frame may be in the cache.
+double structure_in(const SourceImage& frame) {
+  constexpr Vec3 kMost{16, 1024, 1024};
+  Box box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int side = std::min(kMost[axis], frame.mask.shape[axis]);
+    box.lo[axis] = (frame.mask.shape[axis] - side) / 2;
+    box.hi[axis] = box.lo[axis] + side;
+  }
+  return structure_of({frame.region(box), box});
+}
+
+void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
+  constexpr size_t kMostExamples = 16;
+  std::vector<const SourceImage*> labelled;
+  for (const SourceImage& frame : frames) {
+    if (has_object(frame)) labelled.push_back(&frame);
+  }
+  std::vector<double> examples;
+  for (size_t i = 0; i < labelled.size(); i += ceil_div(labelled.size(), kMostExamples))
+    examples.push_back(structure_in(*labelled[i]));
+  const double least = least_structure(std::move(examples));
+  // Scripts export a file for each image, drawn on or not. COCO also lists empty images on purpose.
+  const bool is_blank_export =
+      files.annotations && files.annotations->all.empty() &&
+      (files.format != AnnotationFormat::kCoco || files.annotations->skipped > 0);
+  // Where the objects are too faint to show, their count must tell.
+  const bool has_few_labelled =
+      !labelled.empty() && least == 0 && 2 * labelled.size() < frames.size();
+  for (SourceImage& frame : frames) {
+    if (has_object(frame)) continue;
+    const int64_t ignored = frame.ignored_pixels();
+    // Somebody has looked at a frame that has a region, or that is ignored in part.
+    const bool was_seen = !files.options.regions.empty() || (ignored > 0 && !files.has_outlines());
+    frame.is_left_out |= files.options.labelled != Labelled::kAuto || is_blank_export ||
+                         ignored == volume(frame.mask.shape) ||
+                         (!was_seen && (has_few_labelled || structure_in(frame) > least));
+  }
+  const int64_t count = std::ranges::count_if(
+      frames, [](const SourceImage& frame) { return frame.is_left_out && !has_object(frame); });
+  if (count == 0 || files.options.labelled != Labelled::kAuto) return;
+  frames[0].warnings.push_back(fmt::format(
+      "{} is left out{}, as it seems not to be labelled: if that is background, set data.labelled: "
+      "everything",
+      files.image.string(),
+      frames.size() > 1 ? fmt::format(" in {} of {} frames", count, frames.size()) : ""));
+}
+
+}  // namespace
+
+void mark_unlabelled_frames(std::span<LoadedPair> pairs) {
+  const auto has_labels = [](const LoadedPair& pair) {
+    return std::ranges::any_of(pair.frames, has_object);
+  };
+  if (std::ranges::none_of(pairs, has_labels)) return;
+  for (LoadedPair& pair : pairs) {
+    if (pair.files.options.labelled != Labelled::kEverything &&
+        !std::ranges::all_of(pair.frames, has_object))
+      mark_frames(pair.files, pair.frames);
+  }
+}
+
+}  // namespace starfeed

@@ -1,0 +1,229 @@
+#include "server/init/file_sets.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "server/common/errors.h"
+#include "server/formats/raw_array.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kDeepest = 6;
+constexpr size_t kMostFiles = 500'000;
+constexpr size_t kMostSets = 48;
+
+NamedSplit split_named(const std::string& name) {
+  static const RE2 kWord(
+      "(?i)(?:^|[^a-z])(?:(train|training)|(val|valid|validation)|test|testing)(?:$|[^a-z])");
+  std::string train;
+  std::string validation;
+  if (!RE2::PartialMatch(name, kWord, &train, &validation)) return NamedSplit::kNone;
+  if (!train.empty()) return NamedSplit::kTrain;
+  return validation.empty() ? NamedSplit::kTest : NamedSplit::kValidation;
+}
+
+// As "test_images" has, and "test_compound" has not.
+bool has_only_split_words(const std::string& name) {
+  static const RE2 kWords(
+      "(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|data|sets?|split|fold|stage|part|"
+      "final|"
+      "images?|imgs?|raw|masks?|labels?|gt|annotations?|instances|coco|json|h5|hdf5|[^a-z])+");
+  return RE2::FullMatch(name, kWords);
+}
+
+// A word such as "test" may also be part of an experiment's name. So a name with other words marks
+// a split only beside one that marks another split.
+void assign_splits(std::vector<FoundFile>& files) {
+  const auto for_each_name = [&](const auto& visit) {
+    for (FoundFile& file : files) {
+      // Among many files, "train" may be part of a specimen's name.
+      const bool is_whole_split = file.format == AnnotationFormat::kCoco || !file.data_set.empty();
+      fs::path folder;
+      for (const fs::path& part : is_whole_split ? file.path : file.path.parent_path()) {
+        if (const NamedSplit split = split_named(part); split != NamedSplit::kNone)
+          visit(file, folder, part, split);
+        folder /= part;
+      }
+    }
+  };
+  std::map<fs::path, std::set<NamedSplit>> within;
+  for_each_name([&](FoundFile& /*file*/, const fs::path& folder, const fs::path& /*name*/,
+                    NamedSplit split) { within[folder].insert(split); });
+  for_each_name(
+      [&](FoundFile& file, const fs::path& folder, const fs::path& name, NamedSplit split) {
+        if (within[folder].size() == 1 && !has_only_split_words(name)) return;
+        file.split = split;
+        file.split_names.insert(name);
+      });
+}
+
+class Walker {
+ public:
+  explicit Walker(fs::path root) : root_(std::move(root)) {}
+
+  void walk(const fs::path& folder, int depth) {
+    if (depth > kDeepest) return;
+    if (visited_.size() + found.all.size() > kMostFiles) {
+      throw DataError("{} has over {} files: name the folder within it that holds the data.",
+                      root_.string(), kMostFiles);
+    }
+    const Listing listing = list_folder(root_ / folder);
+    const auto append = [](auto& to, const auto& more) {
+      to.insert(to.end(), more.begin(), more.end());
+    };
+    append(found.unread.cellpose_sessions, listing.cellpose_sessions);
+    append(found.unread.unread, listing.unread);
+    for (const Listed& file : annotations_in(listing)) add({folder / file.name, "", file.format});
+    for (const Listed& file : listing.files) add_array(folder / file.name, depth);
+    for (const Listed& inner : listing.folders) {
+      std::error_code error;
+      if (visited_.insert(fs::canonical(inner.path, error)).second)
+        walk(folder / inner.name, depth + 1);
+    }
+  }
+
+  FoundFiles found;
+
+ private:
+  void add(FoundFile file) { found.all.push_back(std::move(file)); }
+
+  void add_array(const fs::path& path, int depth) {
+    std::error_code error;
+    if (Location(path.string() + ":").inside == ":") {
+      const std::vector<std::string> names = hdf5_data_sets(root_ / path);
+      for (const std::string& name : names) add({path, fmt::format(":{}", name)});
+      if (names.empty()) add({path});
+      return;
+    }
+    if (!fs::is_directory(root_ / path, error)) return add({path});
+    try {
+      read_array(root_ / path, {.with_values = false});
+    } catch (const DataError&) {
+      if (!fs::exists(root_ / path / ".zarray", error)) return walk(path, depth + 1);  // A group.
+    }
+    add({path});
+    if (fs::is_directory(root_ / path / "labels", error)) walk(path / "labels", depth + 1);
+  }
+
+  fs::path root_;
+  std::set<fs::path> visited_;  // Links may lead back.
+};
+
+struct Glob {
+  std::string text;
+  int complexity;
+};
+
+// One file's own name is no pattern, unless `may_stand_alone`.
+std::vector<Glob> globs_for_name(const std::string& name, bool may_stand_alone) {
+  const size_t dot = name.rfind('.', name.size() - (lower_case(name).ends_with(".gz") ? 4 : 1));
+  if (dot == std::string::npos) return {{escaped_for_glob(name), 0}, {"*", 2}};
+  const std::string extension = escaped_for_glob(name.substr(dot));
+  std::vector<Glob> globs{{fmt::format("*{}", extension), 1}};
+  const size_t suffix =
+      name.find_last_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", dot - 1);
+  if (suffix != std::string::npos && suffix + 1 < dot)
+    globs.push_back({std::string("*") += escaped_for_glob(name.substr(
+                         suffix + (std::isdigit(static_cast<uint8_t>(name[suffix])) != 0 ? 1 : 0))),
+                     2});
+  if (const size_t prefix = name.find_first_of("0123456789_- "); prefix > 0 && prefix < dot)
+    globs.push_back({escaped_for_glob(name.substr(0, prefix)) + "*" + extension, 2});
+  if (may_stand_alone) globs.push_back({escaped_for_glob(name), 3});
+  return globs;
+}
+
+std::vector<Glob> globs_for(const FoundFile& file) {
+  std::vector<Glob> globs{{"", 0}};
+  const auto extended = [&](const std::vector<Glob>& parts) {
+    std::vector<Glob> longer;
+    for (const Glob& start : globs) {
+      for (const Glob& part : parts) {
+        longer.push_back({fs::path(start.text) / part.text, start.complexity + part.complexity});
+      }
+    }
+    return longer;
+  };
+  const bool is_in_zarr = Location(file.path).inside.starts_with('/');
+  for (const fs::path& folder : file.path.parent_path()) {
+    std::vector<Glob> parts{
+        {escaped_for_glob(folder.string()), folder.extension() == ".zarr" ? 2 : 0}};
+    if (!file.split_names.contains(folder))
+      parts.push_back({folder.extension() == ".zarr" ? "*.zarr" : "*", 1});
+    globs = extended(parts);
+  }
+  const std::string name = file.path.filename();
+  std::vector<Glob> names =
+      globs_for_name(name, file.path.has_parent_path() || file.format || !file.data_set.empty());
+  if (file.split_names.contains(name)) names = {{escaped_for_glob(name), 1}};
+  std::vector<Glob> all = extended(names);
+  // Any two single files would pair.
+  std::erase_if(all, [&](const Glob& glob) {
+    return glob.text.find('*') == std::string::npos && !is_in_zarr && file.data_set.empty() &&
+           file.format != AnnotationFormat::kCoco;
+  });
+  for (Glob& glob : all) glob.text += file.data_set;
+  if (is_in_zarr || !file.data_set.empty() || file.format == AnnotationFormat::kCoco) return all;
+  for (const Glob& folder : globs)
+    all.push_back({folder.text.empty() ? "." : folder.text, folder.complexity});
+  return all;
+}
+
+// "RoiSet.zip" and "roiset.zip" give "[Rr]oi[Ss]et.zip".
+std::string in_any_case(const std::set<std::string>& spellings) {
+  std::string text;
+  for (size_t i = 0; i < spellings.begin()->size(); ++i) {
+    std::set<char> letters;
+    for (const std::string& spelling : spellings) letters.insert(spelling[i]);
+    const std::string choices(letters.begin(), letters.end());
+    text += choices.size() == 1 ? choices : fmt::format("[{}]", choices);
+  }
+  return text;
+}
+
+}  // namespace
+
+FoundFiles find_all_below(const fs::path& folder) {
+  Walker walker(folder);
+  walker.walk({}, 0);
+  assign_splits(walker.found.all);
+  return std::move(walker.found);
+}
+
+std::vector<FileSet> file_sets(const std::vector<FoundFile>& files, NamedSplit split) {
+  std::map<std::string, std::pair<FileSet, std::set<std::string>>> by_glob;
+  for (const FoundFile& file : files) {
+    if (file.split != split && file.split != NamedSplit::kNone) continue;
+    for (const Glob& glob : globs_for(file)) {
+      auto& [set, spellings] = by_glob[lower_case(glob.text)];
+      if (set.files.empty() || set.files.back() != &file) set.files.push_back(&file);
+      set.complexity = glob.complexity;
+      spellings.insert(glob.text);
+    }
+  }
+  std::vector<FileSet> all;
+  for (auto& entry : by_glob) {
+    auto& [set, spellings] = entry.second;
+    set.pattern = in_any_case(spellings);
+    all.push_back(std::move(set));
+  }
+  // One COCO file is worth as many as it lists.
+  const auto rank = [](const FileSet& set) {
+    const bool is_coco = set.files[0]->format == AnnotationFormat::kCoco;
+    return std::tuple(!is_coco, -std::ssize(set.files), set.complexity, set.pattern.size());
+  };
+  std::ranges::stable_sort(all, {}, rank);
+  std::vector<FileSet> kept;
+  std::set<std::vector<const FoundFile*>> seen;
+  for (FileSet& set : all) {
+    if (kept.size() < kMostSets && seen.insert(set.files).second) kept.push_back(std::move(set));
+  }
+  return kept;
+}
+
+}  // namespace starfeed

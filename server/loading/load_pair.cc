@@ -1,0 +1,211 @@
+#include "server/loading/load_pair.h"
+
+#include "server/common/load_threads.h"
+#include "server/formats/orientation.h"
+#include "server/loading/axes.h"
+#include "server/loading/finish_frame.h"
+#include "server/loading/image_orientation.h"
+#include "server/loading/load_outlined.h"
+#include "server/loading/mask_forms.h"
+#include "server/loading/mask_warnings.h"
+#include "server/loading/outlines/outlines_beside.h"
+#include "server/loading/partial_masks.h"
+
+namespace starfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArray& image,
+                     ReadRequest request, std::vector<std::string>& warnings) {
+  const fs::path& path = role == ReadRequest::Role::kMask ? files.mask : files.classes;
+  request.role = role;
+  request.as_shown = files.options.orientation == Orientation::kShown;
+  for (const Axis& axis : image.axes) {
+    if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
+  }
+  const bool is_mask = path == files.mask;
+  RawArray labels =
+      is_mask && files.mask_is_object_folder  ? read_object_folder(path, request, warnings)
+      : is_mask && !files.plane_masks.empty() ? read_plane_masks(files.plane_masks, image, request)
+                                              : read_array(path, request);
+  if (labels.is_lossy) {
+    throw DataError(
+        "{} is compressed as JPEG, lossy WebP or LERC, which can change ids: export it again from "
+        "where it was drawn, as PNG or as a lossless TIFF.",
+        path.string());
+  }
+  if (files.options.orientation != Orientation::kStored &&
+      !align_with(image, labels, files.options.mask_axes.empty())) {
+    throw DataError(
+        "by their NIfTI headers, {} does not lie on the voxels of {}: resample it onto them. If "
+        "the arrays fit as they are stored, set data.orientation: stored.",
+        path.string(), files.image.string());
+  }
+  return labels;
+}
+
+RawArray read_image(const FilePair& files, const ReadRequest& request) {
+  RawArray image = read_array(files.image, request);
+  if (image.exif_orientation == 1) return image;
+  std::vector<std::string> unused;
+  std::vector<Axis> axes =
+      read_labels(files, ReadRequest::Role::kMask, image, {.with_values = false}, unused).axes;
+  std::erase_if(axes, [](const Axis& axis) { return axis.size <= 4; });  // Colours.
+  const auto plane =
+      axes.size() == 2 ? std::optional(std::array{axes[0].size, axes[1].size}) : std::nullopt;
+  if (is_labelled_as_shown(files, image, plane)) turn_as_shown(image);
+  return image;
+}
+
+NamedAxes axes_of(const fs::path& file, const RawArray& array) {
+  return {file, array.axes, array.value_bytes()};
+}
+
+Mask read_frame(const std::string& name, const RawValues& raw, const AxisLayout& reading,
+                std::optional<int64_t> ignore_label, const SizeCheck& check) {
+  if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label, check);
+  return encode_mask(name, ids_of_colours(name, raw, reading), AxisLayout::plain(reading.shape, 1),
+                     ignore_label, check);
+}
+
+int64_t count_frames(const FilePair& files, const RawArray& image, const RawArray& mask,
+                     int dimensions) {
+  if (!files.plane_masks.empty() && dimensions == 3) {
+    throw DataError(
+        "{} labels only plane {} of {}, so it cannot train in 3D: give patch_size two numbers, or "
+        "use the silver truth in _ST, or keep to whole volumes with the glob man_seg[0-9]*.tif.",
+        files.mask.string(), files.plane_masks.begin()->first, files.image.string());
+  }
+  if (!files.plane_masks.empty()) return std::ssize(files.plane_masks);
+  try {
+    return read_axes(axes_of(files.image, image), axes_of(files.mask, mask), dimensions,
+                     files.options)
+        .mask.frame_count();
+  } catch (const DataError&) {
+    return 1;  // Only the values tell whether an alpha channel counts, so loading has the last
+               // word.
+  }
+}
+
+}  // namespace
+
+PairSize measure_pair(const AnnotatedPair& files, const Preparation& preparation) {
+  if (files.has_outlines()) return measure_outlined(files, preparation);
+  const ReadRequest request{.with_values = false};
+  std::vector<std::string> unused;
+  const RawArray image = read_image(files, request);
+  const RawArray mask = read_labels(files, ReadRequest::Role::kMask, image, request, unused);
+  const int64_t frames = count_frames(files, image, mask, preparation.dimensions);
+  const auto bytes = [](const RawArray& array, size_t widest) {
+    return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
+  };
+  // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
+  const double work = mask.value_count() * (is_split_into_pieces(files.options.mask_kind) ? 3 : 1);
+  const PairSize size{
+      bytes(image, 4) + bytes(mask, 2),
+      bytes(image, 8) +
+          bytes(mask, 8) * (files.has_class_image() || !files.all_cells.empty() ? 2 : 1) + work,
+      frames, 0};
+  return size_with_parts(files, preparation.parts, size, mask.value_count(),
+                         4 * image.value_count() + bytes(mask, 2));
+}
+
+void load_pair(const AnnotatedPair& files, const Preparation& preparation, const LoadLimits& limits,
+               const TakeFrame& take_frame) {
+  if (files.has_outlines()) return load_outlined(files, preparation, limits, take_frame);
+  const ReadOptions& options = files.options;
+  const int dimensions = preparation.dimensions;
+  const ReadRequest request{.most_bytes = limits.file_bytes};
+  std::vector<std::string> warnings;
+  RawArray image = read_image(files, request);
+  RawArray labels = read_labels(files, ReadRequest::Role::kMask, image, request, warnings);
+  const PairAxisLayout reading =
+      read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
+  RawArray classes;
+  AxisLayout class_reading;
+  if (files.has_class_image()) {
+    classes = read_labels(files, ReadRequest::Role::kClasses, image, request, warnings);
+    class_reading =
+        read_axes(axes_of(files.image, image), axes_of(files.classes, classes), dimensions, options)
+            .mask;
+    if (class_reading.shape != reading.mask.shape ||
+        class_reading.frame_count() != reading.mask.frame_count()) {
+      throw DataError("{} is not of the size of {}: export it at that size.",
+                      files.classes.string(), files.mask.string());
+    }
+  }
+  const bool is_partial = files.is_gold_truth && options.labelled == Labelled::kAuto;
+  RawArray all_cells;
+  AxisLayout all_cells_reading;
+  if (is_partial && !files.all_cells.empty()) {
+    all_cells = read_array(files.all_cells,
+                           {.role = ReadRequest::Role::kMask, .most_bytes = limits.file_bytes});
+    all_cells_reading = read_axes(axes_of(files.image, image), axes_of(files.all_cells, all_cells),
+                                  dimensions, options)
+                            .mask;
+  }
+  const OutlinesBeside outlines(files, image, dimensions);
+
+  const int64_t frames = reading.image.frame_count();
+  FrameFinisher finisher(files, preparation, limits, frames, take_frame);
+  finisher.warnings = std::move(warnings);
+  const SizeCheck check_size = finisher.size_check();
+  const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
+  const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
+  MaskJudge judge(options, reading.mask_axes, colour_bits, finisher.warnings);
+  for (int64_t frame = 0; frame < frames; ++frame) {
+    if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
+      continue;
+    const auto named = [&](const fs::path& file) {
+      return frames == 1 ? file.string() : fmt::format("{} (frame {})", file.string(), frame);
+    };
+    Mask mask;
+    Pixels pixels;
+    LoadThreads::side_by_side(
+        [&] {
+          mask = read_frame(named(files.mask), labels.values, reading.mask.frame(frame),
+                            options.ignore_label, check_size);
+          if (frame + 1 == frames) labels = {};
+        },
+        [&] {
+          pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
+                                  preparation.normalize, options.nan);
+        });
+    if (options.labelled == Labelled::kObjects)
+      mask.ignore_background(std::array{Box{{}, mask.shape}});
+    clear_values(mask, options.background);
+    judge.judge_values(named(files.mask), mask);
+    if (is_split_into_pieces(options.mask_kind)) {
+      label_components(mask, options.mask_kind, check_size);
+    } else if (options.mask_kind == MaskKind::kAuto && !is_class_table(files.classes) &&
+               looks_binary(mask)) {
+      label_components(mask, MaskKind::kBinary, check_size);
+    }
+    ObjectClasses object_classes;
+    if (files.has_class_image()) {
+      const std::string name = named(files.classes);
+      object_classes = classes_from_image(
+          name,
+          read_frame(name, classes.values, class_reading.frame(frame), std::nullopt, check_size),
+          mask);
+    }
+    finisher.doubt = judge.judge_objects(named(files.mask), mask, pixels);
+    outlines.compare(frame, mask);
+    if (is_partial) {
+      std::optional<Mask> marks;
+      if (!files.all_cells.empty())
+        marks = read_frame(named(files.all_cells), all_cells.values, all_cells_reading.frame(frame),
+                           std::nullopt, check_size);
+      ignore_unlabelled_cells(files, marks ? &*marks : nullptr, pixels, mask);
+    }
+    finisher.finish({frame,
+                     {},
+                     image.voxel_size,
+                     std::move(pixels),
+                     std::move(mask),
+                     std::move(object_classes)});
+  }
+}
+
+}  // namespace starfeed

@@ -1,0 +1,19 @@
+// A mask's 0 is background only where somebody has looked. These make it "ignore" elsewhere.
+// Each function throws DataError.
+#pragma once
+
+#include "server/image/mask.h"
+#include "server/image/pixels.h"
+#include "server/pairing/file_pair.h"
+
+namespace starfeed {
+
+// The planes of a volume that have objects, but no labels.
+void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask);
+
+// For the Cell Tracking Challenge's gold truth: the places of the cells that it does not outline.
+// `all_cells` marks each cell of the frame, and may be null.
+void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const Pixels& pixels,
+                             Mask& mask);
+
+}  // namespace starfeed
