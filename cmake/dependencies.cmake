@@ -60,6 +60,7 @@ starfeed_headers(cereal cereal/cereal.hpp)
 starfeed_headers(imath Imath/half.h)
 starfeed_headers(opencl_hpp CL/opencl.hpp)
 starfeed_headers(random123 Random123/philox.h)
+starfeed_headers(utfcpp utf8.h)
 
 # Conda-forge's matio.pc needs an hdf5.pc, which its HDF5 lacks.
 foreach(library matio xxhash)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # Compiled into Starfeed's own files, so no library in the wheel shows them.
-CONDA_HEADERS = ("cereal", "clhpp", "cli11", "imath", "nlohmann_json", "opencl-headers")
+CONDA_HEADERS = ("cereal", "clhpp", "cli11", "imath", "nlohmann_json", "opencl-headers", "utfcpp")
 DEBIAN_PACKAGES = {
     "libopencv-core-dev": "Apache-2.0 AND BSD-3-Clause",
     "libopencv-imgproc-dev": "Apache-2.0 AND BSD-3-Clause",

@@ -6,7 +6,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
 starfeed_library(common
   SOURCES common/atomic_write.cc common/process_identity.cc common/resource_limits.cc common/text.cc
           common/windows_paths.cc
-  PUBLIC starfeed_base fmt::fmt)
+  PUBLIC starfeed_base fmt::fmt
+  PRIVATE utfcpp)
 
 starfeed_library(config
   SOURCES config/all_errors.cc config/config.cc config/config_node.cc config/data_config.cc
@@ -28,7 +29,7 @@ starfeed_library(formats
           formats/zarr_reader.cc
   PUBLIC starfeed_common
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB PkgConfig::blosc PkgConfig::libisal
-          PkgConfig::libzstd nlohmann_json::nlohmann_json pugixml::pugixml)
+          PkgConfig::libzstd PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml utfcpp)
 
 starfeed_library(annotations
   SOURCES annotations/annotation.cc annotations/annotation_files.cc annotations/coco.cc
@@ -111,7 +112,7 @@ starfeed_library(service
   SOURCES service/admission.cc service/batch_maker.cc service/data_summary.cc
           service/engine.cc service/fair_queue.cc
           service/messages.cc service/parse_request.cc service/send_image.cc service/session.cc
-          service/shared_slots.cc service/status.cc service/version_0_1.cc
+          service/shared_slots.cc service/status.cc
   PUBLIC starfeed_devices starfeed_proto spdlog::spdlog)
 
 starfeed_library(network

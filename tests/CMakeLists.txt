@@ -24,7 +24,7 @@ starfeed_test(server_tests
 set(client ${PROJECT_SOURCE_DIR}/client/cpp)
 starfeed_test(client_tests
   SOURCES client/cpp/client_test.cc ${client}/src/client.cc ${client}/src/layout.cc
-          ${client}/src/slots.cc ${client}/src/training_devices.cc ${client}/src/version_0_1.cc
+          ${client}/src/slots.cc ${client}/src/training_devices.cc
   LIBRARIES starfeed_service)
 target_include_directories(client_tests PRIVATE ${client}/include)
 

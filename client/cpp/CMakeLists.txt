@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(StarfeedClient LANGUAGES CXX)
+file(STRINGS ../../pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(StarfeedClient VERSION ${version} LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -22,14 +24,14 @@ add_custom_command(
   DEPENDS ${protos}/starfeed/v1/starfeed.proto)
 add_custom_target(starfeed_client_messages DEPENDS ${messages}.h)
 
-set(sources src/client.cc src/connection.cc src/layout.cc src/slots.cc src/training_devices.cc
-            src/version_0_1.cc)
+set(sources src/client.cc src/connection.cc src/layout.cc src/slots.cc src/training_devices.cc)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra")
 add_library(starfeed_client STATIC ${sources} ${messages}.cc)
 add_library(Starfeed::client ALIAS starfeed_client)
 add_dependencies(starfeed_client starfeed_client_messages)
 set_target_properties(starfeed_client PROPERTIES EXPORT_NAME client)
 target_compile_features(starfeed_client PUBLIC cxx_std_20)
+target_compile_definitions(starfeed_client PRIVATE STARFEED_VERSION="${PROJECT_VERSION}")
 target_sources(starfeed_client PUBLIC FILE_SET HEADERS BASE_DIRS include
                                       FILES include/starfeed/client.h)
 target_include_directories(starfeed_client SYSTEM PRIVATE ${PROJECT_BINARY_DIR})

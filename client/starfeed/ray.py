@@ -20,7 +20,6 @@ from starfeed._rpc.auth import Credentials, TlsOptions
 
 __all__ = ["Cluster", "cluster"]
 
-_OWN_KEYS = ("listen", "token_file")
 _REPORT_SECONDS = 10
 
 
@@ -150,15 +149,15 @@ def cluster(
         raise ConfigError(f"cpus must be a number above 0, but is {cpus!r}.")
     if not (isinstance(gpus, int | float) and 0 <= gpus <= 1):
         raise ConfigError(f"gpus must be from 0 to 1, as a daemon uses one, but is {gpus!r}.")
-    if taken := [key for key in _OWN_KEYS if key in overrides]:
+    if taken := sorted(overrides.keys() & {"listen", "token_file"}):
         raise ConfigError(f"{taken[0]} is chosen by the cluster, with a token: remove it.")
     if bool(tls) != bool(client_tls):
         raise ConfigError("tls is for the daemons and client_tls for their clients: give both.")
     token = secrets.token_hex(32)
     credentials = Credentials.find(token, client_tls, insecure)  # Before any daemon is started.
     keys: dict[str, Any] = {"threads": max(1, round(cpus)), "training_devices": []}
-    keys |= {"metrics": None} | ({"data_gen_device": "opencl"} if gpus else {})
-    keys |= overrides | dict.fromkeys(_OWN_KEYS) | {"tls": tls or None, "insecure": insecure}
+    keys |= {"data_gen_device": "opencl"} if gpus else {}
+    keys |= overrides | {"tls": tls or None, "insecure": insecure}
     if not isinstance(config, Mapping):
         config = os.path.abspath(os.path.expanduser(config))
     arguments = daemon_arguments(config, log_level, keys)

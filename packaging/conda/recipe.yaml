@@ -12,11 +12,9 @@ source:
 
 build:
   skip: not linux
-  # Conda's iconv.h hides glibc's, so its library is linked too.
   script: >-
     python -m pip install . --no-deps --no-build-isolation
     -Ccmake.define.random123_INCLUDE_DIR="$SRC_DIR/random123/include"
-    -Ccmake.define.CMAKE_CXX_STANDARD_LIBRARIES=-liconv
     -Ccmake.define.STARFEED_STATIC_OPENCV=OFF
 
 requirements:
@@ -40,7 +38,6 @@ requirements:
     - libabseil
     - libgrpc
     - libhwy
-    - libiconv
     - libjpeg-turbo
     - liblzf
     - libmatio
@@ -60,6 +57,7 @@ requirements:
     - re2
     - scikit-build-core
     - spdlog
+    - utfcpp
     - xxhash
     - yaml-cpp
     - zlib

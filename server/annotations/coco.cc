@@ -101,10 +101,10 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
                       text_of(entry.at("image_id")));
     }
     CocoImage& image = images[known->second];
-    Annotations& own = image.annotations;
+    Annotations& of_image = image.annotations;
     const json& category = member(entry, "category_id");
     Annotation annotation{
-        .id = static_cast<int>(own.all.size()) + own.skipped + 1,
+        .id = static_cast<int>(of_image.all.size()) + of_image.skipped + 1,
         .class_name = category.is_null()
                           ? ""
                           : categories.try_emplace(category, text_of(category)).first->second};
@@ -115,7 +115,7 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
       annotation.kind = Annotation::Kind::kBox;
       annotation.area = area_of(shape_of_box(box), image, filler);
     }
-    own.add(std::move(annotation));
+    of_image.add(std::move(annotation));
   }
   const auto is_single = [](const Annotation& each) {
     return each.kind == Annotation::Kind::kPlain;

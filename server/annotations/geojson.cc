@@ -87,16 +87,17 @@ class Reader {
     const json& geometry = feature.contains("geometry") ? feature["geometry"] : feature;
     const json& nucleus = member(feature, "nucleusGeometry");
     const json& plane = member(geometry, "plane");
-    Annotation own{.id = ++count_, .class_name = class_of(member(properties, "classification"))};
-    own.is_starred = trimmed(own.class_name).ends_with('*');
+    Annotation common{.id = ++count_, .class_name = class_of(member(properties, "classification"))};
+    common.is_starred = trimmed(common.class_name).ends_with('*');
     if (const json& name = member(properties, "name"); !name.is_null())
-      own.object = own.name = text_of(name);
-    for (const auto& [key, index] : {std::pair("t", &own.plane.t), std::pair("z", &own.plane.z)})
+      common.object = common.name = text_of(name);
+    for (const auto& [key, index] :
+         {std::pair("t", &common.plane.t), std::pair("z", &common.plane.z)})
       *index = member(plane, key).is_null() ? 0 : index_of(filler_.file(), plane[key]);
     const auto add = [&](Annotation::Kind kind, const json& shape) {
       std::vector<Area> polygons;
       add_geometry(shape, filler_, polygons);
-      Annotation annotation = own;
+      Annotation annotation = common;
       annotation.kind = kind;
       set_polygons(annotation, std::move(polygons));
       result.add(std::move(annotation));
@@ -107,9 +108,9 @@ class Reader {
         const Point point{place.at(0), place.at(1)};
         filler_.check({point});
         const auto x = static_cast<int>(point.x);
-        result.add({.id = own.id,
+        result.add({.id = common.id,
                     .kind = Annotation::Kind::kPoint,
-                    .plane = own.plane,
+                    .plane = common.plane,
                     .area = {{0, static_cast<int>(point.y), x, x + 1, 0}}});
       }
     } else if (!geometry.is_null()) {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -19,8 +20,14 @@ namespace {
 
 Config load(const ServeOptions& options) {
   ConfigNode settings = load_settings(options.config, options.file_keys);
-  if (options.is_private) remove_serving_keys(settings);
+  if (options.is_child) remove_serving_keys(settings);  // The file's are for `starfeed serve`.
   apply_assignments(options.assignments, settings);
+  // A client on Windows reaches its daemon only at the address that it has chosen.
+  if (const char* address = std::getenv("STARFEED_WSL_LISTEN")) {
+    if (const auto key = remove_serving_keys(settings))
+      throw ConfigError("{} is not for a private daemon in WSL: use `wsl starfeed serve`.", *key);
+    apply_assignments(std::array{fmt::format("listen={}", address)}, settings);
+  }
   Config config = read_config(std::move(settings));
   if (options.pinned) {
     const auto pinned = read_training_devices(parse_yaml(*options.pinned, "", "", "--pinned"));

@@ -29,8 +29,8 @@ std::error_code write_all(const FileDescriptor& file, std::string_view bytes) {
 
 }  // namespace
 
-std::error_code write_new_file(const fs::path& file, std::string_view bytes) {
-  const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+std::error_code write_new_file(const fs::path& file, std::string_view bytes, mode_t mode) {
+  const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   const std::error_code error = write_all(out, bytes);
   if (error && out.valid()) unlink(file.c_str());
   return error;

@@ -1,14 +1,18 @@
 // Writes that either succeed whole or say so.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <string_view>
 #include <system_error>
 
 namespace starfeed {
 
-// Each leaves what was there if it fails. A new file is not written over anything.
-std::error_code write_new_file(const std::filesystem::path& file, std::string_view bytes);
+// Each leaves what was there if it fails. A new file is not written over anything, and at no time
+// allows more than `mode`.
+std::error_code write_new_file(const std::filesystem::path& file, std::string_view bytes,
+                               mode_t mode = 0666);
 std::error_code replace_file(const std::filesystem::path& file, std::string_view bytes);
 
 // Throws RunError if anything that was printed has not arrived.

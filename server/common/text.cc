@@ -1,6 +1,7 @@
 #include "server/common/text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <numeric>
@@ -9,24 +10,6 @@
 
 namespace starfeed {
 namespace {
-
-// The length of the printable UTF-8 character that `text` starts with, or 0.
-size_t character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : (lead < 0xF0 ? 3 : 4);
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0xFFU >> (length + 1));
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3FU);
-  }
-  const uint32_t least = length == 2 ? 0xA0 : (length == 3 ? 0x800 : 0x10000);
-  const bool surrogate = code >= 0xD800 && code < 0xE000;
-  return code >= least && code <= 0x10FFFF && !surrogate ? length : 0;
-}
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -45,18 +28,25 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  constexpr size_t kLongestCharacter = 4;
   std::string result;
   while (!text.empty()) {
-    const size_t length = character_length(text);
-    result += length > 0 ? std::string(text.substr(0, length))
-                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    text.remove_prefix(std::max<size_t>(length, 1));
+    const char* end = text.data();
+    const bool is_valid = utf8::find_invalid(text.substr(0, kLongestCharacter)) != 0;
+    const uint32_t code = is_valid ? utf8::next(end, text.data() + text.size()) : 0;
+    if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      text.remove_prefix(1);
+    } else {
+      result.append(text.data(), end);
+      text.remove_prefix(end - text.data());
+    }
   }
   return result;
 }
 
 std::string_view without_bom(std::string_view text) {
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  return text.substr(utf8::starts_with_bom(text) ? sizeof utf8::bom : 0);
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -17,8 +17,9 @@ std::optional<std::string> native_path(std::string text) {
   if (lower.starts_with("//wsl$/") || lower.starts_with("//wsl.localhost/")) {
     const size_t start = text.find('/', 2) + 1;
     const size_t distribution_end = text.find('/', start);
-    const char* own = std::getenv("WSL_DISTRO_NAME");
-    if (own != nullptr && lower_case(own) != lower.substr(start, distribution_end - start))
+    const char* distribution = std::getenv("WSL_DISTRO_NAME");
+    if (distribution != nullptr &&
+        lower_case(distribution) != lower.substr(start, distribution_end - start))
       return std::nullopt;
     return distribution_end == std::string::npos ? "/" : text.substr(distribution_end);
   }

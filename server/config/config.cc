@@ -167,11 +167,14 @@ ConfigNode load_settings(const std::optional<std::filesystem::path>& file,
   return settings;
 }
 
-void remove_serving_keys(ConfigNode& settings) {
-  std::erase_if(settings.children, [](S entry) {
-    return entry.name == "listen" || entry.name == "metrics" || entry.name == "tls" ||
-           entry.name == "token_file" || entry.name == "insecure";
-  });
+std::optional<std::string_view> remove_serving_keys(ConfigNode& settings) {
+  std::optional<std::string_view> in_use;
+  for (const std::string_view key : {"listen", "metrics", "tls", "token_file", "insecure"}) {
+    if (const ConfigNode* entry = settings.find(key); entry && !entry->is_word("false"))
+      in_use = key;
+    std::erase_if(settings.children, [&](S entry) { return entry.name == key; });
+  }
+  return in_use;
 }
 
 Config read_config(ConfigNode settings) {

@@ -30,8 +30,8 @@ struct Config {
   DataFacts declared_facts() const;
 };
 
-// Those about where a daemon listens, and to whom.
-void remove_serving_keys(ConfigNode& settings);
+// Those about where a daemon listens, and to whom. Returns one that was in use, if any was.
+std::optional<std::string_view> remove_serving_keys(ConfigNode& settings);
 
 Config read_config(ConfigNode settings);
 

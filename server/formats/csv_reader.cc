@@ -1,9 +1,11 @@
 #include "server/formats/csv_reader.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "server/common/errors.h"
 
@@ -12,7 +14,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-std::string trimmed(std::string_view cell) {
+std::string without_spaces(std::string_view cell) {
   constexpr std::string_view kSpaces[] = {" ", "\t", "\u00a0"};
   for (size_t before = 0; before != cell.size();) {
     before = cell.size();
@@ -24,51 +26,26 @@ std::string trimmed(std::string_view cell) {
   return std::string(cell);
 }
 
-// RFC 4180, with any line ending.
-struct Cursor {
-  std::string_view rest;
-  int line = 1;
+// RFC 4180's cell, after any spaces: its quoted part, its plain part, and what ends it.
+RE2 cell_pattern(char separator) {
+  return {
+      fmt::format(R"re((?:[^\S\n\f{0}]|\xC2\xA0)*(?:"((?:[^"]|"")*)")?([^\n{0}]*)([\n{0}]|$))re",
+                  separator),
+      RE2::Latin1};
+}
 
-  bool take(char letter) {
-    if (!rest.starts_with(letter)) return false;
-    rest.remove_prefix(1);
-    return true;
+// Nothing if a quote is never closed.
+std::optional<Cells> take_row(re2::StringPiece& text, const RE2& pattern) {
+  static const RE2 kDoubledQuote("\"\"");
+  Cells cells;
+  for (std::string quoted, plain, end; RE2::Consume(&text, pattern, &quoted, &plain, &end);) {
+    if (plain.starts_with('"')) return std::nullopt;
+    if (!quoted.empty()) RE2::GlobalReplace(&quoted, kDoubledQuote, "\"");
+    cells.push_back(without_spaces(quoted + plain));
+    if (end.empty() || end == "\n") break;
   }
-
-  bool take_line_end() {
-    const bool returned = take('\r');
-    if (!take('\n') && !returned) return false;
-    ++line;
-    return true;
-  }
-
-  // Nothing if a quote is never closed.
-  std::optional<Cells> take_row(char separator) {
-    Cells cells(1);
-    bool quoted = false;
-    while (!rest.empty()) {
-      if (take_line_end()) {
-        if (!quoted) break;
-        cells.back() += '\n';
-      } else if (!quoted && take(separator)) {
-        cells.emplace_back();
-      } else if (rest[0] == '"' && (quoted || trimmed(cells.back()).empty())) {
-        take('"');
-        if (quoted && take('"')) {
-          cells.back() += '"';
-        } else {
-          quoted = !quoted;
-        }
-      } else {
-        cells.back() += rest[0];
-        rest.remove_prefix(1);
-      }
-    }
-    if (quoted) return std::nullopt;
-    for (std::string& cell : cells) cell = trimmed(cell);
-    return cells;
-  }
-};
+  return cells;
+}
 
 struct Header {
   char separator;
@@ -76,16 +53,15 @@ struct Header {
   std::vector<size_t> places;  // `width` for a column that is missing.
 };
 
-Header take_header(const std::string& file, Cursor& cursor,
+Header take_header(const std::string& file, re2::StringPiece& text,
                    std::span<const std::string_view> columns, size_t required) {
   constexpr int kMaxLinesAbove = 100;
-  while (!cursor.rest.empty() && cursor.line <= kMaxLinesAbove) {
-    const std::string_view line = cursor.rest.substr(0, cursor.rest.find_first_of("\r\n"));
-    cursor.rest.remove_prefix(line.size());
-    cursor.take_line_end();
-    const std::string lower = lower_case(line);
+  for (int above = 0; above < kMaxLinesAbove && !text.empty(); ++above) {
+    const std::string line = lower_case({text.data(), std::min(text.find('\n'), text.size())});
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
     for (const char separator : {',', ';', '\t', '|'}) {
-      const Cells names = Cursor{lower}.take_row(separator).value_or(Cells());
+      re2::StringPiece rest = line;
+      const Cells names = take_row(rest, cell_pattern(separator)).value_or(Cells());
       Header header{separator, names.size(), {}};
       for (const std::string_view column : columns) {
         const auto found = std::find(names.begin(), names.end(), column);
@@ -106,12 +82,17 @@ Header take_header(const std::string& file, Cursor& cursor,
 
 std::vector<TableRow> parse_table(const std::string& file, std::string_view text,
                                   std::span<const std::string_view> columns, size_t optional) {
-  Cursor cursor{text};
-  const Header header = take_header(file, cursor, columns, columns.size() - optional);
+  std::string lines(text);
+  RE2::GlobalReplace(&lines, "\r\n?", "\n");
+  re2::StringPiece rest = lines;
+  const Header header = take_header(file, rest, columns, columns.size() - optional);
+  const RE2 pattern = cell_pattern(header.separator);
   std::vector<TableRow> rows;
-  while (!cursor.rest.empty()) {
-    TableRow row{cursor.line, {}};
-    const std::optional<Cells> cells = cursor.take_row(header.separator);
+  int line = 1;
+  for (const char* counted = lines.data(); !rest.empty();) {
+    line += static_cast<int>(std::count(std::exchange(counted, rest.data()), rest.data(), '\n'));
+    TableRow row{line, {}};
+    const std::optional<Cells> cells = take_row(rest, pattern);
     if (!cells) throw DataError("{}:{}: a quote is never closed: add one.", file, row.line);
     const auto last =
         std::find_if(cells->rbegin(), cells->rend(), [](const auto& c) { return !c.empty(); });

@@ -54,9 +54,9 @@ class MatFile {
     if (matvar_t* found = find({name.empty() ? "inst_map" : name.c_str()})) return *found;
     std::string names;
     std::vector<matvar_t*> planes;
-    for (const auto& [own, variable] : variables_) {
+    for (const auto& [variable_name, variable] : variables_) {
       if (variable->rank < 2 || variable->dims[0] < 2 || variable->dims[1] < 2) continue;
-      names += (names.empty() ? "" : ", ") + own;
+      names += (names.empty() ? "" : ", ") + variable_name;
       planes.push_back(variable.get());
     }
     if (planes.empty()) refuse("has no array of numbers: save the label image in it, as inst_map.");

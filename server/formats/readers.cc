@@ -107,11 +107,12 @@ Index shape_of(const RawArray& array) {
 
 Index narrow_to(const Window& window, RawArray& array) {
   Index corner(array.axes.size());
-  for (const auto& [own, axis] : {std::pair(window.y_axis, kY), std::pair(window.x_axis, kX)}) {
-    if (own >= array.axes.size() || window.box.hi[axis] > array.axes[own].size)
+  for (const auto& [stored_axis, axis] :
+       {std::pair(window.y_axis, kY), std::pair(window.x_axis, kX)}) {
+    if (stored_axis >= array.axes.size() || window.box.hi[axis] > array.axes[stored_axis].size)
       throw DataError("an image changed while it was loaded: start again.");
-    array.axes[own].size = window.box.shape()[axis];
-    corner[own] = window.box.lo[axis];
+    array.axes[stored_axis].size = window.box.shape()[axis];
+    corner[stored_axis] = window.box.lo[axis];
   }
   return corner;
 }

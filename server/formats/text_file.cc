@@ -1,29 +1,13 @@
 #include "server/formats/text_file.h"
 
-#include <iconv.h>
+#include <unistd.h>
+#include <utf8.h>
+
+#include <cstring>
 
 #include "server/formats/gzip_file.h"
 
 namespace starfeed {
-namespace {
-
-std::string from_utf16(const std::string& file, std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-  }
-  if (left > 0) throw DataError("{} cannot be read as UTF-16: save it as UTF-8.", file);
-  text.resize(text.size() - room);
-  return text;
-}
-
-}  // namespace
 
 std::string read_small_file(const std::filesystem::path& file) {
   constexpr size_t kMaxBytes = size_t{1} << 30;
@@ -42,11 +26,19 @@ std::string read_small_file(const std::filesystem::path& file) {
   return bytes;
 }
 
-std::string decode_text(const std::string& file, std::string bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-    return from_utf16(file, std::move(bytes));
-  bytes.erase(0, bytes.size() - without_bom(bytes).size());
-  return bytes;
+std::string decode_text(const std::string& file, std::string bytes) try {
+  const bool is_big_endian = bytes.starts_with("\xFE\xFF");
+  if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) {
+    bytes.erase(0, bytes.size() - without_bom(bytes).size());
+    return bytes;
+  }
+  if (bytes.size() % 2 != 0) throw utf8::not_enough_room();
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (is_big_endian) swab(bytes.data(), units.data(), std::ssize(bytes));
+  return utf8::utf16to8(std::u16string_view(units).substr(1));
+} catch (const utf8::exception&) {
+  throw DataError("{} cannot be read as UTF-16: save it as UTF-8.", file);
 }
 
 }  // namespace starfeed

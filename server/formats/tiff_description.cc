@@ -142,14 +142,15 @@ std::optional<std::vector<Axis>> tifffile_axes(const std::string& text,
     if (std::string_view("ZYXCT").find(names[i]) != std::string::npos) axes[i].name = names[i];
   }
   // tifffile also stores a 3x64x64 array as colour planes, whatever its axes mean.
-  std::vector<Axis> own = page;
-  std::erase_if(own, [](const Axis& axis) { return axis.size == 1; });
-  for (auto axis = axes.rbegin(); axis != axes.rend() && !own.empty(); ++axis) {
+  std::vector<Axis> page_axes = page;
+  std::erase_if(page_axes, [](const Axis& axis) { return axis.size == 1; });
+  for (auto axis = axes.rbegin(); axis != axes.rend() && !page_axes.empty(); ++axis) {
     if (axis->size == 1) continue;
     // A tool that turned or cropped the pages may have kept their description.
-    if (axis->size != own.back().size) return std::nullopt;
-    if (own.back().name == Axis::kSamples && axis->name == Axis::kUnnamed) *axis = own.back();
-    own.pop_back();
+    if (axis->size != page_axes.back().size) return std::nullopt;
+    if (page_axes.back().name == Axis::kSamples && axis->name == Axis::kUnnamed)
+      *axis = page_axes.back();
+    page_axes.pop_back();
   }
   return axes;
 }

@@ -82,19 +82,19 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
     constexpr int64_t kMostTasks = 32;
     const int64_t tasks =
         std::clamp<int64_t>(std::ssize(bytes) / (16 * LoadThreads::kValuesPerTask), 1, kMostTasks);
-    const auto read_pages = [&](TiffFile& own, int64_t begin, int64_t end) {
+    const auto read_pages = [&](TiffFile& opened, int64_t begin, int64_t end) {
       for (int64_t i = 0; i < end; ++i) {
-        if ((i > 0 && !own.next_page()) || own.format() != page)
+        if ((i > 0 && !opened.next_page()) || opened.format() != page)
           refuse_damaged(file, "it changed while it was read");
         const int64_t place = stack.places.empty() ? i : stack.places[i];
-        if (i >= begin) own.read_page(window, &bytes[place * (bytes.size() / directories)]);
+        if (i >= begin) opened.read_page(window, &bytes[place * (bytes.size() / directories)]);
       }
     };
     LoadThreads::share(stack.pages == directories ? directories : 0,
                        ceil_div<int64_t>(directories, tasks), [&](int64_t begin, int64_t end) {
                          if (begin == 0) return read_pages(tiff, begin, end);
-                         TiffFile own(file);
-                         read_pages(own, begin, end);
+                         TiffFile reopened(file);
+                         read_pages(reopened, begin, end);
                        });
   }
   type.finish(array);

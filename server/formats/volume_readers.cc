@@ -16,10 +16,10 @@ struct VolumeHeader {
 
   template <class T>
   T at(size_t offset, size_t index = 0) const {
-    std::array<uint8_t, sizeof(T)> own{};
-    std::memcpy(own.data(), &bytes[offset + index * sizeof(T)], sizeof(T));
-    if (big_endian) std::reverse(own.begin(), own.end());
-    return std::bit_cast<T>(own);
+    std::array<uint8_t, sizeof(T)> value{};
+    std::memcpy(value.data(), &bytes[offset + index * sizeof(T)], sizeof(T));
+    if (big_endian) std::reverse(value.begin(), value.end());
+    return std::bit_cast<T>(value);
   }
 
   NumberType type(const fs::path& file, int code, const std::map<int, const char*>& known) const {
@@ -155,9 +155,9 @@ RawArray read_mrc(const fs::path& file, const ReadRequest& request) {
   for (int axis = 0; axis < 3; ++axis) {
     // The cell's length in ångströms and its samples, along the axis that is stored here.
     const int stored = word(18 - axis);
-    const int own = stored >= 1 && stored <= 3 ? stored - 1 : 2 - axis;
-    if (word(7 + own) > 0)
-      array.voxel_size[axis] = 1e-4 * header.at<float>(40, own) / word(7 + own);
+    const int cell_axis = stored >= 1 && stored <= 3 ? stored - 1 : 2 - axis;
+    if (word(7 + cell_axis) > 0)
+      array.voxel_size[axis] = 1e-4 * header.at<float>(40, cell_axis) / word(7 + cell_axis);
   }
   read_values(file, in, 1.0 * kHeaderBytes + word(23), type, request, array);
   return array;

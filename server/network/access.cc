@@ -1,9 +1,7 @@
 #include "server/network/access.h"
 
-#include <fcntl.h>
 #include <openssl/sha.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,7 +10,6 @@
 #include <sstream>
 
 #include "server/common/errors.h"
-#include "server/common/file_descriptor.h"
 #include "server/network/own_certificate.h"
 #include "server/network/pem.h"
 
@@ -65,17 +62,6 @@ std::string read_secret(const fs::path& file, std::string_view key) {
                       file.string(), in ? "it is over 4 MiB" : system_message(errno));
   }
   return text.substr(0, in.gcount());
-}
-
-std::error_code write_with_mode(const fs::path& file, std::string_view text, mode_t mode) {
-  const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  if (!out.valid()) return {errno, std::generic_category()};
-  errno = ENOSPC;  // A short write sets none.
-  if (write(out.get(), text.data(), text.size()) == std::ssize(text) && fsync(out.get()) == 0)
-    return {};
-  const std::error_code error(errno, std::generic_category());
-  unlink(file.c_str());
-  return error;
 }
 
 TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix) {

@@ -1,13 +1,10 @@
 // Who may use a daemon: its certificates and its token, read and checked before anything listens.
 #pragma once
 
-#include <sys/types.h>
-
 #include <array>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "server/config/service_config.h"
 
@@ -22,10 +19,6 @@ struct TlsMaterial {
 
 // `key` names the file in messages. Throws ConfigError.
 std::string read_secret(const std::filesystem::path& file, std::string_view key);
-
-// A new file, which at no time allows more than `mode`, whatever the umask.
-std::error_code write_with_mode(const std::filesystem::path& file, std::string_view text,
-                                mode_t mode);
 
 // `prefix` goes before "certificate", "key" and "ca" in messages. Throws ConfigError.
 TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix);

@@ -14,7 +14,6 @@
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
 #include "server/common/process_identity.h"
-#include "server/network/access.h"
 #include "server/network/endpoint.h"
 
 namespace starfeed {
@@ -138,7 +137,7 @@ void Announcement::publish(const std::string& certificate) const {
   const fs::path file = certificate_file(file_, address_);
   if (certificate.empty()) return static_cast<void>(unlink(file.c_str()));
   const fs::path draft = file.parent_path() / (".starfeed-" + random_id());
-  std::error_code error = write_with_mode(draft, certificate, 0644);
+  std::error_code error = write_new_file(draft, certificate, 0644);
   if (!error) fs::rename(draft, file, error);
   if (!error) return;
   unlink(draft.c_str());

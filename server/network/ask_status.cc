@@ -25,9 +25,9 @@ struct Route {
 std::vector<Route> routes_to(const ListedDaemon& member, ServerOwner owner,
                              const StatusRequest& question) {
   if (question.tls) {
-    const std::string own = member.name.starts_with("unix:") ? "localhost" : member.name;
+    const std::string host = member.name.starts_with("unix:") ? "localhost" : member.name;
     return {
-        {question.tls, question.server_name.empty() ? own : question.server_name, question.token}};
+        {question.tls, question.server_name.empty() ? host : question.server_name, question.token}};
   }
   if (question.insecure) return {{std::nullopt, "", question.token}};
   std::vector<Route> routes;

@@ -7,8 +7,8 @@ namespace {
 
 grpc::ByteBuffer serialized(const google::protobuf::Message& message) {
   grpc::ByteBuffer bytes;
-  bool is_own = false;
-  grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &is_own);
+  bool owns_buffer = false;
+  grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &owns_buffer);
   return bytes;
 }
 

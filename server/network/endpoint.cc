@@ -45,21 +45,23 @@ sockaddr_un unix_address(const fs::path& path) {
 // Returns 0, or errno.
 int add_socket(const sockaddr* address, socklen_t size, Endpoint::Sockets& sockets,
                bool owner_only = false) {
-  FileDescriptor own(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!own.valid()) return errno;
+  FileDescriptor listening(
+      socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!listening.valid()) return errno;
   // The file that bind makes gets the socket's mode.
-  if (owner_only && fchmod(own.get(), S_IRUSR | S_IWUSR) != 0) return errno;
+  if (owner_only && fchmod(listening.get(), S_IRUSR | S_IWUSR) != 0) return errno;
   const int on = 1;
   const int off = 0;
-  setsockopt(own.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  setsockopt(listening.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (address->sa_family == AF_INET6)
-    setsockopt(own.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  if (bind(own.get(), address, size) != 0 || listen(own.get(), SOMAXCONN) != 0) return errno;
+    setsockopt(listening.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (bind(listening.get(), address, size) != 0 || listen(listening.get(), SOMAXCONN) != 0)
+    return errno;
   sockaddr_in6 bound{};  // IPv4 has its port in the same place.
   size = sizeof bound;
-  getsockname(own.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+  getsockname(listening.get(), reinterpret_cast<sockaddr*>(&bound), &size);
   if (address->sa_family != AF_UNIX) sockets.port = ntohs(bound.sin6_port);
-  sockets.listening.push_back(std::move(own));
+  sockets.listening.push_back(std::move(listening));
   return 0;
 }
 
@@ -105,8 +107,8 @@ std::vector<std::string> numeric_addresses(const ListenAddress& address) {
 Endpoint::Endpoint(const std::optional<ListenAddress>& address, const char* key)
     : address_(address.value_or(ListenAddress())), key_(key) {
   if (!address) {
-    own_folder_ = make_private_folder();
-    address_.socket = own_folder_ / "private.socket";
+    private_folder_ = make_private_folder();
+    address_.socket = private_folder_ / "private.socket";
   } else if (address_.socket.empty()) {
     check_port();
   } else {
@@ -116,7 +118,7 @@ Endpoint::Endpoint(const std::optional<ListenAddress>& address, const char* key)
 
 Endpoint::~Endpoint() {
   std::error_code ignored;
-  for (const fs::path& path : {address_.socket, lock_path_, own_folder_}) {
+  for (const fs::path& path : {address_.socket, lock_path_, private_folder_}) {
     if (!path.empty()) fs::remove(path, ignored);
   }
 }

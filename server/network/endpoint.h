@@ -47,7 +47,7 @@ class Endpoint {
   const char* key_;
   std::string numeric_;  // The first of the host's addresses that could be bound.
   bool local_ = true;
-  std::filesystem::path own_folder_;
+  std::filesystem::path private_folder_;
   std::filesystem::path lock_path_;
   FileDescriptor lock_;
 };

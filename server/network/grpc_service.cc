@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "server/network/versions.h"
 #include "server/service/data_summary.h"
 #include "server/service/parse_request.h"
 #include "server/service/send_image.h"
@@ -17,6 +18,23 @@ constexpr int kMaxFields = 4096;
 constexpr int kMaxLabelFields = 1 << 20;
 
 BusyError stopping() { return BusyError("the daemon is stopping: use another, or wait for it."); }
+
+// Empty if the call lacks the key.
+std::string_view metadata_of(const grpc::CallbackServerContext& context, const char* key) {
+  const auto entry = context.client_metadata().find(key);
+  if (entry == context.client_metadata().end()) return {};
+  return {entry->second.data(), entry->second.size()};
+}
+
+// Throws ConfigError.
+void check_protocol(const grpc::CallbackServerContext& context) {
+  const auto protocol = parse_number<uint32_t>(metadata_of(context, kProtocolKey)).value_or(0);
+  if (protocol == v1::PROTOCOL_CURRENT) return;
+  const std::string version(metadata_of(context, kVersionKey).substr(0, 40));
+  throw ConfigError("{}",
+                    version_mismatch("the daemon", {STARFEED_VERSION, v1::PROTOCOL_CURRENT},
+                                     {version.empty() ? "0.2.0 or earlier" : version, protocol}));
+}
 
 // Counts a call among limits.streams for as long as the result is kept. Throws BusyError.
 std::shared_ptr<void> count_stream(const Engine& engine) {
@@ -92,10 +110,10 @@ grpc::ServerGenericBidiReactor* GrpcService::start(grpc::CallbackServerContext& 
     call->finish({grpc::StatusCode::UNAVAILABLE, engine_.activity()});
   } else if (is("Stream")) {
     start_thread<v1::StreamRequest, v1::StreamResponse>(
-        call, [this, call, peer](auto& first) { stream(*call, first, peer); });
+        context, call, [this, call, peer](auto& first) { stream(*call, first, peer); });
   } else {
     start_thread<v1::GetImageRequest, v1::GetImageResponse>(
-        call, [this, call](const auto& request) {
+        context, call, [this, call](const auto& request) {
           send_image(*engine_.data(), request, [&](const auto& part) { return call->write(part); });
         });
   }
@@ -103,7 +121,8 @@ grpc::ServerGenericBidiReactor* GrpcService::start(grpc::CallbackServerContext& 
 }
 
 template <class Request, class Response>
-void GrpcService::start_thread(const std::shared_ptr<Call>& call,
+void GrpcService::start_thread(const grpc::CallbackServerContext& context,
+                               const std::shared_ptr<Call>& call,
                                std::function<void(Request&)> serve) {
   // The server outlasts its calls, so a thread touches nothing of it after finish().
   const auto run = [this, call, serve](Request&& request, std::shared_ptr<void> counted) {
@@ -115,10 +134,11 @@ void GrpcService::start_thread(const std::shared_ptr<Call>& call,
     if (attempt<Response>(engine_, *call, work)) call->finish();
   };
   attempt<Response>(engine_, *call, [&] {
+    check_protocol(context);
     call->read([this, call, run, counted = count_stream(engine_)](auto bytes) mutable {
       attempt<Response>(engine_, *call, [&] {
-        std::shared_ptr<void> own = std::move(counted);
-        std::thread(run, parsed<Request>(bytes), std::move(own)).detach();
+        std::shared_ptr<void> place = std::move(counted);
+        std::thread(run, parsed<Request>(bytes), std::move(place)).detach();
       });
       return false;
     });
@@ -127,10 +147,7 @@ void GrpcService::start_thread(const std::shared_ptr<Call>& call,
 
 const char* GrpcService::refusal_of(const grpc::CallbackServerContext& context) const {
   constexpr std::string_view kScheme = "Bearer ";
-  std::string_view value;
-  const auto& metadata = context.client_metadata();
-  if (const auto entry = metadata.find("authorization"); entry != metadata.end())
-    value = {entry->second.data(), entry->second.size()};
+  const std::string_view value = metadata_of(context, "authorization");
   if (access_.accepts(value.starts_with(kScheme) ? value.substr(kScheme.size()) : ""))
     return nullptr;
   if (value.empty() && !access_.tls())

@@ -29,9 +29,10 @@ class GrpcService final : public grpc::CallbackGenericService {
 
  private:
   void get_status(Call& call, std::optional<std::string_view> bytes);
-  // Takes one of limits.streams, and has `serve(first request)` run on a thread.
+  // Checks the protocol, takes one of limits.streams, and runs `serve(first request)` on a thread.
   template <class Request, class Response>
-  void start_thread(const std::shared_ptr<Call>& call, std::function<void(Request&)> serve);
+  void start_thread(const grpc::CallbackServerContext& context, const std::shared_ptr<Call>& call,
+                    std::function<void(Request&)> serve);
   void stream(Call& call, v1::StreamRequest& first, const std::string& peer);
   // Returns whether the stream ended in a failure.
   bool write_responses(Session& session, Call& call);

@@ -4,6 +4,7 @@
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
 
+#include "server/common/atomic_write.h"
 #include "server/common/errors.h"
 #include "server/common/process_identity.h"
 #include "server/network/pem.h"
@@ -67,7 +68,7 @@ std::string certificate_for(EVP_PKEY* key) {
 // The file appears whole, and the first daemon's stays.
 void create_once(const fs::path& file, const std::string& text, mode_t mode) {
   const fs::path draft = file.parent_path() / (".starfeed-" + random_id());
-  std::error_code error = write_with_mode(draft, text, mode);
+  std::error_code error = write_new_file(draft, text, mode);
   if (!error) fs::create_hard_link(draft, file, error);
   unlink(draft.c_str());
   if (error && error != std::errc::file_exists) {

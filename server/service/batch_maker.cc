@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "server/service/messages.h"
-#include "server/service/version_0_1.h"
 
 namespace starfeed {
 namespace {
@@ -29,10 +28,8 @@ void add_chunks(BatchJob& job) {
 
 }  // namespace
 
-BatchMaker::BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels, bool reads_encodings)
-    : pipeline_(pipeline),
-      writer_(pipeline, pool, with_labels),
-      reads_encodings_(reads_encodings) {}
+BatchMaker::BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
+    : pipeline_(pipeline), writer_(pipeline, pool, with_labels) {}
 
 void BatchMaker::use_slots(SharedSlots& slots) {
   for (size_t i = 0; i < slots.count(); ++i)
@@ -102,7 +99,6 @@ void BatchMaker::describe(BatchJob& job, const BatchPlan& plan) const {
     v1::Packed::Sample& sample = *header.add_samples();
     describe_source(i, *sample.mutable_source());
     sample.mutable_section_bytes()->Add(packed.section_bytes.begin(), packed.section_bytes.end());
-    if (!reads_encodings_) to_version_0_1(layout(), sample);
     job.bytes += packed.bytes.size();
   }
   header.set_index(job.item.index());

@@ -25,7 +25,7 @@ struct BatchJob {
 // Thread-safe, for jobs with different slots. The pipeline and the pool must outlive it.
 class BatchMaker {
  public:
-  BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels, bool reads_encodings);
+  BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels);
 
   const BatchLayout& layout() const { return writer_.layout(); }
   // Before any job. The slots must outlive it too.
@@ -42,7 +42,6 @@ class BatchMaker {
 
   Pipeline& pipeline_;
   BatchWriter writer_;
-  const bool reads_encodings_;
   std::vector<DenseSlot> slots_;
 };
 

@@ -54,22 +54,22 @@ v1::Array array_of(const ArrayLayout& layout) {
   array.mutable_shape()->Add(layout.shape.begin(), layout.shape.end());
   array.set_offset(layout.offset);
   const EncodedArray& encoded = layout.encoded;
-  const Encoding& own = encoded.encoding;
+  const Encoding& sections = encoded.encoding;
   v1::Encoding& encoding = *array.mutable_encoding();
   encoding.set_channels(encoded.channels);
-  encoding.set_values(own.values);
-  encoding.set_spans(own.spans);
-  encoding.set_ignored_spans(own.ignored_spans);
-  encoding.set_lengths(own.lengths);
-  encoding.set_codes(own.codes);
-  encoding.set_table_channels(own.table_channels);
-  encoding.set_first_code(own.first_code);
-  encoding.set_zero_clears(own.zero_clears);
-  if (own.ignored_spans != 0)
+  encoding.set_values(sections.values);
+  encoding.set_spans(sections.spans);
+  encoding.set_ignored_spans(sections.ignored_spans);
+  encoding.set_lengths(sections.lengths);
+  encoding.set_codes(sections.codes);
+  encoding.set_table_channels(sections.table_channels);
+  encoding.set_first_code(sections.first_code);
+  encoding.set_zero_clears(sections.zero_clears);
+  if (sections.ignored_spans != 0)
     encoding.set_ignored_value(&encoded.ignored_value, encoded.value_bytes);
-  if (own.codes != 0)
+  if (sections.codes != 0)
     encoding.set_table(encoded.table,
-                       encoded.table_rows * own.table_channels * encoded.value_bytes);
+                       encoded.table_rows * sections.table_channels * encoded.value_bytes);
   return array;
 }
 

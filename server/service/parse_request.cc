@@ -45,7 +45,7 @@ void parse_request(std::string_view bytes, int most_fields, google::protobuf::Me
       request.ParseFromArray(bytes.data(), size))
     return;
   if (left < 0) throw RunError("a request has over {} fields: send less at once.", most_fields);
-  throw RunError("a request cannot be read: match the client's version to the daemon's.");
+  throw RunError("a request cannot be read: send the messages of starfeed.proto.");
 }
 
 }  // namespace starfeed

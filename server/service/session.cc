@@ -5,25 +5,14 @@
 #include "server/pipeline/fingerprint.h"
 #include "server/service/messages.h"
 #include "server/service/status.h"
-#include "server/service/version_0_1.h"
 
 namespace starfeed {
 namespace {
 
-DataFacts facts_for(const Engine& engine, const v1::Open& open) {
+Recipe recipe_for(const Engine& engine, const v1::Open& open) {
   DataFacts facts = engine.data()->facts;
   facts.has_classes = facts.has_classes || open.given_labels();
-  return facts;
-}
-
-Recipe recipe_for(const Engine& engine, const v1::Open& open) {
-  Recipe recipe = stream_recipe(engine.config(), open.recipe_json(), facts_for(engine, open));
-  if (open.reads_encodings() || recipe.targets == Recipe().targets) return recipe;
-  // The config's targets are for other clients. Only a wish of this one's cannot be met.
-  if (recipe.targets != stream_recipe(engine.config(), "", engine.data()->facts).targets)
-    throw ConfigError("targets needs a newer client: upgrade Starfeed there, or remove the key.");
-  recipe.targets = Recipe().targets;
-  return recipe;
+  return stream_recipe(engine.config(), open.recipe_json(), facts);
 }
 
 // A slow batch is made in slices of about this long. That bounds its plans' memory, and other
@@ -47,7 +36,6 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
 Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue::Client> client,
                  Recipe recipe)
     : engine_(engine),
-      reads_encodings_(open.reads_encodings()),
       grant_(engine.admit(recipe,
                           {open.given_labels() ? 1 : engine.data()->channels(), open.with_labels(),
                            open.shared_memory(), open.given_labels()},
@@ -55,12 +43,7 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
       client_(std::move(client)),
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
-      maker_(pipeline_, engine.pool(), open.with_labels(), reads_encodings_) {
-  if (!reads_encodings_ && engine.data()->is_resampled) {
-    throw ConfigError(
-        "the daemon resamples its data, which a client of version 0.1 would not do to new images: "
-        "upgrade the client, or remove data.diameter and data.pixel_size.");
-  }
+      maker_(pipeline_, engine.pool(), open.with_labels()) {
   if (!open.shared_memory()) return;
   try {
     slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), maker_.layout().bytes);
@@ -82,7 +65,6 @@ v1::StreamResponse Session::opened() const {
     for (const stardist::Ray& ray : stardist::spec_of(recipe).rays)
       opened.mutable_rays()->Add(ray.end() - recipe.dimensions, ray.end());
   }
-  if (!reads_encodings_) to_version_0_1(opened);
   if (const auto count = pipeline_.batch_count()) opened.set_batch_count(*count);
   for (const std::string& warning : pipeline_.warnings()) opened.add_warnings(printable(warning));
   opened.set_prefetch(grant_.prefetch);

@@ -70,7 +70,6 @@ class Session : public std::enable_shared_from_this<Session> {
   void make(const Round& round, size_t most_samples, StageTimes& times);
 
   Engine& engine_;
-  const bool reads_encodings_;
   const MemoryBudget::Grant grant_;  // Before all that it pays for.
   const std::shared_ptr<FairQueue::Client> client_;
   Pipeline pipeline_;

@@ -14,6 +14,7 @@ v1::GetStatusResponse status_of(const Engine& engine) {
   static const std::string kBootId = boot_id();
   Status status;
   status.set_version(STARFEED_VERSION);
+  status.set_protocol(v1::PROTOCOL_CURRENT);
   status.set_instance(engine.instance());
   status.set_boot_id(kBootId);
   status.set_device(engine.describe_device());

@@ -10,7 +10,7 @@ import pytest
 from support.data import ROOT
 from support.fleets import Authority
 from support.gpus import uuid
-from support.manual import code_blocks
+from support.manual import block
 from support.network import Network
 from support.processes import output_of
 
@@ -48,7 +48,7 @@ def within(monkeypatch):
 
 def test_the_manuals_cluster(config, within):
     """With less of everything."""
-    code = code_blocks("docs/scaling.md", "python")[1].replace("=8, cpus=4", "=1, cpus=1")
+    code = block("docs/scaling.md", "ray.cluster").replace("=8, cpus=4", "=1, cpus=1")
     code = code.replace("(12)", "(2)").replace("...", "print(feed.size, feed.batch(3).index)")
     script = f"""
         nodes.add_node(num_cpus=2, **small)

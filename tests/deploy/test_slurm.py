@@ -10,6 +10,7 @@ import pytest
 
 from starfeed._process.local_daemon import find_binary
 from support.data import ROOT
+from support.manual import block
 from support.network import Network
 from support.processes import eventually, running
 from support.roots import require
@@ -110,6 +111,17 @@ def test_a_daemon_beside_the_trainer(slurm, config):
         slurm.run("sbatch", "--wait", "--output=refused", script, "absent.yaml", "touch", "ran")
     assert "absent.yaml" in (slurm.folder / "refused").read_text()
     assert not (slurm.folder / "ran").exists()
+
+
+def test_the_manuals_commands(slurm, config, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    for file in (SCRIPTS.parent, *config.parent.iterdir()):
+        (slurm.folder / file.name).symlink_to(file)
+    commands = block("docs/scaling.md", "sbatch").replace("submit 4", "submit 2")
+    for command, daemons in zip(commands.splitlines(), (1, 2), strict=True):
+        slurm.run("bash", "-ec", f"{command} config.yaml {daemons}")
+        eventually(slurm.is_idle)
+    assert slurm.progress() == ["gpu1 1 shm", "gpu1 2 grpc"]
 
 
 def test_cpu_nodes_feed_a_gpu_node_and_a_killed_daemon_is_requeued(slurm, config, monkeypatch):

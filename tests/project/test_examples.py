@@ -14,6 +14,7 @@ import tifffile
 
 import starfeed
 from support.data import ROOT, blobs, write_pairs
+from support.manual import block
 from support.processes import starfeed_command
 
 
@@ -94,13 +95,16 @@ def test_the_examples_f1_is_stardists():
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("_pytorch_alone")
-def test_the_flows_example_learns_from_a_config_and_segments_a_raw_image(tmp_path):
+def test_the_flows_example_learns_from_a_config_and_segments_a_raw_image(tmp_path, monkeypatch):
     nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
     nuclei["generate_nuclei"](tmp_path / "data", (512, 512))
     starfeed_command("init", "data", cwd=tmp_path, check=True)
-    assert f1_in(example("cellpose_unet.py", "config.yaml", "--steps=200", folder=tmp_path)) > 0.7
-    example("cellpose_predict.py", "data/images/0.tif", "found.tif", folder=tmp_path)
-    mask, found = (tifffile.imread(tmp_path / name) for name in ("data/masks/0.tif", "found.tif"))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copy(tmp_path / "data/images/0.tif", tmp_path / "new.tif")
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    commands = block("docs/better-model.md", "cellpose_unet.py").replace("2000", "200")
+    assert f1_in(subprocess.check_output(["bash", "-ec", commands], text=True, cwd=tmp_path)) > 0.7
+    mask, found = (tifffile.imread(tmp_path / name) for name in ("data/masks/0.tif", "labels.tif"))
     assert nuclei["f1_score"]([mask], [found]) > 0.7
 
 

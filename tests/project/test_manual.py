@@ -8,19 +8,32 @@ import sys
 from pathlib import Path
 
 import imagecodecs
+import numpy as np
 import pytest
 import roifile
+import tifffile
 import yaml
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
 from support.data import ROOT, blobs, public, write_pairs
 from support.fleets import TOKEN, Authority
-from support.manual import code_blocks
+from support.gpus import nvidia, uuid
+from support.manual import PAGES, block, code_blocks, script_of
 from support.outlines import box, feature, noise, save
-from support.processes import PATIENCE, serving
+from support.processes import PATIENCE, output_of, serving
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The blocks that no test runs as they stand, by their page and some of their words.
+NOT_RUN = {
+    ("README.md", "./run test"): "It runs these tests. test_examples.py runs the demo's program.",
+    ("README.md", "./run package"): "It installs. test_packages.py does so in new environments.",
+    ("docs/export.md", "pip install tensorflow"): "It would break the tests' environment.",
+    ("docs/export.md", "conda create"): "It needs conda, Python 3.7 and TensorFlow 1.",
+    ("docs/install.md", "--find-links"): "It installs. test_packages.py does so on bare systems.",
+    ("docs/install.md", "wsl --install"): "It needs Windows.",
+    ("docs/install.md", "./run setup"): "It changes the system. test_install.py runs pip's part.",
+    ("docs/performance.md", "./run bench"): "It takes many minutes, on public data.",
+}
 
 
 @pytest.fixture
@@ -29,7 +42,8 @@ def workplace(tmp_path, monkeypatch):
     write_pairs(tmp_path / "train", [blobs((300, 300), seed) for seed in range(3)])
     (tmp_path / "config.yaml").write_text(code_blocks("README.md", "yaml")[0])
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.path.dirname(find_binary()), prepend=os.pathsep)
+    for program in (sys.executable, find_binary()):
+        monkeypatch.setenv("PATH", os.path.dirname(program), prepend=os.pathsep)
     return tmp_path
 
 
@@ -48,10 +62,63 @@ def with_small_network(code):
     return code.replace("config(feed", f"config(feed, {small}")
 
 
-@pytest.mark.parametrize(("page", "first"), [("README.md", 1), ("docs/python.md", 0)])
-def test_python_in_the_manual(workplace, page, first):
-    (workplace / "example.py").write_text("\n".join(code_blocks(page, "python")[first:]))
+def test_every_block_is_run_or_has_a_reason():
+    tests = "".join(file.read_text() for file in ROOT.glob("tests/**/test_*.py"))
+    calls = re.findall(r"""\b(block|script_of)\(\s*"(.+?)",\s*(["'])(.+?)\3""", tests)
+    blocks = [(page, code) for page in PAGES for code in code_blocks(page, "(?:python|sh)")]
+    covered = set()
+    for function, page, _, argument in calls:
+        found = [block(page, argument)] if function == "block" else code_blocks(page, argument)
+        covered |= {(page, code) for code in found}
+    for page, words in NOT_RUN:
+        excused = {(page, code) for where, code in blocks if where == page and words in code}
+        assert excused - covered, f"NOT_RUN no longer needs {words}"
+        covered |= excused
+    assert [each for each in blocks if each not in covered] == []
+    # A block in a language by another name would go unseen.
+    text = "".join((ROOT / page).read_text() for page in PAGES)
+    languages = set(re.findall(r"^ *```(.*)\n(?s:.*?)```", text, re.M))
+    assert languages <= {"cpp", "mermaid", "python", "sh", "text", "yaml"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [block("README.md", "feed.stream"), script_of("docs/python.md", "python")],
+    ids=["README.md", "python.md"],
+)
+def test_python_in_the_manual(workplace, code):
+    (workplace / "example.py").write_text(code)
     assert runpy.run_path("example.py")["batch"].dist.max() > 1
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [block("README.md", "starfeed init"), script_of("docs/first-model.md", "sh")],
+    ids=["README.md", "first-model.md"],
+)
+def test_the_first_commands(workplace, commands):
+    (workplace / "config.yaml").unlink()
+    (workplace / "train").rename("my_data")
+    assert "Ready to serve" in shell(commands)
+    assert imagecodecs.imread("preview.png").std() > 10
+
+
+def test_converting(workplace):
+    mask = blobs((40, 50), 0)
+    (workplace / "my_data").mkdir()
+    np.save("my_data/a_seg.npy", {"masks": mask})
+    _install, convert = block("docs/data.md", "starfeed.convert").splitlines()
+    shell(convert)
+    (saved,) = Path("my_data").glob("*.tif")
+    assert np.array_equal(tifffile.imread(saved), mask)
+
+
+def test_the_page_on_devices(workplace, host):
+    host([nvidia(0), nvidia(1)])
+    code = script_of("docs/devices.md", "python")
+    code += 'print(os.environ["CUDA_VISIBLE_DEVICES"], feed.batch(0).dist.shape, feed.device)'
+    last = output_of(code, timeout=2 * PATIENCE).splitlines()[-1]
+    assert last.startswith(f"{uuid(0)} (4, 128, 128, 32) opencl:1")
 
 
 @pytest.mark.slow
@@ -59,8 +126,8 @@ def test_python_in_the_manual(workplace, page, first):
 def test_the_readme_from_a_folder_to_a_model(workplace):
     (workplace / "config.yaml").unlink()
     (workplace / "my_data").symlink_to(public("neubias_imagej"))
-    shell(code_blocks("README.md", "sh")[2])
-    code = with_small_network(code_blocks("README.md", "python")[0])
+    shell(block("README.md", "starfeed init"))
+    code = with_small_network(block("README.md", "stardist.train"))
     # The folder has two images, and the held-out one shows lobed nuclei of twice the size.
     code += """
 print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").f1)
@@ -76,8 +143,8 @@ def test_the_small_network_in_3d(workplace):
     (workplace / "config.yaml").unlink()
     nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
     nuclei["generate_nuclei"](workplace / "my_data", (24, 96, 96))
-    shell(code_blocks("docs/first-model.md", "sh")[0])
-    code = with_small_network(code_blocks("docs/first-model.md", "python")[0])
+    shell(script_of("docs/first-model.md", "sh"))
+    code = with_small_network(block("docs/first-model.md", "stardist.train"))
     code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
     output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
@@ -101,8 +168,10 @@ network = keras.Model(pixels, [keras.layers.Conv2D(n, 2, 2)(pixels) for n in (1,
 network.compile("sgd", ["mae", "mae"])
 """
     feed = 'feed = starfeed.local("config.yaml", data={"validation": 0.15})'
-    pages = ("docs/from-stardist.md", "docs/training.md")
-    blocks = [f"{feed}\n{block}" for page in pages for block in code_blocks(page, "python")]
+    blocks = [
+        script_of("docs/from-stardist.md", "python", feed),
+        script_of("docs/training.md", "python", feed),
+    ]
     script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
@@ -121,10 +190,9 @@ def test_the_page_on_qupath_and_fiji(tmp_path, monkeypatch):
     roifile.roiwrite("my_data/kidney.zip", rois, name=[f"{i}.roi" for i in range(len(rois))])
     for name in ("liver.svs", "kidney.tif"):
         save(f"my_data/{name}", noise(80, 80))
-    (commands,), (keys,), (script,) = (
-        code_blocks("docs/annotations.md", language) for language in ("sh", "yaml", "python")
-    )
-    shell(commands)
+    shell(script_of("docs/annotations.md", "sh"))
+    (keys,) = code_blocks("docs/annotations.md", "yaml")
+    script = script_of("docs/annotations.md", "python")
     written = yaml.safe_load(Path("config.yaml").read_text())["data"]
     assert yaml.safe_load(keys)["data"].items() <= written.items()
     script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
@@ -150,8 +218,8 @@ model = base = StarDist2D(Config2D(train_patch_size=(32, 32), **small), "base")
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
 """
-    pages = ("docs/first-model.md", "docs/better-model.md", "docs/export.md")
-    script = "\n".join([given, *(block for page in pages for block in code_blocks(page, "python"))])
+    script = given + script_of("docs/first-model.md", "python")
+    script += script_of("docs/better-model.md", "python") + script_of("docs/export.md", "python")
     script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
     script = script.replace("config(feed)", "config(feed, **small)")
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
@@ -161,7 +229,7 @@ with starfeed.local("config.yaml") as feed:
 
 
 def test_the_page_on_checking(workplace):
-    assert "wrote preview.png" in shell(*code_blocks("docs/checking.md", "sh"))
+    assert "wrote preview.png" in shell(script_of("docs/checking.md", "sh"))
     assert "2.tif" in (workplace / "check.html").read_text()
 
 
@@ -175,11 +243,11 @@ def test_the_manuals_steps(config):
 
 def test_the_pages_on_data(workplace):
     masks = [blobs((64, 64), seed).astype("u1") for seed in range(2)]
-    (python,) = code_blocks("docs/data.md", "python")
+    python = script_of("docs/data.md", "python")
     with names_after(python, images=masks, masks=masks)["feed"] as feed:
         assert feed.batch(0).dist.max() > 1
     (workplace / "config.yaml").unlink()
-    assert "Ready to serve" in shell(code_blocks("docs/data.md", "sh")[0])
+    assert "Ready to serve" in shell(block("docs/data.md", "starfeed init"))
 
     write_pairs(workplace / "ours", masks)
     (workplace / "public/masks").mkdir(parents=True)
@@ -191,7 +259,7 @@ def test_the_pages_on_data(workplace):
 
 
 def test_the_previews(workplace):
-    shell(*code_blocks("docs/augmentations.md", "sh"))
+    shell(script_of("docs/augmentations.md", "sh"))
     for name in ("sheet.png", "preview.png"):
         assert imagecodecs.imread(workplace / name).std() > 10
 
@@ -200,8 +268,8 @@ def test_the_fleet(workplace):
     def here(text):
         return text.replace("/shared", str(workplace)).replace("0.0.0.0", "127.0.0.1")
 
-    export, serve, status = here(code_blocks("docs/scaling.md", "sh")[0]).splitlines()
-    connect = here(code_blocks("docs/scaling.md", "python")[0])
+    export, serve, status = here(block("docs/scaling.md", "--announce")).splitlines()
+    connect = here(block("docs/scaling.md", 'connect("file:'))
     (workplace / "train.py").write_text(f"import starfeed\n{connect}\nprint(feed.batch(7))")
     script = [export, f"coproc {serve}", "trap 'kill $COPROC_PID' EXIT", "read -u ${COPROC[0]}"]
     output = shell("\n".join([*script, status, f"{sys.executable} train.py"]))
@@ -222,19 +290,14 @@ def test_the_token_and_certificates(workplace):
     with open("config.yaml", "a") as config:
         config.write(*code_blocks("docs/scaling.md", "yaml"))
     with serving("config.yaml") as daemon:
-        code = code_blocks("docs/scaling.md", "python")[2].replace("node1:50051", daemon.address)
+        code = block("docs/scaling.md", "tls=tls").replace("node1:50051", daemon.address)
         with names_after(code)["feed"] as feed:
             assert feed.batch(2).index == 2
 
 
-def test_the_cpp_example_compiles():
-    command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/client/cpp/include", "-xc++", "-"]
-    (code,) = code_blocks("docs/cpp.md", "cpp")
-    assert subprocess.run(command, input=code, text=True).returncode == 0
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_links(page):
+    page = ROOT / page
     for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
         name, _, anchor = link.partition("#")
         file = page.parent / name if name else page

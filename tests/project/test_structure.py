@@ -1,4 +1,4 @@
-"""The layers hold, and the public functions say how they are used."""
+"""The layers hold, and what is public is documented."""
 
 import re
 import shutil
@@ -8,8 +8,14 @@ import griffe
 import pytest
 
 import starfeed
-from compatibility.surface import MODULES, NOT_CONSTRUCTED
+from starfeed._base.version import VERSION
 from support.data import ROOT
+from support.manual import PAGES
+from support.processes import starfeed_command
+
+MODULES = ["", ".jax", ".keras", ".ray", ".stardist", ".tensorflow", ".torch"]
+# Users get these from a function, so their constructors are private.
+NOT_CONSTRUCTED = {"Feed", "Stream", "Cluster", "Batches"}
 
 
 @pytest.mark.parametrize(
@@ -32,18 +38,23 @@ def test_the_check_of_layers(tmp_path, file, header, words):
     assert (words or "") in " ".join(result.stderr.split())
 
 
-def public_functions():
+def exports():
+    """Read from the source, so that it needs no framework."""
     package = griffe.load("starfeed", search_paths=[ROOT / "client"])
     for module in (package[suffix[1:]] if suffix else package for suffix in MODULES):
-        for member in (module[name] for name in module.exports):
-            if member.is_function:
-                yield member, member
-                continue
-            for name, inner in member.all_members.items():
-                if inner.is_function and not name.startswith("_"):
-                    yield inner, inner
-                elif name == "__init__" and inner.lineno and member.name not in NOT_CONSTRUCTED:
-                    yield member, inner
+        yield from ((f"{module.path}.{name}", module[name]) for name in module.exports)
+
+
+def public_functions():
+    for _, member in exports():
+        if member.is_function:
+            yield member, member
+            continue
+        for name, inner in member.all_members.items():
+            if inner.is_function and not name.startswith("_"):
+                yield inner, inner
+            elif name == "__init__" and inner.lineno and member.name not in NOT_CONSTRUCTED:
+                yield member, inner
 
 
 def test_every_public_function_documents_its_arguments_and_its_result():
@@ -55,7 +66,47 @@ def test_every_public_function_documents_its_arguments_and_its_result():
         assert str(function.returns) == "None" or "Returns" in text, owner.path
 
 
+def code_in(*pages):
+    """What the pages show as code, in blocks or within a line."""
+    text = "".join((ROOT / page).read_text() for page in pages)
+    return " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+
+
+def test_every_public_python_name_is_in_the_manual():
+    shown = set(re.findall(r"\w+", code_in(*PAGES)))
+    paths = []
+    for path, member in exports():
+        members = member.all_members if member.is_class else ()
+        paths += [path, *(f"{path}.{name}" for name in members if not name.startswith("_"))]
+    assert [path for path in paths if path.rpartition(".")[2] not in shown] == []
+
+
+def test_every_public_cpp_name_is_in_the_manual():
+    header = (ROOT / "client/cpp/include/starfeed/client.h").read_text()
+    private = r"//.*|#.*|\bprivate:(?s:.*?)^\};|^class \w+;|std::[\w:]+|\w+_t\b"
+    names = set(re.findall(r"\b[A-Za-z]\w+", re.sub(private, "", header, flags=re.MULTILINE)))
+    keywords = "bool class const enum explicit false namespace noexcept operator public struct"
+    shown = set(re.findall(r"\w+", code_in("docs/cpp.md")))
+    assert names - shown - set(keywords.split()) == set()
+
+
+def test_every_command_is_in_the_manual_and_every_flag_in_its_help():
+    listed = starfeed_command("--help").stdout.split("Subcommands:")[1]
+    commands = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+    assert "serve" in commands
+    shown = code_in(*PAGES)
+    for command in commands:
+        assert f"starfeed {command}" in shown
+        # Each entry's description follows on its line, or on the next.
+        entries = re.findall(
+            r"^  (\S.*(?:\n {4,}.*)*)", starfeed_command(command, "-h").stdout, re.M
+        )
+        assert entries
+        assert [entry for entry in entries if not re.search(r"\S\s{2,}\S|^.{27} \w", entry)] == []
+
+
 def test_the_version_is_the_same_everywhere():
+    assert starfeed.__version__ == VERSION
     for file in ("pyproject.toml", "packaging/conda/recipe.yaml"):
         found = re.search(r'^ *version[ =:"]+([\d.]+)', (ROOT / file).read_text(), re.MULTILINE)
         assert found[1] == starfeed.__version__, file

@@ -34,6 +34,7 @@ _SERVER = """
             token = dict(call.invocation_metadata).get("authorization")
             print(json.dumps([call.method.split("/")[-1], token]))
             status = pb.GetStatusResponse(state="STATE_SERVING", instance="other", data={})
+            status.protocol = pb.PROTOCOL_CURRENT
             return grpc.unary_unary_rpc_method_handler(lambda *_: status.SerializeToString())
 
     server = grpc.server(concurrent.futures.ThreadPoolExecutor(2), [Recorder()])

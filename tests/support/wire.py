@@ -1,16 +1,13 @@
 """gRPC without the client, or without the daemon."""
 
 import contextlib
-import functools
 import itertools
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from starfeed._rpc.versions import METADATA
 from starfeed.v1 import starfeed_pb2 as pb
-from support.data import ROOT
 from support.processes import PATIENCE
 
 
@@ -31,14 +28,14 @@ def health_of(address, service=b"", certificate=None):
     return {b"\x08\x01": "SERVING", b"\x08\x02": "NOT_SERVING"}[answer]
 
 
-def exchange(address, *requests):
+def exchange(address, *requests, metadata=METADATA):
     with channel_to(address) as channel:
         call = channel.stream_stream(
             "/starfeed.v1.Starfeed/Stream",
             pb.StreamRequest.SerializeToString,
             pb.StreamResponse.FromString,
         )
-        return list(call(iter(requests), timeout=PATIENCE))
+        return list(call(iter(requests), PATIENCE, metadata))
 
 
 @contextlib.contextmanager
@@ -48,6 +45,7 @@ def scripted_daemon(responses, states=(), **status_fields):
     None among them waits for a request.
     """
     states = itertools.chain(states, itertools.repeat("STATE_SERVING"))
+    status_fields = {"protocol": pb.PROTOCOL_CURRENT} | status_fields
 
     def status(*_):
         answer = pb.GetStatusResponse(state=next(states), activity="busy", **status_fields)
@@ -64,57 +62,6 @@ def scripted_daemon(responses, states=(), **status_fields):
         "GetStatus": grpc.unary_unary_rpc_method_handler(status),
         "Stream": grpc.stream_stream_rpc_method_handler(stream),
     }
-    with _served(handlers) as address:
-        yield address
-
-
-@functools.cache
-def _messages_of_version_0_1():
-    file = descriptor_pb2.FileDescriptorSet()
-    proto = ROOT / "tests/compatibility/protocols/0.1.proto"
-    command = ["protoc", f"-I{proto.parent}", "--descriptor_set_out=/dev/stdout", proto]
-    file.ParseFromString(subprocess.check_output(command))
-    return message_factory.GetMessages(file.file, descriptor_pool.DescriptorPool())
-
-
-@contextlib.contextmanager
-def as_version_0_1(address):
-    """Passes on to a daemon and back only what the protocol of version 0.1 has."""
-
-    def stripped(name):
-        def strip(data):
-            message = _messages_of_version_0_1()[f"starfeed.v1.{name}"].FromString(data)
-            message.DiscardUnknownFields()
-            assert '"targets"' not in getattr(getattr(message, "open", None), "recipe_json", "")
-            return message.SerializeToString()
-
-        return strip
-
-    def relay(method):
-        def handle(requests, context):
-            start = channel.stream_stream(
-                f"/starfeed.v1.Starfeed/{method}",
-                stripped(f"{method}Request"),
-                stripped(f"{method}Response"),
-            )
-            call = start(_until_cancelled(requests))
-            context.add_callback(call.cancel)
-            return _until_cancelled(call)
-
-        return grpc.stream_stream_rpc_method_handler(handle)
-
-    handlers = {method: relay(method) for method in ("GetStatus", "Stream", "GetImage")}
-    with channel_to(address) as channel, _served(handlers) as own:
-        yield own
-
-
-def _until_cancelled(messages):
-    with contextlib.suppress(grpc.RpcError):
-        yield from messages
-
-
-@contextlib.contextmanager
-def _served(handlers):
     with ThreadPoolExecutor(8) as threads:
         service = grpc.method_handlers_generic_handler("starfeed.v1.Starfeed", handlers)
         server = grpc.server(threads, [service])

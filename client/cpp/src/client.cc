@@ -9,7 +9,6 @@
 #include "layout.h"
 #include "slots.h"
 #include "training_devices.h"
-#include "version_0_1.h"
 
 namespace starfeed::client {
 namespace {
@@ -22,13 +21,11 @@ v1::Opened open(Call& call, const StreamOptions& options) {
   open.set_with_labels(options.with_labels);
   open.set_shared_memory(options.transport != Transport::kGrpc);
   open.set_prefetch(options.prefetch);
-  open.set_reads_encodings(true);
   for (const std::string& id : options.training_devices.value_or(std::vector<std::string>()))
     open.add_training_devices(id);
   call.send(request);
-  v1::StreamResponse response = call.receive();
+  const v1::StreamResponse response = call.receive();
   expect(response.opened().prefetch() > 0, "no usable answer to `open`");
-  if (is_version_0_1(response.opened())) add_encodings(*response.mutable_opened());
   return response.opened();
 }
 
@@ -114,7 +111,7 @@ class Session {
   }
 
   Batch receive_packed(const Request& request) {
-    v1::StreamResponse response = call_->receive();
+    const v1::StreamResponse response = call_->receive();
     const v1::Packed& header = response.packed();
     expect(response.has_packed() && header.index() == request.index, "a batch out of turn");
     // Grown by what arrives, never by what the header claims.
@@ -127,9 +124,7 @@ class Session {
     std::vector<Source> sources;
     for (const auto& sample : header.samples()) sources.push_back(source_of(sample.source()));
     Batch batch = layout_.make_batch(std::move(sources), nullptr);
-    const Section payload = std::as_bytes(std::span(body_));
-    if (is_version_0_1(opened_)) add_section_bytes(opened_, payload, *response.mutable_packed());
-    layout_.expand(header, payload, batch);
+    layout_.expand(header, std::as_bytes(std::span(body_)), batch);
     return batch;
   }
 

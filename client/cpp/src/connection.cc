@@ -10,6 +10,7 @@
 
 #include "server/network/socket_owners.h"
 #include "server/network/tls_folder.h"
+#include "server/network/versions.h"
 
 namespace starfeed::client {
 
@@ -25,7 +26,9 @@ class Connection {
   std::shared_ptr<grpc::Channel> channel;
   bool checks_owner = false;  // Where nothing else shows who answers.
 
-  void authorize(grpc::ClientContext& context) const {
+  void add_metadata(grpc::ClientContext& context) const {
+    context.AddMetadata(kProtocolKey, std::to_string(v1::PROTOCOL_CURRENT));
+    context.AddMetadata(kVersionKey, STARFEED_VERSION);
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
   }
 
@@ -44,11 +47,19 @@ class Connection {
                                       "address, or get that user's token and certificate."};
   }
 
+  // Throws if the daemon has another protocol.
+  const Status& checked(const Status& daemon) const {
+    if (daemon.protocol() == v1::PROTOCOL_CURRENT) return daemon;
+    throw Error(Error::Kind::kConfig,
+                version_mismatch("the daemon at " + address, {daemon.version(), daemon.protocol()},
+                                 {STARFEED_VERSION, v1::PROTOCOL_CURRENT}));
+  }
+
   // With `failure`, which gets the reason, it does not wait for a daemon to listen.
   std::optional<Status> status(system_clock::time_point deadline,
                                grpc::Status* failure = nullptr) const {
     grpc::ClientContext context;
-    authorize(context);
+    add_metadata(context);
     context.set_deadline(deadline);
     context.set_wait_for_ready(failure == nullptr);
     const v1::GetStatusRequest request;
@@ -78,7 +89,7 @@ class GrpcCall : public Call {
  public:
   explicit GrpcCall(std::shared_ptr<const Connection> connection)
       : connection_(std::move(connection)) {
-    connection_->authorize(context_);
+    connection_->add_metadata(context_);
     stream_ =
         grpc::TemplatedGenericStub<v1::StreamRequest, v1::StreamResponse>(connection_->channel)
             .PrepareCall(&context_, "/starfeed.v1.Starfeed/Stream", &queue_);
@@ -211,7 +222,7 @@ std::shared_ptr<const Connection> connect(const std::string& address, millisecon
   Error error = connection->silent();
   find_route(*connection, access, deadline);
   while (const auto status = connection->status(deadline)) {
-    if (status->state() == Status::STATE_SERVING) return connection;
+    if (connection->checked(*status).state() == Status::STATE_SERVING) return connection;
     if (status->state() == Status::STATE_FAILED) {
       throw Error(Error::Kind::kDevice, status->activity());
     }
@@ -229,7 +240,8 @@ milliseconds timeout_of(const std::shared_ptr<const Connection>& connection) {
 }
 
 Status status_of(const std::shared_ptr<const Connection>& connection) {
-  if (auto status = connection->status(system_clock::now() + connection->timeout)) return *status;
+  if (auto status = connection->status(system_clock::now() + connection->timeout))
+    return connection->checked(*status);
   throw connection->silent();
 }
 

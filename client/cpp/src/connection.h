@@ -19,7 +19,7 @@ class Call {
 std::shared_ptr<const Connection> connect(const std::string& address,
                                           std::chrono::milliseconds timeout, const Access& access);
 std::chrono::milliseconds timeout_of(const std::shared_ptr<const Connection>& connection);
-// Throws if the daemon is silent.
+// Throws if the daemon is silent, or has another protocol.
 v1::GetStatusResponse status_of(const std::shared_ptr<const Connection>& connection);
 std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& connection);
 

@@ -70,11 +70,11 @@ Batch Layout::make_batch(std::vector<Source> sources, std::shared_ptr<std::byte>
   batch.memory = std::move(slot);
   if (!batch.memory) batch.memory.reset(static_cast<std::byte*>(calloc(bytes_, 1)), free);
   if (!batch.memory) throw std::bad_alloc();
-  for (auto encoded = encoded_.begin(); const v1::Array& own : opened_.arrays()) {
-    Array& array = batch.arrays[own.name()] = {
-        own.dtype(),
-        {own.shape().begin(), own.shape().end()},
-        {batch.memory.get() + own.offset(), samples * sample_bytes(*encoded++)}};
+  for (auto encoded = encoded_.begin(); const v1::Array& described : opened_.arrays()) {
+    Array& array = batch.arrays[described.name()] = {
+        described.dtype(),
+        {described.shape().begin(), described.shape().end()},
+        {batch.memory.get() + described.offset(), samples * sample_bytes(*encoded++)}};
     array.shape[0] = samples;
   }
   for (const auto& [name, member] : {std::pair{"image", &batch.image},

@@ -25,7 +25,7 @@ def make_state(index: int, split: str, batch_size: int, fingerprint: str) -> Sta
 
 
 def resumed_index(state: Mapping[str, Any] | str, now: State) -> int:
-    """Where to go on from `state`, in a stream whose own is `now`."""
+    """Where to go on from `state`, in a stream whose present state is `now`."""
     try:
         saved = dict(json.loads(state) if isinstance(state, str) else state)
         if saved["version"] != _VERSION:

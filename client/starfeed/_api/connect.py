@@ -8,14 +8,13 @@ from typing import Any, Literal
 from starfeed._api.feed import Feed
 from starfeed._base.arguments import check_choice, check_timeout
 from starfeed._base.config_json import assignments, to_json
-from starfeed._base.errors import ConfigError
 from starfeed._cluster.daemon_pool import DaemonPool
 from starfeed._cluster.discovery import Addresses
 from starfeed._devices.inventory import DeviceIds, as_list
 from starfeed._devices.training_devices import TrainingDevices
 from starfeed._process.local_daemon import LocalDaemon
 from starfeed._process.visible_devices import pinned_ids
-from starfeed._process.wsl import SERVING_KEYS, WslDaemon
+from starfeed._process.wsl import WslDaemon
 from starfeed._rpc.auth import Credentials, TlsOptions
 
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -54,8 +53,8 @@ def connect(
         The feed, once a daemon has its data.
 
     Raises:
-        ConfigError: An argument is wrong, the daemons refuse the token or the certificate, or they
-            are not trusted.
+        ConfigError: An argument is wrong, the daemons refuse the token or the certificate, they
+            are not trusted, or their version cannot work with this client's.
         DataError: The daemons have different data.
         DeviceError: A daemon on this host makes its batches on a GPU that trains.
         Unavailable: No daemon has answered within `timeout`.
@@ -106,10 +105,6 @@ def local(
     if not given and (pinned := pinned_ids()) is not None:
         arguments.append(f"--pinned={to_json('pinned', pinned)}")
     in_wsl = sys.platform == "win32"
-    if in_wsl and (taken := [key for key in SERVING_KEYS if overrides.get(key)]):
-        raise ConfigError(
-            f"{taken[0]} is not for a private daemon in WSL: use `wsl starfeed serve`."
-        )
     daemon = WslDaemon(arguments) if in_wsl else LocalDaemon(["--private", *arguments])
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
     training = TrainingDevices([] if given else None, first_by_default=False)

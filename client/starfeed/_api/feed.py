@@ -35,7 +35,6 @@ from starfeed._rpc.auth import Credentials
 from starfeed._rpc.channel import CallBroken
 from starfeed._rpc.image_call import WholeImage
 from starfeed._wire.encode_labels import Classes
-from starfeed._wire.version_0_1 import WHOLE_PATCHES, is_version_0_1
 from starfeed.v1 import starfeed_pb2 as pb
 
 Split = Literal["train", "validation", "test"]
@@ -115,7 +114,6 @@ class Feed:
             return pb.Open(
                 training_devices=training.ids_for(daemon.status),
                 shared_memory=is_here if transport == "auto" else transport != "grpc",
-                reads_encodings=True,
                 **fields,
             )
 
@@ -181,7 +179,7 @@ class Feed:
         opened = targets.open()
         if opened.arrays[0].dtype != "float32":  # The patches' stream would not check the data.
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
-        recipe |= WHOLE_PATCHES if is_version_0_1(opened) else {"targets": []}
+        recipe |= {"targets": []}
         recipe |= {"dtype": "float32"}
         patches = self._prefetcher(split, transport, recipe, with_labels=True, prefetch=depth)
         return AugmentedStream(

@@ -27,15 +27,15 @@ def _shown(value: Any) -> str:
     return text if len(text) < 200 else f"{text[:200]}..."
 
 
-def _differences(own: Any, other: Any, path: str = "") -> list[str]:
-    if own == other:
+def _differences(given: Any, other: Any, path: str = "") -> list[str]:
+    if given == other:
         return []
-    if isinstance(own, dict) and isinstance(other, dict) and (not path or own.keys() & other):
-        parts = [(own.get(k), other.get(k), f"{path}.{k}".lstrip(".")) for k in own | other]
-    elif path == "augment" and len(own) == len(other):
-        parts = [(*pair, f"{path}[{i}]") for i, pair in enumerate(zip(own, other, strict=True))]
+    if isinstance(given, dict) and isinstance(other, dict) and (not path or given.keys() & other):
+        parts = [(given.get(k), other.get(k), f"{path}.{k}".lstrip(".")) for k in given | other]
+    elif path == "augment" and len(given) == len(other):
+        parts = [(*pair, f"{path}[{i}]") for i, pair in enumerate(zip(given, other, strict=True))]
     else:
-        return [f"{path} is {_shown(own)}, not {_shown(other)}"]
+        return [f"{path} is {_shown(given)}, not {_shown(other)}"]
     return [text for part in parts for text in _differences(*part)]
 
 
@@ -45,16 +45,16 @@ def _introduce(address: str, other_address: str, what: str) -> str:
     return f"the daemon at {address} has {what} than the one at {other_address}"
 
 
-def data_error(address: str, own: pb.DataSummary, reference: Reference) -> Error | None:
+def data_error(address: str, given: pb.DataSummary, reference: Reference) -> Error | None:
     other_address, other = reference.address, reference.status.data
-    if own.fingerprint == other.fingerprint:
+    if given.fingerprint == other.fingerprint:
         return None
     found = [
-        f"{getattr(own, key)} {noun}, not {getattr(other, key)}"
+        f"{getattr(given, key)} {noun}, not {getattr(other, key)}"
         for key, noun in _COUNTS.items()
-        if getattr(own, key) != getattr(other, key)
+        if getattr(given, key) != getattr(other, key)
     ]
-    settings = (json.loads(each.preparation_json) | {"largest_value": 0} for each in (own, other))
+    settings = (json.loads(each.preparation_json) | {"largest_value": 0} for each in (given, other))
     try:
         found += _differences(*settings)
     except json.JSONDecodeError:
@@ -67,22 +67,22 @@ def data_error(address: str, own: pb.DataSummary, reference: Reference) -> Error
 
 
 def stream_error(
-    address: str, own: pb.Opened, other_address: str, other: pb.Opened
+    address: str, given: pb.Opened, other_address: str, other: pb.Opened
 ) -> Error | None:
     """For daemons with the same data. Another back end alone is no error."""
-    if own.arithmetic_version != other.arithmetic_version:
+    if given.arithmetic_version != other.arithmetic_version:
         return ConfigError(
             f"{_introduce(address, other_address, 'another version')}, which makes other batches: "
             "run one version of Starfeed on all, or connect anew."
         )
-    if found := _differences(json.loads(own.recipe_json), json.loads(other.recipe_json)):
+    if found := _differences(json.loads(given.recipe_json), json.loads(other.recipe_json)):
         return ConfigError(
             f"{_introduce(address, other_address, 'another recipe')} ({'; '.join(found)}): give "
             "all the same config, or pass those keys to the stream."
         )
-    shapes = [[(a.name, a.dtype, list(a.shape)) for a in each.arrays] for each in (own, other)]
+    shapes = [[(a.name, a.dtype, list(a.shape)) for a in each.arrays] for each in (given, other)]
     if shapes[0] != shapes[1] or (
-        own.backend == other.backend and own.fingerprint != other.fingerprint
+        given.backend == other.backend and given.fingerprint != other.fingerprint
     ):
         return DataError(
             f"{_introduce(address, other_address, 'other data')}: give all the same files and "

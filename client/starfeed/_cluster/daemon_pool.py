@@ -222,19 +222,19 @@ class Waiter:
 
     def check(
         self,
-        own: Mapping[str, Event] | None = None,
+        call_events: Mapping[str, Event] | None = None,
         busy: float = math.inf,
         waits_for_others: bool = True,
     ) -> None:
-        """Call it every tick. `own` is what the caller alone has seen of daemons, by instance."""
+        """Call it every tick. `call_events` are what the caller alone has seen, by instance."""
         pool, now = self._pool, time.monotonic()
         pool.check_usable()
         if pool.local and (ending := pool.local.how_it_ended()):
             raise Unavailable(ending)
         healths, answering = [], []
         for check, health in pool.healths.items():
-            if own and health.status and health.status.instance in own:
-                health = advance(health, own[health.status.instance])
+            if call_events and health.status and health.status.instance in call_events:
+                health = advance(health, call_events[health.status.instance])
             healths.append(health)
             if not health.error and (pool.local or (health.status and check.was_just_heard())):
                 answering.append(health)

@@ -39,10 +39,10 @@ def schedule(requests: Sequence[Request], streams: list[DaemonStream], now: floa
         assigned = {on_time[0]: unassigned[: on_time[0].room(urgent=unassigned[0] is first)]}
     else:
         assigned = _assign(unassigned, first, on_time, now)
-    for stream, own in assigned.items():
-        if own:
-            stream.throughput.requested(len(own), now)
-            stream.send(own)
+    for stream, share in assigned.items():
+        if share:
+            stream.throughput.requested(len(share), now)
+            stream.send(share)
 
 
 def _assign(
@@ -58,7 +58,7 @@ def _assign(
         finish, i = finishes[0]
         heapq.heapreplace(finishes, (finish + costs[i], i))
         # A request waits for a fast daemon that is full, so a slow one gets those far ahead.
-        own = assigned.setdefault(streams[i], [])
-        if len(own) < streams[i].room(urgent=request is first):
-            own.append(request)
+        share = assigned.setdefault(streams[i], [])
+        if len(share) < streams[i].room(urgent=request is first):
+            share.append(request)
     return assigned

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 
-from starfeed._base.config_json import assignments
 from starfeed._base.errors import Unavailable
 from starfeed._base.threads import off_main_thread, start_thread
 from starfeed._process.local_daemon import LocalDaemon
@@ -22,7 +21,6 @@ _SET_UP = (
 )
 _START_SECONDS = 120
 _RELAY_SECONDS = 30
-SERVING_KEYS = ("listen", "metrics", "tls", "token_file", "insecure")
 # Or wsl.exe would put the trainer's console into raw mode, in which Ctrl-C does nothing.
 _OWN_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
@@ -51,15 +49,17 @@ class WslDaemon(LocalDaemon):
             raise Unavailable(f"on Windows the daemon runs in WSL, which is missing. {_SET_UP}")
         drive_c, binary = off_main_thread(_look_inside, wsl)
         self.token = secrets.token_hex(32)  # The relay hides who connects.
-        # With the second, the daemon reads paths as Windows writes them.
-        variables = {"STARFEED_TOKEN": self.token, "STARFEED_WINDOWS_C": drive_c}
-        variables["WSLENV"] = ":".join(filter(None, [os.environ.get("WSLENV"), *variables]))
         # Windows reserves ranges of ports that Linux knows nothing of.
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
-        keys = dict.fromkeys(SERVING_KEYS) | {"listen": f"127.0.0.1:{self._port}"}
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        variables = {
+            "STARFEED_TOKEN": self.token,
+            "STARFEED_WSL_LISTEN": address,
+            "STARFEED_WINDOWS_C": drive_c,  # The daemon then reads paths as Windows writes them.
+        }
+        variables["WSLENV"] = ":".join(filter(None, [os.environ.get("WSLENV"), *variables]))
         super().__init__(
-            [*arguments, *assignments(keys)],
+            arguments,
             [wsl, "--exec", binary],
             variables,
             creationflags=_OWN_CONSOLE,
@@ -79,7 +79,7 @@ class WslDaemon(LocalDaemon):
         deadline = time.monotonic() + _RELAY_SECONDS
         while time.monotonic() < deadline:
             with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self._port)) == 0:
+                if probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2]))) == 0:
                     return address
             time.sleep(0.1)
         raise Unavailable(

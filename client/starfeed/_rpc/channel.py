@@ -11,6 +11,7 @@ from starfeed._rpc.endpoint import Endpoint
 from starfeed._rpc.fork_proxy import ForkProxy, open_channel
 from starfeed._rpc.route import Route
 from starfeed._rpc.socket_owners import another_user_holds
+from starfeed._rpc.versions import METADATA, check_protocol
 from starfeed._wire.arrays import Malformed
 from starfeed.v1 import starfeed_pb2 as pb
 
@@ -87,7 +88,7 @@ class Channel:
 
     def _call(self, method: Any, argument: Any, timeout: float | None = None) -> Any:
         try:
-            return method(argument, timeout=timeout, metadata=self.route.metadata)
+            return method(argument, timeout=timeout, metadata=(*METADATA, *self.route.metadata))
         except ValueError:
             raise CallBroken("the connection was closed") from None
 
@@ -101,6 +102,7 @@ class Channel:
         if response.instance != self._checked_instance:  # Other users cannot learn it.
             self._check_owner(listener_decides=False)
             self._checked_instance = response.instance
+        check_protocol(self.address, response)
         self.heard = time.monotonic()
         return response
 

@@ -54,7 +54,7 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> W
         image[part] = np.frombuffer(rows.image, "<f4").reshape(len(ids), channels)
     with_channels = shape if channels == 1 else [*shape, channels]
     name, mask = os.fsdecode(header.source.name), narrowed(labels).reshape(shape)
-    origin = tuple(header.source.origin) or (0,) * len(shape)
+    origin = tuple(header.source.origin)
     expect(len(origin) == len(shape), "an origin of other dimensions")
     return WholeImage(
         name, header.source.frame, image.reshape(with_channels), mask, classes, origin

@@ -14,7 +14,6 @@ from starfeed._base.errors import ConfigError, log
 from starfeed._base.ordered_pool import OrderedPool
 from starfeed._base.threads import off_main_thread, start_thread
 from starfeed._rpc.channel import CallBroken, Channel
-from starfeed._wire import version_0_1
 from starfeed._wire.arrays import Layout, ReceivedBatch, Source, expect
 from starfeed._wire.buffer_pool import BufferPool, Lease
 from starfeed._wire.shared_memory import Slots
@@ -128,9 +127,6 @@ class StreamCall:
     def _read(self, messages: Iterator[Any], inbox: Inbox, buffers: BufferPool) -> None:
         first = next(messages)
         expect(first.HasField("opened"), "a batch before the stream was open")
-        self._is_version_0_1 = version_0_1.is_version_0_1(first.opened)
-        if self._is_version_0_1:
-            version_0_1.add_encodings(first.opened)
         self.layout = Layout(self._opening, first.opened)
         unpacker = Unpacker(self.layout, buffers)
         if self._opening.shared_memory:
@@ -199,8 +195,6 @@ class StreamCall:
             nonlocal in_slot
             try:
                 payload = unpacker.join(chunks) if in_slot is None else in_slot[: header.bytes]
-                if self._is_version_0_1:
-                    version_0_1.add_section_bytes(self.layout, header, payload)
                 arrays = unpacker.unpack(header, payload, request.keeps_packed)
                 return request, Response(ReceivedBatch(request.index, sources, arrays), slots)
             except Exception as error:

@@ -60,7 +60,9 @@ def add_classes(labels: pb.Labels, classes: Classes) -> None:
     for id_ in np.unique(np.frombuffer(labels.ids, "<i8")).tolist():
         if id_ <= 0 or (isinstance(classes, Mapping) and id_ not in classes):
             continue
-        own = classes[id_] if isinstance(classes, Mapping) else classes
-        if own is not None and not is_class(own):
-            raise DataError(f"classes gives id {id_} {own!r}: use a number from 0 on, or None.")
-        labels.classes.by_id[id_] = _UNKNOWN if own is None else int(own)
+        class_id = classes[id_] if isinstance(classes, Mapping) else classes
+        if class_id is not None and not is_class(class_id):
+            raise DataError(
+                f"classes gives id {id_} {class_id!r}: use a number from 0 on, or None."
+            )
+        labels.classes.by_id[id_] = _UNKNOWN if class_id is None else int(class_id)

@@ -117,9 +117,9 @@ def read_packed(
 ) -> "list[PackedArray | NDArray[Any]]":
     """Copies, of which those that travel dense stay so. `sizes` is [sample][section]."""
     samples: list[_Sections] = []
-    for own_sizes in sizes.tolist():
+    for sample_sizes in sizes.tolist():
         samples.append([payload[:0]])
-        for size in own_sizes:
+        for size in sample_sizes:
             expect(size + -size % 8 <= len(payload), "a batch that is too short")
             samples[-1].append(payload[:size])
             payload = payload[size + -size % 8 :]

@@ -98,7 +98,7 @@ class Unpacker:
 
     def __init__(self, layout: Layout, buffers: BufferPool) -> None:
         self._layout, self._buffers = layout, buffers
-        self._own = threading.local()
+        self._per_thread = threading.local()
 
     def check_size(self, header: pb.Packed) -> None:
         # At worst, each byte is a span or a run of its own, and each section is padded.
@@ -109,9 +109,9 @@ class Unpacker:
         """Aligned, and valid until this thread's next call."""
         _keep_freed_memory()
         size = sum(map(len, chunks))
-        if len(getattr(self._own, "memory", ())) <= size:
-            self._own.memory = np.empty(2 * size + 1, np.uint8)
-        payload: NDArray[np.uint8] = self._own.memory[:size]
+        if len(getattr(self._per_thread, "memory", ())) <= size:
+            self._per_thread.memory = np.empty(2 * size + 1, np.uint8)
+        payload: NDArray[np.uint8] = self._per_thread.memory[:size]
         if chunks:
             np.concatenate([np.frombuffer(chunk, np.uint8) for chunk in chunks], out=payload)
         return payload

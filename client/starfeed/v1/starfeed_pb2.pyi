@@ -5,6 +5,8 @@ from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+PROTOCOL_CURRENT: Protocol
+PROTOCOL_UNSPECIFIED: Protocol
 SPLIT_TEST: Split
 SPLIT_TRAIN: Split
 SPLIT_VALIDATION: Split
@@ -171,7 +173,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, training_devices: _Optional[_Iterable[str]] = ..., brief: bool = ..., with_setup: bool = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "recipe_fingerprint", "setup_json", "state", "streams", "targets", "uptime_seconds", "uses_gpu", "version"]
+    __slots__ = ["activity", "batches_served", "boot_id", "data", "device", "device_conflict", "instance", "protocol", "recipe_fingerprint", "setup_json", "state", "streams", "targets", "uptime_seconds", "uses_gpu", "version"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -181,6 +183,7 @@ class GetStatusResponse(_message.Message):
     DEVICE_CONFLICT_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     RECIPE_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     SETUP_JSON_FIELD_NUMBER: _ClassVar[int]
     STATE_DRAINING: GetStatusResponse.State
@@ -201,6 +204,7 @@ class GetStatusResponse(_message.Message):
     device: str
     device_conflict: str
     instance: str
+    protocol: int
     recipe_fingerprint: str
     setup_json: str
     state: GetStatusResponse.State
@@ -209,7 +213,7 @@ class GetStatusResponse(_message.Message):
     uptime_seconds: float
     uses_gpu: bool
     version: str
-    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., setup_json: _Optional[str] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[GetStatusResponse.State, str]] = ..., activity: _Optional[str] = ..., version: _Optional[str] = ..., device: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., data: _Optional[_Union[DataSummary, _Mapping]] = ..., streams: _Optional[_Iterable[_Union[StreamStatus, _Mapping]]] = ..., batches_served: _Optional[int] = ..., uses_gpu: bool = ..., device_conflict: _Optional[str] = ..., instance: _Optional[str] = ..., boot_id: _Optional[str] = ..., recipe_fingerprint: _Optional[str] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., setup_json: _Optional[str] = ..., protocol: _Optional[int] = ...) -> None: ...
 
 class Labels(_message.Message):
     __slots__ = ["classes", "ids", "lengths"]
@@ -234,10 +238,9 @@ class Labels(_message.Message):
     def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["given_labels", "prefetch", "reads_encodings", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
     GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
-    READS_ENCODINGS_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
@@ -245,26 +248,23 @@ class Open(_message.Message):
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
     given_labels: bool
     prefetch: int
-    reads_encodings: bool
     recipe_json: str
     shared_memory: bool
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., reads_encodings: bool = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "distances", "fingerprint", "prefetch", "rays", "recipe_json", "separate_dist_mask", "shared_memory", "shared_memory_problem", "warnings"]
+    __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem", "warnings"]
     ARITHMETIC_VERSION_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     BATCH_COUNT_FIELD_NUMBER: _ClassVar[int]
-    DISTANCES_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RAYS_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
-    SEPARATE_DIST_MASK_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_PROBLEM_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
@@ -272,36 +272,24 @@ class Opened(_message.Message):
     arrays: _containers.RepeatedCompositeFieldContainer[Array]
     backend: str
     batch_count: int
-    distances: bytes
     fingerprint: str
     prefetch: int
     rays: _containers.RepeatedScalarFieldContainer[float]
     recipe_json: str
-    separate_dist_mask: bool
     shared_memory: SharedMemory
     shared_memory_problem: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., distances: _Optional[bytes] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., separate_dist_mask: bool = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rays: _Optional[_Iterable[float]] = ..., batch_count: _Optional[int] = ..., prefetch: _Optional[int] = ..., shared_memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., shared_memory_problem: _Optional[str] = ..., arithmetic_version: _Optional[int] = ..., backend: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Packed(_message.Message):
     __slots__ = ["bytes", "index", "samples", "slot"]
     class Sample(_message.Message):
-        __slots__ = ["class_runs", "foreground_spans", "ignored_spans", "label_runs", "section_bytes", "source", "step_bytes"]
-        CLASS_RUNS_FIELD_NUMBER: _ClassVar[int]
-        FOREGROUND_SPANS_FIELD_NUMBER: _ClassVar[int]
-        IGNORED_SPANS_FIELD_NUMBER: _ClassVar[int]
-        LABEL_RUNS_FIELD_NUMBER: _ClassVar[int]
+        __slots__ = ["section_bytes", "source"]
         SECTION_BYTES_FIELD_NUMBER: _ClassVar[int]
         SOURCE_FIELD_NUMBER: _ClassVar[int]
-        STEP_BYTES_FIELD_NUMBER: _ClassVar[int]
-        class_runs: int
-        foreground_spans: int
-        ignored_spans: int
-        label_runs: int
         section_bytes: _containers.RepeatedScalarFieldContainer[int]
         source: Source
-        step_bytes: int
-        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., section_bytes: _Optional[_Iterable[int]] = ..., foreground_spans: _Optional[int] = ..., ignored_spans: _Optional[int] = ..., step_bytes: _Optional[int] = ..., label_runs: _Optional[int] = ..., class_runs: _Optional[int] = ...) -> None: ...
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., section_bytes: _Optional[_Iterable[int]] = ...) -> None: ...
     BYTES_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -381,6 +369,9 @@ class TargetStatus(_message.Message):
     device: str
     name: str
     def __init__(self, name: _Optional[str] = ..., device: _Optional[str] = ...) -> None: ...
+
+class Protocol(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
 
 class Split(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -11,7 +11,7 @@ namespace starfeed::stardist {
 // One patch's arrays without the background's zeros, as both back ends produce them. A RayTable's
 // distances expand the steps without loss.
 struct Packed {
-  // Clients of version 0.1 count on this order.
+  // The numbers of sections(), from 1.
   enum : uint32_t {
     kForeground = 1,
     kIgnored,

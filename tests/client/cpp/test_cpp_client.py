@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import shutil
 import struct
 import subprocess
@@ -18,31 +19,41 @@ from starfeed.v1 import starfeed_pb2 as pb
 from support.data import ROOT, batch_bytes, blobs, write_pairs
 from support.fleets import TOKEN, Authority
 from support.gpus import uuid
+from support.manual import block, code_blocks
 from support.processes import PATIENCE, running, serving
 from support.users import needs_root, other_users_server
-from support.wire import as_version_0_1, scripted_daemon
+from support.wire import scripted_daemon
 
 BUILD = ROOT / "build/client"
+PREFIX = BUILD / "installed"
 
 
-def build(source, folder, *definitions):
-    flags = ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_CXX_FLAGS_DEBUG=-D_GLIBCXX_ASSERTIONS"]
-    if shutil.which("ccache"):
-        flags.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
-    subprocess.check_call(["cmake", "-GNinja", "-S", source, "-B", folder, *flags, *definitions])
-    subprocess.check_call(["cmake", "--build", folder, "-j", str(len(os.sched_getaffinity(0)))])
+def run_cmake(script):
+    settings = {
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
+        "CMAKE_BUILD_TYPE": "None",
+        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
+        "CMAKE_GENERATOR": "Ninja",
+        "CMAKE_PREFIX_PATH": str(PREFIX),
+        "CXXFLAGS": "-D_GLIBCXX_ASSERTIONS",
+    }
+    environment = os.environ | settings
+    del environment["XDG_CACHE_HOME"]  # The tests' own is empty, so ccache would never hit.
+    subprocess.check_call(["bash", "-ec", script], cwd=ROOT, env=environment)
+
+
+def build_program(source, folder):
+    source, quoted = shlex.quote(str(source)), shlex.quote(str(folder))
+    run_cmake(f"cmake -S {source} -B {quoted}\ncmake --build {quoted}")
+    return folder / "read_batches"
 
 
 @pytest.fixture(scope="module")
 def example():
-    prefix = BUILD / "installed"
-    shutil.rmtree(prefix, ignore_errors=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("XDG_CACHE_HOME")  # The tests' own is empty, so ccache would never hit.
-        build(ROOT / "client/cpp", BUILD / "library")
-        subprocess.check_call(["cmake", "--install", BUILD / "library", "--prefix", prefix])
-        build(ROOT / "client/cpp/example", BUILD / "example", f"-DCMAKE_PREFIX_PATH={prefix}")
-    return BUILD / "example/read_batches"
+    shutil.rmtree(PREFIX, ignore_errors=True)
+    commands = block("docs/cpp.md", "cmake --install").replace("build/cpp", "build/client/library")
+    run_cmake(commands.replace("~/.local", shlex.quote(str(PREFIX))))
+    return build_program(ROOT / "client/cpp/example", BUILD / "example")
 
 
 @pytest.fixture
@@ -112,11 +123,24 @@ def test_the_other_targets(read, feed, transport, dtype):
     assert len(batches[0].arrays) == 8
 
 
-def test_a_daemon_of_version_0_1(read, start, tmp_path, transport):
-    feed = start(write_pairs(tmp_path, [blobs((40, 50), 0, ignored=True)]), [30, 42], n_classes=1)
-    for recipe in ({}, {"dtype": "float16", "shape_completion": True, "completion_crop": 2}):
-        with as_version_0_1(feed.address) as address, starfeed.connect(address) as old:
-            same_as_python(read, old, transport, recipe)
+@pytest.mark.parametrize(("step", "older"), [(-1, "daemon"), (1, "client")])
+def test_a_daemon_of_another_protocol(read, step, older):
+    with scripted_daemon([], version="7.1", protocol=pb.PROTOCOL_CURRENT + step) as address:
+        error = read(address).stderr
+        with pytest.raises(starfeed.ConfigError, match=f"upgrade the {older}") as in_python:
+            starfeed.connect(address)
+    assert error.startswith(f"config: {str(in_python.value).removesuffix('.')}")
+
+
+def test_the_manuals_program(example, feed, tmp_path):
+    (code,) = code_blocks("docs/cpp.md", "cpp")
+    (tmp_path / "read_batches.cc").write_text(code.replace("127.0.0.1:50051", feed.address))
+    shutil.copy(ROOT / "client/cpp/example/CMakeLists.txt", tmp_path)
+    lines = subprocess.check_output([build_program(tmp_path, tmp_path / "build")], text=True)
+    index, samples, first_value = lines.splitlines()[-1].split()
+    assert (index, samples) == ("99", "8")
+    expected = feed.batch(99, batch_size=8).image.flat[0]
+    assert float(first_value) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_target_that_it_does_not_know(read, config, transport, with_example_target):
@@ -239,24 +263,39 @@ def test_another_users_server_gets_no_call(read, serve, monkeypatch, uses_tls):
 
 
 def script(
-    shape=(1, 1, 2, 1), span=(1, 1), step=1, code=-3, run=2, tail=b"", claim=0, index=0, **opened
+    shape=(1, 1, 2, 1),
+    span=(1, 1),
+    step=1,
+    code=0,
+    run=2,
+    tail=b"",
+    claim=0,
+    index=0,
+    last_bytes=4,
+    **opened,
 ):
-    """Version 0.1's answers for a batch of two pixels and one ray, with any part changed."""
+    """The answers for a batch of two pixels and one ray, with any part changed."""
+
+    def array(name, shape, offset, dtype="float32", channels=1, **encoding):
+        encoding["channels"] = channels
+        return pb.Array(name=name, dtype=dtype, shape=shape, offset=offset, encoding=encoding)
+
+    distances = {"codes": 4, "table": struct.pack("<2f", 0, 9), "table_channels": 1}
+    classes = {"codes": 5, "table": struct.pack("<4f", 0, 0, 0, 1), "table_channels": 2}
     arrays = [
-        pb.Array(name="image", dtype="float32", shape=shape),
-        pb.Array(name="prob", dtype="float32", shape=[1, 1, 2, 1], offset=512),
-        pb.Array(name="dist_and_mask", dtype="float32", shape=[1, 1, 2, 2], offset=576),
-        pb.Array(name="prob_class", dtype="float32", shape=[1, 1, 2, 2], offset=640),
-        pb.Array(name="labels", dtype="int64", shape=[1, 1, 2], offset=704),
+        array("image", shape, 0, values=1),
+        array("prob", [1, 1, 2, 1], 512, spans=2, values=3),
+        array("dist_and_mask", [1, 1, 2, 2], 576, channels=2, spans=2, values=3, **distances),
+        array("prob_class", [1, 1, 2, 2], 640, channels=2, lengths=6, **classes),
+        array("labels", [1, 1, 2], 704, "int64", values=7, lengths=8),
     ]
     body = (
         struct.pack("<2f 2I f4x B7x 2i 2I q I4x", 3, 4, *span, 0.5, step, code, 1, 1, 1, 7, run)
         + tail
     )
-    sample = pb.Packed.Sample(foreground_spans=1, step_bytes=1, class_runs=2, label_runs=1)
-    distances = struct.pack("<2f", 0, 9)
+    sample = pb.Packed.Sample(section_bytes=[8, 8, 4, 1, 8, 8, 8, last_bytes])
     return [
-        pb.StreamResponse(opened=dict(arrays=arrays, distances=distances, prefetch=1, **opened)),
+        pb.StreamResponse(opened=dict(arrays=arrays, prefetch=1, **opened)),
         pb.StreamResponse(packed={"index": index, "samples": [sample], "bytes": len(body) + claim}),
         pb.StreamResponse(chunk=body),
     ]
@@ -287,7 +326,8 @@ def test_slots_that_are_out_of_reach(read, tmp_path):
     [
         ({"shape": [1, 2**32, 2**32, 1]}, "an array of an impossible size"),
         ({"shape": [2, 1, 2, 1]}, "arrays that disagree"),
-        ({"shape": [1, 1, 99, 1]}, "a batch that is too short"),
+        ({"shape": [1, 1, 99, 1]}, "a section of the wrong size"),
+        ({"last_bytes": 12}, "a batch that is too short"),
         ({"tail": bytes(8)}, "a batch that is too long"),
         ({"claim": -1}, "chunks that do not add up"),
         ({"index": 1}, "a batch out of turn"),

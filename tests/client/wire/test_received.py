@@ -17,9 +17,7 @@ IMAGE_BYTES = 32 * 48 * 4
 
 @pytest.fixture(scope="module")
 def answers(feed):
-    opening = pb.Open(
-        recipe_json=json.dumps(RECIPE), with_labels=True, prefetch=1, reads_encodings=True
-    )
+    opening = pb.Open(recipe_json=json.dumps(RECIPE), with_labels=True, prefetch=1)
     requests = [pb.StreamRequest(open=opening), pb.StreamRequest(fetch={"items": [{"index": 0}]})]
     return [response.SerializeToString() for response in exchange(feed.address, *requests)]
 
@@ -37,9 +35,9 @@ def received(feed, answers, change):
     responses = [None, opened, None, header, pb.StreamResponse(chunk=bytes(body)), None]
     with (
         scripted_daemon(responses, data=feed._pool.reference.status.data) as address,
-        starfeed.connect(address) as own,
+        starfeed.connect(address) as scripted,
     ):
-        return own.batch(0, with_labels=True, transport="grpc")
+        return scripted.batch(0, with_labels=True, transport="grpc")
 
 
 def put(body, at, data):

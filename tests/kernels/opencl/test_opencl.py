@@ -214,7 +214,7 @@ def test_a_batch_does_not_depend_on_those_that_share_its_launch(config):
             merged = feed.stream(count=12, with_labels=True, transport=transport)
             assert list(map(batch_bytes, merged)) == alone
         # The validation split has two batches.
-        opening = pb.StreamRequest(open={"split": pb.SPLIT_VALIDATION, "reads_encodings": True})
+        opening = pb.StreamRequest(open={"split": pb.SPLIT_VALIDATION})
         fetch = pb.StreamRequest(fetch={"items": [{"index": index} for index in (0, 1, 2)]})
         kinds = [each.WhichOneof("kind") for each in exchange(feed.address, opening, fetch)]
         assert kinds == ["opened", "packed", "chunk", "packed", "chunk", "failure"]

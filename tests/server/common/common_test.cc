@@ -16,6 +16,7 @@ TEST(Printable, KeepsTextAndEscapesTheRest) {
   EXPECT_EQ(printable("Zellkern \u00e4 \u6838 {}.tif"), "Zellkern \u00e4 \u6838 {}.tif");
   EXPECT_EQ(printable("a\nb\x1b[31m"), "a\\x0ab\\x1b[31m");
   EXPECT_EQ(printable("\xe4.\xc2\x9b\xed\xa0\x80\xf0"), "\\xe4.\\xc2\\x9b\\xed\\xa0\\x80\\xf0");
+  EXPECT_EQ(printable("\U0001F52C\x7f\xc0\xaf\u00a0"), "\U0001F52C\\x7f\\xc0\\xaf\u00a0");
 }
 
 class Cgroups : public testing::Test {

@@ -5,10 +5,7 @@ import pytest
 import tifffile
 
 import starfeed
-from starfeed.v1 import starfeed_pb2 as pb
 from support.data import RAW, batch_bytes, blobs, folders, write_pairs
-from support.processes import serving
-from support.wire import exchange
 
 
 def squares(shape, side):
@@ -114,9 +111,3 @@ def test_the_cache_gives_the_same_with_classes_and_ignored_pixels(start, tmp_pat
 def test_what_is_refused(start, tmp_path, keys, message):
     with pytest.raises(starfeed.Error, match=message):
         start(write_pairs(tmp_path, [squares((40, 40), 10)]) | keys, [8, 8])
-
-
-def test_a_client_that_would_not_resample_is_refused(config):
-    with serving(config, "data.diameter=9") as daemon:
-        (response,) = exchange(daemon.address, pb.StreamRequest(open={}))
-    assert "upgrade the client" in response.failure.message

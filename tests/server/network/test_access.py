@@ -12,12 +12,13 @@ import grpc
 import pytest
 
 import starfeed
+from starfeed._process import wsl
 from starfeed._process.local_daemon import find_binary
 from starfeed._rpc.certificates import stored_certificate_file
 from starfeed.v1 import starfeed_pb2 as pb
 from support.fleets import TOKEN, Authority, Reader
 from support.network import Network
-from support.processes import PATIENCE, eventually, output_of, starfeed_command
+from support.processes import PATIENCE, eventually, output_of, program, starfeed_command
 from support.users import needs_root
 from support.wire import channel_to, exchange, health_of
 
@@ -248,6 +249,22 @@ def test_a_private_daemon_ignores_the_configs_serving_keys(config, token_file, m
         assert feed.batch(0).index == 0
     with pytest.raises(starfeed.ConfigError, match="not for a private daemon"):
         starfeed.local(config, token_file=token_file)
+
+
+def test_a_daemon_in_wsl_serves_only_as_its_client_says(config, tmp_path, monkeypatch):
+    (tmp_path / "wsl").write_text('#!/bin/sh\nshift\nexec "$@"\n')
+    (tmp_path / "wsl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(wsl, "_look_inside", lambda _: ["/mnt/c/", program()])
+    copy = config.with_name("for_wsl.yaml")
+    copy.write_text(f"{config.read_text()}token_file: absent\nlisten: unix:absent/socket\n")
+    daemon = wsl.WslDaemon(["--set=insecure=false", str(copy)])
+    daemon.stop()
+    assert daemon.address.startswith("127.0.0.1:")
+    assert daemon.certificate
+    for key, value in [("listen", "127.0.0.1:0"), ("insecure", "true"), ("token_file", "a")]:
+        with pytest.raises(starfeed.ConfigError, match=f"{key} is not for a private daemon in WSL"):
+            wsl.WslDaemon([f"--set={key}={value}", str(config)])
 
 
 @needs_root

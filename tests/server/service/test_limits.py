@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import starfeed
+from starfeed._rpc.versions import METADATA
 from starfeed.v1 import starfeed_pb2 as pb
 from support.fleets import Reader, metrics_url, scrape
 from support.processes import PATIENCE, eventually, starfeed_command, status_of
@@ -121,7 +122,7 @@ def abuse(address, random, metadata=()):
     opening = pb.StreamRequest(open=pb.Open()).SerializeToString()
     with channel_to(address) as channel:
         for messages in ([b"\xff" * 9], [bytes(1 << 17)], [opening, b"\xff" + random.bytes(50)]):
-            call = channel.stream_stream(STREAM)(iter(messages), PATIENCE, metadata)
+            call = channel.stream_stream(STREAM)(iter(messages), PATIENCE, (*METADATA, *metadata))
             with contextlib.suppress(grpc.RpcError):
                 answers = [pb.StreamResponse.FromString(raw).WhichOneof("kind") for raw in call]
                 assert answers[-1] == "failure"
@@ -197,7 +198,7 @@ def test_a_call_that_leads_nowhere_loses_its_seat(serve, requests):
         done.wait()
 
     with channel_to(address) as channel, starfeed.connect(address) as own:
-        call = channel.stream_stream(STREAM)(send(), PATIENCE)
+        call = channel.stream_stream(STREAM)(send(), PATIENCE, METADATA)
         with pytest.raises(grpc.RpcError, match="CANCELLED"):
             list(call)
         done.set()
@@ -216,7 +217,7 @@ def stalled_client(address):
         done.wait()
 
     with channel_to(address) as channel:
-        call = channel.stream_stream(STREAM)(send())
+        call = channel.stream_stream(STREAM)(send(), metadata=METADATA)
         try:
             yield
         finally:

@@ -15,9 +15,9 @@
 namespace starfeed::client {
 
 struct Error : std::runtime_error {
-  // kConfig names a recipe key or an option, kData a file, and kDevice a device that has failed or
-  // that trains. kUnavailable is a daemon that is silent, loading or gone, kProtocol a message that
-  // makes no sense, and kOther a fault of the daemon's.
+  // kConfig names a recipe key, an option or versions that differ, kData a file, and kDevice a
+  // device that has failed or that trains. kUnavailable is a daemon that is silent, loading or
+  // gone, kProtocol a message that makes no sense, and kOther a fault of the daemon's.
   enum class Kind { kOther, kConfig, kData, kDevice, kUnavailable, kProtocol };
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind(kind) {}
   Kind kind;
