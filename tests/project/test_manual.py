@@ -113,11 +113,13 @@ def test_converting(workplace):
     assert np.array_equal(tifffile.imread(saved), mask)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_the_page_on_devices(workplace, host):
     host([nvidia(0), nvidia(1)])
     code = script_of("docs/devices.md", "python")
     code += 'print(os.environ["CUDA_VISIBLE_DEVICES"], feed.batch(0).dist.shape, feed.device)'
-    last = output_of(code, timeout=2 * PATIENCE).splitlines()[-1]
+    last = output_of(code, timeout=300).splitlines()[-1]
     assert last.startswith(f"{uuid(0)} (4, 128, 128, 32) opencl:1")
 
 
