@@ -31,15 +31,15 @@ std::string printable(std::string_view text) {
   constexpr size_t kLongestCharacter = 4;
   std::string result;
   while (!text.empty()) {
-    const char* end = text.data();
+    const auto* end = text.begin();
     const bool is_valid = utf8::find_invalid(text.substr(0, kLongestCharacter)) != 0;
-    const uint32_t code = is_valid ? utf8::next(end, text.data() + text.size()) : 0;
+    const uint32_t code = is_valid ? utf8::next(end, text.end()) : 0;
     if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
       result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
       text.remove_prefix(1);
     } else {
-      result.append(text.data(), end);
-      text.remove_prefix(end - text.data());
+      result.append(text.begin(), end);
+      text.remove_prefix(end - text.begin());
     }
   }
   return result;
