@@ -3,7 +3,7 @@ set(CMAKE_UNITY_BUILD ${STARFEED_UNITY})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
 
 # Each layer can use only those above it, and of those only the ones that it links.
-starfeed_library(common PUBLIC starfeed_base fmt::fmt)
+starfeed_library(common PUBLIC starfeed_base fmt::fmt PRIVATE utfcpp)
 
 starfeed_library(config
   FOLDERS config config/steps config/targets
@@ -14,7 +14,7 @@ starfeed_library(config
 starfeed_library(formats
   PUBLIC starfeed_common
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB PkgConfig::blosc PkgConfig::libisal
-          PkgConfig::libzstd nlohmann_json::nlohmann_json pugixml::pugixml)
+          PkgConfig::libzstd PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml utfcpp)
 
 starfeed_library(annotations
   PUBLIC starfeed_formats starfeed_cpu
