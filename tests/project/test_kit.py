@@ -18,7 +18,9 @@ from support.gpus import build_folder, built
 @pytest.fixture(scope="module")
 def kit(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kit")
-    subprocess.check_call([ROOT / "device-kit/assemble", build_folder(), folder / "made"])
+    subprocess.check_call(
+        [ROOT / "benchmarks/device_kit/assemble", build_folder(), folder / "made"]
+    )
     return (folder / "made").rename(folder / "moved here")
 
 
@@ -55,11 +57,11 @@ def test_it_times_training_with_few_packages_and_no_compiler(kit, tmp_path):
         (tmp_path / "bin" / program).symlink_to(shutil.which(program))
     environment = {"PATH": tmp_path / "bin", "HOME": tmp_path, "OCL_ICD_VENDORS": tmp_path / "bin"}
     environment |= {"STARFEED_BINARY": kit / "bin/launcher", "PYTHONPATH": kit / "python"}
-    command = [tmp_path / "python/bin/python", "-m", "benchmarks.step.compare", "--only=2d"]
-    subprocess.check_call([*command, "--seconds=0"], env=environment, cwd=tmp_path)
+    command = [tmp_path / "python/bin/python", "-m", "benchmarks", "step", "--only=2d"]
+    subprocess.check_call([*command, "--seconds=0.001"], env=environment, cwd=tmp_path)
     results = map(json.loads, (tmp_path / "bench-step.jsonl").read_text().splitlines())
-    ways = [result["way"] for result in results if "steps_per_second" in result]
-    assert (len(ways), ways[-1]) == (7, "DataLoader, a stand-in for StarDist")
+    ways = [result["way"] for result in results if result["figures"]]
+    assert (len(ways), ways[1]) == (7, "DataLoader, a stand-in for StarDist")
 
 
 def test_it_needs_no_library_of_the_host(kit, tmp_path):

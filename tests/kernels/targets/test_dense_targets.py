@@ -7,10 +7,10 @@ import pytest
 from scipy import ndimage
 
 import starfeed
+from benchmarks.peers.dense_targets import cellpose_flows, monai_hv, renumbered, scipy_unet
 from benchmarks.workloads import WORKLOADS
 from starfeed._wire.unpack_numpy import expand_in_numpy
 from support.data import RAW, batch_bytes, blobs, public, write_pairs
-from support.dense_oracles import cellpose_flows, monai_hv, renumbered, scipy_unet
 from support.fleets import Reader
 from support.processes import starfeed_command
 

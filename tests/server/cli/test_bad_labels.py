@@ -11,8 +11,9 @@ import pytest
 import tifffile
 from scipy import ndimage
 
-from support import bad_labels, browser
-from support.bad_labels import check_pairs
+from benchmarks import bad_labels
+from benchmarks.bad_labels import check_pairs
+from support import browser
 from support.data import public, write_pairs
 from support.processes import starfeed_command
 

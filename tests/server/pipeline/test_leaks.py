@@ -10,7 +10,7 @@ import yaml
 from scipy import ndimage
 
 import starfeed
-from support.bad_labels import check_pairs
+from benchmarks.bad_labels import check_pairs
 from support.data import folders, public, write_pairs
 from support.processes import starfeed_command
 

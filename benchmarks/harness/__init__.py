@@ -1,0 +1,1 @@
+"""What all benchmarks share: options, data, daemons, rounds and the table of results."""

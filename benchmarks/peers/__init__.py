@@ -1,0 +1,1 @@
+"""The other projects that Starfeed is measured beside."""
