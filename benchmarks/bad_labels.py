@@ -130,7 +130,7 @@ def check_pairs(root: Path, pairs: list[Pair], *options: object) -> Any:
     config = {"data": data, "patch_size": [32] * dimensions, "n_rays": 16}
     (root / "config.yaml").write_text(json.dumps(config, default=str))
     report = json.loads(
-        run_program("check", {}, root / "config.yaml", "--json", *options, check=False)
+        run_program("check", {}, root / "config.yaml", "--json", *options, may_fail=True)
     )
     report["data"]["files"].sort(key=lambda row: int(row["name"].removesuffix(".tif")))
     return report

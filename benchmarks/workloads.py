@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness.data import folders
-
 SCALE, SHIFT, SIGMA = (0.6, 2), (-0.2, 0.2), (0, 0.02)
 ZOOM, POINTS, AMOUNT = (0.8, 1.25), 5, 10
 
@@ -38,7 +36,8 @@ class Workload:
         return ROTATE in self.augment
 
     def config(self, folder: Path) -> dict[str, Any]:
-        return {"data": folders(folder)} | {k: v for k, v in vars(self).items() if k != "name"}
+        data = {"images": folder / "images", "masks": folder / "masks"}
+        return {"data": data} | {k: v for k, v in vars(self).items() if k != "name"}
 
 
 _3D = Workload("3d", [FLIPS, INTENSITY], 2, (48, 96, 96), 96, (1, 2, 2), (2, 1, 1))

@@ -19,7 +19,5 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # The tests run each release's client.
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run

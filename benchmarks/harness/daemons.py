@@ -45,10 +45,12 @@ def _command(name: str, config: Config) -> list[str]:
     return [program, name, "--log-level=error", *keys]
 
 
-def run_program(name: str, config: Config, *words: object, check: bool = True) -> str:
-    """The output of `starfeed NAME`."""
+def run_program(name: str, config: Config, *words: object, may_fail: bool = False) -> str:
+    """The output of `starfeed NAME`. `may_fail` is for a report that holds its own errors."""
     command = [*_command(name, config), *map(str, words)]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=check).stdout
+    if may_fail:
+        return subprocess.run(command, capture_output=True, text=True).stdout
+    return subprocess.check_output(command, text=True)
 
 
 def time_stages(config: Config, device: str, seconds: float) -> Any:

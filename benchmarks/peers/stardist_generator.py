@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -94,13 +95,12 @@ def make_generator(workload: Workload, folder: Path) -> Iterator[Any]:
 def _ways(workload: Workload, folder: Path, seconds: float) -> Ways:
     import stardist.utils
 
-    assert stardist.utils._edt_available
     batches = make_generator(workload, folder)
     next(batches)
 
     def rate(with_edt: bool) -> float:
-        stardist.utils._edt_available = with_edt
-        return workload.batch_size * calls_per_second(batches.__next__, seconds)
+        with mock.patch.object(stardist.utils, "_edt_available", with_edt):
+            return workload.batch_size * calls_per_second(partial(next, batches), seconds)
 
     return {"edt": partial(rate, True), "scipy": partial(rate, False)}
 

@@ -12,10 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.data import Array
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Config, Ways, daemons, options
 from benchmarks.peers.stardist_generator import load_as_stardist_users_do, make_augmenter
 from benchmarks.workloads import Workload
 
@@ -38,7 +35,7 @@ def burn(x: Array, y: Array) -> tuple[Array, Array]:
     return x, y
 
 
-def in_workers(config: daemons.Config, seconds: float) -> Ways:
+def in_workers(config: Config, seconds: float) -> Ways:
     rate = partial(daemons.rate, daemons.local(config), seconds, augmenter=burn, workers="auto")
     return {'workers="auto"': lambda: 100 * rate() * BURN_SECONDS / daemons.cores()}
 

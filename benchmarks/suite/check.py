@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.bad_labels import OF_ONE, OF_TWO, Pair, Random, check_pairs, swapped
-from benchmarks.harness import data, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Bench, data, options
 
 OPTIONS = [
     options.data("has images/ and masks/"),
@@ -73,12 +71,8 @@ def count(folder: Path, rounds: int, seed: int, scratch: Path) -> dict[str, floa
     }
 
 
-def ways(*arguments: Any) -> Ways:
-    return {"check": partial(count, *arguments)}
-
-
 def run(bench: Bench) -> None:
     for folder in bench.options.data:
         data.names_in(folder)
-        ours = partial(ways, folder, bench.options.rounds, bench.options.seed, bench.scratch)
-        bench.compare(str(folder), ours, rounds=1)
+        way = partial(count, folder, bench.options.rounds, bench.options.seed, bench.scratch)
+        bench.compare(str(folder), partial(dict, check=way), rounds=1)

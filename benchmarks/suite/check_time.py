@@ -6,9 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import daemons, data, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Ways, daemons, data, options
 from starfeed._data.array_copies import ArrayCopies
 
 OPTIONS = [
@@ -20,7 +18,7 @@ OPTIONS = [
 SIDE = 128
 
 
-def crops(folder: Path, count: int) -> tuple[list[data.Array], list[data.Array]]:
+def crops(folder: Path, count: int) -> tuple[list[Array], list[Array]]:
     """Images and masks. Hardly two are the same."""
     random = np.random.default_rng(0)
     pairs = zip(*data.read_pairs(folder), strict=True)

@@ -17,10 +17,7 @@ from functools import partial
 import psutil
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.daemons import Config
-from benchmarks.harness.worker import Way, Ways
+from benchmarks.harness import Bench, Config, Way, Ways, daemons, options
 
 OPTIONS = [options.data(), options.only(), options.seconds(3), options.rounds(5)]
 

@@ -17,10 +17,7 @@ import numpy as np
 import psutil
 import tifffile
 
-from benchmarks.harness import daemons, data, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.daemons import Config
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Config, Ways, daemons, data, options
 from benchmarks.workloads import WARPS, WORKLOADS
 
 OPTIONS = [
@@ -34,7 +31,7 @@ OPTIONS = [
 PLANE = 2048
 
 
-def nuclei(shape: tuple[int, int, int]) -> data.Array:
+def nuclei(shape: tuple[int, int, int]) -> Array:
     """Balls of radius 12 on a lattice, in a volume whose planes are two pixels apart."""
     z, y, x = np.ogrid[tuple(map(slice, shape))]
     inside = (2 * (z % 16) - 15) ** 2 + (y % 32 - 15.5) ** 2 + (x % 32 - 15.5) ** 2 < 12**2
@@ -88,20 +85,13 @@ def time_start(config: Config) -> dict[str, float]:
     return {"s to the first batch": seconds, "MB": max(sizes)}
 
 
-def many_files(config: Config) -> Ways:
-    return {"the start": partial(time_start, config)}
-
-
-def starts(config: Config, scratch: Path) -> Ways:
-    def start_twice() -> dict[str, float]:
-        with tempfile.TemporaryDirectory(dir=scratch) as cache:
-            return {
-                f"{unit}, {which} start": value
-                for which in ("first", "second")
-                for unit, value in time_start({**config, "cache_dir": cache}).items()
-            }
-
-    return {"cached": start_twice}
+def start_twice(config: Config, scratch: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory(dir=scratch) as cache:
+        return {
+            f"{unit}, {which} start": value
+            for which in ("first", "second")
+            for unit, value in time_start({**config, "cache_dir": cache}).items()
+        }
 
 
 def streams(config: Config, scratch: Path, seconds: float) -> Ways:
@@ -129,12 +119,13 @@ def run(bench: Bench) -> None:
     given = bench.options
     masks = [nuclei((8, 128, 128))[7]] * given.files
     files = data.write_pairs(bench.scratch / "many", masks, masks)
-    ours = partial(many_files, {"data": files, "patch_size": [64, 64]})
-    bench.compare(f"{given.files} pairs of 128x128", ours)
+    way = partial(time_start, {"data": files, "patch_size": [64, 64]})
+    bench.compare(f"{given.files} pairs of 128x128", partial(dict, start=way))
 
     write_volume(folder := bench.scratch / "volume", given.gigabytes)
     config = WORKLOADS["3d"].config(folder) | {"memory_limit": f"{given.memory_limit}MiB"}
     title = f"{given.gigabytes} GB under memory_limit: {config['memory_limit']}"
-    bench.compare(f"Starting on {title}", partial(starts, config, bench.scratch))
+    way = partial(start_twice, config, bench.scratch)
+    bench.compare(f"Starting on {title}", partial(dict, cached=way))
     ours = partial(streams, config, bench.scratch, given.seconds)
     bench.compare(f"Streaming from {title}", ours, reference="in memory")

@@ -14,13 +14,12 @@ from typing import Any
 
 import cellpose_unet
 import torch
-from nuclei import HELD_OUT, f1_score
+from nuclei import HELD_OUT
 from stardist import non_maximum_suppression, polygons_to_label
+from stardist.matching import matching_dataset
 from torch_unet import stardist_loss
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.data import Array, folders
+from benchmarks.harness import Array, Bench, daemons, data, options
 
 OPTIONS = [
     options.data("2D, with train/ and test/"),
@@ -55,10 +54,17 @@ SIDES: dict[str, tuple[int, Any, Any, list[Any]]] = {
 }
 
 
+def f1_score(masks: list[Array], found: list[Array]) -> float:
+    """Over all objects, on the pixels that are not ignored."""
+    known = [mask >= 0 for mask in masks]
+    sides = ([a[k] for a, k in zip(side, known, strict=True)] for side in (masks, found))
+    return float(matching_dataset(*sides, thresh=0.5, show_progress=False).f1)
+
+
 def train_and_score(folder: Path, target: str, steps: int, seed: int) -> float:
     outputs, loss, decode, thresholds = SIDES[target]
-    data = {**folders(folder / "train"), **HELD_OUT, "test": folders(folder / "test")}
-    config = cellpose_unet.RECIPE | {"data": data, "targets": [target]}
+    splits = {**data.folders(folder / "train"), **HELD_OUT, "test": data.folders(folder / "test")}
+    config = cellpose_unet.RECIPE | {"data": splits, "targets": [target]}
     torch.manual_seed(seed)
     with daemons.local(config, grid=[2, 2], n_rays=RAYS, seed=seed, threads=1) as feed:
         model = cellpose_unet.UNet(feed.n_channels, outputs)

@@ -15,10 +15,7 @@ from typing import Any
 import numpy as np
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.data import Array
-from benchmarks.harness.worker import Way, Ways
+from benchmarks.harness import Array, Bench, Config, Way, Ways, daemons, options
 from benchmarks.workloads import Workload
 
 OPTIONS = [
@@ -74,7 +71,7 @@ def stardists_kernel(gputools: Any, workload: Workload, patches: list[Array]) ->
     return lambda: 1e3 * daemons.seconds_of(launch_all) / len(patches)
 
 
-def ways(config: daemons.Config, device: str, seconds: float) -> Ways:
+def ways(config: Config, device: str, seconds: float) -> Ways:
     def milliseconds() -> float:
         stages = daemons.time_stages(config, device, seconds)["seconds_per_patch"]
         return float(1e3 * (stages["packing"] + stages["distances"]))

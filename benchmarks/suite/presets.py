@@ -2,14 +2,12 @@
 
 from functools import partial
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Bench, Config, Ways, daemons, options
 
 OPTIONS = [options.data(), options.seconds(1), options.rounds(5)]
 
 
-def ways(config: daemons.Config, seconds: float) -> Ways:
+def ways(config: Config, seconds: float) -> Ways:
     rate = partial(daemons.rate, daemons.local(config), seconds)
     return {"2d-warp": rate, "the preset": partial(rate, augment="auto")}
 

@@ -16,8 +16,7 @@ from typing import Any
 import yaml
 
 import starfeed
-from benchmarks.harness import daemons, data, options
-from benchmarks.harness.bench import Bench
+from benchmarks.harness import Bench, daemons, data, options
 from benchmarks.peers.stardist_training import NETWORK, small_model
 
 OPTIONS: list[options.Option] = [

@@ -6,11 +6,7 @@ from functools import partial
 import numpy as np
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.daemons import Config
-from benchmarks.harness.data import Array
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Config, Ways, daemons, options
 from benchmarks.workloads import WORKLOADS
 
 OPTIONS = [options.only(), options.seconds(0.5), options.rounds(3)]

@@ -14,11 +14,7 @@ import numpy as np
 import tifffile
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.daemons import Config
-from benchmarks.harness.data import Array
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Config, Ways, daemons, options
 
 OPTIONS = [
     options.seconds(1),

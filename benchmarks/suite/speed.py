@@ -11,10 +11,7 @@ from unittest import mock
 
 import psutil
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.data import read_pairs
-from benchmarks.harness.worker import Way, Ways
+from benchmarks.harness import Bench, Way, Ways, daemons, data, options
 from benchmarks.peers.stardist_generator import fastest_generator, make_augmenter
 from benchmarks.workloads import Workload
 from starfeed._wire import unpack
@@ -24,7 +21,7 @@ OPTIONS = [options.data(), options.only(), options.seconds(1), options.rounds(5)
 
 
 def ways_in(workload: Workload, folder: Path, seconds: float) -> Ways:
-    decoded = sum(array.nbytes for arrays in read_pairs(folder) for array in arrays)
+    decoded = sum(array.nbytes for arrays in data.read_pairs(folder) for array in arrays)
     feed, start = daemons.time_start(workload.config(folder), listen="127.0.0.1:0")
     resident = [0]
 

@@ -19,11 +19,7 @@ import torch
 from nuclei import generate_nuclei
 
 import starfeed
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.daemons import Config
-from benchmarks.harness.worker import Ways
-from benchmarks.peers.data_loader import HAS_STARDIST, loader_batches
+from benchmarks.harness import Bench, Config, Ways, daemons, options
 from benchmarks.peers.stardist_generator import make_augmenter
 from benchmarks.peers.stardist_unet import Network, Tensors, loss_of
 from benchmarks.workloads import Workload
@@ -97,13 +93,9 @@ def ways(workload: Workload, folder: Path, seconds: float) -> Ways:
             return {f"steps/s on {trainer}": train(seconds)}
 
     config = workload.config(folder)
-    with daemons.local(config) as feed, feed.stream(count=0) as stream:
+    with daemons.local(config) as feed:
         (resident,) = moved(starfeed.torch.Dataset(feed, 1), device)
-    loader = f"DataLoader, {'StarDist' if HAS_STARDIST else 'a stand-in for StarDist'}"
-    starts: dict[str, Callable[[], Any]] = {
-        RESIDENT: lambda: (resident for _ in itertools.count()),
-        loader: partial(loader_batches, workload, folder, stream.rays, device),
-    }
+    starts: dict[str, Any] = {RESIDENT: lambda: (resident for _ in itertools.count())}
     augmented = {"device": device, "augment": [], "augmenter": make_augmenter(workload)}
     for choice in generating_devices():
         for name, keys in {

@@ -12,9 +12,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Bench, Config, Ways, daemons, options
 from benchmarks.peers.dense_targets import cellpose_flows, monai_hv, scipy_unet
 
 OPTIONS = [
@@ -29,7 +27,7 @@ def milliseconds_each(make: Callable[[], Iterable[Any]], patches: int) -> float:
     return 1e3 * daemons.seconds_of(lambda: deque(make(), maxlen=1)) / patches
 
 
-def ways(config: daemons.Config, target: str, count: int) -> Ways:
+def ways(config: Config, target: str, count: int) -> Ways:
     stream = partial(daemons.local(config, threads=1).stream, count=count, targets=[target])
     return {"Starfeed": partial(milliseconds_each, stream, count * config["batch_size"])}
 

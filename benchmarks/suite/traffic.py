@@ -6,9 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Bench, Config, Ways, daemons, options
 
 OPTIONS = [
     options.data(),
@@ -21,7 +19,7 @@ OPTIONS = [
 WARM_UP_PASSES = 3  # They bring the sources onto the device.
 
 
-def ways(config: daemons.Config, batches: int, counter: Path) -> Ways:
+def ways(config: Config, batches: int, counter: Path) -> Ways:
     log = Path(tempfile.mkdtemp(dir=counter.parent), "log")
     os.environ |= {"LD_PRELOAD": str(counter), "OPENCL_LOG": str(log)}
     feed = daemons.local(config)

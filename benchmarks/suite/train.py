@@ -9,8 +9,7 @@ import tempfile
 from pathlib import Path
 
 import starfeed
-from benchmarks.harness import daemons, data, options
-from benchmarks.harness.bench import Bench
+from benchmarks.harness import Bench, daemons, data, options
 from benchmarks.peers.stardist_generator import load_as_stardist_users_do, make_augmenter
 from benchmarks.peers.stardist_training import NETWORK, small_model
 from benchmarks.workloads import WORKLOADS

@@ -13,9 +13,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Bench, Ways, daemons, options
 from benchmarks.peers.stardist_generator import make_augmenter, make_generator
 from benchmarks.workloads import Workload
 

@@ -13,10 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-from benchmarks.harness import daemons, options
-from benchmarks.harness.bench import Bench
-from benchmarks.harness.data import Array, read_pairs
-from benchmarks.harness.worker import Ways
+from benchmarks.harness import Array, Bench, Config, Ways, daemons, data, options
 from benchmarks.workloads import AMOUNT, POINTS, ZOOM
 
 OPTIONS = [options.data(), options.only(), options.seconds(1), options.rounds(5)]
@@ -78,7 +75,7 @@ def milliseconds(warp: Warp, patches: list[dict[str, Array]], seconds: float) ->
     return 1e3 / daemons.calls_per_second(lambda: warp(**next(cycle)), seconds)
 
 
-def ways(config: daemons.Config, seconds: float) -> Ways:
+def ways(config: Config, seconds: float) -> Ways:
     report = partial(daemons.time_stages, config, "cpu", seconds)
     return {"Starfeed": lambda: 1e3 * report()["seconds_per_patch"]["window"]}
 
@@ -89,7 +86,7 @@ def run(bench: Bench) -> None:
         corner = tuple(map(slice, workload.patch_size))
         patches = [
             {"image": image[corner].astype("f4"), "mask": mask[corner].astype("u2")}
-            for image, mask in zip(*read_pairs(folder), strict=True)
+            for image, mask in zip(*data.read_pairs(folder), strict=True)
         ]
         warps = albumentations() if len(corner) == 2 else batchgenerators(workload.patch_size)
         bench.compare(

@@ -61,7 +61,7 @@ def test_it_times_training_with_few_packages_and_no_compiler(kit, tmp_path):
     subprocess.check_call([*command, "--seconds=0.001"], env=environment, cwd=tmp_path)
     results = map(json.loads, (tmp_path / "bench-step.jsonl").read_text().splitlines())
     ways = [result["way"] for result in results if result["figures"]]
-    assert (len(ways), ways[1]) == (7, "DataLoader, a stand-in for StarDist")
+    assert (len(ways), ways[-1]) == (6, "cpu, views and .to()")
 
 
 def test_it_needs_no_library_of_the_host(kit, tmp_path):
