@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from cellpose import dynamics
-from nuclei import command_line, f1_score, feed_of
+from nuclei import command_line, feed_of
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -83,9 +83,7 @@ def instances(output: Tensor, shape: tuple[int, ...], threshold: float = 0) -> A
 
 
 def report(model: nn.Module, feed: starfeed.Feed) -> None:
-    images, masks = feed.images("validation")
-    found = [instances(predict(model, image), image.shape[:2]) for image in images]
-    print(f"F1 {f1_score(masks, found):.3f} at IoU 0.5, on {len(images)} held-out image(s)")
+    print(starfeed.evaluate(lambda image: instances(predict(model, image), image.shape[:2]), feed))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from nuclei import AUGMENT, HELD_OUT, command_line, data_in, f1_score
+from nuclei import AUGMENT, HELD_OUT, command_line, data_in
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -59,9 +59,7 @@ def segment(model: nn.Module, image: Any, device: str) -> tuple[Any, Any]:
 
 
 def report(model: nn.Module, feed: starfeed.Feed, device: str) -> None:
-    images, masks = feed.images("validation")
-    found = [segment(model, image, device)[0] for image in images]
-    print(f"F1 {f1_score(masks, found):.3f} at IoU 0.5, on {len(images)} held-out image(s)")
+    print(starfeed.evaluate(lambda image: segment(model, image, device), feed))
     right = []
     for batch in feed.stream(split="validation", validation_patches=32):
         for image, true in zip(batch.image, batch.class_map, strict=True):

@@ -17,8 +17,8 @@ Layers = list[tuple[jax.Array, jax.Array]]
 
 def make_layers(channels: int, rays: int) -> Layers:
     widths = [(channels, 8), (8, 16), (16, 32), (32, 32), (48, 32), (32, 1 + rays)]
-    draw = jax.nn.initializers.he_normal()
-    return [(draw(jax.random.key(i), (3, 3, *io)), jnp.zeros(io[1])) for i, io in enumerate(widths)]
+    he = jax.nn.initializers.he_normal()
+    return [(he(jax.random.key(i), (3, 3, *io)), jnp.zeros(io[1])) for i, io in enumerate(widths)]
 
 
 def unet(layers: Layers, image: jax.Array) -> tuple[jax.Array, jax.Array]:

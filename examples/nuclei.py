@@ -65,23 +65,6 @@ def feed_of(path: Path | None, recipe: dict[str, Any]) -> Iterator[starfeed.Feed
         yield feed
 
 
-def f1_score(masks: list[Any], predictions: list[Any]) -> float:
-    """Over all objects. Above an IoU of 0.5, each can match only one other."""
-    hits = objects = 0
-    for mask, predicted in zip(masks, predictions, strict=True):
-        known = mask >= 0
-        true, found = (
-            np.unique(np.append(each[known], 0), return_inverse=True)[1][:-1]
-            for each in (mask, predicted)
-        )
-        both = np.zeros((true.max() + 1, found.max() + 1))
-        np.add.at(both, (true, found), 1)
-        either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
-        hits += int((2 * both > either)[1:, 1:].sum())
-        objects += sum(both.shape) - 2
-    return 2 * hits / max(objects, 1)
-
-
 def command_line(description: str | None, steps: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(

@@ -28,7 +28,7 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         model = StarDist2D(config, name="stardist_2d", basedir=output)
         epochs = min(EPOCHS, steps)
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
-        print(starfeed.stardist.evaluate(model, feed))
+        print(starfeed.evaluate(model, feed))
         return model, *feed.images("validation")
 
 

@@ -36,7 +36,7 @@ def train(data: dict[str, Any], steps: int, output: Path) -> tuple[Any, list[Any
         epochs = min(EPOCHS, steps)
         starfeed.stardist.train(model, feed, epochs=epochs, steps_per_epoch=steps // epochs)
         starfeed.stardist.optimize_thresholds(model, feed, nms_threshs=[0.3], iou_threshs=[0.5])
-        print(starfeed.stardist.evaluate(model, feed))
+        print(starfeed.evaluate(model, feed))
         return model, *feed.images("validation")
 
 

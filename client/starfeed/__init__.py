@@ -10,41 +10,54 @@ from types import ModuleType
 
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.connect import connect, local
-from starfeed._api.feed import Feed
-from starfeed._api.prepare import prepare
+from starfeed._api.converted import ConvertedBatches
+from starfeed._api.feed import Feed, Setup, WholeImage
 from starfeed._api.stats import Stats
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
 from starfeed._data.write_dataset import write_dataset
-from starfeed._devices.frameworks import Gpu
 from starfeed._devices.gpu_check import TrainingReport, check_training_device
 from starfeed._devices.gpu_pinning import pin_training_device
 from starfeed._devices.inventory import Device, devices
+from starfeed._evaluate import evaluate
+from starfeed._evaluation.scores import Scores
+from starfeed._inference.preparation import prepare
+from starfeed._runs.folder import load_run, save_run
+from starfeed._runs.record import Run
 from starfeed._wire.arrays import Source
+from starfeed._wire.packed import PackedArray
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Batch",
     "ConfigError",
+    "ConvertedBatches",
     "DataError",
     "Device",
     "DeviceError",
     "Error",
     "Feed",
-    "Gpu",
+    "PackedArray",
+    "Run",
+    "Scores",
+    "Setup",
     "Source",
     "Stats",
     "Stream",
     "Targets",
     "TrainingReport",
     "Unavailable",
+    "WholeImage",
     "check_training_device",
     "connect",
     "devices",
+    "evaluate",
+    "load_run",
     "local",
     "pin_training_device",
     "prepare",
+    "save_run",
     "write_dataset",
 ]
 

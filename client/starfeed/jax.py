@@ -5,29 +5,18 @@ from typing import Any
 import jax
 
 from starfeed._api.adapters import stream_of, with_ranks
+from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
-from starfeed._base.arguments import check_int
 from starfeed._deliver import expansion
-from starfeed._deliver.ahead import ConvertedBatches
 from starfeed._deliver.to_jax import ToDevice
 
-__all__ = ["Batches", "batches"]
-
-
-class Batches(ConvertedBatches[dict[str, jax.Array]]):
-    """An iterator of dicts, which `batches` makes."""
-
-    def __init__(self, stream: Stream, sharding: Any, ahead: int) -> None:
-        convert = ToDevice(sharding)
-        # JAX joins the batches of several processes only from the host.
-        packed = convert.is_local and expansion.is_worth_packing(convert.platform)
-        super().__init__(stream, convert, ahead, packed)
+__all__ = ["batches"]
 
 
 def batches(
     feed: Feed | Stream, *, sharding: Any = None, ahead: int = 2, **options: Any
-) -> Batches:
+) -> ConvertedBatches[dict[str, jax.Array]]:
     """Streams batches onto JAX's devices. The targets cross packed, and are expanded there.
 
     Args:
@@ -43,4 +32,7 @@ def batches(
         Error: As `Feed.stream` does.
     """
     options = with_ranks(feed, options, jax.process_index(), jax.process_count())
-    return Batches(stream_of(feed, options), sharding, check_int("ahead", ahead, 0, 64))
+    convert = ToDevice(sharding)
+    # JAX joins the batches of several processes only from the host.
+    packed = convert.is_local and expansion.is_worth_packing(convert.platform)
+    return ConvertedBatches(stream_of(feed, options), convert, ahead, packed)

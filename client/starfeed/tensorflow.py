@@ -6,30 +6,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from starfeed._api.adapters import (
-    is_held_out,
-    keras_pair,
-    keras_targets,
-    stream_of,
-    whole_passes_of,
-)
+from starfeed._api.adapters import keras_pair, keras_targets, stream_of, whole_passes_of
+from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
 from starfeed._deliver import expansion
-from starfeed._deliver.ahead import ConvertedBatches
 from starfeed._deliver.to_tensorflow import ToDevice, find_device
 
-__all__ = ["Batches", "batches", "dataset"]
-
-
-class Batches(ConvertedBatches[tuple[Any, tuple[Any, ...]]]):
-    """An iterator of `image, targets`, which `batches` makes."""
+__all__ = ["batches", "dataset"]
 
 
 def batches(
     feed: Feed | Stream, *, device: str | None = None, ahead: int = 2, **options: Any
-) -> Batches:
+) -> ConvertedBatches[tuple[Any, tuple[Any, ...]]]:
     """Streams batches onto a device. The targets cross packed, and are expanded there.
 
     Args:
@@ -44,14 +34,14 @@ def batches(
     Raises:
         Error: As `Feed.stream` does.
     """
-    found, ahead = find_device(device), check_int("ahead", ahead, 0, 64)
+    found = find_device(device)
     packed = expansion.is_worth_packing(found.device_type)
-    return Batches(stream_of(feed, options), ToDevice(found), ahead, packed)
+    return ConvertedBatches(stream_of(feed, options), ToDevice(found), ahead, packed)
 
 
 def _static_batch_size(stream: Stream) -> int | None:
     size: int = stream.recipe["batch_size"]
-    ends_short = is_held_out(stream) and stream.recipe["validation_patches"] % size != 0
+    ends_short = stream.split != "train" and stream.recipe["validation_patches"] % size != 0
     return None if ends_short else size
 
 
@@ -83,7 +73,7 @@ def dataset(
     stream = whole_passes_of(feed, options)
     size = _static_batch_size(stream)
     specs = {
-        name: tf.TensorSpec((size, *shape[1:]), stream._dtypes[name])
+        name: tf.TensorSpec((size, *shape[1:]), stream.dtypes[name])
         for name, shape in stream.shapes.items()
     }
     signature = specs["image"], tuple(specs[name] for name in keras_targets(specs))

@@ -1,9 +1,8 @@
 """Batches as a PyTorch `IterableDataset`, channels first."""
 
-import itertools
 import os
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +10,25 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from starfeed._api.adapters import is_held_out
+from starfeed._api.adapters import whole_passes_of
 from starfeed._api.checkpoint import State, resumed_index
-from starfeed._api.feed import Feed
+from starfeed._api.converted import ConvertedBatches
+from starfeed._api.feed import Feed, check_feed
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
 from starfeed._base.errors import ConfigError
 from starfeed._deliver import expansion
-from starfeed._deliver.ahead import ConvertedBatches
-from starfeed._deliver.to_torch import ToDevice, checked_device, is_channels_last, views_of
+from starfeed._deliver.to_torch import ToDevice, checked_device, finish, is_channels_last, views_of
 
 __all__ = ["Dataset"]
 
 _MAX_WORKERS = 256
 _MAX_RANKS_PER_HOST = 64
 _BATCHES_AHEAD = 2
+_ONE_PROCESS = (
+    "a stream stays in the process that opened it: give the DataLoader num_workers=0, or give the "
+    "Dataset the feed."
+)
 
 
 @dataclass
@@ -71,8 +74,10 @@ class Dataset(torch.utils.data.IterableDataset):
     split is the next epoch. Every rank gets all of the validation split.
 
     Args:
-        feed: The feed. Workers connect to the same daemons.
-        steps_per_epoch: For each rank, whatever the number of workers. Training needs it.
+        feed: A feed, to whose daemons any workers connect. Or a stream that is open, which has its
+            own start, rank and options, and which no worker can read.
+        steps_per_epoch: For each rank, whatever the number of workers. Training needs it, unless
+            one epoch is all of a stream's `count`.
         start: The index of rank 0's first batch.
         rank, world_size: By default, those of `torch.distributed`.
         device: Where the tensors arrive, each contiguous. The targets cross packed and ahead of
@@ -91,7 +96,7 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def __init__(
         self,
-        feed: Feed,
+        feed: Feed | Stream,
         steps_per_epoch: int | None = None,
         *,
         start: int = 0,
@@ -101,36 +106,40 @@ class Dataset(torch.utils.data.IterableDataset):
         memory_format: Any = None,
         **options: Any,
     ) -> None:
-        if not isinstance(feed, Feed):
-            raise ConfigError(f"a {type(feed).__name__} is no feed: use starfeed.local or connect.")
         if "count" in options or "resume" in options:
             raise ConfigError("a Dataset has steps_per_epoch and load_state_dict: use those.")
         self._channels_last = memory_format is not None and is_channels_last(memory_format)
         self._device = None
         if device is not None or memory_format is not None:
             self._device = checked_device("cpu" if device is None else device)
-        self._feed: Feed | None = feed
+        self._stream = feed if isinstance(feed, Stream) else None
+        self._of_stream: ConvertedBatches[Any] | None = None
+        self._rank, self._world_size = rank, world_size
+        self._ranks_when_pickled = 0, 1
+        if isinstance(feed, Stream):
+            place = {"start": start or None, "rank": rank, "world_size": world_size}
+            given = options | {name: value for name, value in place.items() if value is not None}
+            self._describe(whole_passes_of(feed, given), steps_per_epoch)
+            return
+        self._feed: Feed | None = check_feed(feed)
         self._pid = os.getpid()
         self._connect = feed.connector()
         self._options = options
-        self._rank, self._world_size = rank, world_size
-        self._ranks_when_pickled = 0, 1
         with feed.stream(start, **options) as stream:
-            self.recipe, self.shapes, self._first_state = (
-                stream.recipe,
-                stream.shapes,
-                stream.state(),
-            )
-            self._is_held_out = is_held_out(stream)
-            if self._is_held_out:
-                self._steps = len(stream)
-            elif steps_per_epoch is None:
-                raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
-            else:
-                self._steps = check_int("steps_per_epoch", steps_per_epoch, 1)
+            self._describe(stream, steps_per_epoch)
         self._progress = _Progress(start, self._steps)
         self._pass: _Pass | None = None  # The one that runs in this process.
         self._already_taken = 0
+
+    def _describe(self, stream: Stream, steps: int | None) -> None:
+        self.recipe, self.shapes, self._first_state = stream.recipe, stream.shapes, stream.state()
+        self._is_held_out = stream.split != "train"
+        if steps is None or self._is_held_out:
+            with suppress(TypeError):  # It has no end.
+                steps = len(stream)
+        if steps is None:
+            raise ConfigError("ranks must agree on where an epoch ends: pass steps_per_epoch.")
+        self._steps = check_int("steps_per_epoch", steps, 0 if self._is_held_out else 1)
 
     def _group_ranks(self) -> tuple[int, int]:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
@@ -145,6 +154,8 @@ class Dataset(torch.utils.data.IterableDataset):
         return check_int("rank", rank if self._rank is None else self._rank, 0, size - 1), size
 
     def __getstate__(self) -> dict[str, Any]:
+        if self._stream:
+            raise ConfigError(_ONE_PROCESS)
         return vars(self) | {"_feed": None, "_ranks_when_pickled": self._group_ranks()}
 
     def _numbered_pass(self, number: int) -> _Pass:
@@ -158,6 +169,8 @@ class Dataset(torch.utils.data.IterableDataset):
         return self._steps
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        if self._stream:
+            return self._epoch_of(self._stream)
         worker, workers = _worker()
         if torch.utils.data.get_worker_info() and self._device and self._device.type != "cpu":
             raise ConfigError(
@@ -174,16 +187,24 @@ class Dataset(torch.utils.data.IterableDataset):
         self._pass.taken, self._already_taken = self._already_taken, 0
         return self._run(self._pass, number)
 
-    def _tensors(self, stream: Stream) -> Generator[dict[str, Any], None, None]:
+    def _converted(self, stream: Stream) -> ConvertedBatches[tuple[dict[str, Any], Any]]:
+        """Of what `finish` takes."""
         if self._device is None:
-            yield from map(views_of, stream)
-            return
+            return ConvertedBatches(stream, lambda batch: (views_of(batch), None), ahead=0)
         kind, convert = self._device.type, ToDevice(self._device, self._channels_last)
         # PyTorch's other devices, such as Apple's, are not safe to use from two threads.
         ahead = _BATCHES_AHEAD if kind in ("cpu", "cuda") else 0
-        packed = expansion.is_worth_packing(kind)
-        with closing(ConvertedBatches(stream, convert.start, ahead, packed)) as batches:
-            yield from itertools.starmap(convert.finish, batches)
+        return ConvertedBatches(stream, convert, ahead, expansion.is_worth_packing(kind))
+
+    def _epoch_of(self, stream: Stream) -> Iterator[dict[str, Any]]:
+        if torch.utils.data.get_worker_info():
+            raise ConfigError(_ONE_PROCESS)
+        # One for all epochs, or the batches that it has taken in advance would be lost.
+        self._of_stream = batches = iter(self._of_stream or self._converted(stream))
+        for _ in range(self._steps):
+            if (batch := next(batches, None)) is None:
+                raise ConfigError("the stream has ended: keep it open, and leave out its count.")
+            yield finish(*batch)
 
     def _run(self, this: _Pass, number: int) -> Iterator[dict[str, Any]]:
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
@@ -199,11 +220,11 @@ class Dataset(torch.utils.data.IterableDataset):
                     world_size=world_size * workers,
                     **self._options,
                 ) as stream,
-                closing(self._tensors(stream)) as batches,
+                closing(self._converted(stream)) as batches,
             ):
                 for batch in batches:
                     this.taken += 1
-                    yield batch
+                    yield finish(*batch)
             ended[worker::workers] = number + 1
         finally:
             if feed is not self._feed:
@@ -221,6 +242,8 @@ class Dataset(torch.utils.data.IterableDataset):
         Raises:
             ConfigError: `batch` is needed, or is of another epoch.
         """
+        if self._stream:
+            return (self._of_stream or self._stream).state()
         rank, world_size = self._ranks()
         _, begun_by_each, ended = self._progress.of(rank)
         this, begun = self._pass, int(begun_by_each.max())
@@ -251,11 +274,16 @@ class Dataset(torch.utils.data.IterableDataset):
             state: What `state_dict` gave.
 
         Raises:
-            ConfigError: It is no such checkpoint, or a worker's under another `world_size`.
+            ConfigError: It is no such checkpoint, or a worker's under another `world_size`; or the
+                data set has a stream, which is at another batch.
         """
         if self._is_held_out:
             return
         start = resumed_index(state, self._first_state)
+        if self._stream:
+            if start != self.state_dict()["index"]:
+                raise ConfigError("an open stream cannot move: open it with resume=state.")
+            return
         steps = check_int("steps_left", state.get("steps_left", 0), 0) or self._steps
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
         taken = state.get("worker_taken", 0)

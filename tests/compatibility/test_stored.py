@@ -96,6 +96,8 @@ def test_a_models_record_of_its_preparation(release):
         np.testing.assert_array_equal(
             starfeed.stardist.prepare(release / "model", image), feed.prepare(image)
         )
+        record, run = stored(release / "model/starfeed.json"), starfeed.load_run(release / "model")
+        assert holds(vars(run) | {"version": record["version"]}, record)
         saved = json.loads(json.dumps(feed.preparation))
         np.testing.assert_array_equal(starfeed.prepare(saved, image), feed.prepare(image))
         with pytest.raises(starfeed.ConfigError, match=r"pass feed\.preparation"):

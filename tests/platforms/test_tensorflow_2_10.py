@@ -17,7 +17,8 @@ TESTS = [
     f"tests/client/frameworks/test_{name}.py"
     for name in ("stardist", "runs", "scores", "model_folder", "fair_scores")
 ]
-TESTS += ["tests/client/api/test_stream.py", "tests/compatibility/test_stored.py"]
+TESTS += [f"tests/client/api/test_{name}.py" for name in ("evaluate", "stream")]
+TESTS += ["tests/compatibility/test_stored.py"]
 
 
 def test_the_client_installs_beside_it_and_trains(tmp_path):

@@ -81,27 +81,19 @@ def test_the_examples_are_short():
     assert max(file.read_text().count("\n") for file in ROOT.glob("examples/*.py")) < 120
 
 
-def test_the_examples_f1_is_stardists():
-    from stardist.matching import matching_dataset
-
-    f1_score = runpy.run_path(ROOT / "examples/nuclei.py")["f1_score"]
-    masks = [blobs((60, 70), seed) for seed in range(6)]
-    found = [np.roll(mask, 2, axis=0) * 3 for mask in masks]
-    expected = matching_dataset(masks, found, 0.50001, show_progress=False).f1
-    assert 0.2 < f1_score(masks, found) == pytest.approx(expected)
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("_pytorch_alone")
 def test_the_flows_example_learns_from_a_config_and_segments_a_raw_image(tmp_path):
+    from stardist.matching import matching
+
     nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
     nuclei["generate_nuclei"](tmp_path / "data", (512, 512))
     starfeed_command("init", "data", cwd=tmp_path, check=True)
     assert f1_in(example("cellpose_unet.py", "config.yaml", "--steps=200", folder=tmp_path)) > 0.7
     example("cellpose_predict.py", "data/images/0.tif", "found.tif", folder=tmp_path)
     mask, found = (tifffile.imread(tmp_path / name) for name in ("data/masks/0.tif", "found.tif"))
-    assert nuclei["f1_score"]([mask], [found]) > 0.7
+    assert matching(mask, found).f1 > 0.7
 
 
 @pytest.mark.slow

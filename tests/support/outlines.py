@@ -92,7 +92,7 @@ def loaded(dimensions=2, memory_limit=None, **data):
     here = {"images": os.getcwd(), "masks": os.getcwd()}
     config = {"data": here | RAW | data, "patch_size": [8] * dimensions}
     with starfeed.local(config, memory_limit=memory_limit) as feed:
-        return list(feed._whole_images("train", with_classes=True))
+        return list(feed.whole_images("train", with_classes=True))
 
 
 def report(**data):

@@ -6,16 +6,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from starfeed._api.batch import Batch
-from starfeed._api.feed import Feed
+from starfeed._api.feed import Feed, check_feed
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError
 
 
 def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
-    if isinstance(feed, Feed):
-        return feed.stream(**options)
     if not isinstance(feed, Stream):
-        raise ConfigError(f"a {type(feed).__name__} is no feed: use starfeed.local or connect.")
+        return check_feed(feed).stream(**options)
     if options:
         raise ConfigError(f"{min(options)} cannot change an open stream: pass the feed instead.")
     return feed
@@ -24,8 +22,8 @@ def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
 def whole_passes_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
     """For a framework whose validation passes are all of one length, even after a checkpoint."""
     stream = stream_of(feed, options)
-    if is_held_out(stream):
-        stream._rewind()
+    if stream.split != "train":
+        stream.rewind()
     return stream
 
 
@@ -36,10 +34,6 @@ def with_ranks(
     if isinstance(feed, Feed) and options.get("split", "train") == "train":
         return {"rank": rank, "world_size": world_size} | options
     return options
-
-
-def is_held_out(stream: Stream) -> bool:
-    return bool(stream.state()["split"] != "train")
 
 
 def keras_targets(names: Iterable[str]) -> list[str]:

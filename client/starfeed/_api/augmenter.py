@@ -116,12 +116,16 @@ class AugmentedStream(Stream):
         self._in_caller = False
         super().__init__(feed, patches, shard)
 
+    @property
+    def augmenter_seconds(self) -> float:
+        return self._maker.runner.busy_seconds
+
     def _describe(self, opened: pb.Opened) -> None:
         super()._describe(self._targets.open())
         whole = {array.name: tuple(array.shape) for array in opened.arrays}
         self.shapes["image"] = (*self.shapes["image"][:-1], whole["image"][-1])
         if self._with_labels:
-            self.shapes["labels"], self._dtypes["labels"] = whole["labels"], "int64"
+            self.shapes["labels"], self.dtypes["labels"] = whole["labels"], "int64"
 
     def _keep_packed(self) -> None:
         self._is_packed = self._targets.keeps_packed = True

@@ -1,6 +1,5 @@
 """What a stream yields."""
 
-import sys
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -15,8 +14,28 @@ FloatArray = NDArray[np.floating[Any]]
 TargetArray = FloatArray | Any
 
 
-class _Arrays:
-    dist_and_mask: TargetArray
+@dataclass(eq=False, kw_only=True)
+class Targets:
+    """The targets' arrays, channels last. Those that the recipe does not ask for are None."""
+
+    prob: TargetArray = None
+    """(B, *patch/grid, 1); -1 where the label is "ignore"."""
+    dist_and_mask: TargetArray = None
+    """(B, *patch/grid, rays + 1)"""
+    prob_class: FloatArray | None = None
+    """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
+    flows: TargetArray = None
+    """(B, *patch, 2 or 3), of `cellpose`: unit vectors as (Z,) Y, X, and 0 off the objects."""
+    hv: TargetArray = None
+    """(B, *patch, 2), of `hover`: the horizontal and the vertical map."""
+    semantic: NDArray[np.uint8] | Any = None
+    """(B, *patch), of `unet`: 0 background, 1 inside, 2 boundary, 255 "ignore"."""
+    weights: TargetArray = None
+    """(B, *patch, 1), of `unet`: high between close objects, and 0 for "ignore"."""
+    foreground: TargetArray = None
+    """(B, *patch, 1), with any of those three targets: 1, 0, or -1 for "ignore"."""
+    class_map: NDArray[np.int32] | Any = None
+    """(B, *patch), likewise and with `n_classes`: each pixel's class, or -1 if it is not known."""
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -35,54 +54,21 @@ class _Arrays:
         return None if self.dist_and_mask is None else self.dist_and_mask[..., -1:]
 
 
-@dataclass(eq=False)
-class Targets(_Arrays):
-    """What `Feed.targets` makes: the targets' arrays of a `Batch`."""
+@dataclass(eq=False, kw_only=True, repr=False)
+class Batch(Targets):
+    """Patches and their `Targets`, as writable arrays that stay valid for as long as they are kept.
 
-    prob: TargetArray
-    dist_and_mask: TargetArray
-    prob_class: FloatArray | None = None
-    flows: TargetArray = None
-    hv: TargetArray = None
-    semantic: NDArray[np.uint8] | Any = None
-    weights: TargetArray = None
-    foreground: TargetArray = None
-    class_map: NDArray[np.int32] | Any = None
-
-
-@dataclass(eq=False, repr=False)
-class Batch(_Arrays):
-    """Writable arrays, channels last, that stay valid for as long as they are kept.
-
-    Those that the recipe's `targets` do not ask for are None. With `shape_completion`, the image
-    and StarDist's arrays lack `completion_crop` pixels on each side.
+    With `shape_completion`, the image and StarDist's arrays lack `completion_crop` pixels on each
+    side.
     """
 
     index: int
     sources: tuple[Source, ...]
     image: FloatArray
     """(B, *patch, channels)"""
-    prob: TargetArray
-    """(B, *patch/grid, 1); -1 where the label is "ignore"."""
-    dist_and_mask: TargetArray
-    """(B, *patch/grid, rays + 1)"""
     labels: NDArray[np.int64] | None = None
     """(B, *patch), with `with_labels` or no target: the augmented mask with its own ids, and -1 for
     "ignore". Reflected and pasted objects have new ids."""
-    prob_class: FloatArray | None = None
-    """(B, *patch/grid, classes + 1), with `n_classes`: one-hot, and -1 where it is not known."""
-    flows: TargetArray = None
-    """(B, *patch, 2 or 3), of `cellpose`: unit vectors as (Z,) Y, X, and 0 off the objects."""
-    hv: TargetArray = None
-    """(B, *patch, 2), of `hover`: the horizontal and the vertical map."""
-    semantic: NDArray[np.uint8] | Any = None
-    """(B, *patch), of `unet`: 0 background, 1 inside, 2 boundary, 255 "ignore"."""
-    weights: TargetArray = None
-    """(B, *patch, 1), of `unet`: high between close objects, and 0 for "ignore"."""
-    foreground: TargetArray = None
-    """(B, *patch, 1), with any of those three targets: 1, 0, or -1 for "ignore"."""
-    class_map: NDArray[np.int32] | Any = None
-    """(B, *patch), likewise and with `n_classes`: each pixel's class, or -1 if it is not known."""
 
     def __repr__(self) -> str:
         shapes = (f"{name}={tuple(array.shape)}" for name, array in self.arrays.items())
@@ -102,6 +88,3 @@ def with_arrays(kind: type[Kind], arrays: dict[str, NDArray[Any]], **others: Any
     made = object.__new__(kind)
     vars(made).update(arrays | _FIELDS[kind] | arrays | others)
     return made
-
-
-sys.modules["starfeed._batch"] = sys.modules[__name__]  # Where pickles of version 0.1 look.

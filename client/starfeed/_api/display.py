@@ -2,8 +2,7 @@
 
 import base64
 import html
-import struct
-import zlib
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,19 +21,21 @@ def table(rows: Mapping[str, object]) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
-def _png(colours: NDArray[Any]) -> bytes:
-    """Pillow would be the client's largest dependency."""
+def data_url(colours: NDArray[Any], kind: str, **options: Any) -> str:
+    """From [y][x][red, green, blue], each from 0 to 1. `options` are Pillow's for that format."""
+    from PIL import Image
 
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
+    Image.fromarray((255 * colours.clip(0, 1)).astype("u1")).save(
+        file := io.BytesIO(), kind, **options
+    )
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
-    height, width, _ = colours.shape
-    rows = np.pad((255 * colours.clip(0, 1)).astype("u1").reshape(height, -1), [(0, 0), (1, 0)])
-    head = chunk(b"IHDR", struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0))
-    body = chunk(b"IDAT", zlib.compress(rows.tobytes()))
-    return b"\x89PNG\r\n\x1a\n" + head + body + chunk(b"IEND", b"")
+
+def image_colours(plane: NDArray[Any]) -> NDArray[Any]:
+    """From [y][x][channel]: one channel is grey, and two are magenta and green."""
+    low, high = np.percentile(plane, [0.5, 99.8])
+    shown = [0, 0, 0] if plane.shape[-1] == 1 else [0, 1, 2 % plane.shape[-1]]
+    return np.asarray(np.clip((plane[..., shown] - low) / max(high - low, 1e-9), 0, 1))
 
 
 def _colours(name: str, plane: NDArray[Any]) -> Any:
@@ -48,9 +49,7 @@ def _colours(name: str, plane: NDArray[Any]) -> Any:
         vector = plane[..., -1:] + 1j * plane[..., -2:-1]
         return np.abs(vector) * (1 + np.cos(np.angle(vector) - _HUES)) / 2
     if name == "image":
-        low, high = np.percentile(plane, [0.5, 99.8])
-        shown = [0, 0, 0] if plane.shape[-1] == 1 else [0, 1, 2 % plane.shape[-1]]
-        return (plane[..., shown] - low) / max(high - low, 1e-9)
+        return image_colours(plane)
     first = plane[..., :1]
     return np.where(first < 0, _IGNORED, first / max(first.max(), 1))
 
@@ -63,10 +62,8 @@ def pictures(arrays: Mapping[str, NDArray[Any]]) -> str:
         for sample in (array if array.ndim == axes else array[..., None])[:_MOST_SAMPLES]:
             plane = sample[len(sample) // 2] if sample.ndim == 4 else sample
             step = -(-max(plane.shape[:2]) // (2 * _SIDE))
-            data = base64.b64encode(_png(_colours(name, plane[::step, ::step]))).decode()
-            cells.append(
-                f'<td><img width="{_SIDE}" alt="" src="data:image/png;base64,{data}"></td>'
-            )
+            url = data_url(_colours(name, plane[::step, ::step]), "png")
+            cells.append(f'<td><img width="{_SIDE}" alt="" src="{url}"></td>')
         title = f"{html.escape(name)}<br>{array.shape}<br>{array.dtype}"
         rows.append(f"<tr><th>{title}</th>{''.join(cells)}</tr>")
     return f"<table>{''.join(rows)}</table>"

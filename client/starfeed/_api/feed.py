@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import grpc
 import numpy as np
@@ -28,14 +28,13 @@ from starfeed._cluster.discovery import Resolver
 from starfeed._cluster.health_check import SILENT_SECONDS
 from starfeed._cluster.images import fetch_image
 from starfeed._cluster.prefetcher import Prefetcher
-from starfeed._data.preparation import prepare
-from starfeed._data.resampling import PixelSize
 from starfeed._devices.training_devices import TrainingDevices, boot_id
+from starfeed._inference.preparation import prepare
+from starfeed._inference.resampling import PixelSize
 from starfeed._rpc.auth import Credentials
 from starfeed._rpc.channel import CallBroken
-from starfeed._rpc.image_call import WholeImage
+from starfeed._rpc.image_call import WholeImage as WholeImage
 from starfeed._wire.encode_labels import Classes
-from starfeed._wire.version_0_1 import WHOLE_PATCHES, is_version_0_1
 from starfeed.v1 import starfeed_pb2 as pb
 
 Split = Literal["train", "validation", "test"]
@@ -43,6 +42,20 @@ Transport = Literal["auto", "shm", "grpc"]
 
 _TRANSPORTS = ["auto", "shm", "grpc"]
 _SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION, "test": pb.SPLIT_TEST}
+_STREAM_KEYWORDS = {"start", "count", "rank", "world_size", "prefetch", "resume", "workers"}
+
+
+class Setup(NamedTuple):
+    """What a feed's daemons run with."""
+
+    version: str
+    config: dict[str, Any] | None
+    """With absolute paths. It is None, and `files` too, if no daemon has answered."""
+    files: dict[str, list[str]] | None
+    """The image files of each split."""
+    data_fingerprint: str
+    data_bytes: int
+    """What the prepared images and masks take, in memory and in the cache."""
 
 
 class Feed:
@@ -55,6 +68,8 @@ class Feed:
     n_channels: int
     dimensions: int
     """2 or 3."""
+    image_counts: dict[str, int]
+    """By split. Each frame of a file counts, and each part of a frame."""
     median_extents: tuple[float, ...]
     """Of the training objects' bounding boxes, in pixels. Empty if there is no object."""
     class_names: tuple[str, ...]
@@ -64,14 +79,14 @@ class Feed:
     device: str
     """The device that makes the batches, in words."""
 
-    _own_keys: frozenset[str] = frozenset()  # Of the config, given in Python.
+    _own_keys: frozenset[str] = frozenset()
 
     def __init__(self, pool: DaemonPool, training: TrainingDevices) -> None:
         self._pool = pool
         self._training = training
         self._close = Finalizer(self, pool.close)
         try:
-            status = pool.start().status
+            self._status = status = pool.start().status
             for daemon in pool.serving.values():
                 if ids := training.ids_for(daemon.status):
                     off_main_thread(_refuse_conflict, daemon, ids)
@@ -86,7 +101,7 @@ class Feed:
             "n_channels": self.n_channels,
         }
         self.class_names = tuple(self.preparation.get("class_names", ()))
-        self._image_counts = {
+        self.image_counts = {
             "train": status.data.train_images,
             "validation": status.data.validation_images,
             "test": status.data.test_images,
@@ -100,6 +115,11 @@ class Feed:
     def addresses(self) -> list[str]:
         """Of the daemons that serve now."""
         return [daemon.address for daemon in self._pool.serving.values()]
+
+    @property
+    def overrides(self) -> frozenset[str]:
+        """The config's keys that `local` was given as keywords."""
+        return self._own_keys
 
     def _prefetcher(
         self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
@@ -178,11 +198,10 @@ class Feed:
         targets = self._prefetcher(
             split, transport, recipe, given_labels=True, prefetch=TARGETS_PREFETCH
         )
-        opened = targets.open()
-        if opened.arrays[0].dtype != "float32":  # The patches' stream would not check the data.
+        # The patches' stream would not check the data against another dtype.
+        if targets.open().arrays[0].dtype != "float32":
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
-        recipe |= WHOLE_PATCHES if is_version_0_1(opened) else {"targets": []}
-        recipe |= {"dtype": "float32"}
+        recipe |= {"targets": [], "dtype": "float32"}
         patches = self._prefetcher(split, transport, recipe, with_labels=True, prefetch=depth)
         return AugmentedStream(
             self, patches, targets, shard, augmenter, processes, bool(with_labels)
@@ -212,15 +231,7 @@ class Feed:
             Error: As `stream` does, and a ConfigError for an index beyond the split's end.
         """
         index = check_int("index", index, 0)
-        if misplaced := recipe.keys() & {
-            "start",
-            "count",
-            "rank",
-            "world_size",
-            "prefetch",
-            "resume",
-            "workers",
-        }:
+        if misplaced := recipe.keys() & _STREAM_KEYWORDS:
             raise ConfigError(f"{min(misplaced)} is for a stream, not one batch: remove it.")
         with self.stream(
             index, 1, split, 0, 1, with_labels, transport, augmenter=augmenter, **recipe
@@ -269,24 +280,8 @@ class Feed:
         source: int | None = None,
         pixel_size: PixelSize = None,
     ) -> NDArray[np.float32]:
-        """Picks an image's channels, normalises and resamples it, as the daemon does with files.
-
-        Args:
-            image: One image, as it is stored.
-            axes: The image's. By default `data.axes`, or else any channels come last.
-            source: Which of `data.sources` the image is like, where those differ.
-            pixel_size: The image's, in micrometres or as (Z,) Y, X, for `data.pixel_size`. By
-                default it is that of the training files, if they agree.
-
-        Returns:
-            Its pixels, with the channels last unless there is only one.
-
-        Raises:
-            DataError: Its axes, channels or values do not fit the data's. Without percentiles, the
-                values must be on the data's scale.
-            ConfigError: `source` or `pixel_size` is needed.
-        """
-        return prepare(self.preparation, image, axes, source, pixel_size)[0]
+        """Returns what `starfeed.prepare` makes of `image`, `axes`, `source` and `pixel_size`."""
+        return prepare(self.preparation, image, axes, source=source, pixel_size=pixel_size)
 
     def images(self, split: Split = "validation") -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
         """Fetches whole images.
@@ -301,26 +296,39 @@ class Feed:
             ConfigError: The split has no image.
             Unavailable: No daemon answers.
         """
-        whole = list(self._whole_images(split))
+        whole = list(self.whole_images(split))
         return [each.image for each in whole], [each.mask for each in whole]
 
-    def _whole_images(self, split: Split, with_classes: bool = False) -> Iterator[WholeImage]:
+    def whole_images(
+        self, split: Split = "validation", with_classes: bool = False
+    ) -> Iterator[WholeImage]:
+        """Returns the images of a `split` one at a time, each with its mask, name and place.
+
+        `with_classes` adds the objects' classes. The errors are those of `images`.
+        """
         check_choice("split", split, list(_SPLITS))
         # For a split without images, the daemon has the advice.
-        for number in range(max(self._image_counts[split], 1)):
+        for number in range(max(self.image_counts[split], 1)):
             request = pb.GetImageRequest(
                 split=_SPLITS[split], index=number, with_classes=with_classes
             )
             yield fetch_image(self._pool, request)
 
-    def _status_with_setup(self) -> pb.GetStatusResponse:
-        """Without the setup, if no daemon answers just now."""
-        request = pb.GetStatusRequest(brief=True, with_setup=True)
+    def setup(self) -> Setup:
+        """Returns the daemons' version, config and files."""
+        self._pool.check_usable()
+        request, sent = pb.GetStatusRequest(brief=True, with_setup=True), {}
         for daemon in list(self._pool.serving.values()):
             with contextlib.suppress(grpc.RpcError, CallBroken):
-                return off_main_thread(daemon.check.channel.status, request, SILENT_SECONDS)
-        log.warning("no daemon has sent its config, so starfeed.json will lack it")
-        return pb.GetStatusResponse()
+                answer = off_main_thread(daemon.check.channel.status, request, SILENT_SECONDS)
+                if answer.HasField("data"):  # One that has just restarted is still loading.
+                    sent = json.loads(answer.setup_json)
+                    break
+        else:
+            log.warning("no daemon has sent its config and files, so they are not known")
+        version, data = self._status.version, self._status.data
+        size = data.memory_bytes + data.cache_bytes
+        return Setup(version, sent.get("config"), sent.get("files"), data.fingerprint, size)
 
     def connector(self) -> Callable[[], "Feed"]:
         """Lets another process connect to the same daemons.
@@ -338,7 +346,7 @@ class Feed:
         self._close()
 
     def _repr_html_(self) -> str:
-        counts = (f"{count} for {split}" for split, count in self._image_counts.items() if count)
+        counts = (f"{count} for {split}" for split, count in self.image_counts.items() if count)
         rows = {
             "images": ", ".join(counts).replace("for train", "for training"),
             "channels": self.n_channels,
@@ -362,6 +370,15 @@ class Feed:
         raise TypeError(
             "a Feed cannot be pickled: pass feed.connector(), and call it in the worker"
         )
+
+
+def check_feed(feed: Any) -> Feed:
+    if not isinstance(feed, Feed):
+        raise ConfigError(
+            f"expected a Feed from starfeed.local() or starfeed.connect(), got a "
+            f"{type(feed).__name__}."
+        )
+    return feed
 
 
 def _refuse_conflict(daemon: Daemon, training_ids: list[str]) -> None:

@@ -106,8 +106,8 @@ class TargetsFromLabels:
             raise DataError("n_classes is above 1: pass classes, or n_classes=None.")
         messages = [find_runs("labels", patch).message() for patch in ids]
         if n_classes:
-            for message, own in zip(messages, each, strict=True):
-                add_classes(message, own)
+            for message, patch_classes in zip(messages, each, strict=True):
+                add_classes(message, patch_classes)
         requests = list(_requests(messages, batch_size))
         with self._lock:
             parts = [prefetcher().take([0], request).arrays for request in requests]

@@ -27,12 +27,15 @@ class Stream:
     """StarDist's: (n_rays, 2) steps as (y, x), or (n_rays, 3) as (z, y, x). Empty without it."""
     shapes: dict[str, tuple[int, ...]]
     """The shape of each array of a full batch."""
+    dtypes: dict[str, str]
+    """The type of each, by NumPy's name."""
+    split: str
     fingerprint: str
     """Streams with the same fingerprint give the same bytes for the same index."""
 
     def __init__(self, feed: object, prefetcher: Prefetcher, shard: Shard) -> None:
         self._feed = feed  # Keeps a private daemon alive.
-        self._prefetcher = prefetcher
+        self._prefetcher, self.split = prefetcher, prefetcher.split
         self._shard = shard
         self._position = 0
         self._lock = threading.Lock()
@@ -63,11 +66,16 @@ class Stream:
         """How many batches have come from each address."""
         return dict(self._prefetcher.group.delivered)
 
+    @property
+    def augmenter_seconds(self) -> float:
+        """How long the augmenter has been busy, as the mean over its workers."""
+        return 0
+
     def _describe(self, opened: pb.Opened) -> None:
         self.fingerprint = opened.fingerprint
         self.recipe = json.loads(opened.recipe_json)
         self.rays = np.array(opened.rays, np.float32).reshape(-1, len(self.recipe["patch_size"]))
-        self._dtypes = {array.name: array.dtype for array in opened.arrays}
+        self.dtypes = {array.name: array.dtype for array in opened.arrays}
         self.shapes = {array.name: tuple(array.shape) for array in opened.arrays}
 
     def _drop_calls(self) -> None:
@@ -128,18 +136,16 @@ class Stream:
             JSON values, which are the same on all ranks that have taken as many batches.
         """
         index = int(self._shard.start) + self._position * int(self._shard.world_size)
-        return make_state(
-            index, self._prefetcher.split, self.recipe["batch_size"], self.fingerprint
-        )
+        return make_state(index, self.split, self.recipe["batch_size"], self.fingerprint)
 
     def __iter__(self) -> "Stream":
         # So that one validation stream serves every epoch.
         if self._repeats and (self._position > 0 or self._has_ended):
-            self._rewind()
+            self.rewind()
         return self
 
-    def _rewind(self) -> None:
-        """A checkpoint shortens only the pass that it was taken in."""
+    def rewind(self) -> None:
+        """Goes back to the batch that `start` names, also if the stream was resumed."""
         self._drop_calls()
         shard, indices = self._whole_pass, self._whole_pass.indices(self._end)
         self._shard, self._indices, self._position, self._has_ended = shard, indices, 0, False

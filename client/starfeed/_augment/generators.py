@@ -22,7 +22,7 @@ _MAX_LIBRARY_FUNCTIONS = 1000
 
 
 class Generators(NamedTuple):
-    own: list[Any]
+    held: list[Any]
     """In an order that is the same for every copy of the augmenter."""
     modules: set[str]
     """The keys of `global_generators` that it refers to."""
@@ -144,7 +144,7 @@ def find_generators(augmenter: Any) -> Generators:
         if id(value) in names:
             found.modules.add(names[id(value)])
         elif issubclass(kind, kinds):
-            found.own.append(value)
+            found.held.append(value)
         elif issubclass(kind, np.random.Generator):
             waiting.append(value.bit_generator)
         else:

@@ -93,7 +93,7 @@ class InProcesses:
                 "started with daemon=True: leave out workers."
             )
         self._pickled = dump_augmenter(augmenter)
-        self.workers, self.busy_seconds = workers, 0.0
+        self._workers, self.busy_seconds = workers, 0.0
         self._seed, self._batches = seed, batches
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()  # Of the shared batches.
         self._lock = threading.Lock()
@@ -124,7 +124,7 @@ class InProcesses:
                 # The order of sets must be the same in all workers.
                 environment = {name: os.environ.get(name, "1") for name in _THREAD_VARIABLES}
                 self._executor = loky.ProcessPoolExecutor(
-                    self.workers,
+                    self._workers,
                     initializer=_start_worker,
                     initargs=(self._setup,),
                     env=environment | {"PYTHONHASHSEED": "0"},
@@ -163,7 +163,7 @@ class InProcesses:
                 if isinstance(result, Failure):
                     raise result.as_error()
             runs, seconds = zip(*results, strict=True)
-            self.busy_seconds += sum(seconds) / self.workers
+            self.busy_seconds += sum(seconds) / self._workers
             return out, list(runs)
 
         return finish

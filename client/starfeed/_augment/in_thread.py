@@ -13,8 +13,6 @@ from starfeed._wire.arrays import ReceivedBatch
 
 
 class InThread:
-    workers = 1
-
     def __init__(self, augmenter: Augmenter, seed: int) -> None:
         self.busy_seconds = 0.0
         self._seeded = Seeded(augmenter, seed)

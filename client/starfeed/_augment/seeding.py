@@ -1,6 +1,6 @@
-"""Seeds all that an augmenter may draw from, so that its draws depend on the sample alone.
+"""Seeds all that an augmenter may sample from, so that its numbers depend on the sample alone.
 
-Left to themselves, generators repeat their draws in each copy of a process, on ranks that were
+Left to themselves, generators repeat their numbers in each copy of a process, on ranks that were
 seeded alike, and after a resume.
 """
 
@@ -91,7 +91,7 @@ class Seeded:
                 if self._found is None:
                     return self._first_call(sample, x, y)
                 modules = _LIBRARIES if self._has_own_process else self._found.modules
-                saved = self._seed_all(sample, self._found.own, modules)
+                saved = self._seed_all(sample, self._found.held, modules)
                 try:
                     return self._augmenter(x, y)
                 finally:
@@ -101,9 +101,9 @@ class Seeded:
 
     def _first_call(self, sample: int, x: NDArray[Any], y: NDArray[Any]) -> Any:
         """The loop waits for this one, so any global generator that moves is the augmenter's."""
-        own, shared = find_generators(self._augmenter).own, global_generators()
+        held, shared = find_generators(self._augmenter).held, global_generators()
         imported = sys.modules.keys() & _LIBRARIES
-        saved = self._seed_all(sample, own, _LIBRARIES)
+        saved = self._seed_all(sample, held, _LIBRARIES)
         try:
             seeded = {name: _state_bytes(each) for name, each in shared.items()}
             result = self._augmenter(x.copy(), y.copy())
@@ -113,22 +113,22 @@ class Seeded:
         self._found = found = find_generators(self._augmenter)
         found.modules.update(moved)
         # A generator that the call has made or imported was not seeded, so the call is repeated.
-        made = set(map(id, found.own)) - set(map(id, own))
+        made = set(map(id, found.held)) - set(map(id, held))
         if made or imported != sys.modules.keys() & _LIBRARIES:
             return self(sample, x, y)
         return result
 
     def _seed_all(
-        self, sample: int, own: list[Any], modules: Iterable[str]
+        self, sample: int, held: list[Any], modules: Iterable[str]
     ) -> list[tuple[Any, Any]]:
         """Gives each a seed of its own, and returns them with the states that they had."""
         sequence = np.random.SeedSequence([self._seed, sample])
-        seeds = sequence.generate_state(len(_LIBRARIES) + len(own), np.uint64).tolist()
+        seeds = sequence.generate_state(len(_LIBRARIES) + len(held), np.uint64).tolist()
         if set_seed := getattr(sys.modules.get("cv2"), "setRNGSeed", None):  # One for each thread.
             set_seed(seeds[_LIBRARIES.index("cv2")] >> 33)
         shared = global_generators()
         chosen = [(shared[name], seeds[_LIBRARIES.index(name)]) for name in shared.keys() & modules]
-        chosen += zip(own, seeds[len(_LIBRARIES) :], strict=True)
+        chosen += zip(held, seeds[len(_LIBRARIES) :], strict=True)
         saved = [] if self._has_own_process else [(each, _get_state(each)) for each, _ in chosen]
         for generator, seed in chosen:
             _seed(generator, seed)

@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from starfeed._base.errors import ConfigError
@@ -18,6 +19,11 @@ def check_int(name: str, value: Any, least: int, most: int = sys.maxsize - 1) ->
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ConfigError(f"{name} must be {' or '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def check_shares(name: str, values: Sequence[float]) -> None:
+    if not len(values) or not all(isinstance(v, Real) and 0 < float(v) < 1 for v in values):
+        raise ConfigError(f"{name} is {values!r:.80}: pass numbers between 0 and 1.")
 
 
 def check_timeout(timeout: float | None) -> None:

@@ -65,6 +65,6 @@ def replacing(contents: Mapping[Path, bytes]) -> Iterator[None]:
         yield
 
 
-def replace_file(file: Path, content: bytes) -> None:
-    with replacing({file: content}):
+def replace_files(contents: Mapping[Path, bytes]) -> None:
+    with replacing(contents):
         pass

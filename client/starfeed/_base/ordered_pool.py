@@ -24,15 +24,15 @@ class OrderedPool(Generic[Result]):
 
     def submit(self, work: Callable[[], Result]) -> None:
         """`work` must not raise."""
-        earlier, own = self._latest, threading.Lock()
-        own.acquire()
-        self._latest = own
+        earlier, delivered = self._latest, threading.Lock()
+        delivered.acquire()
+        self._latest = delivered
 
         def task() -> None:
             result = work()
             with earlier:
                 self._deliver(result)
-            own.release()
+            delivered.release()
 
         self._tasks.put(task)
         if self._started < self._threads and (earlier.locked() or not self._started):

@@ -1,1 +1,1 @@
-"""Users' own arrays: written for the daemon, or prepared as it would."""
+"""Users' arrays and microscope files, written in a form that the daemon reads."""

@@ -70,7 +70,7 @@ def _foreign_file(folder: Path, files: list[str]) -> str | None:
     except (OSError, TypeError, ValueError):
         return next(iter(files), None)
 
-    def is_own(name: str) -> bool:
+    def is_as_written(name: str) -> bool:
         if not (folder / name).is_file() or (folder / name).is_symlink():
             return False
         if "files" in marker:
@@ -80,7 +80,7 @@ def _foreign_file(folder: Path, files: list[str]) -> str | None:
         is_listed = part == _MARKER or part in marker.get("data", {}).values()
         return is_listed and (not file or bool(re.fullmatch(r"\d{6,}\.npy", file)))
 
-    return next((name for name in files if not is_own(name)), None)
+    return next((name for name in files if not is_as_written(name)), None)
 
 
 def _replaceable_files(folder: Path, overwrite: bool) -> list[str]:

@@ -105,7 +105,7 @@ class ToDevice:
         parts = split_distances({name: rows})
         return {k: self._gathered(part, index, array.shape[:-1]) for k, part in parts.items()}
 
-    def start(self, batch: Batch) -> tuple[dict[str, Any], Any]:
+    def __call__(self, batch: Batch) -> tuple[dict[str, Any], Any]:
         """For any one thread. Gives the tensors, and the event after which they are whole."""
         tensors: dict[str, Any] = {"index": batch.index}
         if self._stream:
@@ -119,11 +119,12 @@ class ToDevice:
                     tensors[key] = self._arranged(part, part.ndim == batch.image.ndim)
             return tensors, self._stream.record_event() if self._stream else None
 
-    def finish(self, tensors: dict[str, Any], event: Any) -> dict[str, Any]:
-        """For the trainer's thread, which does not wait: its CUDA stream does."""
-        if event is not None:
-            current = torch.cuda.current_stream(self._device)
-            current.wait_event(event)
-            for tensor in filter(torch.is_tensor, tensors.values()):
-                tensor.record_stream(current)  # Or its memory could be used again too soon.
-        return tensors
+
+def finish(tensors: dict[str, Any], event: Any) -> dict[str, Any]:
+    """For the trainer's thread, which does not wait: its CUDA stream does."""
+    if event is not None:
+        current = torch.cuda.current_stream(tensors["image"].device)
+        current.wait_event(event)
+        for tensor in filter(torch.is_tensor, tensors.values()):
+            tensor.record_stream(current)  # Or its memory could be used again too soon.
+    return tensors

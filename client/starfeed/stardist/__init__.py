@@ -3,7 +3,7 @@
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed)
     starfeed.stardist.optimize_thresholds(model, feed)
-    print(starfeed.stardist.evaluate(model, feed))
+    print(starfeed.evaluate(model, feed))
 labels, _ = starfeed.stardist.predict(model, image)
 """
 
@@ -11,16 +11,13 @@ from starfeed.stardist._arrays import train_arrays
 from starfeed.stardist._config import config
 from starfeed.stardist._export import export
 from starfeed.stardist._fine_tuning import fine_tune_copy
-from starfeed.stardist._model_metadata import prepare
-from starfeed.stardist._predict import predict
+from starfeed.stardist._predict import predict, prepare
 from starfeed.stardist._recipe import recipe
-from starfeed.stardist._scores import Scores, evaluate
+from starfeed.stardist._scores import evaluate, optimize_thresholds
 from starfeed.stardist._train import train, validation_data
-from starfeed.stardist._tuning import optimize_thresholds
 from starfeed.stardist._weights import restore_config
 
 __all__ = [
-    "Scores",
     "config",
     "evaluate",
     "export",

@@ -67,7 +67,7 @@ def train_arrays(
         X, Y, validation_data, classes: As for `model.train`. They are read once before the first
             step, and copied to `cache_dir` unless that has the same data already.
         **config: Keys of the daemon's config, such as `data_gen_device`. One that the model's
-            config overrides, such as `batch_size`, draws a warning.
+            config overrides, such as `batch_size`, causes a warning.
 
     Returns:
         Keras's `History`.
@@ -83,11 +83,11 @@ def train_arrays(
         plan = plan_run(
             model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume
         )
-        own = augmenter
-        if callable(own) and model.config.n_channel_in == 1 and _has_channels(model, X):
+        given = augmenter
+        if callable(given) and model.config.n_channel_in == 1 and _has_channels(model, X):
 
             def augmenter(x: Any, y: Any) -> tuple[Any, Any]:
-                return own(x[..., None], y)
+                return given(x[..., None], y)
 
         with ArrayCopies(config.get("cache_dir")) as copies:
             folder, training = _copy(copies, "training", model, X, Y, classes)

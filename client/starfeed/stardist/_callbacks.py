@@ -11,11 +11,10 @@ import tensorflow as tf
 from csbdeep.utils.tf import Callback, CARETensorBoardImage, keras_import
 
 from starfeed._api.adapters import keras_pair
-from starfeed._api.augmenter import AugmentedStream
+from starfeed._api.converted import ConvertedBatches
 from starfeed._api.stats import Stats
 from starfeed._api.stream import Stream
 from starfeed._deliver import expansion
-from starfeed._deliver.ahead import ConvertedBatches
 from starfeed._deliver.to_tensorflow import ToDevice, find_device
 
 _MUCH_WAITING = 0.1
@@ -117,16 +116,13 @@ class BatchFeeder(Callback):
         return Stats(len(steps), patches, seconds, waited)
 
     def _advise(self, stats: Stats) -> None:
-        if not isinstance(self._stream, AugmentedStream) or self._has_advised:
-            return
-        runner = self._stream._maker.runner
-        busy, self._busy_before = runner.busy_seconds - self._busy_before, runner.busy_seconds
-        if stats.wait_share > _MUCH_WAITING and busy > stats.seconds / 2:
+        total = self._stream.augmenter_seconds
+        busy, self._busy_before = total - self._busy_before, total
+        if stats.wait_share > _MUCH_WAITING and busy > stats.seconds / 2 and not self._has_advised:
             self._has_advised = True
-            more = "more workers" if runner.workers > 1 else 'workers="auto"'
             print(
-                f"Starfeed: the steps wait for the augmenter: pass {more}, or replace it by the "
-                "much faster built-in steps, as augment=[...].",
+                'Starfeed: the steps wait for the augmenter: pass workers="auto" or more workers, '
+                "or replace it by the much faster built-in steps, as augment=[...].",
                 flush=True,
             )
 

@@ -26,11 +26,11 @@ def _variables(network: Any) -> list[Any]:
         optimizer._create_all_weights(network.trainable_variables)
     elif not getattr(optimizer, "built", False):
         optimizer.build(network.trainable_variables)
-    if not callable(own := optimizer.variables):
-        return [*network.variables, *own]
+    if not callable(state := optimizer.variables):
+        return [*network.variables, *state]
     # Keras 2 leaves out the rate, and lists the metrics once it has made them.
     rates = [optimizer.learning_rate] * hasattr(optimizer.learning_rate, "assign")
-    return [*(each for layer in network.layers for each in layer.variables), *own(), *rates]
+    return [*(each for layer in network.layers for each in layer.variables), *state(), *rates]
 
 
 def _by_name(callbacks: Sequence[Any]) -> dict[str, Any]:

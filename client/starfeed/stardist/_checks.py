@@ -3,14 +3,12 @@
 import importlib.util
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
-from numbers import Real
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from starfeed._api.feed import Feed
-from starfeed._base.arguments import check_choice
 from starfeed._base.errors import ConfigError
 
 _told_of_use_gpu = False
@@ -39,11 +37,6 @@ def _check_version() -> None:
 def check_is_model(model: Any) -> None:
     if not all(hasattr(model, name) for name in ("config", "keras_model", "prepare_for_training")):
         raise ConfigError(f"model is a {type(model).__name__}: pass a StarDist2D or StarDist3D.")
-
-
-def check_feed(feed: Any) -> None:
-    if not isinstance(feed, Feed):
-        raise ConfigError(f"feed is a {type(feed).__name__}: pass starfeed.local(config).")
 
 
 def check_model(model: Any) -> None:
@@ -87,18 +80,6 @@ def check_fit(model: Any, feed: Feed) -> None:
         )
 
 
-def check_scoring(model: Any, feed: Feed, split: str) -> None:
-    check_is_model(model)
-    check_feed(feed)
-    check_fit(model, feed)
-    check_choice("split", split, ["train", "validation", "test"])
-
-
-def check_shares(name: str, values: Sequence[float]) -> None:
-    if not len(values) or not all(isinstance(v, Real) and 0 < float(v) < 1 for v in values):
-        raise ConfigError(f"{name} is {values!r:.80}: pass numbers between 0 and 1.")
-
-
 def advise(model: Any, feed: Feed) -> None:
     global _told_of_use_gpu
     if model.config.use_gpu and not _told_of_use_gpu:
@@ -119,20 +100,20 @@ def advise(model: Any, feed: Feed) -> None:
 
 
 def report_overrides(
-    own: Mapping[str, Any], used: Mapping[str, Any], keywords: Collection[str], has_config: bool
+    recipe: Mapping[str, Any], used: Mapping[str, Any], keywords: Collection[str], has_config: bool
 ) -> None:
-    """A keyword was meant for this run, and draws a warning. A config may serve many models."""
+    """A keyword was meant for this run, and causes a warning. A config may serve many models."""
     changes = []
     for key, models_key in _MODEL_KEYS.items():
-        if not own or own.get(key) == used.get(key):
+        if not recipe or recipe.get(key) == used.get(key):
             continue
         if key in keywords:
             warnings.warn(
-                f"{key}={own.get(key)!r:.60} is not used, as the model's {models_key} is "
+                f"{key}={recipe.get(key)!r:.60} is not used, as the model's {models_key} is "
                 f"{used.get(key)!r:.60}: set {models_key} in the model's config instead.",
                 stacklevel=4,
             )
         elif has_config and key != "rays":  # A model always lists its rays.
-            changes.append(f"{key} {own.get(key)} by {used.get(key)}")
+            changes.append(f"{key} {recipe.get(key)} by {used.get(key)}")
     if changes:
         print(f"Starfeed: the model's config replaces the recipe's {', '.join(changes)}.")

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from starfeed._api.feed import Feed
+from starfeed._api.feed import Feed, check_feed
 from starfeed._base.errors import ConfigError
-from starfeed.stardist._checks import check_feed
 
 _SAMPLED_PIXELS = 1 << 24
 _MOST_SAMPLED_PATCHES = 256
@@ -51,8 +50,7 @@ def config(feed: Feed, **options: Any) -> Any:
     from stardist import Rays_GoldenSpiral
     from stardist.models import Config2D, Config3D
 
-    check_feed(feed)
-    recipe = recipe_of(feed)
+    recipe = recipe_of(check_feed(feed))
     keys = {
         "n_channel_in": feed.n_channels,
         "grid": tuple(recipe["grid"]),

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.config_json import to_json
 from starfeed._base.errors import ConfigError
-from starfeed._base.files import replace_file, writing
-from starfeed._data.preparation import Preparation, prepare
+from starfeed._base.files import replace_files, writing
+from starfeed._inference.preparation import Preparation, prepare
 from starfeed.stardist._checks import check_is_model
-from starfeed.stardist._model_metadata import load_record, preparation_of
+from starfeed.stardist._records import preparation_of, record_of
 from starfeed.stardist._run import batches_seen
 from starfeed.stardist._weights import (
     config_text,
@@ -60,7 +60,7 @@ def _steps_by_hand(preparation: Preparation) -> list[str]:
     words = {"grey": "convert the image to grey", "rgb": "convert the image to RGB"}
     words["None"] = "keep all channels"
     picks = dict.fromkeys(str(source["channels"]) for source in preparation["sources"])
-    ways = " or ".join(words.get(own, f"keep only the channels {own} (from 0)") for own in picks)
+    ways = " or ".join(words.get(each, f"keep only the channels {each} (from 0)") for each in picks)
     steps = [ways + ", by the image's source" * (len(picks) > 1)] * (list(picks) != ["None"])
     if "pixel_size" in preparation:
         steps.append(f"resample it to a pixel size of {preparation['pixel_size']} micrometres")
@@ -147,7 +147,7 @@ def _tensors(
     raw = _test_image(model, image, steps, preparation.get("largest_value", 255))
     plain = {key: preparation[key] for key in ("normalize", "dimensions", "n_channels")}
     plain["sources"] = [{"axes": None, "channels": None, "nan": None}]
-    prepared = prepare(plain, raw, axes.upper() + "C", None, None)[0].reshape(raw.shape)
+    prepared = prepare(plain, raw, axes.upper() + "C").reshape(raw.shape)
     outputs = model.keras_model.predict(prepared[None], verbose=0)
 
     def tensor(name: str, array: NDArray[Any], shape: dict[str, Any]) -> dict[str, Any]:
@@ -242,7 +242,7 @@ def export(
             f"{', and '.join(steps)}. Its README says so.",
             stacklevel=2,
         )
-    record = load_record(model) or {}
+    record = record_of(model)
     with tempfile.TemporaryDirectory(prefix="starfeed-export-") as scratch:
         folder = Path(scratch)
         (folder / "README.md").write_text(_readme(model, preparation), encoding="utf-8")
@@ -252,7 +252,7 @@ def export(
             "weights": _STARDIST_WEIGHTS,
         }
         # The run's files and config name the user's folders, so they stay behind.
-        run = {key: record.get(key) for key in ("preparation", "recipe", "versions")}
+        run = {key: getattr(record, key) or None for key in ("preparation", "recipe", "versions")}
         content = {
             "type": "model",
             "format_version": _FORMAT_VERSION,
@@ -268,8 +268,8 @@ def export(
             **_tensors(model, preparation, test_image, folder),
             "weights": _weights(model, preparation, folder),
         }
-        own = {"stardist": stardist, "starfeed": run, **fields.get("config", {})}
-        content |= fields | {"config": json.loads(to_json("config", own))}
+        tools = {"stardist": stardist, "starfeed": run, **fields.get("config", {})}
+        content |= fields | {"config": json.loads(to_json("config", tools))}
         content["attachments"] = _attachments(fields.get("attachments", ()), folder)
         # Its checks of files would also ask the internet about every link.
         with spec.ValidationContext(root=Path.cwd(), perform_io_checks=False):
@@ -286,7 +286,7 @@ def export(
             except FileNotFoundError as absent:
                 raise ConfigError(f"a field's file is missing ({absent}): correct it.") from None
         package.seek(0)
-        replace_file(file, package.read())
+        replace_files({file: package.read()})
     if "license" not in fields:  # Only the model's owner can choose one.
         print(
             "Starfeed: the package states no licence, which stardist.import_bioimageio requires: "

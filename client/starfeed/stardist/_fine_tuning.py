@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from starfeed._base.errors import ConfigError
+from starfeed._runs.folder_lock import locked
 from starfeed.stardist._checks import check_is_model
 from starfeed.stardist._folder import model_files
-from starfeed.stardist._folder_lock import locked
-from starfeed.stardist._seen import inherit
+from starfeed.stardist._records import inherit
 from starfeed.stardist._thresholds import copy_thresholds
 
 # StarDist works them out anew from `n_classes`.

@@ -1,17 +1,15 @@
 """How a run writes into its model's folder, so that no failure costs what the folder holds."""
 
 import contextlib
-import filecmp
 import os
-import shutil
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from starfeed._base.files import flush_to_disk, rename_over, replacing, writing
+from starfeed._base.files import rename_over, replacing, writing
+from starfeed._runs.folder import DRAFTS, claimed_folder, keep_copy
 from starfeed.stardist._checkpoint import CHECKPOINT_FILE
-from starfeed.stardist._folder_lock import locked
 from starfeed.stardist._thresholds import reset_thresholds
 from starfeed.stardist._weights import (
     CONFIG_FILE,
@@ -24,8 +22,6 @@ from starfeed.stardist._weights import (
     write_weights,
 )
 
-# A folder, as StarDist would load a draft that lay beside the weights.
-_DRAFTS = ".drafts"
 # A run's callback may tune its thresholds.
 _claimed: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -37,14 +33,12 @@ def claimed(model: Any) -> Iterator[None]:
         yield
         return
     undo_constructor(model)
-    with locked(folder):
-        shutil.rmtree(folder / _DRAFTS, ignore_errors=True)  # Of a run that was killed.
+    with claimed_folder(folder):
         _claimed.add(model)
         try:
             yield
         finally:
             _claimed.remove(model)
-            shutil.rmtree(folder / _DRAFTS, ignore_errors=True)
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -64,20 +58,7 @@ def keep_earlier_model(model: Any) -> None:
         for file in folder.glob("*.json")
         if file.name != CONFIG_FILE or not (config or is_config_lost)
     ]
-    previous = folder / "previous"
-    last = max((int(each.name) for each in previous.glob("*") if each.name.isdecimal()), default=0)
-    copy, names = previous / str(last), [file.name for file in files]
-    if filecmp.cmpfiles(folder, copy, names, shallow=False)[0] != names:
-        copy, draft = previous / str(last + 1), folder / _DRAFTS / "previous"
-        with writing(copy):
-            draft.mkdir(parents=True)
-            for file in files:
-                flush_to_disk(Path(shutil.copyfile(file, draft / file.name)))
-                shutil.copystat(file, draft / file.name)
-            if config:
-                put_config(draft, config)
-            previous.mkdir(exist_ok=True)
-            rename_over(draft, copy)
+    copy = keep_copy(folder, files, {CONFIG_FILE: config.encode()} if config else {})
     print(f"Starfeed: training replaces this folder's weights, so a copy is kept in {copy}.")
     if is_config_lost:
         print(
@@ -120,7 +101,7 @@ class FolderWriter:
         if not (folder and is_ours and file.suffix in SUFFIXES):
             self._save_in_place(filepath, *arguments, **options)
             return
-        draft = folder / _DRAFTS / file.name
+        draft = folder / DRAFTS / file.name
         with writing(file):
             draft.parent.mkdir(exist_ok=True)
             write_weights(self._model.keras_model, self._save_in_place, self._config, draft)

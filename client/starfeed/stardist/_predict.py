@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError
-from starfeed._data.preparation import prepare
-from starfeed._data.resampling import PixelSize
+from starfeed._inference import preparation
+from starfeed._inference.resampling import PixelSize
 from starfeed.stardist._checks import check_is_model
-from starfeed.stardist._model_metadata import preparation_of
+from starfeed.stardist._records import preparation_of
 
 Details = dict[str, Any]
 
 _MOST_VALUES_AT_ONCE = 1 << 22
+_REFUSED_OPTIONS = {"normalizer", "scale", "overlap_label", "return_labels", "return_predict"}
 
 
 def input_options(model: Any, image: NDArray[Any]) -> dict[str, Any]:
@@ -56,6 +57,22 @@ def _rescale(details: Details, steps: NDArray[np.float64]) -> None:
         details["rays_vertices"] = details["rays"].vertices
 
 
+def prepare(
+    model: Any,
+    image: ArrayLike,
+    axes: str | None = None,
+    *,
+    source: int | None = None,
+    pixel_size: PixelSize = None,
+) -> NDArray[np.float32]:
+    """Returns what `starfeed.prepare` makes of `image`, `axes`, `source` and `pixel_size`.
+
+    `model` is one that `train` has trained, or its folder. Any other is a ConfigError.
+    """
+    steps = preparation_of(model)
+    return preparation.prepare(steps, image, axes, source=source, pixel_size=pixel_size)
+
+
 def predict(
     model: Any,
     image: ArrayLike,
@@ -69,7 +86,7 @@ def predict(
 
     Args:
         model: A model that `train` has trained.
-        image, axes, source, pixel_size: As for `Feed.prepare`.
+        image, axes, source, pixel_size: As for `starfeed.prepare`.
         **options: Those of `model.predict_instances`, such as `prob_thresh` and `n_tiles`.
 
     Returns:
@@ -80,18 +97,14 @@ def predict(
         Error: As `prepare` does, and a ConfigError for an option that would undo its work.
     """
     check_is_model(model)
-    if own := options.keys() & {
-        "normalizer",
-        "scale",
-        "overlap_label",
-        "return_labels",
-        "return_predict",
-    }:
+    if refused := options.keys() & _REFUSED_OPTIONS:
         raise ConfigError(
-            f"predict does not take {min(own)}: remove it, or call model.predict_instances on "
+            f"predict does not take {min(refused)}: remove it, or call model.predict_instances on "
             "starfeed.stardist.prepare(model, image)."
         )
-    prepared, shape = prepare(preparation_of(model), image, axes, source, pixel_size)
+    steps, image = preparation_of(model), np.asarray(image)
+    prepared = preparation.prepare(steps, image, axes, source=source, pixel_size=pixel_size)
+    shape = preparation.channels_last(steps, image, axes, source).shape[:-1]
     options = input_options(model, prepared) | options
     _, details = model.predict_instances(prepared, return_labels=False, **options)
     if prepared.shape[: len(shape)] != shape:

@@ -1,165 +1,167 @@
-"""How good a model is on a split."""
+"""Tunes a StarDist model's thresholds, and scores it with thresholds that are fair."""
 
-import collections
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from starfeed._api.feed import Feed, Split
-from starfeed._base.errors import ConfigError
-from starfeed._base.files import replace_file
-from starfeed.stardist._checks import check_scoring, check_shares
-from starfeed.stardist._cross_fitting import segmenter_for
-from starfeed.stardist._error_page import Example, WorstImages, error_page
-from starfeed.stardist._matching import Matches, match, metrics
-from starfeed.stardist._scored_images import ScoredImages, counted
-from starfeed.stardist._weights import undo_constructor
+from numpy.typing import NDArray
+
+from starfeed._api.feed import Feed, Split, WholeImage, check_feed
+from starfeed._base.arguments import check_shares
+from starfeed._base.errors import DataError
+from starfeed._evaluation.cross_fitting import cross_fitted
+from starfeed._evaluation.matching import Found
+from starfeed._evaluation.scored_images import ScoredImages
+from starfeed._evaluation.scores import Scores, Segmenter, score
+from starfeed._evaluation.tuning import DEFAULT_THRESHOLDS, Search
+from starfeed._runs.pictures import picture_of
+from starfeed._runs.record import Run
+from starfeed._runs.seen import describe, image_set
+from starfeed.stardist._checks import check_fit, check_is_model
+from starfeed.stardist._folder import claimed
+from starfeed.stardist._predict import input_options, render
+from starfeed.stardist._records import record_of, trained_on
+from starfeed.stardist._thresholds import Tuning, save_thresholds, set_thresholds, tuning_of
+from starfeed.stardist._weights import folder_of, has_saved_weights, undo_constructor, weight_files
+
+Options = Mapping[str, Any]
+"""Those of `predict_instances`."""
+
+_INPUT_KEYS = {"axes", "normalizer", "n_tiles"}
 
 
-class _Rows(list[dict[str, Any]]):
-    """The pictures travel with the rows, so that a `Scores` has only numbers for fields."""
-
-    worst: Sequence[Example] = ()
-
-
-@dataclass(frozen=True)
-class Scores:
-    """StarDist's matching metrics, over all scored objects. Printed, it says which those are."""
-
-    f1: float
-    precision: float
-    recall: float
-    accuracy: float
-    mean_matched_score: float
-    mean_true_score: float
-    panoptic_quality: float
-    tp: int
-    fp: int
-    fn: int
-    n_true: int
-    n_pred: int
-    by_image: list[dict[str, Any]] = field(repr=False)
-    """The same for each image, with its `name` and `frame`."""
-    by_class: list[dict[str, Any]] = field(repr=False)
-    """The same for each `class`, where a hit needs the right class too. For a model without
-    classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none. With
-    `data.class_names`, each has its `name`."""
-    split: str = "validation"
-    iou_thresh: float = 0.5
-    n_left_out: int = 0
-    """The objects that are not scored, because the model was trained on them."""
-    notes: tuple[str, ...] = ()
-    """Sentences on what was left out, and on where the thresholds came from."""
-
-    def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Writes a page that shows the worst images, with their missed and invented objects.
-
-        Args:
-            path: The file, such as "errors.html".
-
-        Raises:
-            ConfigError: It cannot be written.
-        """
-        worst = getattr(self.by_image, "worst", ())
-        page = error_page(str(self), worst, self.by_image, self.by_class)
-        if (file := Path(os.path.expanduser(path))).suffix.lower() not in (".html", ".htm"):
-            raise ConfigError(f"path is {file}: end the page's name in .html.")
-        replace_file(file, page)
-
-    def __str__(self) -> str:
-        kind = "training" if self.split == "train" else self.split
-        score = (
-            f"F1 {self.f1:.3f} at IoU {self.iou_thresh:g}, on {counted(self.n_true, 'object')} in "
-            f"{counted(len(self.by_image), f'{kind} image')}: {self.tp} found, {self.fn} missed "
-            f"and {self.fp} false."
+def _candidates(
+    model: Any, options: Options, image: NDArray[Any], least: float, nms_threshs: Sequence[float]
+) -> Iterator[tuple[NDArray[Any], Any]]:
+    options = input_options(model, image) | {k: options[k] for k in options.keys() & _INPUT_KEYS}
+    prob, dist, *_, points = model.predict_sparse(image, least, **options)
+    shape = image.shape[: model.config.n_dim]
+    for nms in nms_threshs:
+        _, details = model._instances_from_prediction(
+            shape, prob, dist, points, nms_thresh=nms, return_labels=False
         )
-        return "\n".join([score, *self.notes])
+        yield render(details, shape), details["prob"]
 
 
-class _ClassCounts:
-    def __init__(self) -> None:
-        self._true: collections.Counter[int] = collections.Counter()
-        self._predicted: collections.Counter[int] = collections.Counter()
-        self._ious: dict[int, list[float]] = collections.defaultdict(list)
+def _segment(model: Any, options: Options, whole: WholeImage, thresholds: Options) -> Found:
+    keys = {"prob_thresh": thresholds["prob"], "nms_thresh": thresholds["nms"]}
+    keys |= input_options(model, whole.image) | dict(options) | {"return_labels": False}
+    _, details = model.predict_instances(whole.image, **keys)
+    classes = dict(enumerate(details["class_id"].tolist(), 1)) if "class_id" in details else None
+    return render(details, whole.mask.shape), classes
 
-    def add(self, matches: Matches, classes: dict[int, int], class_ids: Any) -> None:
-        """An object of unknown class counts for no class, and nor does what is found on it."""
-        self._true.update(classes[each] for each in matches.true)
-        for label in matches.predicted:
-            true_id, iou = matches.hits.get(label, (0, 0))
-            truth = classes[true_id] if true_id else 0
-            own = truth if class_ids is None else int(class_ids[label - 1])
-            if truth >= 0:
-                self._predicted[own] += 1
-            if true_id and own == truth:
-                self._ious[own].append(iou)
 
-    def rows(self, predicts_classes: bool) -> list[dict[str, Any]]:
-        rows = [
-            {"class": own, **metrics(self._true[own], self._predicted[own], self._ious[own])}
-            for own in sorted(self._true | self._predicted)
-            if own > 0
-        ]
-        kept = ("class", "recall", "tp", "fn", "n_true")
-        return rows if predicts_classes else [{key: row[key] for key in kept} for row in rows]
+def _segmenter(model: Any, images: ScoredImages, options: Options) -> tuple[Segmenter, str]:
+    """With a sentence that says where its thresholds come from."""
+    options = {key: value for key, value in options.items() if value is not None}
+    given = {key: options[f"{key}_thresh"] for key in ("prob", "nms") if f"{key}_thresh" in options}
+    current, tuning = model.thresholds._asdict(), tuning_of(model)
+    segment = functools.partial(_segment, model, options)
+
+    def as_they_are(origin: str) -> tuple[Segmenter, str]:
+        used = current | given
+        note = f"The thresholds, prob {used['prob']:g} and nms {used['nms']:g}, {origin}."
+        return lambda _, whole: segment(whole, used), note
+
+    def tuned_again(reason: str, **lists: Sequence[float]) -> tuple[Segmenter, str]:
+        lists |= {"nms_threshs": [given["nms"]]} if "nms" in given else {}
+        search = Search(functools.partial(_candidates, model, options), **lists)
+        segmenter, method = cross_fitted(images, search, segment)
+        return segmenter, f"{method}, as the model's own {reason} tuned on these objects."
+
+    if len(given) == 2:
+        return as_they_are("were given")
+    if tuning and images.overlaps(tuning["images"]):
+        return tuned_again(
+            "were", nms_threshs=tuning["nms_threshs"], iou_threshs=tuning["iou_threshs"]
+        )
+    if tuning:
+        return as_they_are("were not tuned on these objects")
+    if current == DEFAULT_THRESHOLDS:
+        return as_they_are("were given or are StarDist's defaults" if given else "are not tuned")
+    # A test split is there to be kept from any tuning.
+    validated_on = image_set(record_of(model) or Run(), "validation")
+    if images.split == "test" and not images.overlaps(validated_on):
+        return as_they_are("are the model's own, and Starfeed has no record of their tuning")
+    return tuned_again("may have been")
 
 
 def evaluate(
     model: Any, feed: Feed, split: Split = "validation", *, iou_thresh: float = 0.5, **options: Any
 ) -> Scores:
-    """Scores a model on a split's whole images, as the feed prepares them.
+    """Does what `starfeed.evaluate` does for a `StarDist2D` or `StarDist3D`.
 
-    A predicted object that lies mostly on ignored pixels is neither a hit nor a false alarm.
-
-    What the model or its base was trained on is left out, unless `split` is "train". No object is
-    scored with thresholds that were tuned on it. If the model's were, or may have been, each image
-    gets thresholds that are tuned on the other images. A single file is cut in two halves for that.
+    No object is scored with thresholds that were tuned on it. If the model's were, or may have
+    been, each image gets thresholds that are tuned on the other images, or on its own other half.
 
     Args:
-        model: A `StarDist2D` or `StarDist3D`, with its thresholds.
-        feed: The feed.
-        split: "validation", "test" or "train".
-        iou_thresh: The least intersection over union of a hit.
+        model, feed, split, iou_thresh: As for `starfeed.evaluate`, which has the same errors.
         **options: Those of `model.predict_instances`, such as `n_tiles`. A `prob_thresh` or
             `nms_thresh` is used as it is given.
 
     Returns:
         The scores.
-
-    Raises:
-        Error: As `Feed.images` does; a ConfigError if the model does not fit the data; and a
-            DataError if it was trained on all of the split.
     """
     check_shares("iou_thresh", [iou_thresh])
-    check_scoring(model, feed, split)
+    check_is_model(model)
+    check_fit(model, check_feed(feed))
     undo_constructor(model)
-    images = ScoredImages(model, feed, split)
-    segment, threshold_note = segmenter_for(model, images, options)
-    by_image, ious, by_class, worst = _Rows(), [], _ClassCounts(), WorstImages()
-    for number, each in enumerate(images):
-        labels, class_ids = segment(number, each)
-        (matches,) = match(each.mask, labels, [iou_thresh])
-        ious += (hits := [iou for _, iou in matches.hits.values()])
-        scores = metrics(len(matches.true), len(matches.predicted), hits)
-        by_image.append({"name": each.name, "frame": each.frame, **scores})
-        worst.add(by_image[-1], each, labels, matches)
-        if each.classes or not matches.true:
-            by_class.add(matches, each.classes, class_ids)
-    n_true, n_pred = (sum(row[key] for row in by_image) for key in ("n_true", "n_pred"))
-    by_image.worst = worst.examples
-    rows = by_class.rows(model.config.n_classes is not None)
-    for row in rows:
-        if row["class"] <= len(feed.class_names):
-            row["name"] = feed.class_names[row["class"] - 1]
-    has_classes = any(row["n_true"] for row in rows)
-    return Scores(
-        **metrics(n_true, n_pred, ious),
-        by_image=by_image,
-        by_class=rows if has_classes else [],
-        split=split,
-        iou_thresh=float(iou_thresh),
-        n_left_out=images.objects_left_out,
-        notes=(*images.notes, threshold_note),
-    )
+    images = ScoredImages(feed, split, trained_on(model))
+    segment, note = _segmenter(model, images, options)
+    return score(images, segment, iou_thresh, note)
+
+
+def optimize_thresholds(
+    model: Any,
+    feed: Feed,
+    split: Split = "validation",
+    *,
+    nms_threshs: Sequence[float] = (0.3, 0.4, 0.5),
+    iou_threshs: Sequence[float] = (0.3, 0.5, 0.7),
+) -> dict[str, float]:
+    """Sets and saves a model's thresholds, like `model.optimize_thresholds`, on sparse labels too.
+
+    It notes which images they were tuned on, so that `evaluate` does not use them on those. They
+    are not saved if the model's folder holds other weights than the model's.
+
+    Args:
+        model, feed, split: As for `evaluate`.
+        nms_threshs: The ones to try.
+        iou_threshs: The thresholds give the best mean accuracy at these.
+
+    Returns:
+        The thresholds, as `prob` and `nms`.
+
+    Raises:
+        Error: As `Feed.images` does; a DataError if the split has no object; and a ConfigError if
+            the model does not fit the data, or another run is writing to its folder.
+    """
+    check_shares("nms_threshs", nms_threshs)
+    check_shares("iou_threshs", iou_threshs)
+    check_is_model(model)
+    check_fit(model, check_feed(feed))
+    search = Search(functools.partial(_candidates, model, {}), nms_threshs, iou_threshs)
+    images = describe(feed, split)
+    with claimed(model):
+        total: Any = 0
+        images["pictures"] = pictures = []
+        for each in feed.whole_images(split):
+            total += search.counts(each.image, [each.mask])[0]
+            pictures.append(picture_of(each))
+        if not total[-1].any():
+            raise DataError(f"the {split} images have no object to tune by: hold out some that do.")
+        tuning: Tuning = {
+            "thresholds": search.best(total),
+            "nms_threshs": list(map(float, nms_threshs)),
+            "iou_threshs": list(map(float, iou_threshs)),
+            "images": images,
+        }
+        set_thresholds(model, tuning)
+        if weight_files(folder_of(model)) and not has_saved_weights(model):
+            print(
+                f"Starfeed: the thresholds are set but not saved, as {model.logdir} holds other "
+                "weights. To tune those, load the model with None in place of its config."
+            )
+        else:
+            save_thresholds(model, tuning)
+    return dict(tuning["thresholds"])

@@ -4,12 +4,12 @@ import json
 import weakref
 from typing import Any, TypedDict
 
-from starfeed._base.files import rename_over, replacing
-from starfeed.stardist._model_metadata import load_versioned
-from starfeed.stardist._seen import ImageSet
+from starfeed._base.files import rename_over, replace_files
+from starfeed._evaluation.tuning import DEFAULT_THRESHOLDS
+from starfeed._runs.record import load_versioned
+from starfeed._runs.seen import ImageSet
 from starfeed.stardist._weights import folder_of
 
-DEFAULT_THRESHOLDS = {"prob": 0.5, "nms": 0.4}
 _FILE = "thresholds.json"
 _OLD_FILE = "thresholds.old.json"
 _TUNING_FILE = "tuning.json"
@@ -45,8 +45,7 @@ def save_thresholds(model: Any, tuning: Tuning) -> None:
     contents = {folder / name: json.dumps(value).encode() for name, value in new.items()}
     if (file := folder / _FILE).exists() and (old := file.read_bytes()) != contents[file]:
         contents[folder / _OLD_FILE] = old
-    with replacing(contents):
-        pass
+    replace_files(contents)
 
 
 def copy_thresholds(model: Any, base: Any) -> None:

@@ -1,6 +1,7 @@
 """`model.train`, with a feed in place of StarDist's generator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
-from starfeed._data.preparation import Preparation
+from starfeed._base.files import replace_files
+from starfeed._inference.preparation import Preparation
+from starfeed._runs.record import Run, add_epoch
 from starfeed.stardist._checkpoint import save_checkpoint, set_checkpoint_aside
 from starfeed.stardist._checks import (
     advise,
@@ -24,17 +27,9 @@ from starfeed.stardist._checks import (
 )
 from starfeed.stardist._config import recipe_of
 from starfeed.stardist._folder import FolderWriter, claimed, keep_earlier_model
-from starfeed.stardist._model_metadata import record_file, save_record
 from starfeed.stardist._recipe import recipe
-from starfeed.stardist._run import (
-    Plan,
-    add_epoch,
-    batches_seen,
-    keras_history,
-    plan_run,
-    start_record,
-)
-from starfeed.stardist._seen import add_training
+from starfeed.stardist._records import add_training, set_record
+from starfeed.stardist._run import Plan, batches_seen, keras_history, plan_run, start_record
 from starfeed.stardist._weights import (
     StoredWeights,
     config_text,
@@ -81,11 +76,9 @@ def _validation_patches(feed: Feed, keys: dict[str, Any]) -> Any:
     return (arrays[0],), tuple(arrays[1:])
 
 
-def _secure_folder(
-    model: Any, plan: Plan, record: dict[str, Any], stored: StoredWeights | None
-) -> bool:
+def _secure_folder(model: Any, plan: Plan, record: Run, stored: StoredWeights | None) -> bool:
     """Copies the folder's model unless this run made it. True if its best weights still count."""
-    keeps_weights = record["best_loss"] is not None
+    keeps_weights = record.best_loss is not None
     is_ours = stored is None or stored.config is not None
     if plan.checkpoint:
         plan.checkpoint.restore_network(model.keras_model)
@@ -108,7 +101,7 @@ def _run_epochs(
     plan: Plan,
     stream: Stream,
     validation: Any,
-    record: dict[str, Any],
+    record: Run,
     callbacks: Sequence[Any],
     writer: FolderWriter,
     seen_file: dict[Path, bytes],
@@ -120,19 +113,21 @@ def _run_epochs(
     # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
     def before_weights(epoch: int, logs: Any) -> None:
         if epoch == plan.epochs_done:
-            add_epoch(so_far := dict(record), epoch + 1, logs)  # Other callbacks add to the logs.
-            writer.begin_with(record_file(model, so_far) | seen_file)
+            add_epoch(
+                so_far := replace(record), epoch + 1, logs
+            )  # Other callbacks add to the logs.
+            writer.begin_with(set_record(model, so_far) | seen_file)
 
     def after_weights(epoch: int, logs: Any) -> None:
         writer.take_over()  # If the epoch has saved no weights.
         add_epoch(record, epoch + 1, logs)
-        save_record(model, record)
-        notes = {"record": record, "keys": plan.keys}
+        replace_files(set_record(model, record))
+        notes = {"record": vars(record), "keys": plan.keys}
         if model.basedir is not None:
             save_checkpoint(model, others, notes | {"has_stopped": model.keras_model.stop_training})
 
     def restore(_logs: Any) -> None:
-        set_best_loss(model, record["best_loss"])
+        set_best_loss(model, record.best_loss)
         if plan.checkpoint:
             plan.checkpoint.restore_callbacks(others)
 
@@ -177,15 +172,15 @@ def fit(
     if not isinstance(callbacks, Sequence):
         raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
     keys = recipe(model) | plan.keys
-    own_recipe = recipe_of(feed) if has_config or feed._own_keys else {}
-    if "targets" in own_recipe:
+    feeds_recipe = recipe_of(feed) if has_config or feed.overrides else {}
+    if "targets" in feeds_recipe:
         keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
     steps, done = plan.steps_per_epoch, plan.epochs_done
     start, count = plan.first_batch + done * steps, (plan.epochs - done) * steps
     with feed.stream(start, count, augmenter=augmenter, workers=workers, **keys) as stream:
         advise(model, feed)
-        report_overrides(own_recipe, stream.recipe, feed._own_keys, has_config)
+        report_overrides(feeds_recipe, stream.recipe, feed.overrides, has_config)
         stored, config = newest_weights(folder_of(model)), config_text(model)
         record = start_record(model, plan, feed, stream, preparation, stored)
         if not model._model_prepared:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._base.errors import ConfigError
-from starfeed._base.files import flush_to_disk, replace_file
+from starfeed._base.files import flush_to_disk, replace_files
 
 SUFFIXES = (".h5", ".hdf5")
 CONFIG_FILE = "config.json"
@@ -55,11 +55,11 @@ class StoredWeights(NamedTuple):
 
     def _unmatched(self, model: Any, key: Callable[[NDArray[Any]], Any]) -> tuple[int, int]:
         """How many arrays only the model has, and how many only the file."""
-        own, stored = (
+        in_model, stored = (
             collections.Counter(key(each) for each in arrays if each.dtype.kind == "f")
             for arrays in (model.keras_model.get_weights(), self.arrays)
         )
-        return (own - stored).total(), (stored - own).total()
+        return (in_model - stored).total(), (stored - in_model).total()
 
     def are_those_of(self, model: Any) -> bool:
         """The file may hold more, such as an optimiser's."""
@@ -127,7 +127,7 @@ def write_weights(network: Any, save: Callable[[str], None], config: str, file: 
 def put_config(folder: Path, config: str) -> None:
     file = folder / CONFIG_FILE
     if not file.exists() or file.read_bytes() != config.encode():
-        replace_file(file, config.encode())
+        replace_files({file: config.encode()})
 
 
 def restore_config(folder: str | os.PathLike[str]) -> None:

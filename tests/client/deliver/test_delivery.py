@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import starfeed
+from starfeed import ConvertedBatches, PackedArray
 from starfeed._api.adapters import keras_pair
-from starfeed._deliver.ahead import ConvertedBatches
-from starfeed._wire.packed import PackedArray
 from support.data import ROOT, batch_bytes, blobs, write_pairs
 from support.processes import eventually, output_of, status_of
 

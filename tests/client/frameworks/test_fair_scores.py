@@ -8,8 +8,8 @@ import pytest
 import tifffile
 
 import starfeed
-from starfeed._rpc.image_call import WholeImage
-from starfeed.stardist._pictures import PictureIndex, picture_of
+from starfeed import WholeImage
+from starfeed._runs.pictures import PictureIndex, picture_of
 from support.data import RAW, write_pairs
 from support.models import make_exact, row_of_balls, tiny_model
 
@@ -172,7 +172,7 @@ def test_a_folder_of_the_last_release_is_judged_by_its_paths(start, tmp_path, mo
     assert [row["name"] for row in starfeed.stardist.evaluate(model, later).by_image] == ["2.tif"]
 
     # Training on carries the paths over. Large data is known in the same way.
-    monkeypatch.setattr("starfeed.stardist._seen._MOST_BYTES", 0)
+    monkeypatch.setattr("starfeed._runs.seen._MOST_BYTES", 0)
     starfeed.stardist.train(starfeed.stardist.fine_tune_copy(model, "n", tmp_path), later, **ONCE)
     sets = json.loads((tmp_path / "n/seen.json").read_text())["sets"]
     assert [(len(each["files"]), each["pictures"]) for each in sets] == [(2, None), (1, None)]

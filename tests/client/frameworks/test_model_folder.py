@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import starfeed
-from starfeed.stardist._folder_lock import locked
+from starfeed._runs.folder_lock import locked
 from support.models import model_2d
 from support.processes import linux_only
 
@@ -199,7 +199,7 @@ def test_a_run_mends_the_config_that_another_constructor_wrote(feed, tmp_path):
 
 HOLDER = """
 import os, pathlib, sys
-from starfeed.stardist._folder_lock import locked
+from starfeed._runs.folder_lock import locked
 with locked(pathlib.Path(sys.argv[1])):
     if sys.platform == "win32" or os.fork() == 0:
         print("locked", flush=True)

@@ -132,7 +132,7 @@ def test_what_cannot_be_resumed(feed, tmp_path):
     assert [each.name for each in file.parent.glob("*.npz")] == ["checkpoint.old.npz"]
 
 
-def test_a_run_resumes_on_mended_labels_but_not_on_other_values(start, tmp_path, caplog):
+def test_a_run_resumes_on_corrected_labels_but_not_on_other_values(start, tmp_path, caplog):
     data = write_pairs(tmp_path, [blobs((20, 20), 0)]) | {"normalize": {"divide_by": 4000}}
     data["validation"] = folders(tmp_path / "v")
     write_pairs(tmp_path / "v", [blobs((20, 21), 0)])
@@ -158,7 +158,7 @@ def test_the_recorded_config_keeps_names_and_globs(tmp_path):
         "  class_names: [yes, 007, 1.10], fill_holes: no}\npatch_size: [8, 8]\n"
     )
     with starfeed.local(folder / "c.yaml") as feed:
-        config = json.loads(feed._status_with_setup().setup_json)["config"]
+        config = feed.setup().config
         with starfeed.local(config) as again:
             assert again.class_names == ("yes", "007", "1.10")
             np.testing.assert_equal(again.batch(0).arrays, feed.batch(0).arrays)

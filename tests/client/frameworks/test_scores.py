@@ -39,19 +39,24 @@ def test_scores_are_stardists(start, tmp_path):
     images = [(truth > 1) * 0.9, np.roll(truth > 0, 2, 0) * 0.9, truth * 0]
     masks = [np.where(truth < 5, truth, 0), truth * 2**40, truth * 0]
     model = make_exact(tiny_model())
-    scores = starfeed.stardist.evaluate(model, feed_with(start, tmp_path, images, masks))
+    scores = starfeed.stardist.evaluate(model, feed := feed_with(start, tmp_path, images, masks))
     found = [model.predict_instances(image.astype("f4"))[0] for image in images]
     theirs = matching_dataset([masks[0], truth, masks[2]], found, show_progress=False)
     assert (scores.tp, scores.fp, scores.fn) == (9, 2, 1)
     described = ("split", "iou_thresh", "n_left_out", "notes")
-    for name in vars(scores).keys() - {"by_image", "by_class", *described}:
+    for name in vars(scores).keys() - {"by_image", "by_class", "by_dataset", *described}:
         assert getattr(scores, name) == pytest.approx(getattr(theirs, name)), name
     rows = [(row["name"], row["tp"], row["fp"], row["fn"]) for row in scores.by_image]
     assert rows == [("0.tif", 3, 2, 1), ("1.tif", 6, 0, 0), ("2.tif", 0, 0, 0)]
     assert scores.by_class == []
     assert str(scores).startswith(
-        "F1 0.857 at IoU 0.5, on 10 objects in 3 validation images: 9 found, 1 missed and 2 false"
+        "F1 0.857 at IoU 0.5, on 10 objects in 3 validation images: 9 true positives, 2 false "
+        "positives and 1 false negative."
     )
+    assert starfeed.evaluate(model, feed) == scores
+    assert starfeed.evaluate(model, feed, prob_thresh=0.95).tp == 0
+    with pytest.raises(starfeed.ConfigError, match="run is for a function"):
+        starfeed.evaluate(model, feed, run=tmp_path)
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])
@@ -123,7 +128,7 @@ def test_predict_gives_the_images_own_size(start, tmp_path, dimensions, diameter
     assert [labels[tuple(p)] for p in details["points"].round().astype(int)] == [1, 2, 3]
 
 
-def test_the_warning_of_the_field_of_view_gives_the_setting_that_mends_it(start, tmp_path, recwarn):
+def test_the_warning_of_the_field_of_view_gives_the_setting_that_fixes_it(start, tmp_path, recwarn):
     truth = row_of_balls(2, radius=20)
     model = tiny_model()
     with pytest.warns(UserWarning, match="field of view") as caught:
@@ -195,7 +200,7 @@ def test_the_page_shows_the_worst_images_errors(start, tmp_path, dimensions, rea
     page = read(tmp_path / "errors.html")
     browser.assert_is_inert(page)
     assert [each["alt"] for each in page.all("img")][::2] == [browser.SCRIPT_PATH, "plain/2.tif"]
-    assert "Missed: id 1 at x 12, y 12" + ", z 12" * (dimensions == 3) + "." in page.texts
+    assert "False negatives: id 1 at x 12, y 12" + ", z 12" * (dimensions == 3) + "." in page.texts
     picture = imagecodecs.jpeg_decode(base64.b64decode(page.all("img")[1]["src"].split(",")[1]))
     for colour, quarters in [((255, 110, 0), {0}), ((0, 158, 115), {1, 2}), ((86, 180, 233), {3})]:
         _, columns = np.nonzero(np.abs(picture - np.array(colour)).max(axis=-1) < 40)

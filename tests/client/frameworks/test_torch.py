@@ -144,6 +144,42 @@ def test_a_deep_copy_goes_on_by_itself(feed):
     assert [indices(each) for each in (loader, loader, dataset)] == [[0, 1], [2, 3], [0, 1]]
 
 
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_the_epochs_of_a_stream_go_on_where_the_last_stopped(feed, device):
+    dataset = starfeed.torch.Dataset(feed.stream(2, rank=1, world_size=2), 3, device=device)
+    first = next(iter(dataset))
+    np.testing.assert_array_equal(first["dist"], np.moveaxis(feed.batch(3).dist, -1, 1))
+    assert (len(dataset), indices(loader_of(dataset, 0))) == (3, [5, 7, 9])
+    state = json.loads(json.dumps(dataset.state_dict()))
+    assert indices(dataset) == [11, 13, 15]
+    with pytest.raises(starfeed.ConfigError, match="open it with resume=state"):
+        dataset.load_state_dict(state)
+    for source in (feed.stream(resume=state), feed):
+        (resumed := starfeed.torch.Dataset(source, 2)).load_state_dict(state)
+        assert indices(resumed) == [10, 11]
+
+    counted = starfeed.torch.Dataset(feed.stream(count=2), device=device)
+    assert indices(counted) == [0, 1]
+    with pytest.raises(starfeed.ConfigError, match="the stream has ended"):
+        indices(counted)
+    validation = starfeed.torch.Dataset(feed.stream(split="validation"), device=device)
+    next(iter(validation))
+    assert [indices(validation) for _ in range(2)] == [[0, 1]] * 2
+
+
+def test_what_a_stream_cannot_do_is_refused(feed):
+    for method in ("fork", "spawn"):
+        with pytest.raises(starfeed.ConfigError, match="give the Dataset the feed"):
+            indices(loader_of(starfeed.torch.Dataset(feed.stream(), 2), 1, method))
+    for wrong in ({"start": 4}, {"rank": 0}, {"seed": 1}):
+        with pytest.raises(starfeed.ConfigError, match=f"{min(wrong)} cannot change an open"):
+            starfeed.torch.Dataset(feed.stream(), 2, **wrong)
+    with pytest.raises(starfeed.ConfigError, match="pass steps_per_epoch"):
+        starfeed.torch.Dataset(feed.stream())
+    with pytest.raises(starfeed.ConfigError, match=r"expected a Feed .* got a list"):
+        starfeed.torch.Dataset([], 2)
+
+
 def run_rank(rank, dataset, folder, workers):
     import torch
 

@@ -31,7 +31,7 @@ def factors_for(preparation: Mapping[str, Any], pixel_size: PixelSize) -> Sequen
         raise ConfigError("pixel_size is given, but the data has no data.pixel_size: remove it.")
     try:
         sizes = np.broadcast_to(np.array(pixel_size, float), dimensions).tolist()
-        factors = [own / to if to else 1 for own, to in zip(sizes, wanted, strict=True)]
+        factors = [size / to if to else 1 for size, to in zip(sizes, wanted, strict=True)]
     except (TypeError, ValueError):
         factors = [math.nan]
     if not all(1 / _GREATEST_FACTOR <= factor <= _GREATEST_FACTOR for factor in factors):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._api.feed import Feed, Split
+from starfeed._api.feed import Feed, Split, WholeImage
 from starfeed._base.errors import DataError
-from starfeed._rpc.image_call import WholeImage
-from starfeed.stardist._seen import ImageSet, Overlap, describe, trained_on
+from starfeed._evaluation.datasets import datasets_of
+from starfeed._runs.seen import ImageSet, Overlap, describe
 
 _LISTED = 3
 
@@ -25,15 +25,16 @@ def ids_in(mask: NDArray[Any]) -> NDArray[Any]:
 class ScoredImages:
     """It can be read several times, and holds no pixels in between."""
 
-    def __init__(self, model: Any, feed: Feed, split: Split) -> None:
+    def __init__(self, feed: Feed, split: Split, trained_on: list[ImageSet]) -> None:
         self.description = describe(feed, split)
         self.objects_left_out = 0
         self.notes: list[str] = []
-        self._feed, self._split = feed, split
-        sets = [] if split == "train" else trained_on(model)
+        self.feed, self.split = feed, split
+        sets = [] if split == "train" else trained_on
         self._training = Overlap(sets, self.description)
         self._partly_seen: set[int] = set()
         self._wholly_seen: set[int] = set()
+        self._frames: dict[int, tuple[str, int]] = {}
         if split == "train":
             self.notes.append("A model scores higher on its training images than on new ones.")
         else:
@@ -47,7 +48,7 @@ class ScoredImages:
 
     def _find_seen(self) -> None:
         names, remaining = [], 0
-        for number, whole in enumerate(self._feed._whole_images(self._split)):
+        for number, whole in enumerate(self.feed.whole_images(self.split)):
             left = len(ids_in(whole.mask))
             if (seen := self._training.of(whole)).any():
                 before, left = left, len(ids_in(self._unseen(whole, seen).mask))
@@ -63,7 +64,7 @@ class ScoredImages:
         )
         if not remaining:
             raise DataError(
-                f"the model or its base was trained on all objects of the {self._split} split "
+                f"the model or its base was trained on all objects of the {self.split} split "
                 f'({listed}): name other images in data.test, and pass split="test".'
             )
         self.notes.append(
@@ -79,14 +80,24 @@ class ScoredImages:
             )
         elif unread:
             self.notes.append("Its training images are known by their paths only.")
-        if self._split == "validation" and self.description["divided_files"]:
+        if self.split == "validation" and self.description["divided_files"]:
             self.notes.append(
                 "These are held-out parts of training images, so new images may score much lower."
             )
 
     def __iter__(self) -> Iterator[WholeImage]:
-        for number, whole in enumerate(self._feed._whole_images(self._split, with_classes=True)):
+        for number, whole in enumerate(self.feed.whole_images(self.split, with_classes=True)):
+            self._frames[number] = whole.name, whole.frame
             if number in self._partly_seen:
                 yield self._unseen(whole, self._training.of(whole))
             elif number not in self._wholly_seen:
                 yield whole
+
+    def datasets(self) -> list[str]:
+        """The source of each, once all have been read."""
+        names = datasets_of(list(self._frames.values()), self.feed.setup(), self.split)
+        return [name for number, name in enumerate(names) if number not in self._wholly_seen]
+
+    def overlaps(self, others: ImageSet) -> bool:
+        overlap = Overlap([others], self.description)
+        return any(overlap.of(each)[each.mask >= 0].any() for each in self)

@@ -15,7 +15,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._rpc.image_call import WholeImage
+from starfeed._api.feed import WholeImage
 
 _SIDE = 8
 _LEAST_CHANGES = 12  # Of 56 between a window's rows. With fewer, its bits are too common.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError, DataError
-from starfeed._data.resampling import PixelSize, factors_for, resample
+from starfeed._inference.resampling import PixelSize, factors_for, resample
 
 # The daemon's `preparation_json`, with "dimensions" and "n_channels".
 Preparation = Mapping[str, Any]
@@ -26,8 +26,18 @@ def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any
     return sources[source]
 
 
-def _channels_last(image: NDArray[Any], axes: str | None, dimensions: int) -> NDArray[Any]:
+def channels_last(
+    preparation: Preparation, image: ArrayLike, axes: str | None, source: int | None
+) -> NDArray[Any]:
+    """A view of the stored image, as (Z,) Y, X, C."""
+    image, dimensions = np.asarray(image), preparation["dimensions"]
+    if image.dtype.kind not in "buif" or image.size == 0:
+        raise DataError(f"the image is {image.dtype} of the shape {image.shape}: pass its pixels.")
     spatial = "ZYX"[-dimensions:]
+    if axes is None and (in_files := _source_of(preparation, source)["axes"]):
+        frames = "T" if dimensions == 3 else "TZ"
+        configured = "".join(axis for axis in in_files if axis not in frames)
+        axes = configured if len(configured) == image.ndim else None
     if axes is None:
         # A stack, or an image with its channels first, would be misread.
         trails = image.ndim == dimensions + 1 and image.shape[-1] < min(image.shape[-3:-1])
@@ -84,7 +94,7 @@ def _normalise(values: NDArray[np.float32], settings: Mapping[str, Any]) -> None
 def _check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Preparation) -> None:
     """Percentiles adapt to an image, but a divisor fits only values on the data's scale."""
     divisor = preparation["normalize"]["divide_by"]
-    # Version 0.1 did not record it, and only these two divisors tell.
+    # A record of version 1 lacks it, and only these two divisors tell.
     usual = preparation.get("largest_value", divisor if divisor in (255, 65535) else None)
     if not usual:
         return
@@ -100,29 +110,42 @@ def _check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Prepa
     if peak > limit:
         if np.mean(np.abs(values) > limit) > _SHARE_OF_HOT_PIXELS:
             raise DataError(f"{problem} If it is on their scale, clip it at {limit:g}.")
-        warnings.warn(problem, stacklevel=4)
+        warnings.warn(problem, stacklevel=3)
 
 
 def prepare(
     preparation: Preparation,
     image: ArrayLike,
-    axes: str | None,
-    source: int | None,
-    pixel_size: PixelSize,
-) -> tuple[NDArray[np.float32], tuple[int, ...]]:
-    """With the image's own size, as (Z,) Y, X."""
+    axes: str | None = None,
+    *,
+    source: int | None = None,
+    pixel_size: PixelSize = None,
+) -> NDArray[np.float32]:
+    """Picks an image's channels, normalises and resamples it, as the daemon does with files.
+
+    Args:
+        preparation: A feed's or a run's `preparation`, which is JSON values.
+        image: One image, as it is stored.
+        axes: The image's. By default `data.axes`, or else any channels come last.
+        source: Which of `data.sources` the image is like, where those differ.
+        pixel_size: The image's, in micrometres or as (Z,) Y, X, for `data.pixel_size`. By
+            default it is that of the training files, if they agree.
+
+    Returns:
+        Its pixels, with the channels last unless there is only one.
+
+    Raises:
+        DataError: Its axes, channels or values do not fit the data's. Without percentiles, the
+            values must be on the data's scale.
+        ConfigError: `source` or `pixel_size` is needed.
+    """
+    if not (isinstance(preparation, Mapping) and "sources" in preparation):
+        raise ConfigError(
+            "preparation must be a feed's: pass feed.preparation, and then the image."
+        )
     factors = factors_for(preparation, pixel_size)
     options = _source_of(preparation, source)
-    stored = np.asarray(image)
-    if stored.dtype.kind not in "buif" or stored.size == 0:
-        raise DataError(
-            f"the image is {stored.dtype} of the shape {stored.shape}: pass its pixels."
-        )
-    if axes is None and options["axes"]:
-        frames = "T" if preparation["dimensions"] == 3 else "TZ"
-        configured = "".join(axis for axis in options["axes"] if axis not in frames)
-        axes = configured if len(configured) == stored.ndim else None
-    stored = _channels_last(stored, axes, preparation["dimensions"])
+    stored = channels_last(preparation, image, axes, source)
     stored = _pick_channels(stored, options["channels"], preparation["n_channels"])
     values = stored.astype(np.float32, order="C")
     if not (finite := np.isfinite(values)).all():
@@ -139,4 +162,4 @@ def prepare(
         for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):
             _normalise(group, settings)
     values = resample(values, factors)
-    return values[..., 0] if values.shape[-1] == 1 else values, stored.shape[:-1]
+    return values[..., 0] if values.shape[-1] == 1 else values

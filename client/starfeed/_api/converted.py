@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from starfeed._api.adapters import is_held_out
 from starfeed._api.batch import Batch
 from starfeed._api.checkpoint import State
 from starfeed._api.stats import Stats, StatsRecorder
 from starfeed._api.stream import Stream
+from starfeed._base.arguments import check_int
 from starfeed._base.finalizer import Finalizer
 from starfeed._base.threads import Wakeup, start_thread
 
@@ -74,16 +74,26 @@ class _Converter:
 
 
 class ConvertedBatches(Generic[Converted]):
-    """Nothing runs before the first `next`. With `ahead` of 0, all runs in the caller."""
+    """Yields what a function makes of each batch. Nothing runs before the first `next`.
+
+    Args:
+        stream: The batches.
+        convert: The function, such as one that moves a batch to a GPU.
+        ahead: How many results a thread makes in advance. With 0, all runs in the caller.
+        packed: Any array that `convert` gets may then be a `PackedArray`, for it to expand.
+    """
 
     stream: Stream
 
     def __init__(
-        self, stream: Stream, convert: Callable[[Batch], Converted], ahead: int, packed: bool
+        self,
+        stream: Stream,
+        convert: Callable[[Batch], Converted],
+        ahead: int = 2,
+        packed: bool = False,
     ) -> None:
-        """With `packed`, any array that `convert` gets may be a PackedArray."""
         self.stream = stream
-        self._convert, self._ahead = convert, ahead
+        self._convert, self._ahead = convert, check_int("ahead", ahead, 0, 64)
         self._state = stream.state()
         self._recorder = StatsRecorder()
         self._start_afresh()
@@ -117,7 +127,7 @@ class ConvertedBatches(Generic[Converted]):
         return cast(Converted, first.converted)
 
     def __iter__(self) -> "ConvertedBatches[Converted]":
-        if is_held_out(self.stream):
+        if self.stream.split != "train":
             self._converter.stop(seconds=-1)
             self._stop()
             self._start_afresh()

@@ -2,7 +2,6 @@
 
 import collections
 import json
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
@@ -10,11 +9,10 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._api.feed import Feed, Split
-from starfeed._rpc.image_call import WholeImage
-from starfeed.stardist._model_metadata import load_record, load_versioned
-from starfeed.stardist._pictures import Picture, PictureIndex, box, picture_of
-from starfeed.stardist._weights import folder_of
+from starfeed._api.feed import Feed, Split, WholeImage
+from starfeed._base.arguments import check_choice
+from starfeed._runs.pictures import Picture, PictureIndex, box, picture_of
+from starfeed._runs.record import Run, load_versioned
 
 _FILE = "seen.json"
 _VERSION = 1
@@ -37,27 +35,24 @@ class ImageSet(TypedDict):
     """None if only the files are known."""
 
 
-# What the weights in memory have seen, which is more than their folder says during a run.
-_in_memory: "weakref.WeakKeyDictionary[Any, list[ImageSet]]" = weakref.WeakKeyDictionary()
-
-
-def _image_set(record: Mapping[str, Any], split: Split) -> ImageSet:
-    files = record.get("files")
+def image_set(record: Run, split: Split) -> ImageSet:
+    """Without its pictures."""
+    files = record.files
     return {
-        "data_fingerprint": record.get("data_fingerprint", ""),
+        "data_fingerprint": record.data_fingerprint,
         "split": split,
         "files": files[split] if files else None,
         "divided_files": sorted(set(files["train"]) & set(files["validation"])) if files else [],
-        "preparation": record.get("preparation") or {},
+        "preparation": record.preparation or {},
         "pictures": None,
     }
 
 
 def describe(feed: Feed, split: Split) -> ImageSet:
-    """Without its pictures."""
-    status = feed._status_with_setup()
-    known = {"data_fingerprint": status.data.fingerprint, "preparation": feed.preparation}
-    return _image_set(json.loads(status.setup_json or "{}") | known, split)
+    check_choice("split", split, list(feed.image_counts))
+    setup = feed.setup()
+    known = Run(feed.preparation, data_fingerprint=setup.data_fingerprint, files=setup.files)
+    return image_set(known, split)
 
 
 def _joined(sets: Iterable[ImageSet]) -> list[ImageSet]:
@@ -69,43 +64,25 @@ def _joined(sets: Iterable[ImageSet]) -> list[ImageSet]:
     return list(by_data.values())
 
 
-def _in_folder(model: Any) -> list[ImageSet]:
-    """A folder without the file has the paths in its starfeed.json, or else an unknown past."""
-    folder = folder_of(model)
+def load_seen(folder: Path | None, record: Run | None) -> list[ImageSet]:
+    """A folder without the file has the paths in its record, or else an unknown past."""
     stored = load_versioned(folder / _FILE, [_VERSION], ["sets"]) if folder else None
     sets: list[ImageSet] = stored["sets"] if stored else []
-    record = load_record(model)
-    return _joined([*sets, _image_set(record or {}, "train")]) if record or not sets else sets
+    return _joined([*sets, image_set(record or Run(), "train")]) if record or not sets else sets
 
 
-def trained_on(model: Any) -> list[ImageSet]:
-    return _in_memory[model] if model in _in_memory else _in_folder(model)
+def seen_file(folder: Path, sets: list[ImageSet]) -> dict[Path, bytes]:
+    return {folder / _FILE: json.dumps({"version": _VERSION, "sets": sets}).encode()}
 
 
-def validated_on(model: Any) -> ImageSet:
-    return _image_set(load_record(model) or {}, "validation")
-
-
-def inherit(model: Any, base: Any) -> None:
-    _in_memory[model] = trained_on(base)
-
-
-def add_training(model: Any, feed: Feed, has_folders_weights: bool) -> dict[Path, bytes]:
-    """Notes that the model is about to see the feed's training images. Returns the file to save."""
-    sets = [*_in_memory.get(model, ()), *(_in_folder(model) if has_folders_weights else ())]
+def with_training(sets: list[ImageSet], feed: Feed) -> list[ImageSet]:
+    """And the feed's training images."""
     new = describe(feed, "train")
-    data = feed._status_with_setup().data
-    count = data.train_images + data.validation_images + data.test_images
-    is_small = data.memory_bytes + data.cache_bytes <= min(
-        _MOST_BYTES, count * _MOST_BYTES_PER_IMAGE
-    )
+    most_bytes = min(_MOST_BYTES, sum(feed.image_counts.values()) * _MOST_BYTES_PER_IMAGE)
     same = (each for each in sets if each["data_fingerprint"] == new["data_fingerprint"])
-    if is_small and not any(each["pictures"] for each in same):
-        new["pictures"] = [picture_of(each) for each in feed._whole_images("train")]
-    _in_memory[model] = sets = _joined([*sets, new])
-    folder = folder_of(model)
-    content = json.dumps({"version": _VERSION, "sets": sets}).encode()
-    return {folder / _FILE: content} if folder else {}
+    if feed.setup().data_bytes <= most_bytes and not any(each["pictures"] for each in same):
+        new["pictures"] = [picture_of(each) for each in feed.whole_images("train")]
+    return _joined([*sets, new])
 
 
 def _scale_ratio(then: Mapping[str, Any], now: Mapping[str, Any]) -> Any:
@@ -118,6 +95,20 @@ def _scale_ratio(then: Mapping[str, Any], now: Mapping[str, Any]) -> Any:
     return np.divide(after, before)
 
 
+class FilesByName:
+    """An image's name has some parts of its file's path: plate1/a.tif for plate1/images/a.tif."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        self._by_part: dict[str, set[str]] = collections.defaultdict(set)
+        for file in files:
+            for part in Path(file).parts:
+                self._by_part[part].add(file)
+                self._by_part[part.rpartition(":")[0]].add(file)  # As in a.h5:/raw.
+
+    def of(self, name: str) -> set[str]:
+        return set.intersection(*(self._by_part[part] for part in Path(name).parts))
+
+
 class Overlap:
     """Finds the pixels of a split's images that are in some sets, by content and by path."""
 
@@ -125,21 +116,20 @@ class Overlap:
         self._scored = scored
         pictures = [picture for each in sets for picture in each["pictures"] or ()]
         self._index = PictureIndex(pictures, scored["preparation"]["dimensions"])
-        # An image's name is the end of its file's path.
         self._shared = [
-            (each, _by_ending(set(each["files"] or ()) & set(scored["files"] or ())))
+            (each, FilesByName(set(each["files"] or ()) & set(scored["files"] or ())))
             for each in sets
         ]
 
     def of(self, whole: WholeImage) -> NDArray[np.bool_]:
         result = self._index.overlap(whole)
         for each, shared in self._shared:
-            if files := shared.get(Path(whole.name).parts):
+            if files := shared.of(whole.name):
                 for part in self._parts_by_path(each, files, whole):
                     result[part] = True
         return result
 
-    def _parts_by_path(self, known: ImageSet, files: list[str], whole: WholeImage) -> list[Any]:
+    def _parts_by_path(self, known: ImageSet, files: set[str], whole: WholeImage) -> list[Any]:
         scored = self._scored
         then, now = known["preparation"], scored["preparation"]
         ratio = _scale_ratio(then, now)
@@ -147,7 +137,7 @@ class Overlap:
             is_held_out = (
                 known["data_fingerprint"] == scored["data_fingerprint"]
                 and {known["split"], scored["split"]} == {"train", "validation"}
-                and set(files) <= set(known["divided_files"])
+                and files <= set(known["divided_files"])
             )
             return [] if is_held_out else [...]
         is_prepared_alike = np.all(ratio == 1) and then.get("sources") == now["sources"]
@@ -160,12 +150,3 @@ class Overlap:
                 corners = np.cumsum([each["origin"], each["shape"]], axis=0)
                 parts.append(box(*np.round(corners * ratio) - whole.origin))
         return parts
-
-
-def _by_ending(files: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
-    result = collections.defaultdict(list)
-    for file in files:
-        parts = Path(file).parts
-        for start in range(len(parts)):
-            result[parts[start:]].append(file)
-    return result

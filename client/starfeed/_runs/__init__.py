@@ -1,0 +1,1 @@
+"""What a model's folder says of its training, whatever the network: the record, and what it saw."""
