@@ -133,12 +133,12 @@ class Overlap:
         scored = self._scored
         then, now = known["preparation"], scored["preparation"]
         ratio = _scale_ratio(then, now)
-        if known["pictures"] is None or ratio is None:
-            is_held_out = (
-                known["data_fingerprint"] == scored["data_fingerprint"]
-                and {known["split"], scored["split"]} == {"train", "validation"}
-                and files <= set(known["divided_files"])
-            )
+        is_held_out = (
+            known["data_fingerprint"] == scored["data_fingerprint"]
+            and {known["split"], scored["split"]} == {"train", "validation"}
+            and files <= set(known["divided_files"])
+        )
+        if is_held_out or known["pictures"] is None or ratio is None:
             return [] if is_held_out else [...]
         is_prepared_alike = np.all(ratio == 1) and then.get("sources") == now["sources"]
         parts = []

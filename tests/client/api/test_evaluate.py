@@ -165,8 +165,9 @@ def test_a_listed_split_is_a_dataset_of_its_own(feed_of):
 def test_a_saved_run_prepares_images_and_knows_what_it_has_seen(start, tmp_path):
     truth = row_of_balls(4)
     first, second, new = (pairs(tmp_path / str(seed), [truth], seed=seed) for seed in range(3))
-    for place in new.values():
-        (place / "0.tif").rename(place / "new.tif")
+    for number, source in enumerate((second, new), 1):
+        for place in source.values():
+            (place / "0.tif").rename(place / f"{number}.tif")
     feed = start(first | {"diameter": 8}, PATCH)
     starfeed.save_run(tmp_path / "resampled", feed, seed=5)
     run = starfeed.load_run(tmp_path / "resampled")
@@ -200,3 +201,11 @@ def test_files_under_a_glob_are_known_by_their_paths(start, tmp_path, monkeypatc
     feed = start(pairs(tmp_path / "other", [truth], seed=3) | RAW | {"validation": plates}, PATCH)
     scores = starfeed.evaluate(decode, feed, run=tmp_path / "mine")
     assert [row["name"] for row in scores.by_image] == ["plate2/0.tif"]
+
+
+def test_held_out_parts_stay_if_sources_share_a_name(start, tmp_path):
+    sources = [pairs(tmp_path / str(n), [row_of_balls(n)], seed=n) for n in (4, 12)]
+    feed = start({"sources": sources, "validation": {"region": 0.5}} | RAW, PATCH)
+    starfeed.save_run(tmp_path / "mine", feed)
+    scores = starfeed.evaluate(decode, feed, run=tmp_path / "mine")
+    assert (scores.n_left_out, [row["n_true"] for row in scores.by_dataset]) == (0, [6, 2])

@@ -202,3 +202,13 @@ def test_a_bad_stream_is_refused_and_the_feed_goes_on(feed, expected, options, m
     with pytest.raises(starfeed.ConfigError, match=message):
         next(feed.stream(**options))
     assert batch_bytes(feed.batch(0)) == expected[0]
+
+
+@pytest.mark.parametrize("augmenter", [None, lambda x, y: (x, y)])
+def test_a_stream_describes_its_arrays_and_rewinds(feed, augmenter):
+    stream = feed.stream(3, with_labels=True, augmenter=augmenter)
+    first, _ = next(stream), next(stream)
+    assert stream.dtypes == {name: array.dtype.name for name, array in first.arrays.items()}
+    assert (stream.split, stream.augmenter_seconds > 0) == ("train", bool(augmenter))
+    stream.rewind()
+    assert batch_bytes(next(stream)) == batch_bytes(first)
