@@ -15,6 +15,7 @@ from starfeed._api.feed import Feed, Setup, WholeImage
 from starfeed._api.stats import Stats
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError, DataError, DeviceError, Error, Unavailable
+from starfeed._base.version import VERSION
 from starfeed._data.write_dataset import write_dataset
 from starfeed._devices.gpu_check import TrainingReport, check_training_device
 from starfeed._devices.gpu_pinning import pin_training_device
@@ -27,7 +28,7 @@ from starfeed._runs.record import Run
 from starfeed._wire.arrays import Source
 from starfeed._wire.packed import PackedArray
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 __all__ = [
     "Batch",

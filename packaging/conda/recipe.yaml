@@ -69,6 +69,7 @@ requirements:
     - grpcio >=1.51
     - loky >=3.4
     - numpy >=1.23
+    - pillow >=9.1
     - protobuf >=3.19
     - psutil >=5.9
     - python

@@ -17,12 +17,12 @@ struct ConfigOptions {
 struct ServeOptions : ConfigOptions {
   std::optional<std::filesystem::path> announce;
   std::optional<std::string> advertise;
-  // For the Python package: stop when stdin closes, and report an error on stdout.
+  // For the Python package: stop when stdin closes, report an error on stdout, and leave out the
+  // file's keys about serving, which are for `starfeed serve`.
   bool is_child = false;
   // For the Python package: assignments that stand for a file's keys.
   std::vector<std::string> file_keys;
-  // For starfeed.local: serve this user alone. The file's keys about serving are for `starfeed
-  // serve`, so it listens on a private socket unless an assignment says where.
+  // For starfeed.local: serve this user alone, on a private socket unless an assignment says where.
   bool is_private = false;
   // For starfeed.local: a list of the GPUs that the client is pinned to. They replace `auto`, and
   // add to any other training_devices.

@@ -12,13 +12,19 @@
 
 namespace starfeed {
 
+// Absolute paths.
+struct ImageFile {
+  std::string path;
+  std::string found_by;  // Its source's `images`, or the manifest.
+};
+
 struct Dataset {
   std::vector<SourceImage> train;
   std::vector<SourceImage> validation;
   std::vector<SourceImage> test;
   PsfFiles psfs;
   std::vector<std::filesystem::path> files;  // All that was read.
-  std::vector<std::string> image_files;      // By the pairs' numbers.
+  std::vector<ImageFile> image_files;        // By the pairs' numbers.
   std::vector<std::string> left_out;         // Warnings about the frames that no split has.
   std::array<bool, 3> had_copies{};          // Whether a split has lost copies of training images.
   DataFacts facts;

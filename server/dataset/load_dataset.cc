@@ -88,6 +88,16 @@ void fill_splits(std::vector<LoadedPair> pairs, Dataset& data) {
       [&](size_t split, SourceImage& frame) { images[split]->push_back(std::move(frame)); });
 }
 
+ImageFile image_file_of(const FilePair& files, const DataConfig& config) {
+  const auto& apart = files.split == Split::kTest ? config.test_files : config.validation_files;
+  const FilePattern& pattern = files.split != Split::kTrain && apart ? apart->images
+                               : config.manifest                     ? *config.manifest
+                                                 : config.sources[files.source].images;
+  std::error_code no_working_folder;
+  return {std::filesystem::absolute(files.image, no_working_folder),
+          std::filesystem::absolute(pattern.path(), no_working_folder)};
+}
+
 // All that is known before any frame is dropped.
 Dataset without_images(const LoadedFiles& loaded, const Config& config) {
   Dataset data;
@@ -101,7 +111,7 @@ Dataset without_images(const LoadedFiles& loaded, const Config& config) {
   data.facts.has_regions |= data.outlines.parents > 0;
   for (const auto& entry : config.data.psfs) data.files.push_back(entry.second.path());
   for (const LoadedPair& pair : loaded.pairs) {
-    data.image_files.push_back(pair.files.image.string());
+    data.image_files.push_back(image_file_of(pair.files, config.data));
     std::ranges::move(pair.files.all(), std::back_inserter(data.files));
     if (pair.frames.empty()) continue;
     data.facts.channels = pair.frames[0].channels();

@@ -69,10 +69,7 @@ std::string setup_json(const Dataset& data, const Config& config) {
     std::set<uint32_t> pairs;
     for (const SourceImage& image : *data.splits()[split]) pairs.insert(image.pair);
     Json& names = files[std::string(name_of(kSplits[split]))] = Json::array();
-    for (const uint32_t pair : pairs) {
-      std::error_code no_working_folder;
-      names.push_back(std::filesystem::absolute(data.image_files[pair], no_working_folder));
-    }
+    for (const uint32_t pair : pairs) names.push_back(data.image_files[pair].path);
   }
   return Json{{"config", config_as_json(config)}, {"files", files}}.dump(
       -1, ' ', false, Json::error_handler_t::replace);

@@ -53,6 +53,8 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
                                                  image.origin.end());
   header.mutable_shape()->Add(shape.end() - dimensions, shape.end());
   header.add_shape(image.channels());
+  header.set_file(data.image_files.at(image.pair).path);
+  header.set_dataset(data.image_files.at(image.pair).found_by);
   if (!send(response)) return;
 
   const std::vector<int32_t>& classes = image.classes.by_code;

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 BUILD = ROOT / "build/arm/build"
 QEMU = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", str(ROOT / "build/arm/root")]
 BY_OPENCV = {"blur", "defocus", "hue_saturation", "low_resolution", "psf", "sharpen", "stain"}
-PARITY = ["tests/kernels/targets", "tests/server/pipeline/augment"]
+PARITY = ["tests/kernels/targets", "tests/server/augment"]
 PARITY += ["tests/compatibility/test_stored.py"]
 
 

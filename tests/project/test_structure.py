@@ -1,5 +1,6 @@
 """The layers hold, and what is public is documented."""
 
+import graphlib
 import re
 import shutil
 import subprocess
@@ -8,14 +9,13 @@ import griffe
 import pytest
 
 import starfeed
-from starfeed._base.version import VERSION
 from support.data import ROOT
 from support.manual import PAGES
 from support.processes import starfeed_command
 
 MODULES = ["", ".jax", ".keras", ".ray", ".stardist", ".tensorflow", ".torch"]
 # Users get these from a function, so their constructors are private.
-NOT_CONSTRUCTED = {"Feed", "Stream", "Cluster", "Batches"}
+NOT_CONSTRUCTED = {"Feed", "Stream", "Cluster"}
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,17 @@ def test_the_check_of_layers(tmp_path, file, header, words):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == bool(words)
     assert (words or "") in " ".join(result.stderr.split())
+
+
+def test_no_modules_include_each_other():
+    """A module is a header with its source."""
+    order = graphlib.TopologicalSorter()
+    files = [each for name in ("kernels", "server") for each in (ROOT / name).rglob("*.[ch]*")]
+    for file in files:
+        module = str(file.relative_to(ROOT).with_suffix(""))
+        used = re.findall(r'#include "((?:kernels|server)/.*)\.h"', file.read_text())
+        order.add(module, *set(used) - {module})
+    assert "server/pipeline/pipeline" in order.static_order()  # It raises for a cycle.
 
 
 def exports():
@@ -106,7 +117,6 @@ def test_every_command_is_in_the_manual_and_every_flag_in_its_help():
 
 
 def test_the_version_is_the_same_everywhere():
-    assert starfeed.__version__ == VERSION
     for file in ("pyproject.toml", "packaging/conda/recipe.yaml"):
         found = re.search(r'^ *version[ =:"]+([\d.]+)', (ROOT / file).read_text(), re.MULTILINE)
         assert found[1] == starfeed.__version__, file

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from starfeed._api.feed import Feed, Split, WholeImage
 from starfeed._base.errors import DataError
-from starfeed._evaluation.datasets import datasets_of
 from starfeed._runs.seen import ImageSet, Overlap, describe
 
 _LISTED = 3
@@ -34,7 +33,6 @@ class ScoredImages:
         self._training = Overlap(sets, self.description)
         self._partly_seen: set[int] = set()
         self._wholly_seen: set[int] = set()
-        self._frames: dict[int, tuple[str, int]] = {}
         if split == "train":
             self.notes.append("A model scores higher on its training images than on new ones.")
         else:
@@ -87,16 +85,10 @@ class ScoredImages:
 
     def __iter__(self) -> Iterator[WholeImage]:
         for number, whole in enumerate(self.feed.whole_images(self.split, with_classes=True)):
-            self._frames[number] = whole.name, whole.frame
             if number in self._partly_seen:
                 yield self._unseen(whole, self._training.of(whole))
             elif number not in self._wholly_seen:
                 yield whole
-
-    def datasets(self) -> list[str]:
-        """The source of each, once all have been read."""
-        names = datasets_of(list(self._frames.values()), self.feed.setup(), self.split)
-        return [name for number, name in enumerate(names) if number not in self._wholly_seen]
 
     def overlaps(self, others: ImageSet) -> bool:
         overlap = Overlap([others], self.description)

@@ -124,14 +124,17 @@ def _class_rows(counts: _Counts, names: Sequence[str], is_predicted: bool) -> li
 
 
 def score(images: ScoredImages, segment: Segmenter, iou_thresh: float, *notes: str) -> Scores:
-    by_image, ious, by_class, by_dataset, worst = _Rows(), [], _Counts(), _Counts(), WorstImages()
+    by_image, by_class, by_dataset, worst = _Rows(), _Counts(), _Counts(), WorstImages()
     gives_classes = set()
     for number, each in enumerate(images):
         labels, classes = segment(number, each)
         (matches,) = match(each.mask, labels, [iou_thresh])
-        ious.append([iou for _, iou in matches.hits.values()])
-        scores = metrics(len(matches.true), len(matches.predicted), ious[-1])
-        by_image.append({"name": each.name, "frame": each.frame, **scores})
+        ious = [iou for _, iou in matches.hits.values()]
+        scores = metrics(len(matches.true), len(matches.predicted), ious)
+        by_image.append({"name": each.name, "frame": each.frame, **scores, "dataset": each.dataset})
+        by_dataset.true[each.dataset] += len(matches.true)
+        by_dataset.predicted[each.dataset] += len(matches.predicted)
+        by_dataset.ious[each.dataset] += ious
         worst.add(by_image[-1], each, labels, matches)
         if each.classes or not matches.true:
             by_class.add_classes(matches, each.classes, classes)
@@ -139,13 +142,8 @@ def score(images: ScoredImages, segment: Segmenter, iou_thresh: float, *notes: s
             gives_classes.add(classes is not None)
     if len(gives_classes) > 1:
         raise DataError("the model gave classes for some images only: give them for all, or none.")
-    for row, hits, name in zip(by_image, ious, images.datasets(), strict=True):
-        row["dataset"] = name
-        by_dataset.true[name] += row["n_true"]
-        by_dataset.predicted[name] += row["n_pred"]
-        by_dataset.ious[name] += hits
     by_image.worst = worst.examples
-    all_hits = itertools.chain.from_iterable(ious)
+    all_hits = itertools.chain.from_iterable(by_dataset.ious.values())
     return Scores(
         **metrics(by_dataset.true.total(), by_dataset.predicted.total(), all_hits),
         by_image=by_image,

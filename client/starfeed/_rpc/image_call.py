@@ -17,6 +17,8 @@ from starfeed.v1 import starfeed_pb2 as pb
 
 
 class WholeImage(NamedTuple):
+    """A prepared image and its mask, which has -1 for "ignore"."""
+
     name: str
     frame: int
     image: NDArray[np.float32]
@@ -25,6 +27,9 @@ class WholeImage(NamedTuple):
     """By id, if they were asked for and the data has any. -1 is unknown."""
     origin: tuple[int, ...]
     """Within the frame, of which it may be a part."""
+    file: str = ""
+    dataset: str = ""
+    """The `images` of its source, or the manifest. Both are absolute paths on the daemon's host."""
 
 
 def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> WholeImage:
@@ -56,8 +61,9 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> W
     name, mask = os.fsdecode(header.source.name), narrowed(labels).reshape(shape)
     origin = tuple(header.source.origin)
     expect(len(origin) == len(shape), "an origin of other dimensions")
+    paths = (path.decode(errors="replace") for path in (header.file, header.dataset))  # As in JSON.
     return WholeImage(
-        name, header.source.frame, image.reshape(with_channels), mask, classes, origin
+        name, header.source.frame, image.reshape(with_channels), mask, classes, origin, *paths
     )
 
 

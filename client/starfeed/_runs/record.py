@@ -77,7 +77,11 @@ def record_file(folder: Path, record: Run) -> dict[Path, bytes]:
 
 
 def record_from(stored: Mapping[str, Any]) -> Run:
-    return Run(**{each.name: stored[each.name] for each in fields(Run) if each.name in stored})
+    run = Run(**{each.name: stored[each.name] for each in fields(Run) if each.name in stored})
+    if run.recipe:  # Records of 0.2.0 leave out these two defaults.
+        sampling = {"windows": "uniform"} | run.recipe.get("sampling", {})
+        run.recipe = {"targets": ["stardist"]} | run.recipe | {"sampling": sampling}
+    return run
 
 
 def load_record(folder: Path) -> Run | None:

@@ -1,6 +1,5 @@
 """seen.json, in a model's folder: the images that the model and its bases were trained on."""
 
-import collections
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -95,20 +94,6 @@ def _scale_ratio(then: Mapping[str, Any], now: Mapping[str, Any]) -> Any:
     return np.divide(after, before)
 
 
-class FilesByName:
-    """An image's name has some parts of its file's path: plate1/a.tif for plate1/images/a.tif."""
-
-    def __init__(self, files: Iterable[str]) -> None:
-        self._by_part: dict[str, set[str]] = collections.defaultdict(set)
-        for file in files:
-            for part in Path(file).parts:
-                self._by_part[part].add(file)
-                self._by_part[part.rpartition(":")[0]].add(file)  # As in a.h5:/raw.
-
-    def of(self, name: str) -> set[str]:
-        return set.intersection(*(self._by_part[part] for part in Path(name).parts))
-
-
 class Overlap:
     """Finds the pixels of a split's images that are in some sets, by content and by path."""
 
@@ -116,27 +101,24 @@ class Overlap:
         self._scored = scored
         pictures = [picture for each in sets for picture in each["pictures"] or ()]
         self._index = PictureIndex(pictures, scored["preparation"]["dimensions"])
-        self._shared = [
-            (each, FilesByName(set(each["files"] or ()) & set(scored["files"] or ())))
-            for each in sets
-        ]
+        self._known = [(each, set(each["files"] or ())) for each in sets]
 
     def of(self, whole: WholeImage) -> NDArray[np.bool_]:
         result = self._index.overlap(whole)
-        for each, shared in self._shared:
-            if files := shared.of(whole.name):
-                for part in self._parts_by_path(each, files, whole):
+        for each, files in self._known:
+            if whole.file in files:
+                for part in self._parts_by_path(each, whole):
                     result[part] = True
         return result
 
-    def _parts_by_path(self, known: ImageSet, files: set[str], whole: WholeImage) -> list[Any]:
+    def _parts_by_path(self, known: ImageSet, whole: WholeImage) -> list[Any]:
         scored = self._scored
         then, now = known["preparation"], scored["preparation"]
         ratio = _scale_ratio(then, now)
         is_held_out = (
             known["data_fingerprint"] == scored["data_fingerprint"]
             and {known["split"], scored["split"]} == {"train", "validation"}
-            and files <= set(known["divided_files"])
+            and whole.file in known["divided_files"]
         )
         if is_held_out or known["pictures"] is None or ratio is None:
             return [] if is_held_out else [...]

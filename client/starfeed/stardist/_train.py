@@ -171,10 +171,8 @@ def fit(
     check_fit(model, feed)
     if not isinstance(callbacks, Sequence):
         raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
-    keys = recipe(model) | plan.keys
+    keys = recipe(model) | plan.keys | {"targets": ["stardist"]}
     feeds_recipe = recipe_of(feed) if has_config or feed.overrides else {}
-    if "targets" in feeds_recipe:
-        keys["targets"] = ["stardist"]
     validation = _validation_patches(feed, keys)
     steps, done = plan.steps_per_epoch, plan.epochs_done
     start, count = plan.first_batch + done * steps, (plan.epochs - done) * steps

@@ -139,12 +139,16 @@ class GetImageRequest(_message.Message):
 class GetImageResponse(_message.Message):
     __slots__ = ["classes", "failure", "header", "rows"]
     class Header(_message.Message):
-        __slots__ = ["shape", "source"]
+        __slots__ = ["dataset", "file", "shape", "source"]
+        DATASET_FIELD_NUMBER: _ClassVar[int]
+        FILE_FIELD_NUMBER: _ClassVar[int]
         SHAPE_FIELD_NUMBER: _ClassVar[int]
         SOURCE_FIELD_NUMBER: _ClassVar[int]
+        dataset: bytes
+        file: bytes
         shape: _containers.RepeatedScalarFieldContainer[int]
         source: Source
-        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+        def __init__(self, source: _Optional[_Union[Source, _Mapping]] = ..., shape: _Optional[_Iterable[int]] = ..., file: _Optional[bytes] = ..., dataset: _Optional[bytes] = ...) -> None: ...
     class Rows(_message.Message):
         __slots__ = ["image", "labels"]
         IMAGE_FIELD_NUMBER: _ClassVar[int]

@@ -165,9 +165,6 @@ def test_a_listed_split_is_a_dataset_of_its_own(feed_of):
 def test_a_saved_run_prepares_images_and_knows_what_it_has_seen(start, tmp_path):
     truth = row_of_balls(4)
     first, second, new = (pairs(tmp_path / str(seed), [truth], seed=seed) for seed in range(3))
-    for number, source in enumerate((second, new), 1):
-        for place in source.values():
-            (place / "0.tif").rename(place / f"{number}.tif")
     feed = start(first | {"diameter": 8}, PATCH)
     starfeed.save_run(tmp_path / "resampled", feed, seed=5)
     run = starfeed.load_run(tmp_path / "resampled")

@@ -133,3 +133,13 @@ def test_it_never_overwrites_the_data(tmp_path):
     assert "is one of the data's files" in result.stderr
     with starfeed.local(tmp_path / "c.yaml") as feed:
         assert feed.batch(0).image.sum() == 4 * 8
+
+
+@pytest.mark.usefixtures("with_example_target")
+def test_a_new_target_brings_its_panel(config, draw):
+    sheet = draw(config, "--size=48", "--count=1", "--set=targets=[inside]")
+    with starfeed.local(config, targets=["inside"]) as feed:
+        inside = feed.batch(0).arrays["inside"][0]
+    brightness = panel(sheet, 3, 0, inside.shape).sum(axis=-1)
+    assert brightness[inside == 1].min() > 600
+    assert brightness[inside == 0].max() < 20
