@@ -10,7 +10,6 @@
 
 #include "kernels/base/cancellation.h"
 #include "kernels/base/failures.h"
-#include "kernels/plan/patch_spec.h"
 #include "kernels/plan/sample_plan.h"
 #include "kernels/targets/target.h"
 
@@ -36,15 +35,10 @@ struct RenderOptions {
 // Receives the sample of plans[i], which is valid only during the call. Calls may be concurrent.
 using SampleSink = std::function<void(size_t i, const Sample&)>;
 
-// Makes images and labels from plans. Thread-safe.
-class Renderer {
- public:
-  virtual ~Renderer() = default;
-
-  // Returns when the sink has had every sample. Throws DeviceFailure and Cancelled.
-  virtual void render(std::span<const SamplePlan> plans, const RenderOptions& options,
-                      const SampleSink& sink) = 0;
-};
+// Makes images and labels from plans, and returns when the sink has had every sample. Thread-safe.
+// Throws DeviceFailure and Cancelled.
+using Renderer =
+    std::function<void(std::span<const SamplePlan>, const RenderOptions&, const SampleSink&)>;
 
 class Backend {
  public:
@@ -64,8 +58,7 @@ class Backend {
   virtual bool has_device_kernels(const Target& /*target*/) const { return false; }
 
   // Its samples come with `device_targets`. The back end must outlive it.
-  virtual std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
-                                                  const Targets& device_targets) = 0;
+  virtual Renderer make_renderer(const PatchSpec& patch, const Targets& device_targets) = 0;
 
  private:
   ThreadPool& pool_;

@@ -55,7 +55,7 @@ void SampleMaker::make(std::span<const SamplePlan> plans, RenderOptions options,
   const bool sink_takes_labels = options.with_labels;
   for (const Part& part : parts_) options.with_labels |= part.kernel != nullptr;
   SampleTimes times(options.times, plans.size());
-  renderer_->render(plans, options, [&](size_t i, const Sample& rendered) {
+  renderer_(plans, options, [&](size_t i, const Sample& rendered) {
     Unmarker unmarker(rendered.labels, plans[i].source, unmarked_);
     std::vector<PackedTarget> targets;
     targets.reserve(parts_.size());

@@ -12,7 +12,7 @@ class SampleMaker {
  public:
   SampleMaker(Backend& backend, const PatchSpec& patch, const Targets& targets);
 
-  // As Renderer::render, with all the targets in their order, and labels without marks.
+  // As a Renderer, with all the targets in their order, and labels without marks.
   void make(std::span<const SamplePlan> plans, RenderOptions options, const SampleSink& sink);
 
  private:
@@ -23,7 +23,7 @@ class SampleMaker {
   };
 
   std::vector<Part> parts_;
-  std::unique_ptr<Renderer> renderer_;
+  Renderer renderer_;
   ObjectPool<Buffer<int32_t>> unmarked_;
 };
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/base/half.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>

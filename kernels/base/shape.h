@@ -70,6 +70,11 @@ struct Box {
     }
     return other;
   }
+
+  constexpr Box grown(const Vec3& margin) const {
+    return {{lo[kZ] - margin[kZ], lo[kY] - margin[kY], lo[kX] - margin[kX]},
+            {hi[kZ] + margin[kZ], hi[kY] + margin[kY], hi[kX] + margin[kX]}};
+  }
 };
 
 constexpr Vec3 cropped(const Vec3& shape, const Vec3& crop) {

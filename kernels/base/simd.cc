@@ -7,7 +7,7 @@
 namespace starfeed {
 namespace {
 
-// Remembered, because choosing a instruction set hides the others from Highway.
+// Remembered, because choosing an instruction set hides the others from Highway.
 const std::vector<int64_t>& machine_targets() {
   static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   return targets;

@@ -43,8 +43,8 @@ class SampleTimes {
       : total_(total), times_(total == nullptr ? 0 : samples) {}
   SampleTimes(const SampleTimes&) = delete;
   ~SampleTimes() {
-    for (const StageTimes& own : times_) {
-      for (size_t stage = 0; stage < kStageCount; ++stage) (*total_)[stage] += own[stage];
+    for (const StageTimes& sample : times_) {
+      for (size_t stage = 0; stage < kStageCount; ++stage) (*total_)[stage] += sample[stage];
     }
   }
 

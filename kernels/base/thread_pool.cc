@@ -92,11 +92,6 @@ void ThreadPool::parallel_for(int64_t count, int64_t grain, const RangeBody& bod
   if (loop.failure) std::rethrow_exception(loop.failure);
 }
 
-ThreadPool::Loop* ThreadPool::find_open_loop() const {
-  const auto found = std::find_if(loops_.begin(), loops_.end(), [](Loop* l) { return l->open(); });
-  return found == loops_.end() ? nullptr : *found;
-}
-
 void ThreadPool::work() {
   MutexLock lock(mutex_);
   while (!stopping_) {
@@ -107,7 +102,8 @@ void ThreadPool::work() {
       task();
       task = nullptr;  // What it captured may be slow to free.
       lock.lock();
-    } else if (Loop* loop = find_open_loop()) {
+    } else if (const auto open = std::ranges::find_if(loops_, &Loop::open); open != loops_.end()) {
+      Loop* loop = *open;
       ++loop->helpers;
       lock.unlock();
       work_available_.notify_one();  // Each helper wakes the next, so short loops wake few.

@@ -38,7 +38,6 @@ class ThreadPool {
 
   void work();
   void stop();
-  Loop* find_open_loop() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   std::condition_variable work_available_;

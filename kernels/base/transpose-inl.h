@@ -1,10 +1,4 @@
-// Included once per instruction set, after highway.h.
-#if defined(STARFEED_TRANSPOSE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STARFEED_TRANSPOSE_INL_H
-#undef STARFEED_TRANSPOSE_INL_H
-#else
-#define STARFEED_TRANSPOSE_INL_H
-#endif
+// Included once per instruction set, after highway.h, so it has no include guard.
 
 #include <hwy/highway.h>
 
@@ -30,6 +24,4 @@ HWY_INLINE void transpose_squares(D d, hn::Vec<D> (&rows)[kSide]) {
 
 }  // namespace starfeed::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-#endif
-
 #endif

@@ -17,43 +17,25 @@ void find_padding(std::span<int32_t> labels, Buffer<uint8_t>& is_image) {
   for (int32_t& label : labels) label = std::max(label, kIgnoreLabel);
 }
 
-class CpuRenderer final : public Renderer {
- public:
-  CpuRenderer(const Vec3& patch, ThreadPool& pool) : patch_(patch), pool_(pool) {}
-
-  void render(std::span<const SamplePlan> plans, const RenderOptions& options,
-              const SampleSink& sink) override {
-    SampleTimes times(options.times, plans.size());
-    pool_.parallel_for(std::ssize(plans), 1, [&](int64_t i, int64_t /*end*/) {
-      const SamplePlan& plan = plans[i];
-      const auto sample = workspaces_.acquire();
-      StageTimer timer = times.timer(i);
-      sample->image.resize(volume(patch_) * plan.source.channels());
-      sample->labels.resize(volume(patch_));
-      read_window(plan.source, plan.geometry, patch_, pool_, sample->image, sample->labels,
-                  plan.padding_label());
-      sample->is_image.clear();
-      if (plan.padding_label() == kPaddingLabel) find_padding(sample->labels, sample->is_image);
-      timer.lap(Stage::kWindow);
-      apply_intensity(plan.intensity, patch_, sample->image, pool_, sample->scratch,
-                      sample->is_image);
-      timer.lap(Stage::kIntensity);
-      sink(i, {sample->image, sample->labels});
-    });
-  }
-
- private:
-  struct Workspace {
-    Buffer<float> image;
-    Buffer<int32_t> labels;
-    Buffer<uint8_t> is_image;
-    std::array<Buffer<float>, 3> scratch;
-  };
-
-  const Vec3 patch_;
-  ThreadPool& pool_;
-  ObjectPool<Workspace> workspaces_;
+struct Workspace {
+  Buffer<float> image;
+  Buffer<int32_t> labels;
+  Buffer<uint8_t> is_image;
+  std::array<Buffer<float>, 3> scratch;
 };
+
+void render(const SamplePlan& plan, const Vec3& patch, ThreadPool& pool, StageTimer timer,
+            Workspace& sample) {
+  sample.image.resize(volume(patch) * plan.source.channels());
+  sample.labels.resize(volume(patch));
+  read_window(plan.source, plan.geometry, patch, pool, sample.image, sample.labels,
+              plan.padding_label());
+  sample.is_image.clear();
+  if (plan.padding_label() == kPaddingLabel) find_padding(sample.labels, sample.is_image);
+  timer.lap(Stage::kWindow);
+  apply_intensity(plan.intensity, patch, sample.image, pool, sample.scratch, sample.is_image);
+  timer.lap(Stage::kIntensity);
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -64,9 +46,17 @@ class CpuBackend final : public Backend {
     return "cpu " STARFEED_PROCESSOR " OpenCV " CV_VERSION;
   }
 
-  std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
-                                          const Targets& /*device_targets*/) override {
-    return std::make_unique<CpuRenderer>(patch.shape, pool());
+  Renderer make_renderer(const PatchSpec& patch, const Targets& /*device_targets*/) override {
+    return [this, patch, workspaces = ObjectPool<Workspace>()](std::span<const SamplePlan> plans,
+                                                               const RenderOptions& options,
+                                                               const SampleSink& sink) {
+      SampleTimes times(options.times, plans.size());
+      pool().parallel_for(std::ssize(plans), 1, [&](int64_t i, int64_t /*end*/) {
+        const auto sample = workspaces.acquire();
+        render(plans[i], patch.shape, pool(), times.timer(i), *sample);
+        sink(i, {sample->image, sample->labels});
+      });
+    };
   }
 };
 

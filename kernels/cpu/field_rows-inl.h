@@ -1,12 +1,6 @@
 // Evaluates a SmoothField row by row, one axis at a time.
 //
-// Included once per instruction set, after highway.h.
-#if defined(STARFEED_FIELD_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STARFEED_FIELD_ROWS_INL_H
-#undef STARFEED_FIELD_ROWS_INL_H
-#else
-#define STARFEED_FIELD_ROWS_INL_H
-#endif
+// Included once per instruction set, after highway.h, so it has no include guard.
 
 #include <hwy/highway.h>
 
@@ -80,5 +74,3 @@ class FieldRows {
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

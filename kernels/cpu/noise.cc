@@ -1,10 +1,9 @@
-// The ops that draw a random number for each pixel.
+// The ops that sample a random number for each pixel.
 #include <cmath>
 
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/reproducible_math.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/noise.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -18,7 +17,7 @@ namespace starfeed::cpu::HWY_NAMESPACE {
 void add_noise(GaussianNoise op, float* values, int64_t begin, int64_t end) {
   HWY_ALIGN float normals[kRandomBlock];
   for (int64_t first = begin; first < end; first += kRandomBlock) {
-    draw_normals(op.key, first, normals);
+    sample_normals(op.key, first, normals);
     const int64_t count = std::min(kRandomBlock, end - first);
     for (int64_t i = 0; i < count; ++i) {
       values[first + i] = saturate(values[first + i] + op.sigma * normals[i]);
@@ -66,11 +65,11 @@ void count_photons(ShotNoise op, float* values, int64_t begin, int64_t end) {
     const int64_t count = std::min(kRandomBlock, end - first);
     for (int64_t i = 0; i < count; ++i) means[i] = greater(block[i], 0) * op.photons;
     std::fill(means + count, means + kRandomBlock, 0.0F);
-    draw_normals(op.key, first, numbers);
+    sample_normals(op.key, first, numbers);
     for (int i = 0; i < kRandomBlock; ++i) {
       counts[i] = large_poisson(greater(means[i], ShotNoise::kSmallMean), numbers[i]);
     }
-    draw_uniforms({op.key[0], ~op.key[1]}, first, numbers);
+    sample_uniforms({op.key[0], ~op.key[1]}, first, numbers);
     small_poisson(means, numbers, counts);
     for (int64_t i = 0; i < count; ++i) {
       block[i] = saturate(counts[i] / op.photons + lesser(block[i], 0));
@@ -83,7 +82,7 @@ void hit_pixels(ImpulseNoise op, float* values, int64_t begin, int64_t end) {
   const float high_from = 1 - op.share * 0.5F;
   HWY_ALIGN float uniforms[kRandomBlock];
   for (int64_t first = begin; first < end; first += kRandomBlock) {
-    draw_uniforms(op.key, first, uniforms);
+    sample_uniforms(op.key, first, uniforms);
     const int64_t count = std::min(kRandomBlock, end - first);
     for (int64_t i = 0; i < count; ++i) {
       const float hit = uniforms[i] >= high_from ? op.high : op.low;

@@ -5,7 +5,6 @@
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/reproducible_math.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -21,9 +20,9 @@ constexpr int64_t kValuesPerTask = 1 << 18;
 template <class Change>
 void change_each(const ChannelView& view, const Change& change) {
   view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) HWY_ATTR {
-    const Change own = change;  // Its parameters can then stay in registers.
+    const Change copy = change;  // Its parameters can then stay in registers.
     float* HWY_RESTRICT values = view.values;
-    for (int64_t i = begin; i < end; ++i) values[i] = saturate(own(values[i], i));
+    for (int64_t i = begin; i < end; ++i) values[i] = saturate(copy(values[i], i));
   });
 }
 

@@ -2,13 +2,7 @@
 // and Highway's logarithm and sine use fused multiply-add where an instruction set has it, which
 // changes the last bit. These use only operations that every instruction set rounds alike.
 //
-// Included once per instruction set, after highway.h.
-#if defined(STARFEED_RANDOM_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STARFEED_RANDOM_INL_H
-#undef STARFEED_RANDOM_INL_H
-#else
-#define STARFEED_RANDOM_INL_H
-#endif
+// Included once per instruction set, after highway.h, so it has no include guard.
 
 #include <hwy/highway.h>
 
@@ -121,8 +115,8 @@ HWY_INLINE void box_muller(float* HWY_RESTRICT block) {
 // Writes words [first, first + kRandomBlock) of the key's sequence to an aligned array, each as
 // convert(word). Precondition: kRandomBlock divides `first`.
 template <class Convert>
-HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, float* out,
-                           const Convert& convert) {
+HWY_INLINE void sample_block(const std::array<uint32_t, 2>& key, int64_t first, float* out,
+                             const Convert& convert) {
   const Words d;
   // Independent chains hide the latency of the multiplications.
   constexpr int kChains = 4;
@@ -149,19 +143,17 @@ HWY_INLINE void draw_block(const std::array<uint32_t, 2>& key, int64_t first, fl
   }
 }
 
-HWY_INLINE void draw_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
-  draw_block(key, first, out, [](WordVec word) HWY_ATTR { return hn::BitCast(Floats(), word); });
+HWY_INLINE void sample_normals(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+  sample_block(key, first, out, [](WordVec word) HWY_ATTR { return hn::BitCast(Floats(), word); });
   box_muller(out);
 }
 
 // (word >> 8) / 2^24
-HWY_INLINE void draw_uniforms(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
-  draw_block(key, first, out, [](WordVec word) HWY_ATTR {
+HWY_INLINE void sample_uniforms(const std::array<uint32_t, 2>& key, int64_t first, float* out) {
+  sample_block(key, first, out, [](WordVec word) HWY_ATTR {
     return hn::Mul(signed_to_float(hn::ShiftRight<8>(word)), hn::Set(Floats(), 0x1p-24F));
   });
 }
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -2,7 +2,6 @@
 // set rounds alike, which those of the C library and of Highway do not.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <numbers>

@@ -1,15 +1,13 @@
 // A group of rows passes through loops that each do one thing, so that all but the loads from the
 // source are vectorised. Those are scalar: gathers are no faster, and would read beyond the array.
-#include "kernels/cpu/warp.h"
-
 #include <cmath>
 #include <cstring>
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/cancellation.h"
 #include "kernels/cpu/reproducible_math.h"
+#include "kernels/cpu/window.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/warp.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -226,11 +224,9 @@ void blend_channel(const Reader& reader, const Places& places, int channel, floa
 
 // `centres` are the places of the positions themselves.
 void read_filtered_block(const Reader& reader, std::span<const Warp::Tap> taps,
-                         const Positions& positions, const Places& centres, int count, float* image,
-                         int32_t* labels) {
+                         const Positions& positions, const Places& centres, int count,
+                         float* image) {
   throw_if_cancelled();
-  std::visit([&](auto* from) { pick_labels(from, reader, centres, count, labels); },
-             reader.source.labels);
   const ptrdiff_t channels = reader.source.channels();
   std::vector<float> sums(channels * kBlock);
   Reader mirrored = reader;
@@ -255,10 +251,7 @@ void read_filtered_block(const Reader& reader, std::span<const Warp::Tap> taps,
   }
 }
 
-void read_block(const Reader& reader, const Places& places, int count, float* image,
-                int32_t* labels) {
-  std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels); },
-             reader.source.labels);
+void read_block(const Reader& reader, const Places& places, int count, float* image) {
   const ptrdiff_t channels = reader.source.channels();
   HWY_ALIGN float spare[kBlock];
   float* values = channels == 1 && count == kBlock ? image : spare;
@@ -313,11 +306,12 @@ void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& p
       const auto count = static_cast<int>(std::min<int64_t>(kBlock, rows * width - done));
       float* values = image + pixel * source.channels();
       const bool inside = locate(reader, block, places);
+      std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels + pixel); },
+                 source.labels);
       if (geometry.warp->taps.empty()) {
-        read_block(reader, places, count, values, labels + pixel);
+        read_block(reader, places, count, values);
       } else {
-        read_filtered_block(reader, geometry.warp->taps, block, places, count, values,
-                            labels + pixel);
+        read_filtered_block(reader, geometry.warp->taps, block, places, count, values);
       }
       if (!inside && source.reflections) label_copies(reader, block, count, labels + pixel);
     }

@@ -4,9 +4,7 @@
 #include <vector>
 
 #include "kernels/base/buffer.h"
-#include "kernels/cpu/warp.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/window.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -178,9 +176,9 @@ void label_copies(const Reflections& reflections, const std::array<AxisMap, 3>& 
     reflection[source_axis[kY]] = maps[kY].reflections[row % height];
     int32_t* first = labels + row * std::ssize(columns);
     for (auto column = columns.begin(); column != columns.end();) {
-      const int own = reflection[source_axis[kX]] = *column;
+      const int along_x = reflection[source_axis[kX]] = *column;
       const auto next =
-          std::partition_point(column, columns.end(), [&](int n) { return n == own; });
+          std::partition_point(column, columns.end(), [&](int n) { return n == along_x; });
       int32_t* const last = first + (next - column);
       while (reflection != Vec3{} && first != last) {
         const int32_t label = *first;

@@ -14,4 +14,9 @@ void read_window(const SourceView& source, const Geometry& geometry, const Vec3&
                  ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
                  int32_t padding_label = kIgnoreLabel);
 
+// What it calls for a geometry with a warp, in warp.cc.
+void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
+                 int32_t padding_label);
+
 }  // namespace starfeed::cpu

@@ -113,8 +113,19 @@ inline const char* check(const EncodedArray& array, std::span<const Section> sec
 // `stale` are all zeros.
 inline void expand_coded_spans(const EncodedArray& array, const Section* sections,
                                std::span<const Span> stale, size_t begin, size_t end, void* out) {
+  const auto spans = values_in<Span>(sections[array.encoding.spans]);
+  size_t rank = 0;
+  for (const Span& span : spans) {
+    if (span.start >= begin) break;
+    rank += std::min(span.end(), begin) - span.start;
+  }
+  const expansion::Regions regions(spans, stale, begin, end);
+  const bool wide_codes =
+      sections[array.encoding.codes].size() > pixels_in(spans) * array.encoding.table_channels;
   expansion::with_width(array.value_bytes, [&]<class T>(T /*width*/) {
-    expansion::write_coded_spans(array, sections, stale, begin, end, static_cast<T*>(out));
+    T* rows = static_cast<T*>(out);
+    if (wide_codes) return expansion::write_rows<uint16_t>(array, sections, regions, rank, rows);
+    expansion::write_rows<uint8_t>(array, sections, regions, rank, rows);
   });
 }
 

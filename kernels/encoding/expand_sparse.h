@@ -144,19 +144,4 @@ void write_rows(const EncodedArray array, const Section* sections, Regions regio
   }
 }
 
-template <class T>
-void write_coded_spans(const EncodedArray& array, const Section* sections,
-                       std::span<const Span> stale, size_t begin, size_t end, T* rows) {
-  const auto spans = values_in<Span>(sections[array.encoding.spans]);
-  size_t rank = 0;
-  for (const Span& span : spans) {
-    if (span.start >= begin) break;
-    rank += std::min(span.end(), begin) - span.start;
-  }
-  const Regions regions(spans, stale, begin, end);
-  sections[array.encoding.codes].size() > pixels_in(spans) * array.encoding.table_channels
-      ? write_rows<uint16_t>(array, sections, regions, rank, rows)
-      : write_rows<uint8_t>(array, sections, regions, rank, rows);
-}
-
 }  // namespace starfeed::expansion

@@ -7,7 +7,8 @@ namespace starfeed {
 
 std::span<const Component> ComponentFinder::connected(std::span<const Run> runs,
                                                       const Vec3& shape) {
-  start(runs.size());
+  parent_.resize(runs.size());
+  std::iota(parent_.begin(), parent_.end(), 0);
   const int64_t height = shape[kY];
   row_start_.assign(shape[kZ] * height + 1, 0);
   for (const Run& run : runs) ++row_start_[run.z * height + run.y + 1];
@@ -28,17 +29,12 @@ std::span<const Component> ComponentFinder::connected(std::span<const Run> runs,
 }
 
 std::span<const Component> ComponentFinder::whole_objects(std::span<const Run> runs) {
-  start(runs.size());
+  parent_.resize(runs.size());
   std::unordered_map<int32_t, uint32_t> first_run;
   for (uint32_t i = 0; i < runs.size(); ++i) {
     parent_[i] = first_run.try_emplace(runs[i].label, i).first->second;
   }
   return collect(runs);
-}
-
-void ComponentFinder::start(size_t run_count) {
-  parent_.resize(run_count);
-  std::iota(parent_.begin(), parent_.end(), 0);
 }
 
 uint32_t ComponentFinder::root(uint32_t run) {

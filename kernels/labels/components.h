@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "kernels/labels/runs.h"
 
@@ -28,7 +27,6 @@ class ComponentFinder {
   std::span<const Component> whole_objects(std::span<const Run> runs);
 
  private:
-  void start(size_t run_count);
   uint32_t root(uint32_t run);
   void join(uint32_t a, uint32_t b);
   void join_rows(std::span<const Run> runs, int64_t row, int64_t earlier_row);

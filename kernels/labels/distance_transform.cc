@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/labels/distance_transform.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -17,8 +16,8 @@ using FloatVec = hn::Vec<Floats>;
 constexpr int kLanes = hn::MaxLanes(Floats());
 
 // The squared distance to the run's ends. May write zeros up to a vector past it.
-HWY_INLINE void draw_run(const Run& run, bool open_left, bool open_right, float spacing,
-                         float* to) {
+HWY_INLINE void write_run(const Run& run, bool open_left, bool open_right, float spacing,
+                          float* to) {
   const Floats d;
   const auto length = static_cast<float>(run.end - run.begin);
   const FloatVec left_end = open_left ? hn::Neg(hn::Inf(d)) : hn::Set(d, -1);
@@ -103,9 +102,9 @@ float transform_component(const GridRuns& labels, const Component& component, bo
   std::memset(from, 0, volume(shape) * sizeof(float));
   for (const uint32_t i : component.runs) {
     const Run& run = labels.runs[i];
-    draw_run(run, !edge_is_outside && run.begin == 0,
-             !edge_is_outside && run.end == labels.shape[kX], costs[kX][1],
-             from + index_of(run, run.begin));
+    write_run(run, !edge_is_outside && run.begin == 0,
+              !edge_is_outside && run.end == labels.shape[kX], costs[kX][1],
+              from + index_of(run, run.begin));
   }
 
   constexpr int64_t kPixelsPerTask = 1 << 17;
@@ -133,10 +132,6 @@ HWY_AFTER_NAMESPACE();
 namespace starfeed {
 
 HWY_EXPORT(transform_component);
-
-DistanceTransform::DistanceTransform(int dimensions, SquaredLengths costs, ThreadPool& pool)
-    : dimensions_(dimensions), costs_(std::move(costs)), pool_(pool) {}
-
 float DistanceTransform::squared(const GridRuns& labels, const Component& component,
                                  bool edge_is_outside, std::span<float> by_rank) {
   const auto scratch = scratch_.acquire();

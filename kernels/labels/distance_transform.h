@@ -8,15 +8,28 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/object_pool.h"
 #include "kernels/base/thread_pool.h"
 #include "kernels/labels/components.h"
-#include "kernels/labels/distance_costs.h"
-#include "kernels/labels/grid_runs.h"
 
 namespace starfeed {
+
+// At [axis][n]: the squared length of n pixels, for n up to one more than the patch.
+using SquaredLengths = std::array<std::vector<float>, 3>;
+
+inline SquaredLengths squared_lengths(const Vec3& patch, const std::array<double, 3>& anisotropy) {
+  SquaredLengths squares;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (int n = 0; n < patch[axis] + 2; ++n) {
+      const double length = n * anisotropy[axis];
+      squares[axis].push_back(static_cast<float>(length * length));
+    }
+  }
+  return squares;
+}
 
 // Thread-safe.
 class DistanceTransform {
@@ -27,7 +40,8 @@ class DistanceTransform {
     Buffer<float> row_maxima;
   };
 
-  DistanceTransform(int dimensions, SquaredLengths costs, ThreadPool& pool);
+  DistanceTransform(int dimensions, SquaredLengths costs, ThreadPool& pool)
+      : dimensions_(dimensions), costs_(std::move(costs)), pool_(pool) {}
 
   // Writes the squared distances of the component's grid pixels to `by_rank`, and returns the
   // largest over all of its pixels. The array's edge is not outside, unless `edge_is_outside`.

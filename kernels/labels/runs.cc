@@ -1,8 +1,5 @@
 #include "kernels/labels/runs.h"
 
-#include <bit>
-
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/labels/runs.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>

@@ -15,19 +15,17 @@ enum { kPaddingLabel = -2, kCutMark = 1 << 30, kHoleMark = 1 << 29 };
 int marks_of(int label) { return label > 0 ? label & (kCutMark | kHoleMark) : 0; }
 int without_mark(int label) { return label - marks_of(label); }
 
-typedef __global const int* Tables;
-typedef __global const struct PatchTable* Patch;
+typedef __global const int* Ints;
+typedef __global const struct PatchTable* Patch;  // It starts the tables.
 typedef __global const struct SampleTable* Sample;
 typedef __global const struct OpTable* Op;
 
-Sample sample_table(Tables tables, size_t sample) {
-  return (Sample)(tables + ((Patch)tables)->samples_at) + sample;
-}
+Ints ints_at(Patch patch, int at) { return (Ints)patch + at; }
+__global const float* floats_at(Patch patch, int at) { return (__global const float*)patch + at; }
+Op op_table(Patch patch, size_t op) { return (Op)ints_at(patch, patch->ops_at) + op; }
 
-Op op_table(Tables tables, size_t op) { return (Op)(tables + ((Patch)tables)->ops_at) + op; }
-
-__global const float* floats_at(Tables tables, int at) {
-  return (__global const float*)(tables + at);
+Sample sample_table(Patch patch, size_t sample) {
+  return (Sample)ints_at(patch, patch->samples_at) + sample;
 }
 
 int volume_of(__global const int* shape) { return shape[0] * shape[1] * shape[2]; }

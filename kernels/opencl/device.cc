@@ -36,8 +36,7 @@ Device::Device(const DeviceInfo& info, const Options& options)
 
 bool Device::can_hold(const BufferSizes& sizes, bool is_one_patch) const {
   return total(sizes) <= (is_one_patch ? one_patch_bytes_ : stream_bytes_) &&
-         sizes[kUploads] <= stream_bytes_ &&
-         *std::max_element(sizes.begin(), sizes.end()) <= largest_buffer_;
+         sizes[kUploads] <= stream_bytes_ && std::ranges::max(sizes) <= largest_buffer_;
 }
 
 size_t Device::memory_for(const BufferSizes& sizes) { return total(sizes) * kStreamParts; }
@@ -47,10 +46,9 @@ void Device::fit(BufferSet& buffers, const Launch& launch) const {
 }
 
 bool Device::is_prepared(const Launch& launch) const {
-  const std::set<Fourier::Size>& sizes = launch.fourier_sizes();
+  const auto is_compiled = [&](const Fourier::Size& size) { return fourier_.is_prepared(size); };
   return (products_.is_prepared() || !launch.needs_products()) &&
-         std::all_of(sizes.begin(), sizes.end(),
-                     [&](const Fourier::Size& size) { return fourier_.is_prepared(size); });
+         std::ranges::all_of(launch.fourier_sizes(), is_compiled);
 }
 
 // On the stream's own queue, so that other recipes go on meanwhile.

@@ -55,7 +55,7 @@ class Encoder {
   }
 
   OpTable operator()(const Blur& op) {
-    const bool wide = *std::max_element(op.reach.begin(), op.reach.end()) > kLongestDirectReach;
+    const bool wide = std::ranges::max(op.reach) > kLongestDirectReach;
     OpTable table = numbers(wide ? kWideBlur : kBlur, op.mix);
     for (int axis = 0; axis < 3; ++axis) {
       table.shape[axis] = static_cast<int>(op.taps[axis].size());

@@ -26,9 +26,6 @@ void check_labels(std::span<const int32_t> labels, const SourceView& source) {
     throw DeviceFailure("its results have labels that the mask lacks");
 }
 
-DeviceStream::DeviceStream(const cl::Context& context, const cl::Device& device)
-    : transfers_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
-
 void DeviceStream::fetch(size_t begin, size_t end, const cl::Event& computed) {
   const std::vector<cl::Event> after{computed};
   cl::Event& fetched = events(Stage::kDownload).emplace_back();

@@ -7,7 +7,6 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/base/buffer.h"
-#include "kernels/base/object_pool.h"
 #include "kernels/opencl/launch.h"
 
 namespace starfeed::opencl {
@@ -30,7 +29,8 @@ void copy_to(std::span<const T> from, Buffer<T>& to) {
 // Not thread-safe.
 class DeviceStream {
  public:
-  DeviceStream(const cl::Context& context, const cl::Device& device);
+  DeviceStream(const cl::Context& context, const cl::Device& device)
+      : transfers_(context, device, CL_QUEUE_PROFILING_ENABLE) {}
 
   // Waits for `computed`, and fetches the launch's samples.
   void download(const Launch& launch, const cl::Event& computed,

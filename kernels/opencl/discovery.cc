@@ -1,13 +1,9 @@
-#include "kernels/opencl/discovery.h"
-
-#include <algorithm>
-
 #include "kernels/opencl/driver_thread.h"
+#include "kernels/opencl/opencl_backend.h"
 
 namespace starfeed::opencl {
 namespace {
 
-constexpr cl_int kNoPlatform = -1001;
 constexpr cl_device_info kNvidiaBus = 0x4008;
 constexpr cl_device_info kNvidiaSlot = 0x4009;
 constexpr cl_device_info kNvidiaDomain = 0x400A;
@@ -76,7 +72,7 @@ Listing list_platforms() {
   try {
     cl::Platform::get(&platforms);
   } catch (const cl::Error& error) {
-    if (error.err() != kNoPlatform) throw;
+    if (error.err() != CL_PLATFORM_NOT_FOUND_KHR) throw;
   }
   // One broken driver must not hide the others.
   for (const cl::Platform& platform : platforms) {

@@ -7,9 +7,9 @@
 namespace starfeed::opencl {
 namespace {
 
-size_t whole_groups(size_t items) { return round_up<size_t>(items, kGroupSize); }
-
-cl::NDRange grid_of(size_t items, size_t rows = 1) { return {whole_groups(items), rows}; }
+cl::NDRange grid_of(size_t items, size_t rows = 1) {
+  return {round_up<size_t>(items, kGroupSize), rows};
+}
 
 }  // namespace
 
@@ -29,8 +29,8 @@ void Commands::upload(const LaunchTables& tables, size_t fresh_pages) {
     queue.enqueueWriteBuffer(buffers[name], CL_FALSE, 0, bytes, buffers.staging(name), nullptr,
                              &stream.events(Stage::kUpload).emplace_back());
   };
-  std::memcpy(buffers.staging(kTables), tables.words.data(), tables.words.size() * sizeof(int));
-  write(kTables, tables.words.size() * sizeof(int));
+  std::memcpy(buffers.staging(kTables), tables.words.data(), tables.words.size() * kWord);
+  write(kTables, tables.words.size() * kWord);
   if (fresh_pages == 0) return;
   write(kUploads, fresh_pages * kPageBytes);
   run(Stage::kUpload, "place_pages", grid_of(kPageBytes / sizeof(cl_uint4), fresh_pages), kUploads,
@@ -45,7 +45,7 @@ void Commands::displace(const FieldGroup& fields, size_t first_slot) {
   BufferName from = kTables;
   for (int axis = 3 - launch.patch().dimensions; axis < 3; ++axis) {
     const size_t points = fields.points[axis];
-    const size_t pixels = launch.patch().patch[axis];
+    const size_t pixels = launch.patch().shape[axis];
     const BufferName to = axis == kZ ? kScratchA : axis == kY ? kScratchB : kPlanesA;
     const size_t first = from == kTables ? fields.values_at : 0;
     stream.events(Stage::kWindow)

@@ -1,19 +1,18 @@
 // The ops that look at other pixels or channels. The last dimension of a range is the op, counted
 // from `first_op`. Fourier transforms and matrix products come between these kernels.
 
-// A channel has every `channels`-th value from here.
-size_t channel_start(Patch patch, Op op, int channel) {
-  return (size_t)op->sample * volume_of(patch->patch) * patch->channels + channel;
+// Where the images have that channel of a pixel of the op's sample.
+size_t value_index(Patch patch, Op op, int channel, size_t pixel) {
+  return ((size_t)op->sample * patch->pixels + pixel) * patch->channels + channel;
 }
 
 // parts: [op][kSumParts][sum, count], with a work-group for each.
-KERNEL sum_channel(Tables tables, int first_op, __global const float* images,
+KERNEL sum_channel(Patch patch, int first_op, __global const float* images,
                    __global const int* labels, __global float2* parts) {
   __local float2 sums[kGroupSize];
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
-  const size_t pixels = volume_of(patch->patch);
-  images += channel_start(patch, op, op->channel);
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  const size_t pixels = patch->pixels;
+  images += value_index(patch, op, op->channel, 0);
   labels += op->sample * pixels;
 
   float sum = 0;
@@ -35,12 +34,11 @@ KERNEL sum_channel(Tables tables, int first_op, __global const float* images,
   parts[get_global_id(1) * kSumParts + get_group_id(0)] = all;
 }
 
-KERNEL stretch_contrast(Tables tables, int first_op, __global const float2* parts,
+KERNEL stretch_contrast(Patch patch, int first_op, __global const float2* parts,
                         __global float* images) {
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
-  const size_t pixels = volume_of(patch->patch);
-  images += channel_start(patch, op, op->channel);
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  const size_t pixels = patch->pixels;
+  images += value_index(patch, op, op->channel, 0);
 
   float2 all = 0;
   for (int i = 0; i < kSumParts; ++i) all += parts[get_global_id(1) * kSumParts + i];
@@ -60,9 +58,8 @@ float bin_mean(__global const float* line, size_t stride, int length, int bins, 
   return sum / length;
 }
 
-float filter_line(Tables tables, Op op, int axis, __global const float* line, size_t stride,
-                  int at) {
-  const int length = ((Patch)tables)->patch[axis];
+float filter_line(Patch patch, Op op, int axis, __global const float* line, size_t stride, int at) {
+  const int length = patch->shape[axis];
   const int count = op->shape[axis];
   if (op->kind == kCoarsen) {
     const int twice = max((2 * at + 1) * count - length, 0);
@@ -71,7 +68,7 @@ float filter_line(Tables tables, Op op, int axis, __global const float* line, si
     const float right = bin_mean(line, stride, length, count, min(bin + 1, count - 1));
     return left + (right - left) * (twice % (2 * length)) / (2 * length);
   }
-  __global const float* taps = floats_at(tables, op->lists_at[axis]);
+  __global const float* taps = floats_at(patch, op->lists_at[axis]);
   float sum = 0;
   for (int i = 0; i < count; ++i)
     sum += taps[i] * line[mirror(at + i - count / 2, length) * stride];
@@ -80,23 +77,22 @@ float filter_line(Tables tables, Op op, int axis, __global const float* line, si
 
 // Axes go from 2 down. The first pass reads the image instead of `from`, and the last writes it
 // instead of `to`. Both are [op][pixel].
-KERNEL filter_axis(Tables tables, int first_op, int axis, __global float* images,
+KERNEL filter_axis(Patch patch, int first_op, int axis, __global float* images,
                    __global const float* from, __global float* to) {
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
+  const Op op = op_table(patch, first_op + get_global_id(1));
   const size_t pixel = get_global_id(0);
-  if (pixel >= volume_of(patch->patch)) return;
-  const size_t plane = get_global_id(1) * volume_of(patch->patch);
-  images += channel_start(patch, op, op->channel);
+  if (pixel >= patch->pixels) return;
+  const size_t plane = get_global_id(1) * patch->pixels;
+  images += value_index(patch, op, op->channel, 0);
 
   int at[3];
-  unflatten(patch->patch, pixel, at);
-  const size_t stride = flatten(patch->patch, axis == 0, axis == 1, axis == 2);
+  unflatten(patch->shape, pixel, at);
+  const size_t stride = flatten(patch->shape, axis == 0, axis == 1, axis == 2);
   const size_t start = pixel - at[axis] * stride;
   const float value =
       axis == 2
-          ? filter_line(tables, op, axis, images + start * patch->channels, patch->channels, at[2])
-          : filter_line(tables, op, axis, from + plane + start, stride, at[axis]);
+          ? filter_line(patch, op, axis, images + start * patch->channels, patch->channels, at[2])
+          : filter_line(patch, op, axis, from + plane + start, stride, at[axis]);
   if (axis > 3 - patch->dimensions) {
     to[plane + pixel] = value;
   } else {
@@ -108,11 +104,10 @@ KERNEL filter_axis(Tables tables, int first_op, int axis, __global float* images
 // Lays out the mirrored channel and the kernel for a cyclic convolution of the shape op->triple.
 // What lies before the first pixel, or before the kernel's centre, comes at the end.
 // Both are [op][point], and zeros from `op_count` on.
-KERNEL pad_for_fourier(Tables tables, int first_op, int op_count, __global const float* images,
+KERNEL pad_for_fourier(Patch patch, int first_op, int op_count, __global const float* images,
                        __global float2* signal, __global float2* response) {
-  const Patch patch = (Patch)tables;
   const int index = get_global_id(0);
-  const size_t points = volume_of(op_table(tables, first_op)->triple);
+  const size_t points = volume_of(op_table(patch, first_op)->triple);
   if (index >= points) return;
   signal += get_global_id(1) * points;
   response += get_global_id(1) * points;
@@ -120,7 +115,7 @@ KERNEL pad_for_fourier(Tables tables, int first_op, int op_count, __global const
     signal[index] = response[index] = (float2)(0, 0);
     return;
   }
-  const Op op = op_table(tables, first_op + get_global_id(1));
+  const Op op = op_table(patch, first_op + get_global_id(1));
   int at[3];
   unflatten(op->triple, index, at);
   int tap = 0;
@@ -130,24 +125,23 @@ KERNEL pad_for_fourier(Tables tables, int first_op, int op_count, __global const
     const int radius = op->shape[axis] / 2;
     const int position =
         at[axis] < op->triple[axis] - radius ? at[axis] : at[axis] - op->triple[axis];
-    at[axis] = mirror(position, patch->patch[axis]);
+    at[axis] = mirror(position, patch->shape[axis]);
     in_kernel = in_kernel && position <= radius;
     if (!in_kernel) continue;
     tap = tap * op->shape[axis] + position + radius;
-    if (op->kind == kWideBlur) weight *= floats_at(tables, op->lists_at[axis])[position + radius];
+    if (op->kind == kWideBlur) weight *= floats_at(patch, op->lists_at[axis])[position + radius];
   }
-  if (in_kernel && op->kind == kConvolution) weight = floats_at(tables, op->lists_at[3])[tap];
-  const size_t pixel = flatten(patch->patch, at[0], at[1], at[2]);
-  signal[index] =
-      (float2)(images[channel_start(patch, op, op->channel) + pixel * patch->channels], 0);
+  if (in_kernel && op->kind == kConvolution) weight = floats_at(patch, op->lists_at[3])[tap];
+  const size_t pixel = flatten(patch->shape, at[0], at[1], at[2]);
+  signal[index] = (float2)(images[value_index(patch, op, op->channel, pixel)], 0);
   response[index] = (float2)(in_kernel ? weight : 0.0f, 0);
 }
 
 // From [point][op] to [op][point].
-KERNEL multiply_spectra(Tables tables, int first_op, __global const float2* signal,
+KERNEL multiply_spectra(Patch patch, int first_op, __global const float2* signal,
                         __global const float2* response, __global float2* product) {
   const size_t index = get_global_id(0);
-  const size_t points = volume_of(op_table(tables, first_op)->triple);
+  const size_t points = volume_of(op_table(patch, first_op)->triple);
   if (index >= points) return;
   const float2 a = signal[index * get_global_size(1) + get_global_id(1)];
   const float2 b = response[index * get_global_size(1) + get_global_id(1)];
@@ -156,48 +150,44 @@ KERNEL multiply_spectra(Tables tables, int first_op, __global const float2* sign
 }
 
 // signal: [point][transform]
-KERNEL crop_from_fourier(Tables tables, int first_op, int transforms, __global const float2* signal,
+KERNEL crop_from_fourier(Patch patch, int first_op, int transforms, __global const float2* signal,
                          __global float* images) {
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
+  const Op op = op_table(patch, first_op + get_global_id(1));
   const size_t pixel = get_global_id(0);
-  if (pixel >= volume_of(patch->patch)) return;
+  if (pixel >= patch->pixels) return;
   int at[3];
-  unflatten(patch->patch, pixel, at);
-  images += channel_start(patch, op, op->channel) + pixel * patch->channels;
+  unflatten(patch->shape, pixel, at);
+  images += value_index(patch, op, op->channel, pixel);
   const size_t point = flatten(op->triple, at[0], at[1], at[2]);
   const float value = signal[point * transforms + get_global_id(1)].x;
   images[0] = saturated((1 - op->first) * images[0] + op->first * value);
 }
 
 // colours: [op][three channels, and a row of ones][pixel]
-KERNEL read_colours(Tables tables, int first_op, __global const float* images,
+KERNEL read_colours(Patch patch, int first_op, __global const float* images,
                     __global float* colours) {
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
-  const size_t pixels = volume_of(patch->patch);
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  const size_t pixels = patch->pixels;
   const size_t pixel = get_global_id(0);
   if (pixel >= pixels) return;
   colours += get_global_id(1) * 4 * pixels;
   for (int i = 0; i < 3; ++i) {
-    const float value = images[channel_start(patch, op, op->triple[i]) + pixel * patch->channels];
+    const float value = images[value_index(patch, op, op->triple[i], pixel)];
     colours[i * pixels + pixel] = op->kind == kDensityMatrix ? -log(fmax(value, op->first)) : value;
   }
   colours[3 * pixels + pixel] = 1;
 }
 
 // colours: [op][three channels][pixel]
-KERNEL write_colours(Tables tables, int first_op, __global const float* colours,
+KERNEL write_colours(Patch patch, int first_op, __global const float* colours,
                      __global float* images) {
-  const Patch patch = (Patch)tables;
-  const Op op = op_table(tables, first_op + get_global_id(1));
-  const size_t pixels = volume_of(patch->patch);
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  const size_t pixels = patch->pixels;
   const size_t pixel = get_global_id(0);
   if (pixel >= pixels) return;
   colours += get_global_id(1) * 3 * pixels;
   for (int i = 0; i < 3; ++i) {
-    __global float* value =
-        images + channel_start(patch, op, op->triple[i]) + pixel * patch->channels;
+    __global float* value = images + value_index(patch, op, op->triple[i], pixel);
     const float colour = colours[i * pixels + pixel];
     value[0] = saturated(
         op->kind == kDensityMatrix ? exp(-colour) + fmin(value[0] - op->first, 0.0f) : colour);

@@ -11,7 +11,6 @@
 #include <span>
 
 #include "kernels/base/failures.h"
-#include "kernels/base/mutex.h"
 
 namespace starfeed::opencl {
 namespace {

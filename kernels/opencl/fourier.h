@@ -21,17 +21,12 @@ class Fourier {
     int count;
 
     size_t points() const { return volume(shape) * count; }
-    bool operator<(const Size& other) const {
-      return std::pair(shape, count) < std::pair(other.shape, other.count);
-    }
+    auto operator<=>(const Size&) const = default;
   };
 
   // For a convolution whose kernel reaches this far. Few lengths are used, as each is compiled.
   static Vec3 shape_for(const Vec3& patch, const Vec3& reach);
 
-  Fourier() = default;
-  Fourier(const Fourier&) = delete;
-  Fourier& operator=(const Fourier&) = delete;
   ~Fourier();
 
   bool is_prepared(const Size& size) const;

@@ -37,7 +37,8 @@ enum {
 };
 
 struct PatchTable {
-  int patch[3];
+  int shape[3];
+  int pixels;
   int dimensions;
   int channels;
   int samples_at;  // SampleTable [sample]

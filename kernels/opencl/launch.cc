@@ -5,23 +5,11 @@
 #include "kernels/opencl/matrix_products.h"
 
 namespace starfeed::opencl {
-namespace {
-
-constexpr size_t kWord = sizeof(int);
-
-std::vector<OpTable> placed(std::vector<OpTable> ops, int sample, int lists_at) {
-  for (OpTable& op : ops) {
-    op.sample = sample;
-    for (int& at : op.lists_at) at += lists_at;
-  }
-  return ops;
-}
-
-}  // namespace
 
 Launch::Launch(const PatchSpec& patch, size_t memory)
     : fourier_points_(std::min<size_t>(1 << 20, memory / 256)), lists_(sizeof(PatchTable) / kWord) {
-  put(patch.shape, patch_.patch);
+  put(patch.shape, patch_.shape);
+  patch_.pixels = static_cast<int>(volume(patch.shape));
   patch_.dimensions = patch.dimensions;
   sizes_[kTables] = sizeof(PatchTable);
 }
@@ -64,8 +52,8 @@ void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) cons
   sizes[kPlanesA] += first_planes * kWord;
   sizes[kPlanesB] += second_planes * kWord;
   for (const SmoothField& field : sample.displacements) {
-    sizes[kScratchA] += 3 * volume({patch_.patch[kZ], field.points[kY], field.points[kX]}) * kWord;
-    sizes[kScratchB] += 3 * volume({patch_.patch[kZ], patch_.patch[kY], field.points[kX]}) * kWord;
+    sizes[kScratchA] += 3 * volume({patch_.shape[kZ], field.points[kY], field.points[kX]}) * kWord;
+    sizes[kScratchB] += 3 * volume({patch_.shape[kZ], patch_.shape[kY], field.points[kX]}) * kWord;
     sizes[kTables] += (1 + field.values.size()) * kWord;
     for (const auto& weights : field.weights) sizes[kTables] += weights.size() * kWord;
   }
@@ -107,14 +95,8 @@ void Launch::add(DevicePlan sample) {
     if (pass_kind(op) == PassKind::kFourier) fourier_sizes_.insert(fourier_size(op));
     if (pass_kind(op) == PassKind::kColour) needs_products_ = true;
   }
+  footprints_.push_back(sample.footprint);
   samples_.push_back(std::move(sample));
-}
-
-std::vector<Footprint> Launch::footprints() const {
-  std::vector<Footprint> all;
-  all.reserve(samples());
-  for (const DevicePlan& sample : samples_) all.push_back(sample.footprint);
-  return all;
 }
 
 std::vector<std::vector<int>> Launch::group_fields(LaunchTables& tables) const {
@@ -123,8 +105,9 @@ std::vector<std::vector<int>> Launch::group_fields(LaunchTables& tables) const {
   std::vector<std::pair<const SmoothField*, int*>> left;
   slots.reserve(samples());
   for (const DevicePlan& sample : samples_) {
-    std::vector<int>& own = slots.emplace_back(sample.displacements.size());
-    for (size_t i = 0; i < own.size(); ++i) left.emplace_back(&sample.displacements[i], &own[i]);
+    std::vector<int>& sample_slots = slots.emplace_back(sample.displacements.size());
+    for (size_t i = 0; i < sample_slots.size(); ++i)
+      left.emplace_back(&sample.displacements[i], &sample_slots[i]);
   }
   for (int slot = 0; !left.empty();) {
     const Weights& weights = left.front().first->weights;
@@ -164,7 +147,10 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
     table.first_object = std::exchange(first_object, first_object + table.highest_label + 1);
     table.displacement_count = static_cast<int>(slots[number].size());
     table.displacements_at = append(slots[number], words);
-    ops.push_back(placed(sample.ops, number, lists_at));
+    for (OpTable& op : ops.emplace_back(sample.ops)) {
+      op.sample = number;
+      for (int& at : op.lists_at) at += lists_at;
+    }
   }
   result.schedule = schedule({ops.begin(), ops.end()}, words);
   patch.samples_at = append(tables, words);

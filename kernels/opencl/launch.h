@@ -8,9 +8,10 @@
 #include "kernels/opencl/device_target.h"
 #include "kernels/opencl/fourier.h"
 #include "kernels/opencl/op_fusion.h"
-#include "kernels/plan/patch_spec.h"
 
 namespace starfeed::opencl {
+
+inline constexpr size_t kWord = sizeof(int);
 
 // Displacement fields with the same weights, which take consecutive slots.
 struct FieldGroup {
@@ -48,13 +49,13 @@ class Launch {
 
   size_t samples() const { return samples_.size(); }
   const PatchTable& patch() const { return patch_; }
-  Vec3 shape() const { return as_vec3(patch_.patch); }
+  Vec3 shape() const { return as_vec3(patch_.shape); }
   size_t pixels() const { return volume(shape()); }
   size_t most_objects() const { return most_objects_; }
   bool has_padding_labels() const { return has_padding_labels_; }
   const SourceView& source(size_t sample) const { return samples_[sample].footprint.source; }
   const BufferSizes& sizes() const { return sizes_; }
-  std::vector<Footprint> footprints() const;
+  std::span<const Footprint> footprints() const { return footprints_; }
 
   // Bytes into kResults.
   size_t labels_at() const { return samples() * pixels() * patch_.channels * sizeof(float); }
@@ -85,6 +86,7 @@ class Launch {
   std::vector<int> lists_;  // Room for the PatchTable, and the targets' lists.
   int next_work_ = kFirstWork;
   std::vector<DevicePlan> samples_;
+  std::vector<Footprint> footprints_;
   BufferSizes sizes_{};
   size_t most_objects_ = 0;
   size_t most_ops_ = 0;

@@ -23,9 +23,6 @@ class MatrixProducts {
  public:
   enum class Left { kAsItIs, kTransposed };
 
-  MatrixProducts() = default;
-  MatrixProducts(const MatrixProducts&) = delete;
-  MatrixProducts& operator=(const MatrixProducts&) = delete;
   ~MatrixProducts();
 
   bool is_prepared() const { return prepared_; }

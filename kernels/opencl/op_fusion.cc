@@ -19,21 +19,11 @@ size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
 }  // namespace
 
 PassKind pass_kind(const OpTable& op) {
-  switch (op.kind) {
-    case kContrast:
-      return PassKind::kMean;
-    case kBlur:
-    case kCoarsen:
-      return PassKind::kSeparable;
-    case kWideBlur:
-    case kConvolution:
-      return PassKind::kFourier;
-    case kColourMatrix:
-    case kDensityMatrix:
-      return PassKind::kColour;
-    default:
-      return PassKind::kPointwise;
-  }
+  if (op.kind == kContrast) return PassKind::kMean;
+  if (op.kind == kBlur || op.kind == kCoarsen) return PassKind::kSeparable;
+  if (op.kind == kWideBlur || op.kind == kConvolution) return PassKind::kFourier;
+  if (op.kind == kColourMatrix || op.kind == kDensityMatrix) return PassKind::kColour;
+  return PassKind::kPointwise;
 }
 
 Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& words) {
@@ -51,16 +41,16 @@ Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& w
       if (bounds.back() == bounds.front()) continue;
       result.passes.push_back(
           {kind, bounds.front(), bounds.back() - bounds.front(), static_cast<int>(words.size())});
-      const std::span<OpTable> own = std::span(result.ops).subspan(bounds.front());
+      const std::span<OpTable> pass_ops = std::span(result.ops).subspan(bounds.front());
       if (kind == kPointwise) words.insert(words.end(), bounds.begin(), bounds.end());
       if (kind == kColour) {
-        for (const OpTable& op : own) {
+        for (const OpTable& op : pass_ops) {
           for (int i = 0; i < kMatrixValues; ++i) words.push_back(words[op.lists_at[3] + i]);
         }
       }
       // Transforms of one shape go together.
       if (kind == kFourier) {
-        std::stable_sort(own.begin(), own.end(), [](const OpTable& a, const OpTable& b) {
+        std::stable_sort(pass_ops.begin(), pass_ops.end(), [](const OpTable& a, const OpTable& b) {
           return std::to_array(a.triple) < std::to_array(b.triple);
         });
       }

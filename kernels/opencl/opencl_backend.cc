@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "kernels/base/mutex.h"
+#include "kernels/base/object_pool.h"
 #include "kernels/opencl/device.h"
 #include "kernels/opencl/driver_thread.h"
 
@@ -54,9 +55,14 @@ class OpenclBackend final : public Backend {
     const auto maker = makers_.find(target.name());
     return maker != makers_.end() && (!maker->second.needs_doubles || device_->has_doubles());
   }
-  std::unique_ptr<Renderer> make_renderer(const PatchSpec& patch,
-                                          const Targets& device_targets) override;
+  Renderer make_renderer(const PatchSpec& patch, const Targets& device_targets) override {
+    Launch empty(patch, device_->launch_bytes());
+    for (const auto& target : device_targets)
+      empty.targets.push_back(makers_.at(target->name()).make(*target, empty));
+    return std::bind_front(&OpenclBackend::render, this, std::move(empty));
+  }
 
+ private:
   // All plans are one launch, unless the memory limit asks for several.
   void render(const Launch& empty, std::span<const SamplePlan> plans, const RenderOptions& options,
               const SampleSink& sink) {
@@ -84,7 +90,6 @@ class OpenclBackend final : public Backend {
     }
   }
 
- private:
   [[noreturn]] void refuse_as_too_large(const BufferSizes& sizes) const {
     const size_t needed = Device::memory_for(sizes);
     throw DeviceFailure(
@@ -148,29 +153,6 @@ class OpenclBackend final : public Backend {
   std::vector<size_t> free_streams_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::string> failure_ ABSL_GUARDED_BY(mutex_);
 };
-
-class OpenclRenderer final : public Renderer {
- public:
-  OpenclRenderer(OpenclBackend& backend, Launch empty)
-      : backend_(backend), empty_(std::move(empty)) {}
-
-  void render(std::span<const SamplePlan> plans, const RenderOptions& options,
-              const SampleSink& sink) override {
-    backend_.render(empty_, plans, options, sink);
-  }
-
- private:
-  OpenclBackend& backend_;
-  const Launch empty_;
-};
-
-std::unique_ptr<Renderer> OpenclBackend::make_renderer(const PatchSpec& patch,
-                                                       const Targets& device_targets) {
-  Launch empty(patch, device_->launch_bytes());
-  for (const auto& target : device_targets)
-    empty.targets.push_back(makers_.at(target->name()).make(*target, empty));
-  return std::make_unique<OpenclRenderer>(*this, std::move(empty));
-}
 
 }  // namespace
 

@@ -17,7 +17,7 @@ void philox(uint counter, uint key0, uint key1, uint* words) {
   }
 }
 
-void draw_normals(Op op, uint counter, float* normals) {
+void sample_normals(Op op, uint counter, float* normals) {
   uint words[4];
   philox(counter, op->key[0], op->key[1], words);
   for (int i = 0; i < 4; i += 2) {
@@ -43,25 +43,25 @@ float poisson(float mean, float w, float uniform) {
   return count;
 }
 
-float field_at(Tables tables, Op op, const int* at) {
-  __global const int* shape = ((Patch)tables)->patch;
-  __global const float* value = floats_at(tables, op->lists_at[3]);
+float field_at(Patch patch, Op op, const int* at) {
+  __global const int* shape = patch->shape;
+  __global const float* value = floats_at(patch, op->lists_at[3]);
   float sum = 0;
   for (int z = 0; z < op->shape[0]; ++z) {
     for (int y = 0; y < op->shape[1]; ++y) {
       float row = 0;
       for (int x = 0; x < op->shape[2]; ++x) {
-        row += *value++ * floats_at(tables, op->lists_at[2])[x * shape[2] + at[2]];
+        row += *value++ * floats_at(patch, op->lists_at[2])[x * shape[2] + at[2]];
       }
-      sum += row * floats_at(tables, op->lists_at[1])[y * shape[1] + at[1]] *
-             floats_at(tables, op->lists_at[0])[z * shape[0] + at[0]];
+      sum += row * floats_at(patch, op->lists_at[1])[y * shape[1] + at[1]] *
+             floats_at(patch, op->lists_at[0])[z * shape[0] + at[0]];
     }
   }
   return sum;
 }
 
 // (word >> 8) / 2^24
-void draw_uniforms(uint counter, uint key0, uint key1, float* uniforms) {
+void sample_uniforms(uint counter, uint key0, uint key1, float* uniforms) {
   uint words[4];
   philox(counter, key0, key1, words);
   for (int i = 0; i < 4; ++i) uniforms[i] = (words[i] >> 8) * 0x1p-24f;
@@ -75,7 +75,7 @@ bool is_in_box(Op op, const int* at) {
 }
 
 // values[i] is of the pixel first + 16 i, which may lie beyond the patch from `count` on.
-void change_values(Tables tables, Op op, uint counter, int first, int count, float* values) {
+void change_values(Patch patch, Op op, uint counter, int first, int count, float* values) {
   float normals[4];
   float uniforms[4];
   int at[3];
@@ -84,19 +84,19 @@ void change_values(Tables tables, Op op, uint counter, int first, int count, flo
       for (int i = 0; i < count; ++i) values[i] = values[i] * op->first + op->second;
       break;
     case kGaussianNoise:
-      draw_normals(op, counter, normals);
+      sample_normals(op, counter, normals);
       for (int i = 0; i < count; ++i) values[i] += op->first * normals[i];
       break;
     case kShotNoise:
-      draw_normals(op, counter, normals);
-      draw_uniforms(counter, op->key[0], ~op->key[1], uniforms);
+      sample_normals(op, counter, normals);
+      sample_uniforms(counter, op->key[0], ~op->key[1], uniforms);
       for (int i = 0; i < count; ++i) {
         const float photons = poisson(fmax(values[i], 0.0f) * op->first, normals[i], uniforms[i]);
         values[i] = photons / op->first + fmin(values[i], 0.0f);
       }
       break;
     case kImpulseNoise:
-      draw_uniforms(counter, op->key[0], op->key[1], uniforms);
+      sample_uniforms(counter, op->key[0], op->key[1], uniforms);
       for (int i = 0; i < count; ++i) {
         if (uniforms[i] >= 1 - op->third) values[i] = op->first;
         if (uniforms[i] >= 1 - op->third * 0.5f) values[i] = op->second;
@@ -113,14 +113,14 @@ void change_values(Tables tables, Op op, uint counter, int first, int count, flo
       break;
     case kFill:
       for (int i = 0; i < count; ++i) {
-        unflatten(((Patch)tables)->patch, first + 16 * i, at);
+        unflatten(patch->shape, first + 16 * i, at);
         if (is_in_box(op, at)) values[i] = op->first;
       }
       break;
     case kGain:
       for (int i = 0; i < count; ++i) {
-        unflatten(((Patch)tables)->patch, first + 16 * i, at);
-        values[i] *= fmax(field_at(tables, op, at), 0.0f);
+        unflatten(patch->shape, first + 16 * i, at);
+        values[i] *= fmax(field_at(patch, op, at), 0.0f);
       }
       break;
   }
@@ -128,11 +128,10 @@ void change_values(Tables tables, Op op, uint counter, int first, int count, flo
 
 // The list at `bounds_at` has each sample's first op, and the end. The range's last dimension is
 // [sample][channel].
-KERNEL apply_pointwise(Tables tables, int bounds_at, __global float* images) {
-  const Patch patch = (Patch)tables;
+KERNEL apply_pointwise(Patch patch, int bounds_at, __global float* images) {
   const size_t sample = get_global_id(1) / patch->channels;
   const int channel = get_global_id(1) % patch->channels;
-  const int pixels = volume_of(patch->patch);
+  const int pixels = patch->pixels;
   const int counter = get_global_id(0);
   const int first = counter / 16 * 64 + counter % 16;
   const int count = clamp((pixels - first + 15) / 16, 0, 4);
@@ -142,10 +141,10 @@ KERNEL apply_pointwise(Tables tables, int bounds_at, __global float* images) {
 
   float values[4] = {0, 0, 0, 0};
   for (int i = 0; i < count; ++i) values[i] = images[i * stride];
-  for (int n = tables[bounds_at + sample]; n < tables[bounds_at + sample + 1]; ++n) {
-    const Op op = op_table(tables, n);
+  for (int n = ints_at(patch, bounds_at)[sample]; n < ints_at(patch, bounds_at)[sample + 1]; ++n) {
+    const Op op = op_table(patch, n);
     if (op->channel != channel) continue;
-    change_values(tables, op, counter, first, count, values);
+    change_values(patch, op, counter, first, count, values);
     for (int i = 0; i < count; ++i) values[i] = saturated(values[i]);
   }
   for (int i = 0; i < count; ++i) images[i * stride] = values[i];

@@ -6,7 +6,7 @@
 
 namespace starfeed::opencl {
 
-// A stale or damaged file is replaced, and a folder that cannot be written draws a warning.
+// A stale or damaged file is replaced, and a folder that cannot be written causes a warning.
 cl::Program load_program(const cl::Context& context, const cl::Device& device,
                          const Options& options);
 

@@ -11,14 +11,9 @@ constexpr size_t kFirstPages = 64;
 template <class Visit>
 void for_each_tile(std::span<const Footprint> footprints, const Visit& visit) {
   for (const Footprint& footprint : footprints) {
-    const Box& box = footprint.tiles;
-    for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
-      for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
-        for (int x = box.lo[kX]; x < box.hi[kX]; ++x) {
-          visit(footprint, std::pair(footprint.source.key, Vec3{z, y, x}));
-        }
-      }
-    }
+    for_each_pixel(footprint.tiles, [&](const Vec3& tile) {
+      visit(footprint, std::pair(footprint.source.key, tile));
+    });
   }
 }
 

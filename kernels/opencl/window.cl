@@ -1,18 +1,18 @@
 // Reads each patch from the resident tiles of its source: one work-item per pixel.
 
 // Moves uploaded pages to their places. The last dimension of the range is the page.
-KERNEL place_pages(Tables tables, __global const uint4* uploads, __global uint4* memory) {
-  const size_t page = tables[((Patch)tables)->fresh_at + get_global_id(1)];
+KERNEL place_pages(Patch patch, __global const uint4* uploads, __global uint4* memory) {
+  const size_t page = ints_at(patch, patch->fresh_at)[get_global_id(1)];
   memory[page * get_global_size(0) + get_global_id(0)] =
       uploads[get_global_id(1) * get_global_size(0) + get_global_id(0)];
 }
 
 // No value straddles two pages, as sizes are powers of two.
-__global const uchar* byte_of_tile(__global const uchar* memory, Tables pages, int byte) {
+__global const uchar* byte_of_tile(__global const uchar* memory, Ints pages, int byte) {
   return memory + ((size_t)pages[byte >> kTileBits] << kTileBits) + (byte & ((1 << kTileBits) - 1));
 }
 
-float stored_pixel(__global const uchar* memory, Tables pages, int type, int value) {
+float stored_pixel(__global const uchar* memory, Ints pages, int type, int value) {
   switch (type) {
     case kUint8:
       return *byte_of_tile(memory, pages, value);
@@ -27,7 +27,7 @@ float stored_pixel(__global const uchar* memory, Tables pages, int type, int val
   }
 }
 
-int stored_label(__global const uchar* memory, Tables pages, int bytes, int pixel) {
+int stored_label(__global const uchar* memory, Ints pages, int bytes, int pixel) {
   __global const uchar* at = byte_of_tile(memory, pages, pixel * bytes);
   if (bytes == 1) return *at;
   return bytes == 2 ? *(__global const ushort*)at : *(__global const int*)at;
@@ -35,11 +35,11 @@ int stored_label(__global const uchar* memory, Tables pages, int bytes, int pixe
 
 // A pixel of the footprint. `at` counts from the image's first pixel.
 struct Stored {
-  Tables pages;
+  Ints pages;
   int within;
 };
 
-struct Stored find_stored(Tables tables, Sample sample, const int* at) {
+struct Stored find_stored(Patch patch, Sample sample, const int* at) {
   int tile = 0;
   int within = 0;
   for (int axis = 0; axis < 3; ++axis) {
@@ -48,7 +48,8 @@ struct Stored find_stored(Tables tables, Sample sample, const int* at) {
     within = (within << bits) | (at[axis] & ((1 << bits) - 1));
   }
   const struct Stored stored = {
-      tables + sample->pages_at + tile * (sample->pixel_pages + sample->label_bytes), within};
+      ints_at(patch, sample->pages_at) + tile * (sample->pixel_pages + sample->label_bytes),
+      within};
   return stored;
 }
 
@@ -70,7 +71,7 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
   for (int axis = 0; axis < 3; ++axis) {
     const int along = sample->source_axis[axis];
     const int wanted = sample->origin[along] +
-                       (sample->reversed[axis] ? patch->patch[axis] - 1 - at[axis] : at[axis]);
+                       (sample->reversed[axis] ? patch->shape[axis] - 1 - at[axis] : at[axis]);
     place->cell[along] = mirror(wanted, sample->shape[along]);
     place->beyond |= place->cell[along] != wanted;
     place->reflection[along] = reflection_at(wanted, sample->shape[along]);
@@ -78,19 +79,20 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
 }
 
 // These two round as cpu/warp.cc does. `displacements` is this pixel's first.
-void warp_position(Tables tables, Sample sample, const int* at, __global const float* displacements,
+void warp_position(Patch patch, Sample sample, const int* at, __global const float* displacements,
                    float* positions) {
-  const size_t pixels = volume_of(((Patch)tables)->patch);
+  const size_t pixels = patch->pixels;
   for (int axis = 0; axis < 3; ++axis) {
     __global const float* row = sample->rows[axis];
     positions[axis] = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
     for (int i = 0; i < sample->displacement_count; ++i)
-      positions[axis] += displacements[(3 * tables[sample->displacements_at + i] + axis) * pixels];
+      positions[axis] +=
+          displacements[(3 * ints_at(patch, sample->displacements_at)[i] + axis) * pixels];
   }
 }
 
 void place_warped(Patch patch, Sample sample, const float* positions, struct Place* place) {
-  const bool flat = patch->patch[0] == 1 && sample->shape[0] == 1;
+  const bool flat = patch->shape[0] == 1 && sample->shape[0] == 1;
   for (int axis = flat ? 1 : 0; axis < 3; ++axis) {
     float position = positions[axis];
     const float last = sample->box_shape[axis] - 1;
@@ -108,7 +110,7 @@ void place_warped(Patch patch, Sample sample, const float* positions, struct Pla
   }
 }
 
-float interpolate(Tables tables, __global const uchar* memory, Sample sample,
+float interpolate(Patch patch, __global const uchar* memory, Sample sample,
                   const struct Place* place, int channel) {
   // A neighbour without weight is not read: it may lie beyond the footprint.
   float planes[2] = {0, 0};
@@ -118,9 +120,9 @@ float interpolate(Tables tables, __global const uchar* memory, Sample sample,
       float pair[2] = {0, 0};
       for (int x = 0; x <= (place->fraction[2] > 0); ++x) {
         const int at[3] = {place->cell[0] + z, place->cell[1] + y, place->cell[2] + x};
-        const struct Stored stored = find_stored(tables, sample, at);
+        const struct Stored stored = find_stored(patch, sample, at);
         pair[x] = stored_pixel(memory, stored.pages, sample->pixel_type,
-                               stored.within * ((Patch)tables)->channels + channel);
+                               stored.within * patch->channels + channel);
       }
       rows[y] = pair[0] + place->fraction[2] * (pair[1] - pair[0]);
     }
@@ -138,13 +140,13 @@ int patch_label(Sample sample, int code) {
 }
 
 // As Reflections::label_in, but for any label and reflection.
-int label_in(Tables tables, Sample sample, const int* reflection, int label) {
+int label_in(Patch patch, Sample sample, const int* reflection, int label) {
   if (label <= 0 || sample->copy_count < 0 || (reflection[0] | reflection[1] | reflection[2]) == 0)
     return label;
   const int key[4] = {without_mark(label), reflection[0], reflection[1], reflection[2]};
   for (int low = 0, high = sample->copy_count; low < high;) {
     const int middle = (low + high) / 2;
-    Tables copy = tables + sample->copies_at + 5 * middle;
+    Ints copy = ints_at(patch, sample->copies_at) + 5 * middle;
     int word = 0;
     while (word < 4 && copy[word] == key[word]) ++word;
     if (word == 4) return copy[4] + marks_of(label);
@@ -158,21 +160,20 @@ int label_in(Tables tables, Sample sample, const int* reflection, int label) {
 }
 
 // displacements: [field's slot][axis][pixel]
-KERNEL read_window(Tables tables, __global const uchar* memory, __global const float* displacements,
+KERNEL read_window(Patch patch, __global const uchar* memory, __global const float* displacements,
                    __global float* images, __global int* labels) {
-  const Patch patch = (Patch)tables;
-  const Sample sample = sample_table(tables, get_global_id(1));
+  const Sample sample = sample_table(patch, get_global_id(1));
   const int pixel = get_global_id(0);
-  const size_t pixels = volume_of(patch->patch);
+  const size_t pixels = patch->pixels;
   if (pixel >= pixels) return;
   const size_t out = get_global_id(1) * pixels + pixel;
 
   int at[3];
-  unflatten(patch->patch, pixel, at);
+  unflatten(patch->shape, pixel, at);
   struct Place place = {{0, 0, 0}, {0, 0, 0}, 0, {0, 0, 0}};
   float positions[3] = {0, 0, 0};
   if (sample->is_warped) {
-    warp_position(tables, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
+    warp_position(patch, sample, at, sample->displacement_count > 0 ? displacements + pixel : 0,
                   positions);
     place_warped(patch, sample, positions, &place);
   } else {
@@ -181,23 +182,23 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
   const bool ignored = place.beyond && sample->ignores_border;
 
   for (int axis = 0; axis < 3; ++axis) at[axis] = place.cell[axis] + (place.fraction[axis] >= 0.5f);
-  const struct Stored nearest = find_stored(tables, sample, at);
+  const struct Stored nearest = find_stored(patch, sample, at);
   const int code = stored_label(memory, nearest.pages + sample->pixel_pages, sample->label_bytes,
                                 nearest.within);
   labels[out] = ignored ? sample->padding_label
-                        : label_in(tables, sample, place.reflection, patch_label(sample, code));
+                        : label_in(patch, sample, place.reflection, patch_label(sample, code));
 
-  __global const float* normalization = floats_at(tables, sample->normalization_at);
+  __global const float* normalization = floats_at(patch, sample->normalization_at);
   for (int c = 0; c < patch->channels; ++c) {
     float sum = 0;
     for (int tap = 0; tap < max(sample->tap_count, 1) && !ignored; ++tap) {
       if (sample->tap_count > 0) {
-        __global const float* offset = floats_at(tables, sample->taps_at) + 3 * tap;
+        __global const float* offset = floats_at(patch, sample->taps_at) + 3 * tap;
         const float moved[3] = {positions[0] + offset[0], positions[1] + offset[1],
                                 positions[2] + offset[2]};
         place_warped(patch, sample, moved, &place);
       }
-      const float stored = interpolate(tables, memory, sample, &place, c);
+      const float stored = interpolate(patch, memory, sample, &place, c);
       const float value = (stored - normalization[2 * c]) / normalization[2 * c + 1];
       sum = sample->tap_count > 0 ? sum + (1.0f / sample->tap_count) * value : value;
     }
@@ -206,9 +207,8 @@ KERNEL read_window(Tables tables, __global const uchar* memory, __global const f
 }
 
 // Once the intensity ops no longer need to know the padding.
-KERNEL ignore_padding(Tables tables, __global int* labels) {
-  const size_t pixels = volume_of(((Patch)tables)->patch);
-  if (get_global_id(0) >= pixels) return;
-  labels += get_global_id(1) * pixels + get_global_id(0);
+KERNEL ignore_padding(Patch patch, __global int* labels) {
+  if (get_global_id(0) >= patch->pixels) return;
+  labels += get_global_id(1) * patch->pixels + get_global_id(0);
   if (*labels == kPaddingLabel) *labels = -1;
 }

@@ -1,4 +1,4 @@
-// What intensity steps come down to, once their parameters are drawn. Each back end has a kernel
+// What intensity steps come down to, once their parameters are sampled. Each back end has a kernel
 // for each. An op changes one channel, which it sees as an array of the patch's shape; filters
 // mirror that array at its edge.
 #pragma once
@@ -17,7 +17,7 @@ namespace starfeed {
 // Every op takes and gives values within plus and minus this, so that no sum overflows.
 inline constexpr float kLargestValue = 1e15F;
 
-// An op's member of this type must be called `key`: the pipeline then draws it for each channel.
+// An op's member of this type must be called `key`: the pipeline then samples it for each channel.
 using NoiseKey = std::array<uint32_t, 2>;
 
 // value * scale + shift
@@ -81,7 +81,7 @@ struct Contrast {
 struct Blur {
   std::array<std::vector<float>, 3> taps;  // Per axis: symmetric, and an odd number.
   float mix;
-  Vec3 reach;  // The largest radius that the step can draw. A device's plans go by it.
+  Vec3 reach;  // The largest radius that the step can sample. A device's plans go by it.
 };
 
 struct DenseKernel {

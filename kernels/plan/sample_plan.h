@@ -1,5 +1,5 @@
-// Everything that was drawn at random for one sample. The host makes plans; a back end carries them
-// out and draws nothing itself.
+// Everything that was chosen at random for one sample. The host makes plans; a back end carries
+// them out and chooses nothing itself.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,12 @@
 namespace starfeed {
 
 inline constexpr int32_t kNoClass = -1;
+
+// What all patches of a stream have in common.
+struct PatchSpec {
+  int dimensions = 2;
+  Vec3 shape{1, 1, 1};
+};
 
 // A stored value becomes (value - offset) / range.
 struct Normalization {

@@ -44,6 +44,26 @@ struct PackedTarget {
   std::shared_ptr<const void> owner;
 };
 
+// Builds an array whose encoding has `values` and `lengths`.
+template <class T>
+struct RunLengths {
+  void clear() {
+    values.clear();
+    lengths.clear();
+  }
+  void add(T value, size_t length) {
+    if (length == 0) return;
+    if (values.empty() || values.back() != value) {
+      values.push_back(value);
+      lengths.push_back(0);
+    }
+    lengths.back() += length;
+  }
+
+  std::vector<T> values;
+  std::vector<uint32_t> lengths;
+};
+
 // Cheap to make, since a stream is admitted by what its targets declare.
 class Target {
  public:

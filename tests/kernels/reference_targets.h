@@ -72,10 +72,10 @@ inline double depth(const Labels& labels, const Vec3& p, const stardist::Spec& s
     }
     return nearest;
   }
-  const int32_t own = labels.at(p);
+  const int32_t label = labels.at(p);
   const int32_t* other = labels.values.data();
   for_each_pixel(labels.shape, {1, 1, 1}, [&](const Vec3& q) {
-    if (*other++ == own) return;
+    if (*other++ == label) return;
     double squares = 0;
     for (int axis = 0; axis < 3; ++axis) {
       const double part = (p[axis] - q[axis]) * spec.anisotropy[axis];
@@ -106,8 +106,8 @@ inline std::vector<float> probabilities(Labels labels, const stardist::Spec& spe
   std::vector<float> result;
   for_each_pixel(labels.shape, grid, [&](const Vec3& p) {
     const int32_t label = labels.at(p);
-    const double own = depths[flat_index(labels.shape, p[kZ], p[kY], p[kX])];
-    result.push_back(static_cast<float>(label > 0 ? own / deepest[label] : label));
+    const double pixel_depth = depths[flat_index(labels.shape, p[kZ], p[kY], p[kX])];
+    result.push_back(static_cast<float>(label > 0 ? pixel_depth / deepest[label] : label));
   });
   return result;
 }

@@ -9,38 +9,38 @@ typedef __global struct DiffusionTable* Diffusion;
 
 #define NEIGHBOUR_BIT(z, y, x) (1 << (9 * (z) + 3 * (y) + (x) + 13))
 
-KERNEL clear_diffusion(Tables tables, Diffusion diffusions) {
-  const Diffusion own = diffusions + get_global_id(1);
-  if (get_global_id(0) == 0) own->steps = own->objects = own->pixels = 0;
+KERNEL clear_diffusion(Patch patch, Diffusion diffusions) {
+  const Diffusion all = diffusions + get_global_id(1);
+  if (get_global_id(0) == 0) all->steps = all->objects = all->pixels = 0;
 }
 
 // present: [first_object + i], the labels that the patch has. One work-item per label.
-KERNEL plan_diffusion(Tables tables, Object objects, Diffusion diffusions, __global int* present) {
-  const Sample sample = sample_table(tables, get_global_id(1));
+KERNEL plan_diffusion(Patch patch, Object objects, Diffusion diffusions, __global int* present) {
+  const Sample sample = sample_table(patch, get_global_id(1));
   const int label = get_global_id(0);
   if (label > sample->highest_label) return;
-  const Object own = objects_of_sample(tables, objects) + label;
-  if (own->pixels == 0) return;
+  const Object object = objects_of_sample(patch, objects) + label;
+  if (object->pixels == 0) return;
   const Diffusion all = diffusions + get_global_id(1);
   int sides = 0;
-  for (int axis = 0; axis < 3; ++axis) sides += own->hi[axis] - own->lo[axis];
-  atomic_max(&all->steps, ((Patch)tables)->dimensions == 2 ? 2 * (sides + 1) : 6 * (sides + 3));
+  for (int axis = 0; axis < 3; ++axis) sides += object->hi[axis] - object->lo[axis];
+  atomic_max(&all->steps, patch->dimensions == 2 ? 2 * (sides + 1) : 6 * (sides + 3));
   present[sample->first_object + atomic_inc(&all->objects)] = label;
-  own->has_settled = 0;
-  own->list_end = atomic_add(&all->pixels, own->pixels);
+  object->has_settled = 0;
+  object->list_end = atomic_add(&all->pixels, object->pixels);
 }
 
 // One work-item per pixel.
-KERNEL list_object_pixels(Tables tables, __global const int* labels, Object objects,
+KERNEL list_object_pixels(Patch patch, __global const int* labels, Object objects,
                           __global int2* list) {
-  __global const int* shape = ((Patch)tables)->patch;
+  __global const int* shape = patch->shape;
   const int first = get_global_id(0);
-  if (first >= volume_of(shape)) return;
-  labels += get_global_id(1) * volume_of(shape);
+  if (first >= patch->pixels) return;
+  labels += get_global_id(1) * patch->pixels;
   const int length = run_from(labels, first, shape[2]);
   if (length == 0) return;
-  const Object own = objects_of_sample(tables, objects) + labels[first];
-  list += get_global_id(1) * volume_of(shape) + atomic_add(&own->list_end, length);
+  const Object object = objects_of_sample(patch, objects) + labels[first];
+  list += get_global_id(1) * patch->pixels + atomic_add(&object->list_end, length);
   int at[3];
   unflatten(shape, first, at);
   for (int i = 0; i < length; ++i, ++at[2]) {
@@ -60,7 +60,7 @@ KERNEL list_object_pixels(Tables tables, __global const int* labels, Object obje
 double square_from_centroid(Patch patch, Object object, int pixel) {
   const int first = patch->dimensions == 3 ? 1 : 0;
   int at[3];
-  unflatten(patch->patch, pixel, at);
+  unflatten(patch->shape, pixel, at);
   double squares[3];
   for (int axis = 0; axis < 3; ++axis) {
     const long corner = object->lo[axis] - first;
@@ -73,8 +73,8 @@ double square_from_centroid(Patch patch, Object object, int pixel) {
 }
 
 double mean_around(Patch patch, __global const double* heat, int bits) {
-  const int row = patch->patch[2];
-  const int plane = patch->patch[1] * row;
+  const int row = patch->shape[2];
+  const int plane = patch->shape[1] * row;
 #define HEAT(z, y, x) ((bits & NEIGHBOUR_BIT(z, y, x)) != 0 ? heat[z * plane + y * row + x] : 0.0)
 #define ALONG_ROW(y) (HEAT(0, y, -1) + HEAT(0, y, 1) + HEAT(0, y, 0))
   if (patch->dimensions == 2) return (ALONG_ROW(-1) + ALONG_ROW(1) + ALONG_ROW(0)) * (1.0 / 9);
@@ -83,32 +83,31 @@ double mean_around(Patch patch, __global const double* heat, int bits) {
 }
 
 // A work-group takes an object at a time through the next steps, which a barrier keeps in time.
-KERNEL spread_heat(Tables tables, int steps_done, Object objects, Diffusion diffusions,
+KERNEL spread_heat(Patch patch, int steps_done, Object objects, Diffusion diffusions,
                    __global const int* present, __global const int2* list, __global double* heat) {
   __local double squares[kGroupSize];
   __local int pixels[kGroupSize];
   __local int last_moved;
-  const Patch patch = (Patch)tables;
-  const size_t size = volume_of(patch->patch);
+  const size_t size = patch->pixels;
   const Diffusion all = diffusions + get_global_id(1);
   const int item = get_local_id(0);
-  present += sample_table(tables, get_global_id(1))->first_object;
+  present += sample_table(patch, get_global_id(1))->first_object;
   heat += 2 * get_global_id(1) * size;
   const int end = min(steps_done + kStepsAtOnce, all->steps);
   const int present_count = steps_done < end ? all->objects : 0;
 
   for (int number = get_group_id(0); number < present_count; number += get_num_groups(0)) {
-    const Object object = objects_of_sample(tables, objects) + present[number];
+    const Object object = objects_of_sample(patch, objects) + present[number];
     const int count = object->has_settled ? 0 : object->pixels;
-    __global const int2* own = list + get_global_id(1) * size + object->list_end - count;
+    __global const int2* listed = list + get_global_id(1) * size + object->list_end - count;
 
     double least = HUGE_VAL;
     int centre = 0;
     for (int i = item; i < count; i += kGroupSize) {
-      const double square = square_from_centroid(patch, object, own[i].x);
-      if (square > least || (square == least && own[i].x > centre)) continue;
+      const double square = square_from_centroid(patch, object, listed[i].x);
+      if (square > least || (square == least && listed[i].x > centre)) continue;
       least = square;
-      centre = own[i].x;
+      centre = listed[i].x;
     }
     squares[item] = least;
     pixels[item] = centre;
@@ -123,9 +122,9 @@ KERNEL spread_heat(Tables tables, int steps_done, Object objects, Diffusion diff
     // The array has the centre with the next step's gain, and its work-item has it without.
     double at_centre = 0;
     for (int i = item; i < count; i += kGroupSize) {
-      const double before = steps_done == 0 ? 0 : heat[own[i].x];
-      if (own[i].x == centre) at_centre = before;
-      heat[own[i].x] = own[i].x == centre ? before + 1 : before;
+      const double before = steps_done == 0 ? 0 : heat[listed[i].x];
+      if (listed[i].x == centre) at_centre = before;
+      heat[listed[i].x] = listed[i].x == centre ? before + 1 : before;
     }
     int step = steps_done;
     do {
@@ -135,8 +134,8 @@ KERNEL spread_heat(Tables tables, int steps_done, Object objects, Diffusion diff
       __global double* to = heat + (step % 2 == 0 ? 0 : size);
       bool moves = false;
       for (int i = item; i < count; i += kGroupSize) {
-        const int pixel = own[i].x;
-        const double now = mean_around(patch, from + pixel, own[i].y);
+        const int pixel = listed[i].x;
+        const double now = mean_around(patch, from + pixel, listed[i].y);
         moves |= fabs(now - (pixel == centre ? at_centre : from[pixel])) > 1e-9 * now;
         if (pixel == centre) at_centre = now;
         to[pixel] = pixel == centre ? now + 1 : now;
@@ -146,20 +145,19 @@ KERNEL spread_heat(Tables tables, int steps_done, Object objects, Diffusion diff
     } while (step < end && step < last_moved + kStepsBetweenChecks);
     if (item == 0) object->has_settled = step >= last_moved + kStepsBetweenChecks;
     for (int i = item; i < count; i += kGroupSize) {
-      if (own[i].x == centre) heat[centre] = at_centre;
+      if (listed[i].x == centre) heat[centre] = at_centre;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 }
 
 // flows: [sample][pixel][axis]. One work-item per pixel.
-KERNEL write_flows(Tables tables, __global const int* labels, __global const double* heat,
+KERNEL write_flows(Patch patch, __global const int* labels, __global const double* heat,
                    __global uchar* results, ulong flows_at) {
-  __global const int* shape = ((Patch)tables)->patch;
-  const int dimensions = ((Patch)tables)->dimensions;
+  __global const int* shape = patch->shape;
   const int pixel = get_global_id(0);
-  if (pixel >= volume_of(shape)) return;
-  const size_t start = get_global_id(1) * volume_of(shape);
+  if (pixel >= patch->pixels) return;
+  const size_t start = get_global_id(1) * patch->pixels;
   labels += start + pixel;
   heat += 2 * start + pixel;
   int at[3];
@@ -171,8 +169,8 @@ KERNEL write_flows(Tables tables, __global const int* labels, __global const dou
   }
   const double scale =
       1 / (1e-60 + sqrt(slope[0] * slope[0] + slope[1] * slope[1] + slope[2] * slope[2]));
-  __global float* flow = RESULT(float, flows_at) + (start + pixel) * dimensions;
-  for (int axis = 3 - dimensions; axis < 3; ++axis) *flow++ = slope[axis] * scale;
+  __global float* flow = RESULT(float, flows_at) + (start + pixel) * patch->dimensions;
+  for (int axis = 3 - patch->dimensions; axis < 3; ++axis) *flow++ = slope[axis] * scale;
 }
 
 #endif

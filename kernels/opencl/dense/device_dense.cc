@@ -22,7 +22,8 @@ class DenseTarget : public DeviceTarget {
   }
   PackedTarget collect(const Launch& /*launch*/, Section results, size_t sample) const override {
     const auto values = values_in<float>(results).subspan(sample * values_, values_);
-    if (!std::ranges::all_of(values, [&](float own) { return least_ <= own && own <= most_; }))
+    const auto is_in_range = [&](float value) { return least_ <= value && value <= most_; };
+    if (!std::ranges::all_of(values, is_in_range))
       throw DeviceFailure("its results are out of range");
     const std::shared_ptr<Buffer<float>> out = results_.acquire();
     copy_to(values, *out);
@@ -56,15 +57,12 @@ class ObjectVectors : public DenseTarget {
   static void run(Commands& commands, const char* kernel, size_t items, const auto&... arguments) {
     commands.run(Stage::kDistances, kernel, commands.each(items), arguments...);
   }
-  // Returns their buffer.
-  BufferName measure_objects(Commands& commands) const {
+  void measure_objects(Commands& commands) const {
     run(commands, "clear_objects", commands.launch.most_objects() + 1, objects_);
     run(commands, "measure_objects", pixels(), kLabels, objects_);
-    return objects_;
   }
 
- private:
-  BufferName objects_;
+  const BufferName objects_;
 };
 
 class DeviceHover final : public ObjectVectors {
@@ -72,8 +70,8 @@ class DeviceHover final : public ObjectVectors {
   using ObjectVectors::ObjectVectors;
 
   void enqueue(Commands& commands, size_t results_at) const override {
-    const BufferName objects = measure_objects(commands);
-    run(commands, "write_hv", pixels(), kLabels, objects, kResults, cl_ulong{results_at});
+    measure_objects(commands);
+    run(commands, "write_hv", pixels(), kLabels, objects_, kResults, cl_ulong{results_at});
   }
 };
 
@@ -96,16 +94,16 @@ class DeviceCellpose final : public ObjectVectors {
     constexpr size_t kPixelsPerGroup = 512;  // So that few patches have more objects than groups.
     const size_t labels = commands.launch.most_objects() + 1;
     const size_t groups = std::min(labels, ceil_div(pixels(), kPixelsPerGroup));
-    const BufferName objects = measure_objects(commands);
+    measure_objects(commands);
     run(commands, "clear_diffusion", 1, diffusions_);
-    run(commands, "plan_diffusion", labels, objects, diffusions_, present_);
-    run(commands, "list_object_pixels", pixels(), kLabels, objects, list_);
+    run(commands, "plan_diffusion", labels, objects_, diffusions_, present_);
+    run(commands, "list_object_pixels", pixels(), kLabels, objects_, list_);
     // Only the device knows how many steps its objects need.
     const int most_steps =
         cellpose::steps_for(commands.launch.shape(), commands.launch.patch().dimensions);
     for (cl_int done = 0; done < most_steps; done += kStepsAtOnce)
-      run(commands, "spread_heat", groups * kGroupSize, done, objects, diffusions_, present_, list_,
-          heat_);
+      run(commands, "spread_heat", groups * kGroupSize, done, objects_, diffusions_, present_,
+          list_, heat_);
     run(commands, "write_flows", pixels(), kLabels, heat_, kResults, cl_ulong{results_at});
   }
 

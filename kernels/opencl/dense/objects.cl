@@ -2,8 +2,8 @@
 
 typedef __global struct ObjectTable* Object;
 
-Object objects_of_sample(Tables tables, Object objects) {
-  return objects + sample_table(tables, get_global_id(1))->first_object;
+Object objects_of_sample(Patch patch, Object objects) {
+  return objects + sample_table(patch, get_global_id(1))->first_object;
 }
 
 // The length of the object's run that starts at the pixel, or 0 if none does.
@@ -27,33 +27,32 @@ long sum_of(Object object, int axis) {
 }
 
 // One work-item per label.
-KERNEL clear_objects(Tables tables, Object objects) {
-  if (get_global_id(0) > sample_table(tables, get_global_id(1))->highest_label) return;
-  const Object own = objects_of_sample(tables, objects) + get_global_id(0);
+KERNEL clear_objects(Patch patch, Object objects) {
+  if (get_global_id(0) > sample_table(patch, get_global_id(1))->highest_label) return;
+  const Object object = objects_of_sample(patch, objects) + get_global_id(0);
   for (int axis = 0; axis < 3; ++axis) {
-    own->lo[axis] = INT_MAX;
-    own->hi[axis] = 0;
-    own->sums[axis][0] = own->sums[axis][1] = 0;
+    object->lo[axis] = INT_MAX;
+    object->hi[axis] = 0;
+    object->sums[axis][0] = object->sums[axis][1] = 0;
   }
-  own->pixels = 0;
+  object->pixels = 0;
 }
 
 // One work-item per pixel.
-KERNEL measure_objects(Tables tables, __global const int* labels, Object objects) {
-  __global const int* shape = ((Patch)tables)->patch;
+KERNEL measure_objects(Patch patch, __global const int* labels, Object objects) {
   const int pixel = get_global_id(0);
-  if (pixel >= volume_of(shape)) return;
-  labels += get_global_id(1) * volume_of(shape);
-  const int length = run_from(labels, pixel, shape[2]);
+  if (pixel >= patch->pixels) return;
+  labels += get_global_id(1) * patch->pixels;
+  const int length = run_from(labels, pixel, patch->shape[2]);
   if (length == 0) return;
-  const Object own = objects_of_sample(tables, objects) + labels[pixel];
+  const Object object = objects_of_sample(patch, objects) + labels[pixel];
   int at[3];
-  unflatten(shape, pixel, at);
-  atomic_add(&own->pixels, length);
+  unflatten(patch->shape, pixel, at);
+  atomic_add(&object->pixels, length);
   for (int axis = 0; axis < 3; ++axis) {
     const int last = at[axis] + (axis == 2 ? length - 1 : 0);
-    atomic_min(&own->lo[axis], at[axis]);
-    atomic_max(&own->hi[axis], last + 1);
-    add_to_sum(own->sums[axis], (ulong)length * (at[axis] + last) / 2);
+    atomic_min(&object->lo[axis], at[axis]);
+    atomic_max(&object->hi[axis], last + 1);
+    add_to_sum(object->sums[axis], (ulong)length * (at[axis] + last) / 2);
   }
 }

@@ -2,12 +2,12 @@
 // pixel's nearest two is so on each leg of the way there, so no pass needs to keep a third.
 //
 // squares, whose: [sample][nearest, second][pixel]. One work-item per pixel.
-KERNEL relax_nearest(Tables tables, int axis, int margin, int costs_at, float far,
+KERNEL relax_nearest(Patch patch, int axis, int margin, int costs_at, float far,
                      __global const int* labels, __global const float* squares,
                      __global const int* whose, __global uchar* results, ulong out_at,
                      __global int* out_whose) {
-  __global const int* shape = ((Patch)tables)->patch;
-  const size_t size = volume_of(shape);
+  __global const int* shape = patch->shape;
+  const size_t size = patch->pixels;
   const int pixel = get_global_id(0);
   if (pixel >= size) return;
   const size_t here = 2 * get_global_id(1) * size + pixel;
@@ -22,8 +22,7 @@ KERNEL relax_nearest(Tables tables, int axis, int margin, int costs_at, float fa
       const size_t there = here + place * size + step * stride;
       const int label = axis == 2 ? labels[step] : whose[there];
       if (label <= 0) break;
-      const float square =
-          (axis == 2 ? 0 : squares[there]) + floats_at(tables, costs_at)[abs(step)];
+      const float square = (axis == 2 ? 0 : squares[there]) + floats_at(patch, costs_at)[abs(step)];
       if (square < best.x) {
         if (label != best_labels.x) {
           best.y = best.x;

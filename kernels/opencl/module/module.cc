@@ -2,7 +2,6 @@
 #include <string_view>
 
 #include "kernels/opencl/dense/device_dense.h"
-#include "kernels/opencl/discovery.h"
 #include "kernels/opencl/opencl_backend.h"
 #include "kernels/opencl/stardist/device_stardist.h"
 #include "kernels/targets/cellpose/cellpose_target.h"

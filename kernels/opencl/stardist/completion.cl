@@ -4,12 +4,11 @@
 // parents: [sample][pixel]. A parent precedes its child, and kEdge is the root of all that is cut.
 enum { kEdge = -1 };
 
-KERNEL seed_components(Tables tables, int star_at, __global const int* labels,
-                       __global int* parents) {
-  __global const int* shape = ((Star)(tables + star_at))->patch;
+KERNEL seed_components(Patch patch, __global const int* labels, __global int* parents) {
+  __global const int* shape = patch->shape;
   const int pixel = get_global_id(0);
-  if (pixel >= volume_of(shape)) return;
-  const size_t here = get_global_id(1) * volume_of(shape) + pixel;
+  if (pixel >= patch->pixels) return;
+  const size_t here = get_global_id(1) * patch->pixels + pixel;
   const int y = pixel / shape[2];
   const int x = pixel % shape[2];
   const bool cut =
@@ -26,31 +25,29 @@ void join(__global int* parents, int a, int b) {
   }
 }
 
-KERNEL join_components(Tables tables, int star_at, __global const int* labels,
-                       __global int* parents) {
-  __global const int* shape = ((Star)(tables + star_at))->patch;
+KERNEL join_components(Patch patch, __global const int* labels, __global int* parents) {
+  __global const int* shape = patch->shape;
   const int pixel = get_global_id(0);
-  if (pixel >= volume_of(shape)) return;
-  labels += get_global_id(1) * volume_of(shape);
-  parents += get_global_id(1) * volume_of(shape);
-  const int own = without_mark(labels[pixel]);
-  if (own <= 0) return;
+  if (pixel >= patch->pixels) return;
+  labels += get_global_id(1) * patch->pixels;
+  parents += get_global_id(1) * patch->pixels;
+  const int label = without_mark(labels[pixel]);
+  if (label <= 0) return;
   const int x = pixel % shape[2];
-  if (x > 0 && without_mark(labels[pixel - 1]) == own) join(parents, pixel, pixel - 1);
+  if (x > 0 && without_mark(labels[pixel - 1]) == label) join(parents, pixel, pixel - 1);
   for (int dx = x > 0 ? -1 : 0; pixel >= shape[2] && dx <= 1 && x + dx < shape[2]; ++dx) {
     const int above = pixel - shape[2] + dx;
-    if (without_mark(labels[above]) == own) join(parents, pixel, above);
+    if (without_mark(labels[above]) == label) join(parents, pixel, above);
   }
 }
 
 // Also takes the marks off the labels.
-KERNEL clear_components(Tables tables, int star_at, __global const int* parents,
-                        __global int* labels, __global int* cleared) {
-  const int pixels = volume_of(((Star)(tables + star_at))->patch);
+KERNEL clear_components(Patch patch, __global const int* parents, __global int* labels,
+                        __global int* cleared) {
   int root = get_global_id(0);
-  if (root >= pixels) return;
-  const size_t here = get_global_id(1) * pixels + root;
-  parents += get_global_id(1) * pixels;
+  if (root >= patch->pixels) return;
+  const size_t here = get_global_id(1) * patch->pixels + root;
+  parents += get_global_id(1) * patch->pixels;
   while (root != kEdge && parents[root] != root) root = parents[root];
   labels[here] = without_mark(labels[here]);
   cleared[here] = root == kEdge ? 0 : labels[here];

@@ -2,16 +2,14 @@
 
 #include <bit>
 
-#include "kernels/labels/distance_costs.h"
+#include "kernels/labels/distance_transform.h"
 #include "kernels/opencl/enqueue_kernels.h"
 #include "kernels/opencl/stardist/star_table.h"
-#include "kernels/targets/stardist/class_runs.h"
+#include "kernels/targets/stardist/packed.h"
 #include "kernels/targets/stardist/ray_table.h"
 
 namespace starfeed::opencl {
 namespace {
-
-constexpr size_t kWord = sizeof(int);
 
 void marks_to_spans(std::span<const uint32_t> marks, size_t points, std::vector<Span>& spans) {
   spans.clear();
@@ -91,11 +89,14 @@ class DeviceStarDist final : public DeviceTarget {
       commands.run(Stage::kPacking, kernel, commands.each(items), table_at_, buffers...);
     };
     const Launch& launch = commands.launch;
-    if (fills_holes_) pack("fill_holes", launch.pixels(), kLabels, labels_);
+    const auto on_pixels = [&](const char* kernel, auto... buffers) {
+      commands.run(Stage::kPacking, kernel, commands.each(launch.pixels()), buffers...);
+    };
+    if (fills_holes_) on_pixels("fill_holes", kLabels, labels_);
     if (completes_) {
-      pack("seed_components", launch.pixels(), labels_, parents_);
-      pack("join_components", launch.pixels(), labels_, parents_);
-      pack("clear_components", launch.pixels(), parents_, labels_, cleared_);
+      on_pixels("seed_components", labels_, parents_);
+      on_pixels("join_components", labels_, parents_);
+      on_pixels("clear_components", parents_, labels_, cleared_);
     }
     const Places at(*this, results_at, launch.samples());
     pack("mark_points", points_, labels_, kResults, at.marks);
@@ -116,12 +117,12 @@ class DeviceStarDist final : public DeviceTarget {
   size_t used_bytes(const Launch& launch, Section results) const override {
     size_t total = 0;
     bool is_any_wide = false;
-    for (const SampleCounts& own : values_in<SampleCounts>(results).first(launch.samples())) {
-      if (own.foreground > points_ || own.is_wide > static_cast<unsigned>(table_.has_high) ||
-          own.before != total)
+    for (const SampleCounts& counts : values_in<SampleCounts>(results).first(launch.samples())) {
+      if (counts.foreground > points_ || counts.is_wide > static_cast<unsigned>(table_.has_high) ||
+          counts.before != total)
         throw DeviceFailure("its results contradict each other");
-      total += own.foreground;
-      is_any_wide = is_any_wide || own.is_wide != 0;
+      total += counts.foreground;
+      is_any_wide = is_any_wide || counts.is_wide != 0;
     }
     return Places(*this, 0, launch.samples()).values + total * row_bytes(is_any_wide);
   }

@@ -2,10 +2,9 @@
 
 // Leaves the labels with open holes and no marks, for the other targets. `filled` keeps the cut
 // marks. One work-item per pixel.
-KERNEL fill_holes(Tables tables, int star_at, __global int* labels, __global int* filled) {
-  const size_t pixels = volume_of(((Star)(tables + star_at))->patch);
-  if (get_global_id(0) >= pixels) return;
-  const size_t here = get_global_id(1) * pixels + get_global_id(0);
+KERNEL fill_holes(Patch patch, __global int* labels, __global int* filled) {
+  if (get_global_id(0) >= patch->pixels) return;
+  const size_t here = get_global_id(1) * patch->pixels + get_global_id(0);
   const int label = labels[here];
   const int hole = marks_of(label) & kHoleMark;
   filled[here] = label - hole;
@@ -13,11 +12,11 @@ KERNEL fill_holes(Tables tables, int star_at, __global int* labels, __global int
 }
 
 // marks: [sample][foreground, ignored][word], one bit per point. One work-item per point.
-KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __global uchar* results,
+KERNEL mark_points(Patch patch, int star_at, __global const int* labels, __global uchar* results,
                    ulong marks_at) {
   __global uint* marks = RESULT(uint, marks_at);
   __local uint words[2 * kGroupSize / 32];
-  const Star star = (Star)(tables + star_at);
+  const Star star = (Star)ints_at(patch, star_at);
   const int item = get_local_id(0);
   const int point = get_global_id(0);
   if (item < 2 * kGroupSize / 32) words[item] = 0;
@@ -42,12 +41,12 @@ KERNEL mark_points(Tables tables, int star_at, __global const int* labels, __glo
 }
 
 // ranks: [sample][word], the foreground before each word. One work-group per sample.
-KERNEL rank_words(Tables tables, int star_at, __global uchar* results, ulong marks_at,
+KERNEL rank_words(Patch patch, int star_at, __global uchar* results, ulong marks_at,
                   ulong counts_at, __global uint* ranks) {
   __local uint sums[kGroupSize];
   __global const uint* marks = RESULT(uint, marks_at);
   __global struct SampleCounts* counts = RESULT(struct SampleCounts, counts_at);
-  const int words = ((Star)(tables + star_at))->mark_words;
+  const int words = ((Star)ints_at(patch, star_at))->mark_words;
   const size_t sample = get_global_id(1);
   const int item = get_local_id(0);
   const int share = (words + kGroupSize - 1) / kGroupSize;
@@ -73,9 +72,9 @@ KERNEL rank_words(Tables tables, int star_at, __global uchar* results, ulong mar
 }
 
 // points: [sample][rank]. One work-item per point.
-KERNEL list_points(Tables tables, int star_at, __global uchar* results, ulong marks_at,
+KERNEL list_points(Patch patch, int star_at, __global uchar* results, ulong marks_at,
                    ulong counts_at, __global const uint* ranks, __global int* points) {
-  const Star star = (Star)(tables + star_at);
+  const Star star = (Star)ints_at(patch, star_at);
   const size_t sample = get_global_id(1);
   const int point = get_global_id(0);
   if (point == 0) {
@@ -95,16 +94,17 @@ KERNEL list_points(Tables tables, int star_at, __global uchar* results, ulong ma
 }
 
 // picked: [sample][point]. One work-item per point.
-KERNEL pick_class_labels(Tables tables, int star_at, __global const int* labels,
+KERNEL pick_class_labels(Patch patch, int star_at, __global const int* labels,
                          __global uchar* results, ulong picked_at) {
   __global int* picked = RESULT(int, picked_at);
-  const Star star = (Star)(tables + star_at);
+  const Star star = (Star)ints_at(patch, star_at);
   const size_t sample = get_global_id(1);
   const int point = get_global_id(0);
   if (point >= volume_of(star->points)) return;
   int at[3];
   unflatten(star->points, point, at);
-  for (int axis = 0; axis < 3; ++axis) at[axis] = tables[star->class_pixels_at[axis] + at[axis]];
+  for (int axis = 0; axis < 3; ++axis)
+    at[axis] = ints_at(patch, star->class_pixels_at[axis])[at[axis]];
   picked[sample * volume_of(star->points) + point] =
       labels[sample * volume_of(star->patch) + flatten(star->patch, at[0], at[1], at[2])];
 }

@@ -31,8 +31,8 @@ Vec3 centre_of(const PatchObjects& objects, const Component& object, int dimensi
       const double offset = at[axis] - corner[axis] + first - mean[axis];
       return offset * offset;
     };
-    if (const double own = square(kZ) + square(kX) + square(kY); own < least)
-      std::tie(least, nearest) = std::pair(own, at);
+    if (const double total = square(kZ) + square(kX) + square(kY); total < least)
+      std::tie(least, nearest) = std::pair(total, at);
   });
   return nearest;
 }
@@ -86,7 +86,7 @@ class CpuKernel {
   // As in Cellpose, a neighbour's heat counts even if it is another object's.
   void write_flow(std::span<const int32_t> labels, std::span<const double> heat, const Vec3& shape,
                   const Vec3& at, float* flow) const {
-    const int64_t own = flat_index(shape, at[kZ], at[kY], at[kX]);
+    const int64_t pixel = flat_index(shape, at[kZ], at[kY], at[kX]);
     const std::array<int64_t, 3> strides{int64_t{shape[kY]} * shape[kX], shape[kX], 1};
     const auto heat_at = [&](bool is_inside, int64_t i) {
       return is_inside && labels[i] > 0 ? heat[i] : 0;
@@ -94,8 +94,8 @@ class CpuKernel {
     std::array<double, 3> slope{};
     double square = 0;
     for (int axis = 3 - dimensions_; axis < 3; ++axis) {
-      slope[axis] = heat_at(at[axis] + 1 < shape[axis], own + strides[axis]) -
-                    heat_at(at[axis] > 0, own - strides[axis]);
+      slope[axis] = heat_at(at[axis] + 1 < shape[axis], pixel + strides[axis]) -
+                    heat_at(at[axis] > 0, pixel - strides[axis]);
       square += slope[axis] * slope[axis];
     }
     const double scale = 1 / (1e-60 + std::sqrt(square));

@@ -4,7 +4,6 @@
 
 #include "kernels/base/cancellation.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/targets/cellpose/diffusion.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -27,13 +26,13 @@ void spread_in_plane(std::span<const Diffusion::Strip> strips, int64_t row, int6
   };
   for (const Diffusion::Strip& strip : strips) {
     auto above = along_row(strip.start - row);
-    auto own = along_row(strip.start);
+    auto middle = along_row(strip.start);
     for (int64_t at = strip.start, end = at + strip.rows * row; at < end; at += row) {
       const auto below = along_row(at + row);
-      hn::Store(hn::Mul(hn::Add(hn::Add(above, below), own), hn::Load(d, weights + at)), d,
+      hn::Store(hn::Mul(hn::Add(hn::Add(above, below), middle), hn::Load(d, weights + at)), d,
                 to + at);
-      above = own;
-      own = below;
+      above = middle;
+      middle = below;
     }
   }
 }
@@ -44,15 +43,15 @@ void spread_in_volume(std::span<const Diffusion::Strip> strips, int64_t row, int
   const hn::ScalableTag<double> d;
   for (const Diffusion::Strip& strip : strips) {
     auto above = hn::Load(d, from + strip.start - row);
-    auto own = hn::Load(d, from + strip.start);
+    auto middle = hn::Load(d, from + strip.start);
     for (int64_t at = strip.start, end = at + strip.rows * row; at < end; at += row) {
       const auto below = hn::Load(d, from + at + row);
       const auto along_x = hn::Add(hn::LoadU(d, from + at - 1), hn::LoadU(d, from + at + 1));
       const auto along_z = hn::Add(hn::Load(d, from + at - plane), hn::Load(d, from + at + plane));
-      const auto sum = hn::Add(hn::Add(along_x, hn::Add(above, below)), hn::Add(along_z, own));
+      const auto sum = hn::Add(hn::Add(along_x, hn::Add(above, below)), hn::Add(along_z, middle));
       hn::Store(hn::Mul(sum, hn::Load(d, weights + at)), d, to + at);
-      above = own;
-      own = below;
+      above = middle;
+      middle = below;
     }
   }
 }
@@ -80,8 +79,8 @@ void Diffusion::run(std::span<const Run> runs, const Component& piece, const Vec
   const int64_t size = start_ + (shape[kZ] + outer_planes) * plane_ + lanes;
   for (Buffer<double>* each : {&weights_, &heat_, &earlier_}) each->assign(size, 0);
   for (const uint32_t i : piece.runs) {
-    const Run& own = runs[i];
-    std::fill_n(&weights_[index_of({own.z, own.y, own.begin})], own.end - own.begin,
+    const Run& run = runs[i];
+    std::fill_n(&weights_[index_of({run.z, run.y, run.begin})], run.end - run.begin,
                 dimensions == 2 ? 1.0 / 9 : 1.0 / 7);
   }
   find_strips(shape, lanes);
@@ -108,8 +107,8 @@ void Diffusion::find_strips(const Vec3& shape, int lanes) {
       bool is_open = false;
       for (int y = 0; y < shape[kY]; ++y) {
         const int64_t at = start_ + z * plane_ + y * row_ + x;
-        const bool is_used =
-            std::any_of(&weights_[at], &weights_[at + lanes], [](double own) { return own > 0; });
+        const bool is_used = std::any_of(&weights_[at], &weights_[at + lanes],
+                                         [](double weight) { return weight > 0; });
         if (is_used && !is_open) strips_.push_back({at, 0});
         if (is_used) ++strips_.back().rows;
         is_open = is_used;

@@ -52,9 +52,9 @@ Target::Kernel ForegroundTarget::make_cpu_kernel(ThreadPool& /*pool*/) const {
     out->foreground.clear();
     out->classes.clear();
     int64_t done = 0;
-    const auto add_until = [&](int64_t end, float foreground, int32_t own_class) {
+    const auto add_until = [&](int64_t end, float foreground, int32_t class_number) {
       out->foreground.add(foreground, end - done);
-      if (has_classes_) out->classes.add(own_class, end - done);
+      if (has_classes_) out->classes.add(class_number, end - done);
       done = end;
     };
     for (const Run& run : out->runs) {

@@ -25,9 +25,8 @@ struct PatchObjects {
   }
 
   Vec3 shape{};
-  Buffer<Run> runs;  // With the ignored ones.
-  Buffer<uint32_t>
-      ranks;  // By run: the objects' pixels before it, which is its place in a section.
+  Buffer<Run> runs;        // With the ignored ones.
+  Buffer<uint32_t> ranks;  // By run: the objects' pixels before it, so its place in a section.
   size_t pixels = 0;
   std::vector<Span> foreground;
   std::vector<Span> ignored;
@@ -35,26 +34,6 @@ struct PatchObjects {
  private:
   ComponentFinder whole_;
   ComponentFinder pieces_;
-};
-
-// Builds an array whose encoding has `values` and `lengths`.
-template <class T>
-struct RunLengths {
-  void clear() {
-    values.clear();
-    lengths.clear();
-  }
-  void add(T value, size_t length) {
-    if (length == 0) return;
-    if (values.empty() || values.back() != value) {
-      values.push_back(value);
-      lengths.push_back(0);
-    }
-    lengths.back() += length;
-  }
-
-  std::vector<T> values;
-  std::vector<uint32_t> lengths;
 };
 
 // A target of float vectors on the objects, and of zeros elsewhere.

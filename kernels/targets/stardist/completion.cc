@@ -51,7 +51,7 @@ void ShapeCompletion::clear_cut_components(const LabelPatch& patch, Scratch& scr
   for (const Component& component : scratch.finder.connected(scratch.runs, spec_.patch)) {
     const auto& [lo, hi] = component.box;
     const bool cut = lo[kY] == 0 || lo[kX] == 0 || hi[kY] == height || hi[kX] == width ||
-                     std::any_of(component.runs.begin(), component.runs.end(), [&](uint32_t i) {
+                     std::ranges::any_of(component.runs, [&](uint32_t i) {
                        const Run& run = scratch.runs[i];
                        const int32_t* first = &patch.marked[offset(run)];
                        return std::any_of(first, first + (run.end - run.begin), is_marked);

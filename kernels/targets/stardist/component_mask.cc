@@ -33,7 +33,7 @@ int64_t ComponentMask::lay_out(const Box& box, const Vec3& grid, const Vec3& rea
   return size;
 }
 
-void ComponentMask::draw(const GridRuns& labels, const Component& component, const Vec3& reach) {
+void ComponentMask::assign(const GridRuns& labels, const Component& component, const Vec3& reach) {
   size_t pixel_count = 0;
   for (const uint32_t i : component.runs) pixel_count += labels.columns(labels.runs[i]).count();
   pixels_.resize(pixel_count);

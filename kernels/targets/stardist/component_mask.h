@@ -7,11 +7,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "kernels/base/buffer.h"
 #include "kernels/labels/components.h"
-#include "kernels/labels/grid_runs.h"
 
 namespace starfeed::stardist {
 
@@ -25,8 +23,8 @@ class ComponentMask {
     uint32_t rank;
   };
 
-  // Draws nothing if the component has no pixel on the grid. `reach` is RayTable's.
-  void draw(const GridRuns& labels, const Component& component, const Vec3& reach);
+  // pixels() is empty if the component has no pixel on the grid. `reach` is RayTable's.
+  void assign(const GridRuns& labels, const Component& component, const Vec3& reach);
 
   const uint8_t* data() const { return bytes_.data() + margin_; }
 

@@ -18,13 +18,6 @@ void assign_ranks(GridRuns& labels) {
   }
 }
 
-void read_runs(std::span<const int32_t> labels, const Spec& spec, GridRuns& out) {
-  out.shape = spec.patch;
-  out.grid = spec.grid;
-  find_runs(labels, spec.patch, out.runs);
-  assign_ranks(out);
-}
-
 // The runs of the array that holds only the grid's pixels. Ranks stay the same.
 void subsample(const GridRuns& full, GridRuns& out) {
   out.shape = ceil_div(full.shape, full.grid);
@@ -66,7 +59,7 @@ size_t list_spans(const GridRuns& labels, Packed& out) {
 
 bool fills_array(const GridRuns& labels, const Component& component) {
   return std::ssize(component.runs) == int64_t{labels.shape[kZ]} * labels.shape[kY] &&
-         std::all_of(component.runs.begin(), component.runs.end(), [&](uint32_t i) {
+         std::ranges::all_of(component.runs, [&](uint32_t i) {
            return labels.runs[i].end - labels.runs[i].begin == labels.shape[kX];
          });
 }
@@ -99,11 +92,14 @@ void DistancesAndProb::make(std::span<const int32_t> labels, Packed& out, Parts 
                             StageTimer timer) {
   const auto scratch = scratch_.acquire();
   GridRuns& full = scratch->full;
-  read_runs(labels, spec_, full);
+  full.shape = spec_.patch;
+  full.grid = spec_.grid;
+  find_runs(labels, spec_.patch, full.runs);
+  assign_ranks(full);
   out.prob.resize(list_spans(full, out));
 
   // A ray with long steps can jump from one component of an object to another.
-  const bool rays_jump = *std::max_element(table_.reach().begin(), table_.reach().end()) > 1;
+  const bool rays_jump = std::ranges::max(table_.reach()) > 1;
   const std::span<const Component> components =
       rays_jump ? scratch->finder.whole_objects(full.runs)
                 : scratch->finder.connected(full.runs, full.shape);
@@ -125,9 +121,9 @@ void DistancesAndProb::make(std::span<const int32_t> labels, Packed& out, Parts 
 
 void DistancesAndProb::make_steps(const GridRuns& labels, std::span<const Component> components,
                                   Packed& out) {
-  const bool wide = std::any_of(
-      components.begin(), components.end(),
-      [&](const Component& component) { return table_.most_steps(component.box.shape()) > 255; });
+  const bool wide = std::ranges::any_of(components, [&](const Component& component) {
+    return table_.most_steps(component.box.shape()) > 255;
+  });
   out.step_bytes = wide ? 2 : 1;
   out.steps.resize(out.prob.size() * table_.ray_count() * out.step_bytes);
   for_each_component(components.size(),

@@ -28,14 +28,22 @@ struct Packed {
   Buffer<float> dist_mask;       // By rank, with shape completion; otherwise `prob` is the mask.
   int step_bytes = 1;            // 2 where an object is wide enough for more than 255 steps.
   Buffer<uint8_t> steps;         // [rank][ray], little-endian: the probes that stayed inside.
-  std::vector<int32_t> class_codes;
-  std::vector<uint32_t> class_lengths;
+  RunLengths<int32_t> classes;
 
   std::vector<PackedTarget::Values> sections() const {
-    return {section_of(foreground),   section_of(ignored), std::span(prob),
-            std::span(dist_mask),     section_of(steps),   section_of(class_codes),
-            section_of(class_lengths)};
+    return {section_of(foreground),     section_of(ignored), std::span(prob),
+            std::span(dist_mask),       section_of(steps),   section_of(classes.values),
+            section_of(classes.lengths)};
   }
 };
+
+// `prob_class` is runs of codes. A code from 0 on is the one channel that is 1.
+inline constexpr int32_t kFirstClassCode = -3;
+
+// At [code - kFirstClassCode][channel].
+std::vector<float> class_table(int class_count);
+
+// `labels` are those at Spec::class_pixels(), and `classes` are SourceView's. Needs `out.ignored`.
+void encode_classes(std::span<const int32_t> labels, std::span<const int32_t> classes, Packed& out);
 
 }  // namespace starfeed::stardist

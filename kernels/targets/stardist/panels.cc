@@ -1,9 +1,9 @@
-#include "kernels/targets/stardist/panels.h"
-
+// The probabilities, the polygons that the distances give, and the classes.
 #include <numbers>
 
 #include "kernels/labels/components.h"
 #include "kernels/targets/stardist/ray_faces.h"
+#include "kernels/targets/stardist/stardist_target.h"
 
 namespace starfeed::stardist {
 namespace {
@@ -98,11 +98,11 @@ PanelContent show_polygons(const Spec& spec, const SampleArrays& arrays, const S
 
 }  // namespace
 
-std::vector<Panel> panels_of(const Spec& spec) {
-  std::vector<Panel> panels{{"prob", std::bind_front(show_prob, std::cref(spec))},
-                            {"polygons", std::bind_front(show_polygons, std::cref(spec))}};
-  if (spec.class_count > 0)
-    panels.push_back({Panel::kClasses, std::bind_front(show_classes, std::cref(spec))});
+std::vector<Panel> StarDistTarget::panels() const {
+  std::vector<Panel> panels{{"prob", std::bind_front(show_prob, std::cref(spec_))},
+                            {"polygons", std::bind_front(show_polygons, std::cref(spec_))}};
+  if (spec_.class_count > 0)
+    panels.push_back({Panel::kClasses, std::bind_front(show_classes, std::cref(spec_))});
   return panels;
 }
 

@@ -11,27 +11,11 @@ namespace {
 
 constexpr double kSlack = 1e-7;
 
-double dot(const Vector& a, const Vector& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
-
-Vector cross(const Vector& a, const Vector& b) {
-  return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
-}
-
 Vector direction(const Ray& ray, const Vector& spacing = {1, 1, 1}) {
   const Vector scaled{ray[kZ] * spacing[kZ], ray[kY] * spacing[kY], ray[kX] * spacing[kX]};
-  const double length = std::sqrt(dot(scaled, scaled));
+  const double length =
+      std::sqrt(scaled[0] * scaled[0] + scaled[1] * scaled[1] + scaled[2] * scaled[2]);
   return {scaled[0] / length, scaled[1] / length, scaled[2] / length};
-}
-
-// Of the matrix that has these columns.
-std::optional<Matrix> inverse(const Vector& a, const Vector& b, const Vector& c) {
-  Matrix rows{cross(b, c), cross(c, a), cross(a, b)};
-  const double determinant = dot(a, rows[0]);
-  if (std::abs(determinant) < 1e-12) return std::nullopt;
-  for (Vector& row : rows) {
-    for (double& entry : row) entry /= determinant;
-  }
-  return rows;
 }
 
 // The triangles of the rays' convex hull. Rays that lie in one plane have none.
@@ -72,8 +56,11 @@ std::vector<RayFace> ray_faces(const Spec& spec) {
   const std::vector<Ray>& rays = spec.rays;
   std::vector<RayFace> faces;
   const auto add = [&](const std::array<size_t, 3>& face, const Vector& third) {
-    if (const auto to_rays = inverse(direction(rays[face[0]]), direction(rays[face[1]]), third))
-      faces.push_back({face, *to_rays});
+    const Vector first = direction(rays[face[0]]);
+    const Vector second = direction(rays[face[1]]);
+    Matrix columns{};
+    for (int axis = 0; axis < 3; ++axis) columns[axis] = {first[axis], second[axis], third[axis]};
+    if (std::abs(determinant(columns)) >= 1e-12) faces.push_back({face, inverse(columns)});
   };
   if (spec.dimensions == 2) {
     for (size_t i = 0; i < rays.size(); ++i) add({i, (i + 1) % rays.size(), i}, {1, 0, 0});

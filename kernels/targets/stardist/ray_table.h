@@ -14,8 +14,8 @@ namespace starfeed::stardist {
 // The pixel that a ray from `position` probes, on one axis. The sum is rounded to float before it
 // is rounded half to even, so near a half the result depends on the position: that is a tie.
 inline float probed_pixel(float position, float offset) {
-  constexpr float kRounder =
-      0x1.8p23F;  // Floats this large are 1 apart. Unlike rint, it vectorises.
+  // Floats this large are 1 apart. Unlike rint, it vectorises.
+  constexpr float kRounder = 0x1.8p23F;
   return ((position + offset) + kRounder) - kRounder;
 }
 

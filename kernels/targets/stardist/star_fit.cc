@@ -23,11 +23,8 @@ std::vector<float> distances_in(const ObjectShape& object, const RayTable& table
 
 double fit_of(const ObjectShape& object, const RayTable& table, const std::vector<RayFace>& faces) {
   const std::vector<float> distances = distances_in(object, table);
-  Box around;  // A ray ends a step beyond the object.
-  for (int axis = 0; axis < 3; ++axis) {
-    around.lo[axis] = std::max(object.box.lo[axis] - 2, 0);
-    around.hi[axis] = std::min(object.box.hi[axis] + 2, object.image_shape[axis]);
-  }
+  // A ray ends a step beyond the object.
+  const Box around = object.box.grown({2, 2, 2}).intersect({{}, object.image_shape});
   double both = 0;
   auto either = static_cast<double>(object.pixels);
   size_t face = 0;  // Neighbours mostly lie in the same cone.

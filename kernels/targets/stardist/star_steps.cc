@@ -4,7 +4,6 @@
 #include <cstring>
 #include <optional>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/targets/stardist/star_steps.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -281,7 +280,7 @@ RayMarcher::RayMarcher(const RayTable& table, ThreadPool& pool) : table_(table),
 
 void RayMarcher::count(const GridRuns& labels, const Component& component, Packed& out) {
   const auto scratch = scratch_.acquire();
-  scratch->mask.draw(labels, component, table_.reach());
+  scratch->mask.assign(labels, component, table_.reach());
   if (scratch->mask.pixels().empty()) return;
   const int most_steps = table_.most_steps(component.box.shape());
   HWY_DYNAMIC_DISPATCH(march_component)(table_, shifts_, most_steps, *scratch, pool_, out);

@@ -1,6 +1,5 @@
 #include "kernels/targets/stardist/stardist_target.h"
 
-#include "kernels/targets/stardist/class_runs.h"
 #include "kernels/targets/stardist/completion.h"
 
 namespace starfeed::stardist {

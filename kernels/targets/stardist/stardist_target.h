@@ -1,7 +1,6 @@
 // StarDist's arrays: `prob`, `dist_and_mask` and, with classes, `prob_class`.
 #pragma once
 
-#include "kernels/targets/stardist/panels.h"
 #include "kernels/targets/stardist/spec.h"
 #include "kernels/targets/target.h"
 
@@ -21,7 +20,7 @@ class StarDistTarget final : public Target {
   Kernel make_cpu_kernel(ThreadPool& pool) const override;
 
   std::string description() const override { return std::to_string(spec_.rays.size()) + " rays"; }
-  std::vector<Panel> panels() const override { return panels_of(spec_); }
+  std::vector<Panel> panels() const override;  // In panels.cc.
   Vec3 grid() const override { return spec_.grid; }
   std::span<const Ray> rays() const override { return spec_.rays; }
   Vec3 crop() const override { return spec_.crop(); }

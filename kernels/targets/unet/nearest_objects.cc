@@ -4,7 +4,6 @@
 
 #include "kernels/base/cancellation.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/targets/unet/nearest_objects.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -27,13 +26,13 @@ void relax(const float* rows, int64_t stride, int first, int end, int at, const 
   }
 }
 
-// It takes whole vectors, so `own` is far beyond the width, and the others have room.
-void keep_nearest(const float* own, int32_t label, int width, float* nearest, float* second,
+// It takes whole vectors, so `squares` is far beyond the width, and the others have room.
+void keep_nearest(const float* squares, int32_t label, int width, float* nearest, float* second,
                   int32_t* labels) {
   const hn::ScalableTag<float> d;
   const hn::RebindToSigned<decltype(d)> di;
   for (int x = 0; x < width; x += static_cast<int>(hn::Lanes(d))) {
-    const auto added = hn::Load(d, own + x);
+    const auto added = hn::Load(d, squares + x);
     const auto first = hn::LoadU(d, nearest + x);
     const auto next = hn::LoadU(d, second + x);
     const auto whose = hn::LoadU(di, labels + x);
@@ -92,21 +91,17 @@ std::span<const float> NearestObjects::add_distances(size_t pixels) {
 
 void NearestObjects::add_piece(std::span<const Run> runs, const Component& piece, const Vec3& patch,
                                const Reach& reach) {
-  const Box& own = piece.box;
-  Box near = own;
-  for (int axis = 0; axis < 3; ++axis) {
-    near.lo[axis] = std::max(own.lo[axis] - reach.margin[axis], 0);
-    near.hi[axis] = std::min(own.hi[axis] + reach.margin[axis], patch[axis]);
-  }
+  const Box& box = piece.box;
+  const Box near = box.grown(reach.margin).intersect({{}, patch});
   const int width = near.shape()[kX];
   const int padded = round_up(width, kLine);
-  const int64_t own_plane = int64_t{own.shape()[kY]} * padded;
+  const int64_t box_plane = int64_t{box.shape()[kY]} * padded;
   const int64_t near_plane = int64_t{near.shape()[kY]} * padded;
 
-  along_x_.assign(own.shape()[kZ] * own_plane, kFar);
+  along_x_.assign(box.shape()[kZ] * box_plane, kFar);
   for (const uint32_t i : piece.runs) {
     const Run& run = runs[i];
-    float* row = &along_x_[(run.z - own.lo[kZ]) * own_plane + int64_t{run.y - own.lo[kY]} * padded];
+    float* row = &along_x_[(run.z - box.lo[kZ]) * box_plane + int64_t{run.y - box.lo[kY]} * padded];
     const int end = std::min(run.end + reach.margin[kX], near.hi[kX]);
     for (int x = std::max(run.begin - reach.margin[kX], near.lo[kX]); x < end; ++x) {
       float& least = row[x - near.lo[kX]];
@@ -116,17 +111,17 @@ void NearestObjects::add_piece(std::span<const Run> runs, const Component& piece
 
   // `rows` is the box's first along the axis.
   const auto relax_along = [&](int axis, const float* rows, int64_t stride, int at, float* out) {
-    const int first = std::max(own.lo[axis], at - reach.margin[axis]);
-    const int end = std::min(own.hi[axis], at + reach.margin[axis] + 1);
+    const int first = std::max(box.lo[axis], at - reach.margin[axis]);
+    const int end = std::min(box.hi[axis], at + reach.margin[axis] + 1);
     HWY_DYNAMIC_DISPATCH(relax)
-    (rows + (first - own.lo[axis]) * stride, stride, first, end, at, reach.costs[axis].data(),
+    (rows + (first - box.lo[axis]) * stride, stride, first, end, at, reach.costs[axis].data(),
      padded, out);
   };
-  along_y_.resize(own.shape()[kZ] * near_plane);
-  for (int z = 0; z < own.shape()[kZ]; ++z) {
+  along_y_.resize(box.shape()[kZ] * near_plane);
+  for (int z = 0; z < box.shape()[kZ]; ++z) {
     throw_if_cancelled();
     for (int y = 0; y < near.shape()[kY]; ++y) {
-      relax_along(kY, &along_x_[z * own_plane], padded, near.lo[kY] + y,
+      relax_along(kY, &along_x_[z * box_plane], padded, near.lo[kY] + y,
                   &along_y_[z * near_plane + int64_t{y} * padded]);
     }
   }

@@ -4,8 +4,7 @@
 // DistanceTransform's, its passes take the least over whole rows, which vectorises.
 #pragma once
 
-#include "kernels/labels/components.h"
-#include "kernels/labels/distance_costs.h"
+#include "kernels/labels/distance_transform.h"
 
 namespace starfeed::unet {
 

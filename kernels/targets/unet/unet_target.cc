@@ -23,11 +23,11 @@ void classify(std::span<const int32_t> labels, const PatchObjects& objects, uint
   const int64_t plane = int64_t{shape[kY]} * shape[kX];
   for (const Run& run : objects.runs) {
     if (run.label < 0) continue;
-    const int32_t* own = &labels[flat_index(shape, run.z, run.y, run.begin)];
+    const int32_t* first = &labels[flat_index(shape, run.z, run.y, run.begin)];
     // Beyond the patch's edge, the pixel stands in for its neighbour.
-    const std::array rows{own - (run.y > 0 ? shape[kX] : 0),
-                          own + (run.y + 1 < shape[kY] ? shape[kX] : 0),
-                          own - (run.z > 0 ? plane : 0), own + (run.z + 1 < shape[kZ] ? plane : 0)};
+    const std::array rows{
+        first - (run.y > 0 ? shape[kX] : 0), first + (run.y + 1 < shape[kY] ? shape[kX] : 0),
+        first - (run.z > 0 ? plane : 0), first + (run.z + 1 < shape[kZ] ? plane : 0)};
     const int length = run.end - run.begin;
     for (int x = 0; x < length; ++x) {
       int32_t differences = 0;

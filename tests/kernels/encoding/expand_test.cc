@@ -49,11 +49,11 @@ struct RandomArray {
 TEST(Expand, WritesEveryValueAndNoOtherAtAnyAlignment) {
   std::mt19937 random(1);
   for (size_t shift = 0; shift < 32; ++shift) {
-    const RandomArray own(random, 2000, 2);
-    std::vector<uint16_t> got(own.dense.size() + 64, 99);
+    const RandomArray sample(random, 2000, 2);
+    std::vector<uint16_t> got(sample.dense.size() + 64, 99);
     std::vector<uint16_t> expected = got;
-    std::copy(own.dense.begin(), own.dense.end(), &expected[shift]);
-    expand(own.array, own.sections().data(), &got[shift]);
+    std::copy(sample.dense.begin(), sample.dense.end(), &expected[shift]);
+    expand(sample.array, sample.sections().data(), &got[shift]);
     ASSERT_EQ(got, expected);
   }
 }
@@ -65,12 +65,13 @@ TEST(Expand, InAnyPartsLeavesNothingOfThePatchThatWasThereBefore) {
     std::vector<uint16_t> reused(size_t{kPixels} * (coded + 1), 7);
     std::vector<Span> stale{{0, kPixels}};
     for (int round = 0; round < 100; ++round) {
-      const RandomArray own(random, kPixels, coded);
+      const RandomArray sample(random, kPixels, coded);
       const size_t cut = random() % kPixels;
-      expand_coded_spans(own.array, own.sections().data(), stale, cut, kPixels, reused.data());
-      expand_coded_spans(own.array, own.sections().data(), stale, 0, cut, reused.data());
-      ASSERT_EQ(reused, own.dense);
-      stale = own.spans;
+      expand_coded_spans(sample.array, sample.sections().data(), stale, cut, kPixels,
+                         reused.data());
+      expand_coded_spans(sample.array, sample.sections().data(), stale, 0, cut, reused.data());
+      ASSERT_EQ(reused, sample.dense);
+      stale = sample.spans;
     }
   }
 }

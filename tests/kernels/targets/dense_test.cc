@@ -16,7 +16,7 @@ using reference::Labels;
 
 class DenseTargets : public EveryInstructionSet {
  protected:
-  Labels draw(int dimensions) {
+  Labels sample_labels(int dimensions) {
     Vec3 shape{1, 1, 1};
     for (int axis = 3 - dimensions; axis < 3; ++axis)
       shape[axis] = between(random_, 1, dimensions == 2 ? 40 : 11);
@@ -37,9 +37,9 @@ STARFEED_ON_EVERY_INSTRUCTION_SET(DenseTargets);
 TEST_P(DenseTargets, EachPixelOfAnObjectHasAVectorOfLengthOneAtMost) {
   for (int round = 0; round < 20; ++round) {
     const int dimensions = 2 + round % 2;
-    const Labels labels = draw(dimensions);
+    const Labels labels = sample_labels(dimensions);
     const auto values =
-        dimensions * std::ranges::count_if(labels.values, [](int32_t own) { return own > 0; });
+        dimensions * std::ranges::count_if(labels.values, [](int32_t label) { return label > 0; });
     const auto all_fit =
         testing::AllOf(testing::SizeIs(values), testing::Each(testing::FloatNear(0, 1)));
     EXPECT_THAT(vectors(cellpose::CellposeTarget(dimensions, labels.shape), labels), all_fit);
@@ -58,7 +58,7 @@ TEST_P(DenseTargets, GapsAreThoseOfAFullSearch) {
   unet::NearestObjects finder;
   PatchObjects objects;
   for (int round = 0; round < 8; ++round) {
-    const Labels labels = draw(2 + round % 2);
+    const Labels labels = sample_labels(2 + round % 2);
     const Vec3& shape = labels.shape;
     const unet::UnetTarget target({shape, {2, 1, 1}, 10, 1});
     objects.find(labels.values, shape);

@@ -1,4 +1,4 @@
-#include "kernels/targets/stardist/class_runs.h"
+#include "kernels/targets/stardist/packed.h"
 
 #include "kernels/plan/sample_plan.h"
 
@@ -12,8 +12,8 @@ constexpr int32_t kClassZero = -3;  // All channels are 0.
 int32_t code_of(std::span<const int32_t> classes, int32_t label) {
   if (label <= 0) return 0;
   if (classes.empty()) return 1;
-  const int32_t own = classes[label];
-  return own == kNoClass ? kUnknown : own == 0 ? kClassZero : own;
+  const int32_t number = classes[label];
+  return number == kNoClass ? kUnknown : number == 0 ? kClassZero : number;
 }
 
 }  // namespace
@@ -31,26 +31,18 @@ std::vector<float> class_table(int class_count) {
 
 void encode_classes(std::span<const int32_t> labels, std::span<const int32_t> classes,
                     Packed& out) {
-  out.class_codes.clear();
-  out.class_lengths.clear();
-  const auto add = [&](int32_t code, size_t length) {
-    if (out.class_codes.empty() || out.class_codes.back() != code) {
-      out.class_codes.push_back(code);
-      out.class_lengths.push_back(0);
-    }
-    out.class_lengths.back() += length;
-  };
+  out.classes.clear();
   size_t pixel = 0;
   const auto add_until = [&](size_t end) {
     while (pixel < end) {
       const size_t first = pixel;
       while (pixel < end && labels[pixel] == labels[first]) ++pixel;
-      add(code_of(classes, labels[first]), pixel - first);
+      out.classes.add(code_of(classes, labels[first]), pixel - first);
     }
   };
   for (const Span& ignored : out.ignored) {
     add_until(ignored.start);
-    add(kIgnored, ignored.length);
+    out.classes.add(kIgnored, ignored.length);
     pixel += ignored.length;
   }
   add_until(labels.size());
