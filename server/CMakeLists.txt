@@ -20,7 +20,7 @@ starfeed_library(annotations
   PUBLIC starfeed_formats starfeed_cpu
   PRIVATE PkgConfig::libzip PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml)
 
-add_executable(starfeed_hdf5 formats/hdf5_main.cc formats/matlab_main.cc)
+add_executable(starfeed_hdf5 formats/hdf5_helper/main.cc formats/hdf5_helper/matlab.cc)
 target_include_directories(starfeed_hdf5 PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(starfeed_hdf5 PRIVATE HDF5::HDF5 PkgConfig::blosc PkgConfig::liblzf matio)
 set_target_properties(starfeed_hdf5 PROPERTIES

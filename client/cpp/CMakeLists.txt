@@ -35,7 +35,7 @@ target_compile_definitions(starfeed_client PRIVATE STARFEED_VERSION="${PROJECT_V
 target_sources(starfeed_client PUBLIC FILE_SET HEADERS BASE_DIRS include
                                       FILES include/starfeed/client.h)
 target_include_directories(starfeed_client SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
-# For the daemon's expander, mutex and checks of who answers, which are headers alone.
+# For the daemon's expander, mutex, descriptors and checks of who answers, which are headers alone.
 target_include_directories(starfeed_client PRIVATE ${PROJECT_SOURCE_DIR}/../..)
 target_link_libraries(starfeed_client PRIVATE gRPC::grpc++ protobuf::libprotobuf ${CMAKE_DL_LIBS})
 

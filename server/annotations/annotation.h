@@ -1,8 +1,7 @@
-// What people draw, as the pixels that their tool would fill.
+// Outlines that people have made, as the pixels that their tool would fill.
 #pragma once
 
 #include <array>
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
@@ -36,7 +35,7 @@ struct Annotation {
     kBox,         // It lies around an object that has no outline.
     kPoint,       // Only until its file is read.
     kCrowd,       // COCO's mark for many objects, which CVAT also sets on single ones.
-    kBackground,  // Once Labkit's is drawn, the rest is not known.
+    kBackground,  // Once Labkit's is marked, the rest is not known.
   };
 
   int id = 0;  // Its place in the file, from 1.
@@ -65,8 +64,7 @@ struct Annotations {
   std::vector<Annotation> all;
   int skipped = 0;                            // Points, lines, and outlines that hold no pixel.
   std::optional<std::array<int, 2>> shape{};  // The image's Y and X, where the file says.
-  // The most pixels of a detection, or of a COCO outline that is no crowd, among its data set's
-  // images.
+  // The most pixels, in its whole data set, of a detection or a COCO outline that is no crowd.
   int64_t largest_elsewhere = 0;
 
   // The most pixels of those that fit.
@@ -76,8 +74,7 @@ struct Annotations {
   // Some tools save all objects of a class as one outline. With `may_split`, each polygon of such
   // an outline becomes one of its own.
   void settle_polygons(bool may_split);
-  // Counts the points as skipped. One that lies on no object marks one, and becomes a box around
-  // it.
+  // Counts the points as skipped. One that lies on no outline becomes a box around its object.
   void settle_points();
 };
 

@@ -1,6 +1,8 @@
 // The reader of each tool's files. Each function throws DataError.
 #pragma once
 
+#include <filesystem>
+
 #include "server/annotations/annotation.h"
 
 namespace starfeed {

@@ -29,9 +29,7 @@ int rounded(double value) { return static_cast<int>(std::floor(value + 0.5)); }
 }  // namespace
 
 Area union_of(std::vector<Run> runs) {
-  std::sort(runs.begin(), runs.end(), [](const Run& a, const Run& b) {
-    return std::pair(a.y, a.begin) < std::pair(b.y, b.begin);
-  });
+  std::ranges::sort(runs, {}, [](const Run& run) { return std::pair(run.y, run.begin); });
   Area area;
   for (const Run& run : runs) {
     if (run.begin >= run.end) continue;

@@ -51,8 +51,7 @@ class Filler {
 
 // `runs` may be in any order, and may overlap.
 Area union_of(std::vector<Run> runs);
-// Gives the annotation their union, and keeps those that are larger than specks if there are
-// several.
+// Gives the annotation their union. If several are larger than specks, it keeps those too.
 void set_polygons(Annotation& annotation, std::vector<Area> polygons);
 Area without(const Area& area, const Area& hole);
 

@@ -63,8 +63,7 @@ void add_layer(Annotations& layer, const Annotations& holes, Annotations& result
 Annotations read_imagescope(const std::filesystem::path& file) {
   std::string text = read_text_file(file);
   pugi::xml_document xml;
-  const pugi::xml_parse_result parsed =
-      xml.load_buffer_inplace(text.data(), text.size(), pugi::parse_default);
+  const pugi::xml_parse_result parsed = xml.load_buffer_inplace(text.data(), text.size());
   if (!parsed || !xml.child("Annotations")) {
     throw DataError("{} is not ImageScope's XML ({}): export it again.", file.string(),
                     parsed ? "it does not start with <Annotations>" : parsed.description());

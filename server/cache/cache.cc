@@ -13,6 +13,7 @@
 #include "server/cache/chunks.h"
 #include "server/cache/spill.h"
 #include "server/common/file_descriptor.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 namespace {

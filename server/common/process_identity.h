@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,8 @@ namespace starfeed {
 
 // A file that is installed with the program, in ../lib/starfeed.
 std::filesystem::path installed_file(std::string_view name);
+
+std::optional<std::string> environment_variable(const char* name);
 
 // The same in all processes and containers of one running host.
 std::string boot_id();

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <sys/utsname.h>
 
-#include <cstdlib>
 #include <fstream>
 
 #include "server/common/errors.h"
@@ -15,11 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path module_path() { return installed_file("libstarfeed_opencl.so"); }
-
-std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
-}
 
 bool runs_in_wsl() {
   utsname system{};
@@ -47,8 +41,8 @@ const opencl::Module& opencl_module() {
                         reason);
     }
     throw DeviceError(
-        "there is no OpenCL loader ({}): install ocl-icd-libopencl1 (Debian, Ubuntu) "
-        "or ocl-icd (Rocky, conda)",
+        "there is no OpenCL loader ({}): install ocl-icd-libopencl1 (Debian, Ubuntu) or ocl-icd "
+        "(Rocky, conda)",
         reason);
   }
   const auto entry = reinterpret_cast<opencl::Entry>(dlsym(library, opencl::kEntryName));
@@ -64,12 +58,12 @@ DriverReport discover() {
   // Before OpenCL, whose drivers start threads.
   findings.nvml = ask_nvml();
   findings.cuda = ask_cuda();
-  findings.cuda_visible_devices = variable("CUDA_VISIBLE_DEVICES");
-  findings.hip_visible_devices = variable("HIP_VISIBLE_DEVICES");
-  findings.rocr_visible_devices = variable("ROCR_VISIBLE_DEVICES");
-  findings.ze_affinity_mask = variable("ZE_AFFINITY_MASK");
-  findings.oneapi_device_selector = variable("ONEAPI_DEVICE_SELECTOR");
-  findings.cuda_orders_by_pci = variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
+  findings.cuda_visible_devices = environment_variable("CUDA_VISIBLE_DEVICES");
+  findings.hip_visible_devices = environment_variable("HIP_VISIBLE_DEVICES");
+  findings.rocr_visible_devices = environment_variable("ROCR_VISIBLE_DEVICES");
+  findings.ze_affinity_mask = environment_variable("ZE_AFFINITY_MASK");
+  findings.oneapi_device_selector = environment_variable("ONEAPI_DEVICE_SELECTOR");
+  findings.cuda_orders_by_pci = environment_variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
   findings.wsl = runs_in_wsl();
   try {
     findings.opencl = opencl_module().list_devices();

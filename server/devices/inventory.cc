@@ -5,15 +5,9 @@
 #include <algorithm>
 
 #include "server/common/text.h"
-#include "server/devices/visibility.h"
 
 namespace starfeed {
 namespace {
-
-Vendor vendor_of(uint32_t pci_vendor) {
-  return pci_vendor == 0x10DE ? Vendor::kNvidia
-                              : (pci_vendor == 0x1002 ? Vendor::kAmd : Vendor::kOther);
-}
 
 Device* find_same(std::vector<Device>& devices, const Device& wanted) {
   for (Device& device : devices) {
@@ -35,19 +29,17 @@ Device& merge(std::vector<Device>& devices, const Device& found) {
 }
 
 Device from_nvidia(const NvidiaGpu& gpu) {
-  Device device;
-  device.name = gpu.name;
-  device.vendor = Vendor::kNvidia;
-  device.memory_bytes = gpu.memory_bytes;
-  device.uuid = gpu.uuid;
-  device.pci = gpu.pci;
-  device.mig_uuids = gpu.mig_uuids;
-  return device;
+  return {.name = gpu.name,
+          .vendor = Vendor::kNvidia,
+          .memory_bytes = gpu.memory_bytes,
+          .uuid = gpu.uuid,
+          .pci = gpu.pci,
+          .mig_uuids = gpu.mig_uuids};
 }
 
 // AMD's own query gives no domain, and cloud hosts' GPUs differ in nothing else.
 bool shares_address(const opencl::DeviceInfo& info, const opencl::Listing& listing) {
-  return std::count_if(listing.devices.begin(), listing.devices.end(), [&](const auto& other) {
+  return std::ranges::count_if(listing.devices, [&](const auto& other) {
            return other.platform_index == info.platform_index && other.pci == info.pci;
          }) > 1;
 }
@@ -64,11 +56,9 @@ std::string hip_uuid_of(const opencl::DeviceInfo& info, const DriverReport& find
 void add_opencl(const DriverReport& findings, size_t position, std::vector<Device>& devices) {
   const opencl::Listing& listing = findings.opencl;
   const opencl::DeviceInfo& info = listing.devices[position];
-  Device found;
-  found.name = info.name;
-  found.type = info.type;
-  found.vendor = found.is_gpu() ? vendor_of(info.vendor_id) : Vendor::kOther;
-  found.memory_bytes = info.memory_bytes;
+  Device found{.name = info.name, .type = info.type, .memory_bytes = info.memory_bytes};
+  if (found.is_gpu() && info.vendor_id == 0x10DE) found.vendor = Vendor::kNvidia;
+  if (found.is_gpu() && info.vendor_id == 0x1002) found.vendor = Vendor::kAmd;
   // NVIDIA's slices of one GPU do share theirs.
   if (found.vendor == Vendor::kNvidia || !shares_address(info, listing)) found.pci = info.pci;
   // Other vendors' UUIDs can be the same for two cards of one model.
@@ -90,9 +80,7 @@ void add_notes(const DriverReport& findings, Inventory& inventory) {
   } else if (findings.opencl.platforms == 0) {
     notes.emplace_back("there is no OpenCL platform: install the OpenCL driver of your GPU");
   }
-  const auto any = [&](const auto& test) {
-    return std::any_of(inventory.devices.begin(), inventory.devices.end(), test);
-  };
+  const auto any = [&](const auto& test) { return std::ranges::any_of(inventory.devices, test); };
   const bool opencl_has_no_gpu = !any([](const Device& d) { return d.is_gpu() && d.opencl; });
   const bool opencl_lacks_nvidia =
       any([](const Device& d) { return d.vendor == Vendor::kNvidia && d.visible_as && !d.opencl; });
@@ -117,24 +105,62 @@ void add_notes(const DriverReport& findings, Inventory& inventory) {
 
 }  // namespace
 
+bool is_generic(const opencl::DeviceInfo& info) {
+  return info.platform == "Portable Computing Language" || info.platform == "rusticl" ||
+         info.platform == "Clover";
+}
+
+bool Device::has_generic_driver() const { return opencl && is_generic(*opencl); }
+
+std::string Device::id() const {
+  if (!uuid.empty()) return uuid;
+  return pci ? format_pci(*pci) : std::to_string(index);
+}
+
+std::optional<size_t> find_by_uuid(const std::vector<Device>& devices, const std::string& prefix) {
+  std::string wanted = lower_case(prefix);
+  // Older drivers name a slice MIG-<its GPU's UUID>/<instance>/<instance>.
+  if (wanted.starts_with("mig-gpu-")) wanted = wanted.substr(4, wanted.find('/') - 4);
+  const auto matches = [&](const std::string& uuid) {
+    return lower_case(uuid).starts_with(wanted);
+  };
+  std::optional<size_t> found;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    if (!matches(devices[i].uuid) && !matches(devices[i].hip_uuid) &&
+        std::ranges::none_of(devices[i].mig_uuids, matches))
+      continue;
+    if (found) return std::nullopt;
+    found = i;
+  }
+  return found;
+}
+
+const Device* Inventory::find(const DeviceId& id) const {
+  if (!id.index && !id.pci) {
+    const std::optional<size_t> found = find_by_uuid(devices, id.text);
+    return found ? &devices[*found] : nullptr;
+  }
+  const auto found = std::ranges::find_if(devices, [&](const Device& device) {
+    return id.index ? device.index == *id.index : device.pci == id.pci;
+  });
+  return found == devices.end() ? nullptr : &*found;
+}
+
 Inventory make_inventory(const DriverReport& findings) {
   Inventory inventory;
   std::vector<Device>& devices = inventory.devices;
   for (const NvidiaGpu& gpu : findings.nvml.value_or(std::vector<NvidiaGpu>())) {
     devices.push_back(from_nvidia(gpu));
   }
-  if (findings.cuda) {
-    int ordinal = 0;
-    for (const NvidiaGpu& gpu : *findings.cuda) {
-      Device& device = merge(devices, from_nvidia(gpu));
-      device.visible_as = device.visible_as.value_or(ordinal++);
-    }
+  int ordinal = 0;
+  for (const NvidiaGpu& gpu : findings.cuda.value_or(std::vector<NvidiaGpu>())) {
+    Device& device = merge(devices, from_nvidia(gpu));
+    device.visible_as = device.visible_as.value_or(ordinal++);
   }
   for (size_t i = 0; i < findings.opencl.devices.size(); ++i) add_opencl(findings, i, devices);
 
   const auto place = [](const Device& d) { return std::tuple(d.type, d.vendor, !d.pci, d.pci); };
-  std::stable_sort(devices.begin(), devices.end(),
-                   [&](const Device& a, const Device& b) { return place(a) < place(b); });
+  std::ranges::stable_sort(devices, {}, place);
   for (size_t i = 0; i < devices.size(); ++i) devices[i].index = static_cast<int>(i);
   settle_visibility(findings, inventory);
   add_notes(findings, inventory);

@@ -1,5 +1,5 @@
-// What NVIDIA's driver says about its GPUs. It is asked in child processes, so these have the
-// precondition of output_of_child.
+// What NVIDIA's driver says about its GPUs. It is asked in forked processes, so this process must
+// have no other thread.
 #pragma once
 
 #include <cstdint>

@@ -25,11 +25,8 @@ std::string list_devices(const Inventory& inventory, const Devices& training,
 [[noreturn]] void refuse(std::string_view reason, const Inventory& inventory,
                          const Devices& training, const DeviceConfig& config) {
   std::vector<std::string> remedies = inventory.notes;
-  const auto any_gpu = [&](const auto& test) {
-    return std::any_of(inventory.devices.begin(), inventory.devices.end(),
-                       [&](const Device& device) { return device.is_gpu() && test(device); });
-  };
-  if (any_gpu([](const Device& gpu) { return !gpu.visible_as; })) {
+  const auto is_hidden_gpu = [](const Device& d) { return d.is_gpu() && !d.visible_as; };
+  if (std::ranges::any_of(inventory.devices, is_hidden_gpu)) {
     remedies.emplace_back(
         "a hidden GPU may be another job's: if it is yours, add it to CUDA_VISIBLE_DEVICES, and "
         "confine the trainer with starfeed.pin_training_device instead");
@@ -53,9 +50,8 @@ std::string list_devices(const Inventory& inventory, const Devices& training,
 Devices training_devices(const Inventory& inventory, const DeviceConfig& config) {
   Devices training;
   if (!config.training) {
-    const auto first =
-        std::find_if(inventory.devices.begin(), inventory.devices.end(),
-                     [](const Device& d) { return d.is_gpu() && d.visible_as == 0; });
+    const auto first = std::ranges::find_if(
+        inventory.devices, [](const Device& d) { return d.is_gpu() && d.visible_as == 0; });
     if (first != inventory.devices.end()) training.push_back(&*first);
     for (const Device& device : inventory.devices) {
       if (device.may_be_first && &device != std::to_address(first)) training.push_back(&device);
@@ -66,9 +62,9 @@ Devices training_devices(const Inventory& inventory, const DeviceConfig& config)
     const Device* device = inventory.find(id);
     if (device == nullptr || !device->is_gpu()) {
       throw DeviceError(
-          "training_devices lists {}, which is not one GPU of this host: use an index, "
-          "UUID or PCI address from `starfeed devices`, or [] if the trainer's GPU is not visible "
-          "here. Found: {}.",
+          "training_devices lists {}, which is not one GPU of this host: use an index, UUID or PCI "
+          "address from `starfeed devices`, or [] if the trainer's GPU is not visible here. "
+          "Found: {}.",
           id.text, list_devices(inventory, {}, config));
     }
     training.push_back(device);
@@ -77,7 +73,7 @@ Devices training_devices(const Inventory& inventory, const DeviceConfig& config)
 }
 
 bool may_be_training(const Device& device, const Devices& training) {
-  return std::any_of(training.begin(), training.end(), [&](const Device* other) {
+  return std::ranges::any_of(training, [&](const Device* other) {
     const bool one_platform = device.opencl && other->opencl &&
                               device.opencl->platform_index == other->opencl->platform_index;
     const bool distinct = one_platform || (!device.uuid.empty() && !other->uuid.empty()) ||
@@ -95,7 +91,7 @@ std::optional<std::string> obstacle(const Device& device, const Devices& trainin
   }
   if (!device.opencl) return "without an OpenCL driver";
   if (config.share_training_device || !may_be_training(device, training)) return std::nullopt;
-  const bool known = std::find(training.begin(), training.end(), &device) != training.end();
+  const bool known = std::ranges::count(training, &device) > 0;
   return known ? "reserved for training" : "of unknown identity, and may be the training GPU";
 }
 
@@ -125,8 +121,7 @@ const Device& choose_device(const Inventory& inventory, const DeviceConfig& conf
   const auto rank = [&](const Device* d) {
     return std::tuple(may_be_training(*d, training), d->vendor, d->is_gpu() ? -*d->visible_as : 0);
   };
-  return **std::min_element(usable.begin(), usable.end(),
-                            [&](const Device* a, const Device* b) { return rank(a) < rank(b); });
+  return *std::ranges::min(usable, {}, rank);
 }
 
 std::optional<std::string> conflict_with_client(const Inventory& inventory, const Device& device,

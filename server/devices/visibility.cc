@@ -1,5 +1,5 @@
-#include "server/devices/visibility.h"
-
+// Which GPUs the *_VISIBLE_DEVICES variables and Intel's leave to this process. A scheduler's
+// allocation is stated in them, so a hidden GPU is never used, whether or not OpenCL shows it.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "server/common/text.h"
+#include "server/devices/inventory.h"
 
 namespace starfeed {
 namespace {
@@ -23,8 +24,7 @@ std::vector<DeviceId> entries_of(const std::string& list) {
   return entries;
 }
 
-// A driver that obeys the variable shows only the listed GPUs, so "2,3" then means the two there
-// are.
+// A driver that obeys the variable shows only the listed GPUs, so "2,3" then means those two.
 void renumber_if_filtered(std::vector<DeviceId>& entries, size_t gpus) {
   std::vector<int> indices;
   for (const DeviceId& entry : entries) {
@@ -32,8 +32,7 @@ void renumber_if_filtered(std::vector<DeviceId>& entries, size_t gpus) {
   }
   if (indices.size() != entries.size() || indices.size() != gpus) return;
   for (DeviceId& entry : entries) {
-    entry.index =
-        std::count_if(indices.begin(), indices.end(), [&](int i) { return i < entry.index; });
+    entry.index = std::ranges::count_if(indices, [&](int i) { return i < entry.index; });
   }
 }
 
@@ -71,8 +70,8 @@ void settle_nvidia(const DriverReport& findings, std::vector<Device*> gpus, Inve
   }
   if (!findings.cuda) {
     apply(findings.cuda_visible_devices, !findings.nvml, gpus, inventory.devices);
-    const bool mixed = std::any_of(gpus.begin(), gpus.end(),
-                                   [&](const Device* gpu) { return gpu->name != gpus[0]->name; });
+    const bool mixed =
+        std::ranges::any_of(gpus, [&](const Device* gpu) { return gpu->name != gpus[0]->name; });
     if (mixed && !findings.cuda_orders_by_pci) {
       inventory.notes.emplace_back(
           "CUDA could not be asked, and may number these unlike GPUs in another order: set "
@@ -97,8 +96,7 @@ void settle_nvidia(const DriverReport& findings, std::vector<Device*> gpus, Inve
 // Those of `gpus` that are visible, in their order, and hidden again for the next variable.
 std::vector<Device*> take_visible(std::vector<Device*> gpus) {
   std::erase_if(gpus, [](const Device* gpu) { return !gpu->visible_as; });
-  std::sort(gpus.begin(), gpus.end(),
-            [](const Device* a, const Device* b) { return a->visible_as < b->visible_as; });
+  std::ranges::sort(gpus, {}, &Device::visible_as);
   for (Device* gpu : gpus) gpu->visible_as.reset();
   return gpus;
 }

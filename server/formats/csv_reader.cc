@@ -99,10 +99,10 @@ std::vector<TableRow> parse_table(const std::string& file, std::string_view text
     const auto used = static_cast<size_t>(cells->rend() - last);
     if (used == 0) continue;
     const auto lacks = [&](size_t place) { return place < header.width && place >= cells->size(); };
-    if (used > header.width || std::any_of(header.places.begin(), header.places.end(), lacks)) {
+    if (used > header.width || std::ranges::any_of(header.places, lacks)) {
       throw DataError(
-          "{}:{}: the row has {}, but the header has {}: give it one for each column, "
-          "and quote text that has a \"{}\" in it.",
+          "{}:{}: the row has {}, but the header has {}: give it one for each column, and quote "
+          "text that has a \"{}\" in it.",
           file, row.line, count_of(std::ssize(*cells), "cell"), header.width, header.separator);
     }
     for (const size_t place : header.places)

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "server/common/errors.h"
-#include "server/formats/readers.h"
+#include "server/formats/raw_array.h"
 
 namespace starfeed {
 

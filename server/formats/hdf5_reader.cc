@@ -6,13 +6,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <sstream>
 
 #include "server/common/errors.h"
 #include "server/common/file_descriptor.h"
 #include "server/common/process_identity.h"
-#include "server/formats/hdf5_pipe.h"
+#include "server/formats/hdf5_helper/pipe.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -115,10 +114,10 @@ void read_blocks(Helper& helper, RawArray& array) {
 
 RawArray read_hdf5(const Location& location, const ReadRequest& request) {
   const bool is_matlab = is_matlab_name(location.container);
-  Helper helper(
-      location,
-      std::string(is_matlab ? "matlab_" : "") + (request.with_values ? "values" : "header"),
-      is_matlab && request.role == ReadRequest::Role::kClasses ? hdf5::kClassesOfMatlab : "");
+  const std::string what = request.with_values ? "values" : "header";
+  const bool wants_classes = is_matlab && request.role == ReadRequest::Role::kClasses;
+  Helper helper(location, is_matlab ? "matlab_" + what : what,
+                wants_classes ? hdf5::kClassesOfMatlab : "");
   const hdf5::Header header = helper.read_header();
   if (header.refusal[0] != '\0') throw DataError("{} {}", helper.name(), header.refusal);
   RawArray array{{}, NumberType(helper.name(), {header.type, 3}).values()};

@@ -11,7 +11,6 @@
 #include <jerror.h>
 
 #include "server/common/errors.h"
-#include "server/formats/jpeg_warnings.h"
 #include "server/formats/orientation.h"
 #include "server/formats/readers.h"
 
@@ -49,8 +48,7 @@ class JpegReader {
                     {Axis::kSamples, jpeg_.num_components}},
                    Buffer<uint8_t>()};
     array.is_lossy = true;
-    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr;
-         marker = marker->next) {
+    for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       constexpr std::string_view kStart("Exif\0\0", 6);
       const std::span bytes(marker->data, marker->data_length);
       if (bytes.size() < kStart.size() || !std::equal(kStart.begin(), kStart.end(), bytes.begin()))

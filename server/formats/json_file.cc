@@ -43,12 +43,12 @@ void check_number_count(const std::string& file, std::string_view text) {
   if (numbers > 2 * kMostVertices) refuse_vertices(file);
 }
 
+}  // namespace
+
 std::string_view reason_of(const json::exception& error) {
   const std::string_view what = error.what();
   return what.substr(what.find(' ') + 1, 200);
 }
-
-}  // namespace
 
 json parse_json(const std::string& file, std::string text, std::string_view what) {
   constexpr int kMostLevels = 32;

@@ -9,6 +9,9 @@
 
 namespace starfeed {
 
+// The message, without the library's error code.
+std::string_view reason_of(const nlohmann::json::exception& error);
+
 // NaN and Infinity read as null. `what` is the kind of file that it should be.
 nlohmann::json parse_json(const std::string& file, std::string text, std::string_view what);
 

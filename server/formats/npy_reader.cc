@@ -51,8 +51,8 @@ RawArray read_npy(const fs::path& file, const ReadRequest& request) {
   const std::string header = read_header(file, in);
   if (has_objects(header)) {
     throw DataError(
-        "{} holds records or Python objects, which are never unpickled: save the array "
-        "alone. From Cellpose, save the masks as PNG or TIFF.",
+        "{} holds records or Python objects, which are never unpickled: save the array alone. From "
+        "Cellpose, save the masks as PNG or TIFF.",
         file.string());
   }
   const NumberType type(file, entry(file, header, "'descr':'", '\''));

@@ -5,8 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "server/formats/readers.h"
-
 namespace starfeed {
 namespace {
 

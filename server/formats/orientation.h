@@ -5,8 +5,7 @@
 
 namespace starfeed {
 
-// From 1 to 8. `exif` starts with its TIFF header. Viewers show a damaged one as stored, so it
-// is 1.
+// From 1 to 8. `exif` starts with its TIFF header. A damaged one is 1, as viewers take it.
 int exif_orientation_of(std::span<const uint8_t> exif);
 
 // It may lack its values.

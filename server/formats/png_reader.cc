@@ -39,8 +39,7 @@ class PngReader {
     // Deflate shrinks by 1032 at most, and one bit of a palette becomes three bytes.
     if (!allocate_values(path_, request, array, 1032 * 24)) return array;
 
-    auto* bytes =
-        std::visit([](auto& v) { return reinterpret_cast<png_bytep>(v.data()); }, array.values);
+    uint8_t* bytes = array.bytes().data();
     std::vector<png_bytep> rows(height);
     for (size_t y = 0; y < rows.size(); ++y) rows[y] = bytes + y * png_get_rowbytes(png_, info_);
     guarded([&] {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
-#include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -33,14 +33,15 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+double count_values(std::span<const Axis> axes);
+
 // In micrometres, as (z, y, x); 0 where the file does not say.
 using VoxelSize = std::array<double, 3>;
 
 // 0 for a unit that is not a length.
 double micrometres_in(std::string_view unit);
 
-// Where a NIfTI file lies in space: the step along each of its X, Y and Z, and then its first
-// voxel.
+// Where a NIfTI file lies in space: the steps along its X, Y and Z, and then its first voxel.
 using Affine = std::array<std::array<double, 3>, 4>;
 
 struct RawArray {
@@ -52,7 +53,7 @@ struct RawArray {
   int exif_orientation = 1;  // From 2 on, viewers turn or flip it.
   std::optional<Affine> affine{};
 
-  double value_count() const;
+  double value_count() const { return count_values(axes); }
   size_t value_bytes() const;
   std::span<uint8_t> bytes();
 };
@@ -77,27 +78,48 @@ struct ReadRequest {
   bool as_shown = false;           // Applies an EXIF orientation.
 };
 
-// "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.
-struct Location {
-  explicit Location(const std::string& path);
+// What the readers of all formats share. Each refusal is a DataError.
+[[noreturn]] void refuse_damaged(const std::filesystem::path& file, std::string_view detail);
 
-  std::filesystem::path container;
-  std::string inside;  // With its separator.
+// Checks the axes, and sizes the values if they are asked for; returns whether they are. Where all
+// values must be in the file, `most_ratio` is the best that its compression can do.
+bool allocate_values(const std::filesystem::path& file, const ReadRequest& request, RawArray& array,
+                     std::optional<double> most_ratio);
+
+// A number's type as NumPy writes it: "<u2", "|b1", ">f8".
+struct NumberType {
+  NumberType(const std::filesystem::path& file, std::string_view code);
+
+  // Empty, of the stored width.
+  RawValues values() const;
+  // Turns stored values into native ones.
+  void finish(RawArray& array) const;
+
+  char kind = 'u';
+  size_t bytes = 1;
+  bool big_endian = false;
 };
 
-// By its name: a file that holds an array, or a Zarr store.
-bool is_array_name(const std::filesystem::path& path);
-// SVS, NIfTI or MRC.
-bool is_rare_format(const std::filesystem::path& path);
-bool is_matlab_name(const std::filesystem::path& path);
+using Index = std::vector<int64_t>;
 
-// Some of those that have two or more axes.
-std::vector<std::string> hdf5_data_sets(const std::filesystem::path& file);
+// An array in memory. Strides count values.
+struct Strided {
+  uint8_t* first;
+  Index strides;
+};
 
-// Goes by the content, and drops an opaque alpha channel. Throws DataError.
-RawArray read_array(const std::filesystem::path& path, const ReadRequest& request = {});
+// `order` lists the axes from the slowest to the fastest; by default they are in C order.
+Index strides_of(const Index& shape, const Index& order = {});
+Index shape_of(const RawArray& array);
+// Gives the axes the window's sizes, and returns its corner.
+Index narrow_to(const Window& window, RawArray& array);
 
-std::vector<RawArray> read_windows(const std::filesystem::path& path, ReadRequest request,
-                                   std::span<const Window> windows);
+// The part of `array` that starts at `corner`.
+Strided part_of(RawArray& array, const Index& corner);
+
+void copy_block(const Strided& from, const Strided& to, const Index& shape, size_t value_bytes);
+
+// Counts through all indices below `limits` in C order. Returns false after the last.
+bool advance(Index& index, const Index& limits);
 
 }  // namespace starfeed

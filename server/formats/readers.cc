@@ -1,153 +1,143 @@
 #include "server/formats/readers.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cerrno>
+#include <fstream>
+#include <limits>
 
-#include "kernels/base/half.h"
 #include "server/common/errors.h"
+#include "server/formats/orientation.h"
 
 namespace starfeed {
 namespace {
 
-template <class Unsigned>
-RawValues integers(char kind) {
-  return kind == 'i' ? RawValues(Buffer<std::make_signed_t<Unsigned>>()) : Buffer<Unsigned>();
+namespace fs = std::filesystem;
+
+template <class T>
+void drop_alpha_if_opaque(std::vector<Axis>& axes, Buffer<T>& values) {
+  const auto samples = std::ranges::find(axes, Axis::kSamples, &Axis::name);
+  if (samples == axes.end() || samples->size < 2) return;
+  size_t alpha = 1;  // The length of a stretch of alpha values, which comes once in each period.
+  for (auto axis = samples + 1; axis != axes.end(); ++axis) alpha *= axis->size;
+  const size_t period = alpha * samples->size;
+  const T opaque = std::is_integral_v<T> ? std::numeric_limits<T>::max() : T{1};
+  for (size_t end = period; end <= values.size(); end += period) {
+    const T* last = values.data() + end;
+    if (!std::all_of(last - alpha, last, [&](T value) { return value == opaque; })) return;
+  }
+  size_t kept = 0;
+  for (size_t start = 0; start < values.size(); start += period) {
+    for (size_t i = 0; i < period - alpha; ++i) values[kept++] = values[start + i];
+  }
+  values.resize(kept);
+  values.shrink_to_fit();
+  --samples->size;
+}
+
+bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::count(extensions, lower_case(path.extension().string())) > 0;
+}
+
+bool is_hdf5_name(const fs::path& path) {
+  return has_extension(path, {".h5", ".hdf5", ".hdf", ".mat"});
+}
+
+fs::path unzipped(const fs::path& path) {
+  return has_extension(path, {".gz"}) ? path.stem() : path;
+}
+
+bool is_nifti_name(const fs::path& path) { return has_extension(unzipped(path), {".nii"}); }
+
+bool is_mrc_name(const fs::path& path) {
+  return has_extension(unzipped(path), {".mrc", ".mrcs", ".rec", ".map"});
+}
+
+RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) return read_zarr(path, request);
+  const Location location(path);
+  const fs::path& file = is_hdf5_name(location.container) ? location.container : path;
+  if (!fs::is_regular_file(file, error)) {
+    throw DataError("{} cannot be read ({}): restore the file, or remove the link to it.",
+                    file.string(), error ? error.message() : "not a regular file");
+  }
+  std::ifstream in(file, std::ios::binary);
+  if (!in) {
+    throw DataError("{} cannot be read ({}): check its permissions.", file.string(),
+                    system_message(errno));
+  }
+  // These two start with numbers, which could pass for another format's mark.
+  if (is_nifti_name(file)) return read_nifti(file, request);
+  if (is_mrc_name(file)) return read_mrc(file, request);
+  if (is_matlab_name(file)) return read_hdf5(location, request);
+  std::string magic(4, '\0');
+  in.read(magic.data(), std::ssize(magic));
+  if (magic == "\x89PNG") return read_png(file, request);
+  if (magic.starts_with("II") || magic.starts_with("MM")) return read_tiff(file, request);
+  if (magic.starts_with("\xFF\xD8\xFF")) return read_jpeg(file, request);
+  if (magic == "\x93NUM") return read_npy(file, request);
+  if (magic == "\x89HDF" || (is_hdf5_name(file) && in)) return read_hdf5(location, request);
+  throw DataError(
+      "{} is {} a TIFF, PNG, JPEG, NumPy or HDF5 file: save it again as one of them, or remove it.",
+      file.string(), in.gcount() == 0 ? "empty, and so not" : "not");
 }
 
 }  // namespace
 
-void refuse_damaged(const std::filesystem::path& file, std::string_view detail) {
-  throw DataError("{} is damaged or cut short ({}): copy or export it again.", file.string(),
-                  detail);
-}
-
-bool allocate_values(const std::filesystem::path& file, const ReadRequest& request, RawArray& array,
-                     std::optional<double> most_ratio) {
-  constexpr size_t kMaxAxes = 16;
-  const auto impossible = [](const Axis& axis) { return axis.size < 1 || axis.size > 1 << 28; };
-  if (array.axes.size() > kMaxAxes ||
-      std::any_of(array.axes.begin(), array.axes.end(), impossible)) {
-    refuse_damaged(file, "an axis is empty, or has an impossible size");
-  }
-  if (array.axes.size() < 2) {
-    throw DataError("{} has fewer than two axes, so it is no image: remove it.", file.string());
-  }
-  const double bytes = array.value_count() * static_cast<double>(array.value_bytes());
-  std::error_code error;
-  if (most_ratio &&
-      bytes > *most_ratio * static_cast<double>(std::filesystem::file_size(file, error))) {
-    refuse_damaged(file,
-                   fmt::format("it claims {}, which it is too small to hold", format_bytes(bytes)));
-  }
-  if (!request.with_values) return false;
-  if (bytes > request.most_bytes) {
-    throw DataError(
-        "{} claims {}, but there is room for {}: check the file, or split it into parts.",
-        file.string(), format_bytes(bytes), format_bytes(request.most_bytes));
-  }
-  try {
-    std::visit([&](auto& values) { values.resize(static_cast<size_t>(array.value_count())); },
-               array.values);
-  } catch (const std::bad_alloc&) {
-    throw DataError(
-        "{} claims {}, which the system does not grant: check the file, or lower memory_limit, "
-        "so that it is cached on disk.",
-        file.string(), format_bytes(bytes));
-  }
-  return true;
-}
-
-NumberType::NumberType(const std::filesystem::path& file, std::string_view code) {
-  constexpr std::string_view kKnown[] = {"b1", "u1", "u2", "u4", "u8", "i1",
-                                         "i2", "i4", "i8", "f2", "f4", "f8"};
-  if (code.size() != 3 || std::string_view("<>|=").find(code[0]) == std::string_view::npos ||
-      std::count(std::begin(kKnown), std::end(kKnown), code.substr(1)) == 0) {
-    throw DataError("{} holds values of the type {}: save it again as plain integers or floats.",
-                    file.string(), code.substr(0, 40));
-  }
-  kind = code[1];
-  bytes = code[2] - '0';
-  big_endian = code[0] == '>';
-}
-
-RawValues NumberType::values() const {
-  if (bytes == 1) return integers<uint8_t>(kind);
-  if (bytes == 2) return integers<uint16_t>(kind);
-  if (bytes == 4) return kind == 'f' ? Buffer<float>() : integers<uint32_t>(kind);
-  return kind == 'f' ? Buffer<double>() : integers<uint64_t>(kind);
-}
-
-void NumberType::finish(RawArray& array) const {
-  const std::span<uint8_t> all = array.bytes();
-  for (size_t i = 0; big_endian && i < all.size(); i += bytes)
-    std::reverse(&all[i], &all[i] + bytes);
-  if (kind != 'f' || bytes != 2) return;
-  const auto& halves = std::get<Buffer<Half>>(array.values);
-  Buffer<float> floats(halves.size());
-  std::transform(halves.begin(), halves.end(), floats.begin(), from_half);
-  array.values = std::move(floats);
-}
-
-Index strides_of(const Index& shape, const Index& order) {
-  Index strides(shape.size());
-  int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0;) {
-    const size_t axis = order.empty() ? i : order[i];
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return strides;
-}
-
-Index shape_of(const RawArray& array) {
-  Index shape;
-  for (const Axis& axis : array.axes) shape.push_back(axis.size);
-  return shape;
-}
-
-Index narrow_to(const Window& window, RawArray& array) {
-  Index corner(array.axes.size());
-  for (const auto& [stored_axis, axis] :
-       {std::pair(window.y_axis, kY), std::pair(window.x_axis, kX)}) {
-    if (stored_axis >= array.axes.size() || window.box.hi[axis] > array.axes[stored_axis].size)
-      throw DataError("an image changed while it was loaded: start again.");
-    array.axes[stored_axis].size = window.box.shape()[axis];
-    corner[stored_axis] = window.box.lo[axis];
-  }
-  return corner;
-}
-
-Strided part_of(RawArray& array, const Index& corner) {
-  Strided part{array.bytes().data(), strides_of(shape_of(array))};
-  for (size_t i = 0; i < corner.size(); ++i)
-    part.first += corner[i] * part.strides[i] * array.value_bytes();
-  return part;
-}
-
-bool advance(Index& index, const Index& limits) {
-  for (size_t i = index.size(); i-- > 0;) {
-    if (++index[i] < limits[i]) return true;
-    index[i] = 0;
-  }
-  return false;
-}
-
-void copy_block(const Strided& from, const Strided& to, const Index& shape, size_t value_bytes) {
-  const bool by_rows = from.strides.back() == 1 && to.strides.back() == 1;
-  Index index(shape.size() - 1, 0);
-  do {
-    const uint8_t* source = from.first;
-    uint8_t* target = to.first;
-    for (size_t i = 0; i < index.size(); ++i) {
-      source += index[i] * from.strides[i] * value_bytes;
-      target += index[i] * to.strides[i] * value_bytes;
+Location::Location(const std::string& path) : container(path) {
+  for (size_t end = 0; (end = path.find_first_of(":/", end + 1)) != std::string::npos;) {
+    const fs::path start = path.substr(0, end);
+    if (path[end] == ':' ? is_hdf5_name(start) : has_extension(start, {".zarr"})) {
+      container = start;
+      inside = path.substr(end);
+      return;
     }
-    for (int64_t x = 0; x < (by_rows ? 1 : shape.back()); ++x) {
-      std::memcpy(target + x * to.strides.back() * value_bytes,
-                  source + x * from.strides.back() * value_bytes,
-                  (by_rows ? shape.back() : 1) * value_bytes);
+  }
+}
+
+bool is_array_name(const fs::path& path) {
+  return (is_hdf5_name(path) && !is_matlab_name(path)) || is_rare_format(path) ||
+         has_extension(path, {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".png", ".jpg", ".jpeg",
+                              ".npy", ".zarr"});
+}
+
+bool is_rare_format(const fs::path& path) {
+  return has_extension(path, {".svs"}) || is_nifti_name(path) || is_mrc_name(path);
+}
+
+bool is_matlab_name(const fs::path& path) { return has_extension(path, {".mat"}); }
+
+RawArray read_array(const fs::path& path, const ReadRequest& request) {
+  RawArray array = read_by_content(path, request);
+  if (array.last_sample_is_alpha && request.with_values) {
+    std::visit([&](auto& values) { drop_alpha_if_opaque(array.axes, values); }, array.values);
+  }
+  if (request.as_shown) turn_as_shown(array);
+  for (double& size : array.voxel_size) size = size > 1e-9 && size < 1e9 ? size : 0;
+  return array;
+}
+
+std::vector<RawArray> read_windows(const fs::path& path, ReadRequest request,
+                                   std::span<const Window> windows) {
+  std::vector<RawArray> parts;
+  std::optional<RawArray> whole;  // Of a format that cannot give less.
+  for (const Window& window : windows) {
+    request.window = window;
+    if (!whole) whole = read_array(path, request);
+    RawArray& part = parts.emplace_back(
+        RawArray{whole->axes, {}, whole->last_sample_is_alpha, whole->is_lossy, whole->voxel_size});
+    narrow_to({window.y_axis, window.x_axis, {{}, window.box.shape()}}, part);
+    if (part.axes == whole->axes) {
+      part = *std::exchange(whole, std::nullopt);
+      continue;
     }
-  } while (advance(index, shape));
+    part.axes = whole->axes;
+    const Index corner = narrow_to(window, part);
+    const auto count = static_cast<size_t>(part.value_count());
+    std::visit([&]<class T>(const T& /*all*/) { part.values = T(count); }, whole->values);
+    copy_block(part_of(*whole, corner), part_of(part, {}), shape_of(part), part.value_bytes());
+  }
+  return parts;
 }
 
 }  // namespace starfeed

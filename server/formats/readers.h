@@ -1,12 +1,34 @@
-// The reader of each format, and what they share. Each function throws DataError.
+// Reads an array from a file of any format. Each reader throws DataError.
 #pragma once
-
-#include <optional>
 
 #include "server/formats/raw_array.h"
 
 namespace starfeed {
 
+// "cells.h5:/raw" and "cells.zarr/labels/0" have a part inside the container.
+struct Location {
+  explicit Location(const std::string& path);
+
+  std::filesystem::path container;
+  std::string inside;  // With its separator.
+};
+
+// By its name: a file that holds an array, or a Zarr store.
+bool is_array_name(const std::filesystem::path& path);
+// SVS, NIfTI or MRC.
+bool is_rare_format(const std::filesystem::path& path);
+bool is_matlab_name(const std::filesystem::path& path);
+
+// Some of those that have two or more axes.
+std::vector<std::string> hdf5_data_sets(const std::filesystem::path& file);
+
+// Goes by the content, and drops an opaque alpha channel.
+RawArray read_array(const std::filesystem::path& path, const ReadRequest& request = {});
+
+std::vector<RawArray> read_windows(const std::filesystem::path& path, ReadRequest request,
+                                   std::span<const Window> windows);
+
+// The reader of each format.
 RawArray read_tiff(const std::filesystem::path& file, const ReadRequest& request);
 RawArray read_png(const std::filesystem::path& file, const ReadRequest& request);
 RawArray read_jpeg(const std::filesystem::path& file, const ReadRequest& request);
@@ -19,47 +41,12 @@ RawArray read_mrc(const std::filesystem::path& file, const ReadRequest& request)
 RawArray read_hdf5(const Location& location, const ReadRequest& request);
 RawArray read_zarr(const std::filesystem::path& path, const ReadRequest& request);
 
-[[noreturn]] void refuse_damaged(const std::filesystem::path& file, std::string_view detail);
-
-// Checks the axes, and sizes the values if they are asked for; returns whether they are. Where all
-// values must be in the file, `most_ratio` is the best that its compression can do.
-bool allocate_values(const std::filesystem::path& file, const ReadRequest& request, RawArray& array,
-                     std::optional<double> most_ratio);
-
-// A number's type as NumPy writes it: "<u2", "|b1", ">f8".
-struct NumberType {
-  NumberType(const std::filesystem::path& file, std::string_view code);
-
-  // Empty, of the stored width.
-  RawValues values() const;
-  // Turns stored values into native ones.
-  void finish(RawArray& array) const;
-
-  char kind = 'u';
-  size_t bytes = 1;
-  bool big_endian = false;
-};
-
-using Index = std::vector<int64_t>;
-
-// An array in memory. Strides count values.
-struct Strided {
-  uint8_t* first;
-  Index strides;
-};
-
-// `order` lists the axes from the slowest to the fastest; by default they are in C order.
-Index strides_of(const Index& shape, const Index& order = {});
-Index shape_of(const RawArray& array);
-// Gives the axes the window's sizes, and returns its corner.
-Index narrow_to(const Window& window, RawArray& array);
-
-// The part of `array` that starts at `corner`.
-Strided part_of(RawArray& array, const Index& corner);
-
-void copy_block(const Strided& from, const Strided& to, const Index& shape, size_t value_bytes);
-
-// Counts through all indices below `limits` in C order. Returns false after the last.
-bool advance(Index& index, const Index& limits);
+// libjpeg only warns of corrupt data, and makes up the rest. These few of its warnings are about a
+// header's fields, and leave every pixel right. libtiff passes on nothing but their text.
+inline bool is_harmless_jpeg_warning(std::string_view text) {
+  return text.starts_with("Invalid SOS parameters") ||
+         text.starts_with("Warning: unknown JFIF revision") ||
+         text.starts_with("Unknown Adobe color transform");
+}
 
 }  // namespace starfeed

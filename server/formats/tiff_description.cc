@@ -14,12 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-double product(const std::vector<Axis>& axes) {
-  double count = 1;
-  for (const Axis& axis : axes) count *= axis.size;
-  return count;
-}
-
 std::vector<Axis> stacked(std::vector<Axis> outer, const std::vector<Axis>& page) {
   outer.insert(outer.end(), page.begin(), page.end());
   return outer;
@@ -37,8 +31,7 @@ std::vector<Axis> imagej_axes(const std::string& text, const std::vector<Axis>& 
   if (const size_t at = text.find("\norder="); at != std::string::npos) {
     const std::string order = lower_case(text.substr(at + 7, 3));
     const auto place = [&](const Axis& axis) { return order.find(lower_case({&axis.name, 1})); };
-    std::stable_sort(outer.begin(), outer.end(),
-                     [&](const Axis& a, const Axis& b) { return place(a) > place(b); });
+    std::ranges::stable_sort(outer, std::greater(), place);
   }
   // ImageJ calls the pages of any plain stack slices, and some writers give only their number.
   if (count("frames") == 1 && count("channels") == 1) {
@@ -92,11 +85,11 @@ std::vector<int64_t> ome_places(const fs::path& file, const pugi::xml_node& pixe
   }
   if (!sound || (listed != 0 && listed != directories)) {
     throw DataError(
-        "{} lacks some of its OME planes, or has them in other files: save it again as "
-        "one TIFF, e.g. from Fiji.",
+        "{} lacks some of its OME planes, or has them in other files: save it again as one TIFF, "
+        "e.g. from Fiji.",
         file.string());
   }
-  return std::is_sorted(places.begin(), places.end()) ? std::vector<int64_t>() : places;
+  return std::ranges::is_sorted(places) ? std::vector<int64_t>() : places;
 }
 
 std::optional<std::vector<Axis>> ome_axes(const fs::path& file, const std::string& text,
@@ -107,14 +100,13 @@ std::optional<std::vector<Axis>> ome_axes(const fs::path& file, const std::strin
   const std::string order = pixels.attribute("DimensionOrder").value();
   if (order.size() != 5 || !order.starts_with("XY")) return std::nullopt;
 
-  const auto samples = std::find_if(page.begin(), page.end(),
-                                    [](const Axis& axis) { return axis.name == Axis::kSamples; });
+  const auto samples = std::ranges::find(page, Axis::kSamples, &Axis::name);
   std::vector<Axis> outer;
   for (const char name : {order[4], order[3], order[2]}) {
     const int size = pixels.attribute((std::string("Size") + name).c_str()).as_int(1);
     outer.push_back({name, name == 'C' ? std::max(1, size / std::max(samples->size, 1)) : size});
   }
-  if (product(outer) == static_cast<double>(stack.pages)) {
+  if (count_values(outer) == static_cast<double>(stack.pages)) {
     stack.places = ome_places(file, pixels, outer, static_cast<int>(stack.pages));
   }
   for (int axis = 0; axis < 3; ++axis) {
@@ -175,20 +167,20 @@ TiffStack describe_stack(const fs::path& file, const std::string& description,
     axes = tifffile_axes(description, page);
     may_lack_directories = description.find("\"truncated\": true") != std::string::npos;
     // A stack that was appended page by page describes only its first.
-    if (axes && product(*axes) == product(page) && directories > 1) axes.reset();
+    if (axes && count_values(*axes) == count_values(page) && directories > 1) axes.reset();
   } else if (description.find("OME") != std::string::npos) {
     axes = ome_axes(file, description, page, stack);
     may_lack_directories = false;
   }
   if (!axes) return stack;
 
-  const double pages = product(*axes) / product(page);
+  const double pages = count_values(*axes) / count_values(page);
   const bool contiguous = may_lack_directories && directories == 1 && pages >= 1 && pages < 1e9 &&
                           pages == std::floor(pages);
   if (pages != directories && !contiguous) {
     throw DataError(
-        "{} has {}, but its description is of {:g}: it is cut short, holds several "
-        "images or is part of a set. Copy it again, or save each image to a file of its own.",
+        "{} has {}, but its description is of {:g}: it is cut short, holds several images or is "
+        "part of a set. Copy it again, or save each image to a file of its own.",
         file.string(), count_of(directories, "page"), pages);
   }
   stack.axes = *axes;

@@ -2,11 +2,6 @@
 // description how those pages form a stack.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
-#include <string>
-#include <vector>
-
 #include "server/formats/raw_array.h"
 
 namespace starfeed {

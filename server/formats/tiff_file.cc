@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "server/common/errors.h"
-#include "server/formats/jpeg_warnings.h"
 #include "server/formats/readers.h"
 
 namespace starfeed {
@@ -97,12 +96,10 @@ bool TiffFile::is_lower_level() {
   return in_proportion && page == first_;
 }
 
-bool TiffFile::is_compressed() {
-  return field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE;
-}
+uint16_t TiffFile::codec() { return field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE); }
 
 bool TiffFile::is_lossy() {
-  const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  const uint16_t compression = codec();
   if (compression == COMPRESSION_WEBP) {
     char header[16] = {};
     const auto read = TIFFIsTiled(tiff_.get()) != 0 ? TIFFReadRawTile : TIFFReadRawStrip;
@@ -152,7 +149,7 @@ std::string TiffFile::description() { return field<const char*>(TIFFTAG_IMAGEDES
 
 // Under these codecs libtiff notes the tag but drops its value, and would give the differences.
 bool TiffFile::has_stray_predictor() {
-  const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  const uint16_t compression = codec();
   if ((compression != COMPRESSION_PACKBITS && compression != COMPRESSION_LERC) ||
       TIFFFindField(tiff_.get(), TIFFTAG_PREDICTOR, TIFF_ANY) == nullptr)
     return false;
@@ -193,7 +190,7 @@ tmsize_t TiffFile::read_tile(uint32_t index, std::span<uint8_t> out) {
 void TiffFile::read_page(const Box& window, uint8_t* out) {
   TIFF* tiff = tiff_.get();
   const PageFormat page = format();
-  const auto compression = field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  const uint16_t compression = codec();
   const auto colours = field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
   const bool jpeg_colour =
       colours == PHOTOMETRIC_YCBCR && compression == COMPRESSION_JPEG && !page.planar;

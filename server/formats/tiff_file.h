@@ -42,7 +42,7 @@ class TiffFile {
 
   PageFormat format();
   std::string description();
-  bool is_compressed();
+  bool is_compressed() { return codec() != COMPRESSION_NONE; }
   bool is_lossy();
   // As (y, x), in the unit that the description names; 0 if the file has none.
   std::array<double, 2> pixel_size();
@@ -58,6 +58,7 @@ class TiffFile {
   static int on_warning(TIFF* tiff, void* self, const char* module, const char* format,
                         va_list args);
   void check(bool succeeded) const;
+  uint16_t codec();
   bool is_reduced();
   bool is_lower_level();
   bool has_stray_predictor();

@@ -20,8 +20,8 @@ NumberType type_of(const fs::path& file, const PageFormat& page) {
     return {file, fmt::format("<{}{}", real ? 'f' : plain ? 'u' : 'i', page.value_bytes())};
   }
   throw DataError(
-      "{} has {}-bit values of TIFF sample format {}, which are not supported: save it "
-      "again as 8, 16 or 32-bit.",
+      "{} has {}-bit values of TIFF sample format {}, which are not supported: save it again as 8, "
+      "16 or 32-bit.",
       file.string(), page.bits, page.sample_format);
 }
 
@@ -33,8 +33,8 @@ int count_pages(const fs::path& file) {
   for (; tiff.next_page(); ++pages) {
     if (tiff.format() != first) {
       throw DataError(
-          "{}: page {} differs from the first in size or type: save each image to a "
-          "file of its own.",
+          "{}: page {} differs from the first in size or type: save each image to a file of its "
+          "own.",
           file.string(), pages + 1);
     }
   }
@@ -50,8 +50,7 @@ std::vector<Axis> page_axes(const PageFormat& page) {
 // Whether the window's axes are the page's, which a description need not have named.
 bool is_within_pages(const Window& window, const std::vector<Axis>& axes, const PageFormat& page) {
   if (window.x_axis != window.y_axis + 1 || window.x_axis >= axes.size()) return false;
-  double after = 1;
-  for (const Axis& axis : std::span(axes).subspan(window.x_axis + 1)) after *= axis.size;
+  const double after = count_values(std::span(axes).subspan(window.x_axis + 1));
   return std::cmp_equal(axes[window.y_axis].size, page.height) &&
          std::cmp_equal(axes[window.x_axis].size, page.width) &&
          after == (page.planar ? 1 : page.samples);

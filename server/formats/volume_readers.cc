@@ -5,6 +5,7 @@
 #include <map>
 
 #include "server/formats/gzip_file.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 namespace {
@@ -93,6 +94,9 @@ std::optional<Affine> affine_of(const VolumeHeader& header, bool wide) {
 RawArray read_nifti(const fs::path& file, const ReadRequest& request) {
   constexpr int kSizes[] = {348, 540};  // Of the two versions' headers, which start with it.
   constexpr int kRgb = 128;
+  static const std::map<int, const char*> kTypes{
+      {2, "u1"},   {4, "i2"},   {8, "i4"},   {16, "f4"},   {64, "f8"},  {kRgb, "u1"},
+      {256, "i1"}, {512, "u2"}, {768, "u4"}, {1024, "i8"}, {1280, "u8"}};
   GzipFile in(file);
   VolumeHeader header(in, kSizes[0]);
   const auto is_known = [&] { return std::ranges::count(kSizes, header.at<int32_t>(0)) > 0; };
@@ -108,18 +112,7 @@ RawArray read_nifti(const fs::path& file, const ReadRequest& request) {
     return wide ? header.at<double>(wide_at, index) : header.at<float>(narrow_at, index);
   };
   const int code = header.at<int16_t>(wide ? 12 : 70);
-  const NumberType type = header.type(file, code,
-                                      {{2, "u1"},
-                                       {4, "i2"},
-                                       {8, "i4"},
-                                       {16, "f4"},
-                                       {64, "f8"},
-                                       {kRgb, "u1"},
-                                       {256, "i1"},
-                                       {512, "u2"},
-                                       {768, "u4"},
-                                       {1024, "i8"},
-                                       {1280, "u8"}});
+  const NumberType type = header.type(file, code, kTypes);
   if (size(0) > 7) refuse_damaged(file, "it has over seven axes");
   RawArray array{{}, type.values()};
   for (int axis = size(0); axis > 0; --axis)

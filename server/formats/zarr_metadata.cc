@@ -4,11 +4,9 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
-#include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "kernels/base/half.h"
-#include "server/common/errors.h"
+#include "server/formats/json_file.h"
 
 namespace starfeed {
 namespace {
@@ -49,8 +47,8 @@ Json attributes_of(const fs::path& folder) {
 
 [[noreturn]] void refuse_feature(const fs::path& folder, const std::string& feature) {
   throw DataError(
-      "{} uses the Zarr feature {}, which is not supported: save it again with Blosc, "
-      "zstd or gzip alone.",
+      "{} uses the Zarr feature {}, which is not supported: save it again with Blosc, zstd or gzip "
+      "alone.",
       folder.string(), feature.substr(0, 80));
 }
 
@@ -115,11 +113,8 @@ void read_codecs(const Json& codecs, ZarrArray& array) {
       Index order;
       for (const Json& axis : options.at("order"))
         order.push_back(axis.is_number_unsigned() ? axis.get<int64_t>() : -1);
-      if (!std::is_sorted(array.order.begin(), array.order.end()) ||
-          !std::is_permutation(order.begin(), order.end(), array.order.begin(),
-                               array.order.end())) {
+      if (!std::ranges::is_sorted(array.order) || !std::ranges::is_permutation(order, array.order))
         refuse_feature(array.folder, codec.dump());
-      }
       array.order = order;
     } else if (name == "sharding_indexed" && codecs.size() == 1 && !array.is_sharded) {
       array.is_sharded = true;
@@ -149,10 +144,8 @@ void read_version_3(const Json& node, ZarrArray& array) {
   const Json& keys = node.at("chunk_key_encoding");
   const bool plain = keys.at("name") == "v2";
   if (!plain && keys.at("name") != "default") refuse_feature(array.folder, keys.dump());
-  array.key_separator =
-      keys.value("configuration", Json::object()).value("separator", plain ? "." : "/") == "/"
-          ? '/'
-          : '.';
+  const Json options = keys.value("configuration", Json::object());
+  array.key_separator = options.value("separator", plain ? "." : "/") == "/" ? '/' : '.';
   if (!plain) array.key_prefix = {'c', array.key_separator};
   read_codecs(node.at("codecs"), array);
 }
@@ -170,8 +163,8 @@ std::string type_code(const Json& node) {
 }
 
 void name_axes(const Json& names, ZarrArray& array) {
-  for (size_t i = 0; names.is_array() && names.size() == array.axes.size() && i < names.size();
-       ++i) {
+  if (!names.is_array() || names.size() != array.axes.size()) return;
+  for (size_t i = 0; i < names.size(); ++i) {
     const Json axis = names[i].is_object() ? names[i] : Json{{"name", names[i]}};
     const std::string type = axis.value("type", "");
     if (const Json name = axis.value("name", Json()); type == "time" || type == "channel") {
@@ -186,9 +179,7 @@ std::optional<ZarrArray> describe_array(const fs::path& folder) {
   const Json modern = load(folder / "zarr.json");
   const Json node = modern.empty() ? load(folder / ".zarray") : modern;
   if (!node.contains("shape")) return std::nullopt;
-  ZarrArray array{
-      folder, {}, {}, NumberType(folder, type_code(node)), {}, {}, {}, '.', false, false, false,
-      {},     {}, {}};
+  ZarrArray array{.folder = folder, .type = NumberType(folder, type_code(node))};
   for (const int64_t size : read_sizes(folder, node.at("shape"), node.at("shape").size())) {
     array.axes.push_back({Axis::kUnnamed, static_cast<int>(size)});
     array.order.push_back(std::ssize(array.order));
@@ -217,9 +208,7 @@ void apply_multiscale(const Json& multiscale, const Json& level, ZarrArray& arra
 }
 
 bool has_plane(const ZarrArray& array, const std::array<int, 2>& plane) {
-  const auto has = [&](const Axis& axis) {
-    return std::count(array.axes.begin(), array.axes.end(), axis) > 0;
-  };
+  const auto has = [&](const Axis& axis) { return std::ranges::count(array.axes, axis) > 0; };
   return has({'Y', plane[0]}) && has({'X', plane[1]});
 }
 
@@ -237,8 +226,8 @@ ZarrArray describe(const fs::path& path, const ReadRequest& request) {
   const Json attributes = attributes_of(path);
   if (!attributes.contains("multiscales")) {
     throw DataError(
-        "{} is neither a Zarr array nor an OME-Zarr image: name the one inside it, as in "
-        "a.zarr/0 or a.zarr/labels/nuclei.",
+        "{} is neither a Zarr array nor an OME-Zarr image: name the one inside it, as in a.zarr/0 "
+        "or a.zarr/labels/nuclei.",
         path.string());
   }
   const Json& multiscale = attributes.at("multiscales").at(0);
@@ -265,8 +254,7 @@ ZarrArray describe_zarr(const fs::path& path, const ReadRequest& request) {
   try {
     return describe(path.has_filename() ? path : path.parent_path(), request);
   } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    refuse_damaged(path, fmt::format("its metadata: {}", what.substr(what.find(' ') + 1, 200)));
+    refuse_damaged(path, fmt::format("its metadata: {}", reason_of(error)));
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "server/common/errors.h"
 #include "server/common/load_threads.h"
+#include "server/formats/readers.h"
 #include "server/formats/zarr_metadata.h"
 
 namespace starfeed {
@@ -75,8 +76,8 @@ class ChunkReader {
     const double bytes = product(zarr.chunk_shape) * static_cast<double>(zarr.type.bytes);
     if (bytes > kMaxChunkBytes || product(chunks_per_file_) > 0x1p24 || product(files_) > 0x1p24) {
       throw DataError(
-          "{} has chunks of over 2 GB, or over 16 million of them: save it again with "
-          "chunks of a few MB.",
+          "{} has chunks of over 2 GB, or over 16 million of them: save it again with chunks of a "
+          "few MB.",
           zarr.folder.string());
     }
     chunk_bytes_ = static_cast<size_t>(bytes);
@@ -84,14 +85,12 @@ class ChunkReader {
 
   int64_t file_count() const { return static_cast<int64_t>(product(files_)); }
 
-  void read_files(int64_t begin, int64_t end) {
+  // `number` counts the files that the part meets, in C order.
+  void read_file(int64_t number) {
     Index file(shape_.size());
-    for (int64_t number = begin; number < end; ++number) {
-      int64_t rest = number;
-      for (size_t i = file.size(); i-- > 0; rest /= files_[i])
-        file[i] = corner_[i] / zarr_.file_shape[i] + rest % files_[i];
-      read_file(file);
-    }
+    for (size_t i = file.size(); i-- > 0; number /= files_[i])
+      file[i] = corner_[i] / zarr_.file_shape[i] + number % files_[i];
+    read_chunks(file);
   }
 
  private:
@@ -147,7 +146,7 @@ class ChunkReader {
     return data;
   }
 
-  void read_file(const Index& file) {
+  void read_chunks(const Index& file) {
     const size_t axes = shape_.size();
     Index chunk(axes, 0);
     Index corner(axes);
@@ -163,7 +162,7 @@ class ChunkReader {
         skipped += (corner[i] - start) * strides[i];
       }
       advance(chunk, chunks_per_file_);
-      if (*std::min_element(inside.begin(), inside.end()) <= 0) continue;
+      if (std::ranges::min(inside) <= 0) continue;
       const bool absent = extent.offset == kAbsent.offset && extent.bytes == kAbsent.bytes;
       Bytes data = absent ? Bytes(zarr_.fill.begin(), zarr_.fill.end()) : decode(extent);
       copy_block(absent ? Strided{data.data(), Index(axes, 0)}
@@ -194,7 +193,7 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
   if (allocate_values(path, request, array, std::nullopt)) {
     const int64_t files = ChunkReader(zarr, corner, array).file_count();
     LoadThreads::share(files, 1, [&](int64_t begin, int64_t end) {
-      ChunkReader(zarr, corner, array).read_files(begin, end);
+      for (int64_t i = begin; i < end; ++i) ChunkReader(zarr, corner, array).read_file(i);
     });
   }
   zarr.type.finish(array);

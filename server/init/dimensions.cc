@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 #include "server/loading/outlines/canvas.h"
 
 namespace starfeed {

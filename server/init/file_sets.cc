@@ -7,7 +7,7 @@
 #include <set>
 
 #include "server/common/errors.h"
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 namespace {

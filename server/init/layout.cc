@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 #include "server/init/file_sets.h"
 #include "server/init/pair_fit.h"
 #include "server/pairing/pairing.h"

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/formats/raw_array.h"
+#include "server/common/errors.h"
+#include "server/formats/readers.h"
 #include "server/pairing/file_listing.h"
 
 namespace starfeed {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/formats/readers.h"
 #include "server/loading/finish_frame.h"
 #include "server/loading/image_orientation.h"
 #include "server/loading/mask_forms.h"

@@ -2,6 +2,7 @@
 
 #include "server/common/load_threads.h"
 #include "server/formats/orientation.h"
+#include "server/formats/readers.h"
 #include "server/loading/axes.h"
 #include "server/loading/finish_frame.h"
 #include "server/loading/image_orientation.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "server/common/errors.h"
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 namespace {

@@ -6,26 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "server/config/service_config.h"
+#include "server/network/certificates.h"
 
 namespace starfeed {
-
-// The files' contents. Each is empty where no file was named.
-struct TlsMaterial {
-  std::string certificate;
-  std::string key;
-  std::string ca;
-};
-
-// `key` names the file in messages. Throws ConfigError.
-std::string read_secret(const std::filesystem::path& file, std::string_view key);
-
-// `prefix` goes before "certificate", "key" and "ca" in messages. Throws ConfigError.
-TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix);
-
-// What OpenSSL trusts, from its file and its folder, as PEM. gRPC reads only the first file that it
-// knows of.
-std::string system_authorities();
 
 // From the file, or else from STARFEED_TOKEN_FILE or STARFEED_TOKEN. `key` names the file in
 // messages, which never show the token. Throws ConfigError.

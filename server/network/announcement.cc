@@ -102,10 +102,6 @@ std::map<std::string, std::string> entries_under(const fs::path& path) {
   return entries;
 }
 
-fs::path hidden_beside(const fs::path& file, const char* suffix) {
-  return file.parent_path() / fmt::format(".{}{}", file.filename().string(), suffix);
-}
-
 }  // namespace
 
 Announcement::Announcement(fs::path path, std::string address, const std::string& certificate)
@@ -154,8 +150,8 @@ void Announcement::set_listed(bool listed) const {
   constexpr const char* kWritable = "name a path in a writable folder";
   FileDescriptor lock;
   if (!owns_file_) {
-    lock = FileDescriptor(open(hidden_beside(file_, ".lock").c_str(),
-                               O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666));
+    const fs::path hidden = file_.parent_path() / ("." + file_.filename().string() + ".lock");
+    lock = FileDescriptor(open(hidden.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666));
     check(lock.valid(), "write", kWritable);
     check(lockf(lock.get(), F_LOCK, 0) == 0, "lock", "name a folder, which needs no lock");
   }

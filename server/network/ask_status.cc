@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 #include <grpcpp/grpcpp.h>
 
-#include <algorithm>
 #include <future>
 #include <set>
 
-#include "server/network/grpc_setup.h"
+#include "server/network/rpc.h"
 #include "server/network/socket_owners.h"
 #include "server/network/tls_folder.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
@@ -80,8 +79,8 @@ StatusAnswer ask(const ListedDaemon& member, const StatusRequest& question) {
                                  status.error_message());
   } else if (owner == ServerOwner::kAnotherUser && !question.tls) {
     answer.problem = fmt::format(
-        "{} belongs to another user: start your own daemon at another address, or get that "
-        "user's token and certificate.",
+        "{} belongs to another user: start your own daemon at another address, or get that user's "
+        "token and certificate.",
         member.address);
   } else {
     answer.problem = fmt::format(

@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
-#include <memory>
 
 #include "server/common/errors.h"
 #include "server/network/socket_owners.h"
@@ -31,8 +30,8 @@ fs::path make_private_folder() {
     if (usable && mkdtemp(folder.data()) != nullptr) return folder;
   }
   throw ConfigError(
-      "listen: cannot make a folder for the socket in /tmp ({}): set TMPDIR to a "
-      "writable folder with a short path.",
+      "listen: cannot make a folder for the socket in /tmp ({}): set TMPDIR to a writable folder "
+      "with a short path.",
       system_message(errno));
 }
 
@@ -72,20 +71,6 @@ bool someone_listens(const fs::path& path) {
          errno != ECONNREFUSED;
 }
 
-struct Records {
-  explicit Records(const ListenAddress& address) {
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* found = nullptr;
-    status = getaddrinfo(address.bare_host().c_str(), std::to_string(address.port).c_str(), &hints,
-                         &found);
-    first.reset(found);
-  }
-
-  int status;
-  std::unique_ptr<addrinfo, void (*)(addrinfo*)> first{nullptr, freeaddrinfo};
-};
-
 std::string numeric_text(const addrinfo& record, int port) {
   char host[NI_MAXHOST] = "";
   getnameinfo(record.ai_addr, record.ai_addrlen, host, sizeof host, nullptr, 0, NI_NUMERICHOST);
@@ -96,7 +81,7 @@ std::string numeric_text(const addrinfo& record, int port) {
 }  // namespace
 
 std::vector<std::string> numeric_addresses(const ListenAddress& address) {
-  const Records records(address);
+  const HostRecords records(address.bare_host(), std::to_string(address.port));
   std::vector<std::string> addresses;
   for (const addrinfo* each = records.first.get(); each != nullptr; each = each->ai_next)
     addresses.push_back(numeric_text(*each, address.port));
@@ -137,7 +122,7 @@ Endpoint::Sockets Endpoint::listen(bool owner_only) const {
     add_socket(reinterpret_cast<const sockaddr*>(&any), sizeof any, sockets);
   }
   if (is_tcp() && sockets.listening.empty()) {
-    const Records records(address_);
+    const HostRecords records(address_.bare_host(), std::to_string(address_.port));
     for (const addrinfo* each = records.first.get(); each != nullptr; each = each->ai_next) {
       reinterpret_cast<sockaddr_in*>(each->ai_addr)->sin_port = htons(sockets.port);
       error = add_socket(each->ai_addr, each->ai_addrlen, sockets);
@@ -167,7 +152,7 @@ std::string Endpoint::reachable_address(int bound_port) const {
 }
 
 void Endpoint::check_port() {
-  const Records records(address_);
+  const HostRecords records(address_.bare_host(), std::to_string(address_.port));
   if (records.status != 0) {
     throw ConfigError("{}: cannot resolve {} ({}): use an address of this host, e.g. 127.0.0.1.",
                       key_, address_.host, gai_strerror(records.status));
@@ -188,8 +173,8 @@ void Endpoint::check_port() {
   }
   if (error == EADDRINUSE) {
     throw ConfigError(
-        "{}: {} is already in use: stop what listens there, or choose another "
-        "port (0 picks a free one).",
+        "{}: {} is already in use: stop what listens there, or choose another port (0 picks a free "
+        "one).",
         key_, requested_address());
   }
   if (numeric_.empty()) {
@@ -219,8 +204,7 @@ void Endpoint::claim_socket() {
   }
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 || (exists && someone_listens(path))) {
     throw ConfigError(
-        "listen: {} is already in use: stop what listens there, or choose another "
-        "path.",
+        "listen: {} is already in use: stop what listens there, or choose another path.",
         requested_address());
   }
 }

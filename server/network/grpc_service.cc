@@ -6,10 +6,8 @@
 #include <thread>
 
 #include "server/network/versions.h"
-#include "server/service/data_summary.h"
+#include "server/service/messages.h"
 #include "server/service/parse_request.h"
-#include "server/service/send_image.h"
-#include "server/service/status.h"
 
 namespace starfeed {
 namespace {
@@ -58,6 +56,12 @@ Request parsed(std::optional<std::string_view> bytes, int most_fields = kMaxFiel
   Request request;
   parse_request(*bytes, most_fields, request);
   return request;
+}
+
+template <class Request>
+std::optional<std::string> conflict_of(const Engine& engine, const Request& request) {
+  const auto& ids = request.training_devices();
+  return engine.device().conflict(std::vector(ids.begin(), ids.end()));
 }
 
 // Returns whether `work` got through. If not, the call has ended with its error.
@@ -165,8 +169,8 @@ void GrpcService::drain() {
 void GrpcService::get_status(Call& call, std::optional<std::string_view> bytes) {
   attempt<v1::GetStatusResponse>(engine_, call, [&] {
     const auto request = parsed<v1::GetStatusRequest>(bytes);
-    v1::GetStatusResponse response = status_of(engine_);
-    response.set_device_conflict(conflict(request.training_devices()).value_or(""));
+    v1::GetStatusResponse response = engine_.status();
+    response.set_device_conflict(conflict_of(engine_, request).value_or(""));
     if (request.with_setup() && engine_.data() != nullptr)
       response.set_setup_json(setup_json(*engine_.data(), engine_.config()));
     if (!request.brief()) {
@@ -181,8 +185,7 @@ void GrpcService::get_status(Call& call, std::optional<std::string_view> bytes) 
 void GrpcService::stream(Call& call, v1::StreamRequest& first, const std::string& peer) {
   if (!first.has_open()) throw RunError("a stream must start with `open`.");
   if (const auto problem = engine_.device_failure()) throw DeviceError("{}", *problem);
-  if (const auto problem = conflict(first.open().training_devices()))
-    throw DeviceError("{}", *problem);
+  if (const auto problem = conflict_of(engine_, first.open())) throw DeviceError("{}", *problem);
   // The allocator would keep an ended stream's scratch and chunks.
   const auto free_memory = [](Session* session) {
     delete session;
@@ -218,11 +221,6 @@ void GrpcService::stream(Call& call, v1::StreamRequest& first, const std::string
   call.on_cancel(nullptr);
   session->cancel();
   notice_device_failure();
-}
-
-std::optional<std::string> GrpcService::conflict(
-    const google::protobuf::RepeatedPtrField<std::string>& ids) const {
-  return engine_.device().conflict(std::vector(ids.begin(), ids.end()));
 }
 
 // More streams gain a client no more time. The peers of a Unix socket have no names.

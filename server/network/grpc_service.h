@@ -38,8 +38,6 @@ class GrpcService final : public grpc::CallbackGenericService {
   bool write_responses(Session& session, Call& call);
 
   const char* refusal_of(const grpc::CallbackServerContext& context) const;
-  std::optional<std::string> conflict(
-      const google::protobuf::RepeatedPtrField<std::string>& ids) const;
   std::shared_ptr<FairQueue::Client> client_of(const std::string& peer);
   void notice_device_failure();
   // The session is listed for as long as the result is kept.

@@ -12,7 +12,7 @@
 #include <cerrno>
 
 #include "server/common/errors.h"
-#include "server/network/own_connection.h"
+#include "server/network/socket_owners.h"
 
 namespace starfeed {
 namespace {
@@ -143,7 +143,7 @@ bool Listener::accept_from(int listening, const Handler& handler) {
     return false;
   }
   if (peer.ss_family != AF_UNIX) {
-    if (options_.owner_only && !is_own_connection(fd)) {
+    if (options_.owner_only && !is_from_this_user(fd)) {
       refuse(fd);
       return true;
     }
@@ -169,8 +169,8 @@ void Listener::refuse(int connection) {
   if (state.tcpi_state != TCP_ESTABLISHED || Clock::now() < next_refusal_warning_) return;
   next_refusal_warning_ = Clock::now() + 1min;
   spdlog::warn(
-      "refused a connection that is not from this user: to let others in, give the daemon and "
-      "them a token");
+      "refused a connection that is not from this user: to let others in, give the daemon and them "
+      "a token");
 }
 
 void Listener::end_oldest() {

@@ -2,13 +2,40 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <spdlog/spdlog.h>
+#if GRPC_CPP_VERSION_MINOR >= 65
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink_registry.h>
+#endif
 
 #include "server/network/grpc_service.h"
-#include "server/network/grpc_setup.h"
 #include "starfeed/v1/starfeed.grpc.pb.h"
 
 namespace starfeed {
 namespace {
+
+#if GRPC_CPP_VERSION_MINOR >= 65
+void demote_grpc_log() {
+  struct Sink final : absl::LogSink {
+    Sink() {
+      absl::InitializeLog();
+      absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+      absl::AddLogSink(this);
+    }
+    void Send(const absl::LogEntry& entry) override {
+      spdlog::debug("gRPC: {}", printable(entry.text_message()));
+    }
+  };
+  // Never freed: gRPC's threads outlive main().
+  [[maybe_unused]] static const Sink* const kSink = new Sink;
+}
+#else
+void demote_grpc_log() {
+  gpr_set_log_function(
+      [](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", printable(entry->message)); });
+}
+#endif
 
 // Reflection takes no token, and each of its calls holds a thread.
 struct WithoutReflection final : grpc::ServerBuilderOption {
@@ -44,15 +71,20 @@ void apply_limits(const ServiceConfig& config, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);  // Of newer versions.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A connection that carries no call is ended, and its client makes another when it needs one.
-  builder.AddChannelArgument(
-      GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
-      static_cast<int>(std::chrono::milliseconds(Listener::kTimeout).count()));
+  constexpr int kHandshake = std::chrono::milliseconds(Listener::kTimeout).count();
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshake);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
   // And clients may ping as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
 
 }  // namespace
+
+void prepare_grpc() {
+  // Never undone: gRPC's last shutdown can wait 10 s for a poller of its own.
+  grpc_init();
+  demote_grpc_log();
+}
 
 // Reflection lists only a service that has a method of its own. The others are generic.
 using Generated = v1::Starfeed;

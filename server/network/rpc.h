@@ -29,4 +29,7 @@ class RpcServer {
   int port_ = 0;
 };
 
+// Call before any use of gRPC. Its log goes to ours, at the debug level.
+void prepare_grpc();
+
 }  // namespace starfeed

@@ -2,6 +2,9 @@
 // C++ client includes this header too, and the Python client's socket_owners.py does the same.
 #pragma once
 
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -13,9 +16,12 @@
 #include <cstdint>
 #include <fstream>
 #include <memory>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "server/common/file_descriptor.h"
 
 namespace starfeed {
 
@@ -59,7 +65,7 @@ struct TcpAddress {
 struct TcpSocket {
   TcpAddress local;
   TcpAddress remote;
-  bool is_own;
+  bool belongs_to_user;
 };
 
 // Those on this port that a process holds. It takes about 20 ms.
@@ -87,9 +93,23 @@ inline bool another_user_holds(const TcpAddress& address) {
   return std::ranges::any_of(sockets, [&](const TcpSocket& socket) {
     const bool is_in_reach =
         socket.local.is_wildcard() && (address.is_ipv4() || !socket.local.is_ipv4());
-    return !socket.is_own && (is_bound ? socket.local == address : is_in_reach);
+    return !socket.belongs_to_user && (is_bound ? socket.local == address : is_in_reach);
   });
 }
+
+// What a host's name stands for.
+struct HostRecords {
+  HostRecords(const std::string& host, const std::string& port) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* found = nullptr;
+    status = getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
+    first.reset(found);
+  }
+
+  int status;
+  std::unique_ptr<addrinfo, void (*)(addrinfo*)> first{nullptr, freeaddrinfo};
+};
 
 enum class ServerOwner {
   kUnknown,   // The address is beyond loopback.
@@ -108,14 +128,10 @@ inline ServerOwner owner_of_server(const std::string& address) {
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);
   if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), address.substr(colon + 1).c_str(), &hints, &found) != 0)
-    return ServerOwner::kUnknown;
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> records(found, freeaddrinfo);
+  const HostRecords records(host, address.substr(colon + 1));
+  if (records.status != 0) return ServerOwner::kUnknown;
   ServerOwner owner = ServerOwner::kThisUser;
-  for (const addrinfo* each = records.get(); each != nullptr; each = each->ai_next) {
+  for (const addrinfo* each = records.first.get(); each != nullptr; each = each->ai_next) {
     TcpAddress server = TcpAddress::of(each->ai_addr);
     // A connection to 0.0.0.0 goes to 127.0.0.1, and one to :: goes to ::1.
     if (server.is_wildcard()) server.host[3] = htonl(server.is_ipv4() ? INADDR_LOOPBACK : 1);
@@ -126,6 +142,52 @@ inline ServerOwner owner_of_server(const std::string& address) {
     }
   }
   return owner;
+}
+
+// Whether this user holds the socket with these two ends. Nothing if the kernel does not say.
+// It takes 0.1 ms, so other users' connections cannot keep the listener busy.
+inline std::optional<bool> ask_sock_diag(const TcpAddress& local, const TcpAddress& remote) {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{{sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0},
+            {AF_INET6, IPPROTO_TCP, 0, 0, ~0U, {}}};
+  inet_diag_sockid& id = request.body.id;
+  id.idiag_sport = htons(local.port);
+  id.idiag_dport = htons(remote.port);
+  std::ranges::copy(local.host, id.idiag_src);  // The kernel takes mapped addresses for IPv4.
+  std::ranges::copy(remote.host, id.idiag_dst);
+  std::ranges::fill(id.idiag_cookie, INET_DIAG_NOCOOKIE);
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } answer{};
+  const FileDescriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (send(kernel.get(), &request, sizeof request, 0) < 0 ||
+      recv(kernel.get(), &answer, sizeof answer, MSG_DONTWAIT) != sizeof answer ||
+      answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+    return std::nullopt;
+  // Without such a connection it gives a listener, if there is one. A closed socket has no inode.
+  return answer.body.id.idiag_dport == id.idiag_dport && answer.body.idiag_inode != 0 &&
+         answer.body.idiag_uid == geteuid();
+}
+
+// Whether an accepted TCP connection comes from this user, over loopback.
+inline bool is_from_this_user(int connection) {
+  const auto end = [&](auto get_name) {
+    sockaddr_in6 address{};
+    socklen_t size = sizeof address;
+    get_name(connection, reinterpret_cast<sockaddr*>(&address), &size);
+    return TcpAddress::of(reinterpret_cast<sockaddr*>(&address));
+  };
+  const TcpAddress client = end(getpeername);
+  const TcpAddress daemon = end(getsockname);
+  if (!client.is_loopback()) return false;
+  if (const std::optional<bool> answer = ask_sock_diag(client, daemon)) return *answer;
+  // Emulators and some sandboxes have only the table.
+  return std::ranges::any_of(tcp_sockets(client.port), [&](const TcpSocket& socket) {
+    return socket.local == client && socket.remote == daemon && socket.belongs_to_user;
+  });
 }
 
 }  // namespace starfeed

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "server/common/errors.h"
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 
 namespace starfeed {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "server/common/windows_paths.h"
 #include "server/formats/csv_reader.h"
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 #include "server/formats/text_file.h"
 #include "server/pairing/pairing.h"
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 #include "server/pairing/coco_index.h"
 #include "server/pairing/file_listing.h"
 #include "server/pairing/name_affixes.h"

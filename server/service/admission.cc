@@ -24,8 +24,7 @@ StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape) {
     all.per_sample += target->memory().per_sample;
   }
   const auto pixels = static_cast<double>(volume(recipe.patch));
-  // The image and three buffers for its filters, the labels, and the components' masks and
-  // distances.
+  // The image and three filter buffers, the labels, and the components' masks and distances.
   const double workspace = pixels * (16 * shape.channels + 16) + all.per_sample;
   // Given labels are at worst a run for each pixel, with an id and a class of its own.
   const double per_pixel =
@@ -34,8 +33,7 @@ StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape) {
   const double packed = batch_size * (pixels * per_pixel + all.per_sample);
   const double slot = shape.shared_memory ? static_cast<double>(layout.bytes) : 0;
   return {layout.usual_prefetch(shape.threads), [=](uint32_t prefetch) {
-            // One more packed batch is being sent. A stream with slots may ask for such batches
-            // too.
+            // One more packed batch is being sent. A stream with slots may ask for those too.
             return all.per_stream +
                    std::min<double>(shape.threads, prefetch * batch_size) * workspace +
                    (prefetch + 1) * packed + slot_count(prefetch) * slot;

@@ -1,7 +1,6 @@
 // Turns a stream's requests for batches into their responses.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 

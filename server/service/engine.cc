@@ -9,7 +9,7 @@
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/pipeline.h"
 #include "server/self_test/conformance.h"
-#include "server/service/data_summary.h"
+#include "server/service/messages.h"
 
 namespace starfeed {
 
@@ -29,36 +29,34 @@ void Engine::load() {
   if (device_.is_opencl()) report("preparing the OpenCL kernels");
   backend_ = device_.open(pool_);
   report("loading the data");
-  data_ =
-      load_dataset(config_, pool_, [this, log = logged_progress()](const std::string& activity) {
-        log(activity);
-        const MutexLock lock(mutex_);
-        activity_ = activity;
-      });
+  const auto progress = [this, log = logged_progress()](const std::string& activity) {
+    log(activity);
+    const MutexLock lock(mutex_);
+    activity_ = activity;
+  };
+  data_ = load_dataset(config_, pool_, progress);
   const Pipeline trial(data_, *backend_, stream_recipe(config_, "", data_.facts), Split::kTrain);
+  const Recipe& recipe = trial.recipe();
   spdlog::info("loaded {} for training and {} for validation: {}, {}, {}",
                count_of(std::ssize(data_.train), "image"), data_.validation.size(),
                count_of(data_.channels(), "channel"), count_of(data_.object_count(), "object"),
                format_bytes(static_cast<double>(data_.bytes_in_memory() + data_.bytes_in_cache())));
-  if (const Anisotropy& measured = trial.recipe().anisotropy;
-      trial.recipe().anisotropy_is_measured) {
-    spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", measured[kZ], measured[kY],
-                 measured[kX]);
-  }
-  if (const ImageKind kind = data_.facts.kind; trial.recipe().preset_is_chosen)
+  if (const auto& [z, y, x] = recipe.anisotropy; recipe.anisotropy_is_measured)
+    spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", z, y, x);
+  if (const ImageKind kind = data_.facts.kind; recipe.preset_is_chosen)
     spdlog::info("augment: auto is {}, as {}", name_of(kind), reason_for(kind));
   for (const std::string& warning : trial.warnings()) spdlog::warn("{}", printable(warning));
-  if (data_.facts.has_classes && trial.recipe().class_count == 0) {
+  if (data_.facts.has_classes && recipe.class_count == 0) {
     spdlog::warn("data.classes is set but n_classes is not, so batches have no prob_class");
   }
   if (device_.is_opencl()) {
     // Drivers finish compiling at the first launch, so this is the warm-up too.
     report("compiling the steps, and checking the device's results against the CPU's");
-    check_recipe(data_, trial.recipe(), *backend_, pool_);
+    check_recipe(data_, recipe, *backend_, pool_);
   }
   targets_ = trial.targets();
-  data_summary_ = starfeed::data_summary(data_, config_);
-  recipe_fingerprint_ = starfeed::recipe_fingerprint(trial.recipe());
+  data_summary_ = data_summary(data_, config_);
+  recipe_fingerprint_ = recipe_fingerprint(recipe);
   constexpr double kShare = 0.85;  // The rest is for the process, gRPC and drivers.
   const std::optional<uint64_t>& limit = config_.service.limits.stream_memory;
   stream_memory_ =
@@ -96,6 +94,41 @@ DescriptorServer& Engine::descriptor_server() {
   const MutexLock lock(mutex_);
   if (!descriptor_server_) descriptor_server_ = std::make_unique<DescriptorServer>();
   return *descriptor_server_;
+}
+
+v1::TargetStatus Engine::status_of(const Target& target) const {
+  v1::TargetStatus status;
+  status.set_name(std::string(target.name()));
+  status.set_device(backend_->has_device_kernels(target) ? device_.name() : "cpu");
+  return status;
+}
+
+v1::GetStatusResponse Engine::status() const {
+  using Status = v1::GetStatusResponse;
+  static const std::string kBootId = boot_id();
+  Status status;
+  status.set_version(STARFEED_VERSION);
+  status.set_protocol(v1::PROTOCOL_CURRENT);
+  status.set_instance(instance_);
+  status.set_boot_id(kBootId);
+  status.set_device(describe_device());
+  status.set_uses_gpu(device_.is_gpu());
+  status.set_uptime_seconds(uptime().count());
+  status.set_batches_served(counters_.shared.batches + counters_.packed.batches);
+  if (!ready_) {
+    status.set_state(Status::STATE_LOADING);
+    status.set_activity(activity());
+    return status;
+  }
+  status.set_state(draining_ ? Status::STATE_DRAINING : Status::STATE_SERVING);
+  if (const std::optional<std::string> failure = device_failure()) {
+    status.set_state(Status::STATE_FAILED);
+    status.set_activity(printable(*failure));
+  }
+  status.set_recipe_fingerprint(recipe_fingerprint_);
+  *status.mutable_data() = data_summary_;
+  for (const auto& target : targets_) *status.add_targets() = status_of(*target);
+  return status;
 }
 
 }  // namespace starfeed

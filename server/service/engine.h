@@ -40,15 +40,12 @@ class Engine {
   std::string describe_device() const;
   // Precondition: load() has returned.
   Backend& backend() const { return *backend_; }
+  v1::TargetStatus status_of(const Target& target) const;
   std::optional<std::string> device_failure() const;
   // Starts on first use. Throws RunError.
   DescriptorServer& descriptor_server();
-  // Precondition: load() has returned.
-  const Targets& targets() const { return targets_; }  // Of the config's own recipe.
-  const v1::DataSummary& data_summary() const { return data_summary_; }
-  const std::string& recipe_fingerprint() const { return recipe_fingerprint_; }
-
-  const std::string& instance() const { return instance_; }
+  // Without the streams.
+  v1::GetStatusResponse status() const;
   std::chrono::duration<double> uptime() const { return std::chrono::steady_clock::now() - born_; }
 
   void start_draining() { draining_ = true; }
@@ -72,7 +69,7 @@ class Engine {
   const std::string instance_ = random_id();
   const std::chrono::steady_clock::time_point born_ = std::chrono::steady_clock::now();
   Dataset data_;
-  Targets targets_;
+  Targets targets_;  // Of the config's recipe.
   v1::DataSummary data_summary_;
   std::string recipe_fingerprint_;
   double stream_memory_ = 0;

@@ -21,9 +21,7 @@ void FairQueue::push(const std::shared_ptr<Client>& client, Task task, Place pla
 
 void FairQueue::run_next() {
   MutexLock lock(mutex_);
-  const auto next = std::min_element(busy_.begin(), busy_.end(), [](const auto& a, const auto& b) {
-    return a->charged_ < b->charged_;
-  });
+  const auto next = std::ranges::min_element(busy_, {}, &Client::charged_);
   const std::shared_ptr<Client> client = std::move(*next);
   busy_.erase(next);
   const Task task = std::move(client->tasks_.front());

@@ -1,6 +1,11 @@
 #include "server/service/messages.h"
 
+#include <algorithm>
 #include <cstring>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "server/pipeline/fingerprint.h"
 
 namespace starfeed {
 namespace {
@@ -12,6 +17,57 @@ std::vector<T> values_of(const std::string& bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
   if (!bytes.empty()) std::memcpy(values.data(), bytes.data(), bytes.size());
   return values;
+}
+
+using nlohmann::json;
+
+json preparation_of(const DataConfig& config, const Dataset& data) {
+  const NormalizeConfig& normalize = config.normalize;
+  json sources = json::array();
+  const auto add = [&](const ReadOptions& options) {
+    sources.push_back({{"axes", options.axes.empty() ? json() : json(options.axes)},
+                       {"channels", options.channels.empty() ? json() : json(options.channels)},
+                       {"nan", options.nan ? json(*options.nan) : json()}});
+    if (options.colours != Colours::kAsStored)
+      sources.back()["channels"] = options.colours == Colours::kGrey ? "grey" : "rgb";
+  };
+  if (config.manifest) add(config.options);
+  for (const PairPatterns& source : config.sources) add(source.options);
+  if (normalize.divide_by) {
+    return {{"normalize", {{"divide_by", *normalize.divide_by}}},
+            {"largest_value", static_cast<float>(data.largest_value() * *normalize.divide_by)},
+            {"sources", sources}};
+  }
+  return {{"normalize",
+           {{"pmin", normalize.pmin}, {"pmax", normalize.pmax}, {"joint", normalize.joint}}},
+          {"sources", sources}};
+}
+
+// `box` is whole rows of one plane.
+void fill_rows(const SourceImage& image, const Box& box, v1::GetImageResponse::Rows& rows) {
+  const Region part = image.region(box);
+  const int64_t first =
+      flat_index(part.view.shape, box.lo[kZ] - part.origin[kZ], box.lo[kY] - part.origin[kY], 0);
+  const int channels = image.channels();
+  std::vector<int64_t> ids(volume(box.shape()));
+  std::vector<float> values(ids.size() * channels);
+  std::visit(
+      [&](const auto* stored) {
+        for (size_t i = 0; i < values.size(); ++i) {
+          const Normalization& scale = part.view.normalization[i % channels];
+          values[i] =
+              (static_cast<float>(stored[first * channels + i]) - scale.offset) / scale.range;
+        }
+      },
+      part.view.pixels);
+  std::visit(
+      [&](const auto* codes) {
+        for (size_t i = 0; i < ids.size(); ++i)
+          ids[i] = image.id_of(part.view.patch_label(codes[first + i]));
+      },
+      part.view.labels);
+  rows.set_image(values.data(), values.size() * sizeof values[0]);
+  rows.set_labels(ids.data(), ids.size() * sizeof ids[0]);
 }
 
 }  // namespace
@@ -71,6 +127,87 @@ v1::Array array_of(const ArrayLayout& layout) {
     encoding.set_table(encoded.table,
                        encoded.table_rows * sections.table_channels * encoded.value_bytes);
   return array;
+}
+
+v1::DataSummary data_summary(const Dataset& data, const Config& config) {
+  v1::DataSummary summary;
+  summary.set_dimensions(config.dimensions);
+  summary.set_channels(data.channels());
+  summary.set_train_images(static_cast<uint32_t>(data.train.size()));
+  summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
+  summary.set_test_images(static_cast<uint32_t>(data.test.size()));
+  summary.set_objects(data.object_count());
+  summary.set_memory_bytes(data.bytes_in_memory());
+  summary.set_cache_bytes(data.bytes_in_cache());
+  if (const std::optional<Extents>& extents = data.median_extents)
+    summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
+  json preparation = preparation_of(config.data, data);
+  const auto spatial = [&](const Vector& all) {
+    return std::vector(all.end() - *data.facts.dimensions, all.end());
+  };
+  if (data.is_resampled) preparation["scale"] = data.scale ? json(spatial(*data.scale)) : json();
+  if (config.data.pixel_size) preparation["pixel_size"] = spatial(*config.data.pixel_size);
+  if (!data.facts.class_names.empty()) preparation["class_names"] = data.facts.class_names;
+  summary.set_preparation_json(preparation.dump());
+  summary.set_fingerprint(data_fingerprint(data));
+  return summary;
+}
+
+std::string setup_json(const Dataset& data, const Config& config) {
+  using Json = nlohmann::ordered_json;
+  Json files;
+  for (size_t split = 0; split < data.splits().size(); ++split) {
+    std::set<uint32_t> pairs;
+    for (const SourceImage& image : *data.splits()[split]) pairs.insert(image.pair);
+    Json& names = files[std::string(name_of(kSplits[split]))] = Json::array();
+    for (const uint32_t pair : pairs) {
+      std::error_code no_working_folder;
+      names.push_back(std::filesystem::absolute(data.image_files[pair], no_working_folder));
+    }
+  }
+  return Json{{"config", config_as_json(config)}, {"files", files}}.dump(
+      -1, ' ', false, Json::error_handler_t::replace);
+}
+
+void send_image(const Dataset& data, const v1::GetImageRequest& request,
+                const std::function<bool(const v1::GetImageResponse&)>& send) {
+  const std::vector<SourceImage>& images = data.images_of(split_of(request.split()));
+  if (request.index() >= images.size()) {
+    throw ConfigError("there is no image {}: use an index below {}.", request.index(),
+                      images.size());
+  }
+  const SourceImage& image = images[request.index()];
+  const Vec3& shape = image.mask.shape;
+  v1::GetImageResponse response;
+  v1::GetImageResponse::Header& header = *response.mutable_header();
+  *header.mutable_source() = source_of(image);
+  const int dimensions = data.facts.dimensions.value_or(3);
+  header.mutable_source()->mutable_origin()->Add(image.origin.end() - dimensions,
+                                                 image.origin.end());
+  header.mutable_shape()->Add(shape.end() - dimensions, shape.end());
+  header.add_shape(image.channels());
+  if (!send(response)) return;
+
+  const std::vector<int32_t>& classes = image.classes.by_code;
+  constexpr size_t kObjectsPerMessage = kChunkBytes / 16;
+  for (size_t first = 1; request.with_classes() && first < classes.size();
+       first += kObjectsPerMessage) {
+    auto& by_id = *response.mutable_classes()->mutable_by_id();
+    by_id.clear();
+    for (size_t code = first; code < std::min(first + kObjectsPerMessage, classes.size()); ++code)
+      by_id[image.mask.ids[code]] = classes[code];
+    if (!send(response)) return;
+  }
+
+  const size_t row_bytes = shape[kX] * (image.channels() * sizeof(float) + sizeof(int64_t));
+  const int rows = std::max(1, static_cast<int>(kChunkBytes / row_bytes));
+  for (int z = 0; z < shape[kZ]; ++z) {
+    for (int y = 0; y < shape[kY]; y += rows) {
+      fill_rows(image, {{z, y, 0}, {z + 1, std::min(y + rows, shape[kY]), shape[kX]}},
+                *response.mutable_rows());
+      if (!send(response)) return;
+    }
+  }
 }
 
 }  // namespace starfeed

@@ -1,7 +1,10 @@
 // The daemon's own types as the protocol's, and back.
 #pragma once
 
+#include <functional>
+
 #include "server/common/errors.h"
+#include "server/config/config.h"
 #include "server/dataset/dataset.h"
 #include "server/pipeline/batch_layout.h"
 #include "server/pipeline/given_labels.h"
@@ -19,5 +22,15 @@ GivenLabels labels_of(const v1::Labels& message);
 v1::Failure failure_of(const Error& error);
 v1::Source source_of(const SourceImage& image);
 v1::Array array_of(const ArrayLayout& layout);
+
+// The data's statistics, for clients. It goes through every image, so the engine keeps the result.
+v1::DataSummary data_summary(const Dataset& data, const Config& config);
+
+// The status's `setup_json`.
+std::string setup_json(const Dataset& data, const Config& config);
+
+// Stops when `send` returns false. Throws Error.
+void send_image(const Dataset& data, const v1::GetImageRequest& request,
+                const std::function<bool(const v1::GetImageResponse&)>& send);
 
 }  // namespace starfeed

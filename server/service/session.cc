@@ -4,7 +4,6 @@
 
 #include "server/pipeline/fingerprint.h"
 #include "server/service/messages.h"
-#include "server/service/status.h"
 
 namespace starfeed {
 namespace {
@@ -97,7 +96,7 @@ std::optional<Error> Session::check_item(const v1::Fetch::Item& item) const {
   if (!slots_ || item.slot() >= slots_->count())
     return RunError("slot {} is unknown: the stream has {}.", item.slot(),
                     slots_ ? slots_->count() : 0);
-  const bool busy = std::any_of(jobs_.begin(), jobs_.end(), [&](const auto& job) {
+  const bool busy = std::ranges::any_of(jobs_, [&](const auto& job) {
     return job->item.has_slot() && job->item.slot() == item.slot();
   });
   if (busy)
@@ -216,8 +215,7 @@ void Session::make(const Round& round, size_t most_samples, StageTimes& times) {
 bool Session::can_hold_back() const {
   if (served_ == 0 || grant_.prefetch < 4 || jobs_.empty() || !jobs_.front()->is_dense())
     return false;
-  const auto first_unmade =
-      std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return !job->is_done(); });
+  const auto first_unmade = std::ranges::find_if_not(jobs_, &Job::is_done);
   return jobs_.end() - first_unmade > grant_.prefetch / 2;
 }
 
@@ -267,7 +265,7 @@ v1::StreamStatus Session::status() const {
       fmt::format("{} x {}", recipe.batch_size, format_shape(recipe.spatial(recipe.patch)));
   for (const auto& target : pipeline_.targets()) {
     text += ", " + target->description();
-    *status.add_targets() = status_of(engine_, *target);
+    *status.add_targets() = engine_.status_of(*target);
   }
   status.set_description(text);
   const MutexLock lock(mutex_);

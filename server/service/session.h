@@ -79,8 +79,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::shared_ptr<Job>> jobs_
-      ABSL_GUARDED_BY(mutex_);  // In flight, in the order asked for.
+  std::deque<std::shared_ptr<Job>> jobs_ ABSL_GUARDED_BY(mutex_);  // In flight, as asked for.
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> cancelled_ = false;  // The kernels read it without the mutex.
   size_t slice_ ABSL_GUARDED_BY(mutex_) = 1;

@@ -8,6 +8,7 @@
 
 #include "server/config/all_errors.h"
 #include "server/config/config.h"
+#include "server/formats/readers.h"
 #include "server/formats/tiff_description.h"
 #include "server/loading/class_table.h"
 #include "server/loading/load_pair.h"

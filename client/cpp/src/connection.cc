@@ -42,9 +42,9 @@ class Connection {
   }
 
   Error of_another_user() const {
-    return {Error::Kind::kConfig, address +
-                                      " belongs to another user: start your own daemon at another "
-                                      "address, or get that user's token and certificate."};
+    const char* remedy =
+        "start your own daemon at another address, or get that user's token and certificate.";
+    return {Error::Kind::kConfig, address + " belongs to another user: " + remedy};
   }
 
   // Throws if the daemon has another protocol.
@@ -211,8 +211,7 @@ void find_route(Connection& connection, const Access& access, system_clock::time
 
 std::shared_ptr<const Connection> connect(const std::string& address, milliseconds timeout,
                                           const Access& access) {
-  if (std::any_of(access.token.begin(), access.token.end(),
-                  [](char c) { return c <= ' ' || c > '~'; }))
+  if (std::ranges::any_of(access.token, [](char c) { return c <= ' ' || c > '~'; }))
     throw Error(Error::Kind::kConfig, "the token must be ASCII text without spaces or line ends.");
   if (access.insecure && asks_for_tls(access))
     throw Error(Error::Kind::kConfig, "`insecure` means no TLS: set only one of the two.");

@@ -5,25 +5,17 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include <cstring>
-#include <deque>
 
 #include "expect.h"
+#include "server/common/file_descriptor.h"
 
 namespace starfeed::client {
 namespace {
 
 constexpr size_t kMaxSlots = 253;  // Linux passes no more descriptors in one datagram.
 constexpr timeval kTimeout = {.tv_sec = 10, .tv_usec = 0};
-
-struct File {
-  explicit File(int descriptor) : descriptor(descriptor) {}
-  File(const File&) = delete;
-  ~File() { close(descriptor); }
-  int descriptor;
-};
 
 bool send_ticket(int socket, const v1::SharedMemory& offer) {
   sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
@@ -40,12 +32,12 @@ bool send_ticket(int socket, const v1::SharedMemory& offer) {
          TEMP_FAILURE_RETRY(send(socket, ticket.data(), ticket.size(), 0)) >= 0;
 }
 
-std::deque<File> receive_files(int socket) {
+std::vector<FileDescriptor> receive_files(int socket) {
   alignas(cmsghdr) char control[CMSG_SPACE(kMaxSlots * sizeof(int))];
   msghdr message = {};
   message.msg_control = control;
   message.msg_controllen = sizeof control;
-  std::deque<File> files;
+  std::vector<FileDescriptor> files;
   if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) < 0) return files;
   const cmsghdr* header = CMSG_FIRSTHDR(&message);
   if (!header || header->cmsg_type != SCM_RIGHTS) return files;
@@ -60,22 +52,22 @@ std::deque<File> receive_files(int socket) {
 }  // namespace
 
 std::shared_ptr<Slots> Slots::take(const v1::SharedMemory& offer) {
-  const File link(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!send_ticket(link.descriptor, offer)) return nullptr;
-  const std::deque<File> files = receive_files(link.descriptor);
+  const FileDescriptor link(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!send_ticket(link.get(), offer)) return nullptr;
+  const std::vector<FileDescriptor> files = receive_files(link.get());
   if (files.empty() || files.size() != offer.slots()) return nullptr;
 
   auto slots = std::make_shared<Slots>();
   const MutexLock lock(slots->mutex_);
   const size_t bytes = offer.slot_bytes();
-  for (const File& file : files) {
+  for (const FileDescriptor& file : files) {
     // Reading past the end of a short or shrunken file would be a SIGBUS.
-    const int seals = fcntl(file.descriptor, F_GET_SEALS);
+    const int seals = fcntl(file.get(), F_GET_SEALS);
     struct stat facts = {};
-    expect(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.descriptor, &facts) == 0 &&
+    expect(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.get(), &facts) == 0 &&
                static_cast<size_t>(facts.st_size) >= bytes,
            "a slot that is too small or not sealed");
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor, 0);
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (memory == MAP_FAILED) return nullptr;
     slots->free_.push_back(slots->mappings_.size());
     slots->mappings_.emplace_back(static_cast<std::byte*>(memory),

@@ -8,7 +8,6 @@
 
 #include "client/cpp/src/connection.h"
 #include "server/service/session.h"
-#include "server/service/status.h"
 #include "tests/support/small_daemon.h"
 
 namespace starfeed::client {
@@ -99,7 +98,7 @@ std::chrono::milliseconds timeout_of(const std::shared_ptr<const Connection>& /*
   return {};
 }
 v1::GetStatusResponse status_of(const std::shared_ptr<const Connection>& /*connection*/) {
-  return status_of(engine());
+  return engine().status();
 }
 std::unique_ptr<Call> start_call(const std::shared_ptr<const Connection>& /*connection*/) {
   return std::make_unique<SessionCall>();

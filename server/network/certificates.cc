@@ -1,8 +1,12 @@
-#include "server/network/own_certificate.h"
+#include "server/network/certificates.h"
 
 #include <openssl/ec.h>
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
+
+#include <cerrno>
+#include <fstream>
+#include <sstream>
 
 #include "server/common/atomic_write.h"
 #include "server/common/errors.h"
@@ -56,9 +60,8 @@ std::string certificate_for(EVP_PKEY* key) {
                 ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) == 1 &&
                 X509_set_pubkey(certificate, key) == 1);
   // Clients trust this very certificate, so dates would add nothing but failures on wrong clocks.
-  check_openssl(ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "20000101000000Z") ==
-                    1 &&
-                ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") == 1);
+  check_openssl(ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "20000101000000Z") > 0);
+  check_openssl(ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") > 0);
   check_openssl(add_extension(NID_subject_alt_name, fmt::format("DNS:{}", kDaemonName)) &&
                 add_extension(NID_basic_constraints, "critical,CA:FALSE") &&
                 X509_sign(certificate, key, EVP_sha256()) > 0);
@@ -80,6 +83,75 @@ void create_once(const fs::path& file, const std::string& text, mode_t mode) {
 }
 
 }  // namespace
+
+std::string read_secret(const fs::path& file, std::string_view key) {
+  std::string text(size_t{4} << 20, '\0');
+  std::ifstream in(file, std::ios::binary);
+  in.read(text.data(), std::ssize(text));
+  if (!in.eof()) {
+    throw ConfigError("{}: {} cannot be read ({}): name a file that this user can read.", key,
+                      file.string(), in ? "it is over 4 MiB" : system_message(errno));
+  }
+  return text.substr(0, in.gcount());
+}
+
+TlsMaterial load_tls(const TlsFiles& files, std::string_view prefix) {
+  TlsMaterial material;
+  const auto certificate_in = [&](const fs::path& file, const char* name, std::string& text) {
+    text = read_secret(file, fmt::format("{}{}", prefix, name));
+    auto certificate = PemReader(text).certificate();
+    if (!certificate) {
+      throw ConfigError("{}{}: {} holds no certificate: give it in PEM format.", prefix, name,
+                        file.string());
+    }
+    return certificate;
+  };
+  if (!files.ca.empty()) certificate_in(files.ca, "ca", material.ca);
+  if (files.certificate.empty()) return material;
+
+  const auto certificate = certificate_in(files.certificate, "certificate", material.certificate);
+  if (X509_cmp_current_time(X509_get0_notAfter(certificate.get())) < 0) {
+    throw ConfigError("{}certificate: {} has expired: renew it.", prefix,
+                      files.certificate.string());
+  }
+  material.key = read_secret(files.key, fmt::format("{}key", prefix));
+  const auto key = PemReader(material.key).key();
+  if (!key) {
+    throw ConfigError("{}key: {} holds no private key: give it in PEM format, with no passphrase.",
+                      prefix, files.key.string());
+  }
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    throw ConfigError("{}key: {} is not the key of {}: name the one that it was made with.", prefix,
+                      files.key.string(), files.certificate.string());
+  }
+  const int type = EVP_PKEY_base_id(key.get());
+  if (type != EVP_PKEY_RSA && (type != EVP_PKEY_EC || EVP_PKEY_bits(key.get()) > 384)) {
+    throw ConfigError(
+        "{}key: {} is of a kind that Python's gRPC cannot verify: use RSA, P-256 or P-384.", prefix,
+        files.key.string());
+  }
+  return material;
+}
+
+std::string system_authorities() {
+  const auto chosen_file = environment_variable(X509_get_default_cert_file_env());
+  const auto chosen_folders = environment_variable(X509_get_default_cert_dir_env());
+  std::vector<fs::path> files{chosen_file.value_or(X509_get_default_cert_file())};
+  std::istringstream folders(chosen_folders.value_or(X509_get_default_cert_dir()));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code ignored;
+    for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+      // OpenSSL finds them by their hashes, as in 5ed36f99.0.
+      if (file.stem().string().size() == 8 && file.has_extension() &&
+          parse_number<int>(file.extension().string().substr(1)))
+        files.push_back(file);
+    }
+  }
+  std::string all;
+  for (const fs::path& file : files)
+    all += (std::ostringstream() << std::ifstream(file).rdbuf()).str() + '\n';
+  return std::string(trimmed(all));
+}
 
 TlsMaterial temporary_certificate() {
   const std::string key = new_key();

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "server/formats/hdf5_pipe.h"
+#include "server/formats/hdf5_helper/pipe.h"
 
 namespace starfeed::hdf5 {
 

@@ -1,4 +1,4 @@
-#include "server/formats/matlab_main.h"
+#include "server/formats/hdf5_helper/matlab.h"
 
 #include <matio.h>
 

@@ -1,4 +1,4 @@
-// See hdf5_pipe.h. The process ends after one data set, so it closes nothing.
+// See pipe.h. The process ends after one data set, so it closes nothing.
 #include <blosc.h>
 #include <hdf5.h>
 #include <lzf.h>
@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "server/formats/matlab_main.h"
+#include "server/formats/hdf5_helper/matlab.h"
 
 namespace starfeed::hdf5 {
 namespace {
@@ -27,7 +27,7 @@ Status checked(Status status) {
 // Whether a filter before the compression, such as a checksum, has changed the chunks' size.
 bool size_varies = false;
 
-// Both filters keep a chunk's size in one of their parameters. HDF5 1.10 misses a short chunk.
+// Both filters keep a chunk's size in one of their parameters. HDF5 1.10 accepts a short chunk.
 template <size_t kSizeAt, int kFilter>
 size_t decompress(unsigned /*flags*/, size_t count, const unsigned* parameters, size_t bytes,
                   size_t* room, void** buffer) {
