@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the packages and the image. It needs a trusted publisher for the
+# A tag such as v0.3.0 publishes the packages and the image. It needs a trusted publisher for the
 # environment "release" on the package index.
 name: release
 

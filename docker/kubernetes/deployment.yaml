@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: starfeed
-          image: starfeed:0.2.0
+          image: starfeed:0.3.0
           args:
             - serve
             - /data/config.yaml

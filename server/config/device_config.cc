@@ -109,8 +109,7 @@ const Schema<DeviceConfig>& device_schema() {
         Number{1, 86400}, &C::timeout_seconds},
        {"cache_dir",
         "For data that is shared or beyond `memory_limit`, and compiled OpenCL programs, and safe "
-        "to delete. The "
-        "default follows `XDG_CACHE_HOME`.",
+        "to delete. The default follows `XDG_CACHE_HOME`.",
         with_default(text(), "~/.cache/starfeed"),
         [](S v, C& c) { c.cache_dir = std::filesystem::absolute(read_file_pattern(v).path()); }}}};
   return kSchema;

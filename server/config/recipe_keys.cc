@@ -128,8 +128,7 @@ const Schema<Recipe>& recipe_schema() {
           .with(target_keys())
           .with({{{"anisotropy",
                    "3D only: a voxel's size, or `auto`, from the training objects' median extents. "
-                   "By default "
-                   "it is what the files state, or else `[1, 1, 1]`.",
+                   "By default it is what the files state, or else `[1, 1, 1]`.",
                    either({word("auto"), list(kVoxelSize.json_schema(), 3, 3)}), read_anisotropy,
                    [](R r) { return r.dimensions == 2 ? Json() : Json(r.anisotropy); }},
                   {"validation_patches",
@@ -151,8 +150,7 @@ const Schema<Recipe>& recipe_schema() {
                    Words{kDtypes}, &Recipe::dtype},
                   {"augment",
                    "A list of steps, the intensity steps last; or a preset: `fluorescence`, "
-                   "`histology`, "
-                   "`phase_contrast`, or `auto` to pick one by the data",
+                   "`histology`, `phase_contrast`, or `auto` to pick one by the data",
                    augment_json_schema(), read_augment,
                    [](R r) { return write_steps(r.augment, r); }}}});
   return kSchema;

@@ -85,21 +85,19 @@ void add_notes(const DriverReport& findings, Inventory& inventory) {
   const bool opencl_lacks_nvidia =
       any([](const Device& d) { return d.vendor == Vendor::kNvidia && d.visible_as && !d.opencl; });
   if (opencl_has_no_gpu || opencl_lacks_nvidia) {
-    notes.emplace_back(findings.wsl
-                           ? "this is WSL2, which has no OpenCL for NVIDIA GPUs: use cpu"
-                           : "for NVIDIA GPUs, /etc/OpenCL/vendors/nvidia.icd must hold the line "
-                             "libnvidia-opencl.so.1; containers often lack that file, and WSL2 has "
-                             "no such driver");
+    notes.emplace_back(findings.wsl ? "this is WSL2, which has no OpenCL for NVIDIA GPUs: use cpu"
+                                    : "for NVIDIA GPUs, /etc/OpenCL/vendors/nvidia.icd must hold "
+                                      "the line libnvidia-opencl.so.1; containers often lack that "
+                                      "file, and WSL2 has no such driver");
   }
   if (opencl_has_no_gpu)
     notes.emplace_back(
         "Mesa's Rusticl shows no GPU unless RUSTICL_ENABLE is set, e.g. to radeonsi or iris");
   for (const Device& device : inventory.devices) {
     if (!device.is_gpu() || device.has_identity()) continue;
-    notes.push_back(
-        fmt::format("device {} gives neither a UUID nor a PCI address, so only its "
-                    "index can name it",
-                    device.index));
+    notes.push_back(fmt::format(
+        "device {} gives neither a UUID nor a PCI address, so only its index can name it",
+        device.index));
   }
 }
 

@@ -6,7 +6,6 @@
 #include <bitset>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "server/common/text.h"
 #include "server/image/region.h"

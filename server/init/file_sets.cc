@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"

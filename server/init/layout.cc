@@ -31,8 +31,7 @@ std::optional<Part> cell_tracking_challenge(const fs::path& folder) {
   if (has_truth("_GT") && has_truth("_ST")) {
     spdlog::info(
         "using the gold truth, and ignoring the cells that it does not outline: for the silver "
-        "truth, which has "
-        "nearly all, change _GT to _ST in data.masks");
+        "truth, which has nearly all, change _GT to _ST in data.masks");
   }
   return Part{"[0-9][0-9]/t*.tif",
               fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};

@@ -243,12 +243,10 @@ std::string MaskJudge::judge_objects(const std::string& name, const Mask& mask,
           ids == 1);
   } else if (surrounding != nullptr &&
              (ids == 1 || kind == MaskKind::kBinary || kind == MaskKind::kInverted)) {
-    doubt(name,
-          fmt::format(
-              "looks inverted, as one object surrounds all the rest: invert it. If the objects "
-              "are {}0 in all masks, set data.mask_kind: {}",
-              kind == MaskKind::kInverted ? "not " : "",
-              kind == MaskKind::kInverted ? "binary" : "inverted"));
+    doubt(name, fmt::format("looks inverted, as one object surrounds all the rest: invert it. If "
+                            "the objects are {}0 in all masks, set data.mask_kind: {}",
+                            kind == MaskKind::kInverted ? "not " : "",
+                            kind == MaskKind::kInverted ? "binary" : "inverted"));
   } else if (surrounding != nullptr) {
     doubt(name, fmt::format("has an object, id {}, that surrounds all the rest: background must be "
                             "0, or black, and the objects must count from 1",
@@ -268,16 +266,14 @@ std::string MaskJudge::judge_objects(const std::string& name, const Mask& mask,
   } else if (const int64_t solid = count_solid(runs, pieces); solid > int64_t{2} * ids) {
     doubt(name,
           fmt::format("has only {} in {} pieces: if each piece is an object, set data.mask_kind: "
-                      "pieces. If the "
-                      "values are classes, also point data.classes at the masks",
+                      "pieces. If the values are classes, also point data.classes at the masks",
                       count_of(ids, "id"), solid));
   }
   if (looks_transposed(mask, pixels)) {
     doubt(name,
-          fmt::format(
-              "looks transposed, as it fits its image better with Y and X swapped: save it in "
-              "the image's order. If all masks are so, set data.mask_axes: {}",
-              with_swapped(axes_, 'Y', 'X')),
+          fmt::format("looks transposed, as it fits its image better with Y and X swapped: save it "
+                      "in the image's order. If all masks are so, set data.mask_axes: {}",
+                      with_swapped(axes_, 'Y', 'X')),
           !options_.mask_axes.empty());
   }
   // A tiny mask has too little to tell by.

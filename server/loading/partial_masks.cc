@@ -98,10 +98,9 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
         with_labels.size() > kMostPlanes ? ", ..." : "");
     throw DataError(
         "{} has objects that are one plane thick, in the planes {} of {} (from 0), so a 3D model "
-        "would "
-        "learn them flat. Give patch_size two numbers (for init, --dimensions 2), or link them "
-        "from plane "
-        "to plane. To train in 3D and ignore the other planes, set data.labelled: planes.",
+        "would learn them flat. Give patch_size two numbers (for init, --dimensions 2), or link "
+        "them from plane to plane. To train in 3D and ignore the other planes, set data.labelled: "
+        "planes.",
         files.mask.string(), planes, mask.shape[kZ]);
   }
   if (empty.empty() || with_labels.empty()) return;
@@ -112,11 +111,10 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
   std::erase_if(empty, [&](const Box& plane) { return structure_of({whole, plane}) <= least; });
   if (empty.empty()) return;
   mask.ignore_background(empty);
-  mask.warnings.push_back(fmt::format(
-      "{} has no label in {} that may have objects, such as plane {}, so nothing is learnt "
-      "there: if they are "
-      "background, set data.labelled: everything",
-      files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
+  mask.warnings.push_back(
+      fmt::format("{} has no label in {} that may have objects, such as plane {}, so nothing is "
+                  "learnt there: if they are background, set data.labelled: everything",
+                  files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
 }
 
 void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const Pixels& pixels,
@@ -141,8 +139,7 @@ void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const
   } else {
     throw DataError(
         "{} is gold truth, which often outlines only some cells, and nothing tells where the "
-        "others "
-        "are: put the Challenge's folder TRA beside SEG. If all cells are outlined, set "
+        "others are: put the Challenge's folder TRA beside SEG. If all cells are outlined, set "
         "data.labelled: everything.",
         files.mask.string());
   }

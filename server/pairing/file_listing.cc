@@ -203,8 +203,7 @@ void explain_cellpose_sessions(const Listing& listing) {
   if (listing.cellpose_sessions.empty()) return;
   throw DataError(
       "{} is a session of Cellpose's: a pickle, which could run code. Take the masks out safely "
-      "with "
-      "`{}`, or save them in Cellpose, with File > Save masks as PNG/tif.",
+      "with `{}`, or save them in Cellpose, with File > Save masks as PNG/tif.",
       listing.cellpose_sessions[0].string(),
       convert_command(listing.cellpose_sessions[0], "_seg.npy"));
 }

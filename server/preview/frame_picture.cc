@@ -1,6 +1,5 @@
 #include "server/preview/frame_picture.h"
 
-#include <cmath>
 #include "server/preview/painter.h"
 
 namespace starfeed {

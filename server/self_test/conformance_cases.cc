@@ -36,8 +36,7 @@ std::vector<ConformanceCase> cases_for_targets() {
       {"3D, explicit rays, all turns",
        {{9, 9, 9}, 1, 2, Buffer<float>(), 5, {3, 3, 3}, false},
        "patch_size: [4, 6, 11], grid: [2, 1, 1], rays: [[0.5, -0.5, 1], [0, 2.5, 0.25], [-1, 0, "
-       "0]], "
-       "batch_size: 3, augment: [{flip_rot90: {axes: ZYX}}]"},
+       "0]], batch_size: 3, augment: [{flip_rot90: {axes: ZYX}}]"},
       {"3D, an object that fills the patch",
        {{5, 5, 5}, 1, 1, Buffer<uint8_t>(), 1, {99, 99, 99}, false},
        "patch_size: [3, 4, 5], anisotropy: [3, 1, 1], n_rays: 4, batch_size: 1"},
@@ -49,8 +48,7 @@ std::vector<ConformanceCase> cases_for_targets() {
       {"3D, warps, ignored border",
        {{18, 12, 34}, 1, 1, Buffer<int16_t>(), 20, {2, 3, 3}, false},
        "patch_size: [4, 8, 6], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 2, n_classes: 1, "
-       "border: ignore, "
-       "augment: [{flip: {axes: ZYX}}, {rotate: {axes: ZYX}}, scale, translate]"},
+       "border: ignore, augment: [{flip: {axes: ZYX}}, {rotate: {axes: ZYX}}, scale, translate]"},
       {"2D, the other targets, with shape completion",
        {{1, 30, 40}, 1, 1, Buffer<uint8_t>(), 30, {1, 3, 4}, true},
        "patch_size: [12, 14], n_rays: 3, batch_size: 2, n_classes: 1, shape_completion: true, "
@@ -92,9 +90,8 @@ std::vector<ConformanceCase> cases_for_steps() {
       {"2D, pointwise steps",
        {{1, 20, 20}, 1, 3, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
        "patch_size: [9, 10], grid: [1, 2], n_rays: 3, batch_size: 2, augment: [{poisson: {photons: "
-       "[5, 50]}}, "
-       "{gamma: {gamma: [1, 2], per_channel: true}}, illumination, {invert: {channels: [1]}}, "
-       "{cutout: {size: [2, 4]}}, {drop_channels: {p: 0.5}}, clip]",
+       "[5, 50]}}, {gamma: {gamma: [1, 2], per_channel: true}}, illumination, {invert: {channels: "
+       "[1]}}, {cutout: {size: [2, 4]}}, {drop_channels: {p: 0.5}}, clip]",
        kSmallPatchTolerance},
       // Apart from `poisson`, whose allowance for ties would hide a pixel that is wrongly hit.
       {"2D, salt and pepper",
@@ -104,9 +101,8 @@ std::vector<ConformanceCase> cases_for_steps() {
       {"3D, filters",
        {{8, 10, 10}, 1, 2, Buffer<float>(), 5, {2, 3, 3}, false},
        "patch_size: [5, 6, 8], grid: [1, 2, 8], n_rays: 4, batch_size: 2, augment: [{blur: {sigma: "
-       "[0, 1], p: 0.7}}, "
-       "depth_attenuation, {one_of: [sharpen, contrast]}, {contrast: {channels: [1]}}, "
-       "low_resolution, drop_planes]",
+       "[0, 1], p: 0.7}}, depth_attenuation, {one_of: [sharpen, contrast]}, {contrast: {channels: "
+       "[1]}}, low_resolution, drop_planes]",
        kSmallPatchTolerance},
       {"3D, elastic, by CLBlast",
        {{8, 10, 10}, 1, 1, Buffer<uint8_t>(), 5, {2, 3, 3}, false},

@@ -253,11 +253,10 @@ class FaultFinder {
       const std::vector<ObjectPlace>& places = facts.frame->places;
       const auto largest = std::ranges::max_element(places, {}, &ObjectPlace::pixels);
       add(facts, "size",
-          fmt::format(
-              "id {} of its mask, at {}, has {:.0f} times the usual size: split or erase it, "
-              "unless it is one object",
-              facts.frame->mask.ids[largest - places.begin()], place(facts, largest->pixel),
-              static_cast<double>(largest->pixels) / usual_area));
+          fmt::format("id {} of its mask, at {}, has {:.0f} times the usual size: split or erase "
+                      "it, unless it is one object",
+                      facts.frame->mask.ids[largest - places.begin()], place(facts, largest->pixel),
+                      static_cast<double>(largest->pixels) / usual_area));
     }
   }
 

@@ -53,12 +53,11 @@ void FlipRot90Step::describe(Parameters& p) {
   constexpr double kTolerance = 1.25;
   for (const int a : axes) {
     for (const int b : axes) {
-      p.require(
-          context.anisotropy[a] <= kTolerance * context.anisotropy[b],
-          fmt::format("would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): "
-                      "list only axes of equal spacing in \"axes\", or use flip and rotate, "
-                      "which resamples",
-                      kAxisNames[a], kAxisNames[b], context.anisotropy[a], context.anisotropy[b]));
+      p.require(context.anisotropy[a] <= kTolerance * context.anisotropy[b],
+                fmt::format(
+                    "would swap {} and {}, whose anisotropy differs ({:.3g} and {:.3g}): list only "
+                    "axes of equal spacing in \"axes\", or use flip and rotate, which resamples",
+                    kAxisNames[a], kAxisNames[b], context.anisotropy[a], context.anisotropy[b]));
     }
   }
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "server/config/schema.h"
 
 namespace starfeed {

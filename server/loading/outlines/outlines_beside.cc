@@ -31,8 +31,7 @@ void OutlinesBeside::refuse() const {
   };
   throw DataError(
       "{} and {} both label {}, and they differ. Move the one that is out of date away, or pick "
-      "the "
-      "other by a glob in data.masks, which ends as in {} or {}.",
+      "the other by a glob in data.masks, which ends as in {} or {}.",
       files_.mask.string(), outlined_.mask.string(), files_.image.string(), glob_for(files_.mask),
       glob_for(outlined_.mask));
 }
