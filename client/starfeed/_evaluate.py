@@ -1,16 +1,57 @@
 """The one way to score a model, whatever its kind."""
 
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any
 
-from starfeed._api.feed import Feed, Split, check_feed
-from starfeed._base.arguments import check_shares
-from starfeed._base.errors import ConfigError
-from starfeed._evaluation.functions import call
-from starfeed._evaluation.scored_images import ScoredImages
+import numpy as np
+from numpy.typing import NDArray
+
+from starfeed._api.feed import Feed, Split, WholeImage, check_feed
+from starfeed._base.arguments import check_share
+from starfeed._base.errors import ConfigError, DataError
+from starfeed._evaluation.matching import Found, overlaps
+from starfeed._evaluation.scored_images import ScoredImages, ids_in
 from starfeed._evaluation.scores import Scores, score
-from starfeed._runs.folder import Folder, load_run
+from starfeed._runs.folder import Folder, load_run, seen_by_run
 from starfeed._runs.seen import load_seen
+
+
+def _checked(what: str, values: Any, whole: WholeImage) -> NDArray[Any]:
+    shape = whole.mask.shape
+    try:
+        array = np.asarray(values)
+    except (RuntimeError, TypeError, ValueError) as error:  # Several arrays, or a GPU's tensor.
+        raise DataError(
+            f"for {whole.name}, the model's {what} are a {type(values).__name__} that is not one "
+            f"NumPy array ({error}): return only the labels, or `labels, classes`."
+        ) from None
+    if array.shape != shape or array.dtype.kind not in "iu" or array.min() < 0:
+        raise DataError(
+            f"for {whole.name}, the model's {what} are {array.dtype} of the shape {array.shape}: "
+            f"return integers from 0, which is the background, in the shape {shape}, as the labels "
+            "alone or as `labels, classes`."
+        )
+    return array
+
+
+def _call(function: Callable[[Any], Any], whole: WholeImage) -> Found:
+    result = function(whole.image.copy())  # It may change it, and the page of errors shows it.
+    labels, classes = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+    labels = _checked("labels", labels, whole)
+    if classes is None:
+        return labels, None
+    if not isinstance(classes, Mapping):
+        votes = overlaps(labels, _checked("classes", classes, whole))
+        # The commonest comes last, and wins. The background's class wins only if it is alone.
+        classes = dict(sorted(votes, key=lambda pair: (pair[1] > 0, votes[pair])))
+    for label in (ids := ids_in(labels).tolist()):
+        if not isinstance(classes.get(label), Integral) or classes[label] < 0:
+            raise DataError(
+                f"for {whole.name}, the model gave the label {label} no class: return the labels "
+                "alone, or with a dict from each label to a number from 0, or with a class image."
+            )
+    return labels, {label: int(classes[label]) for label in ids}
 
 
 def evaluate(
@@ -55,9 +96,7 @@ def evaluate(
         )
     if options:
         raise ConfigError(f"{min(options)} is for a StarDist model, not a function: remove it.")
-    check_shares("iou_thresh", [iou_thresh])
-    seen = (
-        load_seen(None, None) if run is None else load_seen(Path(run).expanduser(), load_run(run))
-    )
-    images = ScoredImages(check_feed(feed), split, seen)
-    return score(images, lambda _, whole: call(model, whole), iou_thresh)
+    check_share("iou_thresh", iou_thresh)
+    seen = load_seen(None, None) if run is None else seen_by_run(run)
+    images = ScoredImages(check_feed(feed), split, seen, None if run is None else load_run(run))
+    return score(images, lambda _, whole: _call(model, whole), iou_thresh)

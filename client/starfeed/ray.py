@@ -90,10 +90,7 @@ class Cluster(Feed):
         return len(self._actors.daemons)
 
     def resize(self, daemons: int) -> None:
-        """Asks Ray for more daemons or fewer. Open streams take up new ones as they start.
-
-        Args:
-            daemons: How many in all.
+        """Asks Ray for so many `daemons` in all. Open streams take up new ones as they start.
 
         Raises:
             ConfigError: It is below 1.

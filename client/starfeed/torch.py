@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,17 +54,14 @@ class _Progress:
 
     def of(self, rank: int) -> tuple[Any, Any, Any]:
         """Views of the first pass's start and steps, and the passes each worker began and ended."""
-        first, begun, ended = self._rows[rank % len(self._rows)].split(
-            [2, _MAX_WORKERS, _MAX_WORKERS]
-        )
-        return first, begun, ended
+        row = self._rows[rank % len(self._rows)]
+        return row[:2], row[2 : 2 + _MAX_WORKERS], row[2 + _MAX_WORKERS :]
 
 
 def _worker() -> tuple[int, int]:
-    info = torch.utils.data.get_worker_info()
-    return (
-        (info.id, check_int("num_workers", info.num_workers, 1, _MAX_WORKERS)) if info else (0, 1)
-    )
+    if (info := torch.utils.data.get_worker_info()) is None:
+        return 0, 1
+    return info.id, check_int("num_workers", info.num_workers, 1, _MAX_WORKERS)
 
 
 class Dataset(torch.utils.data.IterableDataset):
@@ -211,24 +208,17 @@ class Dataset(torch.utils.data.IterableDataset):
         _, begun, ended = self._progress.of(rank)
         begun[worker::workers] = number + 1
         steps = range(worker, this.steps, workers)[this.taken :]
-        feed = self._feed if self._feed and os.getpid() == self._pid else self._connect()
-        try:
-            with (
-                feed.stream(
-                    this.start + steps.start * world_size + rank,
-                    len(steps),
-                    world_size=world_size * workers,
-                    **self._options,
-                ) as stream,
-                closing(self._converted(stream)) as batches,
-            ):
-                for batch in batches:
-                    this.taken += 1
-                    yield finish(*batch)
-            ended[worker::workers] = number + 1
-        finally:
-            if feed is not self._feed:
-                feed.close()
+        start, stride = this.start + steps.start * world_size + rank, world_size * workers
+        given = self._feed if os.getpid() == self._pid else None
+        with (
+            nullcontext(given) if given else self._connect() as feed,
+            feed.stream(start, len(steps), world_size=stride, **self._options) as stream,
+            closing(self._converted(stream)) as batches,
+        ):
+            for batch in batches:
+                this.taken += 1
+                yield finish(*batch)
+        ended[worker::workers] = number + 1
 
     def state_dict(self, batch: Mapping[str, Any] | None = None) -> State:
         """Makes a checkpoint.

@@ -50,8 +50,8 @@ def split_distances(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """With `dist` and `dist_mask`, as views, in place of `dist_and_mask`."""
     named: dict[str, Any] = {}
     for name, array in arrays.items():
-        is_joined = name == "dist_and_mask"
-        named |= (
-            {"dist": array[..., :-1], "dist_mask": array[..., -1:]} if is_joined else {name: array}
-        )
+        if name == "dist_and_mask":
+            named |= {"dist": array[..., :-1], "dist_mask": array[..., -1:]}
+        else:
+            named[name] = array
     return named

@@ -24,8 +24,6 @@ from starfeed.v1 import starfeed_pb2 as pb
 
 Workers = int | Literal["auto"]
 
-# For the stream of targets: its slots then hold the batches that are ahead, and the loop's own.
-TARGETS_PREFETCH = 4
 _BATCHES_AHEAD = 2
 _MAX_WORKERS = 256
 
@@ -38,7 +36,7 @@ def count_processes(workers: Workers) -> int:
     return count if count > 1 else 0
 
 
-class _BatchMaker:
+class BatchMaker:
     """It does not know its stream, so that the threads keep none alive."""
 
     def __init__(
@@ -49,7 +47,7 @@ class _BatchMaker:
         processes: int,
         with_labels: bool,
     ) -> None:
-        self._patches, self._targets, self._with_labels = patches, targets, with_labels
+        self.patches, self.targets, self.with_labels = patches, targets, with_labels
         opened = targets.open()
         self._image = opened.arrays[0]
         # Enough for every worker to have a patch waiting.
@@ -63,9 +61,8 @@ class _BatchMaker:
         self.ahead: RunAhead[Batch] | None = None
 
     def start(self, indices: Sequence[int]) -> Send[Batch]:
-        patches = self._patches.take(indices)
-        is_last = len(indices[:2]) == 1
-        self._patches.reset() if is_last else self._patches.prefetch(indices[1:])
+        patches = self.patches.take(indices)
+        self.patches.go_on_with(rest := indices[1:])
         index, sources, whole = patches.number, patches.sources, patches.arrays["labels"].shape
         shape = (*self._image.shape[:-1], patches.arrays["image"].shape[-1])
         finish_augmenting = self.runner.start(patches, np.empty(shape, self._image.dtype))
@@ -73,18 +70,17 @@ class _BatchMaker:
         def send() -> Receive[Batch]:
             image, runs = finish_augmenting()
             messages = [each.message() for each in runs]
-            self._targets.send_ahead(index, messages)
+            self.targets.send_ahead(index, messages)
             return functools.partial(receive, image, runs, messages)
 
         def receive(image: NDArray[Any], runs: list[Runs], messages: list[pb.Labels]) -> Batch:
-            arrays = self._targets.take([index], messages).arrays
-            if is_last:
-                self._targets.reset()
+            arrays = self.targets.take([index], messages).arrays
+            if not rest:
+                self.targets.reset()
             arrays["image"] = image
-            if self._with_labels:
-                arrays["labels"] = np.repeat(*map(np.concatenate, zip(*runs, strict=True))).reshape(
-                    whole
-                )
+            if self.with_labels:
+                ids, lengths = map(np.concatenate, zip(*runs, strict=True))
+                arrays["labels"] = np.repeat(ids, lengths).reshape(whole)
             return with_arrays(Batch, arrays, index=index, sources=sources)
 
         return send
@@ -92,48 +88,38 @@ class _BatchMaker:
     def close(self) -> None:
         if self.ahead:
             self.ahead.close()
-        self._patches.close()
-        self._targets.close()
+        self.patches.close()
+        self.targets.close()
         self.runner.close()
 
 
 class AugmentedStream(Stream):
     """Nothing runs before the first `next`."""
 
-    def __init__(
-        self,
-        feed: object,
-        patches: Prefetcher,
-        targets: Prefetcher,
-        shard: Shard,
-        augmenter: Augmenter,
-        processes: int,
-        with_labels: bool,
-    ) -> None:
-        self._targets, self._with_labels = targets, with_labels
-        self._maker = _BatchMaker(patches, targets, augmenter, processes, with_labels)
-        self._close = Finalizer(self, self._maker.close)
+    def __init__(self, feed: object, maker: BatchMaker, shard: Shard) -> None:
+        self._maker = maker
+        self._close = Finalizer(self, maker.close)
         self._in_caller = False
-        super().__init__(feed, patches, shard)
+        super().__init__(feed, maker.patches, shard)
 
     @property
     def augmenter_seconds(self) -> float:
         return self._maker.runner.busy_seconds
 
     def _describe(self, opened: pb.Opened) -> None:
-        super()._describe(self._targets.open())
+        super()._describe(self._maker.targets.open())
         whole = {array.name: tuple(array.shape) for array in opened.arrays}
         self.shapes["image"] = (*self.shapes["image"][:-1], whole["image"][-1])
-        if self._with_labels:
+        if self._maker.with_labels:
             self.shapes["labels"], self.dtypes["labels"] = whole["labels"], "int64"
 
     def _keep_packed(self) -> None:
-        self._is_packed = self._targets.keeps_packed = True
+        self._is_packed = self._maker.targets.keeps_packed = True
 
     def _drop_calls(self) -> None:
         if not self._maker.ahead:  # Or else the calls are its threads'.
             super()._drop_calls()
-            self._targets.reset()
+            self._maker.targets.reset()
 
     def close(self) -> None:
         super().close()

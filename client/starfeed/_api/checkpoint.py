@@ -33,12 +33,11 @@ def resumed_index(state: Mapping[str, Any] | str, now: State) -> int:
                 f"resume is of version {saved['version']!r}, which is not known: upgrade Starfeed."
             )
         split, fingerprint = saved["split"], saved["fingerprint"]
-        samples = check_int("resume's index", saved["index"], 0) * check_int(
-            "resume's batch_size", saved["batch_size"], 1
-        )
+        index = check_int("resume's index", saved["index"], 0)
+        samples = index * check_int("resume's batch_size", saved["batch_size"], 1)
+    except ConfigError:  # It is a ValueError too.
+        raise
     except (KeyError, TypeError, ValueError) as error:
-        if isinstance(error, ConfigError):
-            raise
         found = f"lacks {error}" if isinstance(error, KeyError) else f"is {state!r:.80}"
         raise ConfigError(
             f"resume must be a dict from stream.state(), or its JSON text, but {found}."

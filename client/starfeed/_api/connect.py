@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from starfeed._api.feed import Feed
 from starfeed._base.arguments import check_choice, check_timeout
@@ -70,7 +70,7 @@ def daemon_arguments(
     log_level: LogLevel,
     overrides: Mapping[str, Any],
 ) -> list[str]:
-    check_choice("log_level", log_level, ["debug", "info", "warning", "error"])
+    check_choice("log_level", log_level, get_args(LogLevel))
     arguments = [f"--log-level={log_level}", *assignments(overrides)]
     if isinstance(config, Mapping):
         return assignments(config, "--file-key") + arguments
@@ -110,5 +110,5 @@ def local(
     training = TrainingDevices([] if given else None, first_by_default=False)
     resolver = Addresses([daemon.address], daemon.certificate)
     feed = Feed(DaemonPool(resolver, Credentials(daemon.token), DEFAULT_TIMEOUT, daemon), training)
-    feed._own_keys = frozenset(overrides)
+    feed.overrides = frozenset(overrides)
     return feed

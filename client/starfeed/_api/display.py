@@ -25,9 +25,8 @@ def data_url(colours: NDArray[Any], kind: str, **options: Any) -> str:
     """From [y][x][red, green, blue], each from 0 to 1. `options` are Pillow's for that format."""
     from PIL import Image
 
-    Image.fromarray((255 * colours.clip(0, 1)).astype("u1")).save(
-        file := io.BytesIO(), kind, **options
-    )
+    picture = Image.fromarray((255 * colours.clip(0, 1)).astype("u1"))
+    picture.save(file := io.BytesIO(), kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

@@ -4,13 +4,12 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import grpc
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from starfeed._api.augmenter import TARGETS_PREFETCH, AugmentedStream, Workers, count_processes
+from starfeed._api.augmenter import AugmentedStream, BatchMaker, Workers, count_processes
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.checkpoint import Shard
 from starfeed._api.display import pictures, table
@@ -30,7 +29,6 @@ from starfeed._cluster.images import fetch_image
 from starfeed._cluster.prefetcher import Prefetcher
 from starfeed._devices.training_devices import TrainingDevices, boot_id
 from starfeed._inference.preparation import prepare
-from starfeed._inference.resampling import PixelSize
 from starfeed._rpc.auth import Credentials
 from starfeed._rpc.channel import CallBroken
 from starfeed._rpc.image_call import WholeImage as WholeImage
@@ -40,9 +38,10 @@ from starfeed.v1 import starfeed_pb2 as pb
 Split = Literal["train", "validation", "test"]
 Transport = Literal["auto", "shm", "grpc"]
 
-_TRANSPORTS = ["auto", "shm", "grpc"]
 _SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION, "test": pb.SPLIT_TEST}
 _STREAM_KEYWORDS = {"start", "count", "rank", "world_size", "prefetch", "resume", "workers"}
+# For an augmenter's targets: their slots then hold the batches that are ahead, and the loop's.
+_TARGETS_PREFETCH = 4
 
 
 class Setup(NamedTuple):
@@ -78,8 +77,8 @@ class Feed:
     """What `prepare` does, as JSON values."""
     device: str
     """The device that makes the batches, in words."""
-
-    _own_keys: frozenset[str] = frozenset()
+    overrides: frozenset[str] = frozenset()
+    """The config's keys that `local` was given as keywords."""
 
     def __init__(self, pool: DaemonPool, training: TrainingDevices) -> None:
         self._pool = pool
@@ -116,16 +115,11 @@ class Feed:
         """Of the daemons that serve now."""
         return [daemon.address for daemon in self._pool.serving.values()]
 
-    @property
-    def overrides(self) -> frozenset[str]:
-        """The config's keys that `local` was given as keywords."""
-        return self._own_keys
-
     def _prefetcher(
         self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
     ) -> Prefetcher:
         check_choice("split", split, list(_SPLITS))
-        check_choice("transport", transport, _TRANSPORTS)
+        check_choice("transport", transport, get_args(Transport))
         self._pool.check_usable()
         fields |= {"recipe_json": recipe_json(recipe), "split": _SPLITS[split]}
         training = self._training
@@ -189,39 +183,26 @@ class Feed:
         processes = count_processes(workers)
         if augmenter is not None and not callable(augmenter):
             raise ConfigError(f"augmenter is {augmenter!r}: pass a function, or steps as augment.")
+        prefetcher = functools.partial(self._prefetcher, split, transport)
+        with_labels = bool(with_labels)
         if augmenter is None or split != "train":
-            prefetcher = self._prefetcher(
-                split, transport, recipe, with_labels=bool(with_labels), prefetch=depth
-            )
-            return Stream(self, prefetcher, shard)
-        targets = self._prefetcher(
-            split, transport, recipe, given_labels=True, prefetch=TARGETS_PREFETCH
-        )
+            return Stream(self, prefetcher(recipe, with_labels=with_labels, prefetch=depth), shard)
+        targets = prefetcher(recipe, given_labels=True, prefetch=_TARGETS_PREFETCH)
         # The patches' stream would not check the data against another dtype.
         if targets.open().arrays[0].dtype != "float32":
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
         recipe |= {"targets": [], "dtype": "float32"}
-        patches = self._prefetcher(split, transport, recipe, with_labels=True, prefetch=depth)
-        return AugmentedStream(
-            self, patches, targets, shard, augmenter, processes, bool(with_labels)
-        )
+        patches = prefetcher(recipe, with_labels=True, prefetch=depth)
+        maker = BatchMaker(patches, targets, augmenter, processes, with_labels)
+        return AugmentedStream(self, maker, shard)
 
-    def batch(
-        self,
-        index: int,
-        *,
-        split: Split = "train",
-        with_labels: bool = False,
-        transport: Transport = "auto",
-        augmenter: Augmenter | None = None,
-        **recipe: Any,
-    ) -> Batch:
+    def batch(self, index: int, *, split: Split = "train", **options: Any) -> Batch:
         """Makes one batch. For many, a stream is much faster.
 
         Args:
             index: Which one.
-            split, with_labels, transport, augmenter, **recipe: As for `stream`, except that the
-                augmenter runs on the caller's thread.
+            split, **options: As for `stream`: `with_labels`, `transport`, `augmenter` and the
+                recipe's keys. The augmenter runs on the caller's thread.
 
         Returns:
             The batch that a stream yields at `index`.
@@ -230,11 +211,9 @@ class Feed:
             Error: As `stream` does, and a ConfigError for an index beyond the split's end.
         """
         index = check_int("index", index, 0)
-        if misplaced := recipe.keys() & _STREAM_KEYWORDS:
+        if misplaced := options.keys() & _STREAM_KEYWORDS:
             raise ConfigError(f"{min(misplaced)} is for a stream, not one batch: remove it.")
-        with self.stream(
-            index, 1, split, 0, 1, with_labels, transport, augmenter=augmenter, **recipe
-        ) as stream:
+        with self.stream(index, 1, split, **options) as stream:
             if isinstance(stream, AugmentedStream):
                 stream._in_caller = True
             for batch in stream:
@@ -271,25 +250,12 @@ class Feed:
         )
         return self._given.make(labels, classes, transport, recipe, open_prefetcher)
 
-    def prepare(
-        self,
-        image: ArrayLike,
-        axes: str | None = None,
-        *,
-        source: int | None = None,
-        pixel_size: PixelSize = None,
-    ) -> NDArray[np.float32]:
-        """Returns what `starfeed.prepare` makes of `image`, `axes`, `source` and `pixel_size`."""
-        return prepare(self.preparation, image, axes, source=source, pixel_size=pixel_size)
+    def prepare(self, image: ArrayLike, axes: str | None = None, **options: Any) -> NDArray[Any]:
+        """Returns what `starfeed.prepare` makes of an `image`, with its `axes` and `options`."""
+        return prepare(self.preparation, image, axes, **options)
 
     def images(self, split: Split = "validation") -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
-        """Fetches whole images.
-
-        Args:
-            split: "train", "validation" or "test".
-
-        Returns:
-            The prepared images, and their masks, with -1 for "ignore".
+        """Returns the prepared images of a `split`, and their masks, which have -1 for "ignore".
 
         Raises:
             ConfigError: The split has no image.
@@ -330,10 +296,9 @@ class Feed:
         return Setup(version, sent.get("config"), sent.get("files"), data.fingerprint, size)
 
     def connector(self) -> Callable[[], "Feed"]:
-        """Lets another process connect to the same daemons.
+        """Returns a function without arguments, which gives another process a feed of its own.
 
-        Returns:
-            A function without arguments that gives a feed. It can be pickled, and holds any token.
+        It connects to the same daemons. It can be pickled, and holds any token.
         """
         pool = self._pool
         return functools.partial(
@@ -391,7 +356,5 @@ def _join(
     resolver: Resolver, credentials: Credentials, timeout: float | None, reference: Reference | None
 ) -> Feed:
     # The first feed has answered for the GPUs.
-    return Feed(
-        DaemonPool(resolver, credentials, timeout, reference=reference),
-        TrainingDevices([], first_by_default=True),
-    )
+    training = TrainingDevices([], first_by_default=True)
+    return Feed(DaemonPool(resolver, credentials, timeout, reference=reference), training)

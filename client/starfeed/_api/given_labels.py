@@ -68,12 +68,6 @@ class TargetsFromLabels:
             )
         ids = ids[None] if single else ids
         batch_size = min(len(ids), _REQUEST_PATCHES, max(_REQUEST_PIXELS // ids[0].size, 1))
-        fixed = {
-            "batch_size": batch_size,
-            "patch_size": ids.shape[1:],
-            "augment": None,
-            "sampling": None,
-        }
         if recipe.get("augment"):
             raise ConfigError("augment has no effect on given labels: remove it.")
         if automatic := isinstance(classes, str) and classes == "auto":
@@ -81,7 +75,8 @@ class TargetsFromLabels:
         each = classes if isinstance(classes, Sequence | np.ndarray) else [classes] * len(ids)
         if len(each) != len(ids):
             raise DataError(f"classes has {len(each)} items for {len(ids)} patches: pass one each.")
-        whole_recipe = {**recipe, **fixed}
+        sizes = {"batch_size": batch_size, "patch_size": ids.shape[1:]}
+        whole_recipe = {**recipe, **sizes, "augment": None, "sampling": None}
         key = transport + recipe_json(whole_recipe)
 
         def prefetcher() -> Prefetcher:

@@ -83,10 +83,7 @@ class Stream:
 
     def _take(self) -> Batch:
         index, sources, arrays = self._prefetcher.take(self._indices[self._position :])
-        if rest := self._indices[self._position + 1 :]:
-            self._prefetcher.prefetch(rest)
-        else:
-            self._prefetcher.reset()
+        self._prefetcher.go_on_with(self._indices[self._position + 1 :])
         return with_arrays(Batch, arrays, index=index, sources=sources)
 
     def _keep_packed(self) -> None:
@@ -119,21 +116,16 @@ class Stream:
             return batch
 
     def stats(self, reset: bool = False) -> Stats:
-        """Tells whether the loop waits for its data.
+        """Returns the loop's rate, and the share of its time that it has waited in `next`.
 
-        Args:
-            reset: Start counting anew afterwards.
-
-        Returns:
-            The rate, and the share of time spent in `next`, since the start or the last reset.
+        They are measured since the start, or since the last call with `reset`.
         """
         return self._recorder.read(reset)
 
     def state(self) -> State:
-        """Makes a checkpoint, for `Feed.stream(resume=...)` under any `world_size`.
+        """Returns a checkpoint, for `Feed.stream(resume=...)` under any `world_size`.
 
-        Returns:
-            JSON values, which are the same on all ranks that have taken as many batches.
+        It has JSON values, which are the same on all ranks that have taken as many batches.
         """
         index = int(self._shard.start) + self._position * int(self._shard.world_size)
         return make_state(index, self.split, self.recipe["batch_size"], self.fingerprint)

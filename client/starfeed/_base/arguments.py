@@ -12,13 +12,18 @@ from starfeed._base.errors import ConfigError
 def check_int(name: str, value: Any, least: int, most: int = sys.maxsize - 1) -> int:
     if hasattr(value, "__index__") and least <= operator.index(value) <= most:
         return operator.index(value)
-    limits = f"from {least} to {most}" if most < sys.maxsize - 1 else f"from {least} to 2^63 - 2"
-    raise ConfigError(f"{name} must be a whole number {limits}, but is {value!r}.")
+    limit = most if most < sys.maxsize - 1 else "2^63 - 2"
+    raise ConfigError(f"{name} must be a whole number from {least} to {limit}, but is {value!r}.")
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ConfigError(f"{name} must be {' or '.join(map(repr, choices))}, but is {value!r}.")
+
+
+def check_share(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ConfigError(f"{name} is {value!r:.80}: pass one number between 0 and 1.")
 
 
 def check_shares(name: str, values: Sequence[float]) -> None:

@@ -39,8 +39,7 @@ class CallFailures:
         if not isinstance(error, Error):
             raise error
         is_busy = isinstance(error, Busy)
-        self._retry_at[instance] = time.monotonic() + (
-            _BUSY_SECONDS if is_busy else _FAILED_SECONDS
-        )
+        pause = _BUSY_SECONDS if is_busy else _FAILED_SECONDS
+        self._retry_at[instance] = time.monotonic() + pause
         self.events[instance] = CallFailed(error)
         return None if is_busy else error

@@ -138,14 +138,12 @@ class DaemonPool:
             gone = [check for check in old if check.endpoint not in endpoints]
             self._has_shrunk |= any(old[c].has_answered and not old[c].error for c in gone)
             known = {check.endpoint for check in old}
-            new = {
-                HealthCheck(
-                    endpoint, self.credentials, self._proxy, self._report, silent_seconds
-                ): Health()
+            new = [
+                HealthCheck(endpoint, self.credentials, self._proxy, self._report, silent_seconds)
                 for endpoint in dict.fromkeys(endpoints)
                 if endpoint not in known
-            }
-            self._publish({check: old[check] for check in old if check not in gone} | new)
+            ]
+            self._publish({c: old.get(c, Health()) for c in [*old, *new] if c not in gone})
         for check in new:
             check.start()
         for check in gone:

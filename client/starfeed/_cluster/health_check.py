@@ -125,9 +125,8 @@ class HealthCheck:
         if code == grpc.StatusCode.UNAUTHENTICATED:
             event = Refused(ConfigError(f"the daemon at {address} refuses this client: {problem}"))
         elif code == grpc.StatusCode.UNIMPLEMENTED:
-            event = Refused(
-                Unavailable(f"the server at {address} is not a Starfeed daemon: check the address.")
-            )
+            message = f"the server at {address} is not a Starfeed daemon: check the address."
+            event = Refused(Unavailable(message))
         elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
             self._renew_channel()  # TCP would back off for minutes.
         elif code == grpc.StatusCode.UNAVAILABLE and not self._closed:
@@ -137,9 +136,8 @@ class HealthCheck:
                 self._suspected_since = time.monotonic()
                 return
             # One that has answered before may be back with a certificate that it has announced.
-            patience = (
-                _NEW_CERTIFICATE_SECONDS if self.endpoint.certificate and self.channel.heard else 0
-            )
+            may_be_new = self.endpoint.certificate and self.channel.heard
+            patience = _NEW_CERTIFICATE_SECONDS if may_be_new else 0
             if found and time.monotonic() - self._suspected_since >= patience:
                 event = Refused(found)
         self._report(self, event)

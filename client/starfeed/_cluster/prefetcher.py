@@ -60,6 +60,13 @@ class Prefetcher:
             requests.extend(Request(index, labels, self.keeps_packed) for index in wanted)
         schedule(requests, self.group.active, time.monotonic())
 
+    def go_on_with(self, indices: Sequence[int]) -> None:
+        """Prefetches them, or ends the calls if none is left."""
+        if indices:
+            self.prefetch(indices)
+        else:
+            self.reset()
+
     def send_ahead(self, index: int, labels: Sequence[pb.Labels]) -> None:
         """Asks for a batch that is to be taken after those that are asked for already."""
         self._requests.append(Request(index, labels, self.keeps_packed))

@@ -47,11 +47,9 @@ class StreamGroup:
             self.open_streams()
             ready = {i: s.opened for i, s in self._streams.items() if s.opened}
             if ready and (len(ready) == len(self._streams) or time.monotonic() > deadline):
-                leader = self._streams[next(iter(ready))]
-                self.opened, self.batch_bytes = (
-                    next(iter(ready.values())),
-                    leader.layout.batch_bytes,
-                )
+                first = next(iter(ready))
+                leader = self._streams[first]
+                self.opened, self.batch_bytes = ready[first], leader.layout.batch_bytes
                 self._leader = leader.daemon.address
                 for instance, opened in ready.items():
                     must_agree = instance in self._pool.first_instances
@@ -90,12 +88,11 @@ class StreamGroup:
         events = dict(self._failures.events)
         for instance, daemon in self._pool.serving.items() if self._leader is None else ():
             if not self._pool.has_first_recipe(daemon.status):
-                events[instance] = Refused(
-                    ConfigError(
-                        f"the daemon at {daemon.address} has another recipe or version than this "
-                        "feed began with: restart it as the others were, or connect anew."
-                    )
+                error = ConfigError(
+                    f"the daemon at {daemon.address} has another recipe or version than this "
+                    "feed began with: restart it as the others were, or connect anew."
                 )
+                events[instance] = Refused(error)
         if self._leader is not None or self._streams:
             waiter.check(events)
         else:  # A daemon that is full gets a moment, since a stream may have just been closed.

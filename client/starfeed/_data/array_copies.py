@@ -21,10 +21,10 @@ _KEPT = 4  # Training and validation data of two runs.
 _REPORT_SECONDS = 2
 
 
-def _digested(digest: Any, what: str, items: Iterable[Any], are_arrays: bool) -> Iterator[Any]:
+def _digested(digest: Any, what: str, items: Iterable[Any]) -> Iterator[Any]:
     """Yields the items, once each is in the digest."""
     for number, item in enumerate(items):
-        if are_arrays or len(getattr(item, "shape", ())) > 0:
+        if what != "classes" or len(getattr(item, "shape", ())) > 0:
             item = as_array(f"{what} {number}", item)
             digest.update(f"{what} {item.dtype.str} {tuple(item.shape)}".encode())
             for slab in slabs(item):
@@ -50,12 +50,8 @@ class _Pass:
     def __init__(self, lists: list[Any], axes: str, activity: str | None) -> None:
         self._digests = [hashlib.sha256(axes.encode()) for _ in lists]
         images = _with_progress(lists[0], activity) if activity else lists[0]
-        self.lists = [
-            _digested(digest, what, items, what != "classes")
-            for digest, what, items in zip(
-                self._digests, ("image", "mask", "classes"), [images, *lists[1:]], strict=False
-            )
-        ]
+        parts = zip(self._digests, ("image", "mask", "classes"), [images, *lists[1:]], strict=False)
+        self.lists = [_digested(digest, what, items) for digest, what, items in parts]
 
     def digest(self, count: int | None = None) -> str:
         """After reading so many more items, or all."""

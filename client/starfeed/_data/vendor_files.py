@@ -184,10 +184,10 @@ class _ArraysOnly(pickle.Unpickler):
 
 def _read_cellpose(source: Path) -> Iterator[Series]:
     with source.open("rb") as file:
-        is_old = np.lib.format.read_magic(file) == (1, 0)
-        (np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0)(
-            file
-        )
+        if np.lib.format.read_magic(file) == (1, 0):
+            np.lib.format.read_array_header_1_0(file)
+        else:
+            np.lib.format.read_array_header_2_0(file)
         masks = np.squeeze(_ArraysOnly(file).load().item()["masks"])
     if masks.dtype.kind not in "ui" or masks.ndim not in (2, 3):
         raise DataError(f"{source} has no label image: save the masks again in Cellpose.")

@@ -1,7 +1,7 @@
 """What each framework says about GPUs. None is imported until it is asked about."""
 
 import ctypes
-import importlib
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -35,14 +35,11 @@ def _ask_torch(torch: Any) -> FrameworkGpus:
 
 
 def _ask_jax(jax: Any) -> FrameworkGpus:
-    from importlib.metadata import entry_points
-
     gpus = [Gpu(d.device_kind, None) for d in jax.local_devices() if d.platform == "gpu"]
     # JAX gets its GPU support from plug-ins.
-    plugins = [plugin.name for plugin in entry_points(group="jax_plugins")]
-    return FrameworkGpus(
-        jax.__version__, bool(gpus) or any("cuda" in p or "rocm" in p for p in plugins), gpus
-    )
+    plugins = [plugin.name for plugin in importlib.metadata.entry_points(group="jax_plugins")]
+    has_plugin = any("cuda" in name or "rocm" in name for name in plugins)
+    return FrameworkGpus(jax.__version__, bool(gpus) or has_plugin, gpus)
 
 
 def ask(framework: str) -> FrameworkGpus:

@@ -72,10 +72,7 @@ def list_devices(training: DeviceIds | None) -> tuple[list[Device], list[Device]
 
 
 def devices() -> list[Device]:
-    """Lists this host's devices, without loading a driver into this process.
-
-    Returns:
-        The CPU, then every GPU and OpenCL device.
+    """Returns this host's CPU, then every GPU and OpenCL device. This process loads no driver.
 
     Raises:
         Unavailable: The `starfeed` program is missing.

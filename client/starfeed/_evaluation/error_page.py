@@ -66,12 +66,8 @@ def _draw(
     from PIL import Image
 
     shape = [max(round(side * _SIDE / max(mask.shape)), 1) for side in mask.shape]
-    nearest = np.ix_(
-        *(
-            ((np.arange(new) + 0.5) * old / new).astype(int)
-            for new, old in zip(shape, mask.shape, strict=True)
-        )
-    )
+    sides = zip(shape, mask.shape, strict=True)
+    nearest = np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for new, old in sides))
     levels = (255 * image_colours(image.reshape(*mask.shape, -1))).astype(np.uint8)
     plain = np.array(Image.fromarray(levels).resize((shape[1], shape[0])))
     drawn = plain.copy()
@@ -108,10 +104,8 @@ class WorstImages:
         self, row: Mapping[str, Any], whole: WholeImage, labels: NDArray[Any], matches: Matches
     ) -> None:
         image, mask = whole.image, whole.mask
-        is_full = len(self.examples) == _KEPT
-        if not row["fp"] + row["fn"] or (
-            is_full and _badness(row) <= _badness(self.examples[-1].row)
-        ):
+        is_better = len(self.examples) == _KEPT and _badness(row) <= _badness(self.examples[-1].row)
+        if row["fp"] + row["fn"] == 0 or is_better:
             return
         hit_ids = {true_id for true_id, _ in matches.hits.values()}
         chosen = {

@@ -28,10 +28,8 @@ def overlaps(first: NDArray[Any], second: NDArray[Any]) -> dict[tuple[int, int],
     columns, column = np.unique(second[starts], return_inverse=True)
     pairs, pair = np.unique(row * len(columns) + column, return_inverse=True)
     sizes = np.bincount(pair, np.diff(starts, append=first.size)).astype(np.int64)
-    keys = zip(
-        rows[pairs // len(columns)].tolist(), columns[pairs % len(columns)].tolist(), strict=True
-    )
-    return dict(zip(keys, sizes.tolist(), strict=True))
+    firsts, seconds = rows[pairs // len(columns)].tolist(), columns[pairs % len(columns)].tolist()
+    return dict(zip(zip(firsts, seconds, strict=True), sizes.tolist(), strict=True))
 
 
 def _most_pairs(candidates: Sequence[tuple[int, int]]) -> dict[int, int]:

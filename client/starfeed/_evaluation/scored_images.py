@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from starfeed._api.feed import Feed, Split, WholeImage
 from starfeed._base.errors import DataError
+from starfeed._runs.record import Run
 from starfeed._runs.seen import ImageSet, Overlap, describe
 
 _LISTED = 3
@@ -24,7 +25,9 @@ def ids_in(mask: NDArray[Any]) -> NDArray[Any]:
 class ScoredImages:
     """It can be read several times, and holds no pixels in between."""
 
-    def __init__(self, feed: Feed, split: Split, trained_on: list[ImageSet]) -> None:
+    def __init__(
+        self, feed: Feed, split: Split, trained_on: list[ImageSet], run: Run | None
+    ) -> None:
         self.description = describe(feed, split)
         self.objects_left_out = 0
         self.notes: list[str] = []
@@ -33,6 +36,9 @@ class ScoredImages:
         self._training = Overlap(sets, self.description)
         self._partly_seen: set[int] = set()
         self._wholly_seen: set[int] = set()
+        now = feed.preparation["normalize"]
+        if run and run.preparation and (then := run.preparation["normalize"]) != now:
+            self.notes.append(f"The model was trained with data.normalize {then}, not {now}.")
         if split == "train":
             self.notes.append("A model scores higher on its training images than on new ones.")
         else:
@@ -57,9 +63,9 @@ class ScoredImages:
         if not names:
             return
         names = list(dict.fromkeys(names))
-        listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
-            len(names) > _LISTED
-        )
+        listed = ", ".join(names[:_LISTED])
+        if len(names) > _LISTED:
+            listed += f" and {len(names) - _LISTED} more"
         if not remaining:
             raise DataError(
                 f"the model or its base was trained on all objects of the {self.split} split "

@@ -59,11 +59,7 @@ class Scores:
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes a page that shows the worst images, with their false positives and negatives.
 
-        Args:
-            path: The file, such as "errors.html".
-
-        Raises:
-            ConfigError: It cannot be written.
+        It is a ConfigError if `path`, such as "errors.html", cannot be written.
         """
         worst = getattr(self.by_image, "worst", ())
         page = error_page(str(self), worst, self.by_image, self.by_class, self.by_dataset)
@@ -114,9 +110,8 @@ class _Counts:
 def _class_rows(counts: _Counts, names: Sequence[str], is_predicted: bool) -> list[dict[str, Any]]:
     rows = [row for row in counts.rows("class") if row["class"] > 0]
     if not is_predicted:
-        rows = [
-            {key: row[key] for key in ("class", "recall", "tp", "fn", "n_true")} for row in rows
-        ]
+        known = "class", "recall", "tp", "fn", "n_true"
+        rows = [{key: row[key] for key in known} for row in rows]
     for row in rows:
         if row["class"] <= len(names):
             row["name"] = names[row["class"] - 1]

@@ -64,10 +64,8 @@ def _pick_channels(
         return image[..., picked]
     if picked is None and count == wanted:
         return image
-    has_alpha = (
-        picked is None and count == wanted + 1 and count in (2, 4) and image.dtype.kind == "u"
-    )
-    if has_alpha and (image[..., -1] == np.iinfo(image.dtype).max).all():
+    has_alpha = count == wanted + 1 and count in (2, 4) and image.dtype.kind == "u"
+    if picked is None and has_alpha and (image[..., -1] == np.iinfo(image.dtype).max).all():
         return image[..., :-1]
     needed = f"has {wanted}" if picked is None else f"takes the channels {picked}"
     raise DataError(f"the image has {count} channel(s), but the data {needed}: pass one like it.")

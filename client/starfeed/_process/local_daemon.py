@@ -103,6 +103,7 @@ class LocalDaemon:
                 f"{program[0]} cannot be started ({error.strerror}): install Starfeed again, or "
                 f"correct STARFEED_BINARY."
             ) from None
+        self.pid = self._process.pid
         _running.add(self)
         _watch_notebook()
         try:
@@ -110,10 +111,6 @@ class LocalDaemon:
         except BaseException:
             self.stop()
             raise
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     def _await_address(self) -> str:
         assert self._process.stdout is not None

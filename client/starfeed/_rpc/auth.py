@@ -84,10 +84,9 @@ class Tls:
         return context
 
     def credentials(self) -> grpc.ChannelCredentials:
-        files = {"ca": self.ca, "key": self.key, "certificate": self.certificate}
-        ca, key, certificate = (
-            _read(f"tls.{n}", path) if path else None for n, path in files.items()
-        )
+        ca = _read("tls.ca", self.ca) if self.ca else None
+        key = _read("tls.key", self.key) if self.key else None
+        certificate = _read("tls.certificate", self.certificate) if self.certificate else None
         if self.trusted:
             ca = self.trusted.encode()
         if ca is None:  # grpcio would take a bundle of its own, without an institute's authority.
@@ -124,7 +123,7 @@ class Credentials:
 
     @classmethod
     def find(
-        cls, token: str | os.PathLike[str] | None, tls: TlsOptions, insecure: bool = False
+        cls, token: str | os.PathLike[str] | None, tls: TlsOptions, insecure: bool
     ) -> "Credentials":
         if not isinstance(insecure, bool):
             raise ConfigError(f"insecure must be True or False, but is {insecure!r}.")

@@ -52,12 +52,8 @@ def _parse_stream_response(data: bytes) -> pb.StreamResponse | memoryview:
     """A large chunk is a view of the message, where protobuf would copy it twice."""
     size = len(data) - 4
     if size >> 14 in range(1, 128):  # Its field's tag, and a length in three bytes of seven bits.
-        start = (
-            pb.StreamResponse.CHUNK_FIELD_NUMBER << 3 | 2,
-            size | 128,
-            size >> 7 | 128,
-            size >> 14,
-        )
+        tag = pb.StreamResponse.CHUNK_FIELD_NUMBER << 3 | 2
+        start = tag, size | 128, size >> 7 | 128, size >> 14
         if data.startswith(bytes(byte & 255 for byte in start)):
             return memoryview(data)[4:]
     return pb.StreamResponse.FromString(data)
@@ -72,10 +68,11 @@ class Channel:
         """When the latest message of any call came."""
         options = list(_OPTIONS)
         if route.tls:
-            options.append(
-                ("grpc.ssl_target_name_override", route.tls.server_name or endpoint.host)
-            )
+            server_name = route.tls.server_name or endpoint.host
+            options.append(("grpc.ssl_target_name_override", server_name))
         self._channel = (proxy.channel if proxy else open_channel)(self.address, options, route.tls)
+        authorization = [("authorization", f"Bearer {route.token}")] if route.token else []
+        self._metadata = (*METADATA, *authorization)
         self._checked_instance: str | None = None
         self._status = self._method("unary_unary", "GetStatus", pb.GetStatusResponse.FromString)
         self._stream = self._method("stream_stream", "Stream", _parse_stream_response)
@@ -88,7 +85,7 @@ class Channel:
 
     def _call(self, method: Any, argument: Any, timeout: float | None = None) -> Any:
         try:
-            return method(argument, timeout=timeout, metadata=(*METADATA, *self.route.metadata))
+            return method(argument, timeout=timeout, metadata=self._metadata)
         except ValueError:
             raise CallBroken("the connection was closed") from None
 

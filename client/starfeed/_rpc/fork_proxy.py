@@ -67,10 +67,7 @@ class _Call:
                 return self._parse(answer)
             self._status = answer
         self.cancel()
-        raise StopIteration if self.code() == grpc.StatusCode.OK else _Failure(*self._status)
-
-    def code(self) -> grpc.StatusCode:
-        return self._status[0]
+        raise StopIteration if self._status[0] == grpc.StatusCode.OK else _Failure(*self._status)
 
     def cancel(self) -> None:
         _hang_up(self._socket)

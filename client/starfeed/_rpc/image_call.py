@@ -37,10 +37,8 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> W
     *shape, channels = header.shape or [0]
     expect(len(shape) == data.dimensions and channels == data.channels, "an image of another kind")
     pixels = math.prod(shape)
-    expect(
-        0 < pixels * channels <= data.memory_bytes + data.cache_bytes,
-        "an image of an impossible size",
-    )
+    most_values = data.memory_bytes + data.cache_bytes
+    expect(0 < pixels * channels <= most_values, "an image of an impossible size")
     image, labels = np.empty((pixels, channels), np.float32), np.empty(pixels, np.int64)
     done = 0
     classes: dict[int, int] = {}
@@ -57,14 +55,12 @@ def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> W
         part = slice(done, done := done + len(ids))
         labels[part] = ids
         image[part] = np.frombuffer(rows.image, "<f4").reshape(len(ids), channels)
-    with_channels = shape if channels == 1 else [*shape, channels]
+    image = image.reshape(shape if channels == 1 else [*shape, channels])
     name, mask = os.fsdecode(header.source.name), narrowed(labels).reshape(shape)
     origin = tuple(header.source.origin)
     expect(len(origin) == len(shape), "an origin of other dimensions")
     paths = (path.decode(errors="replace") for path in (header.file, header.dataset))  # As in JSON.
-    return WholeImage(
-        name, header.source.frame, image.reshape(with_channels), mask, classes, origin, *paths
-    )
+    return WholeImage(name, header.source.frame, image, mask, classes, origin, *paths)
 
 
 def get_image(
@@ -77,9 +73,8 @@ def get_image(
         call = None
         try:
             call = channel.image(request)
-            return _decode(
-                itertools.takewhile(lambda _: is_wanted, channel.responses_of(call)), data
-            )
+            responses = itertools.takewhile(lambda _: is_wanted, channel.responses_of(call))
+            return _decode(responses, data)
         except Exception as error:
             error.__traceback__ = None
             return channel.error_from(error)

@@ -15,10 +15,6 @@ class Route:
     checks_owner: bool = False
     """Whether the server must be this user's, as nothing else shows who answers."""
 
-    @property
-    def metadata(self) -> tuple[tuple[str, str], ...]:
-        return (("authorization", f"Bearer {self.token}"),) if self.token else ()
-
 
 def may_leave_out_token(endpoint: Endpoint, credentials: Credentials) -> bool:
     """A token in the environment must not keep a user from their own daemon that has none."""

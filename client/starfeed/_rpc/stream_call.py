@@ -173,18 +173,16 @@ class StreamCall:
         self, header: pb.Packed, messages: Iterator[Any], unpacker: Unpacker
     ) -> Callable[[], Message]:
         """Takes the batch's chunks, and returns the rest of the work."""
-        request, slot, sources = self._next_awaited(
-            header.index, [s.source for s in header.samples]
-        )
+        sent_sources = [sample.source for sample in header.samples]
+        request, slot, sources = self._next_awaited(header.index, sent_sources)
         slots = None if slot is None else self._open_slots()
         in_slot = slots.memory_of(slot) if slots and slot is not None else None
-        is_in_slot = header.HasField("slot")
-        expect(
-            not is_in_slot or (slot == header.slot and request.keeps_packed), "a batch out of turn"
-        )
+        if header.HasField("slot"):
+            expect(slot == header.slot and request.keeps_packed, "a batch out of turn")
+        else:
+            in_slot = None  # The daemon has not used it, and this frees it.
         unpacker.check_size(header)
-        in_slot = in_slot if is_in_slot else None
-        chunks, left = [], 0 if is_in_slot else header.bytes
+        chunks, left = [], header.bytes if in_slot is None else 0
         while left:
             message = next(messages)
             chunks.append(message if isinstance(message, memoryview) else message.chunk)

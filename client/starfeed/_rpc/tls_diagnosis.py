@@ -18,9 +18,8 @@ def _connect(address: str) -> socket.socket:
     if address.startswith("unix:"):
         family, target = socket.AF_UNIX, address.removeprefix("unix:")
     else:
-        family, *_, target = socket.getaddrinfo(
-            *split_address(address), flags=socket.AI_NUMERICHOST
-        )[0]
+        records = socket.getaddrinfo(*split_address(address), flags=socket.AI_NUMERICHOST)
+        family, *_, target = records[0]
     plain = socket.socket(family)
     try:
         plain.settimeout(_SECONDS)

@@ -13,7 +13,7 @@ from starfeed._base.errors import ConfigError
 from starfeed._base.files import flush_to_disk, rename_over, replace_files, writing
 from starfeed._runs.folder_lock import locked
 from starfeed._runs.record import RECORD_FILE, Run, load_record, new_record, record_file
-from starfeed._runs.seen import load_seen, seen_file, with_training
+from starfeed._runs.seen import ImageSet, load_seen, seen_file, with_training
 
 Folder = str | os.PathLike[str]
 
@@ -49,24 +49,28 @@ def keep_copy(folder: Path, files: Sequence[Path], others: Mapping[str, bytes]) 
     return copy
 
 
+def _path_of(folder: Folder) -> Path:
+    if not isinstance(folder, str | os.PathLike):
+        raise ConfigError(f"expected the path of a run's folder, got a {type(folder).__name__}.")
+    return Path(os.path.expanduser(folder))
+
+
 def load_run(folder: Folder) -> Run:
-    """Reads the record of a model's training.
-
-    Args:
-        folder: One that `save_run` or `starfeed.stardist.train` has written to.
-
-    Returns:
-        The record. Its `preparation` is for `starfeed.prepare`.
+    """Returns the record that `save_run` or `starfeed.stardist.train` has left in a `folder`.
 
     Raises:
         ConfigError: The folder has none, or it is damaged.
     """
-    if (record := load_record(path := Path(folder).expanduser())) is None:
+    if (record := load_record(path := _path_of(folder))) is None:
         raise ConfigError(
             f"{path / RECORD_FILE} is missing: name a folder that starfeed.save_run or "
             "starfeed.stardist.train has written to."
         )
     return record
+
+
+def seen_by_run(folder: Folder) -> list[ImageSet]:
+    return load_seen(_path_of(folder), load_run(folder))
 
 
 def save_run(folder: Folder, feed: Feed, *, base: Folder | None = None, **recipe: Any) -> None:
@@ -84,10 +88,12 @@ def save_run(folder: Folder, feed: Feed, *, base: Folder | None = None, **recipe
         Error: As `Feed.stream` and `load_run` do, and a ConfigError if the folder cannot be
             written, is in use, or holds a model that Starfeed has trained.
     """
+    if misplaced := recipe.keys() & {"count", "split"}:
+        raise ConfigError(f"{min(misplaced)} is not a key of the recipe: remove it.")
     with check_feed(feed).stream(count=0, **recipe) as stream:
         record = new_record(feed, stream, preparation=feed.preparation)
-    earlier = [] if base is None else load_seen(Path(base).expanduser(), load_run(base))
-    with locked(path := Path(folder).expanduser()):
+    earlier = [] if base is None else seen_by_run(base)
+    with locked(path := _path_of(folder)):
         # A record of version 1 has no recipe, and only training wrote those.
         if (old := load_record(path)) and (old.epochs_done or not old.recipe):
             raise ConfigError(f"{path} holds a model that Starfeed has trained: name a new folder.")

@@ -64,9 +64,8 @@ def _is_detailed(bits: NDArray[np.bool_]) -> NDArray[np.bool_]:
     for step in (1, 2, 4):
         changes = changes[..., :-step] + changes[..., step:]
     rows = max(bits.shape[-2] - _SIDE + 1, 0)
-    return np.asarray(
-        sum(changes[..., i : i + rows, :] for i in range(_SIDE - 1)) >= _LEAST_CHANGES
-    )
+    in_window = sum(changes[..., i : i + rows, :] for i in range(_SIDE - 1))
+    return np.asarray(in_window >= _LEAST_CHANGES)
 
 
 def _landmarks(bits: NDArray[np.bool_]) -> NDArray[np.int64]:

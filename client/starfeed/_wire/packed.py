@@ -68,13 +68,11 @@ def _read_spans(array: ArrayLayout, samples: list[_Sections]) -> tuple[Any, Any,
         starts, lengths, _ = _spans(array, samples, encoding.ignored_spans)
         segments = np.hstack([segments, _segments(starts, lengths, 1 + sum(counts), 0)])
         segments = segments[:, np.argsort(segments[0], kind="stable")]
-    codes, values = [], []
+    codes, values, uncoded = [], [], encoding.channels - coded
     for sections, count in zip(samples, counts, strict=True):
         is_wide = len(sections[encoding.codes]) > count * coded
         codes.append(_rows(sections[encoding.codes], "<u2" if is_wide else "u1", count, coded))
-        values.append(
-            _rows(sections[encoding.values], array.dtype, count, encoding.channels - coded)
-        )
+        values.append(_rows(sections[encoding.values], array.dtype, count, uncoded))
     all_codes = np.concatenate([*codes, np.zeros((1, coded), np.uint8)])
     expect(not coded or all_codes.max() < len(array.table), "a code that its table lacks")
     return segments, all_codes, values

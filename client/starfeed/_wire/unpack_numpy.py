@@ -51,4 +51,7 @@ def expand_in_numpy(
     outs: Sequence[NDArray[Any]],
 ) -> None:
     for array, out in zip(read_packed(layouts, sizes, payload), outs, strict=True):
-        _write(array, out) if isinstance(array, PackedArray) else np.copyto(out, array)
+        if isinstance(array, PackedArray):
+            _write(array, out)
+        else:
+            np.copyto(out, array)

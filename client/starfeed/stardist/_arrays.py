@@ -105,4 +105,4 @@ def train_arrays(
                 "cache_dir": folder,  # So that the daemon's own copy goes when this one does.
             }
             with local(keys, **config) as feed:
-                return fit(model, feed, None, plan, augmenter, workers, callbacks, has_config=False)
+                return fit(model, feed, plan, augmenter, workers, callbacks, has_config=False)

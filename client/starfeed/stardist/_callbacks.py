@@ -20,6 +20,8 @@ from starfeed._deliver.to_tensorflow import ToDevice, find_device
 _MUCH_WAITING = 0.1
 _SHOWN = 3  # Images, rays and classes.
 
+keras_callbacks = keras_import("callbacks")  # Of the Keras that StarDist uses.
+
 
 class BatchFeeder(Callback):
     """Hands a stream's batches to Keras, and tells after each epoch how long the steps waited.
@@ -127,22 +129,15 @@ class BatchFeeder(Callback):
             )
 
 
-def callback_of(on_begin: Callable[[Any], None], on_epoch: Callable[[int, Any], None]) -> Any:
-    return keras_import("callbacks", "LambdaCallback")(
-        on_train_begin=on_begin, on_epoch_end=on_epoch
-    )
-
-
 def set_best_loss(model: Any, loss: float | None) -> None:
     """The loss that an epoch must beat to replace the best weights. Keras keeps it between fits."""
     for callback in model.callbacks:
-        is_checkpoint = isinstance(callback, keras_import("callbacks", "ModelCheckpoint"))
-        if is_checkpoint and callback.monitor == "val_loss":
+        if isinstance(callback, keras_callbacks.ModelCheckpoint) and callback.monitor == "val_loss":
             callback.best = math.inf if loss is None else loss
 
 
 def empty_history() -> Any:
-    history = keras_import("callbacks", "History")()
+    history = keras_callbacks.History()
     history.on_train_begin()
     return history
 
@@ -150,10 +145,8 @@ def empty_history() -> Any:
 def add_image_logging(model: Any, validation: Any) -> None:
     """As `model.train` does: a few rays and classes, and in 3D the middle plane."""
     config = model.config
-    wanted = config.train_tensorboard and model.basedir is not None
-    if not wanted or any(
-        isinstance(callback, CARETensorBoardImage) for callback in model.callbacks
-    ):
+    is_there = any(isinstance(callback, CARETensorBoardImage) for callback in model.callbacks)
+    if is_there or not config.train_tensorboard or model.basedir is None:
         return
 
     def view(array: Any, channels: slice) -> list[Any]:

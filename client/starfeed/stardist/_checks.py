@@ -24,16 +24,6 @@ _MODEL_KEYS = {
 }
 
 
-def _check_version() -> None:
-    from stardist import __version__ as version
-
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 9):
-        raise ConfigError(
-            f"StarDist {version} would train on ignored pixels as if -1 were their probability: "
-            "pip install 'stardist>=0.9.1'."
-        )
-
-
 def check_is_model(model: Any) -> None:
     if not all(hasattr(model, name) for name in ("config", "keras_model", "prepare_for_training")):
         raise ConfigError(f"model is a {type(model).__name__}: pass a StarDist2D or StarDist3D.")
@@ -41,7 +31,13 @@ def check_is_model(model: Any) -> None:
 
 def check_model(model: Any) -> None:
     """For training."""
-    _check_version()
+    from stardist import __version__ as version
+
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 9):
+        raise ConfigError(
+            f"StarDist {version} would train on ignored pixels as if -1 were their probability: "
+            "pip install 'stardist>=0.9.1'."
+        )
     config = model.config
     patch, axes = config.train_patch_size, config.axes.replace("C", "")
     if len(patch) != len(axes):

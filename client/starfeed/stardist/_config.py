@@ -22,9 +22,7 @@ def _class_weights(feed: Feed, recipe: dict[str, Any], class_count: int) -> tupl
     patches = min(_SAMPLED_PIXELS // int(np.prod(recipe["patch_size"])), _MOST_SAMPLED_PATCHES)
     few_rays: dict[str, Any] = {"rays": None, "n_rays": 4, "targets": None, "dtype": "float32"}
     pixels = np.zeros(class_count)
-    with feed.stream(
-        count=max(patches, 1), batch_size=1, n_classes=class_count, **few_rays
-    ) as stream:
+    with feed.stream(count=patches or 1, batch_size=1, n_classes=class_count, **few_rays) as stream:
         for batch in stream:
             pixels += (batch.arrays["prob_class"].reshape(-1, class_count + 1)[:, 1:] > 0).sum(0)
     weights = np.sqrt(pixels.max(initial=1) / np.maximum(pixels, 1)).clip(1, _GREATEST_WEIGHT)

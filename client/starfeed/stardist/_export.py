@@ -111,10 +111,8 @@ def _readme(model: Any, preparation: Preparation) -> str:
             f'"Overlap Threshold" to {nms:g}.\n\n## In QuPath\'s StarDist\n\n'
             f"```groovy\n{qupath}\n.threshold({prob:g})\n```\n"
         )
-    return (
-        text
-        + "\n## Validation\n\nCompare the objects with your own labels before you rely on them.\n"
-    )
+    advice = "Compare the objects with your own labels before you rely on them."
+    return f"{text}\n## Validation\n\n{advice}\n"
 
 
 def _test_image(
@@ -132,9 +130,8 @@ def _test_image(
             f"test_image has the shape {np.shape(image)}: pass one of at least {tuple(steps)} "
             f"pixels, with {channels} channel(s), which come last."
         )
-    return pixels[
-        tuple(slice(side // step * step) for side, step in zip(pixels.shape, steps, strict=False))
-    ]
+    sides = zip(pixels.shape, steps, strict=False)
+    return pixels[tuple(slice(side // step * step) for side, step in sides)]
 
 
 def _tensors(
@@ -171,17 +168,15 @@ def _tensors(
     }
 
 
-def _weights(model: Any, preparation: Preparation, folder: Path) -> dict[str, Any]:
+def _save_weights(model: Any, preparation: Preparation, folder: Path) -> dict[str, Any]:
     """Saves the whole network for any reader, and the bare weights for StarDist."""
     import tensorflow as tf
 
     from starfeed.stardist._export_network import save_network
 
     with writing(folder):
-        weights = folder / _STARDIST_WEIGHTS
-        write_weights(
-            model.keras_model, model.keras_model.save_weights, config_text(model), weights
-        )
+        network, config = model.keras_model, config_text(model)
+        write_weights(network, network.save_weights, config, folder / _STARDIST_WEIGHTS)
         save_network(model, preparation["normalize"], folder / "network.h5")
     return {"keras_hdf5": {"source": folder / "network.h5", "tensorflow_version": tf.__version__}}
 
@@ -266,7 +261,7 @@ def export(
             "cite": [_STARDIST],
             "tags": ["stardist", "instance-segmentation"],
             **_tensors(model, preparation, test_image, folder),
-            "weights": _weights(model, preparation, folder),
+            "weights": _save_weights(model, preparation, folder),
         }
         tools = {"stardist": stardist, "starfeed": run, **fields.get("config", {})}
         content |= fields | {"config": json.loads(to_json("config", tools))}

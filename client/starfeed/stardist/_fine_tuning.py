@@ -50,11 +50,9 @@ def fine_tune_copy(
     keeps_classes = options.get("n_classes", base.config.n_classes) == base.config.n_classes
     keys = {key: value for key, value in keys.items() if keeps_classes or key not in _CLASS_KEYS}
     config = type(base.config)(**keys | options)
+    basedir = None if basedir is None else Path(basedir).expanduser()
     with contextlib.ExitStack() as lock:
-        if (
-            basedir is not None
-            and (folder := (basedir := Path(basedir).expanduser()) / name).exists()
-        ):
+        if basedir and (folder := basedir / name).exists():
             if model_files(folder):
                 raise ConfigError(
                     f"{folder} holds a model already: pass another name. To resume its run, "

@@ -53,11 +53,8 @@ def keep_earlier_model(model: Any) -> None:
     stored = newest_weights(folder)
     config = stored.config if stored else None
     is_config_lost = stored is not None and config is None and not stored.fit(model)
-    files += [
-        file
-        for file in folder.glob("*.json")
-        if file.name != CONFIG_FILE or not (config or is_config_lost)
-    ]
+    left_out = CONFIG_FILE if config or is_config_lost else None
+    files += [file for file in folder.glob("*.json") if file.name != left_out]
     copy = keep_copy(folder, files, {CONFIG_FILE: config.encode()} if config else {})
     print(f"Starfeed: training replaces this folder's weights, so a copy is kept in {copy}.")
     if is_config_lost:

@@ -57,20 +57,12 @@ def _rescale(details: Details, steps: NDArray[np.float64]) -> None:
         details["rays_vertices"] = details["rays"].vertices
 
 
-def prepare(
-    model: Any,
-    image: ArrayLike,
-    axes: str | None = None,
-    *,
-    source: int | None = None,
-    pixel_size: PixelSize = None,
-) -> NDArray[np.float32]:
-    """Returns what `starfeed.prepare` makes of `image`, `axes`, `source` and `pixel_size`.
+def prepare(model: Any, image: ArrayLike, axes: str | None = None, **options: Any) -> NDArray[Any]:
+    """Returns what `starfeed.prepare` makes of an `image`, with its `axes` and `options`.
 
     `model` is one that `train` has trained, or its folder. Any other is a ConfigError.
     """
-    steps = preparation_of(model)
-    return preparation.prepare(steps, image, axes, source=source, pixel_size=pixel_size)
+    return preparation.prepare(preparation_of(model), image, axes, **options)
 
 
 def predict(

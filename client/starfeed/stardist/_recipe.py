@@ -23,14 +23,6 @@ def _settings_of(source: Any) -> Mapping[str, Any]:
     return config if isinstance(config, Mapping) else getattr(config, "__dict__", {})
 
 
-def _flat_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "n_rays": config["n_rays"],
-        "shape_completion": bool(config.get("train_shape_completion", False)),
-        "completion_crop": config.get("train_completion_crop", 32),
-    }
-
-
 def _vertices(description: Mapping[str, Any]) -> Any:
     """StarDist's `rays_from_json` would run the file's text as code."""
     from stardist.rays3d import Rays_Base
@@ -43,14 +35,6 @@ def _vertices(description: Mapping[str, Any]) -> Any:
     raise ConfigError(
         f"rays_json names {description['name']!r}, which is unknown: import that class."
     )
-
-
-def _volume_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    anisotropy = config.get("anisotropy")
-    return {
-        "rays": _vertices(config["rays_json"]),
-        "anisotropy": [1, 1, 1] if anisotropy is None else list(map(float, anisotropy)),
-    }
 
 
 def recipe(model_or_config_or_path: Any, /) -> dict[str, Any]:
@@ -69,15 +53,23 @@ def recipe(model_or_config_or_path: Any, /) -> dict[str, Any]:
     try:
         patch = list(map(int, config["train_patch_size"]))
         # The defaults are for files from before StarDist had these keys.
-        return {
+        keys = {
             "patch_size": patch,
             "batch_size": config["train_batch_size"],
             "grid": list(map(int, config.get("grid", [1] * len(patch)))),
             "foreground_prob": config.get("train_foreground_only", 0.9),
             "n_classes": config.get("n_classes"),
             "validation_patches": config.get("train_n_val_patches"),
-            **(_flat_keys(config) if len(patch) == 2 else _volume_keys(config)),
         }
+        if len(patch) == 2:
+            keys["n_rays"] = config["n_rays"]
+            keys["shape_completion"] = bool(config.get("train_shape_completion", False))
+            keys["completion_crop"] = config.get("train_completion_crop", 32)
+        else:
+            keys["rays"] = _vertices(config["rays_json"])
+            anisotropy = config.get("anisotropy")
+            keys["anisotropy"] = [1, 1, 1] if anisotropy is None else list(map(float, anisotropy))
+        return keys
     except KeyError as key:
         raise ConfigError(
             f"{model_or_config_or_path!r:.200} has no {key}: pass a StarDist model, its config, or "

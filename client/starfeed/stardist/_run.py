@@ -11,7 +11,6 @@ from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
 from starfeed._base.config_json import recipe_json
 from starfeed._base.errors import ConfigError, log
-from starfeed._inference.preparation import Preparation
 from starfeed._runs.record import Run, new_record, record_from
 from starfeed.stardist._checkpoint import Checkpoint, load_checkpoint
 from starfeed.stardist._records import record_of
@@ -78,9 +77,8 @@ def plan_run(
     resume: bool,
 ) -> Plan:
     def count(name: str, given: int | None) -> int:
-        return check_int(
-            name, getattr(model.config, f"train_{name}") if given is None else given, 1
-        )
+        default = getattr(model.config, f"train_{name}")
+        return check_int(name, default if given is None else given, 1)
 
     last, steps = count("epochs", epochs), count("steps_per_epoch", steps_per_epoch)
     done = check_int("initial_epoch", initial_epoch, 0, last - 1)
@@ -131,14 +129,9 @@ def _has_same_loss(model: Any, stored: StoredWeights | None, earlier: Run, recor
 
 
 def start_record(
-    model: Any,
-    plan: Plan,
-    feed: Feed,
-    stream: Stream,
-    preparation: Preparation | None,
-    stored: StoredWeights | None,
+    model: Any, plan: Plan, feed: Feed, stream: Stream, prepares: bool, stored: StoredWeights | None
 ) -> Run:
-    """No preparation means that the user did it. `stored` are the folder's weights."""
+    """`prepares` is false if the user prepared the images. `stored` are the folder's weights."""
     if plan.checkpoint:
         earlier = record_from(plan.checkpoint.notes["record"])
     else:
@@ -147,7 +140,7 @@ def start_record(
         feed,
         stream,
         ("stardist", "csbdeep", "keras", "tensorflow"),
-        preparation=preparation,
+        preparation=feed.preparation if prepares else None,
         augmenter=plan.augmenter,
         learning_rate=float(model.config.train_learning_rate),
         epochs=plan.epochs,

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from starfeed._api.feed import Feed, Split, WholeImage, check_feed
-from starfeed._base.arguments import check_shares
+from starfeed._base.arguments import check_share, check_shares
 from starfeed._base.errors import DataError
 from starfeed._evaluation.cross_fitting import cross_fitted
 from starfeed._evaluation.matching import Found
@@ -72,9 +72,8 @@ def _segmenter(model: Any, images: ScoredImages, options: Options) -> tuple[Segm
     if len(given) == 2:
         return as_they_are("were given")
     if tuning and images.overlaps(tuning["images"]):
-        return tuned_again(
-            "were", nms_threshs=tuning["nms_threshs"], iou_threshs=tuning["iou_threshs"]
-        )
+        nms_threshs, iou_threshs = tuning["nms_threshs"], tuning["iou_threshs"]
+        return tuned_again("were", nms_threshs=nms_threshs, iou_threshs=iou_threshs)
     if tuning:
         return as_they_are("were not tuned on these objects")
     if current == DEFAULT_THRESHOLDS:
@@ -102,11 +101,11 @@ def evaluate(
     Returns:
         The scores.
     """
-    check_shares("iou_thresh", [iou_thresh])
+    check_share("iou_thresh", iou_thresh)
     check_is_model(model)
     check_fit(model, check_feed(feed))
     undo_constructor(model)
-    images = ScoredImages(feed, split, trained_on(model))
+    images = ScoredImages(feed, split, trained_on(model), record_of(model))
     segment, note = _segmenter(model, images, options)
     return score(images, segment, iou_thresh, note)
 

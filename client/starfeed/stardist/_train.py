@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._base.files import replace_files
-from starfeed._inference.preparation import Preparation
 from starfeed._runs.record import Run, add_epoch
 from starfeed.stardist._checkpoint import save_checkpoint, set_checkpoint_aside
 from starfeed.stardist._checks import (
@@ -40,13 +38,7 @@ from starfeed.stardist._weights import (
 
 
 def validation_data(feed: Feed) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
-    """Fetches the validation split for `model.optimize_thresholds`.
-
-    Args:
-        feed: The feed.
-
-    Returns:
-        The images and masks.
+    """Returns a `feed`'s validation images and masks, for `model.optimize_thresholds`.
 
     Raises:
         Error: As `Feed.images` does, and a DataError if a mask has ignored pixels, which StarDist
@@ -98,24 +90,24 @@ def _secure_folder(model: Any, plan: Plan, record: Run, stored: StoredWeights | 
 
 def _run_epochs(
     model: Any,
+    feed: Feed,
     plan: Plan,
     stream: Stream,
     validation: Any,
     record: Run,
     callbacks: Sequence[Any],
     writer: FolderWriter,
-    seen_file: dict[Path, bytes],
 ) -> Any:
-    from starfeed.stardist._callbacks import BatchFeeder, callback_of, set_best_loss
+    from starfeed.stardist._callbacks import BatchFeeder, keras_callbacks, set_best_loss
 
     others = [*model.callbacks, *callbacks]
+    seen_file = add_training(model, feed, plan.epochs_done > 0 or has_saved_weights(model))
 
     # Until weights are saved, the old record and thresholds are the ones that fit the folder's.
     def before_weights(epoch: int, logs: Any) -> None:
         if epoch == plan.epochs_done:
-            add_epoch(
-                so_far := replace(record), epoch + 1, logs
-            )  # Other callbacks add to the logs.
+            so_far = replace(record)  # A copy, as other callbacks will add to the logs.
+            add_epoch(so_far, epoch + 1, logs)
             writer.begin_with(set_record(model, so_far) | seen_file)
 
     def after_weights(epoch: int, logs: Any) -> None:
@@ -132,7 +124,7 @@ def _run_epochs(
             plan.checkpoint.restore_callbacks(others)
 
     feeder = BatchFeeder(stream, before_weights)
-    last = callback_of(restore, after_weights)
+    last = keras_callbacks.LambdaCallback(on_train_begin=restore, on_epoch_end=after_weights)
     try:
         with feeder.input_for(model.keras_model) as batches:
             history = model.keras_model.fit(
@@ -159,19 +151,19 @@ def _run_epochs(
 def fit(
     model: Any,
     feed: Feed,
-    preparation: Preparation | None,
     plan: Plan,
     augmenter: Augmenter | None,
     workers: Workers,
     callbacks: Sequence[Any],
     has_config: bool = True,
 ) -> Any:
+    """Without a config, the user has prepared the images."""
     from starfeed.stardist._callbacks import add_image_logging, empty_history
 
     check_fit(model, feed)
     if not isinstance(callbacks, Sequence):
         raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
-    keys = recipe(model) | plan.keys | {"targets": ["stardist"]}
+    keys: dict[str, Any] = recipe(model) | plan.keys | {"targets": ["stardist"]}
     feeds_recipe = recipe_of(feed) if has_config or feed.overrides else {}
     validation = _validation_patches(feed, keys)
     steps, done = plan.steps_per_epoch, plan.epochs_done
@@ -180,16 +172,15 @@ def fit(
         advise(model, feed)
         report_overrides(feeds_recipe, stream.recipe, feed.overrides, has_config)
         stored, config = newest_weights(folder_of(model)), config_text(model)
-        record = start_record(model, plan, feed, stream, preparation, stored)
+        record = start_record(model, plan, feed, stream, has_config, stored)
         if not model._model_prepared:
             model.prepare_for_training()
         add_image_logging(model, validation)
         keeps_weights = _secure_folder(model, plan, record, stored)
         with FolderWriter(model, config, keeps_weights) as writer:
             if count:
-                seen_file = add_training(model, feed, done > 0 or has_saved_weights(model))
                 history = _run_epochs(
-                    model, plan, stream, validation, record, callbacks, writer, seen_file
+                    model, feed, plan, stream, validation, record, callbacks, writer
                 )
             else:
                 history = empty_history()
@@ -248,4 +239,4 @@ def train(
         plan = plan_run(
             model, epochs, steps_per_epoch, initial_epoch, seed, augment, augmenter, resume
         )
-        return fit(model, feed, feed.preparation, plan, augmenter, workers, callbacks)
+        return fit(model, feed, plan, augmenter, workers, callbacks)

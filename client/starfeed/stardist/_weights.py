@@ -5,6 +5,7 @@ of its own network, as an attribute that Keras passes over.
 """
 
 import collections
+import contextlib
 import errno
 import io
 import json
@@ -41,10 +42,8 @@ def weight_files(folder: Path | None) -> list[Path]:
     times = {}
     for file in folder.glob("*") if folder else ():
         if file.suffix in SUFFIXES:
-            try:
+            with contextlib.suppress(FileNotFoundError):  # A run has just removed it.
                 times[file] = file.stat().st_mtime_ns
-            except FileNotFoundError:  # A run has just removed it.
-                continue
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
@@ -69,9 +68,8 @@ class StoredWeights(NamedTuple):
         """Whether they are of the model's network, as far as the file tells."""
         if self.config is None:
             return self._unmatched(model, np.shape) == (0, 0) or self.are_those_of(model)
-        return all(
-            key.startswith("train_") or key == "use_gpu" for key in self.changed_settings(model)
-        )
+        changed = self.changed_settings(model)
+        return all(key.startswith("train_") or key == "use_gpu" for key in changed)
 
     def changed_settings(self, model: Any) -> set[str]:
         now = json.loads(config_text(model))
@@ -131,12 +129,9 @@ def put_config(folder: Path, config: str) -> None:
 
 
 def restore_config(folder: str | os.PathLike[str]) -> None:
-    """Gives a model's folder back the config.json that its weights were trained with.
+    """Gives a model's `folder` back the config.json that its weights were trained with.
 
     StarDist overwrites that file whenever a model of the same name is made from a config.
-
-    Args:
-        folder: The model's folder.
 
     Raises:
         ConfigError: Its weights do not carry their config, or the file cannot be written.

@@ -14,9 +14,9 @@ from support.processes import PATIENCE
 
 @pytest.fixture
 def new_augmenter(tmp_path, monkeypatch):
-    """Makes one as a new run of a seeded script would. Its images' last rows show its draws."""
+    """Makes one as a new run of a seeded script would. Its images' last rows show its numbers."""
     (tmp_path / "own_module.py").write_text(
-        "import numpy as np\nrng = np.random.default_rng()\ndef draw(): return rng.random()"
+        "import numpy as np\nrng = np.random.default_rng()\ndef sample(): return rng.random()"
     )
     monkeypatch.syspath_prepend(tmp_path)
     import own_module
@@ -24,7 +24,7 @@ def new_augmenter(tmp_path, monkeypatch):
     class Lazy:
         rng = None
 
-        def draw(self):
+        def sample(self):
             self.rng = self.rng or np.random.default_rng(0)
             return self.rng.random()
 
@@ -35,9 +35,10 @@ def new_augmenter(tmp_path, monkeypatch):
         lazy, bound = Lazy(), np.random.rand
 
         def augmenter(x, y):
-            draws = [np.random.rand, random.random, new.random, old.rand, plain.random, bound]
-            draws += [held["deep"][0].random, held["deep"][1].rand, own_module.draw, lazy.draw]
-            x[0, :10] = [draw() for draw in draws]
+            samplers = [np.random.rand, random.random, new.random, old.rand, plain.random, bound]
+            samplers += [held["deep"][0].random, held["deep"][1].rand]
+            samplers += [own_module.sample, lazy.sample]
+            x[0, :10] = [sample() for sample in samplers]
             secrets.randbits(1)  # Its generator cannot be seeded.
             return x[::-1], y[::-1]
 
@@ -57,14 +58,14 @@ def test_every_generator_is_seeded_for_each_sample(feed, new_augmenter):
     assert batch_bytes(batches(workers="auto", start=4, count=1)[0]) == batch_bytes(one[4])
     single = feed.batch(3, with_labels=True, augmenter=new_augmenter())
     assert batch_bytes(single) == batch_bytes(one[3])
-    drawn = np.array([batch.image[:, -1, :10] for batch in one + batches(seed=1)])
-    assert len(np.unique(drawn)) == drawn.size
+    sampled = np.array([batch.image[:, -1, :10] for batch in one + batches(seed=1)])
+    assert len(np.unique(sampled)) == sampled.size
     flipped = feed.batch(5, with_labels=True, augmenter=lambda x, y: (x[::-1], y[::-1]))
     np.testing.assert_array_equal(one[5].dist_and_mask, flipped.dist_and_mask)
     np.testing.assert_array_equal(one[5].labels, flipped.labels)
 
 
-def test_ranks_and_resumes_draw_as_one_unbroken_stream(feed, new_augmenter):
+def test_ranks_and_resumes_sample_as_one_unbroken_stream(feed, new_augmenter):
     state, seen = feed.stream().state(), []
     for size, steps in np.random.default_rng(0).integers(1, 4, (4, 2)):
         ranks = [
@@ -90,7 +91,7 @@ def test_the_programs_generators_are_left_as_they_were(feed):
     assert random.gauss(0, 1) == random.Random(1).gauss(0, 1)
 
 
-def test_the_trainer_may_draw_during_a_call_from_what_the_augmenter_does_not_use(feed):
+def test_the_trainer_may_sample_during_a_call_from_what_the_augmenter_does_not_use(feed):
     calls, entered, proceed = itertools.count(), queue.SimpleQueue(), queue.SimpleQueue()
     rng = np.random.default_rng()
 
@@ -104,9 +105,9 @@ def test_the_trainer_may_draw_during_a_call_from_what_the_augmenter_does_not_use
     with feed.stream(count=2, augmenter=augmenter) as stream:
         next(stream)
         entered.get(timeout=PATIENCE)
-        drawn = np.random.rand(), random.random()
+        sampled = np.random.rand(), random.random()
         proceed.put(None)
-    assert drawn == (np.random.RandomState(1).rand(), random.Random(1).random())
+    assert sampled == (np.random.RandomState(1).rand(), random.Random(1).random())
 
 
 def rarely_and_by_a_local_import(x, y):
@@ -161,7 +162,7 @@ def with_scipy():
         pytest.param(with_scipy, marks=pytest.mark.slow),
     ],
 )
-def test_other_ways_to_draw(feed, make, monkeypatch):
+def test_other_ways_to_sample(feed, make, monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # Its import would ask the internet.
 
     def images(start, **options):

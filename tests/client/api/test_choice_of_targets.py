@@ -50,7 +50,8 @@ def test_an_augmenter_takes_its_patches_without_targets(feed):
     with feed.stream(augmenter=lambda x, y: (x, y)) as stream:
         assert next(stream).dist.max() > 0
         streams = status_of(feed.address)["streams"][-2:]
-    assert [[each["name"] for each in own["targets"]] for own in streams] == [["stardist"], []]
+    names = [[each["name"] for each in opened["targets"]] for opened in streams]
+    assert names == [["stardist"], []]
     flipped = feed.batch(1, targets=[], augmenter=lambda x, y: (x[::-1], y[::-1]))
     np.testing.assert_array_equal(flipped.labels, feed.batch(1, targets=[]).labels[:, ::-1])
 

@@ -113,6 +113,8 @@ def test_what_is_no_label_image_is_refused(feed_of):
         (lambda image: None, "labels are object"),
         (lambda image: (decode(image), {"prob": [1, 1]}), "gave the label 1 no class"),
         (lambda image: (decode(image), [1, 1]), "classes are int"),
+        (lambda image: (decode(image), {1: -1, 2: 1, 3: 1}), "gave the label 1 no class"),
+        (lambda image: (decode(image), [image, image[0]], [1]), "a tuple that is not one NumPy"),
         (lambda x: (decode(x), decode(x) if x.max() > 3 else None), "for some images only"),
     ]:
         with pytest.raises(starfeed.DataError, match=words):
@@ -121,9 +123,10 @@ def test_what_is_no_label_image_is_refused(feed_of):
         (["models/mine", feed], {}, "model is a str"),
         ([decode, []], {}, "expected a Feed"),
         ([decode, feed, "val"], {}, "split must be"),
-        ([decode, feed], {"iou_thresh": 50}, "between 0 and 1"),
+        ([decode, feed], {"iou_thresh": 50}, "is 50: pass one number between 0 and 1"),
         ([decode, feed], {"prob_thresh": 0.5}, "prob_thresh is for a StarDist model"),
         ([decode, feed], {"run": "absent"}, r"starfeed\.json is missing"),
+        ([decode, feed], {"run": starfeed.Run()}, "path of a run's folder, got a Run"),
     ]:
         with pytest.raises(starfeed.ConfigError, match=words):
             starfeed.evaluate(*arguments, **keys)
@@ -155,6 +158,20 @@ def test_by_dataset_tells_sources_with_the_same_names_apart(start, tmp_path, val
     assert "a &amp; b" in (tmp_path / "errors.html").read_text()
 
 
+def test_a_function_may_change_its_image(feed_of, tmp_path):
+    def overwriting(image):
+        labels = decode(image)
+        image[:] = 0
+        return labels
+
+    feed, pages = feed_of([row_of_balls(3)], [row_of_balls(3) % 3]), []
+    for function in (decode, overwriting):
+        starfeed.evaluate(function, feed).save_html(tmp_path / "errors.html")
+        pages.append((tmp_path / "errors.html").read_text())
+    assert "<img" in pages[0]
+    assert pages[0] == pages[1]
+
+
 def test_a_listed_split_is_a_dataset_of_its_own(feed_of):
     scores = starfeed.evaluate(decode, feed_of([row_of_balls(2)] * 2))
     ((name, f1),) = [(row["dataset"], row["f1"]) for row in scores.by_dataset]
@@ -180,7 +197,12 @@ def test_a_saved_run_prepares_images_and_knows_what_it_has_seen(start, tmp_path)
     assert (scores.n_true, scores.n_left_out) == (2, 4)
     assert [row["dataset"].endswith("2/images") for row in scores.by_dataset] == [True]
     starfeed.save_run(folder, start(second | RAW, PATCH))
-    assert starfeed.evaluate(decode, feed, run=folder).n_left_out == 2
+    scores = starfeed.evaluate(decode, feed, run=folder)
+    assert (scores.n_left_out, "data.normalize" in str(scores)) == (2, False)
+    scores = starfeed.evaluate(decode, feed, run=tmp_path / "resampled")
+    assert "The model was trained with data.normalize" in str(scores)
+    with pytest.raises(starfeed.ConfigError, match="count is not a key of the recipe"):
+        starfeed.save_run(folder, feed, count=3)
 
     record = json.loads((file := folder / "starfeed.json").read_text())
     file.write_text(json.dumps(record | {"epochs_done": 1}))

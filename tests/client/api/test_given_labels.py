@@ -22,8 +22,8 @@ def filled(mask):
 
 def assert_like_stardist(targets, labels, recipe, classes=None):
     expected = stardist_targets(labels, recipe, classes)
-    for own, theirs in zip(targets, expected, strict=False):
-        np.testing.assert_allclose(own, theirs, atol=1e-4)
+    for ours, theirs in zip(targets, expected, strict=False):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert (targets[2] is None) == (len(expected) == 2)
 
 
@@ -113,9 +113,10 @@ def with_classes(start, tmp_path):
 def test_an_idle_augmenter_changes_no_byte(with_classes, transport, recipe):
     options = {"count": 9, "rank": 1, "world_size": 2, "with_labels": True, **recipe}
     plain = with_classes.stream(**options)
-    own = with_classes.stream(augmenter=lambda x, y: (x, y), transport=transport, **options)
-    assert (own.recipe, own.shapes, own.state()) == (plain.recipe, plain.shapes, plain.state())
-    assert list(map(batch_bytes, list(own))) == list(map(batch_bytes, plain))
+    augmented = with_classes.stream(augmenter=lambda x, y: (x, y), transport=transport, **options)
+    assert (augmented.recipe, augmented.shapes) == (plain.recipe, plain.shapes)
+    assert augmented.state() == plain.state()
+    assert list(map(batch_bytes, list(augmented))) == list(map(batch_bytes, plain))
 
 
 @pytest.mark.parametrize("recipe", [{}, {"shape_completion": True, "completion_crop": 4}])
@@ -173,8 +174,8 @@ def test_an_augmenters_error_skips_no_batch(feed):
 def test_an_idle_augmenter_moves_no_window_under_shape_completion(with_classes):
     recipe = {"sampling": {"class_balance": 1}, "shape_completion": True, "completion_crop": 8}
     plain = with_classes.stream(count=9, **recipe)
-    own = with_classes.stream(count=9, augmenter=lambda x, y: (x, y), **recipe)
-    for expected, batch in zip(plain, own, strict=True):
+    augmented = with_classes.stream(count=9, augmenter=lambda x, y: (x, y), **recipe)
+    for expected, batch in zip(plain, augmented, strict=True):
         assert batch.sources == expected.sources
         np.testing.assert_array_equal(batch.image, expected.image)
 

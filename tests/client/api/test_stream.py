@@ -141,8 +141,8 @@ def test_single_batches_hold_no_descriptors_and_free_their_memory(config):
 @linux_only
 def test_clients_with_different_recipes_share_a_daemon(feed):
     def take(n_rays):
-        with starfeed.connect([feed.address]) as own:
-            return [batch_bytes(batch) for batch in own.stream(count=20, n_rays=n_rays)]
+        with starfeed.connect([feed.address]) as connected:
+            return [batch_bytes(batch) for batch in connected.stream(count=20, n_rays=n_rays)]
 
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(take, [5, 6, 7, 8]))

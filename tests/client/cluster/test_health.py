@@ -42,8 +42,8 @@ def test_every_order_of_events_gives_a_sound_state():
         assert now.has_answered == any(isinstance(e, health.Answered) for e in events)
         assert (now.error is not None) == (now.state in WITH_ERROR)
         if now.state in ANSWERS:  # Only as the latest event of its own says.
-            own = [event for event in events if not isinstance(event, health.CallFailed)]
-            assert own[-1] is ANSWERS[now.state]
+            of_daemon = [event for event in events if not isinstance(event, health.CallFailed)]
+            assert of_daemon[-1] is ANSWERS[now.state]
         if now.state in (State.BUSY, State.FAILED):  # A daemon that drains is waited for.
             assert now.status.state == now.status.STATE_SERVING
         if now.state in (State.LOST, State.UNREACHABLE):

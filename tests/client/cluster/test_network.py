@@ -53,9 +53,9 @@ def trainer_on(host, config, addresses):
 
 
 def test_a_partition(network, daemon_on, config):
-    near, far, own = network.host(), network.host(), network.host()
+    near, far, trainers_host = network.host(), network.host(), network.host()
     stays, lost = daemon_on(near), daemon_on(far)
-    with trainer_on(own, config, f"{stays},{lost}") as do:
+    with trainer_on(trainers_host, config, f"{stays},{lost}") as do:
         do(f"reader.until_served_by({stays!r}, {lost!r})")
         assert do("reader.stream.transport") == "'grpc'"
         far.lose(100)
@@ -70,17 +70,17 @@ def test_a_partition(network, daemon_on, config):
 
 @pytest.mark.parametrize("count", [150, pytest.param(1500, marks=pytest.mark.slow)])
 def test_packet_loss(network, daemon_on, config, count):
-    *hosts, own = (network.host() for _ in range(3))
-    with trainer_on(own, config, ",".join(map(daemon_on, hosts))) as do:
+    *hosts, trainers_host = (network.host() for _ in range(3))
+    with trainer_on(trainers_host, config, ",".join(map(daemon_on, hosts))) as do:
         do("reader.take()")
-        for host, percent in zip((*hosts, own), (2, 20, 5), strict=True):
+        for host, percent in zip((*hosts, trainers_host), (2, 20, 5), strict=True):
             host.lose(percent)
         do(f"reader.take({count})")
         assert do("reader.stream.stats().batches") == str(count + 1)
 
 
 def test_a_name_whose_records_change(network, daemon_on, config, tmp_path):
-    *hosts, own = (network.host() for _ in range(4))
+    *hosts, trainers_host = (network.host() for _ in range(4))
     first, second, third = map(daemon_on, hosts)
 
     def publish(*listed):
@@ -89,8 +89,8 @@ def test_a_name_whose_records_change(network, daemon_on, config, tmp_path):
 
     (tmp_path / "hosts").touch()
     publish(*hosts[:2])
-    own.resolve(tmp_path / "hosts")
-    with trainer_on(own, config, "daemons.test:50051") as do:
+    trainers_host.resolve(tmp_path / "hosts")
+    with trainer_on(trainers_host, config, "daemons.test:50051") as do:
         do(f"reader.until_served_by({first!r}, {second!r})")
         status = f"os.popen({find_binary() + ' status daemons.test:50051'!r}).read()"
         assert "2 of 2 serving" in do(status)

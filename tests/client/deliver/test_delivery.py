@@ -59,8 +59,8 @@ def test_tensorflow(cases):
         )
         for (image, targets), batch in zip(*streams, strict=True):
             expected = keras_pair(batch)
-            for got, own in zip((image, *targets), (expected[0], *expected[1]), strict=True):
-                assert_same(got.numpy(), own)
+            for got, wanted in zip((image, *targets), (expected[0], *expected[1]), strict=True):
+                assert_same(got.numpy(), wanted)
     assert "CPU:0" in next(starfeed.tensorflow.batches(feed, device="/cpu:0"))[0].device
     with pytest.raises(starfeed.ConfigError, match="use one of /device:CPU:0"):
         starfeed.tensorflow.batches(feed, device="/GPU:9")
@@ -80,8 +80,8 @@ def test_torch(cases, channels_last):
             assert (list(got), got["index"]) == (list(views), views["index"])
             for name in got.keys() - {"index"}:
                 assert_same(got[name].numpy(), views[name].numpy())
-                own = torch.contiguous_format if got[name].ndim < got["image"].ndim else form
-                assert got[name].is_contiguous(memory_format=own)
+                wanted = torch.contiguous_format if got[name].ndim < got["image"].ndim else form
+                assert got[name].is_contiguous(memory_format=wanted)
 
 
 @pytest.mark.slow
@@ -118,8 +118,9 @@ def test_jax(config):
             for got, batch in zip(batches, feed.stream(count=6, **recipe), strict=True):
                 expected = split_distances(batch.arrays)
                 assert got.keys() == expected.keys()
-                for name, own in expected.items():
-                    assert_same(np.array(got[name]), own.astype("i4") if name == "labels" else own)
+                for name, array in expected.items():
+                    wanted = array.astype("i4") if name == "labels" else array
+                    assert_same(np.array(got[name]), wanted)
             print(*sorted(each.id for array in got.values() for each in array.devices()), sep="")
     """
     script = f"sys.path.insert(0, '{ROOT}/tests')\n{inspect.cleandoc(script)}"

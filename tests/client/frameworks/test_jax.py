@@ -27,9 +27,9 @@ def test_kept_batches_are_sharded_and_stay_right(config):
             kept = [next(batches)]
             print(batches.state()["index"], len(kept[0]["dist"].devices()))
             kept += batches
-            for own, batch in zip(kept, feed.stream(0, 30, with_labels=True), strict=True):
-                assert own.keys() == {"image", "prob", "dist", "dist_mask", "labels"}
-                for name, array in own.items():
+            for arrays, batch in zip(kept, feed.stream(0, 30, with_labels=True), strict=True):
+                assert arrays.keys() == {"image", "prob", "dist", "dist_mask", "labels"}
+                for name, array in arrays.items():
                     np.testing.assert_array_equal(array, getattr(batch, name))
         validation = starfeed.jax.batches(feed, split="validation")
         print(batches.stats().batches, len([*validation, *validation]))

@@ -184,7 +184,7 @@ def test_every_way_in_is_refused_while_a_run_writes(feed, folder):
     assert contents(folder.with_name("empty")) == {}
 
 
-def test_a_run_mends_the_config_that_another_constructor_wrote(feed, tmp_path):
+def test_a_run_restores_the_config_that_another_constructor_wrote(feed, tmp_path):
     import keras
 
     def meddle(*_):

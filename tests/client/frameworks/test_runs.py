@@ -276,7 +276,7 @@ def test_the_copy_is_reused_while_the_data_is_the_same(tmp_path, monkeypatch, ca
     masks[3][7, 7] += 1
     changed = copied(tmp_path, images, masks)
     np.testing.assert_array_equal(np.load(changed / "copy/masks/000003.npy"), masks[3])
-    classed = {copied(tmp_path, images, masks, [own] * 5) for own in (1, 2)}
+    classed = {copied(tmp_path, images, masks, [class_id] * 5) for class_id in (1, 2)}
     assert len(classed | {first, changed}) == 4
 
 

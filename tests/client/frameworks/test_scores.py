@@ -182,8 +182,8 @@ def test_config_weighs_the_classes_by_the_pixels_that_are_served(start, tmp_path
     data["classes"] = write_pairs(tmp_path / "c", [(truth > 0) * 1 + (truth == 1)])["masks"]
     feed = start(data, truth.shape, n_classes=3)
     assert starfeed.stardist.config(feed).train_class_weights == (1, 1, 3, 10)
-    own = (1, 2, 3, 4)
-    assert starfeed.stardist.config(feed, train_class_weights=own).train_class_weights == own
+    given = (1, 2, 3, 4)
+    assert starfeed.stardist.config(feed, train_class_weights=given).train_class_weights == given
 
 
 @pytest.mark.parametrize("read", browser.READERS)

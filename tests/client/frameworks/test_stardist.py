@@ -40,8 +40,8 @@ def test_training_leaves_what_stardists_own_leaves_and_resumes(
         "wait_share",
     }
     assert list(map(type, ours.callbacks)) == list(map(type, theirs.callbacks))
-    own = {"starfeed.json", "checkpoint.npz", "seen.json", ".lock"}
-    assert files_in(tmp_path / "ours") == files_in(tmp_path / "theirs") | own
+    added = {"starfeed.json", "checkpoint.npz", "seen.json", ".lock"}
+    assert files_in(tmp_path / "ours") == files_in(tmp_path / "theirs") | added
     assert (tmp_path / "ours/config.json").read_bytes() == saved
     assert capsys.readouterr().out.count("waiting for data") == 2
 

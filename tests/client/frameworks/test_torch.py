@@ -31,7 +31,7 @@ def flipped(x, y):
 RNG = np.random.default_rng()
 
 
-def drawing(x, y):
+def sampling(x, y):
     import torch
 
     x[0, :4] = RNG.random(), np.random.rand(), random.random(), torch.rand(()).item()
@@ -39,18 +39,18 @@ def drawing(x, y):
 
 
 @pytest.mark.parametrize(("method", "persistent"), [("fork", 0), ("fork", 1), ("spawn", 0)])
-def test_a_loaders_workers_change_no_draw_and_repeat_none(feed, method, persistent):
-    def draws(workers):
-        dataset = starfeed.torch.Dataset(feed, 4, augmenter=drawing)
+def test_a_loaders_workers_change_no_random_number_and_repeat_none(feed, method, persistent):
+    def numbers(workers):
+        dataset = starfeed.torch.Dataset(feed, 4, augmenter=sampling)
         loader = loader_of(dataset, workers, method, persistent_workers=workers and persistent)
         return np.array([batch["image"][:, 0, 0, :4] for _ in range(2) for batch in loader])
 
-    alone = draws(0)
+    alone = numbers(0)
     assert len(np.unique(alone)) == alone.size == 64
-    np.testing.assert_array_equal(draws(2), alone)
+    np.testing.assert_array_equal(numbers(2), alone)
 
 
-def test_the_trainer_keeps_its_own_draws(feed):
+def test_the_trainer_keeps_its_random_numbers(feed):
     import torch
 
     generator = torch.Generator()

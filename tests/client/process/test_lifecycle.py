@@ -246,8 +246,8 @@ def test_a_forked_child_is_advised_and_keeps_its_batches(config):
                     use()
                 except starfeed.Error as error:
                     print("starfeed.connect" in str(error))
-            with starfeed.connect(feed.address) as own:
-                print((own.batch(0).image == before).all())
+            with starfeed.connect(feed.address) as in_child:
+                print((in_child.batch(0).image == before).all())
             os.read(parent_is_done, 1)
             print((batch.image == before).all())
             stream.close()
@@ -279,8 +279,8 @@ def test_a_forked_child_can_do_all_through_its_own_connection(config):
         feed = starfeed.local(sys.argv[1])
         expected = uses(feed)
         if os.fork() == 0:
-            with feed.connector()() as own:
-                print(uses(own) == expected, len(psutil.Process().children()))
+            with feed.connector()() as in_child:
+                print(uses(in_child) == expected, len(psutil.Process().children()))
             try:
                 starfeed.connect(sys.argv[2], timeout=1)
             except starfeed.Unavailable:
