@@ -7,6 +7,7 @@ import contextlib
 import io
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import starfeed
 from benchmarks.harness import Bench, daemons, data, options
@@ -29,7 +30,7 @@ def train_and_score(folder: Path, trainer: str, steps: int, seed: int) -> float:
 
     names = data.names_in(folder / "train")
     images, masks = data.read_pairs(folder / "test")
-    schedule = {"seed": seed, "epochs": EPOCHS, "steps_per_epoch": steps // EPOCHS}
+    schedule: dict[str, Any] = {"seed": seed, "epochs": EPOCHS, "steps_per_epoch": steps // EPOCHS}
     config = Config2D(**NETWORK, grid=(2, 2), net_conv_after_unet=48, train_patch_size=(128, 128))
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         training, held_out = Path(scratch, "train"), Path(scratch, "validation")

@@ -150,7 +150,8 @@ void Announcement::set_listed(bool listed) const {
   constexpr const char* kWritable = "name a path in a writable folder";
   FileDescriptor lock;
   if (!owns_file_) {
-    const fs::path hidden = file_.parent_path() / ("." + file_.filename().string() + ".lock");
+    const fs::path hidden =
+        file_.parent_path() / fmt::format(".{}.lock", file_.filename().string());
     lock = FileDescriptor(open(hidden.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666));
     check(lock.valid(), "write", kWritable);
     check(lockf(lock.get(), F_LOCK, 0) == 0, "lock", "name a folder, which needs no lock");
