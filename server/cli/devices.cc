@@ -4,6 +4,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/table.h"
 #include "server/common/resource_limits.h"
+#include "server/config/config.h"
 #include "server/devices/data_device.h"
 #include "server/self_test/conformance.h"
 

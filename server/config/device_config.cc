@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "server/common/text.h"
+#include "server/config/data_config.h"
 #include "server/config/schema.h"
 
 namespace starfeed {

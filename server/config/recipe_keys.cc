@@ -111,6 +111,9 @@ void read_sampling(const ConfigNode& map, Recipe& recipe) {
 const Schema<Recipe>& recipe_schema() {
   using namespace json_schemas;
   using R = const Recipe&;
+  static const std::string kTargetsMeaning = fmt::format(
+      "What is computed from the labels: any of `{}`. With `[]`, batches have the labels instead.",
+      fmt::join(target_names(), "`, `"));
   static const auto kSchema =
       Schema<Recipe>{
           {{"seed", "Of all sampling and augmentation", Natural(), &Recipe::seed},
@@ -120,8 +123,7 @@ const Schema<Recipe>& recipe_schema() {
             [](R r) { return Json(r.spatial(r.patch)); }},
            {"foreground_prob", "The chance that a window is picked from those that hold an object",
             Number{0, 1}, &Recipe::foreground_prob},
-           {"targets",
-            "What is computed from the labels. With `[]`, batches have the labels instead.",
+           {"targets", kTargetsMeaning,
             with_default({{"type", "array"}, {"items", Words{target_names()}.json_schema()}},
                          Recipe().targets),
             read_targets, [](R r) { return Json(r.targets); }}}}

@@ -1,6 +1,7 @@
 #include "server/config/service_config.h"
 
 #include "server/common/errors.h"
+#include "server/config/data_config.h"
 #include "server/config/schema.h"
 
 namespace starfeed {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include "server/common/errors.h"
 
 namespace starfeed {
 namespace {

@@ -1,5 +1,8 @@
 #include "server/loading/finish_frame.h"
 
+#include <utility>
+
+#include "server/common/errors.h"
 #include "server/image/holes.h"
 #include "server/loading/partial_masks.h"
 

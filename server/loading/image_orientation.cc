@@ -1,4 +1,5 @@
 #include "server/loading/image_orientation.h"
+#include "server/common/errors.h"
 
 namespace starfeed {
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from starfeed._api.feed import Feed, Split, WholeImage
 from starfeed._base.arguments import check_choice
+from starfeed._base.errors import ConfigError
 from starfeed._runs.pictures import Picture, PictureIndex, box, picture_of
 from starfeed._runs.record import Run, load_versioned
 
@@ -67,6 +68,10 @@ def load_seen(folder: Path | None, record: Run | None) -> list[ImageSet]:
     """A folder without the file has the paths in its record, or else an unknown past."""
     stored = load_versioned(folder / _FILE, [_VERSION], ["sets"]) if folder else None
     sets: list[ImageSet] = stored["sets"] if stored else []
+    if not isinstance(sets, list) or not all(
+        isinstance(each, dict) and each.keys() >= ImageSet.__required_keys__ for each in sets
+    ):
+        raise ConfigError(f"{_FILE} in {folder} is damaged: restore it, or remove it.")
     return _joined([*sets, image_set(record or Run(), "train")]) if record or not sets else sets
 
 

@@ -204,6 +204,12 @@ def test_a_saved_run_prepares_images_and_knows_what_it_has_seen(start, tmp_path)
     with pytest.raises(starfeed.ConfigError, match="count is not a key of the recipe"):
         starfeed.save_run(folder, feed, count=3)
 
+    seen = (folder / "seen.json").read_text()
+    (folder / "seen.json").write_text(seen.replace('"pictures"', '"others"'))
+    with pytest.raises(starfeed.ConfigError, match=r"seen\.json in .* is damaged"):
+        starfeed.evaluate(decode, feed, run=folder)
+    (folder / "seen.json").write_text(seen)
+
     record = json.loads((file := folder / "starfeed.json").read_text())
     file.write_text(json.dumps(record | {"epochs_done": 1}))
     with pytest.raises(starfeed.ConfigError, match="holds a model that Starfeed has trained"):

@@ -8,6 +8,7 @@ import roifile
 import yaml
 
 import starfeed
+from support.data import RAW
 from support.outlines import box, feature, loaded, noise, painted, report, roi, save, save_rois
 from support.processes import starfeed_command
 
@@ -140,6 +141,21 @@ def test_an_annotation_is_no_object_in_an_image_without_detections():
     save("b.tif", noise(*SHAPE))
     save("b.geojson", [feature(box(4, 4, 50))])
     assert [each.mask.max() for each in loaded()] == [12, 0]
+
+
+def test_the_cache_follows_what_other_images_make_of_an_annotation():
+    def objects_of_b():
+        data = {"images": os.getcwd(), "masks": os.getcwd()} | RAW
+        config = {"data": data, "patch_size": [8, 8], "share_data": True, "cache_dir": "cache"}
+        with starfeed.local(config) as feed:
+            return feed.images("train")[1][1].max()
+
+    save("b.tif", noise(*SHAPE))
+    save("b.geojson", [feature(box(4, 4, 50))])
+    save("a.geojson", cells(objectType="detection"))
+    assert objects_of_b() == 0
+    save("a.geojson", [feature(box(4, 4, 40), objectType="detection")])
+    assert objects_of_b() == 1
 
 
 def test_a_class_that_may_be_regions_must_be_named_beside_the_listed_ones():
