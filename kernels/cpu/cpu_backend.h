@@ -1,3 +1,4 @@
+// The back end that renders on the CPU.
 #pragma once
 
 #include <memory>

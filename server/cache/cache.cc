@@ -36,7 +36,7 @@ std::vector<fs::path> sources_of(const FilePair& files) {
 }
 
 // It leaves out the files' state, so that a new entry replaces a stale one.
-std::string entry_name(const AnnotatedPair& files, const Preparation& preparation) {
+std::string entry_name(const FilePair& files, const Preparation& preparation) {
   const ReadOptions& options = files.options;
   const NormalizeConfig& normalize = preparation.normalize;
   std::string text = fmt::format(
@@ -53,9 +53,6 @@ std::string entry_name(const AnnotatedPair& files, const Preparation& preparatio
                       static_cast<int>(options.orientation), is_class_table(files.classes),
                       fmt::join(options.background, "\t"));
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
-  // What an outline stands for can depend on the other files.
-  for (const OutlineUse& use : files.uses)
-    text += static_cast<char>('a' + static_cast<int>(use.role));
   for (const ImagePart& part : preparation.parts) {
     text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),
                         format_shape(part.box.hi), format_shape(part.shape));
@@ -65,8 +62,9 @@ std::string entry_name(const AnnotatedPair& files, const Preparation& preparatio
 }
 
 // The time of the last change of any kind, which unlike the modification time no copy preserves.
-uint64_t stamp_of(const FilePair& files) {
-  uint64_t stamp = 0;
+uint64_t stamp_of(const AnnotatedPair& files) {
+  // What an outline stands for can depend on the other files too.
+  uint64_t stamp = XXH3_64bits(files.uses.data(), files.uses.size() * sizeof(OutlineUse));
   const auto add = [&](const fs::path& file) {
     struct stat status {};
     stat(file.c_str(), &status);

@@ -1,3 +1,4 @@
+// The log's level and format.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Lets threads take turns with a budget of memory.
 #pragma once
 
 #include <condition_variable>

@@ -44,17 +44,20 @@ void drop_copies_of_training(std::vector<LoadedPair>& pairs, Dataset& data) {
 }
 
 // The pairs that have frames, with their parts in place of those.
-std::vector<LoadedPair> with_parts(std::vector<LoadedPair> pairs, const LoadContext& context,
+std::vector<LoadedPair> with_parts(std::span<const LoadedPair> pairs, const LoadContext& context,
                                    Dataset& data) {
   const DataConfig& config = context.config.data;
   std::vector<Extents> per_image;
   for (const LoadedPair& pair : pairs) {
-    if (pair.split == Split::kTrain) add_median_extents(pair.frames, per_image);
+    if (pair.split != Split::kTrain) continue;
+    for (const SourceImage& frame : pair.frames) {
+      if (const auto extents = frame.median_extents()) per_image.push_back(*extents);
+    }
   }
   const std::optional<Extents> median = median_of(std::move(per_image));
   std::vector<LoadedPair> planned;
   std::set<Vector> scales;
-  for (LoadedPair& pair : pairs) {
+  for (const LoadedPair& pair : pairs) {
     if (pair.frames.empty()) continue;
     attempt_with(pair.files, context.problems, [&] {
       const bool trains = pair.split == Split::kTrain;
@@ -64,7 +67,6 @@ std::vector<LoadedPair> with_parts(std::vector<LoadedPair> pairs, const LoadCont
       planned.push_back({pair.files, pair.number, pair.split,
                          plan_parts(pair.frames, factors, trains ? config.hold_out.region : 0)});
     });
-    pair.frames = std::vector<SourceImage>();
   }
   if (data.is_resampled && scales.size() == 1) data.scale = *scales.begin();
   return planned;
@@ -128,8 +130,10 @@ Dataset make_dataset(LoadedFiles loaded, const LoadContext& context) {
   std::vector<LoadedPair> pairs = std::move(loaded.pairs);
   drop_left_out(pairs, data);
   if (!config.keeps_copies) drop_copies_of_training(pairs, data);
-  if (data.is_resampled || config.hold_out.region > 0)
-    pairs = load_frames(with_parts(std::move(pairs), context, data), loaded.tables, context);
+  if (data.is_resampled || config.hold_out.region > 0) {
+    pairs = with_parts(pairs, context, data);  // This frees the whole frames first.
+    pairs = load_frames(std::move(pairs), loaded.tables, context);
+  }
   double room = context.memory_limit();
   for (const LoadedPair& pair : pairs) room -= pair.record_bytes;
   fill_splits(std::move(pairs), data);

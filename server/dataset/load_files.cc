@@ -28,26 +28,32 @@ void judge_masks(std::vector<LoadedPair>& pairs, const LoadContext& context) {
   for (const auto& entry : by_source) settle_doubts(entry.second, context.problems);
 }
 
+// The pairs have no frames yet.
+LoadedFiles list_pairs(const LoadContext& context) {
+  Problems& problems = context.problems;
+  const std::vector<FilePair> found = find_files(context.config.data, problems);
+  context.progress("reading annotations");
+  std::vector<AnnotatedPair> annotated = read_outlines(found, context.pool, problems);
+  LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}};
+  problems.attempt([&] { check_outline_names(annotated, loaded.outlines); });
+  problems.attempt(
+      [&] { loaded.psfs = load_psfs(context.config.data, context.config.dimensions); });
+  loaded.tables = read_tables(found, problems);
+  loaded.pairs.reserve(annotated.size());
+  for (AnnotatedPair& files : annotated) {
+    const Split split = files.split;
+    loaded.pairs.push_back({std::move(files), static_cast<uint32_t>(loaded.pairs.size()), split});
+  }
+  return loaded;
+}
+
 }  // namespace
 
 LoadedFiles load_files(const LoadContext& context) {
   const DataConfig& config = context.config.data;
   Problems& problems = context.problems;
-  const std::vector<FilePair> found = find_files(config, problems);
-  context.progress("reading annotations");
-  std::vector<AnnotatedPair> annotated = read_outlines(found, context.pool, problems);
-  LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}};
-  problems.attempt([&] { check_outline_names(annotated, loaded.outlines); });
-  problems.attempt([&] { loaded.psfs = load_psfs(config, context.config.dimensions); });
-  loaded.tables = read_tables(found, problems);
-
-  std::vector<LoadedPair> pairs;
-  pairs.reserve(annotated.size());
-  for (AnnotatedPair& files : annotated) {
-    const Split split = files.split;
-    pairs.push_back({std::move(files), static_cast<uint32_t>(pairs.size()), split});
-  }
-  loaded.pairs = load_frames(std::move(pairs), loaded.tables, context);
+  LoadedFiles loaded = list_pairs(context);
+  loaded.pairs = load_frames(std::move(loaded.pairs), loaded.tables, context);
   judge_masks(loaded.pairs, context);
   problems.attempt([&] { mark_unlabelled_frames(loaded.pairs); });
   const size_t training = std::ranges::count(loaded.pairs, Split::kTrain, &LoadedPair::split);

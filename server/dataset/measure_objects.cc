@@ -119,23 +119,22 @@ std::optional<Anisotropy> stated_anisotropy(const std::vector<SourceImage>& imag
 
 }  // namespace
 
-void add_median_extents(std::span<const SourceImage> images, std::vector<Extents>& per_image) {
-  for (const SourceImage& image : images) {
-    if (const auto extents = image.median_extents()) per_image.push_back(*extents);
-  }
-}
-
+// As in StarDist's examples, the extents are the median of the images' medians.
 void measure_objects(Dataset& data) {
   std::vector<Extents> per_image;
-  add_median_extents(data.train, per_image);
+  for (SourceImage& image : data.train) {
+    if (const auto extents = image.median_extents())
+      image.diameter = diameter_of(per_image.emplace_back(*extents));
+  }
   data.median_extents = median_of(std::move(per_image));
   data.facts.anisotropy = anisotropy_of(data.median_extents);
   if (data.facts.dimensions == 3)
     data.facts.stated_anisotropy = stated_anisotropy(data.train, data.facts.anisotropy);
   data.facts.kind = find_image_kind(data.train);
-  if (!data.median_extents) return;
-  for (SourceImage& image : data.train)
-    image.diameter = diameter_of(image.median_extents().value_or(*data.median_extents));
+  for (SourceImage& image : data.train) {
+    if (image.diameter == 0 && data.median_extents)
+      image.diameter = diameter_of(*data.median_extents);
+  }
 }
 
 }  // namespace starfeed

@@ -5,9 +5,6 @@
 
 namespace starfeed {
 
-// As StarDist's examples do, a data set's extents are the median of its images' medians.
-void add_median_extents(std::span<const SourceImage> images, std::vector<Extents>& per_image);
-
 // Sets the data's median extents, anisotropy and kind, and each training image's diameter. Throws
 // DataError.
 void measure_objects(Dataset& data);

@@ -1,3 +1,4 @@
+// Tells 2D data from 3D data.
 #pragma once
 
 #include "server/loading/outlines/annotated_pair.h"

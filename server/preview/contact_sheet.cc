@@ -31,27 +31,28 @@ int write_text(cv::Mat& sheet, std::string text, cv::Point corner, int room,
   return width();
 }
 
-// The pixel of the grid at the middle of a large object, with a leaning to the middle of the patch.
+// A pixel of the grid in the middle of a large object, with a leaning to the middle of the patch.
 Vec3 point_of_interest(const ShownSample& sample, const Vec3& grid) {
+  const Box shown = Box::at(sample.crop, cropped(sample.patch, sample.crop));
   std::map<int64_t, std::pair<double, Vector>> objects;  // Their pixels, and the sums of those.
   double most = 1;
-  for_each_pixel(Box::at(sample.crop, cropped(sample.patch, sample.crop)), [&](const Vec3& at) {
-    auto& [pixels, sums] = objects[std::max<int64_t>(sample.label_at(at), 0)];
+  for_each_pixel(shown, [&](const Vec3& at) {
+    auto& [pixels, sums] = objects[sample.label_at(at)];
     for (int axis = 0; axis < 3; ++axis) sums[axis] += at[axis];
     if (++pixels > most && sample.label_at(at) > 0) most = pixels;
   });
   Vec3 best{};
   double highest = -HUGE_VAL;
-  for (const auto& [id, object] : objects) {
-    const auto& [pixels, sums] = object;
-    Vec3 at{};
-    double score = id > 0 ? pixels / most : -1;
+  for_each_pixel(shown, [&](const Vec3& at) {
+    const auto& [pixels, sums] = objects[sample.label_at(at)];
+    double score = sample.label_at(at) > 0 ? pixels / most : -100;
     for (int axis = 0; axis < 3; ++axis) {
-      at[axis] = static_cast<int>(sums[axis] / pixels) / grid[axis] * grid[axis];
-      score -= std::abs((at[axis] + 0.5) / sample.patch[axis] - 0.5);
+      if (at[axis] % grid[axis] != 0) return;
+      const double off_centre = std::abs(at[axis] - sums[axis] / pixels) / sample.patch[axis];
+      score -= 4 * off_centre + std::abs((at[axis] + 0.5) / sample.patch[axis] - 0.5);
     }
     if (score > highest) std::tie(highest, best) = std::pair(score, at);
-  }
+  });
   return best;
 }
 

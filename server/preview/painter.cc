@@ -30,7 +30,8 @@ Colour magma(float share) {
     cv::applyColorMap(levels, bgr, cv::COLORMAP_MAGMA);
     return bgr;
   }();
-  const auto& colour = kBgr.at<Colour>(static_cast<int>(255 * share));
+  const auto& colour =
+      kBgr.at<Colour>(static_cast<int>(255 * (share > 0 ? std::min(share, 1.0F) : 0)));
   return {colour[2], colour[1], colour[0]};
 }
 

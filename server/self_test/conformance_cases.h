@@ -1,3 +1,4 @@
+// The cases on which a device is compared with the CPU.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// A stream's recent rate.
 #pragma once
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// StarDist's target on an OpenCL device.
 #pragma once
 
 #include "kernels/opencl/device_target.h"

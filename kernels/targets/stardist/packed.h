@@ -1,3 +1,4 @@
+// StarDist's arrays in their packed form.
 #pragma once
 
 #include <cstdint>

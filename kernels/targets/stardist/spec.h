@@ -1,3 +1,4 @@
+// The shapes and rays of StarDist's arrays.
 #pragma once
 
 #include <array>

@@ -77,9 +77,10 @@ Advice judge(const TrainingObjects& objects, const Recipe& recipe) {
                           fmt::format("mean IoU {:.3f} with {} rays", fit->mean, rays)});
   if (!recipe.has_target(kName)) return advice;
   if (is_poor(*fit)) {
-    // Too few rays fit anything poorly.
+    // Too few rays, or listed ones, may fit anything poorly.
     const int usual = usual_ray_count(recipe.dimensions);
-    const StarFit ample = rays < usual ? fit_with(usual, objects, recipe) : *fit;
+    const bool is_ample = rays >= usual && recipe.stardist.explicit_rays.empty();
+    const StarFit ample = is_ample ? *fit : fit_with(std::max(rays, usual), objects, recipe);
     if (is_poor(ample)) advice.warnings.push_back(warning_of(ample));
   }
   if (fit->mean < 0.8) {

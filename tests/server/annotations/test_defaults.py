@@ -156,6 +156,7 @@ def test_the_cache_follows_what_other_images_make_of_an_annotation():
     assert objects_of_b() == 0
     save("a.geojson", [feature(box(4, 4, 40), objectType="detection")])
     assert objects_of_b() == 1
+    assert len(os.listdir("cache/data")) == 2
 
 
 def test_a_class_that_may_be_regions_must_be_named_beside_the_listed_ones():

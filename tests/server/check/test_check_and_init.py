@@ -207,6 +207,15 @@ def test_cells_that_are_not_star_convex_are_pointed_to_flows(tmp_path, is_hollow
     assert "star-convex" not in str(check(config)["warnings"])
 
 
+def test_listed_rays_that_fit_poorly_do_not_blame_the_objects(tmp_path):
+    ball = (np.linalg.norm(np.indices((24, 24, 24)) - 11.5, axis=0) < 9).astype("u1")
+    flat = [[0.05 * (-1) ** i, np.sin(i * np.pi / 48), np.cos(i * np.pi / 48)] for i in range(96)]
+    config = {"data": write_pairs(tmp_path, [ball]), "patch_size": [24] * 3, "rays": flat}
+    (tmp_path / "c.yaml").write_text(json.dumps(config, default=str))
+    warnings = str(check(tmp_path / "c.yaml")["warnings"])
+    assert ("mean IoU of only" in warnings, "cellpose" in warnings) == (True, False)
+
+
 def test_the_star_fit_is_of_filled_objects(tmp_path):
     distance = np.hypot(*np.mgrid[-20:21, -20:21])
     fits = []

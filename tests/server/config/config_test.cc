@@ -35,9 +35,10 @@ TEST(Config, HasTheDocumentedDefaults) {
   EXPECT_EQ(config.data.fill_holes, std::nullopt);
   EXPECT_EQ(
       recipe_json(stream_recipe(config, "", {})),
-      R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"n_rays":32,)"
-      R"("grid":[1,1],"sampling":{"images":"uniform","class_balance":0.0},)"
-      R"("completion_crop":32,"shape_completion":false,"border":"mirror","dtype":"float32","augment":[]})");
+      R"({"seed":0,"batch_size":4,"patch_size":[64,60],"foreground_prob":0.9,"targets":["stardist"],)"
+      R"("n_rays":32,"grid":[1,1],"completion_crop":32,"shape_completion":false,)"
+      R"("sampling":{"images":"uniform","windows":"uniform","class_balance":0.0},)"
+      R"("border":"mirror","dtype":"float32","augment":[]})");
   EXPECT_EQ(stream_recipe(read(solid("")), "", {}).stardist.ray_count, 96);
 }
 

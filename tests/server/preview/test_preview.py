@@ -143,3 +143,13 @@ def test_a_new_target_brings_its_panel(config, draw):
     brightness = panel(sheet, 3, 0, inside.shape).sum(axis=-1)
     assert brightness[inside == 1].min() > 600
     assert brightness[inside == 0].max() < 20
+
+
+def test_the_slices_cross_an_object_whose_centre_lies_outside_it(tmp_path, draw):
+    mask = np.zeros((32, 32, 32), np.uint8)
+    mask[3:9, 3:9, 3:9] = mask[22:28, 22:28, 22:28] = 1
+    data = {k: str(v) for k, v in write_pairs(tmp_path, [mask], [0 * mask]).items()}
+    keys = {"data": data | {"mask_kind": "labels"}, "patch_size": [32, 32, 32]}
+    (tmp_path / "c.yaml").write_text(yaml.dump(keys))
+    sheet = draw(tmp_path / "c.yaml", "--size=32", "--count=1", "--panels=outlines")
+    assert all(panel(sheet, 0, column, (32, 32), 60).max() > 200 for column in range(3))
