@@ -26,7 +26,8 @@ TESTS = [
     "tests/compatibility/test_stored.py",
 ]
 # Pip reads markers for this host, so it would leave out colorama.
-PACKAGES = ["colorama", "h5py", "imagecodecs", "pytest", "pytest-timeout", "scipy", "tifffile"]
+PACKAGES = ["colorama", "h5py", "imagecodecs", "pytest", "pytest-timeout", "roifile"]
+PACKAGES += ["scipy", "tifffile"]
 
 
 def install(*packages):
