@@ -48,7 +48,7 @@ class Connection {
   }
 
   // Throws if the daemon has another protocol.
-  const Status& checked(const Status& daemon) const {
+  Status checked(Status daemon) const {
     if (daemon.protocol() == v1::PROTOCOL_CURRENT) return daemon;
     throw Error(Error::Kind::kConfig,
                 version_mismatch("the daemon at " + address, {daemon.version(), daemon.protocol()},
