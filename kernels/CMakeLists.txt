@@ -33,7 +33,9 @@ starfeed_library(unet FOLDERS targets/unet PUBLIC starfeed_foreground PRIVATE hi
 
 starfeed_library(backend PUBLIC starfeed_targets)
 
-starfeed_library(cpu PUBLIC starfeed_backend PRIVATE highway opencv)
+starfeed_library(synthetic PUBLIC starfeed_plan PRIVATE highway)
+
+starfeed_library(cpu PUBLIC starfeed_backend starfeed_synthetic PRIVATE highway opencv)
 target_compile_definitions(starfeed_cpu PRIVATE STARFEED_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 
 # The module links these.

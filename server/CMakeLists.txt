@@ -36,9 +36,10 @@ starfeed_library(loading
   PUBLIC starfeed_image starfeed_pairing
   PRIVATE spdlog::spdlog)
 starfeed_library(cache PUBLIC starfeed_loading PRIVATE cereal spdlog::spdlog xxhash)
-starfeed_library(dataset PUBLIC starfeed_cache PRIVATE spdlog::spdlog xxhash)
 starfeed_library(augment PUBLIC starfeed_loading PRIVATE random123 xxhash)
-starfeed_library(pipeline PUBLIC starfeed_augment starfeed_dataset PRIVATE xxhash)
+starfeed_library(generator FOLDERS synthetic PUBLIC starfeed_augment)
+starfeed_library(dataset PUBLIC starfeed_cache starfeed_generator PRIVATE spdlog::spdlog xxhash)
+starfeed_library(pipeline PUBLIC starfeed_dataset PRIVATE xxhash)
 
 starfeed_library(devices
   PUBLIC starfeed_config starfeed_cpu

@@ -5,6 +5,7 @@
 #include "kernels/base/object_pool.h"
 #include "kernels/cpu/intensity.h"
 #include "kernels/cpu/window.h"
+#include "kernels/synthetic/render_scene.h"
 
 namespace starfeed::cpu {
 namespace {
@@ -28,8 +29,12 @@ void render(const SamplePlan& plan, const Vec3& patch, ThreadPool& pool, StageTi
             Workspace& sample) {
   sample.image.resize(volume(patch) * plan.source.channels());
   sample.labels.resize(volume(patch));
-  read_window(plan.source, plan.geometry, patch, pool, sample.image, sample.labels,
-              plan.padding_label());
+  if (plan.scene) {
+    synthetic::render_scene(*plan.scene, patch, pool, sample.image, sample.labels);
+  } else {
+    read_window(plan.source, plan.geometry, patch, pool, sample.image, sample.labels,
+                plan.padding_label());
+  }
   sample.is_image.clear();
   if (plan.padding_label() == kPaddingLabel) find_padding(sample.labels, sample.is_image);
   timer.lap(Stage::kWindow);

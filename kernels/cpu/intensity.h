@@ -32,6 +32,7 @@ void apply(const Power& op, const ChannelView& view);
 void apply(const Clip& op, const ChannelView& view);
 void apply(const Fill& op, const ChannelView& view);
 void apply(const Gain& op, const ChannelView& view);
+void apply(const Stretch& op, const ChannelView& view);
 // value + mix * (other - value)
 void mix_in(const float* other, float mix, const ChannelView& view);
 // Between a channel and every third value of `colours`, as ColourMatrix says.

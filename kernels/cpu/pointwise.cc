@@ -43,6 +43,21 @@ void clip(Clip op, const ChannelView& view) {
                         HWY_ATTR { return lesser(greater(value, op.low), op.high); });
 }
 
+void stretch(Stretch op, const ChannelView& view) {
+  const float* from = view.channels + op.from * view.size();
+  float least = kLargestValue;
+  float most = -kLargestValue;
+  for (int i = 0; i < Stretch::kProbes; ++i) {
+    const float value = from[Stretch::probe(i, view.size())];
+    if (i < Stretch::kLowProbes) least = lesser(least, value);
+    most = greater(most, value);
+  }
+  const float scale = (op.high - op.low) / greater(most - least, Stretch::kLeastRange);
+  if (from != view.values) std::copy_n(from, view.size(), view.values);
+  change_each(view,
+              [=](float value, int64_t) HWY_ATTR { return (value - least) * scale + op.low; });
+}
+
 void mix_in(const float* other, float mix, const ChannelView& view) {
   change_each(view,
               [=](float value, int64_t i) HWY_ATTR { return (1 - mix) * value + mix * other[i]; });
@@ -107,6 +122,9 @@ void apply(const Fill& op, const ChannelView& view) {
 
 HWY_EXPORT(gain);
 void apply(const Gain& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(gain)(*op.field, view); }
+
+HWY_EXPORT(stretch);
+void apply(const Stretch& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(stretch)(op, view); }
 
 HWY_EXPORT(mix_in);
 void mix_in(const float* other, float mix, const ChannelView& view) {

@@ -1,5 +1,6 @@
 # The kernels are embedded as one text, in this order.
 set(kernel_files kernel_params.h common.cl window.cl pointwise.cl filters.cl
+                 ../plan/scene_tables.h scene_types.cl ../synthetic/shading-inl.h scene.cl
                  stardist/star_table.h stardist/completion.cl stardist/packing.cl
                  stardist/star_steps.cl stardist/probability.cl
                  dense/object_table.h dense/objects.cl dense/cellpose.cl dense/hover.cl

@@ -32,6 +32,13 @@ class Encoder {
   OpTable operator()(const Clip& op) { return numbers(kClip, op.low, op.high); }
   OpTable operator()(const Contrast& op) { return numbers(kContrast, op.factor); }
 
+  OpTable operator()(const Stretch& op) {
+    OpTable table = numbers(kStretch, op.low, op.high);
+    table.third = Stretch::kLeastRange;
+    put(Vec3{op.from, Stretch::kLowProbes, Stretch::kProbes}, table.triple);
+    return table;
+  }
+
   OpTable operator()(const Gain& op) {
     const SmoothField& field = *op.field;
     OpTable table = numbers(kGain, 0);
@@ -99,6 +106,22 @@ class Encoder {
   std::map<const std::vector<float>*, int> listed_;
 };
 
+// Returns where it starts.
+int append_scene(const Scene& scene, std::vector<int>& lists) {
+  const int start = append(std::array<int, kSceneListCount>{}, lists);
+  const auto add = [&](int which, const auto& values) {
+    const int at = append(values, lists);
+    lists[start + which] = at - start;
+  };
+  add(kSceneTableList, std::span(&scene.table, 1));
+  add(kObjectList, scene.objects);
+  add(kArmList, scene.arms);
+  add(kWeightList, scene.weights);
+  add(kBandStartList, scene.band_starts);
+  add(kBandObjectList, scene.band_objects);
+  return start;
+}
+
 }  // namespace
 
 DevicePlan::DevicePlan(const SamplePlan& plan, const Vec3& patch) : footprint(plan, patch) {
@@ -125,6 +148,10 @@ DevicePlan::DevicePlan(const SamplePlan& plan, const Vec3& patch) : footprint(pl
   put(footprint.tiles.shape(), table.tile_count);
   table.pixel_pages = footprint.pixel_pages;
   table.normalization_at = append(plan.source.normalization, lists);
+  if (plan.scene) {
+    table.is_generated = 1;
+    table.scene_at = append_scene(*plan.scene, lists);
+  }
 
   Encoder encode(patch, lists);
   for (const IntensityOp& op : plan.intensity) {

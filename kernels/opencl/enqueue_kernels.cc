@@ -64,7 +64,10 @@ void Commands::read_windows(const LaunchTables& tables) {
     displace(fields, slot);
     slot += fields.count;
   }
-  run(Stage::kWindow, "read_window", each(launch.pixels()), tiles, kPlanesA, kResults, kLabels);
+  const cl::NDRange all = each(launch.pixels());
+  if (launch.scenes() < launch.samples())
+    run(Stage::kWindow, "read_window", all, tiles, kPlanesA, kResults, kLabels);
+  if (launch.scenes() > 0) run(Stage::kWindow, "render_scene", all, kResults, kLabels);
 }
 
 cl_int Commands::convolve(cl_int first, std::span<const OpTable> ops) {
@@ -126,6 +129,10 @@ void Commands::apply_intensity(const Schedule& schedule) {
             kLabels, kPlanesA);
         run(kStage, "stretch_contrast", grid_of(ceil_div<size_t>(pixels, 8), count), first,
             kPlanesA, kResults);
+        break;
+      case PassKind::kRange:
+        run(kStage, "probe_range", grid_of(1, count), first, kResults, kPlanesA);
+        run(kStage, "stretch_range", grid_of(pixels, count), first, kPlanesA, kResults);
         break;
       case PassKind::kSeparable:
         for (cl_int axis = kX; axis >= 3 - launch.patch().dimensions; --axis) {

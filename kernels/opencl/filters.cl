@@ -48,6 +48,34 @@ KERNEL stretch_contrast(Patch patch, int first_op, __global const float2* parts,
   }
 }
 
+// ranges: [op][least, most], with a work-item for each.
+KERNEL probe_range(Patch patch, int first_op, __global const float* images,
+                   __global float2* ranges) {
+  if (get_global_id(0) != 0) return;
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  float least = 1e15f;
+  float most = -1e15f;
+  for (uint i = 0; i < op->triple[2]; ++i) {
+    const size_t pixel = (ulong)((i + 1) * 0x9E3779B9u) * patch->pixels >> 32;
+    const float value = images[value_index(patch, op, op->triple[0], pixel)];
+    if (i < op->triple[1]) least = fmin(least, value);
+    most = fmax(most, value);
+  }
+  ranges[get_global_id(1)] = (float2)(least, most);
+}
+
+KERNEL stretch_range(Patch patch, int first_op, __global const float2* ranges,
+                     __global float* images) {
+  const Op op = op_table(patch, first_op + get_global_id(1));
+  const size_t pixel = get_global_id(0);
+  if (pixel >= patch->pixels) return;
+  const float2 range = ranges[get_global_id(1)];
+  const float scale = (op->second - op->first) / fmax(range.y - range.x, op->third);
+  const float value = images[value_index(patch, op, op->triple[0], pixel)];
+  images[value_index(patch, op, op->channel, pixel)] =
+      saturated((value - range.x) * scale + op->first);
+}
+
 // In units of 1 / bins of a pixel, all edges are integers.
 float bin_mean(__global const float* line, size_t stride, int length, int bins, int bin) {
   const int begin = bin * length;

@@ -28,12 +28,24 @@ enum {
   kFill,           // first; the box at triple, of shape
   kGain,           // shape: points; lists: weights per axis, and values
   kContrast,       // first
+  kStretch,        // first: low; second: high; third: the least range; triple: from, and the probes
   kBlur,           // first: mix; shape and lists: taps per axis
   kCoarsen,        // first: 1; shape: bins
   kWideBlur,       // as kBlur; triple: the transform's shape
   kConvolution,    // first: 1; shape and the last list: the kernel; triple: the transform's shape
   kColourMatrix,   // triple: channels; the last list: the matrix
   kDensityMatrix,  // as kColourMatrix; first: the darkest value
+};
+
+// A Scene starts with these words. Each says where a list is, counted from that start.
+enum {
+  kSceneTableList,
+  kObjectList,
+  kArmList,
+  kWeightList,
+  kBandStartList,
+  kBandObjectList,
+  kSceneListCount
 };
 
 struct PatchTable {
@@ -47,6 +59,8 @@ struct PatchTable {
 };
 
 struct SampleTable {
+  int is_generated;
+  int scene_at;
   int shape[3];
   int origin[3];
   int source_axis[3];

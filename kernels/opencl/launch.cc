@@ -43,6 +43,7 @@ void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) cons
   for (const OpTable& op : sample.ops) {
     const PassKind kind = pass_kind(op);
     if (kind == PassKind::kMean) need(channels * 2 * kSumParts, 0);
+    if (kind == PassKind::kRange) need(channels * 2, 0);
     if (kind == PassKind::kSeparable) need(channels * pixels(), channels * pixels());
     if (kind == PassKind::kColour) need(4 * pixels(), 3 * pixels());
     if (kind != PassKind::kFourier) continue;
@@ -90,6 +91,7 @@ void Launch::add(DevicePlan sample) {
   most_objects_ = std::max<size_t>(most_objects_, sample.table.highest_label);
   has_padding_labels_ = has_padding_labels_ || sample.table.padding_label == kPaddingLabel;
   most_ops_ = std::max(most_ops_, sample.ops.size());
+  scenes_ += sample.table.is_generated;
   needs_products_ = needs_products_ || !sample.displacements.empty();
   for (const OpTable& op : sample.ops) {
     if (pass_kind(op) == PassKind::kFourier) fourier_sizes_.insert(fourier_size(op));
@@ -141,6 +143,7 @@ LaunchTables Launch::tables(const ResidentPages& resident) const {
     const int lists_at = append(sample.lists, words);
     SampleTable& table = tables.emplace_back(sample.table);
     table.normalization_at += lists_at;
+    table.scene_at += lists_at;
     table.taps_at += lists_at;
     table.copies_at += lists_at;
     table.pages_at = std::exchange(pages_at, pages_at + static_cast<int>(sample.footprint.pages()));

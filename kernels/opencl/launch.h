@@ -48,6 +48,7 @@ class Launch {
   BufferSizes sizes_with(const DevicePlan& sample) const;
 
   size_t samples() const { return samples_.size(); }
+  size_t scenes() const { return scenes_; }
   const PatchTable& patch() const { return patch_; }
   Vec3 shape() const { return as_vec3(patch_.shape); }
   size_t pixels() const { return volume(shape()); }
@@ -90,6 +91,7 @@ class Launch {
   BufferSizes sizes_{};
   size_t most_objects_ = 0;
   size_t most_ops_ = 0;
+  size_t scenes_ = 0;
   std::set<Fourier::Size> fourier_sizes_;
   bool needs_products_ = false;
   bool has_padding_labels_ = false;

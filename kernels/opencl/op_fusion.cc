@@ -12,6 +12,9 @@ size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
   for (; count < ops.size() && pass_kind(ops[count]) == kind; ++count) {
     if (count == 0 || kind == PassKind::kPointwise) continue;
     if (kind == PassKind::kColour || ops[count].channel <= ops[count - 1].channel) break;
+    // No op may read a channel that another one of its pass writes.
+    const int from = ops[count].triple[0];
+    if (kind == PassKind::kRange && from != ops[count].channel && from >= ops[0].channel) break;
   }
   return count;
 }
@@ -20,6 +23,7 @@ size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
 
 PassKind pass_kind(const OpTable& op) {
   if (op.kind == kContrast) return PassKind::kMean;
+  if (op.kind == kStretch) return PassKind::kRange;
   if (op.kind == kBlur || op.kind == kCoarsen) return PassKind::kSeparable;
   if (op.kind == kWideBlur || op.kind == kConvolution) return PassKind::kFourier;
   if (op.kind == kColourMatrix || op.kind == kDensityMatrix) return PassKind::kColour;
@@ -30,7 +34,7 @@ Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& w
   using enum PassKind;
   Schedule result;
   while (std::any_of(ops.begin(), ops.end(), [](const auto& left) { return !left.empty(); })) {
-    for (const PassKind kind : {kPointwise, kMean, kSeparable, kFourier, kColour}) {
+    for (const PassKind kind : {kPointwise, kMean, kRange, kSeparable, kFourier, kColour}) {
       std::vector<int> bounds{static_cast<int>(result.ops.size())};
       for (std::span<const OpTable>& left : ops) {
         const std::span<const OpTable> ready = left.first(ready_ops(left, kind));

@@ -8,7 +8,7 @@
 
 namespace starfeed::opencl {
 
-enum class PassKind { kPointwise, kMean, kSeparable, kFourier, kColour };
+enum class PassKind { kPointwise, kMean, kRange, kSeparable, kFourier, kColour };
 
 PassKind pass_kind(const OpTable& op);
 

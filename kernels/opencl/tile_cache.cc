@@ -49,6 +49,11 @@ Footprint::Footprint(const SamplePlan& plan, const Vec3& patch)
       pixels(plan.geometry.footprint(patch, source.shape)),
       pixel_pages(std::visit(kValueBytes, source.pixels) * source.channels()),
       label_bytes(std::visit(kValueBytes, source.labels)) {
+  if (plan.scene) {
+    most_pages = 0;
+    tiles = {{}, {}};
+    return;
+  }
   most_pages = tile_pages();
   for (int axis = 0; axis < 3; ++axis) {
     const int side = 1 << tile_bits[axis];

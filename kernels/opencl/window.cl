@@ -165,7 +165,7 @@ KERNEL read_window(Patch patch, __global const uchar* memory, __global const flo
   const Sample sample = sample_table(patch, get_global_id(1));
   const int pixel = get_global_id(0);
   const size_t pixels = patch->pixels;
-  if (pixel >= pixels) return;
+  if (pixel >= pixels || sample->is_generated) return;
   const size_t out = get_global_id(1) * pixels + pixel;
 
   int at[3];

@@ -14,6 +14,18 @@ double cofactor(const Matrix& matrix, int row, int column) {
 
 }  // namespace
 
+double dot(const Vector& a, const Vector& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+Vector cross(const Vector& a, const Vector& b) {
+  return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
+}
+
+Vector unit(Vector vector) {
+  const double length = std::sqrt(dot(vector, vector));
+  for (double& part : vector) part /= length;
+  return vector;
+}
+
 Vector operator*(const Matrix& matrix, const Vector& vector) {
   Vector product{};
   for (int row = 0; row < 3; ++row) {

@@ -32,6 +32,9 @@ using Matrix = std::array<Vector, 3>;
 
 inline constexpr Matrix kIdentity{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 
+double dot(const Vector& a, const Vector& b);
+Vector cross(const Vector& a, const Vector& b);
+Vector unit(Vector vector);
 Vector operator*(const Matrix& matrix, const Vector& vector);
 Matrix operator*(const Matrix& left, const Matrix& right);
 double determinant(const Matrix& matrix);

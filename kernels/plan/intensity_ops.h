@@ -77,9 +77,24 @@ struct Contrast {
   float factor;
 };
 
+// Sets the channel to channel `from`, scaled so that the least of its first kLowProbes probes
+// becomes `low`, and the greatest of all becomes `high`. They lie near the percentiles 1 and 99.8.
+struct Stretch {
+  static constexpr int kLowProbes = 128;
+  static constexpr int kProbes = 512;
+  static constexpr float kLeastRange = 1e-3F;
+  // Multiples of the golden ratio spread evenly, whatever the rows' length.
+  static int64_t probe(uint32_t i, int64_t pixels) {
+    return int64_t{(i + 1) * 0x9E3779B9U} * pixels >> 32;
+  }
+  int from;
+  float low;
+  float high;
+};
+
 // value + mix * (blurred - value)
 struct Blur {
-  std::array<std::vector<float>, 3> taps;  // Per axis: symmetric, and an odd number.
+  std::array<std::vector<float>, 3> taps;  // Per axis: an odd number, about the pixel itself.
   float mix;
   Vec3 reach;  // The largest radius that the step can sample. A device's plans go by it.
 };
@@ -114,7 +129,7 @@ struct ColourMatrix {
 
 struct IntensityOp {
   using Kind = std::variant<ScaleShift, GaussianNoise, ShotNoise, ImpulseNoise, Power, Clip, Fill,
-                            Gain, Contrast, Blur, Convolution, Coarsen, ColourMatrix>;
+                            Gain, Contrast, Stretch, Blur, Convolution, Coarsen, ColourMatrix>;
   Kind kind;
   int channel = 0;
 };

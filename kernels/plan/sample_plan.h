@@ -11,6 +11,7 @@
 #include "kernels/plan/geometry.h"
 #include "kernels/plan/intensity_ops.h"
 #include "kernels/plan/reflections.h"
+#include "kernels/plan/scene.h"
 
 namespace starfeed {
 
@@ -71,6 +72,8 @@ struct SamplePlan {
   SourceView source;
   Geometry geometry;
   std::vector<IntensityOp> intensity;  // In order.
+  // With one, the sample is generated. Its source has no pixels, and its geometry is not used.
+  std::shared_ptr<const Scene> scene{};
 
   // What a back end first labels the pixels beyond an ignored border with.
   int32_t padding_label() const {

@@ -28,21 +28,6 @@ DenseKernel unfold(const Vec3& radius, const std::vector<double>& octant) {
   return kernel;
 }
 
-double dot(const Vector& a, const Vector& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
-Vector unit(Vector vector) {
-  const double length = std::sqrt(dot(vector, vector));
-  for (double& part : vector) part /= length;
-  return vector;
-}
-
-// Haematoxylin and eosin, from Ruifrok and Johnston 2001.
-std::array<Vector, 2> stain_colours() {
-  return {unit({0.65, 0.70, 0.29}), unit({0.07, 0.99, 0.11})};
-}
-
 }  // namespace
 
 int gaussian_radius(double sigma) { return static_cast<int>(std::floor(4 * sigma + 0.5)); }
@@ -121,6 +106,11 @@ ColourRows hue_saturation_matrix(double radians, double saturation) {
     }
   }
   return rows;
+}
+
+// From Ruifrok and Johnston 2001.
+std::array<Vector, 2> stain_colours() {
+  return {unit({0.65, 0.70, 0.29}), unit({0.07, 0.99, 0.11})};
 }
 
 Matrix stain_turn(int stain, double radians, double direction) {

@@ -31,6 +31,9 @@ using ColourRows = std::array<std::array<float, 4>, 3>;
 // Turns RGB about the grey axis, from red towards green, and scales the distance from that axis.
 ColourRows hue_saturation_matrix(double radians, double saturation);
 
+// The optical densities of haematoxylin and of eosin in red, green and blue, as unit vectors.
+std::array<Vector, 2> stain_colours();
+
 // In optical density: amount * scale + shift, for haematoxylin and for eosin (Tellez et al. 2018).
 // Each stain's colour is then turned by its matrix.
 ColourRows stain_matrix(const std::array<double, 2>& scale, const std::array<double, 2>& shift,

@@ -16,6 +16,8 @@ class Random {
   static constexpr uint32_t kWindow = 1;
   static constexpr uint32_t kImage = 2;
   static constexpr uint32_t kFirstStep = 3;
+  static constexpr uint32_t kIsGenerated = 1 << 30;
+  static constexpr uint32_t kScene = kIsGenerated + 1;
 
   // `number` is the sample's, or for kOrder the pass's.
   Random(uint64_t seed, Split split, uint64_t number, uint32_t purpose);

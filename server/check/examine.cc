@@ -43,6 +43,11 @@ void fill_report(const ExamineOptions& options, Problems& problems, Report& repo
   }
   problems.attempt([&] { const DataDevice device(config.device); });
   ThreadPool pool(config.thread_count());
+  if (!config.has_files) {
+    report.warnings.emplace_back(
+        "the config has no data to check: `starfeed preview` shows its generated cells");
+    return;
+  }
   const LoadContext context{config, pool, problems};
   LoadedFiles loaded = load_files(context);
   problems.attempt([&] {

@@ -88,6 +88,7 @@ const LoadedPair& pair_named(const std::string& name, std::optional<Split> split
 }
 
 void preview_pair(const PreviewOptions& options, const std::string& name, const Config& config) {
+  if (!config.has_files) throw ConfigError("--image needs a config with data: remove it.");
   ThreadPool pool(config.thread_count());
   // Another file's fault is no reason not to look at this one.
   Problems problems(Problems::Mode::kCollect);

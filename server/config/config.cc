@@ -29,8 +29,8 @@ constexpr Integer kThreads{1, 1024};
 const Schema<Config>& daemon_schema() {
   static const auto kSchema =
       Schema<Config>{
-          {{"data", "The files, and how to read them", data_schema().json_schema(),
-            [](S v, Config& c) { c.data = read_data_config(v); }},
+          {{"data", "The files, and how to read them. With `synthetic: 1` it may be left out.",
+            data_schema().json_schema(), [](S v, Config& c) { c.data = read_data_config(v); }},
            {"threads",
             "All compute threads. `auto` follows the affinity, the cgroup's quota, Slurm and Ray.",
             json_schemas::with_default(
@@ -146,6 +146,8 @@ DataFacts Config::declared_facts() const {
                       std::ranges::any_of(data.sources, [](const PairPatterns& source) {
                         return !source.options.regions.empty();
                       });
+  facts.has_files = has_files;
+  if (!has_files) facts.anisotropy.reset();
   for (const auto& entry : data.psfs) facts.psf_names.push_back(entry.first);
   return facts;
 }
@@ -179,7 +181,9 @@ std::optional<std::string_view> remove_serving_keys(ConfigNode& settings) {
 
 Config read_config(ConfigNode settings) {
   Config config = read_daemon_keys(settings);
-  require_key(settings, "data", "{images: train/images, masks: train/masks}");
+  config.has_files = settings.find("data") != nullptr;
+  if (settings.find("synthetic") == nullptr)
+    require_key(settings, "data", "{images: train/images, masks: train/masks}");
   // As a key of its own, so that a model without classes can still override it with null.
   const size_t named = config.data.options.class_names.size();
   if (named > 0 && std::ranges::count(settings.children, "n_classes", &ConfigNode::name) == 0)
@@ -226,7 +230,8 @@ Json config_as_json(const Config& config) {
 std::string config_json_schema() {
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"},
               {"title", "Starfeed config"},
-              {"required", Json::array({"data", "patch_size"})}};
+              {"required", Json::array({"patch_size"})},
+              {"anyOf", {{{"required", {"data"}}}, {{"required", {"synthetic"}}}}}};
   schema.update(daemon_schema().json_schema());
   const Json recipe = recipe_schema().json_schema();
   for (const auto& entry : recipe["properties"].items()) {

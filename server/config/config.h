@@ -21,6 +21,7 @@ struct Config {
   uint64_t memory_limit = uint64_t{4} << 30;
   std::optional<bool> shares_data;  // Nothing stands for auto.
   DataConfig data;
+  bool has_files = true;  // Or else it has no `data`, and all samples are generated.
   int dimensions = 2;
   // As it was written: a recipe is read from it for each stream, once the data is known.
   ConfigNode settings;

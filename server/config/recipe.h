@@ -60,6 +60,7 @@ struct Recipe : StepContext {
   int window_margin = 0;
   Border border = Border::kMirror;
   Dtype dtype = Dtype::kFloat32;
+  Synthetic synthetic;
   std::vector<Step> augment;
   bool preset_is_chosen = false;  // By `augment: auto`.
 

@@ -5,6 +5,7 @@
 #include "server/common/text.h"
 #include "server/config/presets.h"
 #include "server/config/schema.h"
+#include "server/config/synthetic_keys.h"
 #include "server/config/targets/targets.h"
 
 namespace starfeed {
@@ -150,6 +151,7 @@ const Schema<Recipe>& recipe_schema() {
                    Words{kBorders}, &Recipe::border},
                   {"dtype", "`float16` gives the same values rounded, in every float array",
                    Words{kDtypes}, &Recipe::dtype},
+                  synthetic_key(),
                   {"augment",
                    "A list of steps, the intensity steps last; or a preset: `fluorescence`, "
                    "`histology`, `phase_contrast`, or `auto` to pick one by the data",
@@ -168,6 +170,7 @@ Recipe read_recipe(const ConfigNode& map, const DataFacts& facts) {
   for (const TargetKind& kind : target_kinds()) {
     if (kind.finish != nullptr) kind.finish(map, recipe);
   }
+  check_synthetic(map, recipe);
   return recipe;
 }
 

@@ -31,6 +31,7 @@ struct Dataset {
   OutlineSurvey outlines;
   std::optional<Extents> median_extents;  // Of the training objects.
   bool is_normalised_by_percentiles = false;
+  bool has_unit_range = false;  // Each channel was normalised on its own, to about 0 to 1.
   bool is_resampled = false;
   std::optional<Vector> scale;  // By which it was, if all training images agree.
   // For the parts of cached images that patches are being cut from. Null if none is cached.

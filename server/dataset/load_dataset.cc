@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "server/dataset/generated_dataset.h"
 #include "server/dataset/hold_out.h"
 #include "server/dataset/measure_objects.h"
 #include "server/dataset/plan_parts.h"
@@ -106,6 +107,7 @@ Dataset without_images(const LoadedFiles& loaded, const Config& config) {
   data.psfs = loaded.psfs;
   data.outlines = loaded.outlines;
   data.is_normalised_by_percentiles = !config.data.normalize.divide_by;
+  data.has_unit_range = data.is_normalised_by_percentiles && !config.data.normalize.joint;
   data.is_resampled = config.data.diameter || config.data.pixel_size;
   data.facts = config.declared_facts();
   data.facts.dimensions = config.dimensions;
@@ -146,6 +148,7 @@ Dataset make_dataset(LoadedFiles loaded, const LoadContext& context) {
 }
 
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress) {
+  if (!config.has_files) return generated_dataset(config, pool);
   constexpr size_t kMaxWarnings = 10;
   Problems first_only;
   const LoadContext context{config, pool, first_only, progress};

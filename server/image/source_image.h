@@ -56,8 +56,9 @@ struct SourceImage {
   uint64_t hash = 0;  // Of the name, the pixels and the mask.
   Picture picture;
   bool is_left_out = false;  // As it is not labelled, or its mask is in doubt.
-  int source = 0;            // As its FilePair's.
-  uint32_t pair = 0;         // Its LoadedPair's number.
+  bool is_generated = false;
+  int source = 0;     // As its FilePair's.
+  uint32_t pair = 0;  // Its LoadedPair's number.
   std::optional<double> weight;
   double diameter = 0;  // Of its median object, or else of the training data's.
 

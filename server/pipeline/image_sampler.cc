@@ -36,6 +36,7 @@ std::vector<double> running_weights(std::span<const SourceImage> images, Samplin
 
 ImageSampler::ImageSampler(std::span<const SourceImage> images, const Recipe& recipe, Split split)
     : images_(images), class_balance_(recipe.sampling.class_balance) {
+  if (images.empty()) return;  // All samples are generated.
   const Sampling& sampling = recipe.sampling;
   const bool by_source = split == Split::kTrain &&
                          std::any_of(images.begin(), images.end(), [](const SourceImage& image) {

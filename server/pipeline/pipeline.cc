@@ -11,6 +11,7 @@
 #include "server/loading/metadata_budget.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/warped_window.h"
+#include "server/synthetic/generated_sample.h"
 
 namespace starfeed {
 namespace {
@@ -21,6 +22,7 @@ Recipe for_split(Recipe recipe, const Dataset& data, Split split) {
   if (split == Split::kTrain) return recipe;
   recipe.augment.clear();
   recipe.sampling = {};
+  recipe.synthetic = {};
   if (recipe.validation_patches == 0) recipe.validation_patches = std::ssize(data.images_of(split));
   return recipe;
 }
@@ -94,7 +96,8 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
     if (target->needs_cut_marks()) cut_mark_ = kCutMark;
     if (target->fills_holes()) hole_mark_ = kHoleMark;
   }
-  if (may_apply<PasteObjectsStep>(recipe_)) paste_source_ = {data.train, recipe_};
+  if (recipe_.synthetic.share < 1 && may_apply<PasteObjectsStep>(recipe_))
+    paste_source_ = {data.train, recipe_};
   if (takes_labels()) return;
   check_values(data.images_of(split), recipe_);
   if (data.regions) check_regions();
@@ -178,11 +181,12 @@ std::shared_ptr<SourceImage> Pipeline::source_for(const GivenLabels& labels, uin
   // Only the sample's plan knows its holes, and the classes of what it pastes and reflects.
   const bool needs_classes = recipe_.class_count > 0 && data_.facts.has_classes;
   const bool needs_plan = !labels.classes && (needs_classes || hole_mark_ != 0);
+  const SourceImage* unedited = original_of(sample);
   const auto [original, plan] =
-      needs_plan ? plan_sample(sample) : std::pair(&original_of(sample), SamplePlan());
+      needs_plan || unedited == nullptr ? plan_sample(sample) : std::pair(unedited, SamplePlan());
   auto source = std::make_shared<SourceImage>(
       source_of(labels, recipe_, *original, plan.source.reflections.get()));
-  if (hole_mark_ == 0) return source;
+  if (hole_mark_ == 0 || original->is_generated) return source;
   mark_holes(*source, recipe_.dimensions);
   const Vec3& patch = recipe_.patch;
   if (!needs_plan ||
@@ -223,7 +227,9 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
     StageTimer timer(options.times);
     std::vector<SamplePlan> samples;
     for (size_t i = done; i < end; ++i) {
-      samples.push_back(with_region(plan.samples[i], *plan.sources[i], recipe_.patch));
+      const SamplePlan& sample = plan.samples[i];
+      samples.push_back(sample.scene ? sample
+                                     : with_region(sample, *plan.sources[i], recipe_.patch));
     }
     timer.lap(Stage::kWindow);
     maker_.make(samples, options,
@@ -271,15 +277,30 @@ std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage&
   return {edited.get(), pasted};
 }
 
-std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
-  const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
-  const SourceImage& image = *choice.image;
-  SamplePlan plan{image.view(), sample_warp(sample, image), {}};
+void Pipeline::add_intensity(uint64_t sample, const SourceImage& image, SamplePlan& plan) const {
   for (size_t i = 0; i < recipe_.augment.size(); ++i) {
     if (!recipe_.augment[i].is_intensity()) continue;
     StepRandom rng = random_for(i, sample, image);
     sample_intensity(recipe_.augment[i], rng, plan);
   }
+}
+
+const SourceImage* Pipeline::original_of(uint64_t sample) const {
+  if (Random(recipe_.seed, split_, sample, Random::kIsGenerated).chance(recipe_.synthetic.share))
+    return nullptr;
+  return images_.choose(recipe_.seed, split_, sample).image;
+}
+
+std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
+  if (original_of(sample) == nullptr) {
+    GeneratedSample generated = generate_sample(recipe_, split_, sample);
+    add_intensity(sample, *generated.source, generated.plan);
+    return {generated.source.get(), std::move(generated.plan)};
+  }
+  const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
+  const SourceImage& image = *choice.image;
+  SamplePlan plan{image.view(), sample_warp(sample, image), {}};
+  add_intensity(sample, image, plan);
   // After the steps, because a quarter turn changes the window's shape.
   sample_window(choice, sample, plan.geometry);
   const bool edits = std::any_of(recipe_.augment.begin(), recipe_.augment.end(),

@@ -43,10 +43,8 @@ class Pipeline {
   // Of a held-out split. Training has no end.
   std::optional<uint64_t> batch_count() const;
 
-  // The image that a sample is cut from, before any step changes it.
-  const SourceImage& original_of(uint64_t sample) const {
-    return *images_.choose(recipe_.seed, split_, sample).image;
-  }
+  // The image that a sample is cut from, before any step changes it. Null for a generated one.
+  const SourceImage* original_of(uint64_t sample) const;
 
   // Throws ConfigError for an index beyond the end.
   size_t size_of(uint64_t index) const;
@@ -64,6 +62,7 @@ class Pipeline {
   Geometry sample_warp(uint64_t sample, const SourceImage& image) const;
   // With the image that the plan reads, which the plan owns if steps have changed it.
   std::pair<const SourceImage*, SamplePlan> plan_sample(uint64_t sample);
+  void add_intensity(uint64_t sample, const SourceImage& image, SamplePlan& plan) const;
   void sample_window(const ImageSampler::Choice& choice, uint64_t sample, Geometry& geometry);
   // With the count of the objects that it has pasted.
   std::pair<const SourceImage*, int64_t> edit_objects(const SourceImage& image, uint64_t sample,

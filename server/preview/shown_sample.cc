@@ -1,6 +1,7 @@
 #include "server/preview/shown_sample.h"
 
 #include "server/pipeline/batch_writer.h"
+#include "server/synthetic/generated_sample.h"
 
 namespace starfeed {
 
@@ -26,13 +27,18 @@ ShownSample show_sample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) {
   shown.labels = copy_of(shown.arrays.get<int64_t>("labels"));
 
   SamplePlan& sample = plan.samples[0];
+  if (sample.scene) {
+    sample = generate_sample(pipeline.recipe(), pipeline.split(), number).plan;
+    shown.source = copy_of(render().get<float>("image"));
+    return shown;
+  }
   Geometry plain;
   plain.border = sample.geometry.border;
   for (int axis = 0; axis < 3; ++axis) {  // About the same centre, if the window was turned.
     plain.origin[axis] = sample.geometry.origin[axis] +
                          (sample.geometry.window_shape(patch)[axis] - patch[axis]) / 2;
   }
-  const SourceImage& original = pipeline.original_of(number);
+  const SourceImage& original = *pipeline.original_of(number);
   for (int axis = 0; axis < 3; ++axis)
     plain.origin[axis] += plan.sources[0]->origin[axis] - original.origin[axis];
   plan.sources[0] = &original;

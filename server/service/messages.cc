@@ -21,6 +21,8 @@ std::vector<T> values_of(const std::string& bytes) {
 
 using nlohmann::json;
 
+constexpr const char* kGenerated = "synthetic";
+
 json preparation_of(const DataConfig& config, const Dataset& data) {
   const NormalizeConfig& normalize = config.normalize;
   json sources = json::array();
@@ -31,7 +33,7 @@ json preparation_of(const DataConfig& config, const Dataset& data) {
     if (options.colours != Colours::kAsStored)
       sources.back()["channels"] = options.colours == Colours::kGrey ? "grey" : "rgb";
   };
-  if (config.manifest) add(config.options);
+  if (config.sources.empty()) add(config.options);
   for (const PairPatterns& source : config.sources) add(source.options);
   if (normalize.divide_by) {
     return {{"normalize", {{"divide_by", *normalize.divide_by}}},
@@ -100,6 +102,7 @@ v1::Source source_of(const SourceImage& image) {
   v1::Source source;
   source.set_name(image.name);
   source.set_frame(image.frame);
+  if (image.is_generated) source.set_dataset(kGenerated);
   return source;
 }
 
@@ -158,7 +161,9 @@ std::string setup_json(const Dataset& data, const Config& config) {
   Json files;
   for (size_t split = 0; split < data.splits().size(); ++split) {
     std::set<uint32_t> pairs;
-    for (const SourceImage& image : *data.splits()[split]) pairs.insert(image.pair);
+    for (const SourceImage& image : *data.splits()[split]) {
+      if (!image.is_generated) pairs.insert(image.pair);
+    }
     Json& names = files[std::string(name_of(kSplits[split]))] = Json::array();
     for (const uint32_t pair : pairs) names.push_back(data.image_files[pair].path);
   }
@@ -183,8 +188,10 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
                                                  image.origin.end());
   header.mutable_shape()->Add(shape.end() - dimensions, shape.end());
   header.add_shape(image.channels());
-  header.set_file(data.image_files.at(image.pair).path);
-  header.set_dataset(data.image_files.at(image.pair).found_by);
+  const ImageFile file =
+      image.is_generated ? ImageFile{"", kGenerated} : data.image_files.at(image.pair);
+  header.set_file(file.path);
+  header.set_dataset(file.found_by);
   if (!send(response)) return;
 
   const std::vector<int32_t>& classes = image.classes.by_code;

@@ -37,7 +37,10 @@ uint64_t batches_of(const StreamOptions& options, std::optional<uint64_t> batch_
 }
 
 Source source_of(const v1::Source& source) {
-  return {source.name(), {source.origin().begin(), source.origin().end()}, source.frame()};
+  return {source.name(),
+          {source.origin().begin(), source.origin().end()},
+          source.frame(),
+          source.dataset()};
 }
 
 // The batches of one call.

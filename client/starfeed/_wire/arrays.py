@@ -32,6 +32,8 @@ class Source(NamedTuple):
     """The unaugmented window's first pixel; negative where the image is smaller than the patch."""
     frame: int = 0
     """Counts through the file's time points and, under a 2D patch, its planes."""
+    dataset: str = ""
+    """It is "synthetic" for generated cells, whose `name` is their look."""
 
 
 class ReceivedBatch(NamedTuple):
@@ -95,4 +97,4 @@ class Layout:
         count = given or min(self.batch_size, self._samples - index * self.batch_size)
         expect(len(sources) == count, "a wrong count of samples")
         expect(all(len(s.origin) == self._dimensions for s in sources), "a wrong origin")
-        return tuple(Source(os.fsdecode(s.name), tuple(s.origin), s.frame) for s in sources)
+        return tuple(Source(os.fsdecode(s.name), tuple(s.origin), s.frame, s.dataset) for s in sources)

@@ -317,14 +317,16 @@ class SharedMemory(_message.Message):
     def __init__(self, socket: _Optional[bytes] = ..., ticket: _Optional[bytes] = ..., slots: _Optional[int] = ..., slot_bytes: _Optional[int] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ["frame", "name", "origin"]
+    __slots__ = ["dataset", "frame", "name", "origin"]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
     frame: int
     name: bytes
     origin: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ..., frame: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ..., frame: _Optional[int] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ["fetch", "open"]

@@ -20,32 +20,6 @@ double read_number(const ConfigNode& value, const Limits& limits) {
       value.integer(static_cast<int64_t>(limits.least), static_cast<int64_t>(limits.most)));
 }
 
-Range read_range(const ConfigNode& value, const Limits& limits, std::string_view forms) {
-  if (value.kind == ConfigNode::Kind::kScalar) {
-    const double fixed = read_number(value, limits);
-    return {fixed, fixed};
-  }
-  if (const ConfigNode* inner =
-          value.kind == ConfigNode::Kind::kMap ? value.find(kLog[0]) : nullptr) {
-    check_keys(value, kLog);
-    inner->list(2, 2, "a range [low, high]");
-    Range range = read_range(*inner, limits, forms);
-    if (range.low <= 0) inner->refuse("must be above 0, to have a logarithm: raise its low end");
-    range.is_logarithmic = true;
-    return range;
-  }
-  const auto ends = value.list(2, 2, forms);
-  const Range range{read_number(ends[0], limits), read_number(ends[1], limits)};
-  if (range.low > range.high) {
-    value.refuse(fmt::format("is reversed: write [{:g}, {:g}]", range.high, range.low));
-  }
-  return range;
-}
-
-Range read_range(const ConfigNode& value, const Limits& limits) {
-  return read_range(value, limits, "a number or a range [low, high]");
-}
-
 Json write_range(const Range& range, const Limits& limits) {
   const auto write = [&](double end) {
     return limits.whole ? Json(static_cast<int64_t>(end)) : Json(end);
@@ -69,6 +43,28 @@ Json per_axis_shape(const Limits& limits) {
 }
 
 }  // namespace
+
+Range read_range(const ConfigNode& value, const Limits& limits, std::string_view forms) {
+  if (value.kind == ConfigNode::Kind::kScalar) {
+    const double fixed = read_number(value, limits);
+    return {fixed, fixed};
+  }
+  if (const ConfigNode* inner =
+          value.kind == ConfigNode::Kind::kMap ? value.find(kLog[0]) : nullptr) {
+    check_keys(value, kLog);
+    inner->list(2, 2, "a range [low, high]");
+    Range range = read_range(*inner, limits, forms);
+    if (range.low <= 0) inner->refuse("must be above 0, to have a logarithm: raise its low end");
+    range.is_logarithmic = true;
+    return range;
+  }
+  const auto ends = value.list(2, 2, forms);
+  const Range range{read_number(ends[0], limits), read_number(ends[1], limits)};
+  if (range.low > range.high) {
+    value.refuse(fmt::format("is reversed: write [{:g}, {:g}]", range.high, range.low));
+  }
+  return range;
+}
 
 const ConfigNode* Parameters::given(std::string_view name) const {
   return is_reading() ? map_->find(name) : nullptr;

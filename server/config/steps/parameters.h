@@ -10,16 +10,10 @@
 #include <vector>
 
 #include "server/config/config_node.h"
+#include "server/config/range.h"
 #include "server/config/steps/step_context.h"
 
 namespace starfeed {
-
-// Each sample takes a uniform value from it. A fixed number has low == high.
-struct Range {
-  double low;
-  double high;
-  bool is_logarithmic = false;  // Its logarithm is uniform instead.
-};
 
 // One range for the patch, or {z: ..., y: ..., x: ...}.
 struct PerAxis {
@@ -34,6 +28,11 @@ struct Limits {
   double most;
   bool whole = false;
 };
+
+inline constexpr std::string_view kRangeForms = "a number or a range [low, high]";
+// `forms` is for the refusal of any other.
+Range read_range(const ConfigNode& value, const Limits& limits,
+                 std::string_view forms = kRangeForms);
 
 // Reading changes only what the map gives, and throws ConfigError.
 class Parameters {

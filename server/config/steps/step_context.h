@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/plan/sample_plan.h"
+#include "server/config/synthetic.h"
 
 namespace starfeed {
 
@@ -27,6 +28,8 @@ struct DataFacts {
   bool has_regions = false;
   std::vector<std::string> class_names{};
   bool targets_fill_holes = false;  // Those that need it do, unless data.fill_holes is set.
+  bool has_files = true;            // Or else all samples are generated.
+  CellTraits cells{};               // Measured, and then widened.
 
   std::string class_name(int32_t number) const {
     if (number > 0 && number <= std::ssize(class_names)) return class_names[number - 1];

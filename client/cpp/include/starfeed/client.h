@@ -53,6 +53,7 @@ struct Source {
   std::string name;
   std::vector<int32_t> origin;
   uint64_t frame = 0;
+  std::string dataset;  // "synthetic" for generated cells.
 };
 
 // Copies share their arrays. A batch may outlive its stream, and be dropped on any thread.
