@@ -14,33 +14,33 @@ import starfeed
 
 AUGMENT = ["flip_rot90", {"intensity": {"scale": [0.6, 2], "shift": [-0.2, 0.2]}}, "noise"]
 HELD_OUT = {"validation": 0.15}
+NUCLEI = {
+    "looks": ["fluorescence"],
+    "diameter": [20, 28],
+    "elongation": [1.1, 1.5],
+    "cover": [0.12, 0.2],
+    "contrast": [15, 50],
+    "noise": [0.03, 0.08],
+    "black": [200],
+    "white": [2000],
+}
 
 
 def generate_nuclei(folder: Path, shape: tuple[int, ...], images: int = 8) -> None:
-    """Bright ellipses on a noisy background. A stack's planes are two pixels apart.
+    """Saves fluorescent nuclei from the generator. A stack's planes are two pixels apart.
 
-    Class 1 is round, and class 2 long.
+    Class 1 is small, and class 2 large.
     """
-    random = np.random.default_rng(0)
-    *planes, y, x = (axis.astype(np.float32) for axis in np.ogrid[tuple(map(slice, shape))])
+    config = {"patch_size": shape, "batch_size": 1, "targets": [], "synthetic": NUCLEI}
     for kind in ("images", "masks", "classes"):
         (folder / kind).mkdir(parents=True)
-    for i in range(images):
-        light = np.full(shape, 20.0)
-        mask, classes = np.zeros((2, *shape), np.uint16)
-        for label in range(1, mask.size // (20000 if planes else 3200)):
-            centre = random.uniform(0, shape).tolist()
-            turn = np.exp(1j * random.uniform(0, np.pi))
-            offset = ((y - centre[-2]) + 1j * (x - centre[-1])) * turn
-            radius = np.hypot(offset.real / (length := random.uniform(9, 18)), offset.imag / 11)
-            for z in planes:
-                radius = np.hypot(radius, (z - centre[0]) / 6)
-            inside = (radius < 1) & (mask == 0)
-            mask[inside], classes[inside] = label, 1 + (length > 14)
-            light[inside] += random.uniform(80, 200) * (1 - radius[inside] ** 4 / 2)
-        tifffile.imwrite(folder / f"images/{i}.tif", random.poisson(light).astype(np.uint16))
-        tifffile.imwrite(folder / f"masks/{i}.tif", mask)
-        tifffile.imwrite(folder / f"classes/{i}.tif", classes)
+    with starfeed.local(config, anisotropy=[2, 1, 1] if len(shape) == 3 else None) as feed:
+        for batch in feed.stream(count=images):
+            image, mask = batch.image[0, ..., 0], batch.arrays["labels"][0]
+            is_large = np.bincount(mask.ravel()) > (400 if len(shape) == 2 else 3000)
+            arrays = {"images": image, "masks": mask, "classes": (mask > 0) * (1 + is_large[mask])}
+            for kind, array in arrays.items():
+                tifffile.imwrite(folder / f"{kind}/{batch.index}.tif", array.clip(0).astype("u2"))
 
 
 @contextlib.contextmanager

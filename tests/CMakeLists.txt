@@ -12,13 +12,13 @@ endfunction()
 starfeed_test(kernel_tests
   SOURCES kernels/base/half_test.cc kernels/base/thread_pool_test.cc kernels/cpu/intensity_test.cc
           kernels/cpu/warp_test.cc kernels/cpu/window_test.cc kernels/encoding/expand_test.cc
-          kernels/targets/dense_test.cc kernels/targets/stardist_test.cc
+          kernels/synthetic/render_scene_test.cc kernels/targets/dense_test.cc kernels/targets/stardist_test.cc
   LIBRARIES starfeed_cellpose starfeed_cpu starfeed_hover starfeed_stardist starfeed_unet random123)
 
 starfeed_test(server_tests
   SOURCES server/common/common_test.cc server/config/config_test.cc server/devices/policy_test.cc
           server/network/announcement_test.cc server/pipeline/sampling_test.cc
-          server/service/service_test.cc
+          server/service/service_test.cc server/synthetic/generated_sample_test.cc
   LIBRARIES starfeed_network)
 
 set(client ${PROJECT_SOURCE_DIR}/client/cpp)

@@ -21,11 +21,7 @@ FLOW_SCALE = 5
 
 
 class UNet(nn.Module):
-    """Predicts at every second pixel of a plane.
-
-    For an image, its outputs are StarDist's probability and 32 distances, and Cellpose's foreground
-    and two flows. For a volume, they are the probability and the foreground.
-    """
+    """Predicts at every second pixel of a plane, with a head for each of the targets' arrays."""
 
     def __init__(self, dimensions: int) -> None:
         super().__init__()
@@ -39,23 +35,24 @@ class UNet(nn.Module):
             return nn.Sequential(*layers)
 
         if flat:
-            down = [(3, 16, 2), (16, 32, 2), (32, 48, 2), (48, 64, 2)]
-            up = [(112, 48), (80, 32), (48, 32)]
+            down = [(3, 16, 2), (16, 32, 2), (32, 48, 2), (48, 64, 2), (64, 64, 2)]
+            up = [(128, 64), (112, 48), (80, 32), (48, 32)]
         else:
             down, up = [(1, 16, (1, 2, 2)), (16, 32, 2), (32, 48, 2)], [(80, 32), (48, 16)]
         self.down = nn.ModuleList(block(*each) for each in down)
         self.up = nn.ModuleList(block(*each) for each in up)
-        self.head = convolution(up[-1][1], 36 if flat else 2, 1)
+        outputs = {"prob": 1, "foreground": 1} | ({"dist": 32, "flows": 2} if flat else {})
+        self.heads = nn.ModuleDict({k: convolution(up[-1][1], n, 1) for k, n in outputs.items()})
         self.layout = torch.channels_last if flat else torch.channels_last_3d
         self.channels = down[0][0]
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
         x = x.expand(-1, self.channels, *x.shape[2:]).contiguous(memory_format=self.layout)
         with torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported()):
             skips = [x := layer(x) for layer in self.down][:-1]
             for layer, skip in zip(self.up, reversed(skips), strict=True):
                 x = layer(torch.cat([functional.interpolate(x, skip.shape[2:]), skip], dim=1))
-            return self.head(x).float()
+            return {name: head(x).float() for name, head in self.heads.items()}
 
 
 def cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
@@ -63,20 +60,18 @@ def cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
     return (each * (truth >= 0)).mean()
 
 
-def loss_of(output: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    if output.ndim == 5:
-        return cross_entropy(output, torch.cat([batch["prob"], batch["prob"].sign()], dim=1))
-    loss = torch.zeros(())
-    if "prob" in batch:
+def loss_of(output: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
+    loss = cross_entropy(output["prob"], batch["prob"]) if "prob" in batch else torch.zeros(())
+    if "dist" not in output:
+        return loss + cross_entropy(output["foreground"], batch["prob"].sign())
+    if "dist" in batch:
         mask = batch["dist_mask"]
-        errors = mask * (DISTANCE_SCALE * output[:, 1:33] - batch["dist"]).abs()
-        loss += cross_entropy(output[:, :1], batch["prob"])
-        loss += 0.2 * errors.mean() / (mask.mean() + 1e-6)
+        errors = (DISTANCE_SCALE * output["dist"] - batch["dist"]).abs().mean(1, keepdim=True)
+        loss = loss + 0.2 * (mask * errors).mean() / (mask.mean() + 1e-6)
     if "flows" in batch:
-        inside = batch["foreground"]
-        maps = functional.interpolate(output[:, 33:], inside.shape[2:], mode="bilinear")
-        errors = (maps[:, 1:] - FLOW_SCALE * batch["flows"]).square() * (inside >= 0)
-        loss += cross_entropy(maps[:, :1], inside) + errors.mean() / 2
+        inside, flows = (functional.avg_pool2d(batch[name], 2) for name in ("foreground", "flows"))
+        errors = (output["flows"] - FLOW_SCALE * flows).square() * (inside >= 0)
+        loss = loss + cross_entropy(output["foreground"], inside) + errors.mean() / 2
     return loss
 
 
@@ -84,7 +79,10 @@ def train(model: UNet, feed: starfeed.Feed, steps: int, rate: float) -> None:
     model.to(memory_format=model.layout).train()
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, max(steps, 20), pct_start=0.1)
-    for batch in starfeed.torch.Dataset(feed, steps):
+    for step, batch in enumerate(starfeed.torch.Dataset(feed, steps, memory_format=model.layout)):
+        # A small batch's statistics tell the network what kind of image it has. It must unlearn that.
+        if step == steps * 2 // 3:
+            model.eval()
         optimizer.zero_grad()
         loss_of(model(batch["image"]), batch).backward()
         optimizer.step()
@@ -103,16 +101,19 @@ def segment(model: UNet, target: str, image: Array) -> Array:
     """The thresholds are fixed, so that no label is needed to tune them."""
     shape = image.shape[: 2 if model.layout == torch.channels_last else 3]
     output = model.eval()(torch.from_numpy(image.reshape(*shape, -1)).movedim(-1, 0)[None])
+
+    def enlarged(name: str) -> Array:
+        mode = "bilinear" if len(shape) == 2 else "trilinear"
+        return functional.interpolate(output[name], shape, mode=mode)[0].numpy()
+
     if len(shape) == 3:
-        prob, inside = functional.interpolate(output.sigmoid(), shape, mode="trilinear")[0].numpy()
-        return watershed(-prob, ndimage.label(prob > 0.45)[0], mask=inside > 0.5)
+        logit = ndimage.gaussian_filter(enlarged("prob")[0], (1, 2, 2))
+        return watershed(-logit, ndimage.label(logit > -0.2)[0], mask=enlarged("foreground")[0] > 0)
     if target == "cellpose":
-        maps = functional.interpolate(output[:, 33:], shape, mode="bilinear")[0].numpy()
-        return without_specks(
-            dynamics.compute_masks(maps[1:], maps[0], niter=120, flow_threshold=0, min_size=15)
-        )
-    distances = (DISTANCE_SCALE * output[0, 1:33]).clamp(min=1e-3).movedim(0, -1).numpy()
+        maps = enlarged("flows"), enlarged("foreground")[0]
+        return without_specks(dynamics.compute_masks(*maps, flow_threshold=0, min_size=15))
+    distances = (DISTANCE_SCALE * output["dist"][0]).clamp(min=1e-3).movedim(0, -1).numpy()
     points, prob, distances = non_maximum_suppression(
-        distances, output[0, 0].sigmoid().numpy(), (2, 2), 0, nms_thresh=0.3, prob_thresh=0.4
+        distances, output["prob"][0, 0].sigmoid().numpy(), (2, 2), 0, nms_thresh=0.3, prob_thresh=0.5
     )
     return polygons_to_label(distances, points, shape, prob)

@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["cellpose", "torch"]
+# dependencies = ["cellpose", "filelock", "torch"]
 # ///
 """The F1 of one small PyTorch U-Net with few labelled images or none, with generated cells.
 
@@ -22,6 +22,7 @@ from statistics import mean
 from typing import Any
 
 import torch
+from filelock import FileLock
 
 import starfeed
 from benchmarks.harness import Bench, daemons, data, options
@@ -33,6 +34,7 @@ OPTIONS: list[options.Option] = [
     options.rounds(3, "each has a seed of its own"),
     options.number("--steps", 1000, "on the labelled images"),
     options.number("--pretraining", 10000, "steps on generated images; a third on volumes"),
+    options.number("--share", 0.5, "of generated samples in `mixed`", least=0),
     options.number("--images", 2, "that are labelled"),
     ("--flows", {"action": "append", "default": [], "help": "a DIR's name; it takes flows"}),
     ("--test", {"action": "store_true", "help": "score on test/"}),
@@ -41,23 +43,22 @@ OPTIONS: list[options.Option] = [
 WAYS = ["preset", "preset-longer", "no-labels", "mixed"]
 MOST_SCORED = 16
 RATE, FINE_TUNING_RATE = 0.005, 0.002
-GENERATED_SHARE = 0.5
 PRETRAINING: dict[int, dict[str, Any]] = {
     2: small_unet.FLAT
     | {"synthetic": {"share": 1, "channels": 3}, "targets": ["stardist", "cellpose"]},
     3: small_unet.VOLUME | {"synthetic": 1, "anisotropy": [2, 1, 1]},
 }
-PRETRAINING_STEPS = ["intensity: {scale: [0.7, 1.4], shift: [-0.1, 0.1]}"]
 
 
 def pretrained(dimensions: int, steps: int, seed: int, kept_in: Path) -> small_unet.UNet:
     torch.manual_seed(seed)
     model, file = small_unet.UNet(dimensions), kept_in / f"{dimensions}d-{steps}-{seed}.pt"
-    if not file.exists():
-        with daemons.local(PRETRAINING[dimensions], seed=seed, threads=1) as feed:
-            small_unet.train(model, feed, steps, RATE)
-        kept_in.mkdir(exist_ok=True)
-        torch.save(model.state_dict(), file)
+    kept_in.mkdir(exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):  # The run on the other core may want the same one.
+        if not file.exists():
+            with daemons.local(PRETRAINING[dimensions], seed=seed, threads=1) as feed:
+                small_unet.train(model, feed, steps, RATE)
+            torch.save(model.state_dict(), file)
     model.load_state_dict(torch.load(file))
     return model
 
@@ -79,7 +80,7 @@ def train_and_score(
     recipe = small_unet.FLAT if base["dimensions"] == 2 else small_unet.VOLUME
     recipe = recipe | {"targets": [target], "augment": "auto", "seed": seed, "threads": 1}
     if way == "mixed":
-        recipe["synthetic"] = GENERATED_SHARE
+        recipe["synthetic"] = base["share"]
     if way == "preset-longer":
         steps += base["pretraining"]
     for labelled, scored in trials(folder, images, on_test, seed):
@@ -106,7 +107,6 @@ def train_and_score(
 
 def run(bench: Bench) -> None:
     given = bench.options
-    # A way at a time, so that no two runs pretrain the same network.
     for folder in given.data:
         source = data.training_folder(folder)
         dimensions = data.read(source / "masks" / data.names_in(source)[0]).ndim
@@ -121,4 +121,5 @@ def run(bench: Bench) -> None:
             "kept_in": given.out.with_suffix(".weights"),
         }
         ways = {way: shared | {"way": way} for way in bench.chosen(WAYS)}
+        ways.get("mixed", {})["share"] = given.share
         bench.compare_models(str(folder), train_and_score, ways)

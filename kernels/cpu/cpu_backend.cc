@@ -30,11 +30,15 @@ void render(const SamplePlan& plan, const Vec3& patch, ThreadPool& pool, StageTi
   sample.image.resize(volume(patch) * plan.source.channels());
   sample.labels.resize(volume(patch));
   if (plan.scene) {
-    synthetic::render_scene(*plan.scene, patch, pool, sample.image, sample.labels);
-  } else {
-    read_window(plan.source, plan.geometry, patch, pool, sample.image, sample.labels,
-                plan.padding_label());
+    apply_intensity(plan.intensity, patch, sample.image, pool, sample.scratch, {},
+                    [&](std::span<float> planes) {
+                      synthetic::render_scene(*plan.scene, patch, pool, planes, sample.labels);
+                      timer.lap(Stage::kWindow);
+                    });
+    return timer.lap(Stage::kIntensity);
   }
+  read_window(plan.source, plan.geometry, patch, pool, sample.image, sample.labels,
+              plan.padding_label());
   sample.is_image.clear();
   if (plan.padding_label() == kPaddingLabel) find_padding(sample.labels, sample.is_image);
   timer.lap(Stage::kWindow);

@@ -6,20 +6,25 @@ namespace starfeed::cpu {
 
 void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
                      ThreadPool& pool, std::array<Buffer<float>, 3>& scratch,
-                     std::span<uint8_t> is_image) {
-  if (ops.empty()) return;
+                     std::span<uint8_t> is_image,
+                     const std::function<void(std::span<float>)>& fill) {
+  if (ops.empty() && !fill) return;
   const size_t pixels = volume(shape);
   const size_t channels = image.size() / pixels;
+  if (channels > 1) scratch[0].resize(image.size());
+  float* planes = channels == 1 ? image.data() : scratch[0].data();
   const auto each_value = [&](const auto& visit) {
     if (channels == 1) return;
-    scratch[0].resize(image.size());
     for (size_t channel = 0; channel < channels; ++channel) {
       float* plane = &scratch[0][channel * pixels];
       for (size_t i = 0; i < pixels; ++i) visit(image[i * channels + channel], plane[i]);
     }
   };
-  each_value([](float interleaved, float& planar) { planar = interleaved; });
-  float* planes = channels == 1 ? image.data() : scratch[0].data();
+  if (fill) {
+    fill({planes, image.size()});
+  } else {
+    each_value([](float interleaved, float& planar) { planar = interleaved; });
+  }
   for (const IntensityOp& op : ops) {
     throw_if_cancelled();
     const ChannelView view{

@@ -1,6 +1,7 @@
 // The CPU's kernel for each IntensityOp.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "kernels/base/buffer.h"
@@ -10,9 +11,11 @@
 namespace starfeed::cpu {
 
 // `image` is [z][y][x][channel]. `is_image` is 0 at its padding, or else is empty.
+// With `fill`, the values come from that, which writes them as [channel][z][y][x].
 void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::span<float> image,
                      ThreadPool& pool, std::array<Buffer<float>, 3>& scratch,
-                     std::span<uint8_t> is_image = {});
+                     std::span<uint8_t> is_image = {},
+                     const std::function<void(std::span<float>)>& fill = nullptr);
 
 // What an op works on.
 struct ChannelView {

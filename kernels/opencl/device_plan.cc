@@ -3,6 +3,7 @@
 #include <map>
 
 #include "kernels/opencl/fourier.h"
+#include "kernels/plan/scene.h"
 
 namespace starfeed::opencl {
 namespace {

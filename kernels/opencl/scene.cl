@@ -27,5 +27,6 @@ KERNEL render_scene(Patch patch, __global float* images, __global int* labels) {
   float layers[kLayerCount];
   labels[out] = (int)shade(scene, nearest, position, layers);
   for (int c = 0; c < patch->channels; ++c)
-    images[out * patch->channels + c] = mix_layers(scene, weights + c * kLayerCount, layers);
+    images[out * patch->channels + c] =
+        c < scene->channels ? mix_layers(scene, weights + c * kLayerCount, layers) : 0;
 }

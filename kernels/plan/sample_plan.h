@@ -11,9 +11,10 @@
 #include "kernels/plan/geometry.h"
 #include "kernels/plan/intensity_ops.h"
 #include "kernels/plan/reflections.h"
-#include "kernels/plan/scene.h"
 
 namespace starfeed {
+
+struct Scene;
 
 inline constexpr int32_t kNoClass = -1;
 

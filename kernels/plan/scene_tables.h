@@ -41,7 +41,7 @@ enum {
 
 struct SceneField {
   float rows[3][4];  // From a position and 1 to the lattice of random values.
-  unsigned seed;
+  unsigned seed;     // With 0, the field is 0.
 };
 
 // A cone with round ends, from an object's centre. Its direction is along the object's axes.
@@ -77,13 +77,15 @@ struct SceneObject {
 // Each "sharpness" is 1 / a width.
 struct SceneTable {
   int is_flat;
+  int channels;  // The first so many are rendered. Ops must set the others.
   float spacing[3];
   struct SceneField fields[kFieldCount];
   float warp;
   float roughness;
   float reach;  // How far outside an object it still has an effect.
   float reach_sharpness;
-  float step;  // The body's value at the edge, from where it rises to 1.
+  float inset;  // From an object's outline to its visible edge.
+  float step;   // The body's value at the edge, from where it rises to 1.
   float rise_sharpness;
   float dome;
   float edge_variation;
@@ -102,7 +104,10 @@ struct SceneTable {
   float clearing;  // Of the tissue around each cell.
   float hiding;    // Of the background by a cell.
   float ridge_sharpness;
+  float walls;  // Adds a ridge around the cytoplasm of each cell.
   float specks_above;
+  float speck_sharpness;
+  float debris_grain;
   int absorbs;  // The sum is an optical density, and the channel is the light that passes.
 };
 

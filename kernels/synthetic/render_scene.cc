@@ -18,9 +18,9 @@ constexpr int kStrip = 256;  // The pixels of a row whose state is held at once,
 
 HWY_INLINE Real columns_from(int first) { return hn::Iota(Floats(), static_cast<float>(first)); }
 
-// `image` and `labels` start at the strip's first pixel.
+// `planes` and `labels` start at the strip's first pixel.
 void render_strip(const Scene& scene, std::span<const int> objects, const Vec3& first, int count,
-                  float* HWY_RESTRICT image, int32_t* HWY_RESTRICT labels) {
+                  float* HWY_RESTRICT planes, int64_t plane_size, int32_t* HWY_RESTRICT labels) {
   const SceneTable* table = &scene.table;
   const auto [z, y, x] = first;
   const int vectors = ceil_div(count, kLanes);
@@ -41,20 +41,21 @@ void render_strip(const Scene& scene, std::span<const int> objects, const Vec3& 
                               columns_from(x + i * kLanes));
     }
   }
-  const size_t channels = scene.weights.size();
-  HWY_ALIGN int32_t codes[kStrip];
   for (int i = 0; i < vectors; ++i) {
+    const auto store = [done = i * kLanes, count](auto values, auto tag, auto* row) HWY_ATTR {
+      if (done + kLanes <= count) return hn::StoreU(values, tag, row + done);
+      HWY_ALIGN hn::TFromD<decltype(tag)> last[kLanes];
+      hn::Store(values, tag, last);
+      std::copy_n(last, count - done, row + done);
+    };
     Real layers[kLayerCount];
     const Real label = shade(table, nearest[i], positions[i], layers);
-    hn::Store(hn::ConvertTo(Integers(), label.values), Integers(), codes + ptrdiff_t{i} * kLanes);
-    for (size_t channel = 0; channel < channels; ++channel) {
-      HWY_ALIGN float values[kLanes];
-      hn::Store(mix_layers(table, scene.weights[channel].data(), layers).values, Floats(), values);
-      for (int lane = 0; lane < std::min(kLanes, count - i * kLanes); ++lane)
-        image[(i * kLanes + lane) * channels + channel] = values[lane];
+    store(hn::ConvertTo(Integers(), label.values), Integers(), labels);
+    for (int channel = 0; channel < table->channels; ++channel) {
+      const Real value = mix_layers(table, scene.weights[channel].data(), layers);
+      store(value.values, Floats(), planes + channel * plane_size);
     }
   }
-  std::copy_n(codes, count, labels);
 }
 
 }  // namespace starfeed::synthetic::HWY_NAMESPACE
@@ -64,7 +65,7 @@ HWY_AFTER_NAMESPACE();
 namespace starfeed::synthetic {
 
 HWY_EXPORT(render_strip);
-void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> image,
+void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> planes,
                   std::span<int32_t> labels) {
   constexpr int kPixelsPerTask = 1 << 15;
   constexpr int kStrip = HWY_NAMESPACE::kStrip;
@@ -78,8 +79,8 @@ void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::
       for (int x = 0; x < patch[kX]; x += kStrip) {
         const int64_t pixel = flat_index(patch, z, y, x);
         HWY_DYNAMIC_DISPATCH(render_strip)
-        (scene, objects, {z, y, x}, std::min(kStrip, patch[kX] - x),
-         &image[pixel * scene.weights.size()], &labels[pixel]);
+        (scene, objects, {z, y, x}, std::min(kStrip, patch[kX] - x), &planes[pixel], volume(patch),
+         &labels[pixel]);
       }
     }
   };

@@ -8,8 +8,8 @@
 
 namespace starfeed::synthetic {
 
-// `image` is [z][y][x][channel] and `labels` [z][y][x], both of the patch's shape.
-void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> image,
+// `planes` is [channel][z][y][x] and `labels` [z][y][x], both of the patch's shape.
+void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> planes,
                   std::span<int32_t> labels);
 
 }  // namespace starfeed::synthetic

@@ -39,21 +39,21 @@ SHADING Real along(TABLE float* axis, struct Position at) {
   return axis[0] * at.z + axis[1] * at.y + axis[2] * at.x;
 }
 
-SHADING Real lattice_value(Bits hash) {
-  return signed_value(folded(hash) * 0x2C1B3C6Du) * 0x1p-31f;
-}
+SHADING Real lattice_value(Bits hash) { return signed_value(folded(hash) * 0x2C1B3C6Du); }
 
 SHADING Real lattice_plane(Bits z, Bits y, Bits x, Real down, Real across) {
   const Bits right = x + 0x9E3779B1u;
   const Bits top = z ^ y;
   const Bits bottom = z ^ (y + 0x85EBCA77u);
-  return between(between(lattice_value(top ^ x), lattice_value(top ^ right), across),
+  return 0x1p-31f *
+         between(between(lattice_value(top ^ x), lattice_value(top ^ right), across),
                  between(lattice_value(bottom ^ x), lattice_value(bottom ^ right), across), down);
 }
 
 // Value noise: random values at the points of a lattice, interpolated between them.
 SHADING Real scene_field(TABLE struct SceneTable* scene, int which, struct Position at) {
   TABLE struct SceneField* field = &scene->fields[which];
+  if (field->seed == 0) return 0.0f;
   const Real y = along(field->rows[1], at) + field->rows[1][3];
   const Real x = along(field->rows[2], at) + field->rows[2][3];
   const Bits row = whole_bits(floor(y)) * 0x85EBCA77u;
@@ -148,9 +148,9 @@ SHADING Real shade(TABLE struct SceneTable* scene, struct Nearest cell, struct P
   const Real variation = fmax(1.0f + scene->edge_variation * edge_field, 0.0f);
 
   const Real depth = cell.depth + scene->roughness * coarse;
-  const Real inside = ramp(depth * cell.sharpness + 0.5f);
+  const Real inside = ramp((depth - scene->inset) * cell.sharpness + 0.5f);
   const Real to_neighbour = 0.5f * (cell.depth - cell.second);
-  const Real to_edge = fmin(depth, to_neighbour);
+  const Real to_edge = fmin(depth - scene->inset, to_neighbour);
   const Real from_edge = 1.0f - within_unit(fmin(depth, to_neighbour + scene->overlap * depth) *
                                             scene->rise_sharpness);
   const Real profile = between(1.0f, scene->step * variation, from_edge * from_edge) +
@@ -176,11 +176,14 @@ SHADING Real shade(TABLE struct SceneTable* scene, struct Nearest cell, struct P
   const Real speck = scene_field(scene, kSpeckField, at) + 0.2f * fine + 0.25f * edge_field;
   layers[kAroundLayer] = near * near * (1.0f - inside) * fmax(texture, 0.0f);
   layers[kTissueLayer] = tissue * fmax(texture + 0.5f * edge_field, 0.0f);
-  layers[kRidgeLayer] = shown * (1.0f - ramp(ridge)) * ramp(0.5f + edge_field + large);
-  layers[kSpeckLayer] = shown * ramp((speck - scene->specks_above) * 4.0f);
+  const Real wall = scene->walls * (1.0f - inside) * (1.0f - ramp(0.6f * to_neighbour)) *
+                    ramp(cell.depth + scene->reach);
+  layers[kRidgeLayer] = shown * fmax(1.0f - ramp(ridge), wall) * ramp(0.5f + edge_field + large);
+  layers[kSpeckLayer] = shown * ramp((speck - scene->specks_above) * scene->speck_sharpness);
   layers[kHazeLayer] = 0.5f + 0.5f * large;
   layers[kGhostLayer] = cell.ghosts * shown * (1.0f + 0.4f * grain);
-  layers[kDebrisLayer] = cell.debris * (1.0f - inside) * (1.0f + 0.4f * grain);
+  layers[kDebrisLayer] =
+      cell.debris * (1.0f - inside) * fmax(1.0f + scene->debris_grain * grain, 0.0f);
   return choose(0.0f < depth, cell.label, 0.0f);
 }
 

@@ -28,7 +28,7 @@ ShownSample show_sample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) {
 
   SamplePlan& sample = plan.samples[0];
   if (sample.scene) {
-    sample = generate_sample(pipeline.recipe(), pipeline.split(), number).plan;
+    sample.intensity = generate_sample(pipeline.recipe(), pipeline.split(), number).plan.intensity;
     shown.source = copy_of(render().get<float>("image"));
     return shown;
   }

@@ -151,7 +151,14 @@ Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backe
   Comparison comparison(data, backend, pool);
   Recipe part = recipe;
   part.augment.clear();
-  comparison.check(part, 1, kPlainTolerance);
+  if (recipe.synthetic.share > 0) {
+    part.synthetic.share = 1;
+    comparison.check(part, 1, kAnyPatchTolerance);
+  }
+  if (recipe.facts.has_files) {
+    part.synthetic.share = 0;
+    comparison.check(part, 1, kPlainTolerance);
+  }
 
   part.batch_size = 1;
   const std::vector<Step> steps = possible_steps(recipe.augment);

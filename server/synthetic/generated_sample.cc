@@ -12,13 +12,12 @@ namespace {
 Look sample_look(const Recipe& recipe, SceneRandom& random) {
   using enum Look;
   std::span<const Look> looks = recipe.synthetic.looks;
-  // Roughly as often as they are in use. Few volumes are of transmitted light.
+  // Roughly as often as they are in use.
   static constexpr Look kImages[] = {kFluorescence,  kFluorescence, kFluorescence,  kHistology,
                                      kHistology,     kHistology,    kPhaseContrast, kPhaseContrast,
                                      kPhaseContrast, kBrightField,  kMembranes};
-  static constexpr Look kVolumes[] = {kFluorescence, kFluorescence, kFluorescence, kFluorescence,
-                                      kMembranes};
-  if (looks.empty()) looks = random.is_flat() ? std::span<const Look>(kImages) : kVolumes;
+  // Most volumes show nuclei, and a small 3D network misses those if it also learns membranes.
+  if (looks.empty()) looks = std::span(kImages).first(random.is_flat() ? std::size(kImages) : 1);
   return looks[random.below(looks.size())];
 }
 

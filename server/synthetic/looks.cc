@@ -42,6 +42,11 @@ class Stylist {
         break;
     }
     table_.reach_sharpness = 1 / table_.reach;
+    table_.channels = style_.is_grey ? 1 : setting_.channels();
+    drop_unless_shown(kSpotField, kSpotLayer);
+    drop_unless_shown(kRidgeField, kRidgeLayer);
+    drop_unless_shown(kSpeckField, kSpeckLayer);
+    drop_unless_shown(kFibreField, kTissueLayer);
     return style_;
   }
 
@@ -58,6 +63,11 @@ class Stylist {
       row[3] = random_.between(0, 1);
     }
     field.seed = static_cast<uint32_t>(random_.bits());
+  }
+
+  void drop_unless_shown(int field, int layer) {
+    if (std::ranges::all_of(weights_, [&](const Weights& each) { return each[layer] == 0; }))
+      table_.fields[field].seed = 0;
   }
 
   // At a third of the fields' size, outlines would begin to fold.
@@ -87,6 +97,9 @@ class Stylist {
 
     table_.roughness = coarse * random_.between(0, 0.15);
     table_.reach = 3;
+    table_.inset = random_.between(0.2, 0.8);  // People draw an outline around what they see.
+    table_.speck_sharpness = 4;
+    table_.debris_grain = random_.between(0.3, 2);
     table_.step = random_.between(0.1, 1);
     table_.rise_sharpness = 1 / (radius_ * random_.between(0.1, 0.9));
     table_.edge_variation = random_.between(0, 0.8);
@@ -113,7 +126,6 @@ class Stylist {
     style_.dividing = random_.sometimes(0.5, 0, 0.12);
     style_.debris_radius = std::max(1.0F, radius_ / 5);
     style_.blur = random_.spread(0.4, std::clamp(radius_ / 4.0, 0.8, 2.2));
-    style_.gamma = random_.factor(0.15F);
   }
 
   // Some of the structures that are not cells.
@@ -167,7 +179,20 @@ class Stylist {
     dye[kSpotLayer] = random_.sometimes(0.6, -0.6, 1.5);
     dye[kNucleusLayer] = random_.sometimes(0.08, -0.6, 0.8);
     dye[kAroundLayer] = table_.step * random_.sometimes(0.7, 0, 0.35);
-    dye[kGhostLayer] = random_.between(0.05, 0.25);
+    dye[kGhostLayer] = random_.between(0.03, 0.15);
+    style_.level_spread += 0.05F;
+    if (!random_.is_flat()) {  // Nuclei in a tissue.
+      style_.ghosts = 0;
+      style_.edge_spread = 0;
+      table_.reach += radius_ / 3;
+      table_.walls = random_.sometimes(0.4, 0, 1);
+      table_.ridge_sharpness /= 1.5F;
+      dye[kRidgeLayer] = random_.chance(0.5) ? random_.spread(0.2, 2) : 0;
+      table_.hiding = random_.between(0.5, 1);
+      dye[kAroundLayer] = random_.sometimes(0.8, 0, 0.6) * table_.step;
+      style_.level_spread *= 0.7F;
+      style_.counts_photons = random_.chance(0.9);
+    }
     add_clutter(dye, clutter_);
     Weights cytoplasm{};
     cytoplasm[kAroundLayer] = 1;
@@ -208,42 +233,57 @@ class Stylist {
 
   void histology() {
     table_.absorbs = 1;
-    table_.reach = 3 + radius_ * random_.between(0, 0.9);
-    table_.step = random_.between(0.5, 1);
-    table_.dome = random_.sometimes(0.5, -0.5, 0.2);
+    table_.reach = 3 + radius_ * random_.between(0, 1.1);
+    table_.walls = random_.sometimes(0.5, 0.5, 1.5);
+    table_.step = random_.between(0.7, 1);
+    table_.dome = random_.sometimes(0.5, -0.4, 0.2);
     table_.hiding = random_.between(0.2, 1);
     table_.clearing = random_.sometimes(0.4, 0, 1);
     table_.tissue_above = random_.between(-1.2, -0.1);
-    table_.specks_above -= 0.15F;
-    style_.size_spread += 0.05F;
+    table_.tissue_grain = random_.between(0.4, 1.3);
+    table_.spots_above = random_.between(-0.1, 0.6);
+    set_field(kSpeckField, random_.spread(2, 10), 1.5);
+    table_.specks_above = random_.between(0.1, 0.8);
+    table_.speck_sharpness = random_.spread(1, 4);
+    const float mesh = random_.spread(5, 40);
+    set_field(kRidgeField, mesh, random_.spread(1, 6));
+    table_.ridge_sharpness = mesh / random_.spread(1.5, 6);
+    table_.debris_grain /= 4;
+    table_.inset += 0.3F;
+    style_.dividing /= 3;
+    style_.level_spread *= 0.8F;
     style_.edge_spread = random_.between(0, 0.6);
     style_.dividing_level = 2;
-    style_.grain += 0.25F;
-    style_.ghosts = random_.sometimes(0.6, 0, 0.3);
+    style_.grain = random_.between(0.3, 1.4);
+    style_.ghosts = random_.between(0.05, 0.5);
+    style_.ghost_blur = random_.spread(0.1, 0.8);
+    style_.vacuoles = random_.between(0.2, 0.8);
     style_.debris = random_.sometimes(0.4, 0, 0.15);
     style_.debris_radius = radius_ * 0.8F;
-    style_.blur = random_.spread(0.4, 1.4);
+    style_.blur = random_.spread(0.35, 1.1);
     style_.blank_level = 1;
 
-    const float density = random_.spread(0.5, 1.8);
+    const float density = random_.spread(0.7, 2);
     const float tissue = std::min(density * clutter_ * 1.5F, 1.6F);
     Weights blue{};
     blue[kBodyLayer] = density;
     blue[kRimLayer] = density * random_.sometimes(0.75, 0.1, 1.2);
-    blue[kSpotLayer] = density * random_.sometimes(0.75, -0.4, 1.5);
-    blue[kGhostLayer] = density * random_.between(0.1, 0.35);
+    blue[kSpotLayer] = density * random_.sometimes(0.75, -0.2, 1.5);
+    blue[kGhostLayer] = density * random_.between(0, 0.2);
     blue[kAroundLayer] = density * random_.sometimes(0.5, 0, 0.4);
     Weights pink{};
     pink[kAroundLayer] = tissue * random_.sometimes(0.4, 0, 1);
-    pink[kBodyLayer] = tissue * random_.between(0, 0.4);
+    pink[kBodyLayer] = tissue * table_.hiding * random_.between(0.5, 1.1);
+    pink[kGhostLayer] = tissue * random_.between(0.4, 1.1);
     pink[kTissueLayer] = tissue;
-    pink[kRidgeLayer] = tissue * random_.sometimes(0.8, -0.9, 1.3);
-    pink[kSpeckLayer] = tissue * random_.sometimes(0.6, -1, 1);
+    pink[kRidgeLayer] = tissue * random_.between(-1.2, 1.8);
+    pink[kSpeckLayer] = tissue * random_.sometimes(0.9, -0.8, 1.5);
     pink[kHazeLayer] = tissue * random_.between(0, 0.4);
     // No stain is specific.
-    const float shared = random_.between(0.1, 0.75);
+    const float shared = random_.between(0.1, 0.85);
     Vector haematoxylin = stain_near(0, 15);
-    Vector eosin = stain_near(1, 25);
+    Vector eosin = stain_near(1, 15);
+    eosin[2] += random_.between(0, 0.8);  // Many scanners show it more red than pink.
     if (const auto& given = setting_.recipe.synthetic.colour;
         given.size() == 3 && random_.chance(0.5))
       haematoxylin = unit({given[0] + 0.01, given[1] + 0.01, given[2] + 0.01});
@@ -273,14 +313,18 @@ class Stylist {
     style_.debris = random_.sometimes(0.8, 0, 3);
     style_.debris_radius = std::max(1.0F, radius_ / 4);
     style_.scratches = random_.chance(0.2) ? 2 : 0;
-    style_.ghosts = random_.sometimes(0.3, 0, 0.2);
+    style_.ghosts = random_.sometimes(0.5, 0, 0.3);
+    style_.ghost_blur = random_.spread(0.2, 1.2);
     style_.blur = random_.spread(0.4, 1.2);
     style_.blank_level = random_.between(0.3, 0.6);
     const float warp_size = radius_ * random_.between(0.4, 1.2);
     if (radius_ > 10) set_warp(warp_size, random_.between(0.1, 0.3));
     set_field(kSpotField, random_.spread(2, 2.5 + radius_ / 8));
-    table_.step = random_.between(0.3, 1);
+    table_.step = random_.spread(0.15, 1);
     table_.dome = random_.between(0, 1.5);
+    table_.inset += radius_ / 50;
+    table_.specks_above = random_.between(0.55, 1);
+    set_field(kCoarseGrain, random_.spread(2.5, 3 + radius_ / 4));
     table_.edge_variation = random_.between(0.4, 1.6);
     table_.seam = random_.between(0.3, 1);
     table_.overlap = 0;
@@ -291,9 +335,10 @@ class Stylist {
     thickness[kBodyLayer] = thickness[kRimLayer] = 1;
     thickness[kSpotLayer] = random_.between(-0.7, 1.5);
     thickness[kNucleusLayer] = random_.sometimes(0.6, -0.5, 0.4);
-    thickness[kGhostLayer] = random_.between(-0.5, 0.5);
+    thickness[kGhostLayer] = random_.between(-0.25, 0.25);
     add_clutter(thickness, clutter_ / 2);
     thickness[kRidgeLayer] /= 3;
+    thickness[kSpeckLayer] = random_.sometimes(0.7, -0.2, 0.7);
     thickness[kDebrisLayer] = random_.spread(0.3, 1.3);
     for (float& weight : thickness) weight = -weight;
     return thickness;
@@ -313,8 +358,8 @@ class Stylist {
     table_.rim_sharpness = 1 / random_.between(2, 3 + radius_ / 4);
     style_.optics = Style::Optics::kHalo;
     style_.halo_sigma = random_.spread(1.5, std::clamp(radius_ / 3.0, 2.0, 6.0));
-    style_.strength = random_.between(0.7, 0.97);
-    style_.gamma = random_.spread(0.9, 1.6);
+    style_.strength = 1 - random_.spread(0.02, 0.25);
+    style_.gamma = random_.between(1, 2.4);  // Light is the square of the wave.
   }
 
   // Out of focus, an edge has a bright and a dark fringe, and the side of the focus says which.
@@ -322,7 +367,7 @@ class Stylist {
     Weights weights = unstained();
     style_.optics = Style::Optics::kHalo;
     style_.halo_sigma = random_.spread(1, 3);
-    style_.strength = random_.between(0.75, 0.98);
+    style_.strength = random_.between(0.85, 0.99);
     style_.dividing_level = 2;
     style_.blur = random_.spread(0.6, 1.8);
     if (random_.chance(0.5)) {
@@ -344,18 +389,20 @@ class Stylist {
 
 UsualTraits usual_traits(Look look, bool is_flat) {
   constexpr UsualTraits kByLook[] = {
-      {{kLeastUsualDiameter, 60}, {1.1, 2.2}, {0.02, 0.7}, {3, 100}, {0.003, 0.1}},
-      {{11, 42}, {1.15, 2.2}, {0.07, 0.6}, {1.2, 5}, {0.005, 0.05}},
-      {{16, 85}, {1.2, 4}, {0.08, 0.7}, {3, 30}, {0.004, 0.05}},
+      {{kLeastUsualDiameter, 60}, {1.1, 2.2}, {0.03, 0.7}, {3, 100}, {0.003, 0.1}},
+      {{14, 42}, {1.15, 2}, {0.1, 0.6}, {1.8, 5}, {0.005, 0.05}},
+      {{20, 95}, {1.2, 4}, {0.08, 0.7}, {3, 30}, {0.004, 0.05}},
       {{12, 70}, {1.05, 5}, {0.08, 0.8}, {3, 30}, {0.005, 0.08}},
       {{14, 70}, {1.05, 2.2}, {0.5, 1}, {5, 50}, {0.005, 0.1}}};
   UsualTraits usual = kByLook[static_cast<size_t>(look)];
   if (is_flat) return usual;
   // Volumes have small patches, thick specimens and little light.
-  usual.diameter = {usual.diameter.low * 1.25, usual.diameter.high * 0.7};
+  usual.diameter = {std::max(usual.diameter.low, 14.0), usual.diameter.high * 0.7};
   usual.elongation.high = std::min(usual.elongation.high, 1.8);
-  usual.contrast = {usual.contrast.low * 0.7, usual.contrast.high / 3};
-  usual.noise = {0.02, 0.25};
+  usual.cover.low = std::max(usual.cover.low, 0.12);
+  if (look == Look::kFluorescence) usual.cover.high = 0.5;
+  usual.contrast = {usual.contrast.low * 0.7, usual.contrast.high / 5};
+  usual.noise = {0.04, 0.4};
   return usual;
 }
 

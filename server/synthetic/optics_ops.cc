@@ -54,11 +54,11 @@ std::vector<IntensityOp::Kind> ops_of_channel(const Setting& setting, const Styl
   ops.emplace_back(gaussian_blur(recipe, {axial, style.blur, style.blur}, 1));
   if (style.blank_level == 0 || !random.is_flat()) ops.emplace_back(illumination(recipe, random));
   ops.emplace_back(Stretch{0, 0, 1});
-  ops.emplace_back(Power{style.gamma});
+  if (style.gamma != 1) ops.emplace_back(Power{style.gamma});
   // Without a cell, the strongest thing in the picture is faint.
   const float noise = setting.noise * (setting.cover > 0 ? 1.0F : 3.0F);
   if (style.counts_photons && noise > 0.03) {
-    const float offset = random.between(0.02, 0.3);
+    const float offset = random.spread(0.01, 0.3);
     ops.emplace_back(ScaleShift{1, offset});
     ops.emplace_back(ShotNoise{(0.3F + offset) / (noise * noise), {}});
     ops.emplace_back(ScaleShift{1, -offset});
@@ -89,7 +89,8 @@ std::vector<IntensityOp> optics_ops(const Setting& setting, const Style& style,
   }
   // A patch's values span less or more than its whole image's do.
   const CellTraits& given = setting.recipe.synthetic;
-  const float range = setting.cover > 0 ? random.spread(0.6, 1.15) : random.spread(0.08, 0.6);
+  const float range = setting.cover > 0 ? random.spread(random.is_flat() ? 0.7 : 0.43, 1.3)
+                                        : random.spread(0.08, 0.6);
   const float darkest = style.blank_level * (1 - range) + random.between(-0.03, 0.05);
   for (int i = 1; i <= setting.channels(); ++i) {
     const int channel = i % setting.channels();  // The first comes last, as the others may read it.

@@ -35,16 +35,17 @@ class Population {
   void add_cells() {
     if (setting_.cover == 0) return;
     const Family family = sample_family();
-    const float clustering = random_.sometimes(0.75, 0.1, 0.9);
+    const float clustering = random_.sometimes(random_.is_flat() ? 0.85 : 0.4, 0.1, 0.9);
     const float in_rows = random_.sometimes(0.15, 0.6, 0.95);
     const float disorder = random_.chance(0.25) ? random_.between(0.1, 0.5) : 10;
     const Vector grain = random_.direction();
     // Random places cannot be packed more densely. Beyond that, cells press on each other.
     const double densest = random_.is_flat() ? 0.42 : 0.27;
-    const double firmness = std::min<double>(random_.between(0.75, 1.1),
+    const double firmness = std::min<double>(random_.between(0.75, random_.is_flat() ? 1.1 : 1.3),
                                              std::pow(densest / setting_.cover, 1.0 / dimensions_));
     const float swelling = 1 + std::pow(std::max(setting_.cover - 0.4F, 0.0F), 2.0F) * 1.3F;
-    const double step = std::max(1.0, setting_.radius / std::sqrt(setting_.elongation) / 3.0);
+    const double step =
+        std::max(1.0, setting_.radius / std::min(2.5 * std::sqrt(setting_.elongation), 6.0));
     Occupancy occupancy(low_, high_, step);
 
     std::vector<Ball> placed;
@@ -94,6 +95,7 @@ class Population {
       SceneObject look{};
       look.layer = layer;
       look.level = random_.between(0.3, 1);
+      if (layer == kGhostLayer && random_.chance(style_.vacuoles)) look.level *= -1.5F;
       look.sharpness = 1 / edge_width;
       add(shape, anywhere(0), look, edge_width / 2);
     };
@@ -106,8 +108,9 @@ class Population {
       return sample_shape(family, radius, elongation, direction, random_);
     };
     for (int left = count_of(style_.ghosts); left > 0; --left) {
-      const Shape shape = blob(Family::kRound, setting_.radius * random_.between(0.6, 1.3));
-      add_thing(shape, kGhostLayer, setting_.radius * random_.between(0.8, 1.6));
+      const Shape shape = blob(Family::kRound, setting_.radius * random_.between(0.4, 1.3));
+      add_thing(shape, kGhostLayer,
+                setting_.radius * style_.ghost_blur * random_.between(0.7, 1.3));
     }
     // Small cells leave no size for debris, which would cost more than they do.
     const float debris = style_.debris * std::min(setting_.radius / 20, 1.0F);

@@ -36,6 +36,8 @@ struct Style {
 
   // The things without a label, for each cell that would fit into the patch.
   float ghosts = 0;
+  float ghost_blur = 1.2F;  // In radii.
+  float vacuoles = 0;       // The share of the ghosts that take away from the background.
   float debris = 0;
   float debris_radius = 0;  // At the most.
   int scratches = 0;

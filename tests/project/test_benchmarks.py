@@ -18,6 +18,7 @@ SMALLEST = {
     "augmenter": f"2d --steps=2 {BRIEF}",
     "check": "train --rounds=1",
     "check-time": "2d --files=20 --rounds=1",
+    "few-labels": ". 3d --steps=2 --pretraining=3 --images=1 --rounds=1",
     "fleet": f"3d {BRIEF}",
     "large-data": f"--gigabytes=0.3 --memory-limit=64 --files=20 {BRIEF}",
     "long-cells": ". --steps=2 --rounds=1",
@@ -28,6 +29,7 @@ SMALLEST = {
     "slide": f"--outlines=100 {BRIEF}",
     "speed": f"2d --only=2d --only=2d-warp {BRIEF}",
     "step": f"2d {BRIEF}",
+    "synthetic": f"rgb {BRIEF}",
     "targets": "2d --batches=1 --rounds=1",
     "traffic": "2d --device=opencl:cpu --batches=1",
     "train": ". --steps=5 --rounds=1",
@@ -43,6 +45,8 @@ def bench(tmp_path, monkeypatch):
     shapes = {"2d": (300, 300), "3d": (48, 96, 96), "train": (128, 128), "test": (128, 128)}
     for name, shape in shapes.items():
         write_pairs(tmp_path / name, [blobs(shape, seed).astype("u2") for seed in range(2)])
+    mask = blobs((300, 300), 0).astype("u1")
+    write_pairs(tmp_path / "rgb", [mask], [mask[..., None].repeat(3, axis=-1)])
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.chdir(tmp_path)
     Path("out").touch()

@@ -30,6 +30,18 @@ TEST_P(Intensity, ScalesThenShifts) {
             std::vector<float>(37, 5));
 }
 
+TEST_P(Intensity, StretchesAnotherChannelByAboutItsPercentiles) {
+  constexpr int kPixels = 10'000;
+  std::vector<float> image;
+  for (int i = 0; i < kPixels; ++i)
+    image.insert(image.end(), {5 + 0.01F * static_cast<float>(i), 7});
+  const std::vector<float> stretched = applied({Stretch{0, -1, 3}, 1}, {1, 100, 100}, image);
+  EXPECT_NEAR(stretched[2 * 100 + 1], -1, 0.04);
+  EXPECT_NEAR(stretched[2 * 5000 + 1], 1, 0.04);
+  EXPECT_NEAR(stretched[2 * 9980 + 1], 3, 0.01);
+  EXPECT_EQ(stretched[0], image[0]);
+}
+
 TEST_P(Intensity, NoiseIsBoxMullerOfRandom123sPhilox) {
   const std::vector<float> values = noise(300'001);
   for (uint32_t i = 0; i < values.size(); ++i) {
