@@ -5,7 +5,6 @@ The generated patches have all looks.
 """
 
 from functools import partial
-from typing import Any
 
 import psutil
 
@@ -14,9 +13,9 @@ from benchmarks.harness import Bench, Config, Ways, daemons, options
 OPTIONS = [options.data("H&E in RGB"), options.seconds(2), options.rounds(5)]
 
 
-def cost_of(feed: Any, seconds: float) -> dict[str, float]:
-    daemon = psutil.Process(feed.pid)
-    with daemons.open_stream(feed) as stream:
+def cost_of(config: Config, seconds: float) -> dict[str, float]:
+    with daemons.local(config, threads=1) as feed, daemons.open_stream(feed) as stream:
+        daemon = psutil.Process(feed.pid)
         daemons.warm_up(stream)
         before = sum(daemon.cpu_times()[:2])
         rate = daemons.stream_rate(stream, seconds)
@@ -25,10 +24,7 @@ def cost_of(feed: Any, seconds: float) -> dict[str, float]:
 
 
 def ways(configs: dict[str, Config], seconds: float) -> Ways:
-    return {
-        name: partial(cost_of, daemons.local(config, threads=1), seconds)
-        for name, config in configs.items()
-    }
+    return {name: partial(cost_of, config, seconds) for name, config in configs.items()}
 
 
 def run(bench: Bench) -> None:

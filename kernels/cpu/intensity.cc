@@ -31,6 +31,7 @@ void apply_intensity(std::span<const IntensityOp> ops, const Vec3& shape, std::s
         shape, planes, planes + op.channel * pixels, pool, std::span(scratch).last<2>(), is_image};
     std::visit([&](const auto& kind) { cpu::apply(kind, view); }, op.kind);
   }
+  if (channels == 3) return interleave_colours(planes, volume(shape), image.data());
   each_value([](float& interleaved, float planar) { interleaved = planar; });
 }
 

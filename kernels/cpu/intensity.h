@@ -38,6 +38,8 @@ void apply(const Gain& op, const ChannelView& view);
 void apply(const Stretch& op, const ChannelView& view);
 // value + mix * (other - value)
 void mix_in(const float* other, float mix, const ChannelView& view);
+// From three planes to [pixel][channel].
+void interleave_colours(const float* planes, int64_t pixels, float* image);
 // Between a channel and every third value of `colours`, as ColourMatrix says.
 void read_colour(const float* values, int64_t count, bool in_density, float* colours);
 void write_colour(const float* colours, int64_t count, bool in_density, float* values);

@@ -53,9 +53,10 @@ void stretch(Stretch op, const ChannelView& view) {
     most = greater(most, value);
   }
   const float scale = (op.high - op.low) / greater(most - least, Stretch::kLeastRange);
-  if (from != view.values) std::copy_n(from, view.size(), view.values);
-  change_each(view,
-              [=](float value, int64_t) HWY_ATTR { return (value - least) * scale + op.low; });
+  const auto stretched = [=](float value) HWY_ATTR { return (value - least) * scale + op.low; };
+  if (from == view.values)
+    return change_each(view, [=](float value, int64_t) HWY_ATTR { return stretched(value); });
+  change_each(view, [=](float, int64_t i) HWY_ATTR { return stretched(from[i]); });
 }
 
 void mix_in(const float* other, float mix, const ChannelView& view) {
@@ -74,6 +75,14 @@ void gain(const SmoothField& field, const ChannelView& view) {
       for (size_t x = 0; x < gains.size(); ++x)
         values[x] = saturate(values[x] * greater(gains[x], 0));
     }
+  }
+}
+
+void interleave_colours(const float* HWY_RESTRICT planes, int64_t pixels,
+                        float* HWY_RESTRICT image) {
+  for (int64_t i = 0; i < pixels; ++i) {
+    for (int channel = 0; channel < 3; ++channel)
+      image[3 * i + channel] = planes[channel * pixels + i];
   }
 }
 
@@ -129,6 +138,11 @@ void apply(const Stretch& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(st
 HWY_EXPORT(mix_in);
 void mix_in(const float* other, float mix, const ChannelView& view) {
   HWY_DYNAMIC_DISPATCH(mix_in)(other, mix, view);
+}
+
+HWY_EXPORT(interleave_colours);
+void interleave_colours(const float* planes, int64_t pixels, float* image) {
+  HWY_DYNAMIC_DISPATCH(interleave_colours)(planes, pixels, image);
 }
 
 HWY_EXPORT(read_colour);

@@ -15,17 +15,21 @@ KERNEL render_scene(Patch patch, __global float* images, __global int* labels) {
   unflatten(patch->shape, pixel, at);
   const int bands = (patch->shape[1] + kBandRows - 1) / kBandRows;
   Ints starts = lists + lists[kBandStartList] + at[0] / kBandPlanes * bands + at[1] / kBandRows;
-  const struct Position position = warped_position(scene, at[0], at[1], at[2]);
+  const int flat = scene->is_flat;
+  const int above = at[1] - at[1] % kCoarseRows;
+  const struct ScenePlace place =
+      place_between(place_at(flat, scene, at[0], above, at[2]),
+                    place_at(flat, scene, at[0], above + kCoarseRows, at[2]), at[1]);
   struct Nearest nearest = no_object(scene);
   for (int i = starts[0]; i < starts[1]; ++i) {
     TABLE struct SceneObject* object = objects + lists[lists[kBandObjectList] + i];
     bool reaches = true;
     for (int axis = 0; axis < 3; ++axis)
       reaches &= at[axis] >= object->lo[axis] && at[axis] < object->hi[axis];
-    if (reaches) nearest = add_object(nearest, object, arms, position, at[2]);
+    if (reaches) nearest = add_object(flat, nearest, object, arms, place.at, at[2]);
   }
   float layers[kLayerCount];
-  labels[out] = (int)shade(scene, nearest, position, layers);
+  labels[out] = (int)shade(flat, scene, nearest, place, layers);
   for (int c = 0; c < patch->channels; ++c)
     images[out * patch->channels + c] =
         c < scene->channels ? mix_layers(scene, weights + c * kLayerCount, layers) : 0;

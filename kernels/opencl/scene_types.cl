@@ -6,6 +6,7 @@
 typedef float Real;
 typedef uint Bits;
 
+int in_any_lane(int where) { return where; }
 Real choose(int where, Real yes, Real no) { return where ? yes : no; }
 Bits halved(Bits a) { return a >> 1; }
 Bits folded(Bits a) { return a ^ (a >> 15); }

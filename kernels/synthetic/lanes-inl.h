@@ -36,6 +36,7 @@ HWY_INLINE Real fmin(Real a, Real b) { return hn::Min(a.values, b.values); }
 HWY_INLINE Real fmax(Real a, Real b) { return hn::Max(a.values, b.values); }
 HWY_INLINE Real fabs(Real a) { return hn::Abs(a.values); }
 HWY_INLINE Real floor(Real a) { return hn::Floor(a.values); }
+HWY_INLINE bool in_any_lane(hn::Mask<Floats> where) { return !hn::AllFalse(Floats(), where); }
 HWY_INLINE Real choose(hn::Mask<Floats> where, Real yes, Real no) {
   return hn::IfThenElse(where, yes.values, no.values);
 }

@@ -30,10 +30,12 @@ DenseKernel unfold(const Vec3& radius, const std::vector<double>& octant) {
 
 }  // namespace
 
-int gaussian_radius(double sigma) { return static_cast<int>(std::floor(4 * sigma + 0.5)); }
+int gaussian_radius(double sigma, double sigmas) {
+  return static_cast<int>(std::floor(sigmas * sigma + 0.5));
+}
 
-std::vector<float> gaussian_taps(double sigma) {
-  const int radius = gaussian_radius(sigma);
+std::vector<float> gaussian_taps(double sigma, double sigmas) {
+  const int radius = gaussian_radius(sigma, sigmas);
   std::vector<float> taps;
   for (int x = -radius; x <= radius; ++x) {
     taps.push_back(x == 0 ? 1 : static_cast<float>(std::exp(-x * x / (2 * sigma * sigma))));

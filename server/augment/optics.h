@@ -6,9 +6,9 @@
 
 namespace starfeed {
 
-// Out to 4 sigma, as SciPy's.
-int gaussian_radius(double sigma);
-std::vector<float> gaussian_taps(double sigma);
+// They reach so many sigmas, by default as SciPy's do.
+int gaussian_radius(double sigma, double sigmas = 4);
+std::vector<float> gaussian_taps(double sigma, double sigmas = 4);
 
 // A flat disc in the YX plane, whose edge fades over one pixel. Lengths here and below are in the
 // units of `spacing`, a pixel's size.

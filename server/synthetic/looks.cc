@@ -10,6 +10,8 @@ namespace {
 
 using Weights = std::array<float, kLayerCount>;
 
+constexpr float kLeastCoarseSize = 6;  // Some fields are computed for every fourth row only.
+
 // The ranges are wide on purpose: a network gains more from variety than from realism (Billot et
 // al. 2023; Dey et al. 2024).
 class Stylist {
@@ -41,12 +43,15 @@ class Stylist {
         membranes();
         break;
     }
+    if (!shows(kAroundLayer) && table_.clearing + table_.walls == 0) table_.reach = 3;
     table_.reach_sharpness = 1 / table_.reach;
     table_.channels = style_.is_grey ? 1 : setting_.channels();
-    drop_unless_shown(kSpotField, kSpotLayer);
-    drop_unless_shown(kRidgeField, kRidgeLayer);
-    drop_unless_shown(kSpeckField, kSpeckLayer);
-    drop_unless_shown(kFibreField, kTissueLayer);
+    for (const auto& [field, layer] : {std::pair(kSpotField, kSpotLayer),
+                                       {kRidgeField, kRidgeLayer},
+                                       {kSpeckField, kSpeckLayer},
+                                       {kFibreField, kTissueLayer}}) {
+      if (!shows(layer)) table_.fields[field].seed = 0;
+    }
     return style_;
   }
 
@@ -65,14 +70,14 @@ class Stylist {
     field.seed = static_cast<uint32_t>(random_.bits());
   }
 
-  void drop_unless_shown(int field, int layer) {
-    if (std::ranges::all_of(weights_, [&](const Weights& each) { return each[layer] == 0; }))
-      table_.fields[field].seed = 0;
+  bool shows(int layer) const {
+    return std::ranges::any_of(weights_, [&](const Weights& each) { return each[layer] != 0; });
   }
 
   // At a third of the fields' size, outlines would begin to fold.
   void set_warp(float size, float share) {
-    for (const int which : {kWarpZ, kWarpY, kWarpX}) set_field(which, size);
+    for (const int which : {kWarpZ, kWarpY, kWarpX})
+      set_field(which, std::max(size, kLeastCoarseSize));
     table_.warp = size * share;
   }
 
@@ -85,7 +90,7 @@ class Stylist {
     const float coarse = random_.spread(2.5, 3 + radius_ / 2);
     set_field(kCoarseGrain, coarse);
     set_field(kSpotField, random_.spread(2, 2.5 + radius_ / 3));
-    set_field(kEdgeField, radius_ * random_.between(0.6, 1.8));
+    set_field(kEdgeField, std::max(radius_ * random_.between(0.6, 1.8), kLeastCoarseSize));
     set_field(kLargeField, radius_ * random_.spread(1.5, 10));
     const float fibre = random_.spread(1.5, 8);
     set_field(kFibreField, fibre, random_.spread(1, 14));
@@ -354,12 +359,13 @@ class Stylist {
     }
     // A rounded cell shifts the phase so far that its rim is bright.
     style_.dividing_level = random_.between(0.3, 1.5);
-    style_.dividing_rim = -random_.between(2, 6);
+    style_.dividing_rim = -random_.between(1.5, 4);
     table_.rim_sharpness = 1 / random_.between(2, 3 + radius_ / 4);
     style_.optics = Style::Optics::kHalo;
     style_.halo_sigma = random_.spread(1.5, std::clamp(radius_ / 3.0, 2.0, 6.0));
     style_.strength = 1 - random_.spread(0.02, 0.25);
-    style_.gamma = random_.between(1, 2.4);  // Light is the square of the wave.
+    style_.gamma =
+        random_.between(1, style_.dividing > 0 ? 1.5 : 2.4);  // Light is the square of the wave.
   }
 
   // Out of focus, an edge has a bright and a dark fringe, and the side of the focus says which.

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <cstring>
 #include "server/synthetic/shapes.h"
 
 namespace starfeed {
@@ -19,8 +20,9 @@ class Occupancy {
 
   // The balls' centres count from `at`.
   bool is_free(const Vector& at, std::span<const Ball> balls) {
-    return all_rows(at, balls,
-                    [](std::span<uint8_t> row) { return std::ranges::count(row, 1) == 0; });
+    return all_rows(at, balls, [](std::span<uint8_t> row) {
+      return std::memchr(row.data(), 1, row.size()) == nullptr;
+    });
   }
   void take(const Vector& at, std::span<const Ball> balls) {
     all_rows(at, balls, [](std::span<uint8_t> row) {

@@ -9,10 +9,11 @@ namespace {
 
 // `sigma` is in pixels of the finest axis.
 Blur gaussian_blur(const Recipe& recipe, const Vector& sigma, float mix) {
+  constexpr double kSigmas = 2.5;  // Beyond that, the taps cost more than they show.
   Blur blur{{}, mix, {}};
   for (int axis = 0; axis < 3; ++axis) {
     const bool is_used = axis >= 3 - recipe.dimensions;
-    blur.taps[axis] = gaussian_taps(is_used ? sigma[axis] / recipe.spacing()[axis] : 0);
+    blur.taps[axis] = gaussian_taps(is_used ? sigma[axis] / recipe.spacing()[axis] : 0, kSigmas);
     blur.reach[axis] = static_cast<int>(blur.taps[axis].size() / 2);
   }
   return blur;
@@ -51,7 +52,9 @@ std::vector<IntensityOp::Kind> ops_of_channel(const Setting& setting, const Styl
     ops.emplace_back(relief(style.strength, random.direction()));
   }
   const double axial = style.blur * random.between(1, 3);
-  ops.emplace_back(gaussian_blur(recipe, {axial, style.blur, style.blur}, 1));
+  // The scene's edges are a little soft already.
+  if (style.blur > 0.6 || !random.is_flat())
+    ops.emplace_back(gaussian_blur(recipe, {axial, style.blur, style.blur}, 1));
   if (style.blank_level == 0 || !random.is_flat()) ops.emplace_back(illumination(recipe, random));
   ops.emplace_back(Stretch{0, 0, 1});
   if (style.gamma != 1) ops.emplace_back(Power{style.gamma});

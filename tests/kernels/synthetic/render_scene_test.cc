@@ -56,7 +56,7 @@ TEST_P(RenderScene, AnEllipsoidHasThePixelsWithinIt) {
   for_each_pixel({{}, kPatch}, [&](const Vec3& at) {
     const double radius =
         std::hypot((2 * at[kZ] - 5.2) / 4.5, (at[kY] - 9.7) / 8, (at[kX] - 270.3) / 40);
-    if (std::abs(radius - 1) < 1e-4) return;
+    if (std::abs(radius - 1) < 1e-3) return;
     EXPECT_EQ(label_at(at), radius < 1 ? 1 : 0);
     if (std::abs(radius - 1) < 0.2) return;
     EXPECT_EQ(image[flat_index(kPatch, at[kZ], at[kY], at[kX])], radius < 1 ? 0.5F : 0);

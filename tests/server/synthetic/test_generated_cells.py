@@ -153,9 +153,8 @@ def test_a_fleet_and_a_resumed_stream_give_the_same(flat, tmp_path):
     ):
         with flat.stream() as stream:
             next(stream)
-            state = stream.state_dict()
-        resumed = fleet.stream(count=6)
-        resumed.load_state_dict(state)
+            state = stream.state()
+        resumed = fleet.stream(count=6, resume=state)
         for index, batch in enumerate(resumed, 1):
             assert_same(batch, flat.batch(index))
         assert index > 4
