@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
+from PIL import Image
+from skimage.segmentation import find_boundaries
+
+import starfeed
 
 PICTURES = Path(__file__).parent / "pictures"
-STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
+LOOKS = ["fluorescence", "histology", "phase_contrast", "bright_field", "membranes"]
 
 # Any other step is shown on grey data with its defaults. These are stronger, to show at this size.
 STEPS = {
@@ -45,33 +47,14 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
-def nuclei(shape: tuple[int, ...], count: int) -> tuple[NDArray[np.uint16], NDArray[np.float64]]:
-    """A mask of speckled ellipsoids, and their brightness. Planes are two pixels apart."""
-    random = np.random.default_rng(1)
-    places = np.moveaxis(np.indices(shape), 0, -1) * np.array([2.0, 1, 1])[-len(shape) :]
-    mask, light = np.zeros(shape, np.uint16), np.zeros(shape)
-    waves = random.normal(0, 0.7, (len(shape), 12))
-    for label in range(1, count + 1):
-        turn = np.linalg.qr(random.normal(size=(len(shape), len(shape))))[0]
-        offsets = (places - random.uniform(0, places.reshape(-1, len(shape))[-1])) @ turn
-        radius = np.linalg.norm(offsets / random.uniform(7, 14, len(shape)), axis=-1)
-        inside = radius < 1
-        if mask[inside].any():
-            continue
-        mask[inside] = label
-        speckles = 1 + 0.07 * np.cos(offsets[inside] @ waves + label * waves[0]).sum(axis=-1)
-        light[inside] = random.uniform(0.5, 1) * (1 - radius[inside] ** 6 / 2) * speckles
-    return mask, light
-
-
 def write_data(kind: str, folder: Path) -> Path:
-    mask, light = nuclei((56, 112, 112), 160) if kind == "volume" else nuclei((400, 400), 330)
-    image = 20 + 200 * light
-    if kind == "colour":
-        eosin = 0.6 + 0.2 * np.sin(np.indices(mask.shape).prod(axis=0) ** 0.5 / 4)
-        image = 255 * np.exp(-np.stack([1.8 * light, eosin], axis=-1) @ STAINS)
-    if kind == "phase":  # Dark cells, with a halo.
-        image = 120 - 260 * (gaussian_filter(light, 1) - gaussian_filter(light, 3)) - 30 * light
+    look = {"colour": "histology", "phase": "phase_contrast"}.get(kind, "fluorescence")
+    cells = {"looks": [look], "diameter": 22, "elongation": 1.4, "cover": 0.3, "noise": 0.01}
+    cells |= {"contrast": 4 if kind == "colour" else 50, "channels": 3 if kind == "colour" else 1}
+    size = [56, 112, 112] if kind == "volume" else [400, 400]
+    with starfeed.local(RECIPES[kind], patch_size=size, synthetic=cells, targets=[]) as feed:
+        batch = feed.batch(0, batch_size=1, seed=3)
+    image, mask = 20 + 210 * batch.image.squeeze(), batch.arrays["labels"][0].astype(np.uint16)
     folder.mkdir()
     tifffile.imwrite(folder / "nuclei.tif", image.clip(0, 255).astype(np.uint8))
     (folder / "masks").mkdir()
@@ -86,6 +69,25 @@ def preview(config: Path, name: str, *options: str) -> None:
     subprocess.run([program, "preview", config, "-o", PICTURES / name, *options], check=True)
 
 
+def draw_looks() -> None:
+    """Six patches of each, with the outlines in their lower third."""
+    config = {"patch_size": [128, 128], "batch_size": 6, "targets": [], "seed": 1}
+    with starfeed.local(config, synthetic={"channels": 3}) as feed:
+        for look in LOOKS:
+            batch = feed.batch(LOOKS.index(look), synthetic={"looks": [look]})
+            outlines = np.array(
+                [find_boundaries(each, mode="inner") for each in batch.arrays["labels"]]
+            )
+            outlines[:, :85] = False
+            pixels = np.where(outlines[..., None], [0, 1, 0], batch.image.clip(0, 1))
+            row = np.hstack(
+                list(np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=1))
+            )
+            Image.fromarray(np.uint8(255 * row)).save(
+                PICTURES / f"generated_{look}.jpg", quality=92, subsampling=0
+            )
+
+
 def unlisted_steps() -> list[str]:
     schema = json.loads((PICTURES.parents[1] / "config/starfeed.schema.json").read_text())
     listed = {step.split(":")[0] for steps in STEPS.values() for step in steps}
@@ -97,6 +99,7 @@ def unlisted_steps() -> list[str]:
 def main() -> None:
     STEPS["grey"] += unlisted_steps()
     PICTURES.mkdir(exist_ok=True)
+    draw_looks()
     with tempfile.TemporaryDirectory() as scratch:
         configs = {kind: write_data(kind, Path(scratch) / kind) for kind in RECIPES}
         for kind, steps in STEPS.items():

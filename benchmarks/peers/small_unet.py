@@ -1,5 +1,6 @@
 """One small PyTorch U-Net for images and volumes, with its losses, training and decoders."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ FLAT = {"patch_size": [128, 128], "grid": [2, 2], "n_rays": 32, "batch_size": 4}
 VOLUME = {"patch_size": [24, 64, 64], "grid": [1, 2, 2], "n_rays": 4, "batch_size": 2}
 DISTANCE_SCALE = 4
 FLOW_SCALE = 5
+HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()  # Or it would be far slower.
 
 
 class UNet(nn.Module):
@@ -48,7 +50,7 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         x = x.expand(-1, self.channels, *x.shape[2:]).contiguous(memory_format=self.layout)
-        with torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported()):
+        with torch.autocast("cpu", torch.bfloat16, HAS_BFLOAT16):
             skips = [x := layer(x) for layer in self.down][:-1]
             for layer, skip in zip(self.up, reversed(skips), strict=True):
                 x = layer(torch.cat([functional.interpolate(x, skip.shape[2:]), skip], dim=1))
@@ -80,7 +82,7 @@ def train(model: UNet, feed: starfeed.Feed, steps: int, rate: float) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, max(steps, 20), pct_start=0.1)
     for step, batch in enumerate(starfeed.torch.Dataset(feed, steps, memory_format=model.layout)):
-        # A small batch's statistics tell the network what kind of image it has. It must unlearn that.
+        # The network must do without a batch's own statistics, which reveal its kind of image.
         if step == steps * 2 // 3:
             model.eval()
         optimizer.zero_grad()
@@ -114,6 +116,11 @@ def segment(model: UNet, target: str, image: Array) -> Array:
         return without_specks(dynamics.compute_masks(*maps, flow_threshold=0, min_size=15))
     distances = (DISTANCE_SCALE * output["dist"][0]).clamp(min=1e-3).movedim(0, -1).numpy()
     points, prob, distances = non_maximum_suppression(
-        distances, output["prob"][0, 0].sigmoid().numpy(), (2, 2), 0, nms_thresh=0.3, prob_thresh=0.5
+        distances,
+        output["prob"][0, 0].sigmoid().numpy(),
+        (2, 2),
+        0,
+        nms_thresh=0.3,
+        prob_thresh=0.5,
     )
     return polygons_to_label(distances, points, shape, prob)

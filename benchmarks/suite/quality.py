@@ -35,7 +35,9 @@ RECIPES = {
     "notebook": {
         "data": {"normalize": {"pmin": 1, "pmax": 99.8}},
         "augment": ["flip_rot90", "intensity", "noise"],
+        "synthetic": None,
     },
+    "not generated": {"synthetic": None},
     "init": {},
 }
 

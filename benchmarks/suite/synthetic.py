@@ -34,4 +34,6 @@ def run(bench: Bench) -> None:
             "histology": shared | {"augment": "histology"},
             "synthetic": shared | {"augment": [], "data": None, "synthetic": {"channels": 3}},
         }
-        bench.compare(str(folder), partial(ways, configs, bench.options.seconds), reference="histology")
+        bench.compare(
+            str(folder), partial(ways, configs, bench.options.seconds), reference="histology"
+        )

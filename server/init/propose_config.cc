@@ -7,6 +7,7 @@
 #include "server/init/dimensions.h"
 #include "server/init/layout.h"
 #include "server/init/propose_recipe.h"
+#include "server/init/propose_synthetic.h"
 #include "server/pairing/data_files.h"
 
 namespace starfeed {
@@ -235,8 +236,10 @@ ProposedConfig propose_config(const InitOptions& options) {
         options.folder.string());
   }
   const ProposedRecipe proposed = propose_recipe(data, statistics);
+  bool suits_targets = true;
   for (const Advice& advice : proposed.advice) {
     for (const std::string& warning : advice.warnings) spdlog::warn("{}", warning);
+    suits_targets = suits_targets && advice.warnings.empty();
   }
   const std::string text =
       fmt::format("# For {} of {}, with {}. Relative paths start at this file's folder.\n{}{}\n{}",
@@ -244,7 +247,7 @@ ProposedConfig propose_config(const InitOptions& options) {
                            dimensions == 2 ? "image" : "volume"),
                   count_of(data.channels(), "channel"), count_of(data.object_count(), "object"),
                   daemon_keys, draft.data_section(), recipe_section(proposed, kind, statistics));
-  return {text, kind};
+  return {text + propose_synthetic(data, statistics, suits_targets), kind};
 }
 
 }  // namespace starfeed

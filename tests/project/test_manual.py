@@ -260,6 +260,17 @@ def test_the_pages_on_data(workplace):
         assert {source.name for source in feed.batch(0).sources} == {"0.tif", "1.tif", "a.png"}
 
 
+def test_the_page_on_generated_cells(workplace):
+    alone, keys = code_blocks("docs/generated-cells.md", "yaml")
+    stream = names_after(script_of("docs/generated-cells.md", "python"))["stream"]
+    assert stream.recipe["synthetic"]["share"] == 0.2
+    with starfeed.local("config.yaml", **yaml.safe_load(keys)) as feed:
+        assert feed.stream().recipe["synthetic"]["diameter"] == [9, 44]
+    (workplace / "config.yaml").write_text(alone)
+    shell(script_of("docs/generated-cells.md", "sh"))
+    assert imagecodecs.imread("preview.png").std() > 10
+
+
 def test_the_previews(workplace):
     shell(script_of("docs/augmentations.md", "sh"))
     for name in ("sheet.png", "preview.png"):

@@ -97,4 +97,6 @@ class Layout:
         count = given or min(self.batch_size, self._samples - index * self.batch_size)
         expect(len(sources) == count, "a wrong count of samples")
         expect(all(len(s.origin) == self._dimensions for s in sources), "a wrong origin")
-        return tuple(Source(os.fsdecode(s.name), tuple(s.origin), s.frame, s.dataset) for s in sources)
+        return tuple(
+            Source(os.fsdecode(s.name), tuple(s.origin), s.frame, s.dataset) for s in sources
+        )

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import yaml
 
+import starfeed
 from support.data import public, write_pairs
+from support.processes import starfeed_command
 
 
 def ellipses(width, length):
@@ -79,3 +82,28 @@ def test_public_data(start, name, look, diameter):
     cells = fitted(start({"images": folder / "images", "masks": folder / "masks"}, [64, 64]))
     assert cells["looks"][0] == look
     assert cells["diameter"][0] < diameter < cells["diameter"][1]
+
+
+@pytest.mark.parametrize(
+    ("images", "change", "is_written"),
+    [
+        (3, lambda image: image, True),
+        (12, lambda image: image, False),
+        (3, lambda image: 1 - image, False),
+        (3, lambda image: np.stack([image, image / 2, 0 * image], axis=-1), False),
+    ],
+    ids=["few", "many", "dark", "coloured"],
+)
+def test_init_writes_it_only_for_a_few_fluorescence_images(tmp_path, images, change, is_written):
+    masks = [np.roll(ellipses(16, 20), 3 * i) for i in range(images)]
+    pixels = [change(noisy(mask > 0, 0.1)) for mask in masks]
+    write_pairs(
+        tmp_path / "data", masks, pixels, photometric="rgb" if pixels[0].ndim == 3 else None
+    )
+    starfeed_command("init", "data", cwd=tmp_path, check=True)
+    written = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    assert ("synthetic" in written) == is_written
+    with starfeed.local(tmp_path / "config.yaml") as feed:
+        assert feed.stream().recipe.get("synthetic") == written.get("synthetic")
+        if is_written:
+            assert written["synthetic"].keys() == fitted(feed).keys()

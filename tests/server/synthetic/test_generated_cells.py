@@ -86,19 +86,27 @@ def test_without_keys_all_looks_come_and_some_patches_are_empty(flat):
     batch = samples(flat, 256)
     assert {source.name for source in batch.sources} == set(LOOKS)
     assert 2 <= sum(not labels.any() for labels in batch.labels) < 26
-    pieces = [ndimage.label(y == i, np.ones((3, 3)))[1] for y in batch.labels[:64] for i in np.unique(y)[1:]]
+    pieces = [
+        ndimage.label(y == i, np.ones((3, 3)))[1]
+        for y in batch.labels[:64]
+        for i in np.unique(y)[1:]
+    ]
     assert np.mean(np.equal(pieces, 1)) > 0.9
 
 
 @pytest.mark.parametrize("diameter", [8, 20, 40])
 def test_diameter(flat, diameter):
-    labels = samples(flat, 12, [256, 256], looks=["fluorescence"], diameter=diameter, cover=0.2).labels
+    labels = samples(
+        flat, 12, [256, 256], looks=["fluorescence"], diameter=diameter, cover=0.2
+    ).labels
     area = np.median([len(each) for each in whole_objects(labels)])
     assert np.sqrt(4 * area / np.pi) == pytest.approx(diameter, rel=0.12)
 
 
 def test_balls_are_round_in_space_and_not_in_voxels(volume):
-    labels = samples(volume, 16, [32, 64, 64], looks=["fluorescence"], diameter=16, cover=0.1).labels
+    labels = samples(
+        volume, 16, [32, 64, 64], looks=["fluorescence"], diameter=16, cover=0.1
+    ).labels
     objects = list(whole_objects(labels))
     spread = np.median([each.std(axis=0) for each in objects], axis=0)
     np.testing.assert_allclose(spread / spread[2], [0.5, 1, 1], rtol=0.15)
@@ -110,7 +118,9 @@ def test_balls_are_round_in_space_and_not_in_voxels(volume):
 def test_elongation(flat, elongation):
     keys = {"looks": ["histology"], "diameter": 16, "cover": 0.1, "elongation": elongation}
     objects = whole_objects(samples(flat, 12, [256, 256], **keys).labels)
-    ratios = [np.divide(*np.linalg.eigvalsh(np.cov(each.T))[::-1]) for each in objects if len(each) > 20]
+    ratios = [
+        np.divide(*np.linalg.eigvalsh(np.cov(each.T))[::-1]) for each in objects if len(each) > 20
+    ]
     assert np.sqrt(np.median(ratios)) == pytest.approx(elongation, rel=0.2)
 
 
@@ -125,7 +135,9 @@ def test_the_channels_follow_colour_black_and_white(flat):
     batch = samples(flat, 16, black=[0, 100, -5], white=[1, 300, 5], **keys)
     ends = np.median(np.percentile(batch.image, [1, 99.8], axis=(1, 2)), axis=1)
     np.testing.assert_allclose((ends - [0, 100, -5]) / [1, 200, 10], [[0] * 3, [1] * 3], atol=0.2)
-    fits = [np.corrcoef(batch.image[..., c].ravel(), batch.labels.ravel() > 0)[0, 1] for c in range(3)]
+    fits = [
+        np.corrcoef(batch.image[..., c].ravel(), batch.labels.ravel() > 0)[0, 1] for c in range(3)
+    ]
     assert fits[2] > 0.6 > max(fits[:2])
 
 
@@ -260,3 +272,17 @@ def test_refusals_of_a_stream(feed, flat):
         flat.batch(0, synthetic={"channels": 1})
     with pytest.raises(starfeed.ConfigError, match="synthetic"):
         flat.batch(0, synthetic=None)
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("config", [FLAT, VOLUME], ids=["flat", "volume"])
+def test_opencl_has_the_same_labels(config):
+    with (
+        starfeed.local(config) as cpu,
+        starfeed.local(config, data_gen_device="opencl:cpu") as device,
+    ):
+        for index in range(6):
+            wanted, got = (each.batch(index, with_labels=True) for each in (cpu, device))
+            np.testing.assert_array_equal(got.labels, wanted.labels)
+            np.testing.assert_array_equal(got.dist, wanted.dist)
+            assert np.quantile(np.abs(got.image - wanted.image), 0.99) < 1e-4
