@@ -22,7 +22,7 @@ FLOW_SCALE = 5
 HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()  # Or it would be far slower.
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     """Predicts at every second pixel of a plane, with a head for each of the targets' arrays."""
 
     def __init__(self, dimensions: int) -> None:
@@ -36,6 +36,7 @@ class UNet(nn.Module):
             layers = first, norm(outputs), nn.ReLU(True), second, norm(outputs), nn.ReLU(True)
             return nn.Sequential(*layers)
 
+        down: list[tuple[int, int, Any]]
         if flat:
             down = [(3, 16, 2), (16, 32, 2), (32, 48, 2), (48, 64, 2), (64, 64, 2)]
             up = [(128, 64), (112, 48), (80, 32), (48, 32)]
@@ -98,11 +99,11 @@ def without_specks(labels: Array) -> Array:
     return np.where(areas[labels] >= least, labels, 0)
 
 
-@torch.no_grad()
 def segment(model: UNet, target: str, image: Array) -> Array:
     """The thresholds are fixed, so that no label is needed to tune them."""
     shape = image.shape[: 2 if model.layout == torch.channels_last else 3]
-    output = model.eval()(torch.from_numpy(image.reshape(*shape, -1)).movedim(-1, 0)[None])
+    with torch.no_grad():
+        output = model.eval()(torch.from_numpy(image.reshape(*shape, -1)).movedim(-1, 0)[None])
 
     def enlarged(name: str) -> Array:
         mode = "bilinear" if len(shape) == 2 else "trilinear"

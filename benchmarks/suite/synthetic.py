@@ -30,7 +30,7 @@ def ways(configs: dict[str, Config], seconds: float) -> Ways:
 def run(bench: Bench) -> None:
     for workload, folder in bench.workloads(["2d"]):
         shared = workload.config(folder)
-        configs = {
+        configs: dict[str, Config] = {
             "histology": shared | {"augment": "histology"},
             "synthetic": shared | {"augment": [], "data": None, "synthetic": {"channels": 3}},
         }

@@ -44,6 +44,7 @@ void fill_report(const ExamineOptions& options, Problems& problems, Report& repo
   problems.attempt([&] { const DataDevice device(config.device); });
   ThreadPool pool(config.thread_count());
   if (!config.has_files) {
+    problems.attempt([&] { load_dataset(config, pool); });
     report.warnings.emplace_back(
         "the config has no data to check: `starfeed preview` shows its generated cells");
     return;

@@ -124,7 +124,10 @@ Key<Recipe> synthetic_key() {
           "what the cells are like",
           json_schemas::either({kShare.json_schema(), synthetic_schema().json_schema()}),
           read_synthetic, [](const Recipe& recipe) {
-            return recipe.synthetic.share > 0 ? write_keys(synthetic_schema(), recipe) : Json();
+            // Only a recipe with the key has looks. Its 0 must win over a config's share again.
+            if (recipe.synthetic.share == 0)
+              return recipe.synthetic.looks.empty() ? Json() : Json(0);
+            return write_keys(synthetic_schema(), recipe);
           }};
 }
 

@@ -183,6 +183,18 @@ CellTraits measure_traits(std::span<const SampledImage> samples, const DataFacts
                span_of(s.image, traits, strongest);
       },
       2 * wider, wider, {0.002, 0.3});
+  const auto has_background = [](S s) {
+    return typical(s, [](O o) { return o.channels[0].around.count; }) > 0;
+  };
+  const auto is_partly_ignored = [](S s) {
+    return 2 * s.image.ignored_pixels() > volume(s.image.mask.shape);
+  };
+  if (std::ranges::none_of(samples, has_background) &&
+      std::ranges::all_of(samples, is_partly_ignored)) {
+    // Only the objects are labelled, so nothing says what they look like beside the rest.
+    traits.cover = traits.contrast = std::nullopt;
+    return traits;
+  }
 
   using enum Look;
   if (facts.kind == ImageKind::kFluorescence) traits.looks = {kFluorescence};

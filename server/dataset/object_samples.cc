@@ -39,7 +39,6 @@ SampledObject sample_object(const SourceImage& image, int32_t code) {
       [&](const auto* stored) {
         for_each_pixel(box, [&](const Vec3& at) {
           const int32_t label = part.label_at(at);
-          if (label != 0 && label != code) return;
           const int y = at[kY] - box.lo[kY];
           const int x = at[kX] - box.lo[kX];
           for (int i = 0; i < 3 && label == code; ++i) places[i].add(std::array{y, x, y + x}[i]);
@@ -47,12 +46,13 @@ SampledObject sample_object(const SourceImage& image, int32_t code) {
           for (int c = 0; c < channels; ++c) {
             SampledChannel& channel = object.channels[c];
             const double value = values[c];
+            channel.least = std::min(channel.least, value);
+            channel.most = std::max(channel.most, value);
+            if (label != 0 && label != code) continue;
             (label == 0 ? channel.around : channel.inside).add(value);
             if (x >= 2)
               channel.bends.add(
                   std::abs(value - 2.0 * values[c - channels] + values[c - 2 * channels]));
-            channel.least = std::min(channel.least, value);
-            channel.most = std::max(channel.most, value);
             object.is_coloured = object.is_coloured || values[c] != values[0];
           }
         });

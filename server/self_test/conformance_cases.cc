@@ -132,15 +132,13 @@ std::vector<ConformanceCase> cases_for_generated_cells() {
   return {
       {"2D, generated cells of all looks, beside files",
        {{1, 20, 20}, 1, 3, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
-       "patch_size: [11, 18], grid: [1, 2], n_rays: 3, batch_size: 5, seed: 3, augment: "
-       "[intensity], "
-       "synthetic: {share: 0.8, diameter: [6, 24], looks: [fluorescence, histology, "
-       "phase_contrast, "
-       "bright_field, membranes]}",
+       "patch_size: [11, 18], grid: [1, 2], n_rays: 3, batch_size: 5, seed: 3, "
+       "augment: [intensity], synthetic: {share: 0.8, diameter: [6, 24], "
+       "looks: [fluorescence, histology, phase_contrast, bright_field, membranes]}",
        kSmallPatchTolerance},
       {"3D, generated cells",
        {{8, 10, 10}, 1, 1, Buffer<uint8_t>(), 5, {2, 3, 3}, false},
-       "patch_size: [5, 9, 8], grid: [1, 2, 2], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 1, "
+       "patch_size: [5, 10, 8], grid: [1, 2, 2], anisotropy: [2, 1, 1], n_rays: 4, batch_size: 1, "
        "synthetic: {share: 1, diameter: 6}",
        kSmallPatchTolerance},
   };

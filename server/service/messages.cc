@@ -174,6 +174,8 @@ std::string setup_json(const Dataset& data, const Config& config) {
 void send_image(const Dataset& data, const v1::GetImageRequest& request,
                 const std::function<bool(const v1::GetImageResponse&)>& send) {
   const std::vector<SourceImage>& images = data.images_of(split_of(request.split()));
+  if (images.empty())
+    throw ConfigError("the config has no data, so training has no whole images: use a stream.");
   if (request.index() >= images.size()) {
     throw ConfigError("there is no image {}: use an index below {}.", request.index(),
                       images.size());

@@ -90,18 +90,26 @@ std::vector<IntensityOp> optics_ops(const Setting& setting, const Style& style,
       ops.push_back({op, channel});
     }
   }
+  const auto value_at = [&given = setting.recipe.synthetic](int channel, double share) {
+    const double black = given.black.empty() ? 0 : given.black[channel];
+    return static_cast<float>(black +
+                              ((given.white.empty() ? 1 : given.white[channel]) - black) * share);
+  };
   // A patch's values span less or more than its whole image's do.
-  const CellTraits& given = setting.recipe.synthetic;
   const float range = setting.cover > 0 ? random.spread(random.is_flat() ? 0.7 : 0.43, 1.3)
                                         : random.spread(0.08, 0.6);
   const float darkest = style.blank_level * (1 - range) + random.between(-0.03, 0.05);
   for (int i = 1; i <= setting.channels(); ++i) {
     const int channel = i % setting.channels();  // The first comes last, as the others may read it.
-    const double black = given.black.empty() ? 0 : given.black[channel];
-    const double span = (given.white.empty() ? 1 : given.white[channel]) - black;
-    ops.push_back({Stretch{style.is_grey ? 0 : channel, static_cast<float>(black + span * darkest),
-                           static_cast<float>(black + span * (darkest + range))},
+    ops.push_back({Stretch{style.is_grey ? 0 : channel, value_at(channel, darkest),
+                           value_at(channel, darkest + range)},
                    channel});
+  }
+  // Stretch's probes may miss all of very few cells, which then come out far too bright.
+  for (int channel = 0; setting.cover < 0.05 && channel < setting.channels(); ++channel) {
+    const float one = value_at(channel, -4);
+    const float other = value_at(channel, 6);
+    ops.push_back({Clip{std::min(one, other), std::max(one, other)}, channel});
   }
   return ops;
 }

@@ -85,7 +85,8 @@ def with_training(sets: list[ImageSet], feed: Feed) -> list[ImageSet]:
     most_bytes = min(_MOST_BYTES, sum(feed.image_counts.values()) * _MOST_BYTES_PER_IMAGE)
     same = (each for each in sets if each["data_fingerprint"] == new["data_fingerprint"])
     if feed.setup().data_bytes <= most_bytes and not any(each["pictures"] for each in same):
-        new["pictures"] = [picture_of(each) for each in feed.whole_images("train")]
+        images = feed.whole_images("train") if feed.image_counts["train"] else ()
+        new["pictures"] = [picture_of(each) for each in images]
     return _joined([*sets, new])
 
 

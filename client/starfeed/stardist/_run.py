@@ -103,6 +103,8 @@ def _refuse_changes(earlier: Run, record: Run) -> None:
 
     def settings(run: Run) -> dict[str, Any]:
         keys = {**run.recipe, **(run.preparation or {})}
+        if earlier.data_fingerprint != record.data_fingerprint:  # Its ranges are measured anew.
+            keys["synthetic"] = (keys.get("synthetic") or {}).get("share")
         return keys | {"train_learning_rate": run.learning_rate, "largest_value": None}
 
     before, now = settings(earlier), settings(record)
@@ -118,7 +120,7 @@ def _has_same_loss(model: Any, stored: StoredWeights | None, earlier: Run, recor
     """Whether the folder's weights would get the validation loss that they got earlier."""
 
     def validation(run: Run) -> Any:
-        return run.data_fingerprint, run.recipe | {"augment": None}
+        return run.data_fingerprint, run.recipe | {"augment": None, "synthetic": None}
 
     return (
         stored is not None

@@ -62,6 +62,15 @@ def test_they_take_the_datas_channels_and_values(tmp_path, start):
     assert 2000 < np.median(batch.image[batch.labels > 0, 1]) < 4000
 
 
+def test_an_ignored_background_says_nothing_of_cover_or_look(tmp_path, start):
+    mask = ellipses(16, 16).astype("i2")
+    image = noisy(2000 + 8000 * (mask > 0), 30)
+    data = write_pairs(tmp_path, [np.where(mask > 0, mask, -1)], [image]) | {"normalize": "none"}
+    cells = fitted(start(data, [64, 64]))
+    assert not cells.keys() & {"cover", "contrast"}
+    assert cells["black"] + cells["white"] == pytest.approx([2000, 10000], rel=0.1)
+
+
 def test_masks_without_objects_leave_the_defaults(tmp_path, start):
     empty = np.zeros((40, 40), "u1")
     feed = start(write_pairs(tmp_path, [empty], [noisy(empty, 1)]), [32, 32])

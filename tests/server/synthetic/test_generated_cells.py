@@ -205,7 +205,19 @@ def test_a_share_replaces_that_many_training_samples_and_no_other(feed):
     assert is_real.mean() == pytest.approx(0.7, abs=0.1)
     np.testing.assert_array_equal(mixed.image[is_real], plain.image[is_real])
     assert_same(*(feed.batch(0, split="validation", synthetic=share) for share in (0, 1)))
-    assert feed.stream(synthetic=0).fingerprint == feed.stream().fingerprint
+    assert "synthetic" not in feed.stream().recipe
+
+
+@pytest.mark.parametrize("share", [0, 0.7])
+def test_a_recipe_gives_its_batches_again_whatever_the_configs_share(config, share):
+    with starfeed.local(config, synthetic=0.3, batch_size=12) as feed:
+        recipe = feed.stream(synthetic=share).recipe
+        assert_same(feed.batch(0, **recipe), feed.batch(0, synthetic=share))
+
+
+def test_very_few_cells_stay_near_the_scale(flat):
+    batch = samples(flat, 64, [256, 256], cover=[0, 0.01], diameter=4, noise=0, contrast=1000)
+    assert np.abs(batch.image).max() <= 6
 
 
 @pytest.mark.parametrize("augmenter", [None, lambda x, y: (x, y)])
@@ -240,6 +252,15 @@ def test_preview_and_check_without_data(tmp_path):
     assert imagecodecs.imread(tmp_path / "preview.png").std() > 10
     checked = starfeed_command("check", "config.yaml", "--html=a.html", cwd=tmp_path, check=True)
     assert "no data to check" in checked.stdout
+    checked = starfeed_command("check", "config.yaml", "--set=memory_limit=1MiB", cwd=tmp_path)
+    assert "lower validation_patches" in checked.stdout
+
+
+def test_a_run_without_data_has_a_record(flat, tmp_path):
+    starfeed.save_run(tmp_path, flat)
+    assert starfeed.load_run(tmp_path).preparation["normalize"]["pmax"] == 99.8
+    with pytest.raises(starfeed.ConfigError, match="the config has no data"):
+        flat.images("train")
 
 
 @pytest.mark.parametrize(
