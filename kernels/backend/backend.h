@@ -28,6 +28,9 @@ struct RenderOptions {
   bool with_labels = false;  // Otherwise a sample's labels may be empty.
   // Added to. On the CPU, a stage's time is the clock's, however many threads join in.
   StageTimes* times = nullptr;
+  // Empty, or for each plan null or the place where its image ends up. A back end may make it
+  // there.
+  std::span<float* const> images{};
   // For a back end in a module, which has thread-local variables of its own.
   CancellationScope::Flag cancellation = CancellationScope::current();
 };

@@ -1,168 +1,135 @@
-// The ops that OpenCV computes. It knows only planes, so along Z a volume is one plane whose rows
-// are the volume's planes.
-#include "kernels/base/cancellation.h"
-#include "kernels/cpu/intensity.h"
-#include "kernels/cpu/opencv.h"
+// OpenCV gives the same bytes everywhere only with its slowest instructions, so the filters that
+// most generated samples need are here.
+#include "kernels/cpu/filters.h"
+
+#include "kernels/cpu/reproducible_math.h"
 #include "kernels/plan/geometry.h"
 
-namespace starfeed::cpu {
-namespace {
+#define HWY_TARGET_INCLUDE "kernels/cpu/filters.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
-constexpr int kMirror = cv::BORDER_REFLECT_101;
-const cv::Point kCentre(-1, -1);
+HWY_BEFORE_NAMESPACE();
+namespace starfeed::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
 
-cv::Mat plane_of(float* values, const Vec3& shape, int z) {
-  prepare_opencv();
-  return {shape[kY], shape[kX], CV_32F, values + flat_index(shape, z, 0, 0)};
-}
-
-cv::Mat along_z(float* values, const Vec3& shape) {
-  return plane_of(values, {1, shape[kZ], shape[kY] * shape[kX]}, 0);
-}
-
-float* scratch_of(const ChannelView& view, size_t which, size_t size) {
-  view.scratch[which].resize(size);
-  return view.scratch[which].data();
-}
-
-void each_plane(const ChannelView& view, int planes, const std::function<void(int)>& body) {
-  constexpr int64_t kPixelsPerTask = 1 << 16;
-  const int64_t grain = ceil_div(kPixelsPerTask, flat_index(view.shape, 1, 0, 0));
-  view.pool.parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t z = begin; z < end; ++z) body(static_cast<int>(z));
-  });
-}
-
-// A call of OpenCV cannot be cancelled, so a costly plane is filtered in strips of columns. Each
-// reads its neighbours' pixels, and is whole vectors wide, so that the bytes are those of one call.
-void in_strips(const ChannelView& view, const cv::Mat& from, const cv::Mat& to, size_t taps,
-               const std::function<void(const cv::Mat&, const cv::Mat&)>& filter) {
-  constexpr int64_t kProductsPerStrip = 1 << 27;
-  const int64_t per_column = from.rows * static_cast<int64_t>(taps);
-  const int64_t width = round_up<int64_t>(1 + kProductsPerStrip / per_column, 64);
-  const int64_t strips = std::max<int64_t>(from.cols / width, 1);
-  view.pool.parallel_for(strips, 1, [&](int64_t i, int64_t end) {
-    const cv::Range columns(static_cast<int>(i * width),
-                            static_cast<int>(end == strips ? from.cols : end * width));
-    filter(from.colRange(columns), to.colRange(columns));
-  });
-}
-
-void filter_separably(const ChannelView& view, const cv::Mat& from, const cv::Mat& to,
-                      const std::vector<float>& across, const std::vector<float>& down) {
-  in_strips(view, from, to, across.size() + down.size(), [&](const auto& in, const auto& out) {
-    cv::sepFilter2D(in, out, -1, across, down, kCentre, 0, kMirror);
-  });
-}
-
-// OpenCV correlates, so the kernel is turned round.
-void convolve_directly(const DenseKernel& kernel, const ChannelView& view, float* out) {
-  std::vector<float> turned(kernel.weights.rbegin(), kernel.weights.rend());
-  each_plane(view, view.shape[kZ], [&](int z) {
-    in_strips(view, plane_of(view.values, view.shape, z), plane_of(out, view.shape, z),
-              turned.size(), [&](const auto& from, const auto& to) {
-                cv::filter2D(from, to, -1, plane_of(turned.data(), kernel.shape, 0), kCentre, 0,
-                             kMirror);
-              });
-  });
-}
-
-// Multiplies the planes' spectra, and sums along Z directly: kernels are a few planes deep.
-void convolve_by_dft(const DenseKernel& kernel, const ChannelView& view, float* out) {
-  const Vec3& shape = view.shape;
-  const Vec3 radius = kernel.radius();
-  const Vec3 padded{1, cv::getOptimalDFTSize(shape[kY] + 2 * radius[kY]),
-                    2 * cv::getOptimalDFTSize(ceil_div(shape[kX], 2) + radius[kX])};
-  const int planes = shape[kZ] + kernel.shape[kZ];
-  float* spectra = scratch_of(view, 1, planes * volume(padded));
-  std::vector<float> weights = kernel.weights;
-  each_plane(view, planes, [&](int z) {
-    const bool of_image = z < shape[kZ];
-    const cv::Mat from = of_image ? plane_of(view.values, shape, z)
-                                  : plane_of(weights.data(), kernel.shape, z - shape[kZ]);
-    const int top = of_image ? radius[kY] : 0;
-    const int left = of_image ? radius[kX] : 0;
-    cv::Mat to = plane_of(spectra, padded, z);
-    cv::copyMakeBorder(from, to, top, to.rows - from.rows - top, left, to.cols - from.cols - left,
-                       of_image ? kMirror : cv::BORDER_CONSTANT);
-    cv::dft(to, to, 0, of_image ? 0 : from.rows);
-  });
-  each_plane(view, shape[kZ], [&](int z) {
-    cv::Mat sum = cv::Mat::zeros(padded[kY], padded[kX], CV_32F);
-    cv::Mat product;
-    for (int k = 0; k < kernel.shape[kZ]; ++k) {
-      throw_if_cancelled();
-      cv::mulSpectrums(plane_of(spectra, padded, mirror(z + radius[kZ] - k, shape[kZ])),
-                       plane_of(spectra, padded, shape[kZ] + k), product, 0);
-      cv::add(sum, product, sum);
+// Several vectors at once, because each sum is a chain.
+template <int kVectors, class Tag>
+HWY_INLINE void weigh_from(int64_t& x, Tag d, std::span<const float> taps, const float* const* rows,
+                           int64_t width, float* out) {
+  constexpr int64_t kLanes = hn::MaxLanes(Tag());
+  for (; x + kVectors * kLanes <= width; x += kVectors * kLanes) {
+    hn::Vec<Tag> sums[kVectors];
+    for (auto& sum : sums) sum = hn::Zero(d);
+    for (size_t k = 0; k < taps.size(); ++k) {
+      for (int i = 0; i < kVectors; ++i) {
+        const auto values = hn::LoadU(d, rows[k] + x + i * kLanes);
+        sums[i] = hn::Add(sums[i], hn::Mul(hn::Set(d, taps[k]), values));
+      }
     }
-    cv::dft(sum, sum, cv::DFT_INVERSE | cv::DFT_SCALE);
-    sum({2 * radius[kX], 2 * radius[kY], shape[kX], shape[kY]}).copyTo(plane_of(out, shape, z));
-  });
-}
-
-void coarsen(const cv::Mat& plane, int rows, int columns) {
-  if (rows == plane.rows && columns == plane.cols) return;
-  cv::Mat bins;
-  cv::resize(plane, bins, {columns, rows}, 0, 0, cv::INTER_AREA);
-  cv::resize(bins, plane, plane.size(), 0, 0, cv::INTER_LINEAR);
-}
-
-}  // namespace
-
-void apply(const Contrast& op, const ChannelView& view) {
-  const cv::Mat values = along_z(view.values, view.shape);
-  const cv::Mat counted =
-      view.is_image.empty() ? cv::Mat() : cv::Mat(values.size(), CV_8U, view.is_image.data());
-  const double mean = cv::mean(values, counted)[0];
-  apply(ScaleShift{op.factor, static_cast<float>(mean * (1 - op.factor))}, view);
-}
-
-void apply(const Blur& op, const ChannelView& view) {
-  const Vec3& shape = view.shape;
-  float* blurred = scratch_of(view, 0, view.size());
-  each_plane(view, shape[kZ], [&](int z) {
-    filter_separably(view, plane_of(view.values, shape, z), plane_of(blurred, shape, z),
-                     op.taps[kX], op.taps[kY]);
-  });
-  if (op.taps[kZ].size() > 1) {
-    float* in_plane = std::exchange(blurred, scratch_of(view, 1, view.size()));
-    filter_separably(view, along_z(in_plane, shape), along_z(blurred, shape), {1}, op.taps[kZ]);
+    for (int i = 0; i < kVectors; ++i) hn::StoreU(sums[i], d, out + x + i * kLanes);
   }
-  mix_in(blurred, op.mix, view);
 }
 
-void apply(const Convolution& op, const ChannelView& view) {
-  constexpr size_t kMaxDirectTaps = 49;  // From 50, filter2D takes a DFT in doubles.
-  const bool small = op.kernel->shape[kZ] == 1 && op.kernel->weights.size() <= kMaxDirectTaps;
-  float* out = scratch_of(view, 0, view.size());
-  (small ? convolve_directly : convolve_by_dft)(*op.kernel, view, out);
-  mix_in(out, 1, view);
+// out[x] is the sum of taps[k] * rows[k][x].
+void weigh(std::span<const float> taps, const float* const* rows, int64_t width, float* out) {
+  int64_t x = 0;
+  weigh_from<4>(x, hn::CappedTag<float, 16>(), taps, rows, width, out);
+  weigh_from<1>(x, hn::CappedTag<float, 16>(), taps, rows, width, out);
+  weigh_from<1>(x, hn::CappedTag<float, 1>(), taps, rows, width, out);
 }
 
-void apply(const Coarsen& op, const ChannelView& view) {
-  each_plane(view, view.shape[kZ], [&](int z) {
-    coarsen(plane_of(view.values, view.shape, z), op.bins[kY], op.bins[kX]);
-  });
-  const cv::Mat planes = along_z(view.values, view.shape);
-  coarsen(planes, op.bins[kZ], planes.cols);
-}
-
-void apply(const ColourMatrix& op, const ChannelView& view) {
-  prepare_opencv();
-  const cv::Matx34f matrix(op.matrix[0].data());
-  constexpr int64_t kPixelsInCache = 1 << 11;
-  for (int64_t first = 0; first < view.size(); first += kPixelsInCache) {
-    const int64_t count = std::min(kPixelsInCache, view.size() - first);
-    const auto channel = [&](int i) {
-      return view.channels + op.channels[i] * view.size() + first;
-    };
-    const cv::Mat before(1, static_cast<int>(count), CV_32FC3, scratch_of(view, 0, 3 * count));
-    const cv::Mat after(before.size(), CV_32FC3, scratch_of(view, 1, 3 * count));
-    for (int i = 0; i < 3; ++i) read_colour(channel(i), count, op.in_density, &view.scratch[0][i]);
-    cv::transform(before, after, matrix);
-    for (int i = 0; i < 3; ++i) write_colour(&view.scratch[1][i], count, op.in_density, channel(i));
+// Along Y and X, for the rows [begin, end) of all planes.
+void blur_in_plane(const Blur& op, const ChannelView& view, int64_t begin, int64_t end,
+                   float* out) {
+  const int height = view.shape[kY];
+  const int width = view.shape[kX];
+  const auto up = static_cast<int>(op.taps[kY].size() / 2);
+  const auto left = static_cast<int>(op.taps[kX].size() / 2);
+  Buffer<float> padded(width + 2 * left);
+  float* middle = &padded[left];
+  std::vector<const float*> rows(op.taps[kY].size());
+  std::vector<const float*> shifted(op.taps[kX].size());
+  for (size_t k = 0; k < shifted.size(); ++k) shifted[k] = &padded[k];
+  for (int64_t row = begin; row < end; ++row) {
+    const auto y = static_cast<int>(row % height);
+    for (int k = -up; k <= up; ++k)
+      rows[k + up] = view.values + (row - y + mirror(y + k, height)) * width;
+    weigh(op.taps[kY], rows.data(), width, middle);
+    for (int k = 1; k <= left; ++k) {
+      middle[-k] = middle[mirror(-k, width)];
+      middle[width - 1 + k] = middle[mirror(width - 1 + k, width)];
+    }
+    weigh(op.taps[kX], shifted.data(), width, out + row * width);
   }
+}
+
+// Finishes those rows: blurs along Z, and mixes the result in.
+void mix_in_blur(const Blur& op, const ChannelView& view, int64_t begin, int64_t end,
+                 const float* in_plane) {
+  const auto [depth, height, width] = view.shape;
+  const auto reach = static_cast<int>(op.taps[kZ].size() / 2);
+  const float mix = op.mix;
+  Buffer<float> sums(width);
+  std::vector<const float*> rows(op.taps[kZ].size());
+  for (int64_t row = begin; row < end; ++row) {
+    const auto z = static_cast<int>(row / height);
+    for (int k = -reach; k <= reach; ++k)
+      rows[k + reach] = in_plane + (row + int64_t{mirror(z + k, depth) - z} * height) * width;
+    if (reach > 0) weigh(op.taps[kZ], rows.data(), width, sums.data());
+    const float* HWY_RESTRICT blurred = reach > 0 ? sums.data() : rows[0];
+    float* HWY_RESTRICT values = view.values + row * width;
+    for (int x = 0; x < width; ++x) values[x] = saturate((1 - mix) * values[x] + mix * blurred[x]);
+  }
+}
+
+// to = (from - origin) * scale + shift
+void rescale(const float* from, float origin, ScaleShift op, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] = saturate((from[i] - origin) * op.scale + op.shift);
+}
+
+}  // namespace starfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace starfeed::cpu {
+
+HWY_EXPORT(blur_in_plane);
+HWY_EXPORT(mix_in_blur);
+void apply_filter(const Blur& op, const ChannelView& view) {
+  constexpr int64_t kProductsPerTask = 1 << 21;
+  const int64_t rows = view.size() / view.shape[kX];
+  const int64_t taps = std::ssize(op.taps[kZ]) + std::ssize(op.taps[kY]) + std::ssize(op.taps[kX]);
+  const int64_t grain = ceil_div(kProductsPerTask, taps * view.shape[kX]);
+  float* in_plane = view.scratch_of(0, view.size());
+  view.pool.parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(blur_in_plane)(op, view, begin, end, in_plane);
+  });
+  view.pool.parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(mix_in_blur)(op, view, begin, end, in_plane);
+  });
+}
+
+HWY_EXPORT(rescale);
+void assign(const float* from, float origin, ScaleShift op, const ChannelView& view) {
+  constexpr int64_t kValuesPerTask = 1 << 18;
+  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(rescale)(from + begin, origin, op, end - begin, view.values + begin);
+  });
+}
+
+void apply_filter(const Stretch& op, const ChannelView& view) {
+  const float* from = view.channels + op.from * view.size();
+  float least = kLargestValue;
+  float most = -kLargestValue;
+  for (int i = 0; i < Stretch::kProbes; ++i) {
+    const float value = from[Stretch::probe(i, view.size())];
+    if (i < Stretch::kLowProbes) least = lesser(least, value);
+    most = greater(most, value);
+  }
+  const float scale = (op.high - op.low) / greater(most - least, Stretch::kLeastRange);
+  assign(from, least, {scale, op.low}, view);
 }
 
 }  // namespace starfeed::cpu
+#endif

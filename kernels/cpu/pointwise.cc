@@ -1,8 +1,10 @@
-// The ops in which a pixel's result depends on that pixel alone.
+// Each op is an overload of `change`, with a loop that the compiler vectorises for each target.
+#include "kernels/cpu/pointwise.h"
+
 #include <cmath>
 #include <limits>
 
-#include "kernels/cpu/intensity.h"
+#include "kernels/cpu/filters.h"
 #include "kernels/cpu/reproducible_math.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cc"
@@ -10,96 +12,107 @@
 #include <hwy/highway.h>
 
 #include "kernels/cpu/field_rows-inl.h"
+#include "kernels/cpu/noise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace starfeed::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kValuesPerTask = 1 << 18;
-
-// value = change(value, index)
-template <class Change>
-void change_each(const ChannelView& view, const Change& change) {
-  view.pool.parallel_for(view.size(), kValuesPerTask, [&](int64_t begin, int64_t end) HWY_ATTR {
-    const Change copy = change;  // Its parameters can then stay in registers.
-    float* HWY_RESTRICT values = view.values;
-    for (int64_t i = begin; i < end; ++i) values[i] = saturate(copy(values[i], i));
-  });
+// value = formula(value)
+template <class Formula>
+HWY_INLINE void change_each(const Strip& strip, float* HWY_RESTRICT values, const Formula formula) {
+  for (int64_t i = 0, size = strip.size(); i < size; ++i) values[i] = saturate(formula(values[i]));
 }
 
-void scale_shift(ScaleShift op, const ChannelView& view) {
-  change_each(view, [op](float value, int64_t) HWY_ATTR { return value * op.scale + op.shift; });
+void change(ScaleShift op, const Strip& strip, float* values) {
+  change_each(strip, values, [op](float value) HWY_ATTR { return value * op.scale + op.shift; });
 }
 
-void power(Power op, const ChannelView& view) {
-  change_each(view, [op](float value, int64_t) HWY_ATTR {
-    const float size = std::abs(value);
-    const float raised = reproducible_exp(op.exponent * reproducible_log(size));
-    return size < std::numeric_limits<float>::min() ? 0 : std::copysign(raised, value);
-  });
+void change(Clip op, const Strip& strip, float* values) {
+  change_each(strip, values,
+              [op](float value) HWY_ATTR { return lesser(greater(value, op.low), op.high); });
 }
 
-void clip(Clip op, const ChannelView& view) {
-  change_each(view, [op](float value, int64_t)
-                        HWY_ATTR { return lesser(greater(value, op.low), op.high); });
-}
-
-void stretch(Stretch op, const ChannelView& view) {
-  const float* from = view.channels + op.from * view.size();
-  float least = kLargestValue;
-  float most = -kLargestValue;
-  for (int i = 0; i < Stretch::kProbes; ++i) {
-    const float value = from[Stretch::probe(i, view.size())];
-    if (i < Stretch::kLowProbes) least = lesser(least, value);
-    most = greater(most, value);
-  }
-  const float scale = (op.high - op.low) / greater(most - least, Stretch::kLeastRange);
-  const auto stretched = [=](float value) HWY_ATTR { return (value - least) * scale + op.low; };
-  if (from == view.values)
-    return change_each(view, [=](float value, int64_t) HWY_ATTR { return stretched(value); });
-  change_each(view, [=](float, int64_t i) HWY_ATTR { return stretched(from[i]); });
-}
-
-void mix_in(const float* other, float mix, const ChannelView& view) {
-  change_each(view,
-              [=](float value, int64_t i) HWY_ATTR { return (1 - mix) * value + mix * other[i]; });
-}
-
-void gain(const SmoothField& field, const ChannelView& view) {
-  FieldRows rows(field);
-  Buffer<float> gains(view.shape[kX]);
-  float* values = view.values;
-  for (int z = 0; z < view.shape[kZ]; ++z) {
-    for (int y = 0; y < view.shape[kY]; ++y, values += gains.size()) {
-      std::fill(gains.begin(), gains.end(), 0.0F);
-      rows.add<1>(z, y, {gains.data()});
-      for (size_t x = 0; x < gains.size(); ++x)
-        values[x] = saturate(values[x] * greater(gains[x], 0));
+// In two loops, as one long chain would leave the processor waiting.
+void change(Power op, const Strip& strip, float* HWY_RESTRICT values) {
+  HWY_ALIGN float logs[256];
+  for (int64_t left = strip.size(); left > 0; left -= std::ssize(logs), values += std::size(logs)) {
+    const int64_t count = std::min(left, std::ssize(logs));
+    for (int i = 0; i < count; ++i) logs[i] = op.exponent * reproducible_log(std::abs(values[i]));
+    for (int i = 0; i < count; ++i) {
+      const float raised = std::copysign(reproducible_exp(logs[i]), values[i]);
+      values[i] = std::abs(values[i]) < std::numeric_limits<float>::min() ? 0 : saturate(raised);
     }
   }
 }
 
-void interleave_colours(const float* HWY_RESTRICT planes, int64_t pixels,
-                        float* HWY_RESTRICT image) {
-  for (int64_t i = 0; i < pixels; ++i) {
-    for (int channel = 0; channel < 3; ++channel)
-      image[3 * i + channel] = planes[channel * pixels + i];
+void change(const Fill& op, const Strip& strip, float* values) {
+  const auto& [lo, hi] = op.box;
+  if (strip.z < lo[kZ] || strip.z >= hi[kZ]) return;
+  for (int y = strip.top; y < strip.top + strip.rows; ++y, values += strip.width) {
+    if (y >= lo[kY] && y < hi[kY]) std::fill(values + lo[kX], values + hi[kX], op.value);
   }
 }
 
-void read_colour(const float* HWY_RESTRICT values, int64_t count, bool in_density,
-                 float* HWY_RESTRICT colours) {
-  for (int64_t i = 0; i < count; ++i) {
-    colours[3 * i] =
-        in_density ? -reproducible_log(greater(values[i], ColourMatrix::kDarkest)) : values[i];
+void change(const Gain& op, const Strip& strip, float* values) {
+  FieldRows rows(*op.field);
+  Buffer<float> gains(strip.width);
+  for (int y = strip.top; y < strip.top + strip.rows; ++y, values += strip.width) {
+    std::ranges::fill(gains, 0.0F);
+    rows.add<1>(strip.z, y, {gains.data()});
+    for (size_t x = 0; x < gains.size(); ++x)
+      values[x] = saturate(values[x] * greater(gains[x], 0));
   }
 }
 
-void write_colour(const float* HWY_RESTRICT colours, int64_t count, bool in_density,
-                  float* HWY_RESTRICT values) {
-  for (int64_t i = 0; i < count; ++i) {
-    const float lack = lesser(values[i] - ColourMatrix::kDarkest, 0);
-    values[i] = saturate(in_density ? reproducible_exp(-colours[3 * i]) + lack : colours[3 * i]);
+// It may name a channel twice, so a block is read whole before any of it is written.
+template <bool kInDensity>
+HWY_NOINLINE void mix_colours(const ColourMatrix& op, const Strip& strip) {
+  constexpr int64_t kBlock = 256;
+  constexpr float kDarkest = ColourMatrix::kDarkest;
+  HWY_ALIGN float colours[3][kBlock];
+  for (int64_t first = 0; first < strip.size(); first += kBlock) {
+    const int64_t count = std::min(kBlock, strip.size() - first);
+    for (int k = 0; k < 3; ++k) {
+      const float* from = strip.channel(op.channels[k]) + first;
+      for (int i = 0; i < count; ++i)
+        colours[k][i] = kInDensity ? -reproducible_log(greater(from[i], kDarkest)) : from[i];
+    }
+    for (int k = 0; k < 3; ++k) {
+      float* to = strip.channel(op.channels[k]) + first;
+      const auto [a, b, c, shift] = op.matrix[k];
+      for (int i = 0; i < count; ++i) {
+        const float sum = (a * colours[0][i] + b * colours[1][i]) + (c * colours[2][i] + shift);
+        to[i] = saturate(kInDensity ? reproducible_exp(-sum) + lesser(to[i] - kDarkest, 0) : sum);
+      }
+    }
   }
+}
+
+void change(const ColourMatrix& op, const Strip& strip, float* /*values*/) {
+  op.in_density ? mix_colours<true>(op, strip) : mix_colours<false>(op, strip);
+}
+
+void apply_pointwise(std::span<const IntensityOp> ops, const Strip& strip) {
+  for (const IntensityOp& op : ops) {
+    std::visit(
+        [&]<class Kind>(const Kind& kind) {
+          if constexpr (!Filter<Kind>) change(kind, strip, strip.channel(op.channel));
+        },
+        op.kind);
+  }
+}
+
+void interleave(const Strip& strip, int channels, float* HWY_RESTRICT image) {
+  const float* HWY_RESTRICT values = strip.values;
+  const int64_t size = strip.size();
+  const int64_t stride = strip.channel_stride;
+  const auto copy = [=](int64_t count) HWY_ATTR __attribute__((always_inline)) {
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t k = 0; k < count; ++k) image[i * count + k] = values[k * stride + i];
+    }
+  };
+  // Only a constant lets the compiler vectorise.
+  channels == 2 ? copy(2) : channels == 3 ? copy(3) : channels == 4 ? copy(4) : copy(channels);
 }
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE
@@ -108,51 +121,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace starfeed::cpu {
 
-HWY_EXPORT(scale_shift);
-void apply(const ScaleShift& op, const ChannelView& view) {
-  HWY_DYNAMIC_DISPATCH(scale_shift)(op, view);
+HWY_EXPORT(apply_pointwise);
+void apply_pointwise(std::span<const IntensityOp> ops, const Strip& strip) {
+  HWY_DYNAMIC_DISPATCH(apply_pointwise)(ops, strip);
 }
 
-HWY_EXPORT(power);
-void apply(const Power& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(power)(op, view); }
-
-HWY_EXPORT(clip);
-void apply(const Clip& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(clip)(op, view); }
-
-void apply(const Fill& op, const ChannelView& view) {
-  const auto& [lo, hi] = op.box;
-  for (int z = lo[kZ]; z < hi[kZ]; ++z) {
-    for (int y = lo[kY]; y < hi[kY]; ++y) {
-      float* row = view.values + flat_index(view.shape, z, y, 0);
-      std::fill(row + lo[kX], row + hi[kX], op.value);
-    }
-  }
-}
-
-HWY_EXPORT(gain);
-void apply(const Gain& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(gain)(*op.field, view); }
-
-HWY_EXPORT(stretch);
-void apply(const Stretch& op, const ChannelView& view) { HWY_DYNAMIC_DISPATCH(stretch)(op, view); }
-
-HWY_EXPORT(mix_in);
-void mix_in(const float* other, float mix, const ChannelView& view) {
-  HWY_DYNAMIC_DISPATCH(mix_in)(other, mix, view);
-}
-
-HWY_EXPORT(interleave_colours);
-void interleave_colours(const float* planes, int64_t pixels, float* image) {
-  HWY_DYNAMIC_DISPATCH(interleave_colours)(planes, pixels, image);
-}
-
-HWY_EXPORT(read_colour);
-void read_colour(const float* values, int64_t count, bool in_density, float* colours) {
-  HWY_DYNAMIC_DISPATCH(read_colour)(values, count, in_density, colours);
-}
-
-HWY_EXPORT(write_colour);
-void write_colour(const float* colours, int64_t count, bool in_density, float* values) {
-  HWY_DYNAMIC_DISPATCH(write_colour)(colours, count, in_density, values);
+HWY_EXPORT(interleave);
+void interleave(const Strip& strip, int channels, float* image) {
+  HWY_DYNAMIC_DISPATCH(interleave)(strip, channels, image);
 }
 
 }  // namespace starfeed::cpu

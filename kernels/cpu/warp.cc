@@ -2,9 +2,11 @@
 // source are vectorised. Those are scalar: gathers are no faster, and would read beyond the array.
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/cancellation.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/reproducible_math.h"
 #include "kernels/cpu/window.h"
 
@@ -34,7 +36,23 @@ struct Reader {
   int first_axis;
   bool ignores_border;
   int32_t padding_label;
+  int64_t ahead = 0;  // From a corner to the pixel that a later row or plane shows in its place.
+  uint32_t prefetch_phase = 0;
+
+  // From a corner to its neighbour in row 0 to 3.
+  int64_t offset_of(int row) const {
+    return flat_index(source.shape, size[kZ] > 1 ? row / 2 : 0, size[kY] > 1 ? row % 2 : 0, 0);
+  }
 };
+
+// The processor cannot foresee a slanted walk, and would wait for memory half of the time.
+HWY_INLINE void prefetch_source(const void* first, uint64_t pixel_bytes, const Reader& reader,
+                                const Places& places) {
+  constexpr uint32_t kSpacing = 8;
+  const uint64_t* corners = places.corners + reader.prefetch_phase % kSpacing;
+  for (uint32_t i = 0; i < kBlock; i += kSpacing)
+    prefetch(first, (reader.ahead + corners[i]) * pixel_bytes);
+}
 
 // Mirrors positions into one axis of the footprint.
 class Mirror {
@@ -159,6 +177,7 @@ template <class T>
 HWY_NOINLINE void pick_labels(const T* stored, const Reader& reader, const Places& places,
                               int count, int32_t* HWY_RESTRICT labels) {
   stored += reader.first;
+  prefetch_source(stored, sizeof(T), reader, places);
 #pragma GCC unroll 8
   for (int i = 0; i < count; ++i) labels[i] = static_cast<int32_t>(stored[places.nearest[i]]);
   const SourceView coding = reader.source.label_coding();
@@ -170,19 +189,32 @@ HWY_NOINLINE void pick_labels(const T* stored, const Reader& reader, const Place
 
 HWY_INLINE float mix(float from, float to, float fraction) { return from + fraction * (to - from); }
 
-// Interpolates between the pairs of neighbours in two rows, or in 3D in four.
+// Between the pairs of neighbours in two rows, or in 3D in four.
+template <int kRows, class Neighbour>
+HWY_INLINE void interpolate(const Places& places, const Normalization normalization,
+                            float* HWY_RESTRICT out, const Neighbour& neighbour) {
+  for (int i = 0; i < kBlock; ++i) {
+    const auto in_plane = [&](int row) HWY_ATTR {
+      const float across = places.fractions[kX][i];
+      return mix(mix(neighbour(row, 0, i), neighbour(row, 1, i), across),
+                 mix(neighbour(row + 1, 0, i), neighbour(row + 1, 1, i), across),
+                 places.fractions[kY][i]);
+    };
+    float value = in_plane(0);
+    if constexpr (kRows == 4) value = mix(value, in_plane(2), places.fractions[kZ][i]);
+    out[i] = (value - normalization.offset) / normalization.range;
+  }
+}
+
 template <int kRows, class T>
 HWY_NOINLINE void blend(const T* pixels, const Reader& reader, const Places& places, int channel,
                         float* HWY_RESTRICT out) {
-  const Vec3& shape = reader.source.shape;
   const uint64_t channels = reader.source.channels();
   const uint64_t right = reader.size[kX] > 1 ? channels : 0;
-  const uint64_t down = reader.size[kY] > 1 ? shape[kX] * channels : 0;
-  const uint64_t deeper = reader.size[kZ] > 1 ? flat_index(shape, 1, 0, 0) * channels : 0;
   const T* rows[kRows];
-  for (int row = 0; row < kRows; ++row) {
-    rows[row] = pixels + reader.first * channels + channel + row % 2 * down + row / 2 * deeper;
-  }
+  for (int row = 0; row < kRows; ++row)
+    rows[row] = pixels + (reader.first + reader.offset_of(row)) * channels + channel;
+  if (channel == 0) prefetch_source(rows[0], channels * sizeof(T), reader, places);
   HWY_ALIGN T pairs[kRows][kBlock][2];
   if (right == 1) {
 #pragma GCC unroll 4
@@ -200,122 +232,167 @@ HWY_NOINLINE void blend(const T* pixels, const Reader& reader, const Places& pla
       }
     }
   }
-  const Normalization normalization = reader.source.normalization[channel];
-  for (int i = 0; i < kBlock; ++i) {
-    const auto in_plane = [&](int row) HWY_ATTR {
-      const float across = places.fractions[kX][i];
-      return mix(mix(pairs[row][i][0], pairs[row][i][1], across),
-                 mix(pairs[row + 1][i][0], pairs[row + 1][i][1], across), places.fractions[kY][i]);
-    };
-    float value = in_plane(0);
-    if constexpr (kRows == 4) value = mix(value, in_plane(2), places.fractions[kZ][i]);
-    out[i] = (value - normalization.offset) / normalization.range;
+  interpolate<kRows>(places, reader.source.normalization[channel], out,
+                     [&](int row, int side, int i) HWY_ATTR { return pairs[row][i][side]; });
+}
+
+// The usual colour image. A pair of neighbours is two words that overlap: R G B r, and B r g b.
+template <int kRows>
+HWY_NOINLINE void blend_colours(const uint8_t* pixels, const Reader& reader, const Places& places,
+                                float* HWY_RESTRICT out) {
+  prefetch_source(pixels + 3 * reader.first, 3, reader, places);
+  HWY_ALIGN uint32_t words[kRows][2][kBlock];
+  for (int row = 0; row < kRows; ++row) {
+    const uint8_t* first = pixels + 3 * (reader.first + reader.offset_of(row));
+#pragma GCC unroll 4
+    for (int i = 0; i < kBlock; ++i) {
+      const uint8_t* pair = first + 3 * places.corners[i];
+      std::memcpy(&words[row][0][i], pair, 4);
+      std::memcpy(&words[row][1][i], pair + 2, 4);
+    }
+  }
+  for (int channel = 0; channel < 3; ++channel, out += kBlock) {
+    interpolate<kRows>(
+        places, reader.source.normalization[channel], out, [&](int row, int side, int i) HWY_ATTR {
+          return static_cast<int32_t>(words[row][side][i] >> 8 * (channel + side) & 255);
+        });
   }
 }
 
-void blend_channel(const Reader& reader, const Places& places, int channel, float* values) {
-  std::visit(
-      [&](auto* from) {
-        reader.first_axis == kZ ? blend<4>(from, reader, places, channel, values)
-                                : blend<2>(from, reader, places, channel, values);
-      },
-      reader.source.pixels);
+// `values` is [channel][kBlock].
+void blend_channels(const Reader& reader, const Places& places, float* values) {
+  const bool is_volume = reader.first_axis == kZ;
+  const int channels = reader.source.channels();
+  const auto* bytes = std::get_if<const uint8_t*>(&reader.source.pixels);
+  if (bytes != nullptr && channels == 3 && reader.size[kX] > 1)
+    return (is_volume ? blend_colours<4> : blend_colours<2>)(*bytes, reader, places, values);
+  for (int channel = 0; channel < channels; ++channel, values += kBlock) {
+    std::visit(
+        [&](auto* from) {
+          is_volume ? blend<4>(from, reader, places, channel, values)
+                    : blend<2>(from, reader, places, channel, values);
+        },
+        reader.source.pixels);
+  }
 }
 
-// `centres` are the places of the positions themselves.
-void read_filtered_block(const Reader& reader, std::span<const Warp::Tap> taps,
-                         const Positions& positions, const Places& centres, int count,
-                         float* image) {
+// The mean over the taps.
+void blend_filtered(const Reader& reader, std::span<const Warp::Tap> taps,
+                    const Positions& positions, std::span<float> sums) {
   throw_if_cancelled();
-  const ptrdiff_t channels = reader.source.channels();
-  std::vector<float> sums(channels * kBlock);
   Reader mirrored = reader;
   mirrored.ignores_border = false;
   HWY_ALIGN float moved[3][kBlock];
-  HWY_ALIGN float values[kBlock];
+  Buffer<float> values(sums.size());
   Places places;
   const float weight = 1 / static_cast<float>(taps.size());
+  std::ranges::fill(sums, 0.0F);
   for (const Warp::Tap& tap : taps) {
     for (int axis = reader.first_axis; axis < 3; ++axis) {
       for (int i = 0; i < kBlock; ++i) moved[axis][i] = positions[axis][i] + tap[axis];
     }
     locate(mirrored, {moved[kZ], moved[kY], moved[kX]}, places);
-    for (ptrdiff_t channel = 0; channel < channels; ++channel) {
-      blend_channel(reader, places, static_cast<int>(channel), values);
-      for (int i = 0; i < kBlock; ++i) sums[channel * kBlock + i] += weight * values[i];
-    }
-  }
-  for (ptrdiff_t channel = 0; channel < channels; ++channel) {
-    for (ptrdiff_t i = 0; i < count; ++i)
-      image[i * channels + channel] = centres.beyond[i] != 0 ? 0 : sums[channel * kBlock + i];
+    blend_channels(mirrored, places, values.data());
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += weight * values[i];
   }
 }
 
-void read_block(const Reader& reader, const Places& places, int count, float* image) {
-  const ptrdiff_t channels = reader.source.channels();
-  HWY_ALIGN float spare[kBlock];
-  float* values = channels == 1 && count == kBlock ? image : spare;
-  for (int channel = 0; channel < channels; ++channel) {
-    blend_channel(reader, places, channel, values);
-    if (reader.ignores_border) {
-      for (int i = 0; i < kBlock; ++i) values[i] = places.beyond[i] != 0 ? 0 : values[i];
-    }
-    if (values == image) continue;
-    for (ptrdiff_t i = 0; i < count; ++i) image[i * channels + channel] = values[i];
+class WarpReader {
+ public:
+  WarpReader(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+             int32_t padding_label, const Box& box)
+      : warp_(*geometry.warp),
+        affine_(geometry.rows(patch, box.lo)),
+        reader_{source,
+                box.shape(),
+                flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
+                patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ,
+                geometry.border == Border::kIgnore,
+                padding_label},
+        fields_(warp_.displacements.begin(), warp_.displacements.end()),
+        group_(
+            std::min<int>(std::bit_ceil<uint32_t>(ceil_div(4 * kBlock, patch[kX])), Strip::kRows)),
+        values_(size_t{kBlock} * source.channels()) {
+    for (Buffer<float>& along : positions_)
+      along.assign(round_up<size_t>(size_t{1} * group_ * patch[kX], kBlock), 0);
+    const int along = patch[kZ] > 1 ? kZ : kY;
+    const float steps = along == kZ ? 2 : 24;
+    const auto way = [&](int axis) {
+      return static_cast<int>(std::clamp(std::round(steps * affine_[axis][along]), -1e3F, 1e3F));
+    };
+    reader_.ahead = flat_index(source.shape, way(kZ), way(kY), way(kX));
   }
-}
 
-void warp_rows(const SourceView& source, const Geometry& geometry, const Vec3& patch, int64_t begin,
-               int64_t end, float* image, int32_t* labels, int32_t padding_label) {
-  const Box box = geometry.footprint(patch, source.shape);
-  const Geometry::Rows affine = geometry.rows(patch, box.lo);
-  const Reader reader{source,
-                      box.shape(),
-                      flat_index(source.shape, box.lo[kZ], box.lo[kY], box.lo[kX]),
-                      patch[kZ] == 1 && source.shape[kZ] == 1 ? kY : kZ,
-                      geometry.border == Border::kIgnore,
-                      padding_label};
-  std::vector<FieldRows> fields(geometry.warp->displacements.begin(),
-                                geometry.warp->displacements.end());
+  void operator()(const Strip& strip) {
+    for (int row = 0; row < strip.rows; row += group_) {
+      const int rows = std::min(group_, strip.rows - row);
+      find_positions(strip.z, strip.top + row, rows, strip.width);
+      const int64_t size = int64_t{rows} * strip.width;
+      for (int64_t done = 0; done < size; done += kBlock) {
+        read_block({&positions_[kZ][done], &positions_[kY][done], &positions_[kX][done]},
+                   static_cast<int>(std::min<int64_t>(kBlock, size - done)), strip,
+                   int64_t{row} * strip.width + done);
+      }
+    }
+  }
 
-  const int width = patch[kX];
-  const int64_t group = ceil_div(3 * kBlock, width);
-  std::array<Buffer<float>, 3> positions;
-  for (Buffer<float>& along : positions) along.assign(round_up<size_t>(group * width, kBlock), 0);
-  Places places{};
-  for (int64_t first = begin; first < end; first += group) {
-    const int64_t rows = std::min(group, end - first);
-    for (int64_t row = 0; row < rows; ++row) {
-      const auto z = static_cast<int>((first + row) / patch[kY]);
-      const auto y = static_cast<int>((first + row) % patch[kY]);
-      const std::array along{&positions[kZ][row * width], &positions[kY][row * width],
-                             &positions[kX][row * width]};
-      for (int axis = reader.first_axis; axis < 3; ++axis) {
-        const auto [by_z, by_y, by_x, start] = affine[axis];
+ private:
+  void find_positions(int z, int top, int rows, int width) {
+    for (int y = top; y < top + rows; ++y) {
+      const int64_t first = int64_t{y - top} * width;
+      const std::array along{&positions_[kZ][first], &positions_[kY][first],
+                             &positions_[kX][first]};
+      for (int axis = reader_.first_axis; axis < 3; ++axis) {
+        const auto [by_z, by_y, by_x, start] = affine_[axis];
         const float left = (start + by_z * static_cast<float>(z)) + by_y * static_cast<float>(y);
         for (int x = 0; x < width; ++x) along[axis][x] = left + by_x * static_cast<float>(x);
       }
-      for (FieldRows& field : fields) {
-        reader.first_axis == kZ ? field.add<3>(z, y, along)
-                                : field.add<2>(z, y, {along[kY], along[kX]});
+      for (FieldRows& field : fields_) {
+        reader_.first_axis == kZ ? field.add<3>(z, y, along)
+                                 : field.add<2>(z, y, {along[kY], along[kX]});
       }
-    }
-    for (int64_t done = 0; done < rows * width; done += kBlock) {
-      const int64_t pixel = first * width + done;
-      const Positions block{&positions[kZ][done], &positions[kY][done], &positions[kX][done]};
-      const auto count = static_cast<int>(std::min<int64_t>(kBlock, rows * width - done));
-      float* values = image + pixel * source.channels();
-      const bool inside = locate(reader, block, places);
-      std::visit([&](auto* from) { pick_labels(from, reader, places, count, labels + pixel); },
-                 source.labels);
-      if (geometry.warp->taps.empty()) {
-        read_block(reader, places, count, values);
-      } else {
-        read_filtered_block(reader, geometry.warp->taps, block, places, count, values);
-      }
-      if (!inside && source.reflections) label_copies(reader, block, count, labels + pixel);
     }
   }
+
+  void read_block(const Positions& block, int count, const Strip& strip, int64_t pixel) {
+    const SourceView& source = reader_.source;
+    const bool inside = locate(reader_, block, places_);
+    reader_.prefetch_phase += 3;
+    int32_t* labels = strip.labels + pixel;
+    prefetch_output(labels, kBlock);
+    std::visit([&](auto* from) { pick_labels(from, reader_, places_, count, labels); },
+               source.labels);
+    if (!inside && source.reflections) label_copies(reader_, block, count, labels);
+    if (warp_.taps.empty()) {
+      blend_channels(reader_, places_, values_.data());
+    } else {
+      blend_filtered(reader_, warp_.taps, block, values_);
+    }
+    for (int channel = 0; channel < source.channels(); ++channel) {
+      const float* HWY_RESTRICT from = &values_[size_t{kBlock} * channel];
+      float* HWY_RESTRICT to = strip.channel(channel) + pixel;
+      prefetch_output(to, kBlock);
+      for (int i = 0; i < count; ++i) {
+        const float value = from[i];
+        to[i] = places_.beyond[i] != 0 ? 0 : value;
+      }
+    }
+  }
+
+  const Warp& warp_;
+  Geometry::Rows affine_;
+  Reader reader_;
+  std::vector<FieldRows> fields_;
+  int group_;  // The fewest rows that fill whole blocks.
+  std::array<Buffer<float>, 3> positions_;
+  Buffer<float> values_;
+  Places places_{};
+};
+
+StripReader warp_reader(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                        int32_t padding_label) {
+  return WarpReader(source, geometry, patch, padding_label,
+                    geometry.footprint(patch, source.shape));
 }
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE
@@ -324,16 +401,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace starfeed::cpu {
 
-HWY_EXPORT(warp_rows);
-void read_warped(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
-                 int32_t padding_label) {
-  constexpr int64_t kPixelsPerTask = 1 << 16;
-  const int64_t rows = int64_t{patch[kZ]} * patch[kY];
-  pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(warp_rows)
-    (source, geometry, patch, begin, end, image.data(), labels.data(), padding_label);
-  });
+HWY_EXPORT(warp_reader);
+StripReader warp_reader(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                        int32_t padding_label) {
+  return HWY_DYNAMIC_DISPATCH(warp_reader)(source, geometry, patch, padding_label);
 }
 
 }  // namespace starfeed::cpu

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/base/buffer.h"
+#include "kernels/cpu/prefetch.h"
 
 #define HWY_TARGET_INCLUDE "kernels/cpu/window.cc"
 #include <hwy/foreach_target.h>
@@ -51,130 +52,108 @@ AxisMap map_axis(const Vec3& shape, const Geometry& geometry, int axis, int leng
   return map;
 }
 
-// Returns the row's stored values in the patch's order, in `buffer` unless they already are.
+// Returns one channel of the row in the patch's order. `buffer` has room for two rows.
 template <class T>
-HWY_INLINE const T* line_up(const T* HWY_RESTRICT row, const AxisMap& columns, ptrdiff_t channels,
+HWY_INLINE const T* line_up(const T* row, const AxisMap& columns, ptrdiff_t channels,
                             T* HWY_RESTRICT buffer) {
   const int64_t* offsets = columns.offsets.data();
   const auto width = static_cast<ptrdiff_t>(columns.offsets.size());
-  if (columns.stride == 1) return row + offsets[0] * channels;
-  if (channels == 1 && columns.stride == -1) {
-    const T* last = row + offsets[0];
-    for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = last[-x];
-  } else if (channels == 1) {
-    for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = row[offsets[x]];
-  } else {
-    for (ptrdiff_t x = 0; x < width; ++x) {
-      const T* pixel = row + offsets[x] * channels;
-      for (ptrdiff_t c = 0; c < channels; ++c) buffer[x * channels + c] = pixel[c];
-    }
+  if (std::abs(columns.stride) != 1 || (channels != 1 && channels != 3)) {
+    for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = row[offsets[x] * channels];
+    return buffer;
   }
+  const T* first = row + std::min(offsets[0], offsets[width - 1]) * channels;
+  if (channels == 3) {
+    for (ptrdiff_t x = 0; x < width; ++x) buffer[width + x] = first[3 * x];
+    first = buffer + width;
+  }
+  if (columns.stride == 1) return first;
+  for (ptrdiff_t x = 0; x < width; ++x) buffer[x] = first[width - 1 - x];
   return buffer;
 }
 
-// After a quarter turn, a patch's rows are the source's columns. Reading a band of them at once
+// After a quarter turn, a patch's rows are the source's columns. Reading a strip of them at once
 // takes a whole stretch from each cache line, where one row would take a single value.
-constexpr ptrdiff_t kBand = 16;
-
-// Writes the band as [row][x]. `first` is its lowest address in the patch's first column.
+// Writes it as [row][channel][x]. `first` is its lowest address in the patch's first column.
 template <class T>
-HWY_INLINE void read_band(const T* first, const AxisMap& columns, T* HWY_RESTRICT band) {
+HWY_INLINE void read_turned(const T* first, const AxisMap& columns, ptrdiff_t channels,
+                            T* HWY_RESTRICT out) {
   const auto width = static_cast<ptrdiff_t>(columns.offsets.size());
+  const ptrdiff_t lines = Strip::kRows * channels;
   ptrdiff_t x = 0;
 #if HWY_TARGET != HWY_SCALAR
   const hn::Full128<T> d;
   constexpr ptrdiff_t kSide = hn::MaxLanes(d);
   for (; x + kSide <= width; x += kSide) {
-    for (ptrdiff_t row = 0; row < kBand; row += kSide) {
+    for (ptrdiff_t line = 0; line < lines; line += kSide) {
       hn::Vec<decltype(d)> square[kSide];
       for (int i = 0; i < kSide; ++i)
-        square[i] = hn::LoadU(d, first + columns.offsets[x + i] + row);
+        square[i] = hn::LoadU(d, first + columns.offsets[x + i] * channels + line);
       starfeed::HWY_NAMESPACE::transpose_squares(d, square);
-      for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], d, band + (row + i) * width + x);
+      for (int i = 0; i < kSide; ++i) hn::StoreU(square[i], d, out + (line + i) * width + x);
     }
   }
 #endif
   for (; x < width; ++x) {
-    for (ptrdiff_t row = 0; row < kBand; ++row)
-      band[row * width + x] = first[columns.offsets[x] + row];
+    for (ptrdiff_t line = 0; line < lines; ++line)
+      out[line * width + x] = first[columns.offsets[x] * channels + line];
   }
 }
 
-// Fills the patch's rows [begin, end) with convert(stored row, output row, count).
+// A row's share of what a later strip reads. `down` leads to the patch's next row in the source.
+template <class T>
+HWY_INLINE void prefetch_source(const T* source_row, const AxisMap& columns, int64_t channels,
+                                int64_t down, size_t row) {
+  const std::vector<int64_t>& offsets = columns.offsets;
+  const uint64_t pixel = channels * sizeof(T);
+  if (std::abs(down) != 1) {
+    const int64_t first = std::min(offsets.front(), offsets.back()) + Strip::kRows * down;
+    return prefetch(source_row, first * pixel, (offsets.size() + 1) * pixel);
+  }
+  for (size_t x = row; x < offsets.size(); x += Strip::kRows)
+    prefetch(source_row, offsets[x] * pixel + down * kCacheLine);
+}
+
+// Fills the strip's rows in `out` with convert_for(channel)(stored value).
 template <class Stored, class Out, class Convert>
-HWY_INLINE void read_rows(const Stored* source, const std::array<AxisMap, 3>& maps,
-                          ptrdiff_t channels, int64_t begin, int64_t end, Out ignored, Out* patch,
-                          const Convert& convert) {
+HWY_NOINLINE void read_rows(const Stored* source, const std::array<AxisMap, 3>& maps,
+                            ptrdiff_t channels, const Strip& strip, Out ignored, Out* out,
+                            const Convert& convert_for) {
   const AxisMap& columns = maps[kX];
-  const int64_t height = std::ssize(maps[kY].offsets);
-  const ptrdiff_t count = std::ssize(columns.offsets) * channels;
+  const ptrdiff_t width = strip.width;
   const int64_t down = maps[kY].stride;
-  const bool turned = channels == 1 && std::abs(down) == 1;
-  Buffer<Stored> buffer(count * (turned ? kBand : 1));
-  const auto write_row = [&](const Stored* stored, int64_t row) HWY_ATTR {
-    Out* out = patch + row * count;
-    convert(stored, out, count);
-    std::fill(out, out + columns.begin * channels, ignored);
-    std::fill(out + columns.end * channels, out + count, ignored);
+  const bool turned = std::abs(down) == 1 && strip.rows == Strip::kRows;
+  const auto source_row = [&](int row) {
+    return source + (maps[kZ].offsets[strip.z] + maps[kY].offsets[strip.top + row]) * channels;
   };
-  for (int64_t row = begin; row < end;) {
-    const auto z = static_cast<int>(row / height);
-    const auto y = static_cast<int>(row % height);
-    const Stored* from = source + (maps[kZ].offsets[z] + maps[kY].offsets[y]) * channels;
-    if (!maps[kZ].shows(z) || !maps[kY].shows(y)) {
-      std::fill_n(patch + row++ * count, count, ignored);
-    } else if (turned && std::min(height - y, end - row) >= kBand) {
-      read_band(down > 0 ? from : from - (kBand - 1), columns, buffer.data());
-      for (ptrdiff_t i = 0; i < kBand; ++i) {
-        write_row(&buffer[(down > 0 ? i : kBand - 1 - i) * count], row++);
-      }
-    } else {
-      write_row(line_up(from, columns, channels, buffer.data()), row++);
+  Buffer<Stored> buffer(width * (turned ? Strip::kRows * channels : 2));
+  if (turned) read_turned(source_row(down > 0 ? 0 : strip.rows - 1), columns, channels, &buffer[0]);
+  for (int channel = 0; channel < channels; ++channel) {
+    const auto convert = convert_for(channel);
+    for (int row = 0; row < strip.rows; ++row) {
+      const ptrdiff_t line = (down > 0 ? row : strip.rows - 1 - row) * channels + channel;
+      const Stored* HWY_RESTRICT from =
+          turned ? &buffer[line * width]
+                 : line_up(source_row(row) + channel, columns, channels, buffer.data());
+      Out* HWY_RESTRICT to = out + channel * strip.channel_stride + row * width;
+      if (channel == 0) prefetch_source(source_row(row), columns, channels, down, row);
+      prefetch_output(to, width);
+      for (ptrdiff_t x = 0; x < width; ++x) to[x] = convert(from[x]);
+      const bool shows = maps[kZ].shows(strip.z) && maps[kY].shows(strip.top + row);
+      std::fill(to, to + (shows ? columns.begin : width), ignored);
+      std::fill(to + columns.end, to + width, ignored);
     }
   }
-}
-
-template <class T>
-HWY_NOINLINE void read_image(const T* pixels, const SourceView& source,
-                             const std::array<AxisMap, 3>& maps, int64_t begin, int64_t end,
-                             float* image) {
-  std::vector<float> offsets(maps[kX].offsets.size() * source.channels());
-  std::vector<float> ranges(offsets.size());
-  for (size_t i = 0; i < offsets.size();) {
-    for (const Normalization& channel : source.normalization) {
-      offsets[i] = channel.offset;
-      ranges[i++] = channel.range;
-    }
-  }
-  read_rows(pixels, maps, source.channels(), begin, end, 0.0F, image,
-            [&](const T* HWY_RESTRICT from, float* HWY_RESTRICT to, ptrdiff_t count) HWY_ATTR {
-              for (ptrdiff_t i = 0; i < count; ++i) {
-                to[i] = (static_cast<float>(from[i]) - offsets[i]) / ranges[i];
-              }
-            });
-}
-
-template <class T>
-HWY_NOINLINE void read_labels(const T* stored, const SourceView& source,
-                              const std::array<AxisMap, 3>& maps, int64_t begin, int64_t end,
-                              int32_t* labels, int32_t padding_label) {
-  const SourceView coding = source.label_coding();
-  read_rows(stored, maps, 1, begin, end, padding_label, labels,
-            [coding](const T* HWY_RESTRICT from, int32_t* HWY_RESTRICT to, ptrdiff_t count)
-                HWY_ATTR {
-                  for (ptrdiff_t i = 0; i < count; ++i) to[i] = coding.patch_label(from[i]);
-                });
 }
 
 void label_copies(const Reflections& reflections, const std::array<AxisMap, 3>& maps,
-                  const Vec3& source_axis, int64_t begin, int64_t end, int32_t* labels) {
-  const int64_t height = std::ssize(maps[kY].offsets);
+                  const Vec3& source_axis, const Strip& strip) {
   const std::vector<int>& columns = maps[kX].reflections;
-  for (int64_t row = begin; row < end; ++row) {
+  for (int row = 0; row < strip.rows; ++row) {
     Vec3 reflection{};
-    reflection[source_axis[kZ]] = maps[kZ].reflections[row / height];
-    reflection[source_axis[kY]] = maps[kY].reflections[row % height];
-    int32_t* first = labels + row * std::ssize(columns);
+    reflection[source_axis[kZ]] = maps[kZ].reflections[strip.z];
+    reflection[source_axis[kY]] = maps[kY].reflections[strip.top + row];
+    int32_t* first = strip.labels + row * std::ssize(columns);
     for (auto column = columns.begin(); column != columns.end();) {
       const int along_x = reflection[source_axis[kX]] = *column;
       const auto next =
@@ -192,23 +171,30 @@ void label_copies(const Reflections& reflections, const std::array<AxisMap, 3>& 
   }
 }
 
-void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, float* image, int32_t* labels, int32_t padding_label) {
+StripReader window_reader(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                          int32_t padding_label) {
   std::array<AxisMap, 3> maps;
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < 3; ++axis)
     maps[axis] = map_axis(source.shape, geometry, axis, patch[axis]);
-  }
-  constexpr int64_t kPixelsPerTask = 1 << 18;
-  const int64_t rows = int64_t{patch[kZ]} * patch[kY];
-  pool.parallel_for(rows, 1 + kPixelsPerTask / patch[kX], [&](int64_t begin, int64_t end) {
-    std::visit([&](auto* from) { read_image(from, source, maps, begin, end, image); },
-               source.pixels);
+  const auto normalize = [&source](int channel) HWY_ATTR {
+    return [by = source.normalization[channel]](float value)
+               HWY_ATTR { return (value - by.offset) / by.range; };
+  };
+  const auto decode = [&source](int /*channel*/) HWY_ATTR {
+    return [coding = source.label_coding()](uint32_t code)
+               HWY_ATTR { return coding.patch_label(code); };
+  };
+  return [=, &source, &geometry, maps = std::move(maps)](const Strip& strip) {
     std::visit(
-        [&](auto* from) { read_labels(from, source, maps, begin, end, labels, padding_label); },
+        [&](auto* from) {
+          read_rows(from, maps, source.channels(), strip, 0.0F, strip.values, normalize);
+        },
+        source.pixels);
+    std::visit(
+        [&](auto* from) { read_rows(from, maps, 1, strip, padding_label, strip.labels, decode); },
         source.labels);
-    if (source.reflections)
-      label_copies(*source.reflections, maps, geometry.source_axis, begin, end, labels);
-  });
+    if (source.reflections) label_copies(*source.reflections, maps, geometry.source_axis, strip);
+  };
 }
 
 }  // namespace starfeed::cpu::HWY_NAMESPACE
@@ -217,14 +203,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace starfeed::cpu {
 
-HWY_EXPORT(read_window);
-void read_window(const SourceView& source, const Geometry& geometry, const Vec3& patch,
-                 ThreadPool& pool, std::span<float> image, std::span<int32_t> labels,
-                 int32_t padding_label) {
-  if (geometry.warp)
-    return read_warped(source, geometry, patch, pool, image, labels, padding_label);
-  HWY_DYNAMIC_DISPATCH(read_window)
-  (source, geometry, patch, pool, image.data(), labels.data(), padding_label);
+HWY_EXPORT(window_reader);
+StripReader window_reader(const SourceView& source, const Geometry& geometry, const Vec3& patch,
+                          int32_t padding_label) {
+  return HWY_DYNAMIC_DISPATCH(window_reader)(source, geometry, patch, padding_label);
 }
 
 }  // namespace starfeed::cpu

@@ -40,7 +40,9 @@ void write_runs(const EncodedArray& array, const Section* sections, T* out) {
                                 : static_cast<const T*>(array.table);
   for (size_t run = 0; run < lengths.size(); ++run) {
     const T* row = rows + (codes.empty() ? run : codes[run] - encoding.first_code) * array.channels;
-    if (array.channels == 1) out = std::fill_n(out, lengths[run], *row);
+    // A constant 0 becomes memset, which has the processor's widest stores.
+    if (array.channels == 1)
+      out = *row == 0 ? std::fill_n(out, lengths[run], T{0}) : std::fill_n(out, lengths[run], *row);
     for (uint32_t i = 0; array.channels > 1 && i < lengths[run]; ++i)
       out = std::copy_n(row, array.channels, out);
   }
@@ -139,7 +141,7 @@ inline void expand(const EncodedArray& array, const Section* sections, void* out
     if (encoding.spans != 0) return expansion::write_spans(array, sections, static_cast<T*>(out));
     if (encoding.lengths != 0) return expansion::write_runs(array, sections, static_cast<T*>(out));
     const auto values = values_in<T>(sections[encoding.values]);
-    std::copy(values.begin(), values.end(), static_cast<T*>(out));
+    if (values.data() != out) std::copy(values.begin(), values.end(), static_cast<T*>(out));
   });
 }
 

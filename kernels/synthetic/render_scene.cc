@@ -1,5 +1,7 @@
 #include "kernels/synthetic/render_scene.h"
 
+#include <span>
+
 #define HWY_TARGET_INCLUDE "kernels/synthetic/render_scene.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -14,8 +16,9 @@ namespace starfeed::synthetic::HWY_NAMESPACE {
 #include "kernels/synthetic/shading-inl.h"
 
 constexpr int kLanes = hn::MaxLanes(Floats());
-constexpr int kStrip = 256;  // The pixels of a row whose state is held at once, in the L1 cache.
-constexpr int kVectors = kStrip / kLanes;
+constexpr int kTileWidth =
+    256;  // The pixels of a row whose state is held at once, in the L1 cache.
+constexpr int kVectors = kTileWidth / kLanes;
 
 HWY_INLINE Real columns_from(int first) { return hn::Iota(Floats(), static_cast<float>(first)); }
 
@@ -59,18 +62,17 @@ HWY_INLINE void render_row(const Scene& scene, std::span<const int> objects, con
   }
 }
 
+// A tile is the part of a strip that is at most kTileWidth wide, from column `x` on.
 template <int kFlat>
-void render_tile_as(const Scene& scene, const Vec3& patch, const Box& tile, float* planes,
-                    int32_t* labels) {
-  const auto [z, top, x] = tile.lo;
-  const int vectors = ceil_div(tile.shape()[kX], kLanes);
-  const int* starts =
-      &scene.band_starts[flat_index(Scene::bands_of(patch), z / kBandPlanes, top / kBandRows, 0)];
-  const auto objects = std::span(scene.band_objects).subspan(starts[0], starts[1] - starts[0]);
+void render_tile(const Scene& scene, const Vec3& patch, const Strip& strip, int x) {
+  const int right = std::min(x + kTileWidth, strip.width);
+  const int vectors = ceil_div(right - x, kLanes);
+  const int z = strip.z;
+  const int top = strip.top;
   ScenePlace above[kVectors];
   ScenePlace below[kVectors];
   ScenePlace places[kVectors];
-  for (int y = top - kCoarseRows; y < tile.hi[kY]; y += y < top ? kCoarseRows : 1) {
+  for (int y = top - kCoarseRows; y < top + strip.rows; y += y < top ? kCoarseRows : 1) {
     for (int i = 0; i < vectors && y % kCoarseRows == 0; ++i) {
       if (y >= top) above[i] = below[i];
       below[i] = place_at(kFlat, &scene.table, static_cast<float>(z),
@@ -78,17 +80,18 @@ void render_tile_as(const Scene& scene, const Vec3& patch, const Box& tile, floa
     }
     if (y < top) continue;
     for (int i = 0; i < vectors; ++i) places[i] = place_between(above[i], below[i], y);
-    const int64_t pixel = flat_index(patch, z, y, x);
-    render_row<kFlat>(scene, objects, {{z, y, x}, tile.hi}, places, planes + pixel, volume(patch),
-                      labels + pixel);
+    const int* starts =
+        &scene.band_starts[flat_index(Scene::bands_of(patch), z / kBandPlanes, y / kBandRows, 0)];
+    const auto objects = std::span(scene.band_objects).subspan(starts[0], starts[1] - starts[0]);
+    const int64_t pixel = int64_t{y - top} * strip.width + x;
+    render_row<kFlat>(scene, objects, {{z, y, x}, {z + 1, y + 1, right}}, places,
+                      strip.values + pixel, strip.channel_stride, strip.labels + pixel);
   }
 }
 
-// A tile is the rows of one band in one plane, and at most kStrip wide.
-void render_tile(const Scene& scene, const Vec3& patch, const Box& tile, float* planes,
-                 int32_t* labels) {
-  (scene.table.is_flat != 0 ? render_tile_as<1> : render_tile_as<0>)(scene, patch, tile, planes,
-                                                                     labels);
+void render_strip(const Scene& scene, const Vec3& patch, const Strip& strip) {
+  for (int x = 0; x < strip.width; x += kTileWidth)
+    (scene.table.is_flat != 0 ? render_tile<1> : render_tile<0>)(scene, patch, strip, x);
 }
 
 }  // namespace starfeed::synthetic::HWY_NAMESPACE
@@ -97,20 +100,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace starfeed::synthetic {
 
-HWY_EXPORT(render_tile);
-void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> planes,
-                  std::span<int32_t> labels) {
-  constexpr int kTilesPerTask = 16;
-  constexpr Vec3 kTile{1, kBandRows, HWY_NAMESPACE::kStrip};
-  const Vec3 tiles = ceil_div(patch, kTile);
-  pool.parallel_for(volume(tiles), kTilesPerTask, [&](int64_t begin, int64_t end) {
-    for (auto i = static_cast<int>(begin); i < end; ++i) {
-      const Vec3 first{i / tiles[kX] / tiles[kY], i / tiles[kX] % tiles[kY] * kTile[kY],
-                       i % tiles[kX] * kTile[kX]};
-      const Box tile = Box::at(first, kTile).intersect({{}, patch});
-      HWY_DYNAMIC_DISPATCH(render_tile)(scene, patch, tile, planes.data(), labels.data());
-    }
-  });
+HWY_EXPORT(render_strip);
+StripReader scene_reader(const Scene& scene, const Vec3& patch) {
+  return [&scene, patch](const Strip& strip) {
+    HWY_DYNAMIC_DISPATCH(render_strip)(scene, patch, strip);
+  };
 }
 
 }  // namespace starfeed::synthetic

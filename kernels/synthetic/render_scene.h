@@ -1,15 +1,12 @@
 // Renders generated cells on the CPU.
 #pragma once
 
-#include <span>
-
-#include "kernels/base/thread_pool.h"
+#include "kernels/base/strip.h"
 #include "kernels/plan/scene.h"
 
 namespace starfeed::synthetic {
 
-// `planes` is [channel][z][y][x] and `labels` [z][y][x], both of the patch's shape.
-void render_scene(const Scene& scene, const Vec3& patch, ThreadPool& pool, std::span<float> planes,
-                  std::span<int32_t> labels);
+// The scene must outlive it.
+StripReader scene_reader(const Scene& scene, const Vec3& patch);
 
 }  // namespace starfeed::synthetic

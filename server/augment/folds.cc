@@ -1,32 +1,45 @@
 #include "server/augment/folds.h"
 
+#include <span>
+
 #include "kernels/base/cancellation.h"
 
 namespace starfeed {
 namespace {
 
+// Of the displacements at the tested pixels of a row, as [component][axis][pixel].
+using RowSlopes = std::array<std::array<std::vector<float>, 3>, 3>;
+
 // How a field's displacement changes from a pixel to the next, one axis at a time.
 class Slopes {
  public:
-  Slopes(const SmoothField& field, const Vec3& patch)
-      : field_(field), patch_(patch), values_(field.values.begin(), field.values.end()) {}
+  Slopes(const SmoothField& field, const Vec3& patch, std::span<const int> columns)
+      : field_(field), patch_(patch) {
+    for (const Kind kind : {kValue, kSlope}) {
+      for (int point = 0; point < field.points[kX]; ++point) {
+        for (const int x : columns) across_[kind].push_back(weight(kX, x, kind, point));
+      }
+    }
+  }
 
   void go_to_plane(int z) {
-    contract(kZ, z, kValue, values_, plane_[0]);
-    contract(kZ, z, kSlope, values_, plane_[1]);
+    contract(kZ, z, kValue, field_.values, plane_[0]);
+    contract(kZ, z, kSlope, field_.values, plane_[1]);
   }
   void go_to_row(int y) {
     contract(kY, y, kValue, plane_[1], row_[kZ]);
     contract(kY, y, kSlope, plane_[0], row_[kY]);
     contract(kY, y, kValue, plane_[0], row_[kX]);
   }
-  // To [component][axis].
-  void add(int x, Matrix& slopes) const {
-    for (int point = 0; point < field_.points[kX]; ++point) {
-      const double value = weight(kX, x, kValue, point);
-      const Vector shares{value, value, weight(kX, x, kSlope, point)};
-      for (int axis = 0; axis < 3; ++axis) {
-        for (int i = 0; i < 3; ++i) slopes[i][axis] += shares[axis] * row_[axis][3 * point + i];
+  void add_row(RowSlopes& slopes) const {
+    for (int axis = 0; axis < 3; ++axis) {
+      for (int i = 0; i < 3; ++i) {
+        std::vector<float>& sums = slopes[i][axis];
+        const float* shares = across_[axis == kX ? kSlope : kValue].data();
+        for (int point = 0; point < field_.points[kX]; ++point, shares += sums.size()) {
+          const float value = row_[axis][3 * point + i];
+          for (size_t x = 0; x < sums.size(); ++x) sums[x] += shares[x] * value;
+        }
       }
     }
   }
@@ -34,27 +47,27 @@ class Slopes {
  private:
   enum Kind { kValue, kSlope };
 
-  double weight(int axis, int pixel, Kind kind, int point) const {
+  float weight(int axis, int pixel, Kind kind, int point) const {
     const float* weights = &field_.weights[axis][size_t{1} * point * patch_[axis]];
     if (kind == kValue) return weights[pixel];
     const int next = std::min(pixel + 1, patch_[axis] - 1);
     return weights[next] - weights[std::max(next - 1, 0)];
   }
 
-  void contract(int axis, int pixel, Kind kind, const std::vector<double>& from,
-                std::vector<double>& to) const {
+  void contract(int axis, int pixel, Kind kind, const std::vector<float>& from,
+                std::vector<float>& to) const {
     to.assign(from.size() / field_.points[axis], 0);
     for (int point = 0; point < field_.points[axis]; ++point) {
-      const double share = weight(axis, pixel, kind, point);
+      const float share = weight(axis, pixel, kind, point);
       for (size_t i = 0; i < to.size(); ++i) to[i] += share * from[point * to.size() + i];
     }
   }
 
   const SmoothField& field_;
   const Vec3 patch_;
-  std::vector<double> values_;
-  std::array<std::vector<double>, 2> plane_;  // The values, and the slopes along Z.
-  std::array<std::vector<double>, 3> row_;    // For the slope along each axis.
+  std::array<std::vector<float>, 2> across_;  // By Kind: [point][tested pixel].
+  std::array<std::vector<float>, 2> plane_;   // The values, and the slopes along Z.
+  std::array<std::vector<float>, 3> row_;     // For the slope along each axis.
 };
 
 // So many for each gap between two control points, or all.
@@ -67,7 +80,7 @@ std::vector<int> pixels_to_test(const Warp& warp, int axis, int length, int per_
   return pixels;
 }
 
-// Calls go_on(the displacements' slopes at a tested pixel) until that is false.
+// Calls go_on(the displacements' slopes in a tested row) until that is false.
 template <class GoOn>
 bool all_slopes(const Vec3& patch, const Warp& warp, int per_gap, const GoOn& go_on) {
   std::array<std::vector<int>, 3> pixels;
@@ -75,29 +88,39 @@ bool all_slopes(const Vec3& patch, const Warp& warp, int per_gap, const GoOn& go
     pixels[axis] = pixels_to_test(warp, axis, patch[axis], per_gap);
   std::vector<Slopes> fields;
   fields.reserve(warp.displacements.size());
-  for (const SmoothField& field : warp.displacements) fields.emplace_back(field, patch);
+  for (const SmoothField& field : warp.displacements) fields.emplace_back(field, patch, pixels[kX]);
+  RowSlopes slopes;
   for (const int z : pixels[kZ]) {
     for (Slopes& field : fields) field.go_to_plane(z);
     for (const int y : pixels[kY]) {
       throw_if_cancelled();
-      for (Slopes& field : fields) field.go_to_row(y);
-      for (const int x : pixels[kX]) {
-        Matrix slopes{};
-        for (const Slopes& field : fields) field.add(x, slopes);
-        if (!go_on(slopes)) return false;
+      for (auto& component : slopes) {
+        for (std::vector<float>& along : component) along.assign(pixels[kX].size(), 0);
       }
+      for (Slopes& field : fields) {
+        field.go_to_row(y);
+        field.add_row(slopes);
+      }
+      if (!go_on(slopes)) return false;
     }
   }
   return true;
 }
 
-// What a pixel covers of the source, against what it would without displacements. It is negative
-// in a fold.
-double area_of(Matrix slopes, double strength, const Warp& warp) {
-  for (int i = 0; i < 3; ++i) {
-    for (int j = 0; j < 3; ++j) slopes[i][j] = warp.matrix[i][j] + strength * slopes[i][j];
+// Whether each pixel covers at least that share of what it would cover of the source without
+// displacements. The share is negative in a fold.
+bool covers(const RowSlopes& slopes, float strength, const Warp& warp, double least) {
+  const auto scale = static_cast<float>(1 / (least * determinant(warp.matrix)));
+  std::array<std::array<float, 3>, 3> matrix{};
+  for (int i = 0; i < 3; ++i) std::ranges::copy(warp.matrix[i], matrix[i].begin());
+  int misses = 0;
+  for (size_t x = 0; x < slopes[0][0].size(); ++x) {
+    const auto at = [&](int i, int j) { return matrix[i][j] + strength * slopes[i][j][x]; };
+    const auto minor = [&](int j, int k) { return at(1, j) * at(2, k) - at(1, k) * at(2, j); };
+    const float area = at(0, 0) * minor(1, 2) - at(0, 1) * minor(0, 2) + at(0, 2) * minor(0, 1);
+    misses += area * scale >= 1 ? 0 : 1;
   }
-  return determinant(slopes) / determinant(warp.matrix);
+  return misses == 0;
 }
 
 // Each leaves room for what lies between the pixels that it tests.
@@ -112,8 +135,8 @@ constexpr Test kFine{8, 0.05};
 
 bool may_fold(const Vec3& patch, const Warp& warp) {
   const auto passes = [&](const Test& test) {
-    return all_slopes(patch, warp, test.per_gap, [&](const Matrix& slopes) {
-      return area_of(slopes, 1, warp) >= test.least_area;
+    return all_slopes(patch, warp, test.per_gap, [&](const RowSlopes& slopes) {
+      return covers(slopes, 1, warp, test.least_area);
     });
   };
   return !warp.displacements.empty() && !passes(kCoarse) && !passes(kFine);
@@ -121,17 +144,17 @@ bool may_fold(const Vec3& patch, const Warp& warp) {
 
 void prevent_folds(const Vec3& patch, Warp& warp) {
   if (!may_fold(patch, warp)) return;
-  double strength = 1;
-  for (double before = 0; strength != before;) {
+  float strength = 1;
+  for (float before = 0; strength != before;) {
     before = strength;
-    all_slopes(patch, warp, kFine.per_gap, [&](const Matrix& slopes) {
-      while (strength > 1e-9 && area_of(slopes, strength, warp) < kFine.least_area)
-        strength *= 0.97;
+    all_slopes(patch, warp, kFine.per_gap, [&](const RowSlopes& slopes) {
+      while (strength > 1e-9F && !covers(slopes, strength, warp, kFine.least_area))
+        strength *= 0.97F;
       return true;
     });
   }
   for (SmoothField& field : warp.displacements) {
-    for (float& value : field.values) value *= static_cast<float>(strength);
+    for (float& value : field.values) value *= strength;
   }
 }
 

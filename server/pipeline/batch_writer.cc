@@ -96,9 +96,17 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
 }
 
 void BatchWriter::write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times) {
-  pipeline_.make(plan, {layout_.has_labels, times}, [&](size_t i, const Sample& sample) {
+  std::vector<float*> images;
+  for (size_t i = 0; i < plan.samples.size(); ++i) images.push_back(image_in(slot, plan.first + i));
+  pipeline_.make(plan, {layout_.has_labels, times, images}, [&](size_t i, const Sample& sample) {
     write_dense_sample(plan, i, sample, slot);
   });
+}
+
+float* BatchWriter::image_in(const DenseSlot& slot, size_t place) const {
+  if (pipeline_.recipe().dtype != Dtype::kFloat32 || layout_.crop != Vec3{}) return nullptr;
+  const ArrayLayout& image = layout_.arrays.front();
+  return reinterpret_cast<float*>(slot.bytes + image.offset + place * image.sample_bytes);
 }
 
 void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample,

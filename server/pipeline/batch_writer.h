@@ -39,6 +39,8 @@ class BatchWriter {
 
   // `slot` has the layout's bytes.
   void write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times = nullptr);
+  // Where that sample's image can be rendered at once, or null if it must be converted or cropped.
+  float* image_in(const DenseSlot& slot, size_t place) const;
   void write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample, DenseSlot& slot);
   PackedSample pack_sample(const BatchPlan& plan, size_t i, const Sample& sample) const;
 

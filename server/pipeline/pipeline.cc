@@ -1,7 +1,7 @@
 #include "server/pipeline/pipeline.h"
 
 #include "kernels/base/half.h"
-#include "kernels/cpu/window.h"
+#include "kernels/cpu/render.h"
 #include "server/augment/folds.h"
 #include "server/augment/reflected_objects.h"
 #include "server/augment/sample_steps.h"
@@ -232,7 +232,9 @@ void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const S
                                      : with_region(sample, *plan.sources[i], recipe_.patch));
     }
     timer.lap(Stage::kWindow);
-    maker_.make(samples, options,
+    RenderOptions part = options;
+    if (!part.images.empty()) part.images = part.images.subspan(done);
+    maker_.make(samples, part,
                 [&](size_t slot, const Sample& sample) { sink(done + slot, sample); });
     done += samples.size();
   }

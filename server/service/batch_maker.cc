@@ -50,23 +50,29 @@ void BatchMaker::make(std::span<BatchJob* const> jobs, size_t most_samples, Stag
   std::vector<BatchPlan> plans;
   BatchPlan all;
   std::vector<std::pair<size_t, size_t>> places;  // Of each sample: its job, and where in its plan.
+  std::vector<float*> images;
   for (BatchJob* job : jobs) {
     const BatchPlan& plan = plans.emplace_back(plan_of(*job, most_samples));
     all.sources.insert(all.sources.end(), plan.sources.begin(), plan.sources.end());
     all.samples.insert(all.samples.end(), plan.samples.begin(), plan.samples.end());
-    for (size_t i = 0; i < plan.samples.size(); ++i) places.emplace_back(plans.size() - 1, i);
+    for (size_t i = 0; i < plan.samples.size(); ++i) {
+      places.emplace_back(plans.size() - 1, i);
+      images.push_back(job->is_dense() ? writer_.image_in(slots_[job->item.slot()], plan.first + i)
+                                       : nullptr);
+    }
     if (!job->is_dense()) {
       job->packed.resize(plan.first + plan.samples.size());
     } else if (plan.first == 0 && !job->item.targets_unchanged()) {
       slots_[job->item.slot()].forget();
     }
   }
-  pipeline_.make(all, {layout().has_labels, &times}, [&](size_t number, const Sample& sample) {
-    const auto [j, i] = places[number];
-    if (jobs[j]->is_dense())
-      return writer_.write_dense_sample(plans[j], i, sample, slots_[jobs[j]->item.slot()]);
-    jobs[j]->packed[plans[j].first + i] = writer_.pack_sample(plans[j], i, sample);
-  });
+  pipeline_.make(
+      all, {layout().has_labels, &times, images}, [&](size_t number, const Sample& sample) {
+        const auto [j, i] = places[number];
+        if (jobs[j]->is_dense())
+          return writer_.write_dense_sample(plans[j], i, sample, slots_[jobs[j]->item.slot()]);
+        jobs[j]->packed[plans[j].first + i] = writer_.pack_sample(plans[j], i, sample);
+      });
   for (size_t j = 0; j < jobs.size(); ++j) {
     BatchJob& job = *jobs[j];
     describe(job, plans[j]);

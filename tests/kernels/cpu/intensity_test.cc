@@ -1,11 +1,10 @@
-#include "kernels/cpu/intensity.h"
-
 #include <Random123/philox.h>
 
 #include <cmath>
 #include <numbers>
 #include <vector>
 
+#include "kernels/cpu/render.h"
 #include "tests/kernels/every_instruction_set.h"
 
 namespace starfeed {
@@ -14,8 +13,13 @@ namespace {
 class Intensity : public EveryInstructionSet {
  protected:
   std::vector<float> applied(const IntensityOp& op, const Vec3& shape, std::vector<float> image) {
-    std::array<Buffer<float>, 3> scratch;
-    cpu::apply_intensity({&op, 1}, shape, image, pool_, scratch);
+    const std::vector<float> pixels = image;
+    const std::vector<uint8_t> codes(volume(shape));
+    const std::vector<Normalization> channels(image.size() / codes.size());
+    std::vector<int32_t> labels(codes.size());
+    cpu::Scratch scratch;
+    cpu::render({{shape, pixels.data(), channels, codes.data()}, {}, {op}}, shape, pool_, image,
+                labels, scratch);
     return image;
   }
 

@@ -2,7 +2,7 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cpu/window.h"
+#include "kernels/cpu/render.h"
 #include "tests/kernels/every_instruction_set.h"
 #include "tests/kernels/reference_targets.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/window.h"
+#include "kernels/cpu/render.h"
 
 #include <algorithm>
 #include <random>

@@ -1,13 +1,12 @@
-#include "kernels/synthetic/render_scene.h"
-
 #include <cmath>
 
+#include "kernels/cpu/render.h"
 #include "tests/kernels/every_instruction_set.h"
 
 namespace starfeed {
 namespace {
 
-constexpr Vec3 kPatch{6, 21, 301};  // Wider than a strip, and no multiple of a vector.
+constexpr Vec3 kPatch{6, 21, 301};  // Wider than a tile, and no multiple of a vector.
 
 class RenderScene : public EveryInstructionSet {
  protected:
@@ -36,7 +35,11 @@ class RenderScene : public EveryInstructionSet {
 
   void render() {
     scene_.list_bands(kPatch);
-    synthetic::render_scene(scene_, kPatch, pool_, image, labels);
+    const Normalization channel;
+    const SamplePlan plan{
+        {.normalization = {&channel, 1}}, {}, {}, std::make_shared<Scene>(scene_)};
+    cpu::Scratch scratch;
+    cpu::render(plan, kPatch, pool_, image, labels, scratch);
   }
   int32_t label_at(const Vec3& at) const { return labels[flat_index(kPatch, at[0], at[1], at[2])]; }
 
