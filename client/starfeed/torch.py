@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from starfeed._api.checkpoint import State, resumed_index
 from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed, check_feed
 from starfeed._api.stream import Stream
+from starfeed._augment.pickling import dump_augmenter
 from starfeed._base.arguments import check_int
 from starfeed._base.errors import ConfigError
 from starfeed._deliver import expansion
@@ -29,6 +30,7 @@ _ONE_PROCESS = (
     "a stream stays in the process that opened it: give the DataLoader num_workers=0, or give the "
     "Dataset the feed."
 )
+_Batches = ConvertedBatches[tuple[dict[str, Any], Any]]  # Of what `finish` takes.
 
 
 @dataclass
@@ -127,6 +129,7 @@ class Dataset(torch.utils.data.IterableDataset):
         self._progress = _Progress(start, self._steps)
         self._pass: _Pass | None = None  # The one that runs in this process.
         self._already_taken = 0
+        self._kept: dict[object, _Batches] = {}
 
     def _describe(self, stream: Stream, steps: int | None) -> None:
         self.recipe, self.shapes, self._first_state = stream.recipe, stream.shapes, stream.state()
@@ -153,7 +156,7 @@ class Dataset(torch.utils.data.IterableDataset):
     def __getstate__(self) -> dict[str, Any]:
         if self._stream:
             raise ConfigError(_ONE_PROCESS)
-        return vars(self) | {"_feed": None, "_ranks_when_pickled": self._group_ranks()}
+        return vars(self) | {"_feed": None, "_kept": {}, "_ranks_when_pickled": self._group_ranks()}
 
     def _numbered_pass(self, number: int) -> _Pass:
         start, first_steps = self._progress.of(self._ranks()[0])[0].tolist()
@@ -184,8 +187,7 @@ class Dataset(torch.utils.data.IterableDataset):
         self._pass.taken, self._already_taken = self._already_taken, 0
         return self._run(self._pass, number)
 
-    def _converted(self, stream: Stream) -> ConvertedBatches[tuple[dict[str, Any], Any]]:
-        """Of what `finish` takes."""
+    def _converted(self, stream: Stream) -> _Batches:
         if self._device is None:
             return ConvertedBatches(stream, lambda batch: (views_of(batch), None), ahead=0)
         kind, convert = self._device.type, ToDevice(self._device, self._channels_last)
@@ -203,18 +205,41 @@ class Dataset(torch.utils.data.IterableDataset):
                 raise ConfigError("the stream has ended: keep it open, and leave out its count.")
             yield finish(*batch)
 
+    @contextmanager
+    def _batches_from(self, start: int, count: int, stride: int) -> Iterator[_Batches]:
+        given = self._feed if os.getpid() == self._pid else None
+        options = self._options | {"world_size": stride}
+        if not (augmenter := options.get("augmenter")) or options.get("workers", 1) == 1:
+            with (
+                nullcontext(given) if given else self._connect() as feed,
+                feed.stream(start, count, **options) as stream,
+                closing(self._converted(stream)) as batches,
+            ):
+                yield batches
+            return
+        # Workers take seconds to start, so they stay, unless the loop has changed the augmenter.
+        key = os.getpid(), count, stride, dump_augmenter(augmenter)
+        if kept := self._kept.pop(key, None):
+            kept.rewind(start)
+        self._kept.clear()
+        batches = kept or self._converted((given or self._connect()).stream(start, count, **options))
+        try:
+            yield batches
+        except GeneratorExit:  # The loop has broken off.
+            self._kept[key] = batches
+            raise
+        except BaseException:
+            batches.close()
+            raise
+        self._kept[key] = batches
+
     def _run(self, this: _Pass, number: int) -> Iterator[dict[str, Any]]:
         (rank, world_size), (worker, workers) = self._ranks(), _worker()
         _, begun, ended = self._progress.of(rank)
         begun[worker::workers] = number + 1
         steps = range(worker, this.steps, workers)[this.taken :]
         start, stride = this.start + steps.start * world_size + rank, world_size * workers
-        given = self._feed if os.getpid() == self._pid else None
-        with (
-            nullcontext(given) if given else self._connect() as feed,
-            feed.stream(start, len(steps), world_size=stride, **self._options) as stream,
-            closing(self._converted(stream)) as batches,
-        ):
+        with self._batches_from(start, len(steps), stride) as batches:
             for batch in batches:
                 this.taken += 1
                 yield finish(*batch)

@@ -3,9 +3,7 @@
 #include <thread>
 
 namespace starfeed::opencl {
-namespace {
 
-// NVIDIA's blocking waits spin a core that the trainer needs.
 void await(const cl::Event& event) {
   auto pause = std::chrono::microseconds(20);
   for (;;) {
@@ -16,8 +14,6 @@ void await(const cl::Event& event) {
     pause = std::min(pause + pause / 4, std::chrono::microseconds(1000));
   }
 }
-
-}  // namespace
 
 void check_labels(std::span<const int32_t> labels, const SourceView& source) {
   const int32_t highest = source.highest_label();

@@ -17,6 +17,9 @@ struct DownloadedSample {
   std::vector<PackedTarget> targets;
 };
 
+// It sleeps: NVIDIA's blocking waits spin a core that the trainer needs. Throws cl::Error.
+void await(const cl::Event& event);
+
 // Throws DeviceFailure, since the host looks ids and classes up by them.
 void check_labels(std::span<const int32_t> labels, const SourceView& source);
 

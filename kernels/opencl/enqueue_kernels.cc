@@ -22,6 +22,13 @@ void Commands::enqueue(Stage stage, const cl::Kernel& kernel, const cl::NDRange&
 
 cl::NDRange Commands::each(size_t items) const { return grid_of(items, launch.samples()); }
 
+void Commands::read(BufferName name, std::span<std::byte> to) {
+  queue.flush();
+  await(last);
+  queue.enqueueReadBuffer(stream.buffers()[name], CL_TRUE, 0, to.size(), to.data(), nullptr,
+                          &stream.events(Stage::kDownload).emplace_back());
+}
+
 // New tiles cross the bus in one transfer, however their pages are scattered.
 void Commands::upload(const LaunchTables& tables, size_t fresh_pages) {
   const BufferSet& buffers = stream.buffers();
@@ -50,7 +57,7 @@ void Commands::displace(const FieldGroup& fields, size_t first_slot) {
     const size_t first = from == kTables ? fields.values_at : 0;
     stream.events(Stage::kWindow)
         .push_back(MatrixProducts::enqueue(
-            queue, MatrixProducts::Left::kTransposed, {buffers[from], first, points, size / points},
+            queue, {buffers[from], first, points, size / points},
             {buffers[kTables], static_cast<size_t>(fields.weights_at[axis]), points, pixels, true},
             buffers[to], axis == kX ? 3 * launch.pixels() * first_slot : 0, fields.count));
     size = size / points * pixels;
@@ -92,18 +99,6 @@ cl_int Commands::convolve(cl_int first, std::span<const OpTable> ops) {
   return count;
 }
 
-void Commands::recolour(const Pass& pass) {
-  const BufferSet& buffers = stream.buffers();
-  const cl::NDRange all = grid_of(launch.pixels(), pass.op_count);
-  run(Stage::kIntensity, "read_colours", all, pass.first_op, kResults, kPlanesA);
-  stream.events(Stage::kIntensity)
-      .push_back(MatrixProducts::enqueue(
-          queue, MatrixProducts::Left::kAsItIs,
-          {buffers[kTables], static_cast<size_t>(pass.list_at), 3, 4},
-          {buffers[kPlanesA], 0, 4, launch.pixels()}, buffers[kPlanesB], 0, pass.op_count));
-  run(Stage::kIntensity, "write_colours", all, pass.first_op, kPlanesB, kResults);
-}
-
 void Commands::add_results() {
   for (size_t t = 0; t < launch.targets.size(); ++t)
     launch.targets[t]->enqueue(*this, launch.results_at(t));
@@ -120,9 +115,7 @@ void Commands::apply_intensity(const Schedule& schedule) {
     const auto& [kind, first, count, list_at] = pass;
     switch (kind) {
       case PassKind::kPointwise:
-        run(kStage, "apply_pointwise",
-            grid_of(ceil_div<size_t>(pixels, 64) * 16, launch.samples() * launch.patch().channels),
-            list_at, kResults);
+        run(kStage, "apply_pointwise", each(ceil_div<size_t>(pixels, 64) * 16), list_at, kResults);
         break;
       case PassKind::kMean:
         run(kStage, "sum_channel", grid_of(size_t{kSumParts} * kGroupSize, count), first, kResults,
@@ -143,9 +136,6 @@ void Commands::apply_intensity(const Schedule& schedule) {
       case PassKind::kFourier:
         for (cl_int i = first; i < first + count;)
           i += convolve(i, std::span(schedule.ops).subspan(i, first + count - i));
-        break;
-      case PassKind::kColour:
-        recolour(pass);
         break;
     }
   }

@@ -42,6 +42,8 @@ struct Commands {
     (set(kTables), ..., set(arguments));
     enqueue(stage, kernel, range);
   }
+  // Waits for the kernels so far, and fetches the start of a buffer.
+  void read(BufferName name, std::span<std::byte> to);
   // That many work-items for each sample.
   cl::NDRange each(size_t items) const;
 
@@ -50,7 +52,6 @@ struct Commands {
   void displace(const FieldGroup& fields, size_t first_slot);
   // Returns how many of the ops it took.
   cl_int convolve(cl_int first, std::span<const OpTable> ops);
-  void recolour(const Pass& pass);
 };
 
 }  // namespace starfeed::opencl

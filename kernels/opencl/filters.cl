@@ -190,34 +190,3 @@ KERNEL crop_from_fourier(Patch patch, int first_op, int transforms, __global con
   const float value = signal[point * transforms + get_global_id(1)].x;
   images[0] = saturated((1 - op->first) * images[0] + op->first * value);
 }
-
-// colours: [op][three channels, and a row of ones][pixel]
-KERNEL read_colours(Patch patch, int first_op, __global const float* images,
-                    __global float* colours) {
-  const Op op = op_table(patch, first_op + get_global_id(1));
-  const size_t pixels = patch->pixels;
-  const size_t pixel = get_global_id(0);
-  if (pixel >= pixels) return;
-  colours += get_global_id(1) * 4 * pixels;
-  for (int i = 0; i < 3; ++i) {
-    const float value = images[value_index(patch, op, op->triple[i], pixel)];
-    colours[i * pixels + pixel] = op->kind == kDensityMatrix ? -log(fmax(value, op->first)) : value;
-  }
-  colours[3 * pixels + pixel] = 1;
-}
-
-// colours: [op][three channels][pixel]
-KERNEL write_colours(Patch patch, int first_op, __global const float* colours,
-                     __global float* images) {
-  const Op op = op_table(patch, first_op + get_global_id(1));
-  const size_t pixels = patch->pixels;
-  const size_t pixel = get_global_id(0);
-  if (pixel >= pixels) return;
-  colours += get_global_id(1) * 3 * pixels;
-  for (int i = 0; i < 3; ++i) {
-    __global float* value = images + value_index(patch, op, op->triple[i], pixel);
-    const float colour = colours[i * pixels + pixel];
-    value[0] = saturated(
-        op->kind == kDensityMatrix ? exp(-colour) + fmin(value[0] - op->first, 0.0f) : colour);
-  }
-}

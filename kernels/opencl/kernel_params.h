@@ -6,9 +6,8 @@
 #define STARFEED_OPENCL_TABLES_H
 
 enum {
-  kGroupSize = 128,    // Of every work-group.
-  kSumParts = 32,      // The work-groups that add up one channel.
-  kMatrixValues = 12,  // Of a colour matrix.
+  kGroupSize = 128,  // Of every work-group.
+  kSumParts = 32,    // The work-groups that add up one channel.
   // A source is resident as tiles of 2^14 pixels. Each byte of a pixel takes one page of 2^14
   // bytes.
   kTileBits = 14,

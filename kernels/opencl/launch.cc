@@ -45,7 +45,6 @@ void Launch::add_room_for_ops(const DevicePlan& sample, BufferSizes& sizes) cons
     if (kind == PassKind::kMean) need(channels * 2 * kSumParts, 0);
     if (kind == PassKind::kRange) need(channels * 2, 0);
     if (kind == PassKind::kSeparable) need(channels * pixels(), channels * pixels());
-    if (kind == PassKind::kColour) need(4 * pixels(), 3 * pixels());
     if (kind != PassKind::kFourier) continue;
     for (const auto name : {kScratchA, kScratchB, kScratchC})
       sizes[name] = std::max(sizes[name], 2 * fourier_size(op).points() * kWord);
@@ -80,8 +79,6 @@ BufferSizes Launch::sizes_with(const DevicePlan& sample) const {
       std::max(most_ops_, sample.ops.size()) * (samples() + 2) - most_ops_ * (samples() + 1);
   sizes[kTables] += sizeof(SampleTable) + sample.ops.size() * sizeof(OpTable) +
                     (2 * pages + sample.lists.size() + bounds) * kWord;
-  for (const OpTable& op : sample.ops)
-    sizes[kTables] += pass_kind(op) == PassKind::kColour ? kMatrixValues * kWord : 0;
   return sizes;
 }
 
@@ -95,7 +92,6 @@ void Launch::add(DevicePlan sample) {
   needs_products_ = needs_products_ || !sample.displacements.empty();
   for (const OpTable& op : sample.ops) {
     if (pass_kind(op) == PassKind::kFourier) fourier_sizes_.insert(fourier_size(op));
-    if (pass_kind(op) == PassKind::kColour) needs_products_ = true;
   }
   footprints_.push_back(sample.footprint);
   samples_.push_back(std::move(sample));

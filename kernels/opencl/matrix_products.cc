@@ -34,30 +34,26 @@ void MatrixProducts::prepare(const cl::CommandQueue& queue, const cl::Buffer& fi
   using Squares = std::array<float, 8>;
   const Squares input{1, 2, 3, 4, 0, 1, 1, 0};
   queue.enqueueWriteBuffer(first, CL_TRUE, 0, kTestBytes, input.data());
-  for (const auto& [form, expected] :
-       {std::pair(Left::kAsItIs, Squares{7, 10, 15, 22, 3, 4, 1, 2}),
-        std::pair(Left::kTransposed, Squares{10, 14, 14, 20, 3, 4, 1, 2})}) {
-    enqueue(queue, form, {first, 0, 2, 2}, {first, 0, 2, 2, true}, second, 0, 2);
-    Squares product{};
-    queue.enqueueReadBuffer(second, CL_TRUE, 0, kTestBytes, product.data());
-    if (product != expected) throw DeviceFailure("CLBlast computes a wrong product on it");
-  }
+  enqueue(queue, {first, 0, 2, 2}, {first, 0, 2, 2, true}, second, 0, 2);
+  Squares product{};
+  queue.enqueueReadBuffer(second, CL_TRUE, 0, kTestBytes, product.data());
+  if (product != Squares{10, 14, 14, 20, 3, 4, 1, 2})
+    throw DeviceFailure("CLBlast computes a wrong product on it");
   prepared_ = true;
 }
 
-cl::Event MatrixProducts::enqueue(const cl::CommandQueue& queue, Left form, const MatrixView& left,
+cl::Event MatrixProducts::enqueue(const cl::CommandQueue& queue, const MatrixView& left,
                                   const MatrixView& right, const cl::Buffer& out, size_t first,
                                   size_t count) {
   using clblast::Transpose;
-  const bool transposed = form == Left::kTransposed;
   cl_command_queue handle = queue();
   cl::Event event;
-  const size_t rows = transposed ? left.columns : left.rows;
-  check(clblast::GemmStridedBatched(
-            clblast::Layout::kRowMajor, transposed ? Transpose::kYes : Transpose::kNo,
-            Transpose::kNo, rows, right.columns, right.rows, 1.0F, left.buffer(), left.first,
-            left.columns, left.stride(), right.buffer(), right.first, right.columns, right.stride(),
-            0.0F, out(), first, right.columns, rows * right.columns, count, &handle, &event()),
+  const size_t rows = left.columns;
+  check(clblast::GemmStridedBatched(clblast::Layout::kRowMajor, Transpose::kYes, Transpose::kNo,
+                                    rows, right.columns, right.rows, 1.0F, left.buffer(),
+                                    left.first, left.columns, left.stride(), right.buffer(),
+                                    right.first, right.columns, right.stride(), 0.0F, out(), first,
+                                    right.columns, rows * right.columns, count, &handle, &event()),
         "clblast::GemmStridedBatched");
   return event;
 }

@@ -21,8 +21,6 @@ struct MatrixView {
 // Thread-safe. Throws cl::Error and DeviceFailure.
 class MatrixProducts {
  public:
-  enum class Left { kAsItIs, kTransposed };
-
   ~MatrixProducts();
 
   bool is_prepared() const { return prepared_; }
@@ -30,8 +28,9 @@ class MatrixProducts {
   static constexpr size_t kTestBytes = 32;
   void prepare(const cl::CommandQueue& queue, const cl::Buffer& first, const cl::Buffer& second);
 
-  // Writes `count` products left * right from out[first] on. No buffer's size is checked.
-  static cl::Event enqueue(const cl::CommandQueue& queue, Left form, const MatrixView& left,
+  // Writes `count` products transposed(left) * right from out[first] on. No buffer's size is
+  // checked.
+  static cl::Event enqueue(const cl::CommandQueue& queue, const MatrixView& left,
                            const MatrixView& right, const cl::Buffer& out, size_t first,
                            size_t count);
 

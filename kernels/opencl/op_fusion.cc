@@ -11,7 +11,7 @@ size_t ready_ops(std::span<const OpTable> ops, PassKind kind) {
   size_t count = 0;
   for (; count < ops.size() && pass_kind(ops[count]) == kind; ++count) {
     if (count == 0 || kind == PassKind::kPointwise) continue;
-    if (kind == PassKind::kColour || ops[count].channel <= ops[count - 1].channel) break;
+    if (ops[count].channel <= ops[count - 1].channel) break;
     // No op may read a channel that another one of its pass writes.
     const int from = ops[count].triple[0];
     if (kind == PassKind::kRange && from != ops[count].channel && from >= ops[0].channel) break;
@@ -26,7 +26,6 @@ PassKind pass_kind(const OpTable& op) {
   if (op.kind == kStretch) return PassKind::kRange;
   if (op.kind == kBlur || op.kind == kCoarsen) return PassKind::kSeparable;
   if (op.kind == kWideBlur || op.kind == kConvolution) return PassKind::kFourier;
-  if (op.kind == kColourMatrix || op.kind == kDensityMatrix) return PassKind::kColour;
   return PassKind::kPointwise;
 }
 
@@ -34,7 +33,7 @@ Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& w
   using enum PassKind;
   Schedule result;
   while (std::any_of(ops.begin(), ops.end(), [](const auto& left) { return !left.empty(); })) {
-    for (const PassKind kind : {kPointwise, kMean, kRange, kSeparable, kFourier, kColour}) {
+    for (const PassKind kind : {kPointwise, kMean, kRange, kSeparable, kFourier}) {
       std::vector<int> bounds{static_cast<int>(result.ops.size())};
       for (std::span<const OpTable>& left : ops) {
         const std::span<const OpTable> ready = left.first(ready_ops(left, kind));
@@ -47,11 +46,6 @@ Schedule schedule(std::vector<std::span<const OpTable>> ops, std::vector<int>& w
           {kind, bounds.front(), bounds.back() - bounds.front(), static_cast<int>(words.size())});
       const std::span<OpTable> pass_ops = std::span(result.ops).subspan(bounds.front());
       if (kind == kPointwise) words.insert(words.end(), bounds.begin(), bounds.end());
-      if (kind == kColour) {
-        for (const OpTable& op : pass_ops) {
-          for (int i = 0; i < kMatrixValues; ++i) words.push_back(words[op.lists_at[3] + i]);
-        }
-      }
       // Transforms of one shape go together.
       if (kind == kFourier) {
         std::stable_sort(pass_ops.begin(), pass_ops.end(), [](const OpTable& a, const OpTable& b) {

@@ -8,7 +8,7 @@
 
 namespace starfeed::opencl {
 
-enum class PassKind { kPointwise, kMean, kRange, kSeparable, kFourier, kColour };
+enum class PassKind { kPointwise, kMean, kRange, kSeparable, kFourier };
 
 PassKind pass_kind(const OpTable& op);
 
@@ -16,7 +16,7 @@ struct Pass {
   PassKind kind;
   int first_op;
   int op_count;
-  int list_at;  // For kPointwise, its kernel's bounds. For kColour, the ops' matrices.
+  int list_at;  // For kPointwise, its kernel's bounds.
 };
 
 struct Schedule {

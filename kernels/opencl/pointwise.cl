@@ -1,5 +1,5 @@
-// Applies a sample's consecutive pointwise ops in one pass. A work-item has the four pixels of one
-// channel that share a Philox counter. intensity_ops.h defines the ops.
+// Applies a sample's consecutive pointwise ops in one pass. A work-item has the four pixels
+// that share a Philox counter. intensity_ops.h defines the ops.
 
 // Philox4x32-10 (Salmon et al. 2011).
 void philox(uint counter, uint key0, uint key1, uint* words) {
@@ -17,7 +17,7 @@ void philox(uint counter, uint key0, uint key1, uint* words) {
   }
 }
 
-void sample_normals(Op op, uint counter, float* normals) {
+INLINE void sample_normals(Op op, uint counter, float* normals) {
   uint words[4];
   philox(counter, op->key[0], op->key[1], words);
   for (int i = 0; i < 4; i += 2) {
@@ -74,78 +74,94 @@ bool is_in_box(Op op, const int* at) {
   return true;
 }
 
-// values[i] is of the pixel first + 16 i, which may lie beyond the patch from `count` on.
-void change_values(Patch patch, Op op, uint counter, int first, int count, float* values) {
+// values[i] is of the pixel first + 16 i. That may lie beyond the patch, and is then not stored.
+INLINE void change_values(Patch patch, Op op, uint counter, int first, float* values) {
   float normals[4];
   float uniforms[4];
   int at[3];
   switch (op->kind) {
     case kScaleShift:
-      for (int i = 0; i < count; ++i) values[i] = values[i] * op->first + op->second;
+      EACH(i, 4) values[i] = values[i] * op->first + op->second;
       break;
     case kGaussianNoise:
       sample_normals(op, counter, normals);
-      for (int i = 0; i < count; ++i) values[i] += op->first * normals[i];
+      EACH(i, 4) values[i] += op->first * normals[i];
       break;
     case kShotNoise:
       sample_normals(op, counter, normals);
       sample_uniforms(counter, op->key[0], ~op->key[1], uniforms);
-      for (int i = 0; i < count; ++i) {
+      EACH(i, 4) {
         const float photons = poisson(fmax(values[i], 0.0f) * op->first, normals[i], uniforms[i]);
         values[i] = photons / op->first + fmin(values[i], 0.0f);
       }
       break;
     case kImpulseNoise:
       sample_uniforms(counter, op->key[0], op->key[1], uniforms);
-      for (int i = 0; i < count; ++i) {
+      EACH(i, 4) {
         if (uniforms[i] >= 1 - op->third) values[i] = op->first;
         if (uniforms[i] >= 1 - op->third * 0.5f) values[i] = op->second;
       }
       break;
     case kPower:
-      for (int i = 0; i < count; ++i) {
+      EACH(i, 4) {
         const float size = fabs(values[i]);
         values[i] = size < FLT_MIN ? 0.0f : copysign(exp(op->first * log(size)), values[i]);
       }
       break;
     case kClip:
-      for (int i = 0; i < count; ++i) values[i] = fmin(fmax(values[i], op->first), op->second);
+      EACH(i, 4) values[i] = fmin(fmax(values[i], op->first), op->second);
       break;
     case kFill:
-      for (int i = 0; i < count; ++i) {
+      EACH(i, 4) {
         unflatten(patch->shape, first + 16 * i, at);
         if (is_in_box(op, at)) values[i] = op->first;
       }
       break;
     case kGain:
-      for (int i = 0; i < count; ++i) {
-        unflatten(patch->shape, first + 16 * i, at);
+      EACH(i, 4) {
+        unflatten(patch->shape, min(first + 16 * i, patch->pixels - 1), at);
         values[i] *= fmax(field_at(patch, op, at), 0.0f);
       }
       break;
   }
 }
 
-// The list at `bounds_at` has each sample's first op, and the end. The range's last dimension is
-// [sample][channel].
+void mix_colours(Patch patch, Op op, __global float* pixel) {
+  const bool in_density = op->kind == kDensityMatrix;
+  float colour[3];
+  EACH(i, 3) {
+    const float value = pixel[op->triple[i]];
+    colour[i] = in_density ? -log(fmax(value, op->first)) : value;
+  }
+  for (int i = 0; i < 3; ++i) {
+    __global const float* row = floats_at(patch, op->lists_at[3]) + 4 * i;
+    __global float* value = pixel + op->triple[i];
+    const float sum = (row[0] * colour[0] + row[1] * colour[1]) + (row[2] * colour[2] + row[3]);
+    *value = saturated(in_density ? exp(-sum) + fmin(*value - op->first, 0.0f) : sum);
+  }
+}
+
+// The list at `bounds_at` has each sample's first op, and the end.
 KERNEL apply_pointwise(Patch patch, int bounds_at, __global float* images) {
-  const size_t sample = get_global_id(1) / patch->channels;
-  const int channel = get_global_id(1) % patch->channels;
-  const int pixels = patch->pixels;
+  const size_t sample = get_global_id(1);
   const int counter = get_global_id(0);
   const int first = counter / 16 * 64 + counter % 16;
-  const int count = clamp((pixels - first + 15) / 16, 0, 4);
+  const int count = clamp((patch->pixels - first + 15) / 16, 0, 4);
   const size_t stride = 16 * patch->channels;
   if (count == 0) return;
-  images += (sample * pixels + first) * patch->channels + channel;
+  images += (sample * patch->pixels + first) * patch->channels;
 
-  float values[4] = {0, 0, 0, 0};
-  for (int i = 0; i < count; ++i) values[i] = images[i * stride];
   for (int n = ints_at(patch, bounds_at)[sample]; n < ints_at(patch, bounds_at)[sample + 1]; ++n) {
     const Op op = op_table(patch, n);
-    if (op->channel != channel) continue;
-    change_values(patch, op, counter, first, count, values);
-    for (int i = 0; i < count; ++i) values[i] = saturated(values[i]);
+    if (op->kind == kColourMatrix || op->kind == kDensityMatrix) {
+      for (int i = 0; i < count; ++i) mix_colours(patch, op, images + i * stride);
+      continue;
+    }
+    float values[4];
+    EACH(i, 4) values[i] = i < count ? images[i * stride + op->channel] : 0;
+    change_values(patch, op, counter, first, values);
+    EACH(i, 4) {
+      if (i < count) images[i * stride + op->channel] = saturated(values[i]);
+    }
   }
-  for (int i = 0; i < count; ++i) images[i * stride] = values[i];
 }

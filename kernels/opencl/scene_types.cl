@@ -1,6 +1,6 @@
 // The types of synthetic/shading-inl.h on a device: a work-item has one pixel.
 
-#define SHADING
+#define SHADING INLINE
 #define TABLE __global const
 
 typedef float Real;

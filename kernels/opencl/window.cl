@@ -68,10 +68,12 @@ int reflection_at(int position, int size) {
 }
 
 void place_exactly(Patch patch, Sample sample, const int* at, struct Place* place) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const int along = sample->source_axis[axis];
-    const int wanted = sample->origin[along] +
-                       (sample->reversed[axis] ? patch->shape[axis] - 1 - at[axis] : at[axis]);
+  EACH(along, 3) {
+    int wanted = sample->origin[along];
+    EACH(axis, 3) {
+      if (sample->source_axis[axis] == along)
+        wanted += sample->reversed[axis] ? patch->shape[axis] - 1 - at[axis] : at[axis];
+    }
     place->cell[along] = mirror(wanted, sample->shape[along]);
     place->beyond |= place->cell[along] != wanted;
     place->reflection[along] = reflection_at(wanted, sample->shape[along]);
@@ -82,7 +84,7 @@ void place_exactly(Patch patch, Sample sample, const int* at, struct Place* plac
 void warp_position(Patch patch, Sample sample, const int* at, __global const float* displacements,
                    float* positions) {
   const size_t pixels = patch->pixels;
-  for (int axis = 0; axis < 3; ++axis) {
+  EACH(axis, 3) {
     __global const float* row = sample->rows[axis];
     positions[axis] = ((row[3] + row[0] * at[0]) + row[1] * at[1]) + row[2] * at[2];
     for (int i = 0; i < sample->displacement_count; ++i)
@@ -93,7 +95,8 @@ void warp_position(Patch patch, Sample sample, const int* at, __global const flo
 
 void place_warped(Patch patch, Sample sample, const float* positions, struct Place* place) {
   const bool flat = patch->shape[0] == 1 && sample->shape[0] == 1;
-  for (int axis = flat ? 1 : 0; axis < 3; ++axis) {
+  EACH(axis, 3) {
+    if (flat && axis == 0) continue;
     float position = positions[axis];
     const float last = sample->box_shape[axis] - 1;
     place->beyond |= position < -0.5f || position >= last + 0.5f;
@@ -110,15 +113,18 @@ void place_warped(Patch patch, Sample sample, const float* positions, struct Pla
   }
 }
 
-float interpolate(Patch patch, __global const uchar* memory, Sample sample,
-                  const struct Place* place, int channel) {
+INLINE float interpolate(Patch patch, __global const uchar* memory, Sample sample,
+                         const struct Place* place, int channel) {
   // A neighbour without weight is not read: it may lie beyond the footprint.
   float planes[2] = {0, 0};
-  for (int z = 0; z <= (place->fraction[0] > 0); ++z) {
+  EACH(z, 2) {
+    if (z > (place->fraction[0] > 0)) continue;
     float rows[2] = {0, 0};
-    for (int y = 0; y <= (place->fraction[1] > 0); ++y) {
+    EACH(y, 2) {
+      if (y > (place->fraction[1] > 0)) continue;
       float pair[2] = {0, 0};
-      for (int x = 0; x <= (place->fraction[2] > 0); ++x) {
+      EACH(x, 2) {
+        if (x > (place->fraction[2] > 0)) continue;
         const int at[3] = {place->cell[0] + z, place->cell[1] + y, place->cell[2] + x};
         const struct Stored stored = find_stored(patch, sample, at);
         pair[x] = stored_pixel(memory, stored.pages, sample->pixel_type,
@@ -147,10 +153,10 @@ int label_in(Patch patch, Sample sample, const int* reflection, int label) {
   for (int low = 0, high = sample->copy_count; low < high;) {
     const int middle = (low + high) / 2;
     Ints copy = ints_at(patch, sample->copies_at) + 5 * middle;
-    int word = 0;
-    while (word < 4 && copy[word] == key[word]) ++word;
-    if (word == 4) return copy[4] + marks_of(label);
-    if (copy[word] < key[word]) {
+    int order = 0;
+    EACH(word, 4) order = order != 0 ? order : (copy[word] > key[word]) - (copy[word] < key[word]);
+    if (order == 0) return copy[4] + marks_of(label);
+    if (order < 0) {
       low = middle + 1;
     } else {
       high = middle;

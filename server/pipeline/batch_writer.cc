@@ -104,7 +104,9 @@ void BatchWriter::write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes
 }
 
 float* BatchWriter::image_in(const DenseSlot& slot, size_t place) const {
-  if (pipeline_.recipe().dtype != Dtype::kFloat32 || layout_.crop != Vec3{}) return nullptr;
+  const bool is_as_rendered = pipeline_.recipe().dtype == Dtype::kFloat32 &&
+                              layout_.crop == Vec3{} && !pipeline_.takes_labels();
+  if (!is_as_rendered) return nullptr;
   const ArrayLayout& image = layout_.arrays.front();
   return reinterpret_cast<float*>(slot.bytes + image.offset + place * image.sample_bytes);
 }

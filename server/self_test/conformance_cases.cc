@@ -54,7 +54,7 @@ std::vector<ConformanceCase> cases_for_targets() {
        "patch_size: [12, 14], n_rays: 3, batch_size: 2, n_classes: 1, shape_completion: true, "
        "completion_crop: 2, targets: [stardist, cellpose, hover, unet], unet_weights: {sigma: 1}, "
        "augment: [rotate]"},
-      {"2D, flows in an object larger than a work-group",
+      {"2D, flows in an object that several work-groups share",
        {{1, 4, 70}, 1, 1, Buffer<uint8_t>(), 1, {1, 99, 99}, false},
        "patch_size: [2, 66], batch_size: 1, targets: [cellpose, hover]"},
       {"3D, the other targets",

@@ -128,11 +128,20 @@ class ConvertedBatches(Generic[Converted]):
 
     def __iter__(self) -> "ConvertedBatches[Converted]":
         if self.stream.split != "train":
-            self._converter.stop(seconds=-1)
-            self._stop()
-            self._start_afresh()
+            self._drop_converted()
             iter(self.stream)
         return self
+
+    def _drop_converted(self) -> None:
+        self._converter.stop(seconds=-1)
+        self._stop()
+        self._start_afresh()
+
+    def rewind(self, start: int | None = None) -> None:
+        """Rewinds the stream, and drops what was made in advance. `start` is as for a stream."""
+        self._drop_converted()
+        self.stream.rewind(start)
+        self._state = self.stream.state()
 
     def state(self) -> State:
         """Returns a checkpoint as a stream's, without the batches that wait on the device."""

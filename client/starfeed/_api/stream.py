@@ -136,8 +136,14 @@ class Stream:
             self.rewind()
         return self
 
-    def rewind(self) -> None:
-        """Goes back to the batch that `start` names, also if the stream was resumed."""
+    def rewind(self, start: int | None = None) -> None:
+        """Goes back to the batch that `start` names, also if the stream was resumed.
+
+        Args:
+            start: A new one. The stream keeps its `count`, and its augmenter's workers.
+        """
+        if start is not None:
+            self._whole_pass = replace(self._whole_pass, start=start)
         self._drop_calls()
         shard, indices = self._whole_pass, self._whole_pass.indices(self._end)
         self._shard, self._indices, self._position, self._has_ended = shard, indices, 0, False

@@ -18,7 +18,8 @@ from starfeed._wire.packed import PackedArray
 _OPS = Operations(
     arange=lambda count: jnp.arange(count, dtype=jnp.int32),
     as_index=lambda array: array.astype(jnp.int32),
-    search_right=functools.partial(jnp.searchsorted, side="right"),
+    # The default method is for CPUs, and those get dense arrays.
+    search_right=functools.partial(jnp.searchsorted, side="right", method="scan_unrolled"),
     take=lambda array, index: array[index],
     concatenate=jnp.concatenate,
     where=jnp.where,

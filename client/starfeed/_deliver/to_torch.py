@@ -1,7 +1,10 @@
 """A batch as PyTorch tensors, channels first. Importing this imports PyTorch."""
 
 import contextlib
+import ctypes
+import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,10 +18,15 @@ from starfeed._wire.buffer_pool import BufferPool
 from starfeed._wire.packed import PackedArray
 
 
+def _channels_first(tensor: Any) -> Any:
+    """A view. With movedim, one channel would get strides that cuDNN takes for channels-last."""
+    return tensor.squeeze(-1).unsqueeze(1) if tensor.shape[-1] == 1 else tensor.movedim(-1, 1)
+
+
 def views_of(batch: Batch) -> dict[str, Any]:
     # Of one storage, or a DataLoader's worker would send it twice.
     tensors = split_distances({name: torch.from_numpy(a) for name, a in batch.arrays.items()})
-    first = {k: t.movedim(-1, 1) if t.ndim == batch.image.ndim else t for k, t in tensors.items()}
+    first = {k: _channels_first(t) if t.ndim == batch.image.ndim else t for k, t in tensors.items()}
     return {"index": batch.index, **first}
 
 
@@ -42,6 +50,24 @@ def is_channels_last(memory_format: Any) -> bool:
     return bool(memory_format != torch.contiguous_format)
 
 
+@functools.cache
+def _delivery_stream(device: Any) -> Any:
+    """One for good, because PyTorch uses a freed block again only on the stream that it was of."""
+    return torch.cuda.Stream(device)
+
+
+@functools.cache
+def _cuda_driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _spare_graph_capture() -> None:
+    """Or an allocation on this thread would break a CUDA graph that the trainer is capturing."""
+    relaxed = ctypes.c_int(2)
+    if torch.version.cuda:  # And not ROCm.
+        _cuda_driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(relaxed))
+
+
 class ToDevice:
     """Made on the trainer's thread, whose current GPU "cuda" means."""
 
@@ -49,7 +75,7 @@ class ToDevice:
         if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())
         self._device, self._channels_last = device, channels_last
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = _delivery_stream(device) if device.type == "cuda" else None
         self._buffers = BufferPool()
         self._tables: dict[str, Any] = {}
         self._ops = Operations(
@@ -67,7 +93,9 @@ class ToDevice:
         if self._stream is None:
             return tensor.to(self._device)
         # PyTorch uses that memory again only once the copy is done.
-        return tensor.pin_memory().to(self._device, non_blocking=True)
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+        np.copyto(pinned.numpy(), array)  # On this thread. PyTorch would copy on all cores.
+        return pinned.to(self._device, non_blocking=True)
 
     def _empty(self, shape: tuple[int, ...], like: Any) -> Any:
         if self._device.type != "cpu":
@@ -78,7 +106,7 @@ class ToDevice:
 
     def _arranged(self, tensor: Any, has_channels: bool) -> Any:
         if has_channels and not self._channels_last:
-            tensor = tensor.movedim(-1, 1)
+            tensor = _channels_first(tensor)
         if not tensor.is_contiguous():
             tensor = self._empty(tuple(tensor.shape), tensor).copy_(tensor)
         return tensor.movedim(-1, 1) if has_channels and self._channels_last else tensor
@@ -88,7 +116,7 @@ class ToDevice:
         channels = rows.shape[1]
         if self._channels_last or channels == 1:
             out = self._empty((len(index), channels), rows)
-            return torch.index_select(rows, 0, index, out=out).view(*shape, -1).movedim(-1, 1)
+            return self._arranged(torch.index_select(rows, 0, index, out=out).view(*shape, -1), True)
         index = index.view(shape[0], 1, -1).expand(-1, channels, -1)
         columns = rows.t().contiguous().expand(shape[0], -1, -1)
         out = torch.gather(columns, 2, index, out=self._empty(tuple(index.shape), rows))
@@ -110,6 +138,7 @@ class ToDevice:
         tensors: dict[str, Any] = {"index": batch.index}
         if self._stream:
             torch.cuda.set_device(self._device)  # Or this thread would use the first GPU too.
+            _spare_graph_capture()
         with torch.cuda.stream(self._stream) if self._stream else contextlib.nullcontext():
             for name, array in batch.arrays.items():
                 if isinstance(array, PackedArray):

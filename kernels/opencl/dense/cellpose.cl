@@ -9,9 +9,13 @@ typedef __global struct DiffusionTable* Diffusion;
 
 #define NEIGHBOUR_BIT(z, y, x) (1 << (9 * (z) + 3 * (y) + (x) + 13))
 
+bool is_large(Patch patch, Object object) {
+  return object->pixels > min((int)kLargestForOneGroup, patch->pixels / 2);
+}
+
 KERNEL clear_diffusion(Patch patch, Diffusion diffusions) {
   const Diffusion all = diffusions + get_global_id(1);
-  if (get_global_id(0) == 0) all->steps = all->objects = all->pixels = 0;
+  if (get_global_id(0) == 0) all->steps = all->objects = all->large_pixels = all->small_pixels = 0;
 }
 
 // present: [first_object + i], the labels that the patch has. One work-item per label.
@@ -20,19 +24,22 @@ KERNEL plan_diffusion(Patch patch, Object objects, Diffusion diffusions, __globa
   const int label = get_global_id(0);
   if (label > sample->highest_label) return;
   const Object object = objects_of_sample(patch, objects) + label;
-  if (object->pixels == 0) return;
+  const int pixels = object->pixels;
+  if (pixels == 0) return;
   const Diffusion all = diffusions + get_global_id(1);
   int sides = 0;
   for (int axis = 0; axis < 3; ++axis) sides += object->hi[axis] - object->lo[axis];
   atomic_max(&all->steps, patch->dimensions == 2 ? 2 * (sides + 1) : 6 * (sides + 3));
   present[sample->first_object + atomic_inc(&all->objects)] = label;
-  object->has_settled = 0;
-  object->list_end = atomic_add(&all->pixels, object->pixels);
+  object->last_moved[0] = object->last_moved[1] = 0;
+  object->list_end = is_large(patch, object)
+                         ? atomic_add(&all->large_pixels, pixels)
+                         : patch->pixels - pixels - atomic_add(&all->small_pixels, pixels);
 }
 
 // One work-item per pixel.
 KERNEL list_object_pixels(Patch patch, __global const int* labels, Object objects,
-                          __global int2* list) {
+                          __global int2* list, __global double* heat) {
   __global const int* shape = patch->shape;
   const int first = get_global_id(0);
   if (first >= patch->pixels) return;
@@ -54,6 +61,7 @@ KERNEL list_object_pixels(Patch patch, __global const int* labels, Object object
       }
     }
     list[i] = (int2)(first + i, bits);
+    heat[2 * get_global_id(1) * patch->pixels + first + i] = 0;
   }
 }
 
@@ -72,83 +80,98 @@ double square_from_centroid(Patch patch, Object object, int pixel) {
   return squares[0] + squares[2] + squares[1];
 }
 
-double mean_around(Patch patch, __global const double* heat, int bits) {
-  const int row = patch->shape[2];
-  const int plane = patch->shape[1] * row;
-#define HEAT(z, y, x) ((bits & NEIGHBOUR_BIT(z, y, x)) != 0 ? heat[z * plane + y * row + x] : 0.0)
-#define ALONG_ROW(y) (HEAT(0, y, -1) + HEAT(0, y, 1) + HEAT(0, y, 0))
-  if (patch->dimensions == 2) return (ALONG_ROW(-1) + ALONG_ROW(1) + ALONG_ROW(0)) * (1.0 / 9);
-  const double in_plane = HEAT(0, 0, -1) + HEAT(0, 0, 1) + (HEAT(0, -1, 0) + HEAT(0, 1, 0));
-  return (in_plane + (HEAT(-1, 0, 0) + HEAT(1, 0, 0) + heat[0])) * (1.0 / 7);
-}
-
-// A work-group takes an object at a time through the next steps, which a barrier keeps in time.
-KERNEL spread_heat(Patch patch, int steps_done, Object objects, Diffusion diffusions,
-                   __global const int* present, __global const int2* list, __global double* heat) {
+// A work-group takes an object at a time.
+KERNEL find_centres(Patch patch, Object objects, Diffusion diffusions, __global const int* present,
+                    __global const int2* list) {
   __local double squares[kGroupSize];
   __local int pixels[kGroupSize];
-  __local int last_moved;
-  const size_t size = patch->pixels;
-  const Diffusion all = diffusions + get_global_id(1);
   const int item = get_local_id(0);
   present += sample_table(patch, get_global_id(1))->first_object;
-  heat += 2 * get_global_id(1) * size;
-  const int end = min(steps_done + kStepsAtOnce, all->steps);
-  const int present_count = steps_done < end ? all->objects : 0;
-
+  list += get_global_id(1) * patch->pixels;
+  const int present_count = diffusions[get_global_id(1)].objects;
   for (int number = get_group_id(0); number < present_count; number += get_num_groups(0)) {
     const Object object = objects_of_sample(patch, objects) + present[number];
-    const int count = object->has_settled ? 0 : object->pixels;
-    __global const int2* listed = list + get_global_id(1) * size + object->list_end - count;
-
     double least = HUGE_VAL;
     int centre = 0;
-    for (int i = item; i < count; i += kGroupSize) {
-      const double square = square_from_centroid(patch, object, listed[i].x);
-      if (square > least || (square == least && listed[i].x > centre)) continue;
+    for (int i = object->list_end - object->pixels + item; i < object->list_end; i += kGroupSize) {
+      const double square = square_from_centroid(patch, object, list[i].x);
+      if (square > least || (square == least && list[i].x > centre)) continue;
       least = square;
-      centre = listed[i].x;
+      centre = list[i].x;
     }
     squares[item] = least;
     pixels[item] = centre;
-    if (item == 0) last_moved = steps_done;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int other = 0; other < kGroupSize; ++other) {
+    for (int other = 1; other < kGroupSize && item == 0; ++other) {
       if (squares[other] > least || (squares[other] == least && pixels[other] > centre)) continue;
       least = squares[other];
       centre = pixels[other];
     }
-
-    // The array has the centre with the next step's gain, and its work-item has it without.
-    double at_centre = 0;
-    for (int i = item; i < count; i += kGroupSize) {
-      const double before = steps_done == 0 ? 0 : heat[listed[i].x];
-      if (listed[i].x == centre) at_centre = before;
-      heat[listed[i].x] = listed[i].x == centre ? before + 1 : before;
-    }
-    int step = steps_done;
-    do {
-      ++step;
-      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-      __global const double* from = heat + (step % 2 == 0 ? size : 0);
-      __global double* to = heat + (step % 2 == 0 ? 0 : size);
-      bool moves = false;
-      for (int i = item; i < count; i += kGroupSize) {
-        const int pixel = listed[i].x;
-        const double now = mean_around(patch, from + pixel, listed[i].y);
-        moves |= fabs(now - (pixel == centre ? at_centre : from[pixel])) > 1e-9 * now;
-        if (pixel == centre) at_centre = now;
-        to[pixel] = pixel == centre ? now + 1 : now;
-      }
-      if (moves && step % kStepsBetweenChecks == 0) atomic_max(&last_moved, step);
-      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    } while (step < end && step < last_moved + kStepsBetweenChecks);
-    if (item == 0) object->has_settled = step >= last_moved + kStepsBetweenChecks;
-    for (int i = item; i < count; i += kGroupSize) {
-      if (listed[i].x == centre) heat[centre] = at_centre;
-    }
+    if (item == 0) object->centre = centre;
     barrier(CLK_LOCAL_MEM_FENCE);
   }
+}
+
+// The centre, which lies `to_centre` pixels further, gains 1 before each step.
+double mean_around(Patch patch, __global const double* heat, int bits, int to_centre) {
+  const int row = patch->shape[2];
+  const int plane = patch->shape[1] * row;
+  const double gained = heat[to_centre] + 1;
+#define HEAT_AT(way) ((way) == to_centre ? gained : heat[way])
+#define HEAT(z, y, x) \
+  ((bits & NEIGHBOUR_BIT(z, y, x)) != 0 ? HEAT_AT(z * plane + y * row + x) : 0.0)
+#define ALONG_ROW(y) (HEAT(0, y, -1) + HEAT(0, y, 1) + HEAT(0, y, 0))
+  if (patch->dimensions == 2) return (ALONG_ROW(-1) + ALONG_ROW(1) + ALONG_ROW(0)) * (1.0 / 9);
+  const double in_plane = HEAT(0, 0, -1) + HEAT(0, 0, 1) + (HEAT(0, -1, 0) + HEAT(0, 1, 0));
+  return (in_plane + (HEAT(-1, 0, 0) + HEAT(1, 0, 0) + HEAT_AT(0))) * (1.0 / 7);
+}
+
+// Steps count from 1. A step that checks writes the other entry than the one that it reads.
+bool has_settled(Object object, int step) {
+  const int checks = (step - 1) / kStepsBetweenChecks;
+  return object->last_moved[checks % 2] != checks;
+}
+
+void take_step(Patch patch, Object object, int step, int2 listed, __global double* heat) {
+  heat += 2 * get_global_id(1) * patch->pixels + listed.x;
+  __global const double* from = heat + (step % 2 == 0 ? patch->pixels : 0);
+  const double now = mean_around(patch, from, listed.y, object->centre - listed.x);
+  heat[step % 2 == 0 ? 0 : patch->pixels] = now;
+  const int checks = step / kStepsBetweenChecks;
+  if (step % kStepsBetweenChecks == 0 && fabs(now - *from) > 1e-9 * now)
+    atomic_max(&object->last_moved[checks % 2], checks);
+}
+
+// A work-group takes a small object at a time through the next steps, which a barrier keeps in
+// time.
+KERNEL spread_in_small(Patch patch, int steps_done, Object objects, Diffusion diffusions,
+                       __global const int* present, __global const int2* list,
+                       __global double* heat) {
+  const Diffusion all = diffusions + get_global_id(1);
+  present += sample_table(patch, get_global_id(1))->first_object;
+  list += get_global_id(1) * patch->pixels;
+  for (int number = get_group_id(0); number < all->objects; number += get_num_groups(0)) {
+    const Object object = objects_of_sample(patch, objects) + present[number];
+    const int first = object->list_end - object->pixels + get_local_id(0);
+    const int last = is_large(patch, object) ? 0 : min(steps_done + kStepsAtOnce, all->steps);
+    for (int step = steps_done + 1; step <= last && !has_settled(object, step); ++step) {
+      for (int i = first; i < object->list_end; i += kGroupSize)
+        take_step(patch, object, step, list[i], heat);
+      barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+  }
+}
+
+// One step, with one work-item for each pixel of the large objects.
+KERNEL spread_in_large(Patch patch, int step, Object objects, Diffusion diffusions,
+                       __global const int* labels, __global const int2* list,
+                       __global double* heat) {
+  const Diffusion all = diffusions + get_global_id(1);
+  if (get_global_id(0) >= all->large_pixels || step > all->steps) return;
+  const size_t start = get_global_id(1) * patch->pixels;
+  const int2 listed = list[start + get_global_id(0)];
+  const Object object = objects_of_sample(patch, objects) + labels[start + listed.x];
+  if (!has_settled(object, step)) take_step(patch, object, step, listed, heat);
 }
 
 // flows: [sample][pixel][axis]. One work-item per pixel.
@@ -170,7 +193,9 @@ KERNEL write_flows(Patch patch, __global const int* labels, __global const doubl
   const double scale =
       1 / (1e-60 + sqrt(slope[0] * slope[0] + slope[1] * slope[1] + slope[2] * slope[2]));
   __global float* flow = RESULT(float, flows_at) + (start + pixel) * patch->dimensions;
-  for (int axis = 3 - patch->dimensions; axis < 3; ++axis) *flow++ = slope[axis] * scale;
+  if (patch->dimensions == 3) *flow++ = slope[0] * scale;
+  flow[0] = slope[1] * scale;
+  flow[1] = slope[2] * scale;
 }
 
 #endif

@@ -91,23 +91,53 @@ class DeviceCellpose final : public ObjectVectors {
   }
 
   void enqueue(Commands& commands, size_t results_at) const override {
-    constexpr size_t kPixelsPerGroup = 512;  // So that few patches have more objects than groups.
-    const size_t labels = commands.launch.most_objects() + 1;
-    const size_t groups = std::min(labels, ceil_div(pixels(), kPixelsPerGroup));
     measure_objects(commands);
     run(commands, "clear_diffusion", 1, diffusions_);
-    run(commands, "plan_diffusion", labels, objects_, diffusions_, present_);
-    run(commands, "list_object_pixels", pixels(), kLabels, objects_, list_);
-    // Only the device knows how many steps its objects need.
-    const int most_steps =
-        cellpose::steps_for(commands.launch.shape(), commands.launch.patch().dimensions);
-    for (cl_int done = 0; done < most_steps; done += kStepsAtOnce)
-      run(commands, "spread_heat", groups * kGroupSize, done, objects_, diffusions_, present_,
+    run(commands, "plan_diffusion", commands.launch.most_objects() + 1, objects_, diffusions_,
+        present_);
+    const Needs needs = read_needs(commands);
+    const size_t items = std::clamp<size_t>(needs.objects, 1, kMostGroups) * kGroupSize;
+    run(commands, "list_object_pixels", pixels(), kLabels, objects_, list_, heat_);
+    run(commands, "find_centres", items, objects_, diffusions_, present_, list_);
+    for (cl_int done = 0; done < needs.steps; done += kStepsAtOnce)
+      run(commands, "spread_in_small", items, done, objects_, diffusions_, present_, list_, heat_);
+    for (cl_int step = 1; step <= needs.steps_of_large; ++step) {
+      run(commands, "spread_in_large", needs.large_pixels, step, objects_, diffusions_, kLabels,
           list_, heat_);
+    }
     run(commands, "write_flows", pixels(), kLabels, heat_, kResults, cl_ulong{results_at});
   }
 
  private:
+  static constexpr size_t kMostGroups = 1024;
+
+  // The most of any sample.
+  struct Needs {
+    int objects = 0;
+    int steps = 0;
+    int steps_of_large = 0;
+    int large_pixels = 0;
+  };
+
+  // Only the device knows the objects.
+  Needs read_needs(Commands& commands) const {
+    const Launch& launch = commands.launch;
+    std::vector<DiffusionTable> samples(launch.samples());
+    commands.read(diffusions_, std::as_writable_bytes(std::span(samples)));
+    Needs needs;
+    for (const DiffusionTable& sample : samples) {
+      if (sample.steps > cellpose::steps_for(launch.shape(), launch.patch().dimensions) ||
+          sample.large_pixels > launch.patch().pixels)
+        throw DeviceFailure("its objects are larger than the patch");
+      needs.objects = std::max(needs.objects, sample.objects);
+      needs.steps = std::max(needs.steps, sample.steps);
+      needs.large_pixels = std::max(needs.large_pixels, sample.large_pixels);
+      if (sample.large_pixels > 0)
+        needs.steps_of_large = std::max(needs.steps_of_large, sample.steps);
+    }
+    return needs;
+  }
+
   BufferName diffusions_, present_, list_, heat_;
 };
 

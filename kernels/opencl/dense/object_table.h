@@ -6,6 +6,8 @@ enum {
   kStepsBetweenChecks = 64,
   // Of one kernel, which a GPU with a display would abort if it ran for seconds.
   kStepsAtOnce = 2 * kStepsBetweenChecks,
+  // A work-group would take longer over one step of a larger object than a launch takes.
+  kLargestForOneGroup = 2048,
 };
 
 // For each of a sample's labels, at its first_object.
@@ -14,15 +16,17 @@ struct ObjectTable {
   int hi[3];
   int pixels;
   unsigned sums[3][2];  // Of the pixels' places: the low word, and the high one.
-  int has_settled;      // Its heat.
+  int centre;           // The pixel that its heat spreads from.
+  int last_moved[2];    // The latest checks at which its heat still moved: an even and an odd one.
   int list_end;         // Of its pixels in the sample's list, as far as they are listed.
 };
 
 // For each sample.
 struct DiffusionTable {
   int steps;
-  int objects;  // That the patch has.
-  int pixels;
+  int objects;       // That the patch has.
+  int large_pixels;  // They start the sample's list, and those of the small objects end it.
+  int small_pixels;
 };
 
 #endif

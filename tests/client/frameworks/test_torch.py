@@ -1,14 +1,19 @@
 """`starfeed.torch`, under real workers and real DDP."""
 
 import copy
+import itertools
 import json
+import os
 import random
+import threading
+from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 
 import starfeed
-from support.processes import PATIENCE, client
+from support.processes import PATIENCE, client, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 
@@ -235,3 +240,72 @@ def test_two_ranks_share_out_the_batches(feed, tmp_path, monkeypatch, method):
     zero, one = (json.loads(output) for output, _ in outputs)
     assert (zero[0], one[0]) == (list(range(0, 20, 2)), list(range(1, 20, 2)))
     assert zero[1:] == one[1:] == [20, zero[2]]
+
+
+class Marker:
+    """Writes its number and its process into the image."""
+
+    number = 1
+
+    def __call__(self, x, y):
+        x[0, :2] = self.number, os.getpid()
+        return x, y
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_an_augmenters_workers_stay_until_it_changes(feed, device):
+    marker = Marker()
+    marker.number = 2
+    dataset = starfeed.torch.Dataset(feed, 5, augmenter=marker, workers=2, device=device)
+    epochs = [list(dataset), list(itertools.islice(dataset, 2)), list(dataset)]
+    assert list(map(indices, epochs)) == [[0, 1, 2, 3, 4], [5, 6], [10, 11, 12, 13, 14]]
+    for batch in epochs[-1]:
+        np.testing.assert_array_equal(batch["prob"][:, 0], feed.batch(batch["index"]).prob[..., 0])
+    workers = {int(b["image"][i, 0, 0, 1]) for epoch in epochs for b in epoch for i in (0, 1)}
+    assert len(workers) <= 2
+    assert indices(copy.deepcopy(dataset))[0] == 15
+
+    marker.number = 3
+    assert {int(batch["image"][0, 0, 0, 0]) for batch in dataset} == {3}
+    eventually(lambda: not any(map(psutil.pid_exists, workers)))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_one_channel_is_not_taken_for_channels_last(feed, monkeypatch, device, packed):
+    import torch
+
+    monkeypatch.setattr("starfeed._deliver.expansion.is_worth_packing", lambda _: packed)
+    batch = next(iter(starfeed.torch.Dataset(feed, 1, device=device)))
+    for name in ("image", "prob", *["dist_mask"] * bool(device)):
+        assert batch[name].stride() == torch.empty(batch[name].shape).stride()
+        assert torch.nn.Conv2d(1, 2, 1)(batch[name]).is_contiguous()
+
+
+def test_all_passes_deliver_on_one_stream_from_a_thread_that_spares_graphs(feed, monkeypatch):
+    """CUDA is imitated, and the tensors stay on the CPU."""
+    import torch
+
+    from starfeed._deliver import to_torch
+
+    modes, cuda, empty = set(), mock.MagicMock(), torch.empty
+    driver = mock.Mock()
+    driver.cuThreadExchangeStreamCaptureMode = lambda mode: modes.add(
+        (threading.current_thread() is threading.main_thread(), mode._obj.value)
+    )
+    cuda.device_count.return_value = 1
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch, "empty", lambda *a, pin_memory, **k: empty(*a, **k))
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, *_, **__: tensor)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda *_: None)
+    monkeypatch.setattr("starfeed._deliver.expansion.is_worth_packing", lambda _: False)
+    monkeypatch.setattr(to_torch, "_cuda_driver", lambda: driver)
+    dataset = starfeed.torch.Dataset(feed, 2, device="cuda:0")
+    try:
+        batches = [batch for _ in range(3) for batch in dataset]
+    finally:
+        to_torch._delivery_stream.cache_clear()
+    assert cuda.Stream.call_count == 1
+    assert modes == {(False, 2)}
+    np.testing.assert_array_equal(batches[5]["dist"].movedim(1, -1), feed.batch(5).dist)

@@ -82,6 +82,18 @@ def test_the_back_ends_agree_on_the_other_targets(start, tmp_path, shape):
             np.testing.assert_allclose(got.arrays[name], array, 0, tolerance, err_msg=name)
 
 
+@pytest.mark.parametrize("shape", [(90, 100), (10, 30, 30)])
+def test_large_and_small_objects_have_the_flows_of_the_cpu(start, tmp_path, shape):
+    masks = [blobs(shape, seed).astype("u2") for seed in range(2)]
+    masks[0][..., 3:, : shape[-1] // 3] = 998
+    masks[0][..., :-2, shape[-1] * 2 // 3 :] = 999
+    data = write_pairs(tmp_path, masks)
+    feeds = [start(data, shape, targets=["cellpose"], batch_size=4, **keys) for keys in (POCL, {})]
+    got, expected = (feed.batch(0, with_labels=True) for feed in feeds)
+    assert {(each == 999).sum() > 2048 for each in expected.labels} == {False, True}
+    np.testing.assert_array_equal(got.flows, expected.flows)
+
+
 def test_a_filter_too_long_for_clfft_is_refused_and_harms_nothing(config):
     with starfeed.local(config, **POCL) as feed:
         with pytest.raises(starfeed.DeviceError, match="may add up to 4096 pixels"):
@@ -204,6 +216,9 @@ def test_steps_take_as_many_launches_for_many_patches_as_for_one(start, tmp_path
         return faults.report().launches - before
 
     assert launches(1) == launches(4) == launches(7) - 9  # Four transforms go together.
+    before = faults.report().launches
+    opencl.batch(0, augment=["stain", "gamma", "hue_saturation", "noise"], targets=[])
+    assert faults.report().launches - before == 2  # The window, and all of these steps.
 
 
 def test_a_batch_does_not_depend_on_those_that_share_its_launch(config):

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "kernels/cpu/render.h"
+#include "kernels/plan/scene.h"
 #include "tests/kernels/every_instruction_set.h"
 
 namespace starfeed {

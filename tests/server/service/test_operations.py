@@ -3,12 +3,14 @@
 import base64
 import contextlib
 import json
+import re
 import socket
 from random import Random
 
 import pytest
 
 import starfeed
+from starfeed._base.allocation import allocated_cpus
 from starfeed._rpc.endpoint import split_address
 from support.data import ROOT
 from support.fleets import TOKEN, metrics_url, scrape
@@ -114,3 +116,30 @@ def test_threads_follow_a_schedulers_allocation(serve, monkeypatch, name):
     assert threads("threads=auto") == most
     monkeypatch.setenv(name, "1")
     assert (threads("threads=auto"), threads("threads=3")) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("variables", "affinity", "cores"),
+    [
+        ({}, 64, None),
+        ({"LOCAL_WORLD_SIZE": "4"}, 64, 16),
+        ({"LOCAL_WORLD_SIZE": "3"}, 8, 3),
+        ({"LOCAL_WORLD_SIZE": "4", "SLURM_CPUS_PER_TASK": "12"}, 64, 3),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2)", "SLURM_CPUS_PER_TASK": "12"}, 12, 12),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4", "LOCAL_WORLD_SIZE": "4"}, 12, 12),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, 32, 8),
+        ({"LOCAL_WORLD_SIZE": "many"}, 64, None),
+    ],
+)
+def test_ranks_share_a_host_of_64_cores(monkeypatch, variables, affinity, cores):
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("loky.cpu_count", lambda: affinity)
+    monkeypatch.setattr("os.environ", variables)
+    assert allocated_cpus() == cores
+
+
+def test_a_ranks_own_daemon_takes_its_share(config, monkeypatch, capfd):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1000")
+    for keys, threads in (({}, 1), ({"threads": 3}, 3)):
+        with starfeed.local(config, **keys):
+            assert re.search(rf", {threads} threads?\) makes", capfd.readouterr().err)
