@@ -18,7 +18,9 @@ PATCH, BATCH_SIZE = WORKLOADS["2d"].patch_size, WORKLOADS["2d"].batch_size
 
 
 def prepared(images: list[Array], masks: list[Array]) -> Pairs:
-    return [((x / x.max()).astype("f4"), y.astype("i2")) for x, y in zip(images, masks, strict=True)]
+    return [
+        ((x / x.max()).astype("f4"), y.astype("i2")) for x, y in zip(images, masks, strict=True)
+    ]
 
 
 def sample(pairs: Pairs) -> tuple[Array, Array, Array]:

@@ -222,7 +222,9 @@ class Dataset(torch.utils.data.IterableDataset):
         if kept := self._kept.pop(key, None):
             kept.rewind(start)
         self._kept.clear()
-        batches = kept or self._converted((given or self._connect()).stream(start, count, **options))
+        batches = kept or self._converted(
+            (given or self._connect()).stream(start, count, **options)
+        )
         try:
             yield batches
         except GeneratorExit:  # The loop has broken off.

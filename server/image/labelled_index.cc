@@ -1,12 +1,27 @@
 #include "server/image/labelled_index.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
+
+#include "server/common/load_threads.h"
 
 namespace starfeed {
 namespace {
 
 Vec3 block_shape(const Vec3& shape) { return shape[kZ] == 1 ? Vec3{1, 32, 64} : Vec3{8, 16, 32}; }
+
+template <class Code>
+bool contains(const Buffer<Code>& codes, Code wanted) {
+  std::atomic<bool> found = false;
+  LoadThreads::share(
+      std::ssize(codes), LoadThreads::kValuesPerTask, [&](int64_t begin, int64_t end) {
+        Code any = 0;  // Of the codes' own width, and without an early exit, it is vectorised well.
+        for (int64_t i = begin; i < end; ++i) any |= codes[i] == wanted ? 1 : 0;
+        if (any != 0) found = true;
+      });
+  return found;
+}
 
 }  // namespace
 
@@ -14,9 +29,7 @@ LabelledIndex::LabelledIndex(const Mask& mask) {
   std::visit(
       [&]<class Code>(const Buffer<Code>& codes) {
         const auto ignored = static_cast<Code>(mask.ignore_code());
-        if (std::cmp_not_equal(ignored, mask.ignore_code()) ||
-            std::count(codes.begin(), codes.end(), ignored) == 0)
-          return;
+        if (std::cmp_not_equal(ignored, mask.ignore_code()) || !contains(codes, ignored)) return;
         const Vec3 side = block_shape(mask.shape);
         const Vec3 blocks = ceil_div(mask.shape, side);
         counts.resize(volume(blocks));

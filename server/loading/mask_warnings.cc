@@ -39,13 +39,17 @@ bool looks_like_void(const Mask& mask, Pieces pieces) {
 bool looks_planar(const Mask& mask, const Runs& runs, Pieces pieces) {
   int planes = 0;
   int restarts = 0;
+  std::vector<int> latest_plane(mask.ids.size(), -1);  // By code.
   for (auto run = runs.begin(); run != runs.end();) {
-    std::set<int64_t> ids;
-    for (const int z = run->z; run != runs.end() && run->z == z; ++run)
-      ids.insert(mask.ids[run->label]);
-    if (ids.size() < 2) continue;
+    int64_t ids = 0;
+    int64_t highest = 0;
+    for (const int z = run->z; run != runs.end() && run->z == z; ++run) {
+      ids += std::exchange(latest_plane[run->label], z) != z ? 1 : 0;
+      highest = std::max(highest, mask.ids[run->label]);
+    }
+    if (ids < 2) continue;
     ++planes;
-    restarts += *ids.rbegin() == std::ssize(ids) ? 1 : 0;
+    restarts += highest == ids ? 1 : 0;
   }
   return planes >= 3 && restarts >= 0.9 * planes &&
          static_cast<double>(pieces.size()) > 1.5 * mask.object_count();

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ SMALLEST = {
     "opencl": f"2d --device=opencl:cpu {BRIEF}",
     "presets": f"2d {BRIEF}",
     "quality": ". --steps=5 --images=1 --rounds=1",
+    "registers": "",
     "scaling": f"--only=2d {BRIEF}",
     "slide": f"--outlines=100 {BRIEF}",
     "speed": f"2d --only=2d --only=2d-warp {BRIEF}",
@@ -65,6 +67,8 @@ def bench(tmp_path, monkeypatch):
     "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in SMALLEST]
 )
 def test_it_runs(bench, name):
+    if name == "registers" and not shutil.which("ptxas"):
+        pytest.skip("it needs CUDA's ptxas")
     result = bench(f"{name} {SMALLEST[name]}")
     print(result.stdout)
     assert result.returncode == 0, result.stderr

@@ -116,7 +116,9 @@ class ToDevice:
         channels = rows.shape[1]
         if self._channels_last or channels == 1:
             out = self._empty((len(index), channels), rows)
-            return self._arranged(torch.index_select(rows, 0, index, out=out).view(*shape, -1), True)
+            return self._arranged(
+                torch.index_select(rows, 0, index, out=out).view(*shape, -1), True
+            )
         index = index.view(shape[0], 1, -1).expand(-1, channels, -1)
         columns = rows.t().contiguous().expand(shape[0], -1, -1)
         out = torch.gather(columns, 2, index, out=self._empty(tuple(index.shape), rows))
