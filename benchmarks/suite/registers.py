@@ -24,8 +24,15 @@ def run(bench: Bench) -> None:
     embedded = (ROOT / "build/kernels/opencl/opencl_source.h").read_text()
     source = embedded.partition('R"opencl(')[2].rpartition(')opencl"')[0]
     target, ptx = f"sm_{bench.options.architecture}", bench.scratch / "kernels.ptx"
-    flags = ["-O3", "-S", "-x", "cl", "-cl-std=CL1.2", "-D__OPENCL_VERSION__=120", "-target", "nvptx64--nvidiacl"]
-    flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(LIBRARY), "-w"]
+    flags = ["-O3", "-S", "-x", "cl", "-cl-std=CL1.2", "-D__OPENCL_VERSION__=120"]
+    flags += [
+        "--target=nvptx64--nvidiacl",
+        "-Xclang",
+        "-mlink-builtin-bitcode",
+        "-Xclang",
+        str(LIBRARY),
+        "-w",
+    ]
     subprocess.run(["clang-15", *flags, "-", "-o", ptx], input=source, text=True, check=True)
     command = ["ptxas", "-v", f"-arch={target}", str(ptx), "-o", str(ptx.with_suffix(".bin"))]
     report = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)

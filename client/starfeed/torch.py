@@ -209,7 +209,8 @@ class Dataset(torch.utils.data.IterableDataset):
     def _batches_from(self, start: int, count: int, stride: int) -> Iterator[_Batches]:
         given = self._feed if os.getpid() == self._pid else None
         options = self._options | {"world_size": stride}
-        if not (augmenter := options.get("augmenter")) or options.get("workers", 1) == 1:
+        augmenter = None if self._is_held_out else options.get("augmenter")
+        if augmenter is None or options.get("workers", 1) in (0, 1):
             with (
                 nullcontext(given) if given else self._connect() as feed,
                 feed.stream(start, count, **options) as stream,

@@ -109,7 +109,7 @@ std::vector<ConformanceCase> cases_for_steps() {
        "patch_size: [4, 6, 8], grid: [1, 2, 2], n_rays: 4, batch_size: 2, augment: [rotate, "
        "{elastic: {points: [2, 4], amount: 2, p: 0.7}}, {elastic: {points: 2, amount: 1, p: 0.7}}]",
        kSmallPatchTolerance},
-      {"2D, elastic and colour, by CLBlast",
+      {"2D, colour, and elastic by CLBlast",
        {{1, 20, 20}, 1, 4, Buffer<uint8_t>(), 9, {1, 3, 3}, false},
        "patch_size: [6, 8], n_rays: 3, batch_size: 1, augment: [{elastic: {amount: 2}}, "
        "{intensity: {shift: 0.3}}, "

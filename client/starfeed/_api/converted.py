@@ -139,6 +139,7 @@ class ConvertedBatches(Generic[Converted]):
 
     def rewind(self, start: int | None = None) -> None:
         """Rewinds the stream, and drops what was made in advance. `start` is as for a stream."""
+        check_int("start", 0 if start is None else start, 0)  # Before anything is dropped.
         self._drop_converted()
         self.stream.rewind(start)
         self._state = self.stream.state()

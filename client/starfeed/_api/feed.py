@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -57,6 +58,12 @@ class Setup(NamedTuple):
     """What the prepared images and masks take, in memory and in the cache."""
 
 
+def _close(pool: DaemonPool, makers: "weakref.WeakSet[BatchMaker]") -> None:
+    pool.close()
+    for maker in list(makers):  # Their streams stay, to say that the feed is closed.
+        maker.runner.close()
+
+
 class Feed:
     """A connection to one daemon or several, from `local` or `connect`. Thread-safe."""
 
@@ -83,7 +90,8 @@ class Feed:
     def __init__(self, pool: DaemonPool, training: TrainingDevices) -> None:
         self._pool = pool
         self._training = training
-        self._close = Finalizer(self, pool.close)
+        self._makers: weakref.WeakSet[BatchMaker] = weakref.WeakSet()
+        self._close = Finalizer(self, functools.partial(_close, pool, self._makers))
         try:
             self._status = status = pool.start().status
             for daemon in pool.serving.values():
@@ -194,6 +202,7 @@ class Feed:
         recipe |= {"targets": [], "dtype": "float32"}
         patches = prefetcher(recipe, with_labels=True, prefetch=depth)
         maker = BatchMaker(patches, targets, augmenter, processes, with_labels)
+        self._makers.add(maker)
         return AugmentedStream(self, maker, shard)
 
     def batch(self, index: int, *, split: Split = "train", **options: Any) -> Batch:

@@ -21,7 +21,9 @@ def _ranks_on_host() -> int:
     world = _number_in("WORLD_SIZE") if "LOCAL_RANK" in os.environ else 1
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         world = torch.distributed.get_world_size()
-    return min(world, torch.cuda.device_count() or world) if world > 1 else 1
+    if world <= max(_number_in("SLURM_STEP_NUM_TASKS"), _number_in("OMPI_COMM_WORLD_SIZE"), 1):
+        return 1  # Each rank is a task, and those are counted below.
+    return int(min(world, torch.cuda.device_count() or world))
 
 
 def allocated_cpus() -> int | None:

@@ -270,6 +270,22 @@ def test_an_augmenters_workers_stay_until_it_changes(feed, device):
     eventually(lambda: not any(map(psutil.pid_exists, workers)))
 
 
+def test_kept_workers_end_with_the_feed(config):
+    with starfeed.local(config) as feed:
+        dataset = starfeed.torch.Dataset(feed, 2, augmenter=Marker(), workers=2)
+        workers = {int(batch["image"][0, 0, 0, 1]) for batch in dataset}
+    eventually(lambda: not any(map(psutil.pid_exists, workers)))
+    with pytest.raises(starfeed.Unavailable, match="closed"):
+        list(dataset)
+
+
+@pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "split": "validation"}])
+def test_an_augmenter_that_no_worker_gets_is_not_pickled(feed, options):
+    lock = threading.Lock()
+    dataset = starfeed.torch.Dataset(feed, 2, augmenter=lambda x, y: lock and (x, y), **options)
+    assert indices(dataset) == [0, 1]
+
+
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("device", [None, "cpu"])
 def test_one_channel_is_not_taken_for_channels_last(feed, monkeypatch, device, packed):

@@ -5,7 +5,9 @@ import contextlib
 import json
 import re
 import socket
+import sys
 from random import Random
+from unittest import mock
 
 import pytest
 
@@ -129,12 +131,18 @@ def test_threads_follow_a_schedulers_allocation(serve, monkeypatch, name):
         ({"SLURM_STEP_TASKS_PER_NODE": "4", "LOCAL_WORLD_SIZE": "4"}, 12, 12),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, 32, 8),
         ({"LOCAL_WORLD_SIZE": "many"}, 64, None),
+        ({"LOCAL_RANK": "1", "WORLD_SIZE": "2"}, 64, 32),
+        ({"LOCAL_RANK": "1", "WORLD_SIZE": "16"}, 64, 16),
+        ({"LOCAL_RANK": "0", "WORLD_SIZE": "8", "SLURM_STEP_NUM_TASKS": "8"}, 64, None),
     ],
 )
-def test_ranks_share_a_host_of_64_cores(monkeypatch, variables, affinity, cores):
+def test_ranks_share_a_host_of_64_cores_and_4_gpus(monkeypatch, variables, affinity, cores):
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     monkeypatch.setattr("loky.cpu_count", lambda: affinity)
-    monkeypatch.setattr("os.environ", variables)
+    torch = mock.Mock(**{"cuda.device_count": lambda: 4, "distributed.is_initialized": bool})
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     assert allocated_cpus() == cores
 
 
