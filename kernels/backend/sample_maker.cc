@@ -1,5 +1,7 @@
 #include "kernels/backend/sample_maker.h"
 
+#include "kernels/labels/runs.h"
+
 namespace starfeed {
 namespace {
 
@@ -10,9 +12,7 @@ class Unmarker {
            const ObjectPool<Buffer<int32_t>>& buffers)
       : marked_(marked), buffers_(buffers) {
     if (source.cut_mark == 0 && source.hole_mark == 0) return;
-    int32_t all = 0;
-    for (const int32_t label : marked) all |= label & ~(label >> 31);
-    marks_ = marks_of(all);
+    marks_ = marks_of(bits_of_objects(marked));
   }
 
   std::span<const int32_t> labels(bool fills_holes) {

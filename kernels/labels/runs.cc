@@ -52,6 +52,12 @@ void find_runs(std::span<const int32_t> labels, const Vec3& shape, Buffer<Run>& 
   }
 }
 
+int32_t bits_of_objects(std::span<const int32_t> labels) {
+  int32_t all = 0;
+  for (const int32_t label : labels) all |= std::max(label, 0);
+  return all;
+}
+
 }  // namespace starfeed::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -61,6 +67,11 @@ namespace starfeed {
 HWY_EXPORT(append_runs);
 void append_runs(std::span<const int32_t> row, int z, int y, Buffer<Run>& runs) {
   HWY_DYNAMIC_DISPATCH(append_runs)(row, z, y, runs);
+}
+
+HWY_EXPORT(bits_of_objects);
+int32_t bits_of_objects(std::span<const int32_t> labels) {
+  return HWY_DYNAMIC_DISPATCH(bits_of_objects)(labels);
 }
 
 HWY_EXPORT(find_runs);

@@ -26,6 +26,9 @@ void append_runs(std::span<const int32_t> row, int z, int y, Buffer<Run>& runs);
 // Lists those of all rows, in raster order.
 void find_runs(std::span<const int32_t> labels, const Vec3& shape, Buffer<Run>& runs);
 
+// The bits that any label above 0 has.
+int32_t bits_of_objects(std::span<const int32_t> labels);
+
 // A label array's runs, and the ranks of their pixels among the foreground of a coarser grid.
 struct GridRuns {
   struct Columns {

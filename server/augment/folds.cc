@@ -131,27 +131,34 @@ struct Test {
 constexpr Test kCoarse{2, 0.4};
 constexpr Test kFine{8, 0.05};
 
+bool passes(const Vec3& patch, const Warp& warp, const Test& test) {
+  return warp.displacements.empty() ||
+         all_slopes(patch, warp, test.per_gap, [&](const RowSlopes& slopes) {
+           return covers(slopes, 1, warp, test.least_area);
+         });
+}
+
 }  // namespace
 
 bool may_fold(const Vec3& patch, const Warp& warp) {
-  const auto passes = [&](const Test& test) {
-    return all_slopes(patch, warp, test.per_gap, [&](const RowSlopes& slopes) {
-      return covers(slopes, 1, warp, test.least_area);
-    });
-  };
-  return !warp.displacements.empty() && !passes(kCoarse) && !passes(kFine);
+  return !passes(patch, warp, kCoarse) && !passes(patch, warp, kFine);
 }
 
 void prevent_folds(const Vec3& patch, Warp& warp) {
-  if (!may_fold(patch, warp)) return;
+  if (passes(patch, warp, kCoarse)) return;
   float strength = 1;
-  for (float before = 0; strength != before;) {
-    before = strength;
-    all_slopes(patch, warp, kFine.per_gap, [&](const RowSlopes& slopes) {
-      while (strength > 1e-9F && !covers(slopes, strength, warp, kFine.least_area))
+  // A row may fold at a lower strength too, so it goes round until it is back at the last change.
+  int64_t last_change = -1;
+  for (bool is_done = false; !is_done;) {
+    int64_t row = 0;
+    is_done = !all_slopes(patch, warp, kFine.per_gap, [&](const RowSlopes& slopes) {
+      if (++row == last_change) return false;
+      for (; strength > 1e-9F && !covers(slopes, strength, warp, kFine.least_area);
+           last_change = row)
         strength *= 0.97F;
       return true;
     });
+    if (last_change < 0) return;
   }
   for (SmoothField& field : warp.displacements) {
     for (float& value : field.values) value *= strength;

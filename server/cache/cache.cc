@@ -3,12 +3,10 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
 #include <cerrno>
-#include <cstring>
 #include <random>
 
 #include "kernels/base/mutex.h"
@@ -116,15 +114,15 @@ class Draft {
     if (has_its_name()) unlink(path_.c_str());
   }
 
-  // Calls fill(the new bytes, where they start). They are mapped, so that threads can share the
-  // work: a file takes one write at a time.
-  void append(size_t bytes, const std::function<void(std::byte*, uint64_t)>& fill) {
-    const uint64_t start = std::exchange(size_, size_ + bytes);
-    const size_t before = start % sysconf(_SC_PAGESIZE);
-    const auto unmap = [size = before + bytes](void* first) { munmap(first, size); };
-    const std::shared_ptr<void> mapped(
-        map_new_bytes(file_.get(), start - before, before + bytes, path_.parent_path()), unmap);
-    fill(static_cast<std::byte*>(mapped.get()) + before, start);
+  uint64_t append(std::string_view bytes) {
+    const uint64_t start = size_;
+    while (!bytes.empty()) {
+      const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+      check(count > 0);
+      bytes.remove_prefix(count);
+      size_ += count;
+    }
+    return start;
   }
 
   // There is no sync: after a power cut, the checksums tell. A draft that has been deleted is like
@@ -142,7 +140,7 @@ class Draft {
     fs::create_directories(path_.parent_path(), error);
     if (error) refuse_cache_folder(path_.parent_path(), error.value());
     file_ = FileDescriptor(
-        open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
+        open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
     check(file_.valid());
   }
 
@@ -231,20 +229,15 @@ class Entry final : public ImageStore {
     EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
     load_pair(
         files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
-          std::vector<Chunk> chunks;
-          draft.append(
-              volume(image.mask.shape) * (image.pixel_bytes() + image.code_bytes()),
-              [&](std::byte* out, uint64_t start) { chunks = write_chunks(image, out, start); });
+          std::vector<Chunk> chunks =
+              write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
           const auto release = []<class Values>(Values& values) { values = Values(); };
           std::visit(release, image.pixels.values);
           std::visit(release, image.mask.codes);
           index.frames.push_back({std::move(image), std::move(chunks)});
         });
     if (stamp_of(files_) != stamp_) refuse_as_changed();
-    const std::string text = encode_index(index);
-    draft.append(text.size(), [&](std::byte* out, uint64_t /*start*/) {
-      std::memcpy(out, text.data(), text.size());
-    });
+    draft.append(encode_index(index));
     draft.publish(path_);
   }
 

@@ -51,29 +51,47 @@ constexpr auto kAddress = [](const auto& values) {
 
 }  // namespace
 
-std::vector<Chunk> write_chunks(const SourceImage& image, std::byte* out, uint64_t start) {
+std::vector<Chunk> write_chunks(const SourceImage& image,
+                                const std::function<uint64_t(std::string_view)>& append) {
   const Box whole{{}, image.mask.shape};
-  const size_t both = image.pixel_bytes() + image.code_bytes();
-  std::vector<Box> boxes;
   std::vector<Chunk> chunks;
-  uint64_t next = start;
+  // While one batch of chunks is written, the next is put together.
+  std::vector<Box> boxes;
+  size_t boxed_bytes = 0;
+  std::string ready;
+  std::string next;
+  size_t written = 0;
+  const auto advance = [&] {
+    const size_t first = chunks.size();
+    chunks.resize(first + boxes.size());
+    next.resize(boxed_bytes);
+    const auto write = [&] {
+      for (const uint64_t start = append(ready); written < first;)
+        chunks[written++].offset += start;
+    };
+    LoadThreads::side_by_side(write, [&] {
+      for (size_t i = 0, at = 0; i < boxes.size(); ++i) {
+        const size_t pixels = volume(boxes[i].shape());
+        const size_t bytes = pixels * (image.pixel_bytes() + image.code_bytes());
+        copy_common(std::visit(kAddress, image.pixels.values), whole, &next[at], boxes[i],
+                    image.pixel_bytes());
+        copy_common(std::visit(kAddress, image.mask.codes), whole,
+                    &next[at + pixels * image.pixel_bytes()], boxes[i], image.code_bytes());
+        chunks[first + i] = {at, XXH3_64bits(&next[at], bytes)};
+        at += bytes;
+      }
+    });
+    std::swap(ready, next);
+    boxes.clear();
+    boxed_bytes = 0;
+  };
   for_each_chunk(whole.hi, whole, [&](int64_t /*number*/, const Box& box) {
     boxes.push_back(box);
-    chunks.push_back({std::exchange(next, next + volume(box.shape()) * both), 0});
+    boxed_bytes += volume(box.shape()) * (image.pixel_bytes() + image.code_bytes());
+    if (boxed_bytes >= 2 * LoadThreads::kValuesPerTask) advance();
   });
-  // Tasks lie far apart, so that no two wait for one page.
-  const int64_t grain = ceil_div(16 * LoadThreads::kValuesPerTask, volume(boxes[0].shape()));
-  LoadThreads::share(std::ssize(boxes), grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const size_t pixels = volume(boxes[i].shape());
-      std::byte* chunk = out + (chunks[i].offset - start);
-      copy_common(std::visit(kAddress, image.pixels.values), whole, chunk, boxes[i],
-                  image.pixel_bytes());
-      copy_common(std::visit(kAddress, image.mask.codes), whole,
-                  chunk + pixels * image.pixel_bytes(), boxes[i], image.code_bytes());
-      chunks[i].checksum = XXH3_64bits(chunk, pixels * both);
-    }
-  });
+  advance();
+  advance();
   return chunks;
 }
 

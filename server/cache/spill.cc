@@ -26,22 +26,17 @@ void* Spill::do_allocate(size_t bytes, size_t alignment) {
   const FileDescriptor file(mkostemps(name.data(), 6, O_CLOEXEC));
   if (!file.valid()) refuse_cache_folder(folder_, errno);
   unlink(name.c_str());
-  return map_new_bytes(file.get(), 0, bytes, folder_);
+  // A write to a mapping that finds the disk full would kill the process.
+  if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(bytes)))
+    refuse_cache_folder(folder_, error);
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (data == MAP_FAILED) refuse_cache_folder(folder_, errno);
+  return data;
 }
 
 void Spill::do_deallocate(void* data, size_t bytes, size_t alignment) {
   if (bytes < least_bytes_) return before_->deallocate(data, bytes, alignment);
   munmap(data, bytes);
-}
-
-void* map_new_bytes(int file, uint64_t start, size_t bytes, const std::filesystem::path& folder) {
-  const auto offset = static_cast<off_t>(start);
-  // A write to a mapping that finds the disk full would kill the process.
-  if (const int error = posix_fallocate(file, offset, static_cast<off_t>(bytes)))
-    refuse_cache_folder(folder, error);
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-  if (data == MAP_FAILED) refuse_cache_folder(folder, errno);
-  return data;
 }
 
 void refuse_cache_folder(const std::filesystem::path& folder, int error) {

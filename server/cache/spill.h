@@ -25,9 +25,6 @@ class Spill final : public std::pmr::memory_resource {
   std::pmr::memory_resource* before_;
 };
 
-// Makes room in a file of the cache's folder, and maps it. `start` is that of a page.
-void* map_new_bytes(int file, uint64_t start, size_t bytes, const std::filesystem::path& folder);
-
 // For an errno value.
 [[noreturn]] void refuse_cache_folder(const std::filesystem::path& folder, int error);
 

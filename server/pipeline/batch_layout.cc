@@ -61,10 +61,11 @@ const ArrayLayout* BatchLayout::find(std::string_view name) const {
   return found == arrays.end() ? nullptr : &*found;
 }
 
-// Small batches go deep, to hide the round trip. Large ones are split among the threads anyway.
+// Small batches go deep, to hide the round trip and to share messages. Large ones are split among
+// the threads anyway.
 uint32_t BatchLayout::usual_prefetch(int threads) const {
   constexpr size_t kBytesInFlight = 160 << 20;
-  const size_t deep = std::max(8, 2 * threads);
+  const size_t deep = std::max(16, 2 * threads);
   return static_cast<uint32_t>(std::clamp<size_t>(kBytesInFlight / bytes, 3, deep));
 }
 
