@@ -125,7 +125,10 @@ def run(bench: Bench) -> None:
     write_volume(folder := bench.scratch / "volume", given.gigabytes)
     config = WORKLOADS["3d"].config(folder) | {"memory_limit": f"{given.memory_limit}MiB"}
     title = f"{given.gigabytes} GB under memory_limit: {config['memory_limit']}"
-    way = partial(start_twice, config, bench.scratch)
-    bench.compare(f"Starting on {title}", partial(dict, cached=way))
+    starts = {
+        name: partial(start_twice, config | {"threads": threads}, bench.scratch)
+        for name, threads in (("all threads", "auto"), ("one thread", 1))
+    }
+    bench.compare(f"Starting on {title}", partial(dict, starts), reference="all threads")
     ours = partial(streams, config, bench.scratch, given.seconds)
     bench.compare(f"Streaming from {title}", ours, reference="in memory")
