@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import ROOT
-from benchmarks.harness import Bench, options
+from benchmarks.harness import Bench, Ways, options
 
 OPTIONS = [options.number("--architecture", 80, "as in sm_80")]
 LIBRARY = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
     command = ["ptxas", "-v", f"-arch={target}", str(ptx), "-o", str(ptx.with_suffix(".bin"))]
     report = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
     units = "bytes of stack", "bytes spilled", "registers"
-    ways = {
+    ways: Ways = {
         kernel: partial(dict, list(zip(units, map(int, figures), strict=True)))
         for kernel, *figures in re.findall(REPORT, report, re.S)
     }

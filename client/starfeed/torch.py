@@ -208,7 +208,7 @@ class Dataset(torch.utils.data.IterableDataset):
     @contextmanager
     def _batches_from(self, start: int, count: int, stride: int) -> Iterator[_Batches]:
         given = self._feed if os.getpid() == self._pid else None
-        options = self._options | {"world_size": stride}
+        options: dict[str, Any] = self._options | {"world_size": stride}
         augmenter = None if self._is_held_out else options.get("augmenter")
         if augmenter is None or options.get("workers", 1) in (0, 1):
             with (

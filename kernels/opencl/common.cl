@@ -7,7 +7,11 @@
 #define KERNEL __kernel __attribute__((reqd_work_group_size(kGroupSize, 1, 1))) void
 
 // An array stays in registers only if each index into it is a constant, and no call takes it.
+#ifdef __OPTIMIZE__
 #define INLINE __attribute__((always_inline))
+#else
+#define INLINE  // Oclgrind cannot run what inlining leaves behind.
+#endif
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 // Where `results` has an array. A place is in bytes.
