@@ -310,8 +310,7 @@ class WarpReader {
                 geometry.border == Border::kIgnore,
                 padding_label},
         fields_(warp_.displacements.begin(), warp_.displacements.end()),
-        group_(
-            std::min<int>(std::bit_ceil<uint32_t>(ceil_div(4 * kBlock, patch[kX])), Strip::kRows)),
+        group_(std::min(kBlock / std::gcd(kBlock, patch[kX]), Strip::kRows)),
         values_(size_t{kBlock} * source.channels()) {
     for (Buffer<float>& along : positions_)
       along.assign(round_up<size_t>(size_t{1} * group_ * patch[kX], kBlock), 0);

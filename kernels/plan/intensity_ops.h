@@ -85,7 +85,8 @@ struct Stretch {
   static constexpr float kLeastRange = 1e-3F;
   // Multiples of the golden ratio spread evenly, whatever the rows' length.
   static int64_t probe(uint32_t i, int64_t pixels) {
-    return int64_t{(i + 1) * 0x9E3779B9U} * pixels >> 32;
+    const uint32_t fraction = (i + 1) * 0x9E3779B9U;
+    return fraction * pixels >> 32;
   }
   int from;
   float low;

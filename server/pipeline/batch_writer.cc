@@ -96,8 +96,8 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
 }
 
 void BatchWriter::write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times) {
-  std::vector<float*> images;
-  for (size_t i = 0; i < plan.samples.size(); ++i) images.push_back(image_in(slot, plan.first + i));
+  std::vector<float*> images(plan.samples.size());
+  for (size_t i = 0; i < images.size(); ++i) images[i] = image_in(slot, plan.first + i);
   pipeline_.make(plan, {layout_.has_labels, times, images}, [&](size_t i, const Sample& sample) {
     write_dense_sample(plan, i, sample, slot);
   });
