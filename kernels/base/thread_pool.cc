@@ -10,10 +10,10 @@
 namespace starfeed {
 
 struct ThreadPool::Loop {
-  Loop(int64_t count, int64_t grain, const RangeBody& body)
-      : count(count), grain(grain), body(body), failed_at(count) {}
+  Loop(int64_t count, int64_t grain, const RangeBody& body, int most_helpers)
+      : count(count), grain(grain), body(body), most_helpers(most_helpers), failed_at(count) {}
 
-  bool open() const { return next.load() < count; }
+  bool open() const { return next.load() < count && helpers < most_helpers; }
 
   void run(Mutex& mutex) {
     const CancellationScope scope(cancellation);
@@ -35,6 +35,7 @@ struct ThreadPool::Loop {
   const int64_t count;
   const int64_t grain;
   const RangeBody& body;
+  const int most_helpers;
   const CancellationScope::Flag cancellation = CancellationScope::current();
   std::atomic<int64_t> next = 0;
 
@@ -78,7 +79,7 @@ void ThreadPool::parallel_for(int64_t count, int64_t grain, const RangeBody& bod
   throw_if_cancelled();
   if (count <= grain) return body(0, count);
 
-  Loop loop(count, grain, body);
+  Loop loop(count, grain, body, size() - 1);  // The caller may be no thread of the pool.
   MutexLock lock(mutex_);
   loops_.push_back(&loop);
   lock.unlock();

@@ -28,9 +28,9 @@ class ThreadPool {
   void submit(std::function<void()> task);
 
   // Calls `body` on ranges of at most `grain` that cover [0, count). The caller does the work, and
-  // threads that have no task join in: a busy pool loses nothing to splitting, and an idle one
-  // shares a single large job. May be nested. Rethrows the exception of the earliest range, and
-  // throws Cancelled between ranges once the caller's work is.
+  // threads that have no task join in, up to size() in all: a busy pool loses nothing to splitting,
+  // and an idle one shares a single large job. May be nested. Rethrows the exception of the
+  // earliest range, and throws Cancelled between ranges once the caller's work is.
   void parallel_for(int64_t count, int64_t grain, const RangeBody& body);
 
  private:

@@ -34,6 +34,15 @@ TEST(ThreadPool, IdleThreadsAllJoinOneTasksLoop) {
   EXPECT_EQ(done.get_future().wait_for(std::chrono::seconds(60)), std::future_status::ready);
 }
 
+TEST(ThreadPool, ACallerFromOutsideCountsAsOneOfTheThreads) {
+  ThreadPool pool(1);
+  const std::thread::id caller = std::this_thread::get_id();
+  pool.parallel_for(20, 1, [&](int64_t, int64_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+  });
+}
+
 TEST(ThreadPool, RethrowsTheEarliestFailure) {
   ThreadPool pool(3);
   for (int round = 0; round < 50; ++round) {
