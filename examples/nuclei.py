@@ -29,13 +29,13 @@ NUCLEI = {
 def generate_nuclei(folder: Path, shape: tuple[int, ...], images: int = 8) -> None:
     """Saves fluorescent nuclei from the generator. A stack's planes are two pixels apart.
 
-    Class 1 is small, and class 2 large. A stack holds few nuclei, so four times as many are made.
+    Class 1 is small, and class 2 large.
     """
     config = {"patch_size": shape, "batch_size": 1, "targets": [], "synthetic": NUCLEI}
     for kind in ("images", "masks", "classes"):
         (folder / kind).mkdir(parents=True)
     with starfeed.local(config, anisotropy=[2, 1, 1] if len(shape) == 3 else None) as feed:
-        for batch in feed.stream(count=images if len(shape) == 2 else 4 * images):
+        for batch in feed.stream(count=images):
             image, mask = batch.image[0, ..., 0], batch.arrays["labels"][0]
             is_large = np.bincount(mask.ravel()) > (400 if len(shape) == 2 else 3000)
             arrays = {"images": image, "masks": mask, "classes": (mask > 0) * (1 + is_large[mask])}
@@ -47,8 +47,8 @@ def generate_nuclei(folder: Path, shape: tuple[int, ...], images: int = 8) -> No
 def data_in(folder: Path | None, shape: tuple[int, ...] = (512, 512)) -> Iterator[dict[str, Any]]:
     """The config's `data` section. Without a folder, images of that shape are generated."""
     with tempfile.TemporaryDirectory() as scratch:
-        if folder is None:
-            generate_nuclei(folder := Path(scratch), shape)
+        if folder is None:  # A stack holds few nuclei.
+            generate_nuclei(folder := Path(scratch), shape, 8 if len(shape) == 2 else 32)
         if not (folder / "images").exists() and (folder / "train").exists():
             folder /= "train"
         yield {"images": folder / "images", "masks": folder / "masks"}

@@ -56,7 +56,8 @@ def cost_of(config: Config, seconds: float) -> dict[str, float]:
         assert feed.pid
         making = milliseconds(stream.__next__, seconds, feed.pid)
         size = sum(array.nbytes for array in next(stream).arrays.values())
-    slots = itertools.cycle(np.ones((10, size), np.uint8))  # As many as the daemon takes turns in.
+        places = {next(stream).image.ctypes.data for _ in range(100)}
+    slots = itertools.cycle(np.ones((len(places), size), np.uint8))  # The daemon takes turns too.
     return {UNIT: making, "ms to fill it": milliseconds(lambda: next(slots).fill(1), seconds / 5)}
 
 

@@ -11,6 +11,7 @@ import torch.distributed
 import torch.utils.data
 
 from starfeed._api.adapters import whole_passes_of
+from starfeed._api.augmenter import count_processes
 from starfeed._api.checkpoint import State, resumed_index
 from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed, check_feed
@@ -210,7 +211,7 @@ class Dataset(torch.utils.data.IterableDataset):
         given = self._feed if os.getpid() == self._pid else None
         options: dict[str, Any] = self._options | {"world_size": stride}
         augmenter = None if self._is_held_out else options.get("augmenter")
-        if augmenter is None or options.get("workers", 1) in (0, 1):
+        if augmenter is None or not count_processes(options.get("workers", 1)):
             with (
                 nullcontext(given) if given else self._connect() as feed,
                 feed.stream(start, count, **options) as stream,
@@ -227,10 +228,8 @@ class Dataset(torch.utils.data.IterableDataset):
             (given or self._connect()).stream(start, count, **options)
         )
         try:
-            yield batches
-        except GeneratorExit:  # The loop has broken off.
-            self._kept[key] = batches
-            raise
+            with suppress(GeneratorExit):  # The loop has broken off.
+                yield batches
         except BaseException:
             batches.close()
             raise

@@ -87,12 +87,12 @@ void add_copies(int32_t code, const SourceImage& image, const Box& reflections, 
 
 // After the highest id, unless that leaves no room.
 int64_t first_new_id(const Mask& mask) {
-  constexpr int64_t kRoom = int64_t{kMaxSteps} * PasteObjectsStep::kMost + kMaxPatchPixels;
-  if (const int64_t highest = std::ranges::max(mask.ids); INT64_MAX - highest > kRoom)
+  if (const int64_t highest = std::ranges::max(mask.ids); INT64_MAX - highest > kMostNewIds)
     return highest + 1;
   std::vector<int64_t> ids = mask.ids;
   std::sort(ids.begin(), ids.end());
-  for (int64_t next = INT64_MAX; next - ids.back() <= kRoom; ids.pop_back()) next = ids.back();
+  for (int64_t next = INT64_MAX; next - ids.back() <= kMostNewIds; ids.pop_back())
+    next = ids.back();
   return ids.back() + 1;
 }
 

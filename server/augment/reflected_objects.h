@@ -1,12 +1,16 @@
 // Makes each copy of an object an object of its own.
 #pragma once
 
+#include "server/config/recipe.h"
 #include "server/image/source_image.h"
 
 namespace starfeed {
 
-// This id and those after it are not in the mask. There are enough for all that a sample pastes and
-// reflects.
+// Of the objects that a sample pastes and reflects.
+inline constexpr int64_t kMostNewIds =
+    int64_t{kMaxSteps} * PasteObjectsStep::kMost + kMaxPatchPixels;
+
+// This id and the kMostNewIds after it are not in the mask.
 int64_t first_new_id(const Mask& mask);
 
 // Gives a new label to each reflection of an object that the patch may show. One that an object

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
-#include <numeric>
 #include "server/common/errors.h"
 #include "server/common/load_threads.h"
 
@@ -166,6 +166,18 @@ SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasse
     index();  // It changes the codes.
     hash();
   }
+  return source;
+}
+
+SourceImage make_label_source(Mask mask, ObjectClasses classes, int dimensions) {
+  SourceImage source;
+  source.pixels = {Buffer<uint8_t>(volume(mask.shape), 0), {Normalization{}}};
+  source.classes = std::move(classes);
+  source.mask = std::move(mask);
+  const Buffer<Run> runs = source.mask.runs();
+  source.places = find_places(runs, source.mask.object_count());
+  if (dimensions == 2) mark_cut_components(source.mask, runs);
+  source.hash = hash_of(source);
   return source;
 }
 

@@ -82,6 +82,9 @@ struct SourceImage {
 SourceImage make_source(std::string name, Pixels pixels, Mask mask, ObjectClasses classes,
                         int dimensions);
 
+// With a blank image, and without the indexes that only sampling needs.
+SourceImage make_label_source(Mask mask, ObjectClasses classes, int dimensions);
+
 // Throws DataError if an object's class is above `class_count`.
 void check_classes(std::span<const SourceImage> images, int class_count);
 

@@ -25,7 +25,7 @@ Type type_of(ValueType type, Dtype floats) {
 }  // namespace
 
 BatchLayout::BatchLayout(const Recipe& recipe, const Targets& targets, int channels,
-                         bool with_labels)
+                         bool with_labels, ValueType label_type)
     : has_labels(with_labels || targets.empty()) {
   uint32_t sections = 0;
   // Returns the number of sections that the arrays use.
@@ -51,8 +51,7 @@ BatchLayout::BatchLayout(const Recipe& recipe, const Targets& targets, int chann
   for (const auto& target : targets) crop = std::max(crop, target->crop());
   add({{"image", ValueType::kFloat, cropped(recipe.patch, crop), channels, {.values = 1}}});
   for (const auto& target : targets) target_sections.push_back(add(target->arrays()));
-  if (has_labels)
-    add({{"labels", ValueType::kInt64, recipe.patch, {}, {.values = 1, .lengths = 2}}});
+  if (has_labels) add({{"labels", label_type, recipe.patch, {}, {.values = 1, .lengths = 2}}});
 }
 
 const ArrayLayout* BatchLayout::find(std::string_view name) const {

@@ -23,7 +23,8 @@ struct ArrayLayout {
 // The image comes first, then the targets' arrays, and then any labels. So do their sections.
 struct BatchLayout {
   // The targets must outlive it.
-  BatchLayout(const Recipe& recipe, const Targets& targets, int channels, bool with_labels);
+  BatchLayout(const Recipe& recipe, const Targets& targets, int channels, bool with_labels,
+              ValueType label_type = ValueType::kInt64);
 
   const ArrayLayout* find(std::string_view name) const;
   // How many batches to have in flight, where nobody says.

@@ -43,8 +43,10 @@ class BatchWriter::Sections {
            std::span(sample.targets[i].sections).first(layout.target_sections[i]))
         std::visit([&](auto section) { add(section); }, values);
     }
-    if (layout.has_labels)
-      add_label_runs(*plan.sources[slot], plan.samples[slot].source, sample.labels);
+    if (!layout.has_labels) return;
+    expansion::with_width(layout.arrays.back().encoded.value_bytes, [&]<class Id>(Id /*width*/) {
+      add_label_runs<Id>(*plan.sources[slot], plan.samples[slot].source, sample.labels);
+    });
   }
 
   std::vector<Section> list{Section()};
@@ -55,16 +57,17 @@ class BatchWriter::Sections {
     add(halves_ ? keep(to_halves(floats), owners_) : std::as_bytes(floats));
   }
 
+  template <class Id>
   void add_label_runs(const SourceImage& image, const SourceView& view,
                       std::span<const int32_t> labels) {
-    std::vector<int64_t> ids;
+    std::vector<Id> ids;
     std::vector<uint32_t> lengths;
     Buffer<Run> runs;
     append_runs(labels, 0, 0, runs);
     int done = 0;
     const auto add_until = [&](int end, int64_t id) {
       if (end == done) return;
-      ids.push_back(id);
+      ids.push_back(static_cast<Id>(id));
       lengths.push_back(end - std::exchange(done, end));
     };
     for (const Run& run : runs) {
@@ -81,10 +84,11 @@ class BatchWriter::Sections {
   std::vector<std::shared_ptr<const void>> owners_;
 };
 
-BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
+BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels,
+                         ValueType label_type)
     : pipeline_(pipeline),
       pool_(pool),
-      layout_(pipeline.recipe(), pipeline.targets(), pipeline.channels(), with_labels) {
+      layout_(pipeline.recipe(), pipeline.targets(), pipeline.channels(), with_labels, label_type) {
   for (ArrayLayout& array : layout_.arrays) {
     if (!array.make_table) continue;
     std::vector<float> table = array.make_table();
@@ -96,19 +100,22 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
 }
 
 void BatchWriter::write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times) {
-  std::vector<float*> images(plan.samples.size());
-  for (size_t i = 0; i < images.size(); ++i) images[i] = image_in(slot, plan.first + i);
+  const std::vector<float*> images = images_in(slot, plan);
   pipeline_.make(plan, {layout_.has_labels, times, images}, [&](size_t i, const Sample& sample) {
     write_dense_sample(plan, i, sample, slot);
   });
 }
 
-float* BatchWriter::image_in(const DenseSlot& slot, size_t place) const {
+std::vector<float*> BatchWriter::images_in(const DenseSlot& slot, const BatchPlan& plan) const {
   const bool is_as_rendered = pipeline_.recipe().dtype == Dtype::kFloat32 &&
                               layout_.crop == Vec3{} && !pipeline_.takes_labels();
-  if (!is_as_rendered) return nullptr;
   const ArrayLayout& image = layout_.arrays.front();
-  return reinterpret_cast<float*>(slot.bytes + image.offset + place * image.sample_bytes);
+  std::vector<float*> places(plan.samples.size());
+  for (size_t i = 0; is_as_rendered && i < places.size(); ++i) {
+    places[i] =
+        reinterpret_cast<float*>(slot.bytes + image.offset + (plan.first + i) * image.sample_bytes);
+  }
+  return places;
 }
 
 void BatchWriter::write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample,

@@ -32,15 +32,16 @@ struct PackedSample {
 // Thread-safe. The pipeline and the pool must outlive it.
 class BatchWriter {
  public:
-  BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels);
+  BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels,
+              ValueType label_type = ValueType::kInt64);
 
   // Its arrays have their tables.
   const BatchLayout& layout() const { return layout_; }
 
   // `slot` has the layout's bytes.
   void write_dense(const BatchPlan& plan, DenseSlot& slot, StageTimes* times = nullptr);
-  // Where that sample's image can be rendered at once, or null if it must be converted or cropped.
-  float* image_in(const DenseSlot& slot, size_t place) const;
+  // Where the plan's images can be rendered at once. Null if they must be converted or cropped.
+  std::vector<float*> images_in(const DenseSlot& slot, const BatchPlan& plan) const;
   void write_dense_sample(const BatchPlan& plan, size_t i, const Sample& sample, DenseSlot& slot);
   PackedSample pack_sample(const BatchPlan& plan, size_t i, const Sample& sample) const;
 

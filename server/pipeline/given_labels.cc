@@ -94,8 +94,7 @@ SourceImage source_of(const GivenLabels& labels, const Recipe& recipe, const Sou
         "n_classes is above 1, but nothing gives the objects' classes: set data.classes in the "
         "config, or send them with the labels.");
   }
-  Pixels blank{Buffer<uint8_t>(volume(recipe.patch), 0), {Normalization{}}};
-  return make_source("", std::move(blank), std::move(mask), std::move(classes), recipe.dimensions);
+  return make_label_source(std::move(mask), std::move(classes), recipe.dimensions);
 }
 
 bool has_holes_in(const SourceImage& image, const Box& box) {

@@ -128,6 +128,12 @@ void Pipeline::check_regions() const {
   if (most > data_.regions->bytes()) refuse_region(image, most, *data_.regions);
 }
 
+bool Pipeline::has_small_ids() const {
+  return std::ranges::all_of(data_.images_of(split_), [](const SourceImage& image) {
+    return std::ranges::max(image.mask.ids) < INT32_MAX - kMostNewIds;
+  });
+}
+
 std::vector<std::string> Pipeline::warnings() const {
   if (!may_apply<StainStep>(recipe_) || takes_labels()) return {};
   if (data_.is_normalised_by_percentiles || data_.largest_value() <= 1.05) return {};

@@ -37,6 +37,9 @@ class Pipeline {
   const Targets& targets() const { return targets_; }
   const std::string& fingerprint() const { return fingerprint_; }
 
+  // Whether every id fits an int32, those of pasted and reflected objects too.
+  bool has_small_ids() const;
+
   // Where the recipe does not suit the data.
   std::vector<std::string> warnings() const;
 

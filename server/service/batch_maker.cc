@@ -28,8 +28,11 @@ void add_chunks(BatchJob& job) {
 
 }  // namespace
 
-BatchMaker::BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels)
-    : pipeline_(pipeline), writer_(pipeline, pool, with_labels) {}
+BatchMaker::BatchMaker(Pipeline& pipeline, ThreadPool& pool, const v1::Open& open)
+    : pipeline_(pipeline),
+      writer_(pipeline, pool, open.with_labels(),
+              open.narrow_labels() && pipeline.has_small_ids() ? ValueType::kInt32
+                                                               : ValueType::kInt64) {}
 
 void BatchMaker::use_slots(SharedSlots& slots) {
   for (size_t i = 0; i < slots.count(); ++i)
@@ -55,15 +58,14 @@ void BatchMaker::make(std::span<BatchJob* const> jobs, size_t most_samples, Stag
     const BatchPlan& plan = plans.emplace_back(plan_of(*job, most_samples));
     all.sources.insert(all.sources.end(), plan.sources.begin(), plan.sources.end());
     all.samples.insert(all.samples.end(), plan.samples.begin(), plan.samples.end());
-    for (size_t i = 0; i < plan.samples.size(); ++i) {
-      places.emplace_back(plans.size() - 1, i);
-      images.push_back(job->is_dense() ? writer_.image_in(slots_[job->item.slot()], plan.first + i)
-                                       : nullptr);
-    }
-    if (!job->is_dense()) {
+    for (size_t i = 0; i < plan.samples.size(); ++i) places.emplace_back(plans.size() - 1, i);
+    if (job->is_dense()) {
+      DenseSlot& slot = slots_[job->item.slot()];
+      std::ranges::copy(writer_.images_in(slot, plan), std::back_inserter(images));
+      if (plan.first == 0 && !job->item.targets_unchanged()) slot.forget();
+    } else {
+      images.resize(places.size());
       job->packed.resize(plan.first + plan.samples.size());
-    } else if (plan.first == 0 && !job->item.targets_unchanged()) {
-      slots_[job->item.slot()].forget();
     }
   }
   pipeline_.make(

@@ -24,7 +24,7 @@ struct BatchJob {
 // Thread-safe, for jobs with different slots. The pipeline and the pool must outlive it.
 class BatchMaker {
  public:
-  BatchMaker(Pipeline& pipeline, ThreadPool& pool, bool with_labels);
+  BatchMaker(Pipeline& pipeline, ThreadPool& pool, const v1::Open& open);
 
   const BatchLayout& layout() const { return writer_.layout(); }
   // Before any job. The slots must outlive it too.

@@ -42,7 +42,7 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
       client_(std::move(client)),
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
-      maker_(pipeline_, engine.pool(), open.with_labels()) {
+      maker_(pipeline_, engine.pool(), open) {
   if (!open.shared_memory()) return;
   try {
     slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), maker_.layout().bytes);

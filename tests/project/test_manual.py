@@ -144,7 +144,7 @@ print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").
 def test_the_small_network_in_3d(workplace):
     (workplace / "config.yaml").unlink()
     nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
-    nuclei["generate_nuclei"](workplace / "my_data", (24, 96, 96))
+    nuclei["generate_nuclei"](workplace / "my_data", (24, 96, 96), 32)
     shell(script_of("docs/first-model.md", "sh"))
     code = with_small_network(block("docs/first-model.md", "stardist.train"))
     code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")

@@ -200,7 +200,7 @@ class Feed:
         if targets.open().arrays[0].dtype != "float32":
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
         recipe |= {"targets": [], "dtype": "float32"}
-        patches = prefetcher(recipe, with_labels=True, prefetch=depth)
+        patches = prefetcher(recipe, with_labels=True, narrow_labels=True, prefetch=depth)
         maker = BatchMaker(patches, targets, augmenter, processes, with_labels)
         self._makers.add(maker)
         return AugmentedStream(self, maker, shard)

@@ -4,9 +4,11 @@ Left to themselves, generators repeat their numbers in each copy of a process, o
 seeded alike, and after a resume.
 """
 
+import hashlib
 import os
 import pickle
 import random
+import struct
 import sys
 import threading
 from collections.abc import Iterable
@@ -122,8 +124,11 @@ class Seeded:
         self, sample: int, held: list[Any], modules: Iterable[str]
     ) -> list[tuple[Any, Any]]:
         """Gives each a seed of its own, and returns them with the states that they had."""
-        sequence = np.random.SeedSequence([self._seed, sample])
-        seeds = sequence.generate_state(len(_LIBRARIES) + len(held), np.uint64).tolist()
+        count, hashed = (
+            len(_LIBRARIES) + len(held),
+            hashlib.shake_128(b"%d %d" % (self._seed, sample)),
+        )
+        seeds = struct.unpack(f"<{count}Q", hashed.digest(8 * count))
         if set_seed := getattr(sys.modules.get("cv2"), "setRNGSeed", None):  # One for each thread.
             set_seed(seeds[_LIBRARIES.index("cv2")] >> 33)
         shared = global_generators()

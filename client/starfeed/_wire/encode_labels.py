@@ -17,10 +17,12 @@ _INT32 = np.iinfo(np.int32)
 
 def as_ids(what: str, labels: ArrayLike) -> NDArray[np.int64]:
     values = np.asarray(labels)
-    if values.dtype.kind in "buif":
+    if np.can_cast(values.dtype, np.int64):
+        return values.astype(np.int64, copy=False)
+    if values.dtype.kind in "uf":
         with np.errstate(invalid="ignore"):
-            ids = values.astype(np.int64, copy=False)
-        if np.can_cast(values.dtype, np.int64) or np.array_equal(ids, values):
+            ids = values.astype(np.int64)
+        if np.array_equal(ids, values):
             return ids
     raise DataError(
         f"{what} are not whole ids below 2^63, but other {values.dtype} values: resample labels by "
@@ -28,9 +30,9 @@ def as_ids(what: str, labels: ArrayLike) -> NDArray[np.int64]:
     )
 
 
-def narrowed(ids: NDArray[np.int64]) -> NDArray[np.signedinteger[Any]]:
+def narrowed(ids: NDArray[Any]) -> NDArray[np.signedinteger[Any]]:
     """StarDist and OpenCV do not take int64."""
-    return ids.astype(np.int32) if ids.max() <= _INT32.max else ids
+    return ids.astype(np.int32) if ids.itemsize == 4 or ids.max() <= _INT32.max else ids
 
 
 class Runs(NamedTuple):
@@ -47,8 +49,11 @@ class Runs(NamedTuple):
 def find_runs(what: str, labels: NDArray[Any]) -> Runs:
     """All negative ids become -1."""
     flat = labels.ravel()
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    return Runs(np.maximum(as_ids(what, flat[starts]), -1), np.diff(starts, append=flat.size))
+    is_edge = np.empty(flat.size + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    np.not_equal(flat[1:], flat[:-1], out=is_edge[1:-1])
+    (edges,) = is_edge.nonzero()
+    return Runs(np.maximum(as_ids(what, flat[edges[:-1]]), -1), edges[1:] - edges[:-1])
 
 
 def is_class(value: object) -> bool:

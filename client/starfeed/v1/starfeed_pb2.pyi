@@ -242,8 +242,9 @@ class Labels(_message.Message):
     def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["given_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    __slots__ = ["given_labels", "narrow_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
     GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
+    NARROW_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
     RECIPE_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
@@ -251,13 +252,14 @@ class Open(_message.Message):
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
     given_labels: bool
+    narrow_labels: bool
     prefetch: int
     recipe_json: str
     shared_memory: bool
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., narrow_labels: bool = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem", "warnings"]

@@ -137,6 +137,17 @@ def test_unsigned_labels_keep_what_is_ignored(start, tmp_path, dtype):
         feed.batch(0, augmenter=lambda x, y: (x, y.astype("u1")))
 
 
+@pytest.mark.parametrize("highest", [9, 2**31 - 1, 2**40])
+def test_an_augmenter_gets_int32_labels_where_they_fit(start, tmp_path, transport, highest):
+    mask, seen = np.arange(64).reshape(8, 8) % 3 // 2 * highest, set()
+    data = starfeed.write_dataset(tmp_path / "a", [mask % 7], [mask])
+    feed = start(data | {"mask_kind": "labels"}, [8, 8])
+    options = {"with_labels": True, "transport": transport}
+    batch = feed.batch(0, augmenter=lambda x, y: seen.add(y.dtype.name) or (x, y), **options)
+    assert seen == {"int32" if highest < 2**31 else "int64"}
+    assert batch_bytes(batch) == batch_bytes(feed.batch(0, **options))
+
+
 RANK = """
 import multiprocessing, sys, numpy as np, starfeed
 
