@@ -12,13 +12,13 @@ starfeed_library(config
   PRIVATE PkgConfig::regex yaml-cpp)
 
 starfeed_library(formats
-  PUBLIC starfeed_common
+  PUBLIC starfeed_common PkgConfig::libzip
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB PkgConfig::blosc PkgConfig::libisal
           PkgConfig::libzstd PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml utfcpp)
 
 starfeed_library(annotations
   PUBLIC starfeed_formats starfeed_cpu
-  PRIVATE PkgConfig::libzip PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml)
+  PRIVATE PkgConfig::regex absl::strings nlohmann_json::nlohmann_json pugixml::pugixml yaml-cpp)
 
 add_executable(starfeed_hdf5 formats/hdf5_helper/main.cc formats/hdf5_helper/matlab.cc)
 target_include_directories(starfeed_hdf5 PRIVATE ${PROJECT_SOURCE_DIR})

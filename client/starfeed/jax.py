@@ -27,6 +27,7 @@ def batches(
 
     Returns:
         An iterator of dicts like `Batch.arrays`, with `dist` and `dist_mask` for `dist_and_mask`.
+        Their `dataset` has each sample's place in `Feed.datasets`.
 
     Raises:
         Error: As `Feed.stream` does.

@@ -7,6 +7,7 @@ import keras
 
 from starfeed._api.adapters import keras_pair, whole_passes_of, with_ranks
 from starfeed._api.batch import Batch
+from starfeed._api.checkpoint import is_held_out
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
@@ -61,7 +62,7 @@ class Dataset(keras.utils.PyDataset):
         super().__init__()
         # Keras shares items out among its processes by their index, which means nothing here.
         self.stream = whole_passes_of(feed, with_ranks(feed, options, *_data_shard()))
-        self._fixed = list(self.stream) if self.stream.split != "train" else None
+        self._fixed = list(self.stream) if is_held_out(self.stream.split) else None
         if self._fixed is not None:
             self._steps = len(self._fixed[:steps_per_epoch])
         elif steps_per_epoch is None:

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from starfeed._api.adapters import keras_pair, keras_targets, stream_of, whole_passes_of
+from starfeed._api.checkpoint import is_held_out
 from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
@@ -41,7 +42,7 @@ def batches(
 
 def _static_batch_size(stream: Stream) -> int | None:
     size: int = stream.recipe["batch_size"]
-    ends_short = stream.split != "train" and stream.recipe["validation_patches"] % size != 0
+    ends_short = is_held_out(stream.split) and stream.recipe["validation_patches"] % size != 0
     return None if ends_short else size
 
 

@@ -12,7 +12,7 @@ import torch.utils.data
 
 from starfeed._api.adapters import whole_passes_of
 from starfeed._api.augmenter import count_processes
-from starfeed._api.checkpoint import State, resumed_index
+from starfeed._api.checkpoint import State, is_held_out, resumed_index
 from starfeed._api.converted import ConvertedBatches
 from starfeed._api.feed import Feed, check_feed
 from starfeed._api.stream import Stream
@@ -69,6 +69,8 @@ def _worker() -> tuple[int, int]:
 
 class Dataset(torch.utils.data.IterableDataset):
     """Yields dicts of `index` and `Batch.arrays`, with `dist` and `dist_mask` for `dist_and_mask`.
+
+    Their `dataset` has each sample's place in `Feed.datasets`.
 
     They are whole batches, so give a `DataLoader` `batch_size=None`. Each pass over the training
     split is the next epoch. Every rank gets all of the validation split.
@@ -134,7 +136,7 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def _describe(self, stream: Stream, steps: int | None) -> None:
         self.recipe, self.shapes, self._first_state = stream.recipe, stream.shapes, stream.state()
-        self._is_held_out = stream.split != "train"
+        self._is_held_out = is_held_out(stream.split)
         if steps is None or self._is_held_out:
             with suppress(TypeError):  # It has no end.
                 steps = len(stream)
@@ -209,7 +211,7 @@ class Dataset(torch.utils.data.IterableDataset):
     @contextmanager
     def _batches_from(self, start: int, count: int, stride: int) -> Iterator[_Batches]:
         given = self._feed if os.getpid() == self._pid else None
-        options: dict[str, Any] = self._options | {"world_size": stride}
+        options: dict[str, Any] = self._options | {"rank": self._ranks()[0], "world_size": stride}
         augmenter = None if self._is_held_out else options.get("augmenter")
         if augmenter is None or not count_processes(options.get("workers", 1)):
             with (
@@ -220,7 +222,7 @@ class Dataset(torch.utils.data.IterableDataset):
                 yield batches
             return
         # Workers take seconds to start, so they stay, unless the loop has changed the augmenter.
-        key = os.getpid(), count, stride, dump_augmenter(augmenter)
+        key = os.getpid(), options["rank"], count, stride, dump_augmenter(augmenter)
         if kept := self._kept.pop(key, None):
             kept.rewind(start)
         self._kept.clear()
@@ -240,7 +242,7 @@ class Dataset(torch.utils.data.IterableDataset):
         _, begun, ended = self._progress.of(rank)
         begun[worker::workers] = number + 1
         steps = range(worker, this.steps, workers)[this.taken :]
-        start, stride = this.start + steps.start * world_size + rank, world_size * workers
+        start, stride = this.start + steps.start * world_size, world_size * workers
         with self._batches_from(start, len(steps), stride) as batches:
             for batch in batches:
                 this.taken += 1

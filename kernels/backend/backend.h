@@ -22,6 +22,7 @@ struct Sample {
   std::span<const float> image;     // [z][y][x][channel], before any crop.
   std::span<const int32_t> labels;  // [z][y][x]
   std::span<const PackedTarget> targets{};
+  std::span<const std::span<const float>> extras{};  // Layers and views, which a pipeline adds.
 };
 
 struct RenderOptions {

@@ -276,6 +276,18 @@ void blend_channels(const Reader& reader, const Places& places, float* values) {
   }
 }
 
+template <class T>
+void pick_nearest(const T* pixels, const Reader& reader, const Places& places, float* values) {
+  const uint64_t channels = reader.source.channels();
+  for (uint64_t channel = 0; channel < channels; ++channel, values += kBlock) {
+    const auto [offset, range] = reader.source.normalization[channel];
+    for (int i = 0; i < kBlock; ++i) {
+      const T stored = pixels[(reader.first + places.nearest[i]) * channels + channel];
+      values[i] = (static_cast<float>(stored) - offset) / range;
+    }
+  }
+}
+
 // The mean over the taps.
 void blend_filtered(const Reader& reader, std::span<const Warp::Tap> taps,
                     const Positions& positions, std::span<float> sums) {
@@ -362,7 +374,10 @@ class WarpReader {
     std::visit([&](auto* from) { pick_labels(from, reader_, places_, count, labels); },
                source.labels);
     if (!inside && source.reflections) label_copies(reader_, block, count, labels);
-    if (warp_.taps.empty()) {
+    if (warp_.is_nearest) {
+      std::visit([&](auto* from) { pick_nearest(from, reader_, places_, values_.data()); },
+                 source.pixels);
+    } else if (warp_.taps.empty()) {
       blend_channels(reader_, places_, values_.data());
     } else {
       blend_filtered(reader_, warp_.taps, block, values_);

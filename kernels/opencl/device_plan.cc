@@ -170,7 +170,8 @@ DevicePlan::DevicePlan(const SamplePlan& plan, const Vec3& patch) : footprint(pl
     table.frequency[axis] = mirror_frequency(table.box_shape[axis]);
   }
   displacements = geometry.warp->displacements;
-  table.tap_count = static_cast<int>(geometry.warp->taps.size());
+  table.is_nearest = static_cast<int>(geometry.warp->is_nearest);
+  table.tap_count = geometry.warp->is_nearest ? 0 : static_cast<int>(geometry.warp->taps.size());
   table.taps_at = append(geometry.warp->taps, lists);
 }
 

@@ -72,6 +72,7 @@ struct SampleTable {
   float rows[3][4];    // Geometry::Rows.
   int displacement_count;
   int displacements_at;  // int [field]: its slot
+  int is_nearest;
   int tap_count;
   int taps_at;  // float [tap][axis]
   int pixel_type;

@@ -194,6 +194,11 @@ KERNEL read_window(Patch patch, __global const uchar* memory, __global const flo
   labels[out] = ignored ? sample->padding_label
                         : label_in(patch, sample, place.reflection, patch_label(sample, code));
 
+  EACH(axis, 3) {
+    if (!sample->is_nearest) continue;
+    place.cell[axis] = at[axis];
+    place.fraction[axis] = 0;
+  }
   __global const float* normalization = floats_at(patch, sample->normalization_at);
   for (int c = 0; c < patch->channels; ++c) {
     float sum = 0;

@@ -53,6 +53,7 @@ struct Warp {
   // Where it shrinks: the image is the mean at these offsets from that point. Labels are not.
   using Tap = std::array<float, 3>;
   std::vector<Tap> taps;
+  bool is_nearest = false;  // The image is read as the labels are, and without the taps.
 };
 
 struct Geometry {

@@ -1,5 +1,9 @@
 #include "server/annotations/annotation_files.h"
 
+#include <re2/re2.h>
+
+#include <fstream>
+
 #include "server/common/errors.h"
 #include "server/formats/text_file.h"
 
@@ -13,9 +17,27 @@ std::optional<Format> format_of_text(std::string_view text) {
   const auto has = [&](std::string_view word) { return text.find(word) != std::string::npos; };
   if (has("<Annotations") && !has("<ASAP_Annotations")) return Format::kImageScope;
   if (has("\"image_id\"") && has("\"segmentation\"")) return Format::kCoco;
+  if (has("\"shapes\"") && (has("\"imagePath\"") || has("\"points\""))) return Format::kLabelMe;
+  if (has("\"interval\"") && has("\"labels\"")) return Format::kLabkit;
   if (has("\"coordinates\"") || has("\"FeatureCollection\"") || trimmed(text) == "[]")
     return Format::kGeoJson;
   return std::nullopt;
+}
+
+// Tables of measurements lie among the images too, and may be large.
+std::optional<Format> format_of_table(const fs::path& file) {
+  std::string start(4096, '\0');
+  if (std::error_code error; !fs::is_regular_file(file, error)) return std::nullopt;
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  std::erase_if(start, [](uint8_t byte) { return byte == 0 || byte > 127; });  // In any encoding.
+  if (lower_case(start).find("shape-type") != std::string::npos) return Format::kNapari;
+  if (lower_case(file.extension().string()) != ".txt") return std::nullopt;
+  // An image without objects has an empty file.
+  if (trimmed(start).empty() && file.string().find("labels") != std::string::npos)
+    return Format::kYolo;
+  static const RE2 kObject(R"(^\s*\d+(\.0*)?([ \t]+-?(\d*\.\d+(e-?\d+)?|\de-\d+|[01])\b){4})");
+  return RE2::PartialMatch(start, kObject) ? std::optional(Format::kYolo) : std::nullopt;
 }
 
 }  // namespace
@@ -30,6 +52,7 @@ std::optional<AnnotationFormat> annotation_format(const fs::path& path) {
   if (extension == ".geojson") return Format::kGeoJson;
   if (extension == ".labeling") return Format::kLabkit;
   if (extension == ".mat") return Format::kMatlab;
+  if (extension == ".csv" || extension == ".txt") return format_of_table(path);
   if (extension != ".json" && extension != ".xml") return std::nullopt;
   try {
     return format_of_text(read_text_file(path));
@@ -39,9 +62,13 @@ std::optional<AnnotationFormat> annotation_format(const fs::path& path) {
   }
 }
 
-Annotations read_annotations(const fs::path& path, AnnotationFormat format) {
+Annotations read_annotations(const fs::path& path, AnnotationFormat format,
+                             const std::function<std::array<int, 2>()>& shape) {
   if (format == Format::kImageJ) return read_imagej(path);
   if (format == Format::kLabkit) return read_labkit(path);
+  if (format == Format::kLabelMe) return read_labelme(path);
+  if (format == Format::kYolo) return read_yolo(path, shape());
+  if (format == Format::kNapari) return read_napari(path);
   return format == Format::kImageScope ? read_imagescope(path) : read_geojson(path);
 }
 

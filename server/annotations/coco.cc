@@ -46,6 +46,9 @@ Area area_of(const json& shape, const CocoImage& image, Filler& filler) {
                                                       : counts.get<std::vector<int64_t>>(),
                                    height, width);
   }
+  // VIA leaves out the list around the one polygon.
+  if (shape.is_array() && !shape.empty() && shape[0].is_number())
+    return area_of(json::array({shape}), image, filler);
   std::vector<Run> runs;
   Point least{HUGE_VAL, HUGE_VAL};
   Point most{-HUGE_VAL, -HUGE_VAL};
@@ -80,10 +83,10 @@ json shape_of_box(const json& box) {
 
 std::vector<CocoImage> images_of(const std::string& file, const json& root) {
   std::vector<CocoImage> images;
-  std::map<json, size_t> by_id;
+  std::map<std::string, size_t> by_id;  // VIA writes an id now as a number, and now as text.
   for (const json& entry : root.at("images")) {
     const std::array shape{index_of(file, entry.at("height")), index_of(file, entry.at("width"))};
-    if (!by_id.try_emplace(entry.at("id"), images.size()).second || shape[0] == 0) {
+    if (!by_id.try_emplace(text_of(entry.at("id")), images.size()).second || shape[0] == 0) {
       throw DataError("{} lists the image {} twice, or with no size: export it again.", file,
                       text_of(entry.at("id")));
     }
@@ -95,7 +98,7 @@ std::vector<CocoImage> images_of(const std::string& file, const json& root) {
 
   Filler filler(file);
   for (const json& entry : root.at("annotations")) {
-    const auto known = by_id.find(entry.at("image_id"));
+    const auto known = by_id.find(text_of(entry.at("image_id")));
     if (known == by_id.end()) {
       throw DataError("{} annotates the image {}, which it does not list: export it again.", file,
                       text_of(entry.at("image_id")));

@@ -64,6 +64,17 @@ void append_curve(Ring& ring, std::span<const Point> controls) {
   append_flattened(ring, std::move(curve), 10);
 }
 
+Ring ellipse(Point centre, Point one, Point other) {
+  constexpr int kCorners = 360;
+  Ring ring;
+  for (int i = 0; i < kCorners; ++i) {
+    const double angle = 2 * std::numbers::pi * i / kCorners;
+    ring.push_back({centre.x + one.x * std::cos(angle) + other.x * std::sin(angle),
+                    centre.y + one.y * std::cos(angle) + other.y * std::sin(angle)});
+  }
+  return ring;
+}
+
 Ring rounded_rectangle(Point corner, double width, double height, double diameter) {
   constexpr double kHandle = 4 * (std::numbers::sqrt2 - 1) / 3;
   const Point radius{std::min(diameter, width) / 2, std::min(diameter, height) / 2};

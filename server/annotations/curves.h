@@ -1,4 +1,4 @@
-// ImageJ's curves, as the polygons that it fills in their place.
+// Curves, as the polygons that are filled in their place. All but the ellipse are ImageJ's.
 #pragma once
 
 #include "server/annotations/fill.h"
@@ -7,6 +7,9 @@ namespace starfeed {
 
 // Appends a Bézier curve from the ring's last point, given its other two or three.
 void append_curve(Ring& ring, std::span<const Point> controls);
+
+// `one` and `other` lead from the centre to the ends of its two axes.
+Ring ellipse(Point centre, Point one, Point other);
 
 Ring rounded_rectangle(Point corner, double width, double height, double diameter);
 

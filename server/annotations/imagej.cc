@@ -1,7 +1,6 @@
 // ImageJ's ROIs, in the binary form that its RoiDecoder documents: alone, in the ROI Manager's
-// archive, or in a folder.
+// archive, in a folder, or as a TIFF's overlay.
 #include <re2/re2.h>
-#include <zip.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,8 +10,9 @@
 #include "server/annotations/annotation_files.h"
 #include "server/annotations/curves.h"
 #include "server/common/errors.h"
-#include "server/formats/raw_array.h"
+#include "server/formats/readers.h"
 #include "server/formats/text_file.h"
+#include "server/formats/zip_file.h"
 
 namespace starfeed {
 namespace {
@@ -197,7 +197,6 @@ class Roi {
 };
 
 namespace fs = std::filesystem;
-using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
 
 // macOS adds a hidden twin of each file.
 bool is_roi_name(const fs::path& name) {
@@ -216,31 +215,17 @@ std::vector<fs::path> rois_in_folder(const fs::path& folder) {
   return files;
 }
 
-Archive open_archive(const fs::path& file) {
-  std::error_code error;
-  return {fs::is_regular_file(file, error) ? zip_open(file.c_str(), ZIP_RDONLY, nullptr) : nullptr,
-          zip_discard};
-}
-
-std::vector<zip_stat_t> rois_in_archive(zip_t* archive) {
-  std::vector<zip_stat_t> entries;
-  for (int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive, i, 0, &entry) == 0 && is_roi_name(entry.name))
-      entries.push_back(entry);
-  }
+std::vector<zip_stat_t> rois_in_archive(const ZipFile& archive) {
+  std::vector<zip_stat_t> entries = archive.entries();
+  std::erase_if(entries, [](const zip_stat_t& entry) { return !is_roi_name(entry.name); });
   return entries;
 }
 
-std::string unzipped(const fs::path& file, zip_t* archive, const zip_stat_t& entry) {
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> in(
-      zip_fopen_index(archive, entry.index, 0), zip_fclose);
-  // Reading on to the end makes libzip compare the checksum.
-  std::string bytes(entry.size + 1, '\0');
-  if (!in || zip_fread(in.get(), bytes.data(), bytes.size()) != std::ssize(bytes) - 1 ||
-      zip_fread(in.get(), &bytes.back(), 1) != 0)
+std::string unzipped(const fs::path& file, const ZipFile& archive, const zip_stat_t& entry) {
+  const ZipFile::Entry in = archive.open(entry);
+  std::string bytes(entry.size, '\0');
+  if (!ZipFile::read(in, bytes.data(), bytes.size()) || !ZipFile::ends_here(in))
     refuse_damaged(file, fmt::format("{:.200} cannot be unzipped", entry.name));
-  bytes.pop_back();
   return bytes;
 }
 
@@ -249,8 +234,16 @@ std::string unzipped(const fs::path& file, zip_t* archive, const zip_stat_t& ent
 bool holds_imagej_rois(const fs::path& archive_or_folder) {
   if (std::error_code error; fs::is_directory(archive_or_folder, error))
     return !rois_in_folder(archive_or_folder).empty();
-  const Archive archive = open_archive(archive_or_folder);
-  return !archive || !rois_in_archive(archive.get()).empty();  // Reading refuses a damaged one.
+  const ZipFile archive(archive_or_folder);
+  return !archive.is_open() || !rois_in_archive(archive).empty();  // Reading refuses a damaged one.
+}
+
+bool has_overlay(const fs::path& image) {
+  try {
+    return !read_overlay(image).empty() && !read_imagej(image).all.empty();
+  } catch (const DataError&) {
+    return true;  // Reading it will say what is wrong.
+  }
 }
 
 Annotations read_imagej(const fs::path& path) {
@@ -262,7 +255,7 @@ Annotations read_imagej(const fs::path& path) {
     const Roi roi(name, bytes, filler);
     Annotation annotation{.id = ++id, .area = roi.area()};
     roi.describe(annotation);
-    result.add(std::move(annotation));
+    if (annotation.name != "|SB|") result.add(std::move(annotation));  // A scale bar.
   };
   std::error_code error;
   if (const bool is_folder = fs::is_directory(path, error); is_folder || is_roi_name(path)) {
@@ -270,9 +263,13 @@ Annotations read_imagej(const fs::path& path) {
       add(file.filename(), read_small_file(file));
     return result;
   }
-  const Archive archive = open_archive(path);
-  if (!archive) refuse_damaged(path, "it does not open as a zip archive");
-  const std::vector<zip_stat_t> entries = rois_in_archive(archive.get());
+  if (is_array_name(path)) {
+    for (const std::string& roi : read_overlay(path)) add("", roi);
+    return result;
+  }
+  const ZipFile archive(path);
+  if (!archive.is_open()) refuse_damaged(path, "it does not open as a zip archive");
+  const std::vector<zip_stat_t> entries = rois_in_archive(archive);
   uint64_t bytes = 0;
   for (const zip_stat_t& entry : entries) {
     bytes += std::min<uint64_t>(entry.size, kMostUnzipped + 1);
@@ -280,7 +277,7 @@ Annotations read_imagej(const fs::path& path) {
     throw DataError("{} has over {} of ROIs when unzipped: check it, or split it with its image.",
                     path.string(), format_bytes(kMostUnzipped));
   }
-  for (const zip_stat_t& entry : entries) add(entry.name, unzipped(path, archive.get(), entry));
+  for (const zip_stat_t& entry : entries) add(entry.name, unzipped(path, archive, entry));
   return result;
 }
 

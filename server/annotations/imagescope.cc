@@ -1,11 +1,9 @@
 // Aperio ImageScope's XML: layers of regions. pugixml knows no entity that a file declares.
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <pugixml.hpp>
 
 #include "server/annotations/annotation_files.h"
-#include "server/annotations/fill.h"
+#include "server/annotations/curves.h"
 #include "server/common/errors.h"
 #include "server/formats/text_file.h"
 
@@ -34,14 +32,19 @@ Ring ring_of(const std::string& file, const pugi::xml_node& region) {
   const Point a = ring[0];
   const Point b = ring[1];
   if (type == kRectangle) return {a, {b.x, a.y}, b, {a.x, b.y}};
-  constexpr int kCorners = 360;
-  ring.clear();
-  for (int i = 0; i < kCorners; ++i) {
-    const double angle = 2 * std::numbers::pi * i / kCorners;
-    ring.push_back({(a.x + b.x + (b.x - a.x) * std::cos(angle)) / 2,
-                    (a.y + b.y + (b.y - a.y) * std::sin(angle)) / 2});
+  return ellipse({(a.x + b.x) / 2, (a.y + b.y) / 2}, {(b.x - a.x) / 2, 0}, {0, (b.y - a.y) / 2});
+}
+
+// MoNuSAC's layers have no name, but an attribute without a value. "Description" is the default
+// one.
+std::string class_of(const pugi::xml_node& layer) {
+  std::string name = layer.attribute("Name").value();
+  for (const pugi::xml_node& attribute : layer.child("Attributes").children("Attribute")) {
+    const std::string key = attribute.attribute("Name").value();
+    const std::string value = attribute.attribute("Value").value();
+    if (name.empty()) name = key == "Description" ? value : value.empty() ? key : "";
   }
-  return ring;
+  return name;
 }
 
 // A negative region is cut out of the larger ones of its layer.
@@ -78,7 +81,7 @@ Annotations read_imagescope(const std::filesystem::path& file) {
       const Ring ring = ring_of(file, region);
       (region.attribute("NegativeROA").as_bool() ? holes : layer)
           .add({.id = ++id,
-                .class_name = node.attribute("Name").value(),
+                .class_name = class_of(node),
                 .name = region.attribute("Text").value(),
                 .area = filler.as_java({&ring, 1})});
     }

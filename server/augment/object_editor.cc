@@ -51,9 +51,10 @@ Buffer<float> normalised(const Region& part, const Box& box) {
 
 }  // namespace
 
-PasteSource::PasteSource(std::span<const SourceImage> images, const Recipe& recipe)
+PasteSource::PasteSource(std::span<const SourceImage> images, const Recipe& recipe, ImageKind kind)
     : class_balance_(recipe.sampling.class_balance) {
   for (const SourceImage& image : images) {
+    if (recipe.facts.kind_of(image.source) != kind) continue;
     for (int32_t code = 1; code <= image.mask.object_count(); ++code) {
       const bool fits = fits_within(image.places[code].box.shape(), recipe.patch);
       if (fits && is_whole(image, code)) objects_.push_back({&image, code});
@@ -259,6 +260,7 @@ std::shared_ptr<SourceImage> ObjectEditor::finish() && {
   auto edited = std::make_shared<SourceImage>();
   edited->name = image_.name;
   edited->frame = image_.frame;
+  edited->source = image_.source;
   for (int axis = 0; axis < 3; ++axis) edited->origin[axis] = image_.origin[axis] + box_.lo[axis];
   edited->mask.shape = box_.shape();
   for (const Object& object : objects_) {

@@ -10,7 +10,7 @@
 
 namespace starfeed {
 
-// The training objects that no edge of their image cuts.
+// The training objects that no edge of their image cuts, from the sources of one kind.
 class PasteSource {
  public:
   struct Object {
@@ -20,7 +20,7 @@ class PasteSource {
 
   PasteSource() = default;
   // The images must outlive it. Throws ConfigError if they have no such object.
-  PasteSource(std::span<const SourceImage> images, const Recipe& recipe);
+  PasteSource(std::span<const SourceImage> images, const Recipe& recipe, ImageKind kind);
 
   Object pick(Random& random) const;
 

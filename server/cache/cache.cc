@@ -25,9 +25,9 @@ constexpr std::string_view kFolder = "data";
 uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
 
 std::vector<fs::path> sources_of(const FilePair& files) {
-  std::vector<fs::path> paths{files.image, files.mask};
+  std::vector paths = files.channel_files.empty() ? std::vector{files.image} : files.channel_files;
   for (const auto& entry : files.plane_masks) paths.push_back(entry.second);
-  for (const fs::path& path : {files.all_cells, files.outlines_beside}) {
+  for (const fs::path& path : {files.mask, files.all_cells, files.outlines_beside}) {
     if (!path.empty()) paths.push_back(path);
   }
   if (files.has_class_image()) paths.push_back(files.classes);
@@ -38,7 +38,7 @@ std::vector<fs::path> sources_of(const FilePair& files) {
 // It leaves out the files' state, so that a new entry replaces a stale one.
 std::string entry_name(const FilePair& files, const Preparation& preparation) {
   const ReadOptions& options = files.options;
-  const NormalizeConfig& normalize = preparation.normalize;
+  const NormalizeConfig& normalize = options.normalize;
   std::string text = fmt::format(
       "{}\n{} {} {} {} {} {} {} {}\n{} {} {} {} {} {}", files.name, options.axes, options.mask_axes,
       static_cast<int>(options.mask_kind), options.ignore_label.has_value(),
@@ -52,6 +52,7 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
   text += fmt::format("\n{} {} {} {}", static_cast<int>(options.labelled),
                       static_cast<int>(options.orientation), is_class_table(files.classes),
                       fmt::join(options.background, "\t"));
+  text += fmt::format("\n{} {}", options.is_nearest, fmt::join(options.mask_channels, ","));
   for (const fs::path& path : sources_of(files)) text += '\n' + path.string();
   for (const ImagePart& part : preparation.parts) {
     text += fmt::format("\n{} {} {} {}", part.frame, format_shape(part.box.lo),

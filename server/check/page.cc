@@ -99,8 +99,9 @@ Node add_pair(Node parent, const Json& row, const std::string& thumbnail) {
   constexpr size_t kMostWarnings = 8;
   const Json& warnings = row["warnings"];
   const std::string name = row["name"];
-  const std::string facts = fmt::format("{}, {}", row["split"].get<std::string>(),
-                                        count_of(row["labelled_objects"], "object"));
+  const std::string facts =
+      fmt::format("{}{}, {}", row.contains("source") ? row["source"].get<std::string>() + ", " : "",
+                  row["split"].get<std::string>(), count_of(row["labelled_objects"], "object"));
   if (thumbnail.empty() && warnings.empty()) return add(parent, "li", name + ": " + facts);
   const Node figure =
       add(parent, "figure", "", {{"class", warnings.empty() ? "pair" : "doubtful"}});

@@ -69,11 +69,13 @@ void count_training_image(const SourceImage& image, const Dataset& data, const R
 void judge_pairs(std::span<const LoadedPair> pairs, const Config& config, ThreadPool& pool,
                  Report& report) {
   const std::vector<Verdict> verdicts = find_faults(pairs, config, pool);
+  const std::vector<SourceFacts> sources = config.declared_facts().sources;
   Verdict total;
   int64_t with_ignored = 0;
   int64_t doubtful = 0;
   for (size_t i = 0; i < pairs.size(); ++i) {
     report.files.push_back(row_of(pairs[i], verdicts[i]));
+    if (sources.size() > 1) report.files.back()["source"] = sources[pairs[i].files.source].name;
     for (const Fault& fault : verdicts[i].faults) {
       if (fault.text.empty()) continue;
       report.warnings.push_back(fmt::format("{}: {}", pairs[i].files.image.string(), fault.text));

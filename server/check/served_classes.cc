@@ -14,6 +14,8 @@ std::map<int32_t, double> served_class_shares(const Dataset& data, Recipe recipe
   recipe.class_count = 0;
   recipe.batch_size = 1;
   recipe.synthetic.share = 0;  // Generated cells have no class.
+  recipe.layers.clear();
+  recipe.views.clear();
   std::erase_if(recipe.augment, std::mem_fn(&Step::is_intensity));
   const std::unique_ptr<Backend> backend = cpu::make_backend(pool);
   Pipeline pipeline(data, *backend, recipe, Split::kTrain);

@@ -21,6 +21,35 @@ std::vector<Advice> advice_on(const Dataset& data, const DataStatistics& statist
   return all;
 }
 
+void describe_sources(const Dataset& data, Report& report) {
+  const std::vector<SourceFacts>& sources = data.facts.sources;
+  for (int i = 0; sources.size() > 1 && i < std::ssize(sources); ++i) {
+    const auto [train, validation, test, unlabelled] = data.image_counts_of(i);
+    int64_t objects = 0;
+    std::vector<Extents> medians;
+    for (const SourceImage& image : data.train) {
+      if (image.source != i) continue;
+      objects += image.mask.object_count();
+      if (const auto extents = image.median_extents()) medians.push_back(*extents);
+    }
+    Json& facts = report.facts["sources"].emplace_back(Json{{"name", sources[i].name},
+                                                            {"images",
+                                                             {{"train", train},
+                                                              {"validation", validation},
+                                                              {"test", test},
+                                                              {"unlabelled", unlabelled}}},
+                                                            {"objects", objects}});
+    std::string text = sources[i].name + ": " + data.describe_source(i);
+    if (const std::optional<Extents> median = median_of(std::move(medians))) {
+      facts["diameter"] = diameter_of(*median);
+      facts["preset"] = name_of(sources[i].kind);
+      text += fmt::format("; {} of about {:.0f} pixels; {} suits", count_of(objects, "object"),
+                          diameter_of(*median), name_of(sources[i].kind));
+    }
+    report.rows.push_back({"source", text});
+  }
+}
+
 }  // namespace
 
 void describe_images(const Dataset& data, const DataStatistics& statistics, const Recipe& recipe,
@@ -33,11 +62,14 @@ void describe_images(const Dataset& data, const DataStatistics& statistics, cons
               {"validation", data.validation.size()},
               {"empty", statistics.empty_images}};
   if (!data.test.empty()) counts["test"] = data.test.size();
-  report.add(
-      "images", counts, "images",
-      fmt::format("{} for training ({} without objects), {} for validation{}", data.train.size(),
-                  statistics.empty_images, data.validation.size(),
-                  data.test.empty() ? "" : fmt::format(", {} for testing", data.test.size())));
+  const int64_t unlabelled = data.unlabelled_file_count();
+  if (unlabelled > 0) counts["unlabelled"] = unlabelled;
+  report.add("images", counts, "images",
+             fmt::format("{} for training ({} without objects), {} for validation{}{}",
+                         data.train.size(), statistics.empty_images, data.validation.size(),
+                         data.test.empty() ? "" : fmt::format(", {} for testing", data.test.size()),
+                         unlabelled == 0 ? "" : fmt::format(", {} unlabelled", unlabelled)));
+  describe_sources(data, report);
   if (data.scale) {
     const std::span factors = std::span(*data.scale).last(recipe.dimensions);
     report.add("scale", std::vector(factors.begin(), factors.end()), "resampled",
@@ -48,6 +80,14 @@ void describe_images(const Dataset& data, const DataStatistics& statistics, cons
       {{"min", list(statistics.smallest_image)}, {"max", list(statistics.largest_image)}}, "size",
       fmt::format("{} to {}", text(statistics.smallest_image), text(statistics.largest_image)));
   report.add("channels", data.channels(), "channels", std::to_string(data.channels()));
+  Json layers = Json::object();
+  std::vector<std::string> layer_texts;
+  for (const LayerFacts& layer : data.facts.layers) {
+    layers[layer.name] = layer.channels;
+    layer_texts.push_back(fmt::format("{} ({})", layer.name, count_of(layer.channels, "channel")));
+  }
+  if (!layers.empty())
+    report.add("layers", layers, "layers", fmt::format("{}", fmt::join(layer_texts, ", ")));
   report.add("bytes", {{"memory", data.bytes_in_memory()}, {"cache", data.bytes_in_cache()}},
              "storage",
              fmt::format("{} in memory, {} in the cache",
@@ -63,8 +103,10 @@ void describe_images(const Dataset& data, const DataStatistics& statistics, cons
                          100 * statistics.foreground_share));
   if (statistics.extents.empty()) return;
   const ImageKind kind = data.facts.kind;
-  report.add("preset", name_of(kind), "preset",
-             fmt::format("{} suits, as {}", name_of(kind), reason_for(kind)));
+  const auto is_of_that_kind = [&](const SourceFacts& source) { return source.kind == kind; };
+  if (std::ranges::all_of(data.facts.sources, is_of_that_kind))
+    report.add("preset", name_of(kind), "preset",
+               fmt::format("{} suits, as {}", name_of(kind), reason_for(kind)));
   const std::array sizes{statistics.extents_at(0), statistics.extents_at(0.5),
                          statistics.extents_at(1)};
   report.add(

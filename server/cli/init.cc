@@ -1,7 +1,6 @@
 #include "server/cli/commands.h"
 #include "server/common/atomic_write.h"
 #include "server/common/errors.h"
-#include "server/config/presets.h"
 
 namespace starfeed {
 namespace {
@@ -24,10 +23,10 @@ void init(const InitOptions& options) {
   if (std::error_code error;
       options.output != "-" && std::filesystem::exists(options.output, error))
     refuse_to_overwrite(options.output);
-  const auto [text, kind] = propose_config(options);
+  const auto [text, notes] = propose_config(options);
   if (options.output == "-") return fmt::print("{}", text);
   write_config(options.output, text);
-  fmt::print("chose the {} preset, as {}\n", name_of(kind), reason_for(kind));
+  for (const std::string& note : notes) fmt::print("{}\n", printable(note));
   fmt::print("wrote {0}; next, try `starfeed check {0}` and `starfeed preview {0}`\n",
              printable(options.output.string()));
 }

@@ -105,8 +105,7 @@ void add_options(CLI::App& command, InitOptions& options) {
       ->capture_default_str();
   command.add_option("--dimensions", options.dimensions, "2 takes the planes of stacks as images")
       ->check(CLI::Range(2, 3));
-  command
-      .add_option("--set", options.assignments, "Say what the files do not, e.g. data.axes=ZCYX")
+  command.add_option("--set", options.assignments, "State a key, e.g. data.masks=nuclei")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
 }
@@ -145,7 +144,7 @@ void add_options(CLI::App& command, PreviewOptions& options) {
   command.add_option("--size", options.size, "A panel's longest side: 256, or 768 for --image")
       ->check(CLI::Range(16, 4096));
   command.add_option("--split", options.split, "Where the samples or the image are from")
-      ->check(CLI::IsMember({"train", "validation", "test"}));
+      ->check(CLI::IsMember({"train", "validation", "test", "unlabelled"}));
   command
       .add_option("--image", options.image,
                   "Show this whole pair instead. --start and --count then choose its frames")

@@ -16,11 +16,14 @@ namespace {
 std::vector<Step> steps_named(const std::string& text, const Recipe& recipe) {
   const ConfigNode written = parse_yaml(text, "", "", "--step");
   std::vector<Step> steps;
-  for (const Step& step : recipe.augment) {
-    if (written.is_word(step.name())) steps.push_back({step.kind});
-    if (const auto* group = std::get_if<OneOfStep>(&step.kind)) {
-      for (const Step& choice : group->steps) {
-        if (written.is_word(choice.name())) steps.push_back({choice.kind});
+  // Of the first list that has it.
+  for (const std::vector<Step>& list : recipe.step_lists()) {
+    for (const Step& step : steps.empty() ? list : std::vector<Step>()) {
+      if (written.is_word(step.name())) steps.push_back({step.kind});
+      if (const auto* group = std::get_if<OneOfStep>(&step.kind)) {
+        for (const Step& choice : group->steps) {
+          if (written.is_word(choice.name())) steps.push_back({choice.kind});
+        }
       }
     }
   }
@@ -42,6 +45,7 @@ std::string title_of(const Pipeline& pipeline) {
   std::vector<std::string_view> steps;
   steps.reserve(recipe.augment.size());
   for (const Step& step : recipe.augment) steps.push_back(step.name());
+  if (!recipe.source_augment.empty()) steps.emplace_back("or a source's own steps");
   if (steps.empty()) steps.emplace_back("no augmentation");
   std::string shapes = format_shape(recipe.spatial(recipe.patch));
   for (const auto& target : pipeline.targets()) shapes += ", " + target->description();
@@ -52,6 +56,7 @@ std::string title_of(const Pipeline& pipeline) {
 
 std::optional<Split> split_of(const PreviewOptions& options) {
   if (!options.split) return std::nullopt;
+  if (options.split == name_of(Split::kUnlabelled)) return Split::kUnlabelled;
   return *std::ranges::find_if(kSplits,
                                [&](Split split) { return name_of(split) == options.split; });
 }
@@ -101,8 +106,12 @@ void preview_pair(const PreviewOptions& options, const std::string& name, const 
   };
   if (pairs.empty()) refuse_for("");
   std::optional<Split> split = split_of(options);
+  if (split == Split::kUnlabelled)
+    throw ConfigError("--image shows a labelled image: remove --split.");
   // Each training pair then has a part that validates.
-  if (split == Split::kValidation && config.data.hold_out.region > 0) split = Split::kTrain;
+  const auto is_cut = [](const SourceConfig& source) { return source.hold_out.region > 0; };
+  if (split == Split::kValidation && std::ranges::any_of(config.data.sources, is_cut))
+    split.reset();
   const LoadedPair& pair = pair_named(name, split, pairs);
   for (const LoadedPair& each : pairs) refuse_to_overwrite(options.output, each.files.all());
   if (pair.frames.empty()) {
@@ -145,9 +154,9 @@ void preview_samples(const PreviewOptions& options, const Config& config, const 
   }
   recipe.batch_size = 1;
   recipe.dtype = Dtype::kFloat32;
-  if (options.step && split != Split::kTrain)
-    throw ConfigError("--step is for training, as no other split is augmented: remove --split.");
-  if (options.step) recipe.augment = steps_named(*options.step, recipe);
+  if (options.step && is_held_out(split))
+    throw ConfigError("--step is for training, as that split is not augmented: remove --split.");
+  if (options.step) recipe.use_steps(steps_named(*options.step, recipe));
 
   const std::unique_ptr<Backend> backend = device.open(pool);
   Pipeline pipeline(data, *backend, recipe, split);

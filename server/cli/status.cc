@@ -19,7 +19,7 @@ const char* state_name(const v1::GetStatusResponse& status) {
 }
 
 std::string_view split_name(const v1::StreamStatus& stream) {
-  return name_of(static_cast<Split>(std::min<int>(stream.split(), v1::SPLIT_TEST)));
+  return name_of(static_cast<Split>(std::min<int>(stream.split(), v1::SPLIT_UNLABELLED)));
 }
 
 using TargetList = google::protobuf::RepeatedPtrField<v1::TargetStatus>;
@@ -50,14 +50,22 @@ Json json_of(const v1::GetStatusResponse& status) {
               {"data", nullptr},
               {"streams", Json::array()}};
   if (const v1::DataSummary& data = status.data(); status.has_data()) {
-    report["data"] = {
-        {"dimensions", data.dimensions()},     {"channels", data.channels()},
-        {"train_images", data.train_images()}, {"validation_images", data.validation_images()},
-        {"objects", data.objects()},           {"memory_bytes", data.memory_bytes()},
-        {"cache_bytes", data.cache_bytes()},   {"fingerprint", data.fingerprint()}};
+    report["data"] = {{"dimensions", data.dimensions()},
+                      {"channels", data.channels()},
+                      {"train_images", data.train_images()},
+                      {"validation_images", data.validation_images()},
+                      {"unlabelled_images", data.unlabelled_images()},
+                      {"objects", data.objects()},
+                      {"memory_bytes", data.memory_bytes()},
+                      {"cache_bytes", data.cache_bytes()},
+                      {"fingerprint", data.fingerprint()}};
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     report["streams"].push_back({{"id", stream.id()},
+                                 {"client",
+                                  {{"host", stream.client().host()},
+                                   {"process", stream.client().process()},
+                                   {"rank", stream.client().rank()}}},
                                  {"split", split_name(stream)},
                                  {"transport", stream.transport()},
                                  {"description", stream.description()},
@@ -86,6 +94,7 @@ void print_text(const v1::GetStatusResponse& status) {
                 count_of(data.channels(), "channel"), count_of(data.train_images(), "image"),
                 data.validation_images(), count_of(static_cast<int64_t>(data.objects()), "object"),
                 format_bytes(static_cast<double>(data.memory_bytes() + data.cache_bytes()))));
+  if (data.unlabelled_images() > 0) row("", count_of(data.unlabelled_images(), "unlabelled image"));
   row("batches", std::to_string(status.batches_served()));
   row("streams", std::to_string(status.streams_size()));
   for (const v1::StreamStatus& stream : status.streams()) {
@@ -93,6 +102,9 @@ void print_text(const v1::GetStatusResponse& status) {
         fmt::format("{}, {}, {}: {} batches, {:.0f} patches/s", split_name(stream),
                     stream.description(), stream.transport().empty() ? "idle" : stream.transport(),
                     stream.batches_served(), stream.patches_per_second()));
+    if (const v1::Client& client = stream.client(); client.process() != 0)
+      row("", fmt::format("for process {} on {}, rank {}", client.process(), client.host(),
+                          client.rank()));
     const std::string targets = text_of(stream.targets());
     if (!targets.empty() && targets != text_of(status.targets())) row("", targets);
   }

@@ -99,17 +99,14 @@ void assign(ConfigNode& root, const std::string& assignment) {
   override_keys(*map, {&value, 1});
 }
 
-Config read_daemon_keys(const ConfigNode& settings) {
-  if (const ConfigNode* token = settings.find("token")) {
-    token->refuse(
-        "does not belong in a config, which is shared and shown: put it in a file that token_file "
-        "names, or in STARFEED_TOKEN");
-  }
-  refuse_use_gpu(settings);
-  check_keys(settings, joined(daemon_schema().names(), recipe_schema().names()));
-  Config config;
-  read_known_keys(daemon_schema(), settings, config);
-  return config;
+// Of its first files.
+std::string path_of(const SourceConfig& source) {
+  const FilePattern& files = source.has_pairs()        ? source.images
+                             : source.validation_files ? source.validation_files->images
+                             : source.test_files       ? source.test_files->images
+                                                       : source.unlabelled[0];
+  std::error_code no_working_folder;
+  return printable(std::filesystem::absolute(files.path(), no_working_folder).string());
 }
 
 Json as_json(S node) {
@@ -138,14 +135,19 @@ int Config::thread_count() const { return threads > 0 ? threads : usable_cpus();
 
 DataFacts Config::declared_facts() const {
   DataFacts facts{.has_classes = data.manifest.has_value()};  // Its rows may name them.
-  for (const PairPatterns& source : data.sources)
-    facts.has_classes = facts.has_classes || source.classes;
+  for (const SourceConfig& source : data.sources) {
+    facts.has_classes |= source.classes || source.options.masks_have_classes();
+    facts.has_regions |= !source.options.regions.empty();
+    const bool needs_name = source.name.empty() && data.sources.size() > 1;
+    std::string name = needs_name ? path_of(source) : source.name;
+    if (std::ranges::count(facts.sources, name, &SourceFacts::name) > 0)
+      name += fmt::format(" ({})", facts.sources.size());
+    facts.sources.push_back({name, source.augment});
+    if (!facts.layers.empty()) continue;
+    for (const Layer& layer : source.layers) facts.layers.push_back({layer.name, layer.is_nearest});
+  }
   facts.class_names = data.options.class_names;
   facts.has_classes = facts.has_classes || !facts.class_names.empty();
-  facts.has_regions = !data.options.regions.empty() ||
-                      std::ranges::any_of(data.sources, [](const PairPatterns& source) {
-                        return !source.options.regions.empty();
-                      });
   facts.has_files = has_files;
   if (!has_files) facts.anisotropy.reset();
   for (const auto& entry : data.psfs) facts.psf_names.push_back(entry.first);
@@ -177,6 +179,19 @@ std::optional<std::string_view> remove_serving_keys(ConfigNode& settings) {
     std::erase_if(settings.children, [&](S entry) { return entry.name == key; });
   }
   return in_use;
+}
+
+Config read_daemon_keys(const ConfigNode& settings) {
+  if (const ConfigNode* token = settings.find("token")) {
+    token->refuse(
+        "does not belong in a config, which is shared and shown: put it in a file that token_file "
+        "names, or in STARFEED_TOKEN");
+  }
+  refuse_use_gpu(settings);
+  check_keys(settings, joined(daemon_schema().names(), recipe_schema().names()));
+  Config config;
+  read_known_keys(daemon_schema(), settings, config);
+  return config;
 }
 
 Config read_config(ConfigNode settings) {
@@ -215,8 +230,14 @@ Recipe stream_recipe(const Config& config, const std::string& overrides, const D
   refuse_use_gpu(layer);
   check_keys(layer, recipe_schema().names());
   ConfigNode settings = config.settings;
+  DataFacts known = facts;
+  // A stream's steps replace all of the config's.
+  if (std::ranges::count(layer.children, "augment", &ConfigNode::name) > 0) {
+    std::erase_if(settings.children, [](S entry) { return entry.name == "source_augment"; });
+    for (SourceFacts& source : known.sources) source.augment.reset();
+  }
   override_keys(settings, layer.children);
-  Recipe recipe = read_recipe(settings, facts);
+  Recipe recipe = read_recipe(settings, known);
   config.service.limits.check(recipe);
   return recipe;
 }

@@ -34,6 +34,8 @@ struct Config {
 // Those about where a daemon listens, and to whom. Returns one that was in use, if any was.
 std::optional<std::string_view> remove_serving_keys(ConfigNode& settings);
 
+// Without the recipe, and so without `dimensions` and `settings`.
+Config read_daemon_keys(const ConfigNode& settings);
 Config read_config(ConfigNode settings);
 
 // Each assignment is "key=value", with a dotted key and a YAML value, and wins over the file.

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <fmt/format.h>
 #include "server/common/text.h"
 #include "server/common/windows_paths.h"
+#include "server/config/reading_keys.h"
 #include "server/config/schema.h"
 
 namespace starfeed {
@@ -14,122 +16,71 @@ namespace {
 
 using S = const ConfigNode&;
 
-std::string read_axes(S value) {
-  constexpr std::string_view kForms = "the file's axes, from T, Z, C, Y and X, e.g. ZCYX";
-  if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value(kForms);
-  std::string axes;
-  for (const char letter : lower_case(value.text())) {
-    const size_t known = std::string_view("tzcyxs").find(letter);  // tifffile calls colours S.
-    if (known == std::string::npos || axes.find("TZCYXC"[known]) != std::string::npos)
-      value.refuse_value(kForms);
-    axes += "TZCYXC"[known];
+constexpr size_t kMostLayers = 16;
+constexpr size_t kMostPicked = 100'000;
+constexpr Number kPixelSize{1e-6, 1e6};
+constexpr Number kDiameter{2, 4096};
+
+std::span<const ConfigNode> one_or_more(S value, size_t most, std::string_view expected) {
+  return value.kind == ConfigNode::Kind::kScalar ? std::span(&value, 1)
+                                                 : value.list(1, most, expected);
+}
+
+Json one_or_more_json_schema(size_t most) {
+  return json_schemas::either(
+      {json_schemas::text(), json_schemas::list(json_schemas::text(), 1, most)});
+}
+
+const Schema<Layer>& layer_schema() {
+  static constexpr std::string_view kInterpolations[] = {"linear", "nearest"};
+  static const Schema<Layer> kSchema{
+      {{"files", "A folder or a glob, with the images' names", json_schemas::text(),
+        [](S v, Layer& layer) { layer.files = read_file_pattern(v); }},
+       {"interpolation", "`nearest` keeps the values of a mask",
+        Words{kInterpolations}.json_schema(),
+        [](S v, Layer& layer) { layer.is_nearest = v.choice(kInterpolations) == 1; }},
+       {"axes", "As for the images", json_schemas::text(),
+        [](S v, Layer& layer) { layer.axes = read_axes(v); }}}};
+  return kSchema;
+}
+
+// A layer that `data` has keeps the keys that are not given anew.
+void read_layers(S map, PairPatterns& pair) {
+  if (map.kind != ConfigNode::Kind::kMap || map.children.size() > kMostLayers)
+    map.refuse_value("up to 16 names with their files, as in {weight: {files: weights}}");
+  for (S entry : map.children) {
+    check_array_name(entry);
+    auto layer = std::ranges::find(pair.layers, entry.name, &Layer::name);
+    if (layer == pair.layers.end()) layer = pair.layers.insert(layer, {entry.name});
+    read_keys(layer_schema(), entry, *layer);
+    require_key(entry, "files", "weights");
   }
-  if (axes.find('Y') == std::string::npos || axes.find('X') == std::string::npos)
-    value.refuse_value(kForms);
-  return axes;
-}
-
-void read_channels(S value, ReadOptions& options) {
-  options.channels.clear();
-  options.colours = value.is_word("grey") || value.is_word("gray") ? Colours::kGrey
-                    : value.is_word("rgb")                         ? Colours::kRgb
-                                                                   : Colours::kAsStored;
-  if (options.colours != Colours::kAsStored) return;
-  for (S item :
-       value.list(1, 1024, "a list of channels, counted from 0, as in [0, 2]; or grey or rgb"))
-    options.channels.push_back(static_cast<int>(item.integer(0, 1 << 16)));
-}
-
-std::vector<std::string> read_names(S value, size_t least) {
-  std::vector<std::string> names;
-  for (S item : value.kind == ConfigNode::Kind::kScalar
-                    ? std::span(&value, 1)
-                    : value.list(least, 1024, "a list of names, as in [tumour, immune]")) {
-    item.exact_text = item.text();
-    const std::string name = printable(trimmed(item.text()));
-    const auto is_same = [&](const std::string& other) {
-      return lower_case(other) == lower_case(name);
-    };
-    if (name.empty() || std::ranges::any_of(names, is_same))
-      item.refuse("is empty, or is listed twice: remove it");
-    names.push_back(name);
-  }
-  return names;
-}
-
-Json names_json_schema(size_t least) {
-  const Json name{{"type", {"string", "number"}}};
-  return json_schemas::either({name, json_schemas::list(name, least, 1024)});
+  std::ranges::sort(pair.layers, {}, &Layer::name);
 }
 
 const Schema<PairPatterns>& pair_schema() {
   using namespace json_schemas;
-  using O = ReadOptions;
   using P = PairPatterns;
-  static constexpr std::string_view kMaskKinds[] = {"auto", "labels", "binary", "inverted",
-                                                    "pieces"};
-  static constexpr std::string_view kLabelled[] = {"auto", "everything", "planes", "objects"};
-  static constexpr std::string_view kOrientations[] = {"auto", "shown", "stored"};
-  static constexpr std::string_view kCellParts[] = {"cell", "nucleus"};
-  static const Schema<O> kOptions{
-      {{"axes", "The images' axes, from T, Z, C, Y and X. They replace the files' own names.",
-        text(), [](S v, O& o) { o.axes = read_axes(v); }},
-       {"mask_axes", "The same for the masks", text(),
-        [](S v, O& o) { o.mask_axes = read_axes(v); }},
-       {"mask_kind",
-        "`labels`; or an object for each connected piece that is not 0 (`binary`), that is 0 "
-        "(`inverted`), or that has one value (`pieces`). `auto` tells labels from binary masks, "
-        "and stops at a mask that looks like neither.",
-        Words{kMaskKinds}, &O::mask_kind},
-       {"labelled",
-        "What the masks cover: `everything`, only the `planes` that have an object, or only their "
-        "`objects`. The rest is ignored.",
-        Words{kLabelled}, &O::labelled},
-       {"background", "The classes of outlines, or the values of masks, that are background",
-        names_json_schema(0), [](S v, O& o) { o.background = read_names(v, 0); }},
-       {"orientation",
-        "Whether an image that its EXIF tag turns was labelled as `shown` or as `stored`. With "
-        "`stored`, NIfTI's headers turn no mask.",
-        Words{kOrientations}, &O::orientation},
-       {"ignore_label", "The masks' value for \"ignore\"", Json{{"type", "integer"}},
-        [](S v, O& o) { o.ignore_label = v.integer(INT64_MIN, INT64_MAX); }},
-       {"nan", "The value that NaN and infinite pixels take", Number{-1e30, 1e30}, &O::nan},
-       {"channels",
-        "The channels to use, counted from 0; by default all. `grey` and `rgb` make images of "
-        "both kinds alike.",
-        either({list(Natural::json_schema(), 1, 1024), word("grey"), word("gray"), word("rgb")}),
-        read_channels},
-       {"regions",
-        "The class or name of the annotations outside which nothing is labelled, or a list",
-        names_json_schema(0), [](S v, O& o) { o.regions = read_names(v, 0); }},
-       {"cell_part", "Which outline of QuPath's cells to use: `cell` or `nucleus`",
-        Words{kCellParts}, &O::cell_part}}};
   static const auto kSchema = Schema<P>{
-      {{"images", "A folder, a glob or one file", text(),
+      {{"images", "A folder, a glob or one file. An image without a mask is unlabelled.", text(),
         [](S v, P& p) { p.images = read_file_pattern(v); }},
        {"masks", "Label images or outlines with the same names, likewise", text(),
         [](S v, P& p) { p.masks = read_file_pattern(v); }},
-       {"classes", "Class images, or a CSV or JSON table", text(), [](S v, P& p) {
-          p.classes = read_file_pattern(v);
-        }}}}.with(kOptions, &P::options);
-  return kSchema;
-}
-
-const Schema<PairPatterns>& source_schema() {
-  static const auto kSchema =
-      Schema(pair_schema())
-          .with({{{"weight", "How often this source comes, beside the others",
-                   Number{kMinWeight, kMaxWeight}, &PairPatterns::weight}}});
-  return kSchema;
-}
-
-const Schema<NormalizeConfig>& normalize_schema() {
-  using N = NormalizeConfig;
-  static const Schema<N> kSchema{
-      {{"pmin", "The percentile that becomes 0", Number{0, 100}, &N::pmin},
-       {"pmax", "The percentile that becomes 1", Number{0, 100}, &N::pmax},
-       {"joint", "Takes the percentiles over all channels together", Boolean(), &N::joint},
-       {"divide_by", "Instead of percentiles, e.g. 255", Number{1e-20, 1e20}, &N::divide_by}}};
+       {"classes", "Class images, or a CSV or JSON table", text(),
+        [](S v, P& p) { p.classes = read_file_pattern(v); }},
+       {"only",
+        "Names or globs of the images to take. A source without this key takes those that no "
+        "other picks.",
+        one_or_more_json_schema(kMostPicked),
+        [](S v, P& p) {
+          for (S item : one_or_more(v, kMostPicked, "a list of names or globs"))
+            p.only.push_back(item.exact_text = item.text());
+        }},
+       {"layers",
+        "Further images that are warped with each patch, by name. Each has `files`, and may "
+        "have `interpolation: nearest` and `axes`.",
+        Json{{"type", "object"}, {"additionalProperties", layer_schema().json_schema()}},
+        read_layers}}}.with(reading_schema(), &P::options);
   return kSchema;
 }
 
@@ -138,52 +89,13 @@ void require_pair(S map) {
   require_key(map, "masks", "train/masks");
 }
 
-// It takes the options of `data`, but none of its files.
-PairPatterns read_pair(S map, const Schema<PairPatterns>& schema, const DataConfig& config) {
-  PairPatterns pair{{}, {}, {}, config.options, {}};
-  read_keys(schema, map, pair);
+// It takes the options and layers of its owner, but none of its other files.
+PairPatterns read_held_out_pair(S map, const SourceConfig& owner) {
+  PairPatterns pair{{}, {}, {}, owner.options, {}, {}, owner.layers};
+  read_keys(pair_schema(), map, pair);
+  read_null_normalize(map, pair.options);
   require_pair(map);
-  return pair;
-}
-
-void read_sources(S list, DataConfig& config) {
-  for (S item : list.list(1, 1024, "a list of {images: ..., masks: ...}, each after a \"-\"")) {
-    config.sources.push_back(read_pair(item, source_schema(), config));
-  }
-}
-
-void check_where_files_come_from(S map) {
-  const ConfigNode* list =
-      map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
-  if (list == nullptr) return require_pair(map);
-  for (const char* key : {"images", "masks", "manifest", "classes"}) {
-    const ConfigNode* other = map.find(key);
-    if (other == nullptr || other == list || (other->name == "classes" && list->name == "manifest"))
-      continue;
-    other->refuse("cannot go with " + list->path +
-                  ", which lists all files: move it there, or remove it");
-  }
-}
-
-void read_normalize(S value, DataConfig& config) {
-  NormalizeConfig& normalize = config.normalize;
-  if (value.is_word("none") || value.is_word("None")) {
-    normalize.divide_by = 1;
-    return;
-  }
-  if (value.kind != ConfigNode::Kind::kMap) {
-    value.refuse_value("none, {pmin: 1, pmax: 99.8} or {divide_by: 255}");
-  }
-  read_keys(normalize_schema(), value, normalize);
-  if (normalize.divide_by && value.children.size() > 1) {
-    value.refuse("has both divide_by and percentiles: keep one of them");
-  }
-  if (normalize.pmin >= normalize.pmax) value.refuse_value("a pmin below pmax");
-}
-
-PairPatterns read_held_out_pair(S map, const DataConfig& config) {
-  PairPatterns pair = read_pair(map, pair_schema(), config);
-  if (config.classes) require_key(map, "classes", map.name + "/classes");
+  if (owner.classes) require_key(map, "classes", map.name + "/classes");
   return pair;
 }
 
@@ -203,8 +115,8 @@ const Schema<HoldOut>& region_schema() {
   return kSchema;
 }
 
-void read_validation(S value, DataConfig& config) {
-  HoldOut& hold_out = config.hold_out;
+void read_validation(S value, SourceConfig& config) {
+  HoldOut& hold_out = config.hold_out = {};
   if (value.kind != ConfigNode::Kind::kMap) {
     hold_out.share = value.number(0, 1);
     if (hold_out.share == 1) value.refuse_value("below 1, to leave images for training");
@@ -232,29 +144,164 @@ void read_validation(S value, DataConfig& config) {
   }
 }
 
+void read_pixel_size(S value, SourceConfig& config) {
+  if (config.size.diameter) value.refuse("cannot go with diameter: keep one of them");
+  std::array<double, 3>& sizes = config.size.pixel_size.emplace();
+  if (value.kind != ConfigNode::Kind::kMap) return sizes.fill(kPixelSize.read(value));
+  constexpr std::string_view kAxes[] = {"z", "y", "x"};
+  check_keys(value, kAxes);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (const ConfigNode* size = value.find(kAxes[axis])) sizes[axis] = kPixelSize.read(*size);
+  }
+}
+
+// The keys that `data` and each of its sources have.
+const Schema<SourceConfig>& common_schema() {
+  using namespace json_schemas;
+  using C = SourceConfig;
+  static const auto kSchema =
+      Schema<C>()
+          .with(pair_schema(), std::identity())
+          .with({{{"name", "What batches, scores and records call these images", text(),
+                   [](S v, C& c) {
+                     c.name = v.exact_text = v.text();
+                     if (c.name.empty() || c.name.size() > 200 || c.name != printable(c.name) ||
+                         c.name == kGeneratedSource)
+                       v.refuse_value("up to 200 plain letters, and not \"synthetic\"");
+                   }},
+                  {"unlabelled", "Folders or globs of further images, which have no masks",
+                   one_or_more_json_schema(1024),
+                   [](S v, C& c) {
+                     for (S item : one_or_more(v, 1024, "a folder or a glob, or a list of them"))
+                       c.unlabelled.push_back(read_file_pattern(item));
+                   }},
+                  {"validation",
+                   "About this share of the files, e.g. `0.15`; `{fold: 0, of: 5}`; `{region: "
+                   "0.2}` of every "
+                   "image; or `{images: ..., masks: ...}`, with `classes` if `data` has them",
+                   either({Number{0, 1}.json_schema(), pair_schema().json_schema(),
+                           fold_schema().json_schema(), region_schema().json_schema()}),
+                   read_validation},
+                  {"test", "`{images: ..., masks: ...}` for the test split, as for `validation`",
+                   pair_schema().json_schema(),
+                   [](S v, C& c) { c.test_files = read_held_out_pair(v, c); }},
+                  {"diameter",
+                   "Resamples all images by one factor, to a median object of so many pixels",
+                   kDiameter.json_schema(), [](S v, C& c) { c.size.diameter = kDiameter.read(v); }},
+                  {"pixel_size",
+                   "Resamples each image to pixels of so many micrometres, or `{z, y, x}`",
+                   either({kPixelSize.json_schema(), map({{"z", kPixelSize.json_schema()},
+                                                          {"y", kPixelSize.json_schema()},
+                                                          {"x", kPixelSize.json_schema()}})}),
+                   read_pixel_size}}});
+  return kSchema;
+}
+
+const Schema<SourceConfig>& source_schema() {
+  using C = SourceConfig;
+  static const auto kSchema =
+      Schema(common_schema())
+          .with({{{"weight", "How often this source comes, beside the others",
+                   Number{kMinWeight, kMaxWeight}.json_schema(),
+                   [](S v, C& c) { c.weight = v.number(kMinWeight, kMaxWeight); }},
+                  {"augment", "Its steps or preset, in place of the recipe's",
+                   Json{{"$ref", "#/properties/augment"}}, [](S v, C& c) { c.augment = v; }}}});
+  return kSchema;
+}
+
+SourceConfig with_defaults_of(const DataConfig& config) {
+  SourceConfig source;
+  source.options = config.options;
+  source.layers = config.layers;
+  source.hold_out = config.hold_out;
+  return source;
+}
+
+void read_sources(S list, DataConfig& config) {
+  for (S item : list.list(1, 1024, "a list of {images: ..., masks: ...}, each after a \"-\"")) {
+    SourceConfig source = with_defaults_of(config);
+    read_null_normalize(item, source.options);
+    read_keys(source_schema(), item, source);
+    if (source.unlabelled.empty() || item.find("images") != nullptr ||
+        item.find("masks") != nullptr)
+      require_pair(item);
+    if (source.hold_out.fold_count > 0 && item.find("validation") != nullptr)
+      item.find("validation")
+          ->refuse("has folds, which are dealt over all sources: move it to data");
+    if (!source.name.empty() &&
+        std::ranges::count(config.sources, source.name, &SourceConfig::name) > 0)
+      item.find("name")->refuse("is that of another source too: change one of them");
+    config.sources.push_back(std::move(source));
+  }
+  if (std::ranges::none_of(config.sources, &PairPatterns::has_pairs))
+    require_pair(list.children[0]);
+}
+
+// One source takes them as its own. Among several, it is unknown which they are like.
+void place_further_files(S map, DataConfig& config) {
+  if (!config.validation_files && !config.test_files && config.unlabelled.empty()) return;
+  if (config.sources.size() > 1)
+    config.sources.emplace_back(with_defaults_of(config)).is_extra = true;
+  SourceConfig& owner = config.sources.back();
+  owner.unlabelled.insert(owner.unlabelled.end(), config.unlabelled.begin(),
+                          config.unlabelled.end());
+  for (const auto& [key, files] : {std::pair("validation", &SourceConfig::validation_files),
+                                   std::pair("test", &SourceConfig::test_files)}) {
+    if (!(config.*files)) continue;
+    if (owner.*files) map.find(key)->refuse("is given for the one source too: keep one of them");
+    PairPatterns& placed = (owner.*files).emplace(*(config.*files));
+    if (placed.options.normalize == config.options.normalize)
+      placed.options.normalize = owner.options.normalize;
+  }
+}
+
+// Every batch has the same arrays.
+void check_layers(S map, const DataConfig& config) {
+  const std::vector<Layer>& first =
+      config.manifest ? config.layers
+                      : std::ranges::find_if(config.sources, &PairPatterns::has_pairs)->layers;
+  const auto check = [&](const PairPatterns& files) {
+    if ((!files.has_pairs() && files.layers.empty()) ||
+        std::ranges::equal(files.layers, first, [](const Layer& a, const Layer& b) {
+          return a.name == b.name && a.is_nearest == b.is_nearest;
+        }))
+      return;
+    map.refuse(
+        "has other layers in one source or split than in another: give all the same names and "
+        "interpolation");
+  };
+  for (const SourceConfig& source : config.sources) {
+    check(source);
+    if (source.validation_files) check(*source.validation_files);
+    if (source.test_files) check(*source.test_files);
+  }
+}
+
+void check_where_files_come_from(S map) {
+  const ConfigNode* list =
+      map.find("sources") != nullptr ? map.find("sources") : map.find("manifest");
+  if (list == nullptr) return require_pair(map);
+  for (const char* key : {"images", "masks", "manifest", "classes", "only", "name"}) {
+    const ConfigNode* other = map.find(key);
+    if (other == nullptr || other == list ||
+        ((other->name == "classes" || other->name == "name") && list->name == "manifest"))
+      continue;
+    other->refuse("cannot go with " + list->path +
+                  ", which lists all files: move it there, or remove it");
+  }
+}
+
 void read_groups(S value, DataConfig& config) {
   const RE2 pattern(config.groups = value.text(), RE2::Quiet);
   if (!pattern.ok()) {
     value.refuse("is not a regular expression (" + pattern.error() +
                  "): write one in single quotes, as in '^(patient\\d+)_'");
   }
-  if (config.hold_out.region > 0) {
+  const auto is_cut = [](const SourceConfig& source) { return source.hold_out.region > 0; };
+  if (is_cut(config) || std::ranges::any_of(config.sources, is_cut)) {
     value.refuse(
         "cannot go with data.validation.region, which puts each image on both sides: remove one of "
         "the two");
-  }
-}
-
-constexpr Number kPixelSize{1e-6, 1e6};
-
-void read_pixel_size(S value, DataConfig& config) {
-  if (config.diameter) value.refuse("cannot go with data.diameter: keep one of them");
-  std::array<double, 3>& sizes = config.pixel_size.emplace();
-  if (value.kind != ConfigNode::Kind::kMap) return sizes.fill(kPixelSize.read(value));
-  constexpr std::string_view kAxes[] = {"z", "y", "x"};
-  check_keys(value, kAxes);
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (const ConfigNode* size = value.find(kAxes[axis])) sizes[axis] = kPixelSize.read(*size);
   }
 }
 
@@ -282,70 +329,60 @@ FilePattern read_file_pattern(S value) {
   return pattern;
 }
 
+void check_array_name(S entry) {
+  constexpr std::string_view kTaken[] = {"image", "labels",  "dist",    "dist_mask",
+                                         "index", "sources", "dataset", "arrays"};
+  if (RE2::FullMatch(entry.name, "[A-Za-z][A-Za-z0-9_]{0,63}") &&
+      std::ranges::count(kTaken, entry.name) == 0)
+    return;
+  entry.refuse(fmt::format(
+      "cannot be the name of a batch's array: use letters, digits and _, and none of {}",
+      fmt::join(kTaken, ", ")));
+}
+
 const Schema<DataConfig>& data_schema() {
   using namespace json_schemas;
   using C = DataConfig;
   static const auto kSchema =
-      Schema<C>()
-          .with(pair_schema(), std::identity())
-          .with(
-              {{{"class_names",
-                 "Of the classes 1, 2, ... It sets `n_classes`, and picks the outlines to keep.",
-                 names_json_schema(1), [](S v, C& c) { c.options.class_names = read_names(v, 1); }},
-                {"sources",
-                 "Instead of `images` and `masks`: a list of maps with the keys above and a "
-                 "`weight`",
-                 list(source_schema().json_schema(), 1, 1024), read_sources},
-                {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
-                 [](S v, C& c) { c.manifest = read_file_pattern(v); }},
-                {"normalize", "Percentiles of each image and channel, a divisor, or `none`",
-                 either({word("none"), word("None"), normalize_schema().json_schema()}),
-                 read_normalize},
-                {"fill_holes",
-                 "Fills the objects' holes for all targets, or for none. By default only "
-                 "`stardist` fills them.",
-                 Boolean(), &C::fill_holes},
-                {"validation",
-                 "About this share of the files, e.g. `0.15`; `{fold: 0, of: 5}`; `{region: 0.2}` "
-                 "of "
-                 "every image; or `{images: ..., masks: ...}`, with `classes` if `data` has them",
-                 either({Number{0, 1}.json_schema(), pair_schema().json_schema(),
-                         fold_schema().json_schema(), region_schema().json_schema()}),
-                 read_validation},
-                {"split_seed", "Picks the files of that share or fold", Natural(), &C::split_seed},
-                {"groups",
-                 "A regular expression. Files whose names have the same match, or the same first "
-                 "`(...)` in it, stay on one side.",
-                 text(), read_groups},
-                {"keep_copies", "Keeps the validation and test images that training has too",
-                 Boolean(), &C::keeps_copies},
-                {"test", "`{images: ..., masks: ...}` for the test split, as for `validation`",
-                 pair_schema().json_schema(),
-                 [](S v, C& c) { c.test_files = read_held_out_pair(v, c); }},
-                {"diameter",
-                 "Resamples all images by one factor, to a median object of so many pixels",
-                 Number{2, 4096}, &C::diameter},
-                {"pixel_size",
-                 "Resamples each image to pixels of so many micrometres, or `{z, y, x}`",
-                 either({kPixelSize.json_schema(), map({{"z", kPixelSize.json_schema()},
-                                                        {"y", kPixelSize.json_schema()},
-                                                        {"x", kPixelSize.json_schema()}})}),
-                 read_pixel_size},
-                {"psfs", "Names and files of point-spread functions, for the `psf` step",
-                 Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
+      Schema<C>{
+          {{"class_names",
+            "Of the classes 1, 2, ... It sets `n_classes`, and picks the outlines to keep.",
+            names_json_schema(1), [](S v, C& c) { c.options.class_names = read_names(v, 1); }}}}
+          .with(common_schema(), std::identity())
+          .with({{{"sources",
+                   "Instead of `images` and `masks`: a list of maps with the keys above but "
+                   "`class_names`, and with `weight` and `augment`",
+                   list(source_schema().json_schema(), 1, 1024), read_sources},
+                  {"manifest", "Instead of `images` and `masks`: a table of pairs", text(),
+                   [](S v, C& c) { c.manifest = read_file_pattern(v); }},
+                  {"fill_holes",
+                   "Fills the objects' holes for all targets, or for none. By default only "
+                   "`stardist` fills them.",
+                   Boolean(), &C::fill_holes},
+                  {"split_seed", "Picks the files of the validation's share or fold", Natural(),
+                   &C::split_seed},
+                  {"groups",
+                   "A regular expression. Files whose names have the same match, or the same first "
+                   "`(...)` in it, stay on one side.",
+                   text(), read_groups},
+                  {"keep_copies", "Keeps the validation and test images that training has too",
+                   Boolean(), &C::keeps_copies},
+                  {"psfs", "Names and files of point-spread functions, for the `psf` step",
+                   Json{{"type", "object"}, {"additionalProperties", text()}}, read_psfs}}});
   return kSchema;
 }
 
 DataConfig read_data_config(S map) {
   DataConfig config;
+  read_null_normalize(map, config.options);
   read_keys(data_schema(), map, config);
   check_where_files_come_from(map);
-  if (config.sources.empty() && !config.manifest) config.sources = {config};
-  for (S entry : map.children) {
-    // Python's None arrives as null, which elsewhere asks for the default.
-    if (entry.name == "normalize" && entry.kind == ConfigNode::Kind::kNull)
-      read_normalize(entry, config);
+  if (config.sources.empty()) {
+    config.sources = {config};
+  } else {
+    place_further_files(map, config);
   }
+  check_layers(map, config);
   return config;
 }
 

@@ -1,6 +1,7 @@
 // The `data` section: which files to load and how to prepare them. Clients cannot override it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -37,39 +38,65 @@ enum class Orientation { kAuto, kShown, kStored };
 enum class Colours { kAsStored, kGrey, kRgb };
 enum class CellPart { kCell, kNucleus };
 
-// What the files do not say themselves, or say wrongly.
-struct ReadOptions {
-  std::string axes;  // Upper case; empty if not given.
-  std::string mask_axes;
-  MaskKind mask_kind = MaskKind::kAuto;
-  Labelled labelled = Labelled::kAuto;
-  Orientation orientation = Orientation::kAuto;
-  std::optional<int64_t> ignore_label;
-  std::optional<double> nan;
-  std::vector<int> channels;  // None stands for all.
-  Colours colours = Colours::kAsStored;
-  std::vector<std::string> class_names;
-  std::vector<std::string> regions;
-  std::vector<std::string> background;  // Outlines' classes or names, or a label image's values.
-  CellPart cell_part = CellPart::kCell;
-};
-
-inline constexpr double kMinWeight = 1e-6;
-inline constexpr double kMaxWeight = 1e6;
-
-struct PairPatterns {
-  FilePattern images;
-  FilePattern masks;
-  std::optional<FilePattern> classes;  // Class images, or a table.
-  ReadOptions options;
-  std::optional<double> weight;
-};
-
 struct NormalizeConfig {
   std::optional<double> divide_by;  // Instead of percentiles. `none` divides by 1.
   double pmin = 1;
   double pmax = 99.8;
   bool joint = false;
+
+  bool operator==(const NormalizeConfig&) const = default;
+};
+
+// What a mask's channel holds. A number from 1 on stands for the objects of that class.
+enum MaskChannel { kUnusedChannel = 0, kObjectChannel = -1, kClassChannel = -2 };
+
+// How to read the files: mostly what they do not say themselves, or say wrongly.
+struct ReadOptions {
+  std::string axes;  // Upper case; empty if not given.
+  std::string mask_axes;
+  MaskKind mask_kind = MaskKind::kAuto;
+  std::vector<int> mask_channels;
+  Labelled labelled = Labelled::kAuto;
+  Orientation orientation = Orientation::kAuto;
+  std::optional<int64_t> ignore_label;
+  std::optional<double> nan;
+  std::vector<int> channels;               // None stands for all.
+  std::vector<std::string> channel_files;  // Patterns, where each channel has a file.
+  Colours colours = Colours::kAsStored;
+  NormalizeConfig normalize;
+  bool is_nearest = false;  // The image is resampled as labels are.
+  std::vector<std::string> class_names;
+  std::vector<std::string> regions;
+  std::vector<std::string> background;  // Outlines' classes or names, or a label image's values.
+  CellPart cell_part = CellPart::kCell;
+
+  bool masks_have_classes() const {
+    return std::ranges::any_of(mask_channels,
+                               [](int held) { return held > 0 || held == kClassChannel; });
+  }
+};
+
+inline constexpr double kMinWeight = 1e-6;
+inline constexpr double kMaxWeight = 1e6;
+
+// A further image beside each, which is warped with it.
+struct Layer {
+  std::string name;
+  FilePattern files{};
+  std::string axes{};
+  bool is_nearest = false;
+};
+
+struct PairPatterns {
+  FilePattern images;  // Empty if a manifest lists them, or if none has labels.
+  FilePattern masks;
+  std::optional<FilePattern> classes;  // Class images, or a table.
+  ReadOptions options;
+  std::optional<double> weight;
+  std::vector<std::string> only{};  // Names or globs of the images to take. None stands for all.
+  std::vector<Layer> layers{};
+
+  bool has_pairs() const { return !images.key.empty(); }
 };
 
 // What to hold out of the training files. At most one of the three is set.
@@ -83,22 +110,45 @@ struct HoldOut {
   bool is_set() const { return takes_files() || region > 0; }
 };
 
-// Its own patterns and options are what its other PairPatterns start from.
-struct DataConfig : PairPatterns {
-  std::vector<PairPatterns> sources;  // Itself, unless it lists sources or has a manifest.
-  std::optional<FilePattern> manifest;
-  NormalizeConfig normalize;
-  std::optional<bool> fill_holes;  // If it is not given, each target decides for itself.
+struct Resampling {
+  std::optional<double> diameter;
+  std::optional<std::array<double, 3>> pixel_size;  // 0 leaves an axis as it is.
+
+  bool is_set() const { return diameter || pixel_size; }
+};
+
+struct SourceConfig : PairPatterns {
+  std::string name;  // Empty if it has none.
+  std::vector<FilePattern> unlabelled;
+  Resampling size;  // Its own. All sources without one share that of `data`.
   HoldOut hold_out;
   std::optional<PairPatterns> validation_files;
   std::optional<PairPatterns> test_files;
-  std::string groups;  // A regular expression.
-  std::optional<double> diameter;
-  std::optional<std::array<double, 3>> pixel_size;  // 0 leaves an axis as it is.
+  std::optional<ConfigNode> augment;  // It is read with each recipe.
+  // It stands for the files that `data` lists beside several sources, and has none for training.
+  bool is_extra = false;
+};
+
+// Its own keys are what its sources start from.
+struct DataConfig : SourceConfig {
+  std::vector<SourceConfig> sources;  // Itself, unless it lists some.
+  std::optional<FilePattern> manifest;
+  std::optional<bool> fill_holes;  // If it is not given, each target decides for itself.
+  std::string groups;              // A regular expression.
   uint64_t split_seed = 0;
   bool keeps_copies = false;  // Of training images, in the other splits.
   std::map<std::string, FilePattern> psfs;
+
+  const Resampling& size_of(const SourceConfig& source) const {
+    return source.size.is_set() ? source.size : size;
+  }
 };
+
+// What batches call generated samples, so that no source may have this name.
+inline constexpr std::string_view kGeneratedSource = "synthetic";
+
+// Refuses a key that cannot be the name of a batch's array.
+void check_array_name(const ConfigNode& entry);
 
 DataConfig read_data_config(const ConfigNode& map);
 

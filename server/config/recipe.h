@@ -45,6 +45,12 @@ struct Settings {
 
 }  // namespace stardist
 
+// The same patch as the image, under intensity steps of its own.
+struct View {
+  std::string name;
+  std::vector<Step> steps;
+};
+
 struct Recipe : StepContext {
   uint64_t seed = 0;
   int batch_size = 4;
@@ -63,7 +69,28 @@ struct Recipe : StepContext {
   Synthetic synthetic;
   std::vector<Step> augment;
   bool preset_is_chosen = false;  // By `augment: auto`.
+  // Empty, or for each source any steps that replace `augment`.
+  std::vector<std::optional<std::vector<Step>>> source_augment;
+  std::vector<size_t> layers;  // Their places among the facts'.
+  std::vector<View> views;
 
+  const std::vector<Step>& steps_of(size_t source) const {
+    return source < source_augment.size() && source_augment[source] ? *source_augment[source]
+                                                                    : augment;
+  }
+  // Of the recipe, its sources and its views.
+  std::vector<std::vector<Step>> step_lists() const {
+    std::vector<std::vector<Step>> lists{augment};
+    for (const auto& steps : source_augment) {
+      if (steps) lists.push_back(*steps);
+    }
+    for (const View& view : views) lists.push_back(view.steps);
+    return lists;
+  }
+  void use_steps(std::vector<Step> steps) {
+    augment = std::move(steps);
+    source_augment.clear();
+  }
   bool has_target(std::string_view name) const { return targets.contains(name); }
 };
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "server/common/text.h"
-#include "server/config/presets.h"
+#include "server/config/augment_keys.h"
 #include "server/config/schema.h"
 #include "server/config/synthetic_keys.h"
 #include "server/config/targets/targets.h"
@@ -80,13 +80,6 @@ void read_class_count(const ConfigNode& value, Recipe& recipe) {
   }
 }
 
-Json augment_json_schema() {
-  Json shape = steps_json_schema();
-  shape["type"] = Json::array({"array", "string", "null"});
-  shape["pattern"] = fmt::format("^({})$", fmt::join(kPresetNames, "|"));
-  return shape;
-}
-
 const Schema<Sampling>& sampling_schema() {
   static const Schema<Sampling> kSchema{
       {{"images", "How often each image comes: `uniform`, `by_area` or `by_objects`",
@@ -151,12 +144,8 @@ const Schema<Recipe>& recipe_schema() {
                    Words{kBorders}, &Recipe::border},
                   {"dtype", "`float16` gives the same values rounded, in every float array",
                    Words{kDtypes}, &Recipe::dtype},
-                  synthetic_key(),
-                  {"augment",
-                   "A list of steps, the intensity steps last; or a preset: `fluorescence`, "
-                   "`histology`, `phase_contrast`, or `auto` to pick one by the data",
-                   augment_json_schema(), read_augment,
-                   [](R r) { return write_steps(r.augment, r); }}}});
+                  synthetic_key()}})
+          .with(augment_keys());
   return kSchema;
 }
 
@@ -170,6 +159,7 @@ Recipe read_recipe(const ConfigNode& map, const DataFacts& facts) {
   for (const TargetKind& kind : target_kinds()) {
     if (kind.finish != nullptr) kind.finish(map, recipe);
   }
+  take_defaults_from_data(map, recipe);
   check_synthetic(map, recipe);
   return recipe;
 }

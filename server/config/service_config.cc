@@ -22,12 +22,14 @@ void ServiceLimits::check(const Recipe& recipe) const {
   within(volume(recipe.patch), patch_pixels, "patch_size's count of pixels", "patch_pixels");
   within(recipe.stardist.ray_count, rays, "n_rays", "n_rays");
   within(recipe.batch_size, batch_size, "batch_size", "batch_size");
-  int64_t step_count = 0;
-  for (const Step& step : recipe.augment) {
-    const auto* choice = std::get_if<OneOfStep>(&step.kind);
-    step_count += choice == nullptr ? 1 : std::ssize(choice->steps);
+  for (const std::vector<Step>& list : recipe.step_lists()) {
+    int64_t step_count = 0;
+    for (const Step& step : list) {
+      const auto* choice = std::get_if<OneOfStep>(&step.kind);
+      step_count += choice == nullptr ? 1 : std::ssize(choice->steps);
+    }
+    within(step_count, steps, "augment's count of steps", "steps");
   }
-  within(step_count, steps, "augment's count of steps", "steps");
 }
 
 std::optional<ListenAddress> parse_host_and_port(std::string_view text) {

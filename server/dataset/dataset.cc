@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "server/common/errors.h"
@@ -57,9 +58,35 @@ auto sum_over(const Dataset& data, const Count& count) {
   return sum;
 }
 
+void warn_of_unscored_sources(const Dataset& data, std::vector<std::string>& warnings) {
+  std::set<int> unscored;
+  for (const SourceImage& image : data.train) {
+    if (image.mask.object_count() > 0) unscored.insert(image.source);
+  }
+  // Validation files that belong to no source may stand for all.
+  if (std::ranges::none_of(data.validation, [&](const SourceImage& image) {
+        return unscored.contains(image.source);
+      }))
+    return;
+  for (const SourceImage& image : data.validation) unscored.erase(image.source);
+  for (const int source : unscored) {
+    warnings.push_back(
+        fmt::format("the source {} has no validation image, so it is not scored: give it "
+                    "`validation: {{region: "
+                    "0.2}}`, or label more images",
+                    data.facts.sources[source].name));
+  }
+}
+
 }  // namespace
 
 const std::vector<SourceImage>& Dataset::images_of(Split split) const {
+  if (split == Split::kUnlabelled) {
+    if (unlabelled) return unlabelled->get(*this).images;
+    throw ConfigError(
+        "there is no unlabelled image: add images without a mask, or name their folder in "
+        "data.unlabelled.");
+  }
   if (const auto index = static_cast<size_t>(split);
       had_copies[index] && splits()[index]->empty()) {
     throw ConfigError(
@@ -85,24 +112,46 @@ int64_t Dataset::object_count() const {
                   [](const SourceImage& image) { return int64_t{image.mask.object_count()}; });
 }
 
-double Dataset::largest_value() const {
+int64_t Dataset::unlabelled_file_count() const {
+  return std::accumulate(unlabelled_files.begin(), unlabelled_files.end(), int64_t{0});
+}
+
+std::array<int64_t, 4> Dataset::image_counts_of(int source) const {
+  const auto count = [&](const std::vector<SourceImage>& images) {
+    return std::ranges::count(images, source, &SourceImage::source);
+  };
+  return {count(train), count(validation), count(test), unlabelled_files[source]};
+}
+
+std::string Dataset::describe_source(int source) const {
+  const auto [trains, validates, tests, files] = image_counts_of(source);
+  return fmt::format("{} for training, {} for validation{}{}", count_of(trains, "image"), validates,
+                     tests > 0 ? fmt::format(", {} for testing", tests) : "",
+                     files > 0 ? fmt::format(", {} unlabelled", files) : "");
+}
+
+double Dataset::largest_value(std::optional<int> source) const {
   double largest = 0;
-  for (const SourceImage& image : train) largest = std::max(largest, image.pixels.largest);
+  for (const SourceImage& image : train) {
+    if (image.source == source.value_or(image.source))
+      largest = std::max(largest, image.pixels.largest);
+  }
   return largest;
 }
 
 size_t Dataset::bytes_in_memory() const {
-  return sum_over(*this, [](const SourceImage& image) { return image.store ? 0 : image.bytes(); });
+  return sum_over(*this, [](const SourceImage& image) { return image.bytes_with_layers(false); });
 }
 
 size_t Dataset::bytes_in_cache() const {
-  return sum_over(*this, [](const SourceImage& image) { return image.store ? image.bytes() : 0; });
+  return sum_over(*this, [](const SourceImage& image) { return image.bytes_with_layers(true); });
 }
 
 std::vector<std::string> Dataset::warnings() const {
   std::vector<std::string> all = outlines.warnings;
   all.insert(all.end(), left_out.begin(), left_out.end());
   warn_of_missing_classes(*this, all);
+  warn_of_unscored_sources(*this, all);
   for (const auto* split : splits()) {
     for (const SourceImage& image : *split)
       all.insert(all.end(), image.warnings.begin(), image.warnings.end());

@@ -3,6 +3,7 @@
 
 #include "server/config/config.h"
 #include "server/dataset/dataset.h"
+#include "kernels/base/thread_pool.h"
 
 namespace starfeed {
 

@@ -16,6 +16,7 @@ struct Group {
   std::pair<uint64_t, std::string_view> rank;
   std::vector<size_t> files;
   std::set<int32_t> classes;
+  int source = 0;  // Of its first file.
   bool is_held_out = false;
 };
 
@@ -54,11 +55,12 @@ std::vector<Group> ranked_groups(const DataConfig& config, std::span<const Loade
     const auto [number, is_new] = numbers.try_emplace(relatives[i], groups.size());
     Group& group = is_new ? groups.emplace_back() : groups[number->second];
     group.files.push_back(i);
+    group.source = pairs[i].files.source;
     // A copy's name is mostly longer than its original's.
     const std::string_view name =
         pairs[i].files.group.empty() ? pairs[i].files.name : pairs[i].files.group;
     if (is_new || name.size() <= group.rank.second.size()) {
-      group.rank = {config.hold_out.fold_count > 0
+      group.rank = {config.sources[group.source].hold_out.fold_count > 0
                         ? XXH3_64bits_withSeed(name.data(), name.size(), config.split_seed)
                         : even_hash(name, config.split_seed),
                     name};
@@ -95,8 +97,8 @@ void hold_out_share(double share, std::vector<Group>& groups) {
   (spare != groups.end() ? *spare : groups[0]).is_held_out = true;
 }
 
-// Deals the groups out, those with the rarest classes first. The folds' counts differ by one at
-// most.
+// Deals the groups out, those with the rarest classes first, and each source evenly. The folds'
+// counts differ by one at most.
 void hold_out_fold(const HoldOut& settings, std::vector<Group>& groups) {
   std::map<int32_t, size_t> spread;
   for (const Group& group : groups) {
@@ -108,13 +110,17 @@ void hold_out_fold(const HoldOut& settings, std::vector<Group>& groups) {
       rarest = std::min(rarest, {spread.at(class_number), class_number});
     return rarest;
   };
-  std::stable_sort(groups.begin(), groups.end(),
-                   [&](const Group& a, const Group& b) { return rarest_of(a) < rarest_of(b); });
+  std::stable_sort(groups.begin(), groups.end(), [&](const Group& a, const Group& b) {
+    return std::pair(rarest_of(a), a.source) < std::pair(rarest_of(b), b.source);
+  });
+  const bool has_sources =
+      std::ranges::adjacent_find(groups, std::not_equal_to(), &Group::source) != groups.end();
 
   struct Fold {
     size_t groups = 0;
     size_t files = 0;
     std::map<int32_t, size_t> classes;
+    std::map<int, size_t> sources;
   };
   std::vector<Fold> folds(settings.fold_count);
   const size_t least = groups.size() / folds.size();
@@ -123,14 +129,30 @@ void hold_out_fold(const HoldOut& settings, std::vector<Group>& groups) {
     const int32_t rarest = rarest_of(group).second;
     const auto load_of = [&](Fold& fold) {
       return std::tuple(fold.groups >= least + (spare > 0 ? 1 : 0), fold.classes[rarest],
-                        fold.files);
+                        has_sources ? fold.sources[group.source] : 0, fold.files);
     };
     const auto fold = std::min_element(folds.begin(), folds.end(),
                                        [&](Fold& a, Fold& b) { return load_of(a) < load_of(b); });
     if (++fold->groups > least) --spare;
+    ++fold->sources[group.source];
     fold->files += group.files.size();
     for (const int32_t class_number : group.classes) ++fold->classes[class_number];
     group.is_held_out = fold - folds.begin() == settings.fold;
+  }
+}
+
+void check_count(const HoldOut& settings, const std::vector<Group>& groups, const FilePair& first) {
+  const auto is_one_file = [](const Group& group) { return group.files.size() == 1; };
+  const std::string_view noun = std::ranges::all_of(groups, is_one_file) ? "file" : "group";
+  if (groups.size() < 2) {
+    throw ConfigError(
+        "data.validation would leave no image for training, as there is only one {0}{1}: hold out "
+        "a part of each image, with data.validation: {{region: 0.2}}, or add {0}s.",
+        noun, noun == "group" && first.group.empty() ? " of copies" : "");
+  }
+  if (settings.fold_count > std::ssize(groups)) {
+    throw ConfigError("data.validation.of is {}, but there are only {}: lower it to {}.",
+                      settings.fold_count, count_of(std::ssize(groups), noun), groups.size());
   }
 }
 
@@ -160,27 +182,35 @@ std::vector<size_t> find_relatives(std::span<const LoadedPair> pairs, bool compa
 }
 
 void hold_out(const DataConfig& config, std::span<LoadedPair> pairs) {
-  std::vector<Group> groups = ranked_groups(config, pairs);
-  const HoldOut& settings = config.hold_out;
-  const std::string_view noun = groups.size() == pairs.size() ? "file" : "group";
-  if (groups.size() < 2) {
-    throw ConfigError(
-        "data.validation would leave no image for training, as there is only one {0}{1}: hold out "
-        "a part of each image, with data.validation: {{region: 0.2}}, or add {0}s.",
-        noun, noun == "group" && pairs[0].files.group.empty() ? " of copies" : "");
+  const auto takes_files = [](const SourceConfig& source) { return source.hold_out.takes_files(); };
+  if (std::ranges::none_of(config.sources, takes_files)) return;
+  // Folds are dealt over all sources, and a share is taken from each.
+  constexpr int kFolded = -1;
+  std::map<int, std::vector<Group>> pools;
+  for (Group& group : ranked_groups(config, pairs)) {
+    const HoldOut& settings = config.sources[group.source].hold_out;
+    if (settings.takes_files())
+      pools[settings.fold_count > 0 ? kFolded : group.source].push_back(std::move(group));
   }
-  if (settings.fold_count > std::ssize(groups)) {
-    throw ConfigError("data.validation.of is {}, but there are only {}: lower it to {}.",
-                      settings.fold_count, count_of(std::ssize(groups), noun), groups.size());
+  const auto is_single = [](const auto& pool) { return pool.second.size() == 1; };
+  if (std::ranges::all_of(pools, is_single)) {  // Then only a whole source can judge the others.
+    for (; pools.size() > 1; pools.erase(pools.rbegin()->first))
+      pools.begin()->second.push_back(pools.rbegin()->second[0]);
+    for (auto& pool : pools) std::ranges::sort(pool.second, {}, &Group::rank);
   }
-  if (settings.fold_count > 0) {
-    hold_out_fold(settings, groups);
-  } else {
-    hold_out_share(settings.share, groups);
-  }
-  for (const Group& group : groups) {
-    for (const size_t i : group.files)
-      pairs[i].split = group.is_held_out ? Split::kValidation : Split::kTrain;
+  for (auto& [source, groups] : pools) {
+    if (groups.size() == 1 && pools.size() > 1) continue;
+    const HoldOut& settings = source == kFolded ? config.hold_out : config.sources[source].hold_out;
+    check_count(settings, groups, pairs[groups[0].files[0]].files);
+    if (source == kFolded) {
+      hold_out_fold(settings, groups);
+    } else {
+      hold_out_share(settings.share, groups);
+    }
+    for (const Group& group : groups) {
+      for (const size_t i : group.files)
+        pairs[i].split = group.is_held_out ? Split::kValidation : Split::kTrain;
+    }
   }
 }
 

@@ -7,10 +7,11 @@
 
 #include "server/dataset/generated_dataset.h"
 #include "server/dataset/hold_out.h"
+#include "server/dataset/load_layers.h"
+#include "server/dataset/load_unlabelled_split.h"
 #include "server/dataset/measure_objects.h"
-#include "server/dataset/plan_parts.h"
+#include "server/dataset/resample.h"
 #include "server/loading/metadata_budget.h"
-#include "server/pairing/data_files.h"
 
 namespace starfeed {
 namespace {
@@ -25,7 +26,10 @@ void drop_left_out(std::vector<LoadedPair>& pairs, Dataset& data) {
 }
 
 void drop_copies_of_training(std::vector<LoadedPair>& pairs, Dataset& data) {
-  if (pairs.empty() || pairs.back().files.split == Split::kTrain) return;  // hold_out saw to it.
+  // Within one source, hold_out has seen to it.
+  if (pairs.empty() ||
+      (pairs.back().files.split == Split::kTrain && data.facts.sources.size() == 1))
+    return;
   const std::vector<size_t> relatives = find_relatives(pairs, true);
   std::map<size_t, const FilePair*> trained;
   for (const LoadedPair& pair : pairs) {
@@ -44,42 +48,13 @@ void drop_copies_of_training(std::vector<LoadedPair>& pairs, Dataset& data) {
   }
 }
 
-// The pairs that have frames, with their parts in place of those.
-std::vector<LoadedPair> with_parts(std::span<const LoadedPair> pairs, const LoadContext& context,
-                                   Dataset& data) {
-  const DataConfig& config = context.config.data;
-  std::vector<Extents> per_image;
-  for (const LoadedPair& pair : pairs) {
-    if (pair.split != Split::kTrain) continue;
-    for (const SourceImage& frame : pair.frames) {
-      if (const auto extents = frame.median_extents()) per_image.push_back(*extents);
-    }
-  }
-  const std::optional<Extents> median = median_of(std::move(per_image));
-  std::vector<LoadedPair> planned;
-  std::set<Vector> scales;
-  for (const LoadedPair& pair : pairs) {
-    if (pair.frames.empty()) continue;
-    attempt_with(pair.files, context.problems, [&] {
-      const bool trains = pair.split == Split::kTrain;
-      const Vector factors =
-          resampling_factors(config, context.config.dimensions, median, pair.frames[0]);
-      if (trains) scales.insert(factors);
-      planned.push_back({pair.files, pair.number, pair.split,
-                         plan_parts(pair.frames, factors, trains ? config.hold_out.region : 0)});
-    });
-  }
-  if (data.is_resampled && scales.size() == 1) data.scale = *scales.begin();
-  return planned;
-}
-
 void fill_splits(std::vector<LoadedPair> pairs, Dataset& data) {
   const std::array images{&data.train, &data.validation, &data.test};
   const auto for_each_frame = [&](const auto& visit) {
     for (LoadedPair& pair : pairs) {
       for (size_t i = 0; i < pair.frames.size(); ++i) {
-        const bool is_held_out = i < pair.parts.size() && pair.parts[i].is_held_out;
-        visit(static_cast<size_t>(is_held_out ? Split::kValidation : pair.split), pair.frames[i]);
+        const bool validates = i < pair.parts.size() && pair.parts[i].is_held_out;
+        visit(static_cast<size_t>(validates ? Split::kValidation : pair.split), pair.frames[i]);
       }
     }
   };
@@ -92,13 +67,16 @@ void fill_splits(std::vector<LoadedPair> pairs, Dataset& data) {
 }
 
 ImageFile image_file_of(const FilePair& files, const DataConfig& config) {
-  const auto& apart = files.split == Split::kTest ? config.test_files : config.validation_files;
+  const SourceConfig& source = config.sources[files.source];
+  const auto& apart = files.split == Split::kTest ? source.test_files : source.validation_files;
   const FilePattern& pattern = files.split != Split::kTrain && apart ? apart->images
                                : config.manifest                     ? *config.manifest
-                                                 : config.sources[files.source].images;
+                                                                     : source.images;
   std::error_code no_working_folder;
   return {std::filesystem::absolute(files.image, no_working_folder),
-          std::filesystem::absolute(pattern.path(), no_working_folder)};
+          source.name.empty()
+              ? std::filesystem::absolute(pattern.path(), no_working_folder).string()
+              : source.name};
 }
 
 // All that is known before any frame is dropped.
@@ -106,9 +84,12 @@ Dataset without_images(const LoadedFiles& loaded, const Config& config) {
   Dataset data;
   data.psfs = loaded.psfs;
   data.outlines = loaded.outlines;
-  data.is_normalised_by_percentiles = !config.data.normalize.divide_by;
-  data.has_unit_range = data.is_normalised_by_percentiles && !config.data.normalize.joint;
-  data.is_resampled = config.data.diameter || config.data.pixel_size;
+  data.has_unit_range = true;
+  for (const SourceConfig& source : config.data.sources) {
+    const NormalizeConfig& normalize = source.options.normalize;
+    data.is_normalised_by_percentiles |= !normalize.divide_by;
+    data.has_unit_range &= !normalize.divide_by && !normalize.joint;
+  }
   data.facts = config.declared_facts();
   data.facts.dimensions = config.dimensions;
   data.facts.targets_fill_holes = !config.data.fill_holes.has_value();
@@ -132,33 +113,44 @@ Dataset make_dataset(LoadedFiles loaded, const LoadContext& context) {
   std::vector<LoadedPair> pairs = std::move(loaded.pairs);
   drop_left_out(pairs, data);
   if (!config.keeps_copies) drop_copies_of_training(pairs, data);
-  if (data.is_resampled || config.hold_out.region > 0) {
-    pairs = with_parts(pairs, context, data);  // This frees the whole frames first.
-    pairs = load_frames(std::move(pairs), loaded.tables, context);
+  measure_sizes(pairs, context.config, data);
+  pairs = cut_and_resample(std::move(pairs), data, loaded.tables, context);
+  const std::vector<int> channels = load_layers(pairs, data.facts.layers.size(), context);
+  for (size_t i = 0; i < channels.size(); ++i) data.facts.layers[i].channels = channels[i];
+  std::set<std::string> held_out_groups;
+  for (const LoadedPair& pair : pairs) {
+    if (is_held_out(pair.split) && !pair.files.group.empty())
+      held_out_groups.insert(pair.files.group);
   }
+  add_unlabelled_split(std::move(loaded.unlabelled), held_out_groups, context, data);
   double room = context.memory_limit();
   for (const LoadedPair& pair : pairs) room -= pair.record_bytes;
   fill_splits(std::move(pairs), data);
   measure_objects(data);
   room -= static_cast<double>(data.bytes_in_memory());
-  if (data.bytes_in_cache() > 0)
-    data.regions =
-        std::make_shared<MemorySemaphore>(std::max(room, quarter_of(context.memory_limit())));
+  // Otherwise only unlabelled images can come from the cache, and they take the room.
+  if (data.bytes_in_cache() == 0) room = 0;
+  data.regions =
+      std::make_shared<MemorySemaphore>(std::max(room, quarter_of(context.memory_limit())));
   return data;
 }
 
 Dataset load_dataset(const Config& config, ThreadPool& pool, const LoadProgress& progress) {
   if (!config.has_files) return generated_dataset(config, pool);
-  constexpr size_t kMaxWarnings = 10;
   Problems first_only;
   const LoadContext context{config, pool, first_only, progress};
   Dataset dataset = make_dataset(load_files(context), context);
+  log_warnings(dataset);
+  return dataset;
+}
+
+void log_warnings(const Dataset& dataset) {
+  constexpr size_t kMaxWarnings = 10;
   const std::vector<std::string> warnings = dataset.warnings();
   for (size_t i = 0; i < std::min(warnings.size(), kMaxWarnings); ++i)
     spdlog::warn("{}", printable(warnings[i]));
   if (warnings.size() > kMaxWarnings)
     spdlog::warn("`starfeed check` lists {} more warnings", warnings.size() - kMaxWarnings);
-  return dataset;
 }
 
 }  // namespace starfeed

@@ -15,4 +15,7 @@ Dataset make_dataset(LoadedFiles loaded, const LoadContext& context);
 Dataset load_dataset(const Config& config, ThreadPool& pool,
                      const LoadProgress& progress = logged_progress());
 
+// The first few.
+void log_warnings(const Dataset& dataset);
+
 }  // namespace starfeed

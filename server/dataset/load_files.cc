@@ -3,6 +3,7 @@
 #include "server/dataset/hold_out.h"
 #include "server/dataset/unlabelled_frames.h"
 #include "server/loading/mask_warnings.h"
+#include "server/loading/outlines/read_outlines.h"
 #include "server/pairing/data_files.h"
 
 namespace starfeed {
@@ -23,18 +24,18 @@ ClassTables read_tables(std::span<const FilePair> pairs, Problems& problems) {
 
 void judge_masks(std::vector<LoadedPair>& pairs, const LoadContext& context) {
   std::map<int, std::vector<std::vector<SourceImage>*>> by_source;
-  for (LoadedPair& pair : pairs)
-    by_source[context.config.data.manifest ? 0 : pair.files.source].push_back(&pair.frames);
+  for (LoadedPair& pair : pairs) by_source[pair.files.source].push_back(&pair.frames);
   for (const auto& entry : by_source) settle_doubts(entry.second, context.problems);
 }
 
 // The pairs have no frames yet.
 LoadedFiles list_pairs(const LoadContext& context) {
   Problems& problems = context.problems;
-  const std::vector<FilePair> found = find_files(context.config.data, problems);
+  DataFiles all = find_files(context.config.data, problems);
+  const std::vector<FilePair>& found = all.labelled;
   context.progress("reading annotations");
   std::vector<AnnotatedPair> annotated = read_outlines(found, context.pool, problems);
-  LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}};
+  LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}, std::move(all.unlabelled)};
   problems.attempt([&] { check_outline_names(annotated, loaded.outlines); });
   problems.attempt(
       [&] { loaded.psfs = load_psfs(context.config.data, context.config.dimensions); });
@@ -57,7 +58,7 @@ LoadedFiles load_files(const LoadContext& context) {
   judge_masks(loaded.pairs, context);
   problems.attempt([&] { mark_unlabelled_frames(loaded.pairs); });
   const size_t training = std::ranges::count(loaded.pairs, Split::kTrain, &LoadedPair::split);
-  if (config.hold_out.takes_files() && training > 0)
+  if (training > 0)
     problems.attempt([&] { hold_out(config, std::span(loaded.pairs).first(training)); });
   return loaded;
 }

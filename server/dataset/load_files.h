@@ -12,6 +12,7 @@ struct LoadedFiles {
   OutlineSurvey outlines;
   ClassTables tables;
   PsfFiles psfs;
+  std::vector<FilePair> unlabelled;
 };
 
 LoadedFiles load_files(const LoadContext& context);

@@ -11,7 +11,6 @@
 #include "server/common/load_threads.h"
 #include "server/common/memory_semaphore.h"
 #include "server/common/resource_limits.h"
-#include "server/pairing/data_files.h"
 
 namespace starfeed {
 namespace {
@@ -76,8 +75,9 @@ class FrameLoader {
   void load() {
     const bool is_shared = shares_data(config_, sizes_);
     // The last quarter is for the records and conversions, and then for regions.
-    const MemoryPlan plan(sizes_,
-                          is_shared ? 0 : std::min(0.75 * limit_, limit_ - records_.used()));
+    const MemoryPlan plan(
+        sizes_,
+        is_shared ? 0 : std::min(0.75 * limit_, limit_ - records_.used()) - context_.memory_in_use);
     MemorySemaphore loading(plan.room);
     const bool all_fit = std::count(plan.in_memory.begin(), plan.in_memory.end(), false) == 0;
     if (!all_fit) {
@@ -114,7 +114,7 @@ class FrameLoader {
   }
 
   Preparation preparation_of(const LoadedPair& pair) const {
-    return {config_.data.normalize, config_.data.fill_holes, config_.dimensions, pair.parts};
+    return {config_.data.fill_holes, config_.dimensions, pair.parts};
   }
 
   bool load_into_memory(LoadedPair& pair, const PairSize& size, MemorySemaphore& loading) const {
@@ -147,16 +147,16 @@ class FrameLoader {
   std::vector<PairSize> sizes_;
 };
 
-// Throws unless it is like the first pair, which has `channels`.
-void complete(LoadedPair& pair, const FilePair& first, int channels, const ClassTables& tables) {
+void check_channels(const LoadedPair& pair, const std::string& other, int channels) {
+  if (pair.frames[0].channels() == channels) return;
+  throw DataError(
+      "{} has {} but {} has {}: save all images with the same channels, or pick some with "
+      "data.channels, which also takes grey or rgb.",
+      pair.files.image.string(), count_of(pair.frames[0].channels(), "channel"), other, channels);
+}
+
+void complete(LoadedPair& pair, const FilePair& first, const ClassTables& tables) {
   const FilePair& files = pair.files;
-  if (pair.frames[0].channels() != channels) {
-    throw DataError(
-        "{} has {} but {} has {}: save all images with the same channels, or pick some with "
-        "data.channels, which also takes grey or rgb.",
-        files.image.string(), count_of(pair.frames[0].channels(), "channel"), first.image.string(),
-        channels);
-  }
   if (files.has_classes() != first.has_classes()) {
     throw DataError("only one of {} and {} has classes: give them for all images, or for none.",
                     files.image.string(), first.image.string());
@@ -165,6 +165,7 @@ void complete(LoadedPair& pair, const FilePair& first, int channels, const Class
     if (const auto table = tables.find(files.classes); table != tables.end())
       image.classes = table->second.classes_of(files, image.mask);
     image.source = files.source;
+    image.weight_group = files.weight_group;
     image.pair = pair.number;
     image.weight = files.weight;
   }
@@ -200,9 +201,13 @@ std::vector<LoadedPair> load_frames(std::vector<LoadedPair> pairs, const ClassTa
     if (pair.frames.empty()) continue;
     if (first == nullptr)
       std::tie(first, channels) = std::pair(&pair.files, pair.frames[0].channels());
-    if (!attempt_with(pair.files, context.problems,
-                      [&] { complete(pair, *first, channels, tables); }))
-      pair.frames.clear();
+    const bool fits = attempt_with(pair.files, context.problems, [&] {
+      if (context.channels) check_channels(pair, "the labelled data", *context.channels);
+      if (context.compares_channels && !context.channels)
+        check_channels(pair, first->image, channels);
+      complete(pair, *first, tables);
+    });
+    if (!fits) pair.frames.clear();
   }
   return pairs;
 }

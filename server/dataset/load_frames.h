@@ -6,6 +6,7 @@
 #include "server/config/config.h"
 #include "server/dataset/loaded_pair.h"
 #include "server/loading/class_table.h"
+#include "kernels/base/thread_pool.h"
 
 namespace starfeed {
 
@@ -20,6 +21,9 @@ struct LoadContext {
   ThreadPool& pool;
   Problems& problems;
   LoadProgress progress = logged_progress();
+  double memory_in_use = 0;       // By the images that are loaded already.
+  std::optional<int> channels{};  // That all must have, if the first does not decide.
+  bool compares_channels = true;
 
   // The config's, or the machine's memory if that is less.
   double memory_limit() const;

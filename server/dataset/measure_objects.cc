@@ -1,6 +1,8 @@
 #include "server/dataset/measure_objects.h"
 
 #include <cmath>
+#include <map>
+
 #include "server/dataset/appearance.h"
 
 namespace starfeed {
@@ -33,6 +35,33 @@ std::optional<Anisotropy> stated_anisotropy(const std::vector<SourceImage>& imag
   return ratios[ratios.size() / 2];
 }
 
+// Generated cells then have the looks of all kinds, in any colour.
+void measure_sources(Dataset& data) {
+  std::vector<SourceFacts>& sources = data.facts.sources;
+  std::map<ImageKind, std::vector<Look>> looks;
+  std::vector<bool> has_objects;
+  for (int i = 0; i < std::ssize(sources); ++i) {
+    sources[i].kind = data.facts.kind;
+    if (sources.size() == 1) return;
+    const std::vector<SampledImage> samples = sample_objects(data.train, i);
+    has_objects.push_back(!samples.empty());
+    if (samples.empty()) continue;
+    DataFacts facts = data.facts;
+    sources[i].kind = facts.kind = find_image_kind(samples);
+    looks.try_emplace(facts.kind, measure_traits(samples, facts, data.has_unit_range).looks);
+  }
+  if (looks.empty()) return;
+  if (!looks.contains(data.facts.kind)) data.facts.kind = looks.begin()->first;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!has_objects[i]) sources[i].kind = data.facts.kind;
+  }
+  if (looks.size() == 1) return;
+  data.facts.cells.colour.clear();
+  data.facts.cells.looks.clear();
+  for (const auto& entry : looks)
+    std::ranges::copy(entry.second, std::back_inserter(data.facts.cells.looks));
+}
+
 }  // namespace
 
 // As in StarDist's examples, the extents are the median of the images' medians.
@@ -49,6 +78,7 @@ void measure_objects(Dataset& data) {
   const std::vector<SampledImage> samples = sample_objects(data.train);
   data.facts.kind = find_image_kind(samples);
   data.facts.cells = measure_traits(samples, data.facts, data.has_unit_range);
+  measure_sources(data);
   for (SourceImage& image : data.train) {
     if (image.diameter == 0 && data.median_extents)
       image.diameter = diameter_of(*data.median_extents);

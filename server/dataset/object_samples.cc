@@ -64,10 +64,12 @@ SampledObject sample_object(const SourceImage& image, int32_t code) {
 
 }  // namespace
 
-std::vector<SampledImage> sample_objects(std::span<const SourceImage> images) {
+std::vector<SampledImage> sample_objects(std::span<const SourceImage> images,
+                                         std::optional<int> source) {
   std::vector<const SourceImage*> labelled;
   for (const SourceImage& image : images) {
-    if (image.mask.object_count() > 0) labelled.push_back(&image);
+    if (image.mask.object_count() > 0 && image.source == source.value_or(image.source))
+      labelled.push_back(&image);
   }
   std::vector<SampledImage> samples;
   for (size_t i = 0; i < labelled.size(); i += ceil_div(labelled.size(), kImages)) {

@@ -43,7 +43,8 @@ struct SampledImage {
   std::vector<SampledObject> objects;  // At least one.
 };
 
-// Up to 16 objects in each of up to 16 images. Throws DataError.
-std::vector<SampledImage> sample_objects(std::span<const SourceImage> images);
+// Up to 16 objects in each of up to 16 images, of any source or of that one. Throws DataError.
+std::vector<SampledImage> sample_objects(std::span<const SourceImage> images,
+                                         std::optional<int> source = std::nullopt);
 
 }  // namespace starfeed

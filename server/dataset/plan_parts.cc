@@ -86,7 +86,7 @@ Cut choose_cut(std::span<const SourceImage* const> frames, double share) {
 
 }  // namespace
 
-Vector resampling_factors(const DataConfig& config, int dimensions,
+Vector resampling_factors(const Resampling& config, int dimensions,
                           const std::optional<Extents>& median, const SourceImage& frame) {
   if (config.diameter && !median) {
     throw ConfigError(

@@ -6,7 +6,7 @@ namespace starfeed {
 
 // New pixels for each old one, along each axis. `median` is of the training objects. Throws
 // DataError and ConfigError.
-Vector resampling_factors(const DataConfig& config, int dimensions,
+Vector resampling_factors(const Resampling& config, int dimensions,
                           const std::optional<Extents>& median, const SourceImage& frame);
 
 // For each of a file's frames one part, or two if a share is held out. Throws DataError.

@@ -31,10 +31,12 @@ void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
   for (size_t i = 0; i < labelled.size(); i += ceil_div(labelled.size(), kMostExamples))
     examples.push_back(structure_in(*labelled[i]));
   const double least = least_structure(std::move(examples));
-  // Scripts export a file for each image, drawn on or not. COCO also lists empty images on purpose.
-  const bool is_blank_export =
-      files.annotations && files.annotations->all.empty() &&
-      (files.format != AnnotationFormat::kCoco || files.annotations->skipped > 0);
+  // Scripts export a file for each image, drawn on or not. COCO and YOLO also list empty images on
+  // purpose.
+  const bool lists_empty_images =
+      files.format == AnnotationFormat::kCoco || files.format == AnnotationFormat::kYolo;
+  const bool is_blank_export = files.annotations && files.annotations->all.empty() &&
+                               (!lists_empty_images || files.annotations->skipped > 0);
   // Where the objects are too faint to show, their count must tell.
   const bool has_few_labelled =
       !labelled.empty() && least == 0 && 2 * labelled.size() < frames.size();

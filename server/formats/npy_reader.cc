@@ -1,24 +1,36 @@
-// NumPy's format: a Python dict as text, and then the values.
+// NumPy's format: a Python dict as text, and then the values. An .npz is a zip of such files.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <fstream>
+#include <functional>
 #include <numeric>
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
+#include "server/formats/zip_file.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string read_header(const fs::path& file, std::ifstream& in) {
+// Returns whether all of the bytes were there.
+using Read = std::function<bool(void* to, size_t bytes)>;
+
+Read reader_of(const fs::path& file) {
+  return [in = std::make_shared<std::ifstream>(file, std::ios::binary)](void* to, size_t bytes) {
+    return in->read(static_cast<char*>(to), static_cast<std::streamsize>(bytes)).good();
+  };
+}
+
+std::string read_header(const fs::path& file, const Read& read) {
   char start[8] = {};
   uint32_t length = 0;
-  in.read(start, sizeof start);
-  in.read(reinterpret_cast<char*>(&length), start[6] == 1 ? 2 : 4);
+  const bool has_start = read(start, sizeof start) && read(&length, start[6] == 1 ? 2 : 4);
   std::string header(std::min(length, 1U << 16), '\0');
-  if (!in.read(header.data(), std::ssize(header)) || length != header.size()) {
+  if (!has_start || !read(header.data(), header.size()) || length != header.size()) {
     refuse_damaged(file, "its header is incomplete");
   }
   std::erase(header, ' ');
@@ -39,16 +51,10 @@ bool has_objects(const std::string& header) {
   return header.find("'descr':[") != std::string::npos || header.find("'|O'") != std::string::npos;
 }
 
-}  // namespace
-
-bool npy_has_objects(const fs::path& file) {
-  std::ifstream in(file, std::ios::binary);
-  return has_objects(read_header(file, in));
-}
-
-RawArray read_npy(const fs::path& file, const ReadRequest& request) {
-  std::ifstream in(file, std::ios::binary);
-  const std::string header = read_header(file, in);
+// `file` is for messages, and `stored_in` is the one on disk.
+RawArray read_values(const fs::path& file, const Read& read, const ReadRequest& request,
+                     const fs::path& stored_in, double most_ratio) {
+  const std::string header = read_header(file, read);
   if (has_objects(header)) {
     throw DataError(
         "{} holds records or Python objects, which are never unpickled: save the array alone. From "
@@ -64,13 +70,14 @@ RawArray read_npy(const fs::path& file, const ReadRequest& request) {
     array.axes.push_back({Axis::kUnnamed, size});
     rest.remove_prefix(std::min(rest.find_first_not_of("L,", end - rest.data()), rest.size()));
   }
-  if (allocate_values(file, request, array, 1)) {
-    const bool fortran = header.find("'fortran_order':True") != std::string::npos;
+  const bool fortran = header.find("'fortran_order':True") != std::string::npos;
+  if (request.first_planes > 0 && array.axes.size() > 2 && !fortran && array.axes[1].size > 4 &&
+      array.axes[2].size > 4)
+    array.axes[0].size = std::min(array.axes[0].size, request.first_planes);
+  if (allocate_values(stored_in, request, array, most_ratio)) {
     Buffer<uint8_t> transposed(fortran ? array.bytes().size() : 0);
     const std::span<uint8_t> stored = fortran ? transposed : array.bytes();
-    if (!in.read(reinterpret_cast<char*>(stored.data()), std::ssize(stored))) {
-      refuse_damaged(file, "values are missing");
-    }
+    if (!read(stored.data(), stored.size())) refuse_damaged(file, "values are missing");
     const Index shape = shape_of(array);
     Index order(shape.size());
     std::iota(order.rbegin(), order.rend(), 0);
@@ -79,6 +86,62 @@ RawArray read_npy(const fs::path& file, const ReadRequest& request) {
   }
   type.finish(array);
   return array;
+}
+
+RawArray read_entry(const fs::path& file, const ZipFile& archive, const zip_stat_t& entry,
+                    const ReadRequest& request) {
+  constexpr double kMostRatio = 1100;
+  const ZipFile::Entry in = archive.open(entry);
+  const fs::path name =
+      fmt::format("{}:/{:.200}", file.string(), fs::path(entry.name).stem().string());
+  RawArray array = read_values(
+      name, [&](void* to, size_t bytes) { return ZipFile::read(in, to, bytes); }, request, file,
+      kMostRatio);
+  if (request.with_values && request.first_planes == 0 && !ZipFile::ends_here(in))
+    refuse_damaged(name, "its checksum is wrong");
+  return array;
+}
+
+}  // namespace
+
+bool npy_has_objects(const fs::path& file) {
+  return has_objects(read_header(file, reader_of(file)));
+}
+
+RawArray read_npy(const fs::path& file, const ReadRequest& request) {
+  return read_values(file, reader_of(file), request, file, 1);
+}
+
+std::vector<std::string> npz_arrays(const fs::path& file) {
+  const ZipFile archive(file);
+  if (!archive.is_open()) refuse_damaged(file, "it does not open as a zip archive");
+  std::vector<std::string> names;
+  for (const zip_stat_t& entry : archive.entries()) {
+    try {
+      read_entry(file, archive, entry, {.with_values = false});
+      names.push_back(fs::path("/") / fs::path(entry.name).replace_extension());
+    } catch (const DataError&) {
+      continue;  // Names, pickles and lists of numbers often lie beside the images.
+    }
+  }
+  return names;
+}
+
+RawArray read_npz(const Location& location, const ReadRequest& request) {
+  const fs::path& file = location.container;
+  std::string wanted = location.inside;
+  if (const auto names = wanted.empty() ? npz_arrays(file) : std::vector<std::string>();
+      names.size() == 1)
+    wanted = names[0];
+  wanted.erase(0, wanted.find_first_not_of(":/"));
+  const ZipFile archive(file);
+  for (const zip_stat_t& entry : archive.entries()) {
+    if (entry.name == wanted + ".npy") return read_entry(file, archive, entry, request);
+  }
+  const std::vector<std::string> names = npz_arrays(file);
+  if (names.empty()) throw DataError("{} holds no image: remove it.", file.string());
+  throw DataError("{} holds the arrays {:.200}: name one of them, as in {}:{:.80}.", file.string(),
+                  fmt::format("{}", fmt::join(names, ", ")), file.filename().string(), names[0]);
 }
 
 }  // namespace starfeed

@@ -76,6 +76,7 @@ struct ReadRequest {
   double most_bytes = 0x1p32;
   std::optional<Window> window{};  // Only TIFF and Zarr heed it; the axes tell.
   bool as_shown = false;           // Applies an EXIF orientation.
+  int first_planes = 0;            // For a glance at a stack. Only NumPy's files heed it.
 };
 
 // What the readers of all formats share. Each refusal is a DataError.

@@ -42,6 +42,10 @@ bool is_hdf5_name(const fs::path& path) {
   return has_extension(path, {".h5", ".hdf5", ".hdf", ".mat"});
 }
 
+bool is_npz_name(const fs::path& path) { return has_extension(path, {".npz"}); }
+
+bool has_named_arrays(const fs::path& path) { return is_hdf5_name(path) || is_npz_name(path); }
+
 fs::path unzipped(const fs::path& path) {
   return has_extension(path, {".gz"}) ? path.stem() : path;
 }
@@ -56,7 +60,7 @@ RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
   std::error_code error;
   if (fs::is_directory(path, error)) return read_zarr(path, request);
   const Location location(path);
-  const fs::path& file = is_hdf5_name(location.container) ? location.container : path;
+  const fs::path& file = has_named_arrays(location.container) ? location.container : path;
   if (!fs::is_regular_file(file, error)) {
     throw DataError("{} cannot be read ({}): restore the file, or remove the link to it.",
                     file.string(), error ? error.message() : "not a regular file");
@@ -70,15 +74,18 @@ RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
   if (is_nifti_name(file)) return read_nifti(file, request);
   if (is_mrc_name(file)) return read_mrc(file, request);
   if (is_matlab_name(file)) return read_hdf5(location, request);
+  if (is_npz_name(file)) return read_npz(location, request);
   std::string magic(4, '\0');
   in.read(magic.data(), std::ssize(magic));
   if (magic == "\x89PNG") return read_png(file, request);
   if (magic.starts_with("II") || magic.starts_with("MM")) return read_tiff(file, request);
   if (magic.starts_with("\xFF\xD8\xFF")) return read_jpeg(file, request);
+  if (magic.starts_with("BM")) return read_bmp(file, request);
   if (magic == "\x93NUM") return read_npy(file, request);
   if (magic == "\x89HDF" || (is_hdf5_name(file) && in)) return read_hdf5(location, request);
   throw DataError(
-      "{} is {} a TIFF, PNG, JPEG, NumPy or HDF5 file: save it again as one of them, or remove it.",
+      "{} is {} a TIFF, PNG, JPEG, BMP, NumPy or HDF5 file: save it again as one of them, or "
+      "remove it.",
       file.string(), in.gcount() == 0 ? "empty, and so not" : "not");
 }
 
@@ -87,7 +94,7 @@ RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
 Location::Location(const std::string& path) : container(path) {
   for (size_t end = 0; (end = path.find_first_of(":/", end + 1)) != std::string::npos;) {
     const fs::path start = path.substr(0, end);
-    if (path[end] == ':' ? is_hdf5_name(start) : has_extension(start, {".zarr"})) {
+    if (path[end] == ':' ? has_named_arrays(start) : has_extension(start, {".zarr"})) {
       container = start;
       inside = path.substr(end);
       return;
@@ -102,10 +109,14 @@ bool is_array_name(const fs::path& path) {
 }
 
 bool is_rare_format(const fs::path& path) {
-  return has_extension(path, {".svs"}) || is_nifti_name(path) || is_mrc_name(path);
+  return has_extension(path, {".svs", ".bmp", ".npz"}) || is_nifti_name(path) || is_mrc_name(path);
 }
 
 bool is_matlab_name(const fs::path& path) { return has_extension(path, {".mat"}); }
+
+std::vector<std::string> arrays_in(const fs::path& file) {
+  return is_npz_name(file) ? npz_arrays(file) : hdf5_data_sets(file);
+}
 
 RawArray read_array(const fs::path& path, const ReadRequest& request) {
   RawArray array = read_by_content(path, request);
@@ -117,13 +128,13 @@ RawArray read_array(const fs::path& path, const ReadRequest& request) {
   return array;
 }
 
-std::vector<RawArray> read_windows(const fs::path& path, ReadRequest request,
-                                   std::span<const Window> windows) {
+std::vector<RawArray> read_windows(const std::function<RawArray(const ReadRequest&)>& read,
+                                   ReadRequest request, std::span<const Window> windows) {
   std::vector<RawArray> parts;
   std::optional<RawArray> whole;  // Of a format that cannot give less.
   for (const Window& window : windows) {
     request.window = window;
-    if (!whole) whole = read_array(path, request);
+    if (!whole) whole = read(request);
     RawArray& part = parts.emplace_back(
         RawArray{whole->axes, {}, whole->last_sample_is_alpha, whole->is_lossy, whole->voxel_size});
     narrow_to({window.y_axis, window.x_axis, {{}, window.box.shape()}}, part);

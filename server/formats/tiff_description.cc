@@ -1,5 +1,7 @@
 #include "server/formats/tiff_description.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -148,6 +150,22 @@ std::optional<std::vector<Axis>> tifffile_axes(const std::string& text,
 }
 
 }  // namespace
+
+bool names_associated_image(const std::string& text) {
+  static const RE2 kWords(R"((?i)\b(thumbnail|label|macro|overview|preview)\b)", RE2::Latin1);
+  return RE2::PartialMatch(text, kWords);
+}
+
+int count_associated_series(const std::string& xml) {
+  pugi::xml_document document;
+  if (xml.find("OME") == std::string::npos || !document.load_string(xml.c_str())) return 0;
+  int count = 0;
+  const pugi::xml_node first = find_element(document, "Image");
+  for (auto image = first.next_sibling(first.name()); !image.empty();
+       image = image.next_sibling(first.name()))
+    count += names_associated_image(image.attribute("Name").value()) ? 1 : 0;
+  return count;
+}
 
 TiffStack describe_stack(const fs::path& file, const std::string& description,
                          const std::vector<Axis>& page, int directories,

@@ -16,6 +16,11 @@ struct TiffStack {
 
 inline bool is_aperio(std::string_view description) { return description.starts_with("Aperio"); }
 
+// Slide scanners save a thumbnail, a photo of the label and an overview beside the scan.
+bool names_associated_image(const std::string& text);
+// Among the images that OME's XML lists after its first.
+int count_associated_series(const std::string& xml);
+
 // `page` is the axes of one page. Throws DataError.
 TiffStack describe_stack(const std::filesystem::path& file, const std::string& description,
                          const std::vector<Axis>& page, int directories,

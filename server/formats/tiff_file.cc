@@ -8,6 +8,7 @@
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
+#include "server/formats/tiff_description.h"
 
 namespace starfeed {
 namespace {
@@ -49,6 +50,7 @@ TiffFile::TiffFile(std::filesystem::path path) : path_(std::move(path)), tiff_(n
   check(tiff_ != nullptr);
   if (is_reduced()) check(next_page());
   first_ = format();
+  associated_series_ = count_associated_series(description());
 }
 
 int TiffFile::on_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
@@ -96,6 +98,26 @@ bool TiffFile::is_lower_level() {
   return in_proportion && page == first_;
 }
 
+// It is named as one, or is a small picture in colour.
+bool TiffFile::is_associated_image() {
+  const PageFormat page = format();
+  if (first_.width == 0 || page == first_) return false;
+  const bool is_small = 4.0 * page.width * page.height <= 1.0 * first_.width * first_.height;
+  return associated_series_-- > 0 || names_associated_image(description()) ||
+         (is_small && page.bits == 8 && page.samples >= 3);
+}
+
+std::string_view TiffFile::private_tag(uint32_t tag, TIFFDataType type) {
+  const TIFFField* known = TIFFFindField(tiff_.get(), tag, TIFF_ANY);
+  uint32_t count = 0;
+  const char* values = nullptr;
+  if (known == nullptr || TIFFFieldDataType(known) != type || TIFFFieldPassCount(known) == 0 ||
+      TIFFFieldReadCount(known) != TIFF_VARIABLE2 ||
+      TIFFGetField(tiff_.get(), tag, &count, &values) == 0)
+    return {};
+  return {values, size_t{count} * TIFFDataWidth(type)};
+}
+
 uint16_t TiffFile::codec() { return field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE); }
 
 bool TiffFile::is_lossy() {
@@ -124,7 +146,7 @@ bool TiffFile::next_page() {
     if (TIFFLastDirectory(tiff_.get()) != 0) return false;
     problem_.clear();
     check(TIFFReadDirectory(tiff_.get()) != 0);
-  } while (is_reduced() || is_lower_level());
+  } while (is_reduced() || is_lower_level() || is_associated_image());
   return true;
 }
 

@@ -30,7 +30,8 @@ struct PageFormat {
   size_t page_bytes() const { return size_t{width} * height * samples * value_bytes(); }
 };
 
-// Starts at the first page. Pages do not include thumbnails and a pyramid's lower levels.
+// Starts at the first page. Pages do not include a pyramid's lower levels, or pictures such as a
+// thumbnail and a slide's label.
 class TiffFile {
  public:
   explicit TiffFile(std::filesystem::path path);
@@ -42,6 +43,8 @@ class TiffFile {
 
   PageFormat format();
   std::string description();
+  // Its values' bytes, which last until the next page. Empty unless they are of that type.
+  std::string_view private_tag(uint32_t tag, TIFFDataType type);
   bool is_compressed() { return codec() != COMPRESSION_NONE; }
   bool is_lossy();
   // As (y, x), in the unit that the description names; 0 if the file has none.
@@ -61,6 +64,7 @@ class TiffFile {
   uint16_t codec();
   bool is_reduced();
   bool is_lower_level();
+  bool is_associated_image();
   bool has_stray_predictor();
   tmsize_t read_tile(uint32_t index, std::span<uint8_t> out);
   template <class T>
@@ -69,6 +73,7 @@ class TiffFile {
   std::filesystem::path path_;
   std::string problem_;  // The first that libtiff reported.
   PageFormat first_;
+  int associated_series_ = 0;  // That the first page announces, and that have not come yet.
   bool decoding_ = false;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
 };

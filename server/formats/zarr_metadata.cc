@@ -7,6 +7,8 @@
 
 #include "kernels/base/half.h"
 #include "server/formats/json_file.h"
+#include "server/formats/text_file.h"
+#include "server/formats/tiff_description.h"
 
 namespace starfeed {
 namespace {
@@ -212,6 +214,15 @@ bool has_plane(const ZarrArray& array, const std::array<int, 2>& plane) {
   return has({'Y', plane[0]}) && has({'X', plane[1]});
 }
 
+// bioformats2raw numbers a file's images from 0, and a slide's label and overview come last.
+bool has_one_series(const fs::path& store) {
+  std::error_code error;
+  const fs::path xml = store / "OME/METADATA.ome.xml";
+  const int others = fs::exists(xml, error) ? count_associated_series(read_text_file(xml)) : 0;
+  return attributes_of(store / "0").contains("multiscales") &&
+         !fs::exists(store / std::to_string(1 + others), error);
+}
+
 ZarrArray describe(const fs::path& path, const ReadRequest& request) {
   if (std::optional<ZarrArray> array = describe_array(path)) {
     for (const Json& multiscale :
@@ -224,6 +235,8 @@ ZarrArray describe(const fs::path& path, const ReadRequest& request) {
     return *array;
   }
   const Json attributes = attributes_of(path);
+  if (attributes.contains("bioformats2raw.layout") && has_one_series(path))
+    return describe(path / "0", request);
   if (!attributes.contains("multiscales")) {
     throw DataError(
         "{} is neither a Zarr array nor an OME-Zarr image: name the one inside it, as in a.zarr/0 "

@@ -86,12 +86,13 @@ Buffer<T> nearest(const Buffer<T>& values, const Vec3& shape, int64_t channels,
 }  // namespace
 
 SourceImage make_part(const std::string& name, const Pixels& pixels, const Mask& mask,
-                      const ObjectClasses& classes, const ImagePart& part, int dimensions) {
+                      const ObjectClasses& classes, const ImagePart& part, int dimensions,
+                      bool is_nearest) {
   const int64_t channels = std::ssize(pixels.normalization);
   Pixels part_pixels{{}, pixels.normalization, pixels.largest};
   std::visit(
       [&](const auto& values) {
-        if (part.shape == part.box.shape()) {
+        if (is_nearest || part.shape == part.box.shape()) {
           part_pixels.values = nearest(values, mask.shape, channels, part);
         } else {
           part_pixels.values = resampled(values, mask.shape, channels, part);

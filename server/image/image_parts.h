@@ -16,6 +16,7 @@ struct ImagePart {
 
 // It keeps the frame's normalisation. Precondition: no piece of the mask is marked as cut.
 SourceImage make_part(const std::string& name, const Pixels& pixels, const Mask& mask,
-                      const ObjectClasses& classes, const ImagePart& part, int dimensions);
+                      const ObjectClasses& classes, const ImagePart& part, int dimensions,
+                      bool is_nearest);
 
 }  // namespace starfeed

@@ -90,6 +90,12 @@ size_t SourceImage::pixel_bytes() const {
 
 size_t SourceImage::code_bytes() const { return std::visit(kValueBytes, mask.codes); }
 
+size_t SourceImage::bytes_with_layers(bool in_cache) const {
+  size_t sum = (store != nullptr) == in_cache ? bytes() : 0;
+  for (const auto& layer : layers) sum += layer ? layer->bytes_with_layers(in_cache) : 0;
+  return sum;
+}
+
 int64_t SourceImage::ignored_pixels() const {
   const std::vector<uint16_t>& counts = labelled.counts;
   if (counts.empty()) return 0;

@@ -57,10 +57,13 @@ struct SourceImage {
   Picture picture;
   bool is_left_out = false;  // As it is not labelled, or its mask is in doubt.
   bool is_generated = false;
-  int source = 0;     // As its FilePair's.
+  int source = 0;  // These two are as its FilePair's.
+  int weight_group = 0;
   uint32_t pair = 0;  // Its LoadedPair's number.
   std::optional<double> weight;
   double diameter = 0;  // Of its median object, or else of the training data's.
+  // As the data's. Only their pixels count. An unlabelled image may lack some.
+  std::vector<std::shared_ptr<const SourceImage>> layers;
 
   int channels() const { return static_cast<int>(pixels.normalization.size()); }
   int64_t id_of(int32_t label) const { return label == kIgnoreLabel ? -1 : mask.ids[label]; }
@@ -68,6 +71,8 @@ struct SourceImage {
   size_t code_bytes() const;
   // Of the pixels and the mask, wherever they are.
   size_t bytes() const { return volume(mask.shape) * (pixel_bytes() + code_bytes()); }
+  // Of those that are in the cache, or of those that are in memory.
+  size_t bytes_with_layers(bool in_cache) const;
   int64_t ignored_pixels() const;
   // Of the objects' bounding boxes, if there are any.
   std::optional<Extents> median_extents() const;

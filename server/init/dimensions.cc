@@ -1,10 +1,14 @@
 #include "server/init/dimensions.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <set>
 
 #include "server/formats/readers.h"
+#include "server/loading/mask_channels.h"
 #include "server/loading/outlines/canvas.h"
+#include "server/loading/read_image.h"
 
 namespace starfeed {
 namespace {
@@ -26,10 +30,51 @@ Depth depth_of(const Annotations& annotations) {
   return depth;
 }
 
+RawArray read_mask(const FilePair& pair, const ReadRequest& request) {
+  RawArray mask = read_array(pair.mask, request);
+  if (pair.options.mask_channels.empty()) return mask;
+  return merge_mask_channels(pair.mask, mask, pair.options.mask_channels, ReadRequest::Role::kMask);
+}
+
+// Data sets for machine learning pile their images into one array. In a volume, the objects go on
+// from plane to plane. Planes that are all the same tell nothing, so there the file's form decides.
+bool is_pile_of_images(const AnnotatedPair& pair) {
+  const Location location(pair.mask);
+  const std::string extension = lower_case(location.container.extension().string());
+  if (pair.annotations || !pair.options.axes.empty() || !pair.options.mask_axes.empty() ||
+      (extension != ".npy" && extension != ".npz" && !location.inside.starts_with(':')))
+    return false;
+  RawArray mask;
+  Problems(Problems::Mode::kCollect).attempt([&] {
+    mask = read_mask(pair,
+                     {.role = ReadRequest::Role::kMask, .most_bytes = 1 << 29, .first_planes = 32});
+  });
+  std::erase_if(mask.axes, [](const Axis& axis) { return axis.size == 1; });
+  if (mask.axes.size() != 3 || mask.axes[0].name != Axis::kUnnamed || mask.axes[2].size <= 4)
+    return false;
+  const auto plane = static_cast<size_t>(count_values(std::span(mask.axes).subspan(1)));
+  return std::visit(
+      [&](const auto& values) {
+        double before = 0;
+        double after = 0;
+        double both = 0;
+        for (size_t i = plane; i < values.size(); ++i) {
+          before += values[i - plane] > 0 ? 1 : 0;
+          after += values[i] > 0 ? 1 : 0;
+          both += values[i - plane] > 0 && values[i] > 0 ? 1 : 0;
+        }
+        if (std::equal(values.begin() + plane, values.end(), values.begin()))
+          return extension == ".npz" || !pair.options.mask_channels.empty();
+        const double by_chance = before * after / static_cast<double>(values.size() - plane);
+        return both - by_chance < (std::min(before, after) - by_chance) / 4;
+      },
+      mask.values);
+}
+
 Depth depth_of(const AnnotatedPair& pair) {
   if (pair.annotations) {
     const Depth outlined = depth_of(*pair.annotations);
-    const RawArray image = read_array(pair.image, {.with_values = false});
+    const RawArray image = read_image(pair, {.with_values = false});
     return outlined == Depth::kStack && CanvasAxes(pair, image).canvas().shape[kZ] == 1
                ? Depth::kPlane
                : outlined;
@@ -43,7 +88,7 @@ Depth depth_of(const AnnotatedPair& pair) {
     return std::any_of(array.axes.begin(), array.axes.end(),
                        [](const Axis& axis) { return axis.name == 'T' && axis.size > 1; });
   };
-  const RawArray mask = read_array(pair.mask, request);
+  const RawArray mask = read_mask(pair, request);
   int spatial = 0;
   int unclear = 0;
   for (const Axis& axis : mask.axes) {
@@ -54,7 +99,7 @@ Depth depth_of(const AnnotatedPair& pair) {
     if (axis.size > 1 && axis.name != 'T' && !is_colour) ++(is_spatial ? spatial : unclear);
   }
   if (spatial > 2 && !has_time(mask) &&
-      (options.axes.empty() ? has_time(read_array(pair.image, request))
+      (options.axes.empty() ? has_time(read_image(pair, request))
                             : options.axes.find('T') != std::string::npos)) {
     --spatial;
   }
@@ -65,6 +110,11 @@ Depth depth_of(const AnnotatedPair& pair) {
 }  // namespace
 
 int find_dimensions(std::span<const AnnotatedPair> pairs) {
+  if (is_pile_of_images(pairs[0])) {
+    spdlog::info("taking each plane of {} for an image: if it is a volume, pass --dimensions 3",
+                 printable(pairs[0].mask.string()));
+    return 2;
+  }
   const FilePair* plane = nullptr;
   const FilePair* stack = nullptr;
   for (const AnnotatedPair& pair : pairs) {

@@ -7,6 +7,7 @@
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
+#include "server/init/pair_fit.h"
 
 namespace starfeed {
 namespace {
@@ -15,23 +16,29 @@ namespace fs = std::filesystem;
 
 constexpr int kDeepest = 6;
 constexpr size_t kMostFiles = 500'000;
-constexpr size_t kMostSets = 48;
+constexpr size_t kMostSets = 40;
 
+// A name with two splits, such as "train_val", marks none. nnU-Net's test folders end in "Ts".
 NamedSplit split_named(const std::string& name) {
-  static const RE2 kWord(
-      "(?i)(?:^|[^a-z])(?:(train|training)|(val|valid|validation)|test|testing)(?:$|[^a-z])");
-  std::string train;
-  std::string validation;
-  if (!RE2::PartialMatch(name, kWord, &train, &validation)) return NamedSplit::kNone;
-  if (!train.empty()) return NamedSplit::kTrain;
-  return validation.empty() ? NamedSplit::kTest : NamedSplit::kValidation;
+  const auto word = [](const std::string& words) {
+    return "(?i)(?:^|[^a-z])(?:" + words + ")(?:$|[^a-z])";
+  };
+  static const std::array<RE2, 3> kWords{word("train|training"), word("val|valid|validation"),
+                                         word("test|testing|imagesTs|labelsTs")};
+  NamedSplit named = NamedSplit::kNone;
+  for (size_t i = 0; i < kWords.size(); ++i) {
+    if (!RE2::PartialMatch(name, kWords[i])) continue;
+    if (named != NamedSplit::kNone) return NamedSplit::kNone;
+    named = static_cast<NamedSplit>(i + 1);
+  }
+  return named;
 }
 
 // As "test_images" has, and "test_compound" has not.
 bool has_only_split_words(const std::string& name) {
   static const RE2 kWords(
       "(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|data|sets?|split|fold|stage|part|"
-      "final|"
+      "final|ts|npz|"
       "images?|imgs?|raw|masks?|labels?|gt|annotations?|instances|coco|json|h5|hdf5|[^a-z])+");
   return RE2::FullMatch(name, kWords);
 }
@@ -78,6 +85,7 @@ class Walker {
     };
     append(found.unread.cellpose_sessions, listing.cellpose_sessions);
     append(found.unread.unread, listing.unread);
+    append(found.unread.other_files, listing.other_files);
     for (const Listed& file : annotations_in(listing)) add({folder / file.name, "", file.format});
     for (const Listed& file : listing.files) add_array(folder / file.name, depth);
     for (const Listed& inner : listing.folders) {
@@ -95,7 +103,7 @@ class Walker {
   void add_array(const fs::path& path, int depth) {
     std::error_code error;
     if (Location(path.string() + ":").inside == ":") {
-      const std::vector<std::string> names = hdf5_data_sets(root_ / path);
+      const std::vector<std::string> names = arrays_in(root_ / path);
       for (const std::string& name : names) add({path, fmt::format(":{}", name)});
       if (names.empty()) add({path});
       return;
@@ -107,7 +115,9 @@ class Walker {
       if (!fs::exists(root_ / path / ".zarray", error)) return walk(path, depth + 1);  // A group.
     }
     add({path});
-    if (fs::is_directory(root_ / path / "labels", error)) walk(path / "labels", depth + 1);
+    for (const char* labels : {"labels", "0/labels"}) {
+      if (fs::is_directory(root_ / path / labels, error)) walk(path / labels, depth + 1);
+    }
   }
 
   fs::path root_;
@@ -194,13 +204,12 @@ FoundFiles find_all_below(const fs::path& folder) {
   return std::move(walker.found);
 }
 
-std::vector<FileSet> file_sets(const std::vector<FoundFile>& files, NamedSplit split) {
+std::vector<FileSet> file_sets(const FileList& files) {
   std::map<std::string, std::pair<FileSet, std::set<std::string>>> by_glob;
-  for (const FoundFile& file : files) {
-    if (file.split != split && file.split != NamedSplit::kNone) continue;
-    for (const Glob& glob : globs_for(file)) {
+  for (const FoundFile* file : files) {
+    for (const Glob& glob : globs_for(*file)) {
       auto& [set, spellings] = by_glob[lower_case(glob.text)];
-      if (set.files.empty() || set.files.back() != &file) set.files.push_back(&file);
+      if (set.files.empty() || set.files.back() != file) set.files.push_back(file);
       set.complexity = glob.complexity;
       spellings.insert(glob.text);
     }
@@ -218,9 +227,15 @@ std::vector<FileSet> file_sets(const std::vector<FoundFile>& files, NamedSplit s
   };
   std::ranges::stable_sort(all, {}, rank);
   std::vector<FileSet> kept;
-  std::set<std::vector<const FoundFile*>> seen;
+  std::set<FileList> seen;
+  // Many sets of unlabelled images must not crowd out a few masks.
+  std::array<size_t, 2> counts{};
   for (FileSet& set : all) {
-    if (kept.size() < kMostSets && seen.insert(set.files).second) kept.push_back(std::move(set));
+    const bool has_labels = set.files[0]->format || role_by_name(set.pattern) == Role::kMask;
+    size_t& count = counts[has_labels || set.complexity == 0 ? 1 : 0];
+    if (count == kMostSets || !seen.insert(set.files).second) continue;
+    ++count;
+    kept.push_back(std::move(set));
   }
   return kept;
 }

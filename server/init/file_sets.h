@@ -23,19 +23,21 @@ struct FoundFile {
 
 struct FoundFiles {
   std::vector<FoundFile> all;
-  Listing unread;  // Only its sessions and its files in other formats.
+  Listing unread;  // Only its sessions, its images in other formats, and its other files.
 };
 
 // Throws DataError.
 FoundFiles find_all_below(const std::filesystem::path& folder);
 
+using FileList = std::vector<const FoundFile*>;
+
 struct FileSet {
   std::string pattern;
-  std::vector<const FoundFile*> files;
+  FileList files;  // None for a pattern that the user has stated.
   int complexity = 0;
 };
 
-// The largest few dozen, each by its simplest glob, among the files of that split or of none.
-std::vector<FileSet> file_sets(const std::vector<FoundFile>& files, NamedSplit split);
+// The likeliest few dozen, each by its simplest glob. The largest come first.
+std::vector<FileSet> file_sets(const FileList& files);
 
 }  // namespace starfeed

@@ -1,25 +1,18 @@
-// One rule finds all layouts: of the globs that the files suggest, take the two that give the most
-// pairs of an image and a mask.
 #include "server/init/layout.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <set>
 
-#include "server/formats/readers.h"
-#include "server/init/file_sets.h"
-#include "server/init/pair_fit.h"
-#include "server/pairing/pairing.h"
+#include "server/init/explain_layout.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
-using Part = FolderLayout::Part;
 
 // Only content could not tell its outlines from its tracking marks, or gold from silver.
-std::optional<Part> cell_tracking_challenge(const fs::path& folder) {
+std::optional<PairGlobs> cell_tracking_challenge(const fs::path& folder) {
   std::set<std::string> names;
   for (const Listed& entry : list_folder(folder).folders) names.insert(entry.name);
   const auto has_truth = [&](const char* suffix) {
@@ -33,230 +26,198 @@ std::optional<Part> cell_tracking_challenge(const fs::path& folder) {
         "using the gold truth, and ignoring the cells that it does not outline: for the silver "
         "truth, which has nearly all, change _GT to _ST in data.masks");
   }
-  return Part{"[0-9][0-9]/t*.tif",
-              fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};
+  return PairGlobs{"[0-9][0-9]/t*.tif",
+                   fmt::format("[0-9][0-9]_{}/SEG/man_seg*.tif", has_truth("_GT") ? "GT" : "ST")};
 }
 
-template <class T>
-std::array<const T*, 3> samples_of(const std::vector<T>& all) {
-  return {&all.front(), &all[all.size() / 2], &all.back()};
+std::string bare_name(const fs::path& path) {
+  return pairing_key(without_extension(path), Role::kImage, Likeness::kAnyAffix);
 }
 
-struct Trial {
-  Part part;
-  std::vector<FilePair> pairs;
-  int64_t problems = 0;
-  int evidence = 0;
-  int complexity = 0;
-
-  // A problem, such as an image without its mask, is for the user to fix.
-  auto merit() const { return std::tuple(pairs.size(), evidence, -problems); }
-
-  // Of two as good, the one that lies higher up, and then the one whose masks lie nearer.
-  auto rank() const {
-    const fs::path image = pairs[0].image.lexically_normal();
-    const fs::path mask = pairs[0].mask.lexically_normal();
-    const auto depth = [](const fs::path& path) { return std::distance(path.begin(), path.end()); };
-    return std::tuple(merit(), -depth(image) - depth(mask), -depth(mask.lexically_relative(image)));
-  }
-};
-
-class Search {
+// Takes one layout after another from the files that are left.
+class LayoutFinder {
  public:
-  Search(fs::path folder, const std::vector<FoundFile>& files)
-      : folder_(std::move(folder)), files_(files), judge_(folder_) {}
+  LayoutFinder(const fs::path& folder, const PairGlobs& stated, const PairPatterns& stated_keys)
+      : folder_(folder),
+        stated_(stated),
+        found_(find_all_below(folder)),
+        search_(folder, stated_keys) {}
 
-  std::optional<Trial> best_of(NamedSplit split) {
-    const std::vector<FileSet> sets = file_sets(files_, split);
-    const auto is_of_split = [&](const FileSet& set) { return set.files[0]->split == split; };
-    // The most pairs that two sets can give. Once some are found, smaller sets need no trial.
-    std::multimap<size_t, std::array<const FileSet*, 2>, std::greater<>> by_size;
-    for (const FileSet& images : sets) {
-      for (const FileSet& masks : sets) {
-        const bool is_coco = masks.files[0]->format == AnnotationFormat::kCoco;
-        if (is_of_split(images) || is_of_split(masks))
-          by_size.insert({std::min(images.files.size(), is_coco ? SIZE_MAX : masks.files.size()),
-                          {&images, &masks}});
+  FolderLayout run() && {
+    using enum NamedSplit;
+    const bool is_stated = !stated_.images.empty() || !stated_.masks.empty();
+    std::optional<NamedSplit> trained;
+    for (const bool is_last_resort : {false, true}) {
+      for (const NamedSplit split : {kTrain, kNone, kValidation, kTest}) {
+        Search::Scope scope = scope_of(split, !is_stated);
+        scope.is_last_resort = is_last_resort || !stated_.masks.empty();
+        if (const auto best = trained ? std::nullopt : search_.best_of(scope, stated_)) {
+          trained = split;
+          layout_.sources.push_back({take(*best)});
+        }
       }
     }
-    std::vector<Trial> trials;
-    size_t most = 1;
-    for (const auto& [size, both] : by_size) {
-      const auto [images, masks] = both;
-      if (size < most) break;
-      if (!may_hold(*images, Role::kImage) || !may_hold(*masks, Role::kMask)) continue;
-      std::optional<Trial> trial = attempt({images->pattern, masks->pattern});
-      if (!trial) continue;
-      trial->complexity = images->complexity + masks->complexity;
-      most = std::max(most, trial->pairs.size());
-      trials.push_back(std::move(*trial));
+    if (!trained) explain_no_layout(folder_, found_, stated_, search_);
+    if (trained == kTrain || trained == kNone) {
+      for (const NamedSplit split : {kTrain, kNone}) {
+        while (const auto more = is_stated ? std::nullopt : further(split))
+          layout_.sources.push_back({take(*more)});
+      }
+      add_validation();
     }
-    if (trials.empty()) return std::nullopt;
-    std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) {
-      return std::tuple(trial.rank(), -trial.complexity);
-    });
-    for (const Trial& other : trials) refuse_if_as_good(trials[0], other);
-    add_classes(sets, trials[0]);
-    return std::move(trials[0]);
+    if (!is_stated) add_unlabelled();
+    tell_of_the_rest();
+    return std::move(layout_);
   }
-
-  std::optional<Trial> attempt(const Part& part) {
-    const auto pattern = [&](const std::string& text) {
-      return FilePattern{"data.masks", folder_, as_config_pattern(text)};
-    };
-    PairPatterns patterns{pattern(part.images), pattern(part.masks), {}, {}, {}};
-    if (!part.classes.empty()) patterns.classes = pattern(part.classes);
-    Trial trial{part, {}};
-    Problems problems(Problems::Mode::kCollect);
-    const spdlog::level::level_enum level = spdlog::get_level();
-    spdlog::set_level(spdlog::level::err);
-    const std::shared_ptr<void> restore(nullptr, [&](void* /*none*/) { spdlog::set_level(level); });
-    problems.attempt([&] { trial.pairs = pair_up(patterns, problems); });
-    if (trial.pairs.empty()) {
-      // Unlike a wrong guess, a damaged file that was surely meant is worth its message.
-      if (!problems.found().empty() && annotation_format(patterns.masks.path()))
-        first_problem = first_problem.value_or(problems.found()[0]);
-      return std::nullopt;
-    }
-    trial.problems = std::ssize(problems.found());
-    for (const FilePair* pair : samples_of(trial.pairs)) {
-      const std::optional<int> evidence = judge_.evidence_for(*pair);
-      if (!evidence) return std::nullopt;
-      trial.evidence += *evidence;
-    }
-    return trial;
-  }
-
-  std::optional<Error> first_problem;
 
  private:
-  bool may_hold(const FileSet& set, Role role) {
-    // A folder may hold both kinds in turn.
-    std::vector<const FoundFile*> some(
-        set.files.begin(), set.files.begin() + std::min<int64_t>(std::ssize(set.files), 4));
-    some.push_back(set.files.back());
-    return std::ranges::any_of(some, [&](const FoundFile* file) {
-      if (file->format) return role == Role::kMask;
-      const fs::path path = (folder_ / file->path).string() + file->data_set;
-      return role == Role::kMask ? judge_.may_be_mask(path) : judge_.may_be_image(path);
+  fs::path key_of(const FoundFile& file) const { return file_key(folder_ / file.path); }
+  bool is_taken(const FoundFile& file) const {
+    return taken_.contains(key_of(file)) || taken_.contains(key_of(file).parent_path());
+  }
+
+  Search::Scope scope_of(NamedSplit split, bool forbids_others) const {
+    Search::Scope scope{{}, split};
+    for (const FoundFile& file : found_.all) {
+      const bool is_of_split = file.split == split || file.split == NamedSplit::kNone;
+      // The splits of COCO may have some images in common, which loading sorts out.
+      if (is_of_split && !is_taken(file)) {
+        scope.files.push_back(&file);
+      } else if (forbids_others &&
+                 (!is_of_split || split != NamedSplit::kValidation || file.split == split)) {
+        scope.forbidden.insert(key_of(file));
+      }
+    }
+    return scope;
+  }
+
+  PairGlobs take(const Trial& trial) {
+    for (const FilePair& pair : trial.found.pairs) {
+      labelled_names_.insert(bare_name(pair.image));
+      for (const fs::path& path : pair.all()) taken_.insert(file_key(path));
+      taken_.insert(file_key(pair.outlines_beside));
+    }
+    for (const FilePair& image : trial.found.unlabelled) {
+      for (const fs::path& path : image.all()) unlabelled_.insert(file_key(path));
+    }
+    return trial.globs;
+  }
+
+  // What is in doubt is left out, and told of.
+  std::optional<Trial> further(NamedSplit split, const PairGlobs* like = nullptr) {
+    constexpr size_t kMostSources = 64;
+    std::optional<Trial> best;
+    Search::Scope scope = scope_of(split, true);
+    scope.like = like;
+    if (layout_.sources.size() < kMostSources)
+      Problems(Problems::Mode::kCollect).attempt([&] { best = search_.best_of(scope, {}); });
+    return best;
+  }
+
+  // Each goes to the source that is named most alike.
+  void add_validation() {
+    std::vector<SourceLayout>& sources = layout_.sources;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const std::optional<Trial> best = further(NamedSplit::kValidation, &sources[0].train);
+      if (!best) return;
+      SourceLayout& owner = *std::ranges::max_element(sources, {}, [&](const SourceLayout& source) {
+        return source.train.likeness_to(best->globs);
+      });
+      if (owner.validation) return;
+      owner.validation = take(*best);
+    }
+  }
+
+  FileList rest() const {
+    FileList files;
+    for (const FoundFile& file : found_.all) {
+      if (!is_taken(file) && !unlabelled_.contains(key_of(file))) files.push_back(&file);
+    }
+    return files;
+  }
+
+  // Pictures with the labelled images' names, such as overlays, are made from those.
+  void add_unlabelled() {
+    FileList files = rest();
+    std::erase_if(files, [&](const FoundFile* file) {
+      const std::string name = without_extension(file->path);
+      const bool echoes =
+          labelled_names_.contains(bare_name(file->path)) ||
+          labelled_names_.contains(bare_name(name.substr(0, name.find_last_of("-_. ")) + ".tif"));
+      return file->format || file->split == NamedSplit::kTest ||
+             file->split == NamedSplit::kValidation ||
+             (echoes && lower_case(file->path.string()).find("unlabel") == std::string::npos);
     });
-  }
-
-  // Two that could both be meant are left to the user.
-  void refuse_if_as_good(const Trial& best, const Trial& other) const {
-    const auto is_same = [&](fs::path FilePair::*side) {
-      return (best.pairs[0].*side).lexically_normal() == (other.pairs[0].*side).lexically_normal();
-    };
-    if (best.rank() != other.rank() || is_same(&FilePair::image) == is_same(&FilePair::mask))
-      return;
-    const auto side = is_same(&FilePair::image) ? &Part::masks : &Part::images;
-    throw DataError(
-        "{} has both {} and {}: write data.images and data.masks yourself, and run `starfeed "
-        "check`.",
-        folder_.string(), best.part.*side, other.part.*side);
-  }
-
-  void add_classes(const std::vector<FileSet>& sets, Trial& best) {
-    const fs::path home = fs::path(best.part.masks).parent_path();
-    for (const char* table : {"classes.csv", "classes.json"}) {
-      if (std::error_code error; fs::exists(folder_ / home / table, error))
-        best.part.classes = home / table;
-    }
-    if (best.pairs[0].format == AnnotationFormat::kMatlab && best.part.classes.empty()) {
-      const auto has_classes = [](const FilePair* pair) {
-        return Problems(Problems::Mode::kCollect).attempt([&] {
-          read_array(pair->mask, {.role = ReadRequest::Role::kClasses, .with_values = false});
-        });
+    std::set<fs::path> left;
+    for (const FoundFile* file : files) left.insert(key_of(*file));
+    for (const FileSet& set : file_sets(files)) {
+      const auto is_left = [&](const FilePair& image) {
+        return left.contains(file_key(image.image));
       };
-      if (std::ranges::all_of(samples_of(best.pairs), has_classes))
-        best.part.classes = best.part.masks;
-    }
-    for (const FileSet& set : sets) {
-      if (!best.part.classes.empty() || best.pairs[0].format) return;
-      if (role_by_name(set.pattern) != Role::kClasses || set.pattern == best.part.masks) continue;
-      std::optional<Trial> trial = attempt({best.part.images, best.part.masks, set.pattern});
-      if (trial && trial->merit() >= best.merit()) best = std::move(*trial);
+      if (!left.contains(key_of(*set.files[0]))) continue;
+      const std::vector<FilePair> images = search_.list(
+          set.pattern, layout_.sources.size() == 1 ? layout_.sources[0].train : PairGlobs());
+      if (images.empty() || !std::ranges::all_of(images, is_left) ||
+          !search_.judge.is_picture(images.front().image) ||
+          !search_.judge.is_picture(images.back().image))
+        continue;
+      layout_.unlabelled.push_back(set.pattern);
+      for (const FoundFile* file : set.files) left.erase(*unlabelled_.insert(key_of(*file)).first);
     }
   }
 
-  fs::path folder_;
-  const std::vector<FoundFile>& files_;
-  PairJudge judge_;
+  void tell_of_the_rest() const {
+    FileList files = rest();
+    const auto for_testing = static_cast<int64_t>(std::erase_if(
+        files, [](const FoundFile* file) { return file->split == NamedSplit::kTest; }));
+    if (for_testing > 0)
+      spdlog::info("{} for testing stay unused: to score on them, add data.test",
+                   count_of(for_testing, "file"));
+    if (files.empty()) return;
+    spdlog::warn(
+        "leaving out {} such as {}: to use them, add data.sources, data.unlabelled or data.layers",
+        count_of(std::ssize(files), "file"), printable(files[0]->path.string()));
+  }
+
+  const fs::path folder_;
+  const PairGlobs& stated_;
+  const FoundFiles found_;
+  Search search_;
+  FolderLayout layout_;
+  std::set<fs::path> taken_;  // These two by file_key.
+  std::set<fs::path> unlabelled_;
+  std::set<std::string> labelled_names_;
 };
-
-void tell_of_the_rest(const fs::path& folder, const std::vector<FoundFile>& files,
-                      std::span<const Trial> used) {
-  std::set<fs::path> taken;
-  for (const Trial& trial : used) {
-    for (const FilePair& pair : trial.pairs) {
-      for (const fs::path& path : {pair.image, pair.mask, pair.classes})
-        taken.insert(Location(path.lexically_normal()).container);
-    }
-  }
-  std::vector<fs::path> rest;
-  int64_t for_testing = 0;
-  for (const FoundFile& file : files) {
-    const fs::path path = Location((folder / file.path).lexically_normal()).container;
-    if (taken.contains(path) || taken.contains(path.parent_path())) continue;
-    if (file.split == NamedSplit::kTest) {
-      ++for_testing;
-    } else {
-      rest.push_back(file.path);
-    }
-  }
-  if (for_testing > 0)
-    spdlog::info("{} for testing stay unused: to score on them, add data.test",
-                 count_of(for_testing, "file"));
-  if (rest.empty()) return;
-  spdlog::warn(
-      "using only {} with {}, and leaving out {} such as {}: to use more, add data.sources",
-      printable(used[0].part.images), printable(used[0].part.masks),
-      count_of(std::ssize(rest), "file"), printable(rest[0].string()));
-}
 
 }  // namespace
 
-std::string as_config_pattern(const std::string& glob) {
-  std::string plain;
-  for (size_t at = 0; at < glob.size(); ++at) {
-    if (glob[at] == '*' || glob[at] == '[') return glob;
-    plain += glob[glob[at] == '\\' ? ++at : at];
+FolderLayout find_layout(const fs::path& folder, const PairGlobs& stated,
+                         const PairPatterns& stated_keys) {
+  const fs::path root = fs::absolute(folder).lexically_normal();
+  if (!stated.images.empty() && !stated.masks.empty()) {
+    // The search may add the classes and channels. Loading says best what is wrong with the rest.
+    FileList files;
+    const FoundFiles found = find_all_below(root);
+    for (const FoundFile& file : found.all) files.push_back(&file);
+    const std::optional<Trial> best =
+        Search(root, stated_keys).best_of({files, NamedSplit::kNone, {}, nullptr, true}, stated);
+    return {{{best ? best->globs : stated}}};
   }
-  return plain;
-}
-
-FolderLayout find_layout(const fs::path& folder) {
-  if (const std::optional<Part> part = cell_tracking_challenge(folder)) return {*part, {}};
+  if (!stated.images.empty() || !stated.masks.empty()) {
+    // This throws if it is not there.
+    list_files({stated.images.empty() ? "data.masks" : "data.images", root,
+                as_config_pattern(stated.images + stated.masks)});
+    return LayoutFinder(root, stated, stated_keys).run();
+  }
+  if (const std::optional<PairGlobs> globs = cell_tracking_challenge(folder)) return {{{*globs}}};
   for (const Listed& inner : list_folder(folder).folders) {
-    if (const std::optional<Part> part = cell_tracking_challenge(inner.path)) {
+    const std::string start = escaped_for_glob(inner.name.string()) + "/";
+    if (const std::optional<PairGlobs> globs = cell_tracking_challenge(inner.path)) {
       spdlog::info("using only {}", printable(inner.path.string()));
-      const std::string start = escaped_for_glob(inner.name.string()) + "/";
-      return {{start + part->images, start + part->masks}, {}};
+      return {{{{start + globs->images, start + globs->masks}}}};
     }
   }
-  const fs::path root = fs::absolute(folder).lexically_normal();
-  const FoundFiles found = find_all_below(root);
-  Search search(root, found.all);
-  std::vector<Trial> used;
-  for (const NamedSplit split :
-       {NamedSplit::kTrain, NamedSplit::kNone, NamedSplit::kValidation, NamedSplit::kTest}) {
-    std::optional<Trial> best = search.best_of(split);
-    if (!best) continue;
-    used.push_back(std::move(*best));
-    const bool trains = split == NamedSplit::kTrain || split == NamedSplit::kNone;
-    best = trains ? search.best_of(NamedSplit::kValidation) : std::nullopt;
-    if (best) used.push_back(std::move(*best));
-    tell_of_the_rest(root, found.all, used);
-    return {used[0].part, used.size() > 1 ? std::optional(used[1].part) : std::nullopt};
-  }
-  explain_cellpose_sessions(found.unread);
-  explain_unread(found.unread);
-  if (search.first_problem) throw Error(*search.first_problem);
-  throw DataError(
-      "{} has no one layout that is known, as no image and mask in it have one name and size: give "
-      "them the same name in images/ and masks/, or end the masks' names in _masks. Or write "
-      "data.images and data.masks yourself, and run `starfeed check`.",
-      folder.string());
+  return LayoutFinder(root, stated, stated_keys).run();
 }
 
 }  // namespace starfeed

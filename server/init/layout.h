@@ -1,30 +1,23 @@
 // Recognises how a data folder is laid out.
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <string>
+#include "server/init/search.h"
 
 namespace starfeed {
 
-// Globs, from the folder.
-struct FolderLayout {
-  struct Part {
-    std::string images;
-    std::string masks;
-    std::string classes{};  // Or empty.
-
-    bool operator==(const Part&) const = default;
-  };
-
-  Part train;
-  std::optional<Part> validation;
+struct SourceLayout {
+  PairGlobs train;
+  std::optional<PairGlobs> validation{};
 };
 
-// A config takes a pattern without wildcards as it stands, so that must not be escaped.
-std::string as_config_pattern(const std::string& glob);
+struct FolderLayout {
+  std::vector<SourceLayout> sources;
+  std::vector<std::string> unlabelled{};  // Globs of images that lie apart from all masks.
+};
 
-// Throws DataError.
-FolderLayout find_layout(const std::filesystem::path& folder);
+// It keeps the globs in `stated` that are not empty. `stated_keys` are as for Search. Throws
+// DataError.
+FolderLayout find_layout(const std::filesystem::path& folder, const PairGlobs& stated,
+                         const PairPatterns& stated_keys);
 
 }  // namespace starfeed

@@ -1,9 +1,10 @@
 #include "server/init/pair_fit.h"
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "server/common/errors.h"
+#include "server/formats/label_likeness.h"
 #include "server/formats/readers.h"
 #include "server/pairing/file_listing.h"
 
@@ -12,26 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostColours = 4;
-
-// In an image one change of value soon follows another, and in a mask the value then stays.
-bool looks_like_labels(const RawArray& array) {
-  const size_t step = array.axes.back().size <= kMostColours ? array.axes.back().size : 1;
-  if (array.is_lossy) return false;
-  return std::visit(
-      [&](const auto& values) {
-        int64_t changes = 0;
-        int64_t repeated = 0;
-        for (size_t i = 2 * step; i < values.size(); ++i) {
-          if (values[i] == values[i - step]) continue;
-          if (const auto value = static_cast<double>(values[i]); value != std::floor(value))
-            return false;
-          ++changes;
-          repeated += values[i - step] != values[i - 2 * step] ? 1 : 0;
-        }
-        return 3 * repeated <= changes;
-      },
-      array.values);
+std::string sizes_text(const std::vector<int>& sizes) {
+  return sizes.empty() ? "unreadable" : format_shape(sizes);
 }
 
 }  // namespace
@@ -46,11 +29,14 @@ std::optional<Role> role_by_name(const fs::path& path) {
       if (is_named_as(each, name) && (each != Role::kImage || !role || name == part)) role = each;
     }
   }
+  if (location.inside.starts_with(':')) {  // As machine learning calls them.
+    const std::string name = lower_case(fs::path(location.inside).filename().string());
+    if (name == "x" || name == "y") role = name == "x" ? Role::kImage : Role::kMask;
+  }
   return role;
 }
 
 const PairJudge::Look& PairJudge::look_at(const fs::path& file) {
-  constexpr double kMostBytes = 1 << 28;
   const auto [known, is_new] = looks_.try_emplace(file.lexically_normal());
   Look& look = known->second;
   if (!is_new) return look;
@@ -58,12 +44,11 @@ const PairJudge::Look& PairJudge::look_at(const fs::path& file) {
   try {
     for (const Axis& axis : read_array(file, {.with_values = false}).axes) {
       if (axis.size > kMostColours) look.sizes.push_back(axis.size);
+      look.has_channels |= axis.size > 1 && (axis.name == 'C' || axis.name == Axis::kSamples);
     }
-    std::ranges::sort(look.sizes);
-    look.is_labels = looks_like_labels(
-        read_array(file, {.role = ReadRequest::Role::kMask, .most_bytes = kMostBytes}));
+    look.is_labels = looks_like_labels(file);
   } catch (const DataError&) {
-    return look;  // It is too large to tell, or else loading it will say what is wrong.
+    return look;  // Loading it will say what is wrong.
   }
   return look;
 }
@@ -73,6 +58,10 @@ bool PairJudge::may_be_image(const fs::path& file) {
   return look.named == Role::kImage || !look.is_labels.value_or(look.named == Role::kMask);
 }
 
+bool PairJudge::is_picture(const fs::path& file) { return look_at(file).is_labels == false; }
+
+bool PairJudge::is_readable(const fs::path& file) { return !look_at(file).sizes.empty(); }
+
 bool PairJudge::may_be_mask(const fs::path& file) {
   const Look& look = look_at(file);
   return look.named == Role::kMask || look.is_labels.value_or(false);
@@ -81,6 +70,11 @@ bool PairJudge::may_be_mask(const fs::path& file) {
 std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   if (!may_be_image(pair.image)) return std::nullopt;
   const Look& image = look_at(pair.image);
+  for (const fs::path& file : pair.channel_files) {
+    if (file.empty()) continue;
+    if (!may_be_image(file) || look_at(file).has_channels || look_at(file).sizes != image.sizes)
+      return std::nullopt;
+  }
   const int for_image = (image.is_labels != true ? 2 : 0) + (image.named == Role::kImage ? 1 : 0);
   // Cellpose's outlines are a pixel smaller than the masks that it saves with them.
   if (pair.has_outlines()) return for_image + (pair.mask.string().ends_with("_rois.zip") ? 5 : 7);
@@ -91,8 +85,15 @@ std::optional<int> PairJudge::evidence_for(const FilePair& pair) {
   const fs::path& file = objects.empty() ? pair.mask : objects[0].path;
   if (!may_be_mask(file)) return std::nullopt;
   const Look& mask = look_at(file);
-  const bool fits = std::ranges::includes(image.sizes, mask.sizes);
-  if (!fits && mask.named != Role::kMask) return std::nullopt;
+  const bool fits = std::ranges::includes(std::multiset(image.sizes.begin(), image.sizes.end()),
+                                          std::multiset(mask.sizes.begin(), mask.sizes.end()));
+  if (!fits && mask.named != Role::kMask) {
+    if (misfit.empty()) {
+      misfit = fmt::format("{} is {} but {} is {}", file.string(), sizes_text(mask.sizes),
+                           pair.image.string(), sizes_text(image.sizes));
+    }
+    return std::nullopt;
+  }
   return for_image + (fits ? 2 : 0) + (mask.is_labels == true ? 2 : 0) +
          (has_outlines_beside ? 2 : 0) +
          (mask.named == Role::kMask ? 2

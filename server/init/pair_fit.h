@@ -18,12 +18,17 @@ class PairJudge {
 
   bool may_be_image(const std::filesystem::path& file);
   bool may_be_mask(const std::filesystem::path& file);
+  bool is_picture(const std::filesystem::path& file);  // Surely no label image.
+  bool is_readable(const std::filesystem::path& file);
   // How many signs speak for it; nothing if it cannot be.
   std::optional<int> evidence_for(const FilePair& pair);
 
+  std::string misfit;  // Of the first pair that it has rejected for its sizes.
+
  private:
   struct Look {
-    std::vector<int> sizes;  // Of the long axes, sorted. Empty if it cannot be read.
+    std::vector<int> sizes;  // Of the long axes. Empty if it cannot be read.
+    bool has_channels = false;
     std::optional<bool> is_labels;
     std::optional<Role> named;
   };

@@ -1,21 +1,13 @@
 // From a folder of data to the text of a config for it.
 #pragma once
 
-#include <filesystem>
-#include "server/config/steps/step_context.h"
+#include "server/init/draft.h"
 
 namespace starfeed {
 
-struct InitOptions {
-  std::filesystem::path folder;
-  std::filesystem::path output = "config.yaml";  // Or "-" for stdout.
-  std::optional<int> dimensions;
-  std::vector<std::string> assignments;
-};
-
 struct ProposedConfig {
   std::string text;
-  ImageKind kind;  // Whose preset it has.
+  std::vector<std::string> notes;  // On what was chosen, for people.
 };
 
 // Writes nothing. Throws DataError and ConfigError.

@@ -1,7 +1,12 @@
 #include "server/init/propose_recipe.h"
 
+#include <spdlog/spdlog.h>
+
 #include <cmath>
+
+#include "server/config/presets.h"
 #include "server/config/targets/targets.h"
+#include "server/init/propose_synthetic.h"
 
 namespace starfeed {
 namespace {
@@ -35,32 +40,75 @@ void choose_patch(const DataStatistics& statistics, Recipe& recipe) {
   }
 }
 
-}  // namespace
-
-ProposedRecipe propose_recipe(const Dataset& data, const DataStatistics& statistics) {
-  ProposedRecipe proposed;
-  Recipe& recipe = proposed.recipe;
-  recipe.facts.stated_anisotropy = data.facts.stated_anisotropy;
-  recipe.dimensions = *data.facts.dimensions;
-  if (recipe.dimensions == 3) {
-    recipe.anisotropy = choose_anisotropy(data.facts);
-    recipe.batch_size = 2;
-  }
-  const TrainingObjects objects{statistics.extents_at(0.5),
-                                sample_shapes(data.train, recipe.dimensions)};
-  for (const TargetKind& kind : target_kinds()) {
-    if (kind.propose != nullptr && recipe.has_target(kind.name))
-      proposed.advice.push_back(kind.propose(objects, recipe));
-  }
-  choose_patch(statistics, recipe);
-  if (!data.facts.class_names.empty()) return proposed;  // They set the count.
+// 0 where the classes' names set the count.
+int highest_class(const Dataset& data) {
+  int highest = 0;
   for (const auto* split : data.splits()) {
     for (const SourceImage& image : *split) {
-      for (const int32_t number : image.classes.by_code)
-        recipe.class_count = std::max({recipe.class_count, number, 1});
+      for (const int32_t number : image.classes.by_code) highest = std::max({highest, number, 1});
     }
   }
-  return proposed;
+  return data.facts.class_names.empty() ? highest : 0;
+}
+
+// Returns whether the objects suit the targets.
+bool propose_target_keys(const Dataset& data, const DataStatistics& statistics, Recipe recipe,
+                         Draft& draft) {
+  const TrainingObjects objects{statistics.extents_at(0.5),
+                                sample_shapes(data.train, recipe.dimensions)};
+  bool suits = true;
+  for (const TargetKind& kind : target_kinds()) {
+    if (kind.propose == nullptr || !recipe.has_target(kind.name)) continue;
+    const Advice advice = kind.propose(objects, recipe);
+    for (const auto& [line, comment] : advice.settings)
+      draft.propose({line.substr(0, line.find(':')), line.substr(line.find(':') + 2), comment});
+    for (const std::string& warning : advice.warnings) spdlog::warn("{}", warning);
+    suits = suits && advice.warnings.empty();
+  }
+  return suits;
+}
+
+void propose_steps(const DataFacts& facts, const Recipe& recipe, Draft& draft) {
+  if (draft.is_stated("augment")) return;
+  const ImageKind kind = facts.kind_of(0);
+  Setting steps{"augment", "", "`starfeed preview` shows their effect",
+                fmt::format("\n# The {} preset, as {}.\n", name_of(kind), reason_for(kind))};
+  for (const std::string& step : preset_steps(kind, recipe)) steps.after += "  - " + step + "\n";
+  draft.propose(std::move(steps));
+  for (int i = 1; i < std::ssize(draft.sources); ++i) {
+    if (preset_steps(facts.kind_of(i), recipe) != preset_steps(kind, recipe))
+      draft.propose_for(
+          i, {"augment", std::string(name_of(facts.kind_of(i))), "in place of the steps below"});
+  }
+}
+
+}  // namespace
+
+void propose_recipe(const Dataset& data, const DataStatistics& statistics, Draft& draft) {
+  const bool is_flat = data.facts.dimensions == 2;
+  draft.propose({"batch_size", is_flat ? "4" : "2", "raise it as far as the GPU's memory allows"});
+  draft.propose(
+      {"patch_size", is_flat ? "[256, 256]" : "[128, 128, 128]"});  // Until the grid is known.
+  if (!is_flat) {
+    draft.propose({"anisotropy",
+                   fmt::format("[{:g}]", fmt::join(choose_anisotropy(data.facts), ", ")),
+                   data.facts.stated_anisotropy ? "from the files' voxel size"
+                                                : "from the objects' extents"});
+  }
+  const bool suits_targets = propose_target_keys(data, statistics, draft.recipe(data.facts), draft);
+  if (const int highest = highest_class(data); highest > 0)
+    draft.propose({"n_classes", std::to_string(highest), "the highest class"});
+
+  Recipe recipe = draft.recipe(data.facts);
+  choose_patch(statistics, recipe);
+  const auto shape = [&](const Vec3& all) { return format_shape(recipe.spatial(all)); };
+  draft.propose(
+      {"patch_size", fmt::format("[{}]", fmt::join(recipe.spatial(recipe.patch), ", ")),
+       fmt::format("the images are {} and up; 95 % of the objects fit in {}",
+                   shape(statistics.smallest_image), shape(statistics.extents_at(0.95)))});
+  propose_steps(data.facts, recipe, draft);
+  if (suits_targets) propose_synthetic(data, statistics, draft);
+  draft.recipe(data.facts);  // So that no config is written that would be refused.
 }
 
 }  // namespace starfeed

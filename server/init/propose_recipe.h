@@ -1,18 +1,13 @@
 // Chooses a recipe that fits the data, along the lines of StarDist's examples.
 #pragma once
 
-#include "server/config/targets/target_kind.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/statistics.h"
+#include "server/init/draft.h"
 
 namespace starfeed {
 
-struct ProposedRecipe {
-  Recipe recipe;  // With the patch, the batch, the anisotropy, the classes and its targets' keys.
-  std::vector<Advice> advice;  // Of its targets.
-};
-
-// Precondition: the data has an object.
-ProposedRecipe propose_recipe(const Dataset& data, const DataStatistics& statistics);
+// Precondition: the data has an object. Throws ConfigError if the user's keys do not fit the data.
+void propose_recipe(const Dataset& data, const DataStatistics& statistics, Draft& draft);
 
 }  // namespace starfeed

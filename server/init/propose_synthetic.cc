@@ -16,35 +16,35 @@ bool has_few_fluorescent_nuclei(const Dataset& data, const DataStatistics& stati
   constexpr double kMostCover = 0.4;  // Above that they are whole cells, or a tissue.
   const DataFacts& facts = data.facts;
   return facts.kind == ImageKind::kFluorescence && facts.dimensions == 2 && data.channels() == 1 &&
-         !facts.has_classes && data.has_unit_range && data.train.size() <= kMostImages &&
+         !facts.has_classes && facts.layers.empty() && facts.sources.size() == 1 &&
+         data.has_unit_range && data.train.size() <= kMostImages &&
          statistics.extents.size() >= kFewestObjects && statistics.extents.size() <= kMostObjects &&
          statistics.foreground_share <= kMostCover;
 }
 
 }  // namespace
 
-std::string propose_synthetic(const Dataset& data, const DataStatistics& statistics,
-                              bool suits_targets) {
-  if (!suits_targets || !has_few_fluorescent_nuclei(data, statistics)) return "";
+void propose_synthetic(const Dataset& data, const DataStatistics& statistics, Draft& draft) {
+  if (!has_few_fluorescent_nuclei(data, statistics)) return;
   Recipe recipe;
   recipe.synthetic = {data.facts.cells, kGeneratedShare};
-  std::string text =
+  Setting block{
+      "synthetic", "", "",
       "\n# So few images show little of what nuclei can look like, so generated ones are mixed "
       "in.\n"
       "# The ranges are those of your images, widened. Remove this if only some nuclei are "
-      "labelled.\n"
-      "synthetic:\n";
+      "labelled.\n"};
   const Json keys = synthetic_key().write(recipe);
   for (const auto& entry : keys.items()) {
     std::vector<std::string> values;
     for (const Json& value : entry.value())
       values.push_back(value.is_string() ? value.get<std::string>()
                                          : fmt::format("{:g}", value.get<double>()));
-    text += fmt::format(
+    block.after += fmt::format(
         "  {}: {}\n", entry.key(),
         entry.value().is_array() ? fmt::format("[{}]", fmt::join(values, ", ")) : values[0]);
   }
-  return text;
+  draft.propose(std::move(block));
 }
 
 }  // namespace starfeed

@@ -140,7 +140,8 @@ std::vector<Candidate> mask_candidates(const NamedAxes& mask, const ReadOptions&
   if (colour != axes.end() && !may_be_space && !may_be_colour) {
     throw DataError(
         "{} has channels ({}), but a mask has one id per pixel, so objects cannot overlap: export "
-        "one grey label image. If they are really planes, set data.mask_axes: {}.",
+        "one grey label image, or say what each holds in data.mask_channels. If they are really "
+        "planes, set data.mask_axes: {}.",
         mask.file, named_shape_of(mask.axes), as_stack(axes));
   }
   std::vector<Candidate> candidates;
@@ -211,6 +212,9 @@ std::vector<Candidate> fitting(const std::vector<Candidate>& images, const AxisL
   } else if (!reading.frames.empty() &&
              fits_after([](AxisLayout& r) { r.frames.erase(r.frames.begin()); })) {
     remedy = "if its pages are objects, merge them into one label image, as objects cannot overlap";
+  } else if (mask.axes.size() > 2 && mask.axes.back().name == Axis::kUnnamed &&
+             mask.axes.back().size <= 16 && mask.axes.rbegin()[1].size > 16) {
+    remedy += ". If its last axis has channels, say what each holds in data.mask_channels";
   }
   throw DataError("{} is {} but {} is {}: {}.", mask.file, named_shape_of(mask.axes), image.file,
                   named_shape_of(image.axes), remedy);

@@ -55,7 +55,9 @@ void FrameFinisher::finish(LoadedFrame frame) {
     Vector steps{};
     for (int axis = 0; axis < 3; ++axis)
       steps[axis] = static_cast<double>(part.box.shape()[axis]) / part.shape[axis];
-    take(make_part(files_.name, frame.pixels, frame.mask, frame.classes, part, dimensions), steps);
+    take(make_part(files_.name, frame.pixels, frame.mask, frame.classes, part, dimensions,
+                   files_.options.is_nearest),
+         steps);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "server/loading/mask_forms.h"
 #include "server/loading/mask_warnings.h"
 #include "server/loading/outlines/canvas.h"
+#include "server/loading/read_image.h"
 
 namespace starfeed {
 namespace {
@@ -20,10 +21,10 @@ constexpr size_t kMostWindows = 4096;
 // What is known from the image's header.
 struct Plan {
   Plan(const AnnotatedPair& files, int dimensions)
-      : header(read_array(files.image, {.with_values = false})),
+      : header(read_image(files, {.with_values = false})),
         as_shown(is_labelled_as_shown(files, header, files.annotations->shape)),
         axes(files,
-             as_shown ? read_array(files.image, {.with_values = false, .as_shown = true}) : header),
+             as_shown ? read_image(files, {.with_values = false, .as_shown = true}) : header),
         frames(outlined_frames(files, axes.canvas(), dimensions)) {
     Box whole{{}, axes.canvas().shape};
     if (dimensions == 2) whole.hi[kZ] = 1;
@@ -117,7 +118,7 @@ PairSize measure_outlined(const AnnotatedPair& files, const Preparation& prepara
   for (const Box& box : plan.windows) plane_pixels += 1.0 * box.shape()[kY] * box.shape()[kX];
   const double frame_pixels = plane_pixels * plan.windows[0].hi[kZ];
   const RawArray first =
-      read_array(files.image, {.with_values = false, .window = plan.axes.window(plan.windows[0])});
+      read_image(files, {.with_values = false, .window = plan.axes.window(plan.windows[0])});
   const double read = std::max(first.value_count(), planes * plane_pixels * channels);
   const double pixels = frame_pixels * static_cast<double>(plan.frames.size());
   const double kept_values = pixels * channels;
@@ -133,8 +134,9 @@ void load_outlined(const AnnotatedPair& files, const Preparation& preparation,
   std::vector<Window> windows;
   windows.reserve(plan.windows.size());
   for (const Box& box : plan.windows) windows.push_back(plan.axes.window(box));
-  std::vector<RawArray> images = read_windows(
-      files.image, {.most_bytes = limits.file_bytes, .as_shown = plan.as_shown}, windows);
+  std::vector<RawArray> images =
+      read_windows(std::bind_front(read_image, std::cref(files)),
+                   {.most_bytes = limits.file_bytes, .as_shown = plan.as_shown}, windows);
   FrameFinisher finisher(files, preparation, limits, std::ssize(plan.frames) * std::ssize(windows),
                          take_frame);
   for (const auto& [number, outlined] : plan.frames) {
@@ -148,7 +150,7 @@ void load_outlined(const AnnotatedPair& files, const Preparation& preparation,
       const AxisLayout layout = plan.axes.layout_of(images[i], preparation.dimensions);
       frame.pixels =
           prepare_pixels(files.image, images[i].values, layout.frame(number),
-                         plan.is_slide ? NormalizeConfig{.divide_by = 1} : preparation.normalize,
+                         plan.is_slide ? NormalizeConfig{.divide_by = 1} : files.options.normalize,
                          files.options.nan);
       frames.push_back(std::move(frame));
     }
@@ -156,7 +158,7 @@ void load_outlined(const AnnotatedPair& files, const Preparation& preparation,
       std::vector<std::pair<Pixels*, const Mask*>> parts;
       parts.reserve(frames.size());
       for (LoadedFrame& frame : frames) parts.emplace_back(&frame.pixels, &frame.mask);
-      normalise_by_labelled(files.image, parts, preparation.normalize);
+      normalise_by_labelled(files.image, parts, files.options.normalize);
     }
     for (LoadedFrame& frame : frames) finisher.finish(std::move(frame));
   }

@@ -7,10 +7,13 @@
 #include "server/loading/finish_frame.h"
 #include "server/loading/image_orientation.h"
 #include "server/loading/load_outlined.h"
+#include "server/loading/load_unlabelled.h"
+#include "server/loading/mask_channels.h"
 #include "server/loading/mask_forms.h"
 #include "server/loading/mask_warnings.h"
 #include "server/loading/outlines/outlines_beside.h"
 #include "server/loading/partial_masks.h"
+#include "server/loading/read_image.h"
 
 namespace starfeed {
 namespace {
@@ -30,6 +33,8 @@ RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArr
       is_mask && files.mask_is_object_folder  ? read_object_folder(path, request, warnings)
       : is_mask && !files.plane_masks.empty() ? read_plane_masks(files.plane_masks, image, request)
                                               : read_array(path, request);
+  if (is_mask && !files.options.mask_channels.empty())
+    labels = merge_mask_channels(path, labels, files.options.mask_channels, role);
   if (labels.is_lossy) {
     throw DataError(
         "{} is compressed as JPEG, lossy WebP or LERC, which can change ids: export it again from "
@@ -46,8 +51,8 @@ RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArr
   return labels;
 }
 
-RawArray read_image(const FilePair& files, const ReadRequest& request) {
-  RawArray image = read_array(files.image, request);
+RawArray read_as_labelled(const FilePair& files, ReadRequest request) {
+  RawArray image = read_image(files, request);
   if (image.exif_orientation == 1) return image;
   std::vector<std::string> unused;
   std::vector<Axis> axes =
@@ -55,8 +60,8 @@ RawArray read_image(const FilePair& files, const ReadRequest& request) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size <= 4; });  // Colours.
   const auto plane =
       axes.size() == 2 ? std::optional(std::array{axes[0].size, axes[1].size}) : std::nullopt;
-  if (is_labelled_as_shown(files, image, plane)) turn_as_shown(image);
-  return image;
+  request.as_shown = is_labelled_as_shown(files, image, plane);
+  return request.as_shown ? read_image(files, request) : image;
 }
 
 NamedAxes axes_of(const fs::path& file, const RawArray& array) {
@@ -92,17 +97,20 @@ int64_t count_frames(const FilePair& files, const RawArray& image, const RawArra
 }  // namespace
 
 PairSize measure_pair(const AnnotatedPair& files, const Preparation& preparation) {
+  if (files.mask.empty()) return measure_unlabelled(files, preparation);
   if (files.has_outlines()) return measure_outlined(files, preparation);
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
-  const RawArray image = read_image(files, request);
+  const RawArray image = read_as_labelled(files, request);
   const RawArray mask = read_labels(files, ReadRequest::Role::kMask, image, request, unused);
   const int64_t frames = count_frames(files, image, mask, preparation.dimensions);
   const auto bytes = [](const RawArray& array, size_t widest) {
     return array.value_count() * static_cast<double>(std::min(array.value_bytes(), widest));
   };
   // Nearly every mask has few enough objects for codes of two bytes. Runs take about one more.
-  const double work = mask.value_count() * (is_split_into_pieces(files.options.mask_kind) ? 3 : 1);
+  const double work =
+      mask.value_count() * ((is_split_into_pieces(files.options.mask_kind) ? 3 : 1) +
+                            8.0 * static_cast<double>(files.options.mask_channels.size()));
   const PairSize size{
       bytes(image, 4) + bytes(mask, 2),
       bytes(image, 8) +
@@ -114,12 +122,13 @@ PairSize measure_pair(const AnnotatedPair& files, const Preparation& preparation
 
 void load_pair(const AnnotatedPair& files, const Preparation& preparation, const LoadLimits& limits,
                const TakeFrame& take_frame) {
+  if (files.mask.empty()) return load_unlabelled(files, preparation, limits, take_frame);
   if (files.has_outlines()) return load_outlined(files, preparation, limits, take_frame);
   const ReadOptions& options = files.options;
   const int dimensions = preparation.dimensions;
   const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
-  RawArray image = read_image(files, request);
+  RawArray image = read_as_labelled(files, request);
   RawArray labels = read_labels(files, ReadRequest::Role::kMask, image, request, warnings);
   const PairAxisLayout reading =
       read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
@@ -171,7 +180,7 @@ void load_pair(const AnnotatedPair& files, const Preparation& preparation, const
         },
         [&] {
           pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
-                                  preparation.normalize, options.nan);
+                                  options.normalize, options.nan);
         });
     if (options.labelled == Labelled::kObjects)
       mask.ignore_background(std::array{Box{{}, mask.shape}});

@@ -10,7 +10,6 @@
 namespace starfeed {
 
 struct Preparation {
-  NormalizeConfig normalize;
   std::optional<bool> fill_holes;  // Without it, holes are marked for the targets that fill them.
   int dimensions;
   std::vector<ImagePart> parts{};  // In place of the whole frames, in their order.

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "server/network/versions.h"
+#include "server/service/data_summary.h"
 #include "server/service/messages.h"
 #include "server/service/parse_request.h"
 
@@ -191,8 +192,14 @@ void GrpcService::stream(Call& call, v1::StreamRequest& first, const std::string
     delete session;
     malloc_trim(0);
   };
-  const std::shared_ptr<Session> session(new Session(engine_, first.open(), client_of(peer)),
-                                         free_memory);
+  std::shared_ptr<Session> session;
+  {
+    // Loading the unlabelled images may take minutes.
+    const auto is_cancelled = std::make_shared<std::atomic<bool>>(false);
+    call.on_cancel([is_cancelled] { *is_cancelled = true; });
+    const CancellationScope scope(is_cancelled.get());
+    session.reset(new Session(engine_, first.open(), client_of(peer)), free_memory);
+  }
   if (!call.write(session->opened())) return;
   const std::shared_ptr<void> registered = register_session(*session);
   const std::weak_ptr<Session> weak = session;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
@@ -26,10 +27,48 @@ std::vector<std::string> endings_of(fs::path path) {
   return endings;
 }
 
+// Enough of each to tell two drawings apart.
+auto outlines_of(const Annotations& annotations) {
+  std::multiset<std::tuple<Vec3, Vec3, int64_t, std::string>> outlines;
+  for (const Annotation& each : annotations.all)
+    outlines.emplace(each.box.lo, each.box.hi, each.pixels, each.class_name);
+  return outlines;
+}
+
+// LIVECell lists some images under two ids.
+std::vector<CocoImage> each_once(const fs::path& file) {
+  std::vector<CocoImage> images;
+  std::map<std::string, size_t> places;
+  std::set<std::string> repeated;
+  std::set<std::string> differing;
+  for (CocoImage& image : read_coco(file)) {
+    const auto [place, is_new] = places.try_emplace(image.file_name, images.size());
+    if (is_new) {
+      images.push_back(std::move(image));
+      continue;
+    }
+    Annotations& kept = images[place->second].annotations;
+    if (kept.all.empty()) std::swap(kept, image.annotations);
+    const bool agrees =
+        image.annotations.all.empty() || outlines_of(kept) == outlines_of(image.annotations);
+    (agrees ? repeated : differing).insert(image.file_name);
+  }
+  const auto warn = [&](const std::set<std::string>& names, std::string_view outcome) {
+    if (names.empty()) return;
+    spdlog::warn("{} lists {} more than once, such as {:.200}, {}", printable(file.string()),
+                 count_of(std::ssize(names), "image"), printable(*names.begin()), outcome);
+  };
+  warn(repeated, "and each is used once");
+  warn(differing, "with other outlines, so neither entry is used: remove the wrong one");
+  std::erase_if(images,
+                [&](const CocoImage& image) { return differing.contains(image.file_name); });
+  return images;
+}
+
 }  // namespace
 
 CocoIndex::CocoIndex(const fs::path& file)
-    : file_(file), images_(std::make_shared<std::vector<CocoImage>>(read_coco(file))) {
+    : file_(file), images_(std::make_shared<std::vector<CocoImage>>(each_once(file))) {
   for (const CocoImage& image : *images_) {
     for (const std::string& ending : endings_of(path_of(image.file_name)))
       by_ending_[ending].push_back(&image);
@@ -52,9 +91,10 @@ std::shared_ptr<const Annotations> CocoIndex::find(const fs::path& image) const 
   return {images_, &fits[0]->annotations};
 }
 
-std::vector<FilePair> pair_with_coco(const PairPatterns& patterns, const Listing& images,
-                                     std::span<const Listed> files) {
-  std::map<std::filesystem::path, FilePair> by_image;
+std::vector<CocoEntry> find_in_coco(const PairPatterns& patterns, const Listing& images,
+                                    std::span<const Listed> files) {
+  if (files.empty()) return {};
+  std::map<std::filesystem::path, CocoEntry> by_image;
   // Where each folder has a file of its own, their names may recur.
   std::map<std::string, std::vector<const Listed*>> by_folder;
   for (const Listed& image : images.files) {
@@ -68,14 +108,11 @@ std::vector<FilePair> pair_with_coco(const PairPatterns& patterns, const Listing
       const Listed& image = *listed;
       const auto annotations = index.find(image.path);
       if (!annotations) continue;
-      FilePair pair{image.name,       image.path,
-                    file.path,        patterns.classes ? patterns.classes->path() : "",
-                    patterns.options, AnnotationFormat::kCoco,
-                    patterns.weight};
-      pair.coco_entry = annotations;
-      if (const auto [other, is_new] = by_image.emplace(image.path, pair); !is_new) {
+      if (const auto [other, is_new] =
+              by_image.emplace(image.path, CocoEntry{&image, file.path, annotations});
+          !is_new) {
         throw DataError("{} and {} both list {}: point {} at one of them.",
-                        other->second.mask.string(), file.path.string(), image.name.string(),
+                        other->second.file.string(), file.path.string(), image.name.string(),
                         patterns.masks.key);
       }
       if (const auto [other, is_new] = used.emplace(annotations.get(), &image); !is_new) {
@@ -98,15 +135,10 @@ std::vector<FilePair> pair_with_coco(const PairPatterns& patterns, const Listing
       break;
     }
   }
-  if (by_image.size() < images.files.size()) {
-    spdlog::info("{}: leaving out {} that {} does not list", patterns.images.key,
-                 count_of(std::ssize(images.files) - std::ssize(by_image), "image"),
-                 patterns.masks.key);
-  }
-  std::vector<FilePair> pairs;
-  pairs.reserve(by_image.size());
-  for (auto& entry : by_image) pairs.push_back(std::move(entry.second));
-  return pairs;
+  std::vector<CocoEntry> entries;
+  entries.reserve(by_image.size());
+  for (auto& entry : by_image) entries.push_back(std::move(entry.second));
+  return entries;
 }
 
 }  // namespace starfeed

@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include "server/pairing/file_listing.h"
-#include "server/pairing/file_pair.h"
 
 namespace starfeed {
 
@@ -23,8 +22,14 @@ class CocoIndex {
   std::map<std::string, std::vector<const CocoImage*>> by_ending_;  // Of their paths.
 };
 
-// It may cover some of the images, as one for each split does. Throws DataError.
-std::vector<FilePair> pair_with_coco(const PairPatterns& patterns, const Listing& images,
-                                     std::span<const Listed> files);
+struct CocoEntry {
+  const Listed* image;
+  std::filesystem::path file;
+  std::shared_ptr<const Annotations> annotations;
+};
+
+// The files may cover only some of the images, as one for each split does. Throws DataError.
+std::vector<CocoEntry> find_in_coco(const PairPatterns& patterns, const Listing& images,
+                                    std::span<const Listed> files);
 
 }  // namespace starfeed

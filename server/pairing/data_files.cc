@@ -1,87 +1,19 @@
 #include "server/pairing/data_files.h"
 
+#include <fnmatch.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <set>
 
-#include "server/common/windows_paths.h"
-#include "server/formats/csv_reader.h"
-#include "server/formats/readers.h"
-#include "server/formats/text_file.h"
+#include "server/pairing/manifest.h"
 #include "server/pairing/pairing.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
-
-double read_weight(const std::string& place, std::string text) {
-  std::replace(text.begin(), text.end(), ',', '.');
-  const double weight = parse_number<double>(text).value_or(0);
-  if (!(weight >= kMinWeight && weight <= kMaxWeight)) {
-    throw DataError("{}: the weight \"{}\" is not a number from {:g} to {:g}: correct it.", place,
-                    text.substr(0, 80), kMinWeight, kMaxWeight);
-  }
-  return weight;
-}
-
-// Each row is a source of its own.
-void read_manifest(const DataConfig& config, std::vector<FilePair>& pairs, Problems& problems) {
-  constexpr std::string_view kColumns[] = {"image", "mask", "classes", "weight", "split", "group"};
-  enum Column { kImage, kMask, kClasses, kWeight, kSplit, kGroup };
-  const fs::path manifest = config.manifest->path();
-  const auto path_of = [&](std::string cell) {
-    const std::optional<std::string> native = native_path(cell);
-    if (!native) throw DataError("{}: {} {}.", manifest.string(), cell, kShareComplaint);
-    cell = *native;
-    std::replace(cell.begin(), cell.end(), '\\', '/');
-    return cell.empty() ? fs::path() : (manifest.parent_path() / cell).lexically_normal();
-  };
-  std::set<fs::path> seen;
-  for (const TableRow& row : parse_table(manifest, read_text_file(manifest), kColumns, 4)) {
-    const std::vector<std::string>& cells = row.cells;
-    const std::string split = lower_case(cells[kSplit]);
-    FilePair pair{cells[kImage], path_of(cells[kImage]), path_of(cells[kMask]),
-                  path_of(cells[kClasses])};
-    pair.is_optional = split == "test";  // Stored manifests have such rows without masks.
-    attempt_with(pair, problems, [&] {
-      const std::string place = fmt::format("{}:{}", manifest.string(), row.line);
-      const bool held_out = split == "validation" || split == "val";
-      if (!held_out && !split.empty() && split != "train" && split != "test") {
-        throw DataError("{}: the split \"{}\" is unknown: write train, validation or test.", place,
-                        cells[kSplit].substr(0, 80));
-      }
-      if (pair.image.empty() || pair.mask.empty() || pair.image == pair.mask) {
-        throw DataError("{}: the row needs an image, and another file as its mask: correct it.",
-                        place);
-      }
-      if (!pair.is_optional && !seen.insert(pair.image).second)
-        throw DataError("{}: {} is listed twice: remove one row.", place, pair.name);
-      if (pair.classes.empty() && config.classes) pair.classes = config.classes->path();
-      std::error_code error;
-      pair.format = annotation_format(pair.mask);
-      pair.mask_is_object_folder = !pair.format && fs::is_directory(pair.mask, error) &&
-                                   Location(pair.mask).container.extension() != ".zarr";
-      pair.options = config.options;
-      pair.source = row.line;
-      if (!cells[kWeight].empty()) pair.weight = read_weight(place, cells[kWeight]);
-      pair.group = cells[kGroup];
-      pair.split = split == "test" ? Split::kTest : held_out ? Split::kValidation : Split::kTrain;
-      pairs.push_back(pair);
-    });
-  }
-  const auto has = [&](Split split) {
-    return std::ranges::count(pairs, split, &FilePair::split) > 0;
-  };
-  if (!has(Split::kTrain) && problems.found().empty())
-    throw DataError("{} lists no training image: add rows.", manifest.string());
-  if (has(Split::kValidation) && (config.hold_out.is_set() || config.validation_files)) {
-    throw ConfigError("data.validation is set, but {} has validation rows too: keep one of them.",
-                      manifest.string());
-  }
-}
 
 void find_groups(const std::string& expression, std::vector<FilePair>& pairs, Problems& problems) {
   const RE2 pattern(expression, RE2::Quiet);
@@ -92,7 +24,7 @@ void find_groups(const std::string& expression, std::vector<FilePair>& pairs, Pr
       const re2::StringPiece& group = found[pattern.NumberOfCapturingGroups() > 0 ? 1 : 0];
       pair.group.assign(group.begin(), group.end());
     }
-    if (!pair.group.empty()) continue;
+    if (!pair.group.empty() || pair.mask.empty()) continue;
     attempt_with(pair, problems, [&] {
       throw ConfigError(
           "data.groups finds no group in the name {}: change it to match every image.", pair.name);
@@ -129,45 +61,143 @@ std::string roboflow_original(const std::string& name) {
   return original;
 }
 
-}  // namespace
-
-bool attempt_with(const FilePair& pair, Problems& problems, const std::function<void()>& work) {
-  if (!pair.is_optional) return problems.attempt(work);
-  Problems collected(Problems::Mode::kCollect);
-  if (collected.attempt(work)) return true;
-  std::string_view message = collected.found()[0].what();
-  if (message.ends_with('.')) message.remove_suffix(1);
-  spdlog::warn("the test split leaves out an image: {}", message);
-  return false;
+std::string normal(const fs::path& path) {
+  std::error_code no_working_folder;
+  return fs::absolute(path, no_working_folder).lexically_normal();
 }
 
-std::vector<FilePair> find_files(const DataConfig& config, Problems& problems) {
-  std::vector<FilePair> pairs;
-  const auto add = [&](const PairPatterns& patterns, Split split, int source) {
+// The files of one of the config's `images`, or of its `unlabelled`.
+struct Listings {
+  const PairPatterns* patterns;
+  Split split;
+  std::vector<FilePair> files;
+};
+
+void keep_picked(Listings& listed) {
+  const std::vector<std::string>& only = listed.patterns->only;
+  const std::set<std::string> names(only.begin(), only.end());
+  std::vector<std::string> globs;
+  std::ranges::copy_if(only, std::back_inserter(globs), has_wildcard);
+  std::erase_if(listed.files, [&](const FilePair& pair) {
+    return !names.contains(pair.name) && std::ranges::none_of(globs, [&](const std::string& glob) {
+      return fnmatch(glob.c_str(), pair.name.c_str(), 0) == 0;
+    });
+  });
+  if (!listed.files.empty()) return;
+  throw DataError("`only` picks no image of {}: write their names as `starfeed check --json` does.",
+                  listed.patterns->images.key);
+}
+
+void leave_the_rest(std::vector<Listings>& all) {
+  std::set<std::pair<Split, std::string>> picked;
+  for (const Listings& listed : all) {
+    if (listed.patterns->only.empty() || listed.split == Split::kUnlabelled) continue;
+    for (const FilePair& pair : listed.files) picked.emplace(listed.split, normal(pair.image));
+  }
+  for (Listings& listed : all) {
+    if (picked.empty() || !listed.patterns->only.empty()) continue;
+    std::erase_if(listed.files, [&](const FilePair& pair) {
+      return picked.contains({listed.split, normal(pair.image)});
+    });
+  }
+}
+
+void list_source(const SourceConfig& source, int number, std::vector<Listings>& all,
+                 Problems& problems) {
+  const auto add = [&](const PairPatterns& patterns, Split split, const auto& list) {
     problems.attempt([&] {
-      for (FilePair& pair : pair_up(patterns, problems)) {
-        pair.split = split;
-        pair.source = source;
-        pairs.push_back(std::move(pair));
+      Listings listed{&patterns, split, list()};
+      if (!patterns.only.empty() && split != Split::kUnlabelled) keep_picked(listed);
+      for (FilePair& pair : listed.files) {
+        pair.split = pair.mask.empty() ? Split::kUnlabelled : split;
+        pair.source = pair.weight_group = number;
       }
+      all.push_back(std::move(listed));
     });
   };
-  if (config.manifest) problems.attempt([&] { read_manifest(config, pairs, problems); });
-  for (int source = 0; source < std::ssize(config.sources); ++source)
-    add(config.sources[source], Split::kTrain, source);
-  if (config.validation_files) add(*config.validation_files, Split::kValidation, 0);
-  if (config.test_files) add(*config.test_files, Split::kTest, 0);
+  const auto add_pairs = [&](const PairPatterns& patterns, Split split) {
+    add(patterns, split, [&] {
+      Pairing found = pair_up(patterns, problems);
+      // Those beside held-out images are likely of the same specimens.
+      if (split == Split::kTrain) {
+        std::ranges::move(found.unlabelled, std::back_inserter(found.pairs));
+      } else if (!found.unlabelled.empty() && !found.pairs.empty() && !found.pairs[0].coco_entry) {
+        spdlog::warn("{}: leaving out {} without a mask, such as {}", patterns.images.key,
+                     count_of(std::ssize(found.unlabelled), "image"),
+                     printable(found.unlabelled[0].image.string()));
+      }
+      return found.pairs;
+    });
+  };
+  if (source.has_pairs()) add_pairs(source, Split::kTrain);
+  if (source.validation_files) add_pairs(*source.validation_files, Split::kValidation);
+  if (source.test_files) add_pairs(*source.test_files, Split::kTest);
+  for (const FilePattern& images : source.unlabelled)
+    add(source, Split::kUnlabelled, [&] { return list_unlabelled(images, source); });
+}
+
+// Another source or split may have its mask, or may use it as something else.
+void keep_truly_unlabelled(DataFiles& files) {
+  if (files.unlabelled.empty()) return;
+  std::set<std::string> used;
+  for (const FilePair& pair : files.labelled) {
+    for (const fs::path& path : pair.all()) used.insert(normal(path));
+  }
+  std::erase_if(files.unlabelled,
+                [&](const FilePair& pair) { return !used.insert(normal(pair.image)).second; });
+}
+
+// Sources with the same names would take each other's.
+void refuse_shared_layers(std::span<const FilePair> pairs, Problems& problems) {
+  std::map<std::string, const FilePair*> owners;
+  for (const FilePair& pair : pairs) {
+    for (const FilePair::LayerFile& layer : pair.layers) {
+      if (layer.path.empty()) continue;
+      const FilePair& owner = *owners.try_emplace(normal(layer.path), &pair).first->second;
+      if (normal(owner.image) == normal(pair.image)) continue;
+      problems.report(
+          DataError("{} would be the layer of both {} and {}: give each source and split "
+                    "`layers` with its own files.",
+                    layer.path.string(), owner.image.string(), pair.image.string()));
+    }
+  }
+}
+
+}  // namespace
+
+DataFiles find_files(const DataConfig& config, Problems& problems) {
+  std::vector<Listings> all;
+  if (config.manifest)
+    problems.attempt([&] {
+      all.push_back({&config, Split::kTrain, read_manifest(config, problems)});
+    });
+  for (int i = 0; i < std::ssize(config.sources); ++i)
+    list_source(config.sources[i], i, all, problems);
+  leave_the_rest(all);
+  std::vector<FilePair> pairs;
+  for (Listings& listed : all) {
+    problems.attempt([&] { add_layers(listed.patterns->layers, listed.files, problems); });
+    std::ranges::move(listed.files, std::back_inserter(pairs));
+  }
   for (FilePair& pair : pairs) {
-    const bool holds_its_classes = pair.format == AnnotationFormat::kMatlab;
-    if (holds_its_classes && pair.classes.empty() && pair.options.class_names.size() > 1)
-      pair.classes = pair.mask;
-    find_gold_truth(pair);
     if (config.groups.empty() && pair.group.empty()) pair.group = roboflow_original(pair.name);
+    if (pair.mask.empty()) continue;
+    const bool holds_its_classes = pair.format == AnnotationFormat::kMatlab
+                                       ? pair.options.class_names.size() > 1
+                                       : pair.options.masks_have_classes();
+    if (holds_its_classes && pair.classes.empty()) pair.classes = pair.mask;
+    find_gold_truth(pair);
   }
   if (!config.groups.empty()) find_groups(config.groups, pairs, problems);
-  std::ranges::sort(
-      pairs, {}, [](const FilePair& pair) { return std::tie(pair.split, pair.name, pair.source); });
-  return pairs;
+  DataFiles files;
+  for (FilePair& pair : pairs)
+    (pair.mask.empty() ? files.unlabelled : files.labelled).push_back(std::move(pair));
+  keep_truly_unlabelled(files);
+  refuse_shared_layers(files.labelled, problems);
+  std::ranges::sort(files.labelled, {}, [](const FilePair& pair) {
+    return std::tie(pair.split, pair.name, pair.weight_group);
+  });
+  return files;
 }
 
 }  // namespace starfeed

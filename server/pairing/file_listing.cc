@@ -47,17 +47,11 @@ bool is_side_file(const fs::path& path) {
 
 bool is_other_image(const fs::path& file) {
   constexpr std::string_view kFormats[] = {
-      ".bmp", ".gif", ".webp", ".jp2",    ".npz", ".czi", ".nd2", ".lif", ".lsm", ".ndpi", ".ims",
-      ".dv",  ".oib", ".n5",   ".qptiff", ".stk", ".vsi", ".oir", ".oif", ".scn", ".mrxs", ".zvi",
-      ".ics", ".dcm", ".nrrd", ".mha",    ".dm3", ".dm4", ".pgm", ".ppm", ".jxl", ".psd",  ".flex"};
+      ".gif",  ".webp",   ".jp2", ".czi", ".nd2", ".lif", ".lsm", ".ndpi", ".ims", ".dv",  ".oib",
+      ".n5",   ".qptiff", ".stk", ".vsi", ".oir", ".oif", ".scn", ".mrxs", ".zvi", ".ics", ".dcm",
+      ".nrrd", ".mha",    ".dm3", ".dm4", ".pgm", ".ppm", ".jxl", ".psd",  ".flex"};
   return std::count(std::begin(kFormats), std::end(kFormats),
                     lower_case(file.extension().string())) > 0;
-}
-
-fs::path without_extension(const fs::path& name) {
-  const fs::path stem =
-      lower_case(name.extension().string()) == ".gz" ? name.stem().stem() : name.stem();
-  return lower_case(stem.extension().string()) == ".ome" ? stem.stem() : stem;
 }
 
 std::string in_shell_quotes(const std::string& text) {
@@ -199,13 +193,21 @@ class Lister {
 
 }  // namespace
 
+fs::path without_extension(const fs::path& name) {
+  const fs::path stem =
+      lower_case(name.extension().string()) == ".gz" ? name.stem().stem() : name.stem();
+  return lower_case(stem.extension().string()) == ".ome" ? stem.stem() : stem;
+}
+
 void explain_cellpose_sessions(const Listing& listing) {
-  if (listing.cellpose_sessions.empty()) return;
+  if (!listing.cellpose_sessions.empty()) explain_cellpose_session(listing.cellpose_sessions[0]);
+}
+
+void explain_cellpose_session(const fs::path& file) {
   throw DataError(
       "{} is a session of Cellpose's: a pickle, which could run code. Take the masks out safely "
       "with `{}`, or save them in Cellpose, with File > Save masks as PNG/tif.",
-      listing.cellpose_sessions[0].string(),
-      convert_command(listing.cellpose_sessions[0], "_seg.npy"));
+      file.string(), convert_command(file, "_seg.npy"));
 }
 
 std::vector<Listed> annotations_in(const Listing& listing) {

@@ -14,6 +14,7 @@ struct Listed {
   std::filesystem::path name;  // The file's, after any folders that a glob varies.
   std::filesystem::path stem;  // The same without the extension.
   std::optional<AnnotationFormat> format{};
+  std::vector<std::filesystem::path> channel_files{};  // Empty ones are missing.
 };
 
 struct Listing {
@@ -27,6 +28,9 @@ struct Listing {
   std::vector<std::filesystem::path> unread;             // Images in formats that are not read.
 };
 
+// The name of the file, without its folders and without an ending such as .ome.tif or .nii.gz.
+std::filesystem::path without_extension(const std::filesystem::path& name);
+
 // Sorted, without hidden files, thumbnails and annotation tools' side files. Throws DataError.
 Listing list_files(const FilePattern& pattern);
 
@@ -38,6 +42,7 @@ std::vector<Listed> annotations_in(const Listing& listing);
 
 // For where masks are missing: throws DataError if Cellpose's sessions lie there instead.
 void explain_cellpose_sessions(const Listing& listing);
+[[noreturn]] void explain_cellpose_session(const std::filesystem::path& file);
 // The same for images in a format that is not read.
 void explain_unread(const Listing& listing);
 

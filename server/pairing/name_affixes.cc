@@ -21,7 +21,8 @@ constexpr std::string_view kClassWords[] = {"classes", "class", "types", "type"}
 std::span<const std::string_view> words_for(Role role) {
   if (role == Role::kImage) return kImageWords;
   if (role == Role::kMask) return kMaskWords;
-  return kClassWords;
+  if (role == Role::kClasses) return kClassWords;
+  return {};
 }
 
 bool is_separator(char letter) {

@@ -6,7 +6,7 @@
 
 namespace starfeed {
 
-enum class Role { kImage, kMask, kClasses };
+enum class Role { kImage, kMask, kClasses, kLayer };
 
 enum class Likeness { kExact, kAnyCase, kPartnerAffix, kAnyAffix };
 

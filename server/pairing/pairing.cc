@@ -8,25 +8,22 @@
 #include <map>
 #include <set>
 
+#include "server/formats/label_likeness.h"
 #include "server/formats/readers.h"
+#include "server/pairing/channel_files.h"
 #include "server/pairing/coco_index.h"
-#include "server/pairing/file_listing.h"
-#include "server/pairing/name_affixes.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
-using Files = std::vector<Listed>;
 
 [[noreturn]] void refuse_empty(const FilePattern& pattern) {
   throw DataError(
       "{} has no image file{}: point {} at the folder that holds the files, or "
       "at a glob such as 'plates/*/images/*.tif'.",
       pattern.path().string(),
-      pattern.key.ends_with("masks") ? ", and no outlines as GeoJSON, ImageJ's ROIs, COCO's "
-                                       "instances, Labkit's or ImageScope's"
-                                     : "",
+      pattern.key.ends_with("masks") ? ", and no outlines in a format that is read" : "",
       pattern.key);
 }
 
@@ -42,7 +39,7 @@ std::string identity(const Listed& file) {
 
 // Where two keys reach the same files, as in one folder for all, names tell them apart.
 void take_out(Files& partners, Role role, Files& all) {
-  if (partners.empty()) return;
+  if (partners.empty() || partners[0].format) return;
   std::set<std::string> shared;
   for (const Listed& file : all) shared.insert(identity(file));
   const auto is_shared = [&](const Listed& file) { return shared.contains(identity(file)); };
@@ -61,85 +58,6 @@ void take_out(Files& partners, Role role, Files& all) {
   shared.clear();
   for (const Listed& file : partners) shared.insert(identity(file));
   std::erase_if(all, is_shared);
-}
-
-// Each image's partner, or null. A closer likeness of the names goes first.
-std::vector<const Listed*> match(const Files& images, const Files& partners, Role role,
-                                 Problems& problems) {
-  std::vector<const Listed*> found(images.size());
-  std::vector<bool> settled(images.size());
-  std::vector<bool> taken(partners.size());
-  for (const Likeness likeness :
-       {Likeness::kExact, Likeness::kAnyCase, Likeness::kPartnerAffix, Likeness::kAnyAffix}) {
-    std::map<std::string, std::array<std::vector<size_t>, 2>> groups;
-    for (size_t i = 0; i < images.size(); ++i) {
-      if (!settled[i]) groups[pairing_key(images[i].stem, Role::kImage, likeness)][0].push_back(i);
-    }
-    for (size_t i = 0; i < partners.size(); ++i) {
-      if (!taken[i]) groups[pairing_key(partners[i].stem, role, likeness)][1].push_back(i);
-    }
-    for (const auto& entry : groups) {
-      const auto& [ours, theirs] = entry.second;
-      if (ours.empty() || theirs.empty()) continue;
-      for (const size_t i : ours) settled[i] = true;
-      for (const size_t i : theirs) taken[i] = true;
-      for (const size_t i : ours) found[i] = &partners[theirs[0]];
-      if (ours.size() == 1 && theirs.size() == 1) continue;
-      const Files& files = ours.size() > 1 ? images : partners;
-      const std::vector<size_t>& twins = ours.size() > 1 ? ours : theirs;
-      problems.report(
-          DataError("{} and {} have the same name, as far as pairing goes: remove one, or narrow "
-                    "the key with a glob.",
-                    files[twins[0]].path.string(), files[twins[1]].path.string()));
-    }
-  }
-  return found;
-}
-
-// Gives the images that are left the one partner whose name is theirs with any suffix. A partner
-// belongs to the longest name that it starts with, and a number is never cut.
-void match_by_suffix(const Files& images, const Files& partners, Role role,
-                     std::vector<const Listed*>& found, Problems& problems) {
-  const std::set<const Listed*> taken(found.begin(), found.end());
-  if (partners.empty() || !taken.contains(nullptr)) return;
-  const auto split = [](const Listed& file, Role its_role) {
-    return std::pair(pairing_key(file.stem.parent_path(), its_role, Likeness::kAnyAffix),
-                     lower_case(file.stem.filename().string()));
-  };
-  std::map<std::string, std::set<size_t>> by_name;
-  for (size_t i = 0; i < images.size(); ++i) {
-    const auto [folder, name] = split(images[i], Role::kImage);
-    const std::string bare = pairing_key(name, Role::kImage, Likeness::kAnyAffix);
-    by_name[folder + name].insert(i);
-    by_name[folder + bare.substr(0, bare.size() - 1)].insert(i);
-  }
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  std::map<size_t, std::vector<const Listed*>> candidates;
-  for (const Listed& partner : partners) {
-    const auto [folder, name] = split(partner, role);
-    for (size_t length = name.size(); length > 0 && !taken.contains(&partner); --length) {
-      const auto known = by_name.find(folder + name.substr(0, length));
-      if (known == by_name.end() || (is_digit(name[length - 1]) && is_digit(name[length])))
-        continue;
-      if (const size_t i = *known->second.begin(); known->second.size() == 1 && found[i] == nullptr)
-        candidates[i].push_back(&partner);
-      break;
-    }
-  }
-  for (const auto& [i, fitting] : candidates) {
-    found[i] = fitting[0];
-    if (fitting.size() == 1) continue;
-    problems.report(DataError("{} and {} both fit {}: remove one, or narrow the key with a glob.",
-                              fitting[0]->path.string(), fitting[1]->path.string(),
-                              images[i].path.string()));
-  }
-  if (candidates.empty()) return;
-  // Among files that pair by other rules, it is more likely a chance.
-  const auto& [first, fitting] = *candidates.begin();
-  spdlog::log(taken.size() > 1 ? spdlog::level::warn : spdlog::level::info,
-              "pairing {} by a suffix that is not known, such as {} with {}",
-              count_of(std::ssize(candidates), "file"), printable(fitting[0]->path.string()),
-              printable(images[first].path.string()));
 }
 
 // The Cell Tracking Challenge calls the mask of one plane man_seg_T_Z. Those of a stack become one
@@ -198,30 +116,6 @@ void warn_of_subfolders(const Files& images, const Files& masks) {
   }
 }
 
-bool none_found(const std::vector<const Listed*>& found) {
-  return std::count(found.begin(), found.end(), nullptr) == std::ssize(found);
-}
-
-// As in set20/raw.tif and set20/RoiSet.zip, where only the folder's name differs.
-void match_by_folder(const Files& images, const Files& masks, std::vector<const Listed*>& found) {
-  const auto has_one_name = [](const Files& files) {
-    return std::ranges::all_of(files, [&](const Listed& file) {
-      return lower_case(file.stem.filename().string()) ==
-             lower_case(files[0].stem.filename().string());
-    });
-  };
-  if (!none_found(found) || !has_one_name(images) || !has_one_name(masks)) return;
-  std::multimap<fs::path, const Listed*> by_folder;
-  for (const Listed& mask : masks) {
-    if (mask.stem.has_parent_path() || lower_case(mask.stem.string()) == "roiset")
-      by_folder.emplace(mask.stem.parent_path(), &mask);
-  }
-  for (size_t i = 0; i < images.size(); ++i) {
-    const fs::path folder = images[i].stem.parent_path();
-    if (by_folder.count(folder) == 1) found[i] = by_folder.find(folder)->second;
-  }
-}
-
 // Label images come first, as files of other kinds often lie beside them.
 void take_annotations(const PairPatterns& patterns, Listing& images, Listing& masks) {
   std::set<std::string> image_ids;
@@ -237,6 +131,10 @@ void take_annotations(const PairPatterns& patterns, Listing& images, Listing& ma
       }))
     return;
   Files found = annotations_in(masks);
+  for (Listed file : found.empty() ? masks.files : Files()) {
+    file.format = AnnotationFormat::kImageJ;
+    if (has_overlay(file.path)) found.push_back(std::move(file));
+  }
   if (found.empty()) return;
   const auto is_roi = [&](const Listed& file) {
     return lower_case(file.path.extension().string()) == ".roi";
@@ -280,71 +178,163 @@ std::vector<fs::path> outlines_beside(const Files& images, const Listing& masks)
     file.stem = stem;
   }
   Problems unused(Problems::Mode::kCollect);
-  const std::vector<const Listed*> found = match(images, outlines, Role::kMask, unused);
+  const std::vector<const Listed*> found = match_by_name(images, outlines, Role::kMask, unused);
   for (size_t i = 0; i < images.size(); ++i) {
     if (found[i] != nullptr) paths[i] = found[i]->path;
   }
   return paths;
 }
 
-// Stored configs may name folders in which such files lie among the data, without being any.
-void drop_unpaired_rare_formats(Files& files, const Files& partners, Role role) {
+// A glob or a single file may well pick some of the images on purpose. But beside an image without
+// a mask, a mask without an image is more likely misspelt.
+void report_unused(const PairPatterns& patterns, Files masks, const Partners& mask_of,
+                   bool may_be_meant, Problems& problems) {
+  std::set<fs::path> used;
+  for (const Listed* mask : mask_of) used.insert(mask != nullptr ? mask->stem : "");
   const auto is_rare = [](const Listed& file) { return is_rare_format(file.path); };
-  if (std::ranges::all_of(files, is_rare) || std::ranges::none_of(files, is_rare)) return;
-  Problems unused(Problems::Mode::kCollect);
-  const Files& images = role == Role::kImage ? files : partners;
-  const std::vector<const Listed*> found =
-      match(images, role == Role::kImage ? partners : files, Role::kMask, unused);
-  std::set<fs::path> paired;
-  for (size_t i = 0; i < found.size(); ++i) {
-    if (found[i] != nullptr) paired.insert({images[i].path, found[i]->path});
+  const bool all_are_rare = std::ranges::all_of(masks, is_rare);
+  std::erase_if(masks, [&](const Listed& mask) { return used.contains(mask.stem); });
+  for (const Listed& mask : may_be_meant ? Files() : masks) {
+    if (all_are_rare || !is_rare(mask)) {
+      report_unpaired(mask, "image", patterns.images, problems);
+    } else {  // Stored configs name folders in which such files lie among the masks.
+      spdlog::warn("leaving out {}, which pairs with no file", printable(mask.path.string()));
+    }
   }
-  std::erase_if(files, [&](const Listed& file) {
-    if (!is_rare(file) || paired.contains(file.path)) return false;
-    spdlog::warn("leaving out {}, which pairs with no file", printable(file.path.string()));
-    return true;
-  });
+  if (!may_be_meant || masks.empty()) return;
+  spdlog::info("{}: leaving out {} without an image, such as {}", patterns.masks.key,
+               count_of(std::ssize(masks), "mask"), printable(masks[0].path.string()));
 }
 
-// A glob or a single file may well pick some of the images on purpose; a folder does not.
-void report_unused(const PairPatterns& patterns, Files unused,
-                   const std::vector<const Listed*>& mask_of, bool is_problem, Problems& problems) {
-  const std::set<const Listed*> used(mask_of.begin(), mask_of.end());
-  std::set<fs::path> used_stems;
-  for (const Listed* mask : used) used_stems.insert(mask != nullptr ? mask->stem : "");
-  std::erase_if(unused, [&](const Listed& mask) { return used_stems.contains(mask.stem); });
-  if (is_problem) {
-    for (const Listed& mask : unused) report_unpaired(mask, "image", patterns.images, problems);
-  } else if (!unused.empty()) {
-    spdlog::info("{}: leaving out {} without an image, such as {}", patterns.masks.key,
-                 count_of(std::ssize(unused), "mask"), printable(unused[0].path.string()));
+FilePair files_of(const Listed& image, const PairPatterns& patterns) {
+  FilePair pair{image.name, image.path, {}, {}, patterns.options, {}, patterns.weight};
+  pair.stem = image.stem;
+  if (image.channel_files.size() < 2) return pair;
+  pair.channel_files = image.channel_files;
+  if (std::string& axes = pair.options.axes; !axes.empty()) {
+    std::erase(axes, 'C');
+    axes += 'C';
   }
+  return pair;
+}
+
+// Layers may lie among the images and masks. One that has all of them is made of those.
+void take_out_layers(const PairPatterns& patterns, std::initializer_list<Listing*> listings) {
+  for (const Layer& layer : patterns.layers) {
+    std::set<std::string> taken;
+    for (const Listed& file : list_files(layer.files).files) taken.insert(identity(file));
+    const auto is_taken = [&](const Listed& file) { return taken.contains(identity(file)); };
+    for (Listing* listing : listings) {
+      if (!std::ranges::all_of(listing->files, is_taken)) std::erase_if(listing->files, is_taken);
+    }
+  }
+}
+
+// Among the images without a mask, one that has another's name and one more word is no image of
+// its own: it is a picture that was made from a labelled one, or a misnamed mask.
+void add_unlabelled(const PairPatterns& patterns, const Listing& images, const Listing& masks,
+                    Pairing& pairing, Problems& problems) {
+  static const RE2 kLastWord("(.*?)[-_. ]+[[:alpha:]]+", RE2::Latin1);
+  static const RE2 kFirstWord("[[:alpha:]]+[-_. ]+(.*)", RE2::Latin1);
+  constexpr int kMostLooks = 32;
+  const auto key_of = [](const fs::path& stem) {
+    return pairing_key(stem, Role::kImage, Likeness::kAnyAffix);
+  };
+  std::set<fs::path> paired;
+  for (const FilePair& pair : pairing.pairs) paired.insert(pair.image);
+  std::map<std::string, const Listed*> by_key;
+  for (const Listed& image : images.files) by_key.try_emplace(key_of(image.stem), &image);
+  std::map<fs::path, fs::path> sessions;
+  for (const fs::path& session : masks.cellpose_sessions) sessions[session.filename()] = session;
+  int looks = 0;
+  for (const Listed& image : images.files) {
+    if (paired.contains(image.path)) continue;
+    const std::string name = image.stem.filename();
+    if (const auto session = sessions.find(name + "_seg.npy"); session != sessions.end())
+      explain_cellpose_session(session->second);
+    const Listed* original = nullptr;
+    for (const RE2* rule : {&kFirstWord, &kLastWord}) {
+      if (std::string rest; RE2::FullMatch(name, *rule, &rest)) {
+        const auto found = by_key.find(key_of(image.stem.parent_path() / rest));
+        if (found != by_key.end() && found->second != &image) original = found->second;
+      }
+    }
+    if (original != nullptr && paired.contains(original->path)) {
+      if (pairing.companions++ > 0) continue;
+      spdlog::info("{}: skipping files such as {}, which is named after {}", patterns.images.key,
+                   printable(image.path.string()), printable(original->name.string()));
+    } else if (original != nullptr && ++looks <= kMostLooks &&
+               looks_like_labels(image.path) == true) {
+      problems.report(DataError(
+          "{} looks like the mask of {}, but is not named as one: end its name in _masks, or move "
+          "it away.",
+          image.path.string(), original->path.string()));
+    } else {
+      pairing.unlabelled.push_back(files_of(image, patterns));
+    }
+  }
+}
+
+std::vector<FilePair> pair_by_name(const PairPatterns& patterns, const Listing& images,
+                                   Listing& masks, const Files& classes, Problems& problems) {
+  auto planes = gather_planes(masks.files, images.files);
+  Partners mask_of = match(images.files, masks.files, Role::kMask, problems);
+  bool by_object = false;
+  if (none_found(mask_of) && !masks.folders.empty()) {
+    mask_of = match_by_name(named_by_folder(images.files, masks.folders), masks.folders,
+                            Role::kMask, problems);
+    by_object = !none_found(mask_of);
+  }
+  const Partners classes_of = match(images.files, classes, Role::kClasses, problems);
+  const std::vector<fs::path> outlines = outlines_beside(images.files, masks);
+  std::vector<FilePair> pairs;
+  for (size_t i = 0; i < images.files.size(); ++i) {
+    if (mask_of[i] == nullptr) continue;
+    FilePair& pair = pairs.emplace_back(files_of(images.files[i], patterns));
+    pair.mask = mask_of[i]->path;
+    pair.format = mask_of[i]->format;
+    pair.mask_is_object_folder = by_object;
+    pair.plane_masks = planes[pair.mask];
+    pair.outlines_beside = outlines[i];
+    if (classes_of[i] != nullptr) pair.classes = classes_of[i]->path;
+  }
+  if (pairs.empty()) {
+    explain_cellpose_sessions(masks);
+    report_unpaired(images.files[0], "mask", patterns.masks, problems);
+  }
+  // The Cell Tracking Challenge's names are exact, and it labels only some frames.
+  const bool are_all_named_well =
+      pairs.size() == images.files.size() ||
+      (!pairs.empty() && pairs[0].mask.filename().string().starts_with("man_"));
+  report_unused(patterns, by_object ? masks.folders : masks.files, mask_of,
+                !images.is_whole_folder && are_all_named_well, problems);
+  if (images.is_whole_folder && !by_object) warn_of_subfolders(images.folders, masks.folders);
+  return pairs;
 }
 
 }  // namespace
 
-std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) {
-  bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
+Pairing pair_up(const PairPatterns& patterns, Problems& problems) {
+  const bool has_class_images = patterns.classes && !is_class_table(patterns.classes->path());
   Listing images = list_files(patterns.images);
   Listing masks = list_files(patterns.masks);
   Listing classes = has_class_images ? list_files(*patterns.classes) : Listing();
   if (images.files.empty()) refuse_empty(patterns.images);
+  take_out_layers(patterns, {&images, &masks});
   take_annotations(patterns, images, masks);
   if (classes.files.empty()) classes.files = annotations_in(classes);
-  const bool is_matlab = !masks.files.empty() && masks.files[0].format == AnnotationFormat::kMatlab;
-  if (is_matlab && has_class_images && patterns.classes->path() == patterns.masks.path())
-    classes.files = masks.files;
   if (masks.files.empty()) explain_cellpose_sessions(masks);
-  Files coco = masks.files;
-  std::erase_if(coco, [](const Listed& file) { return file.format != AnnotationFormat::kCoco; });
-  if (!coco.empty()) return pair_with_coco(patterns, images, coco);
   if (masks.files.empty() && masks.folders.empty()) refuse_empty(patterns.masks);
+  const bool is_matlab = !masks.files.empty() && masks.files[0].format == AnnotationFormat::kMatlab;
+  const auto is_named_as_classes = [](const Listed& file) {
+    return is_named_as(Role::kClasses, file.stem.filename());
+  };
   const bool masks_are_classes =
-      has_class_images && std::ranges::equal(classes.files, masks.files, {}, identity, identity) &&
-      std::ranges::none_of(classes.files, [](const Listed& file) {
-        return is_named_as(Role::kClasses, file.stem.filename());
-      });
-  if (masks_are_classes) std::tie(has_class_images, classes) = std::pair(false, Listing());
+      has_class_images &&
+      ((is_matlab && patterns.classes->path() == patterns.masks.path()) ||
+       (std::ranges::equal(classes.files, masks.files, {}, identity, identity) &&
+        std::ranges::none_of(classes.files, is_named_as_classes)));
+  if (masks_are_classes) classes = {};
   take_out(classes.files, Role::kClasses, images.files);
   take_out(classes.files, Role::kClasses, masks.files);
   take_out(masks.files, Role::kMask, images.files);
@@ -355,65 +345,64 @@ std::vector<FilePair> pair_up(const PairPatterns& patterns, Problems& problems) 
         "masks' names in _masks.",
         patterns.images.path().string(), patterns.images.key, patterns.masks.key);
   }
+  if (!patterns.options.channel_files.empty())
+    images.files = join_channels(images.files, patterns.options.channel_files);
   for (Listing* partners : {&masks, &classes}) {
     if (images.is_one_file && partners->is_one_file && !partners->files.empty())
       partners->files[0].stem = images.files[0].stem;
   }
 
-  drop_unpaired_rare_formats(images.files, masks.files, Role::kImage);
-  drop_unpaired_rare_formats(masks.files, images.files, Role::kMask);
-  auto planes = gather_planes(masks.files, images.files);
-  std::vector<const Listed*> mask_of = match(images.files, masks.files, Role::kMask, problems);
-  bool by_object = false;
-  if (none_found(mask_of) && !masks.folders.empty()) {
-    mask_of =
-        match(named_by_folder(images.files, masks.folders), masks.folders, Role::kMask, problems);
-    by_object = !none_found(mask_of);
+  Pairing pairing;
+  Files coco = masks.files;
+  std::erase_if(coco, [](const Listed& file) { return file.format != AnnotationFormat::kCoco; });
+  if (coco.empty()) pairing.pairs = pair_by_name(patterns, images, masks, classes.files, problems);
+  for (const auto& [image, file, entry] : find_in_coco(patterns, images, coco)) {
+    FilePair& pair = pairing.pairs.emplace_back(files_of(*image, patterns));
+    std::tie(pair.mask, pair.format, pair.coco_entry) =
+        std::tuple(file, AnnotationFormat::kCoco, entry);
   }
-  if (!by_object) match_by_suffix(images.files, masks.files, Role::kMask, mask_of, problems);
-  match_by_folder(images.files, masks.files, mask_of);
-  std::vector<const Listed*> classes_of =
-      match(images.files, classes.files, Role::kClasses, problems);
-  match_by_suffix(images.files, classes.files, Role::kClasses, classes_of, problems);
-  // The Cell Tracking Challenge annotates only some frames.
-  const bool sparse = !masks.files.empty() &&
-                      std::all_of(masks.files.begin(), masks.files.end(), [](const Listed& mask) {
-                        return mask.stem.filename().string().starts_with("man_");
-                      });
+  add_unlabelled(patterns, images, masks, pairing, problems);
+  for (FilePair& pair : pairing.pairs) {
+    if (masks_are_classes) pair.classes = pair.mask;
+    if (patterns.classes && (!has_class_images || !coco.empty()))
+      pair.classes = patterns.classes->path();
+  }
+  std::erase_if(pairing.pairs, [&](const FilePair& pair) {
+    if (!patterns.classes || !pair.classes.empty()) return false;
+    report_unpaired({pair.image, pair.name, pair.stem}, "class image", *patterns.classes, problems);
+    return true;
+  });
+  return pairing;
+}
 
-  const std::vector<fs::path> outlines = outlines_beside(images.files, masks);
-  std::vector<FilePair> pairs;
-  for (size_t i = 0; i < images.files.size(); ++i) {
-    const Listed& image = images.files[i];
-    if (mask_of[i] == nullptr) {
-      const auto is_its_session = [&](const fs::path& session) {
-        return session.filename() == image.stem.filename().string() + "_seg.npy";
-      };
-      if (std::ranges::any_of(masks.cellpose_sessions, is_its_session)) {
-        std::erase_if(masks.cellpose_sessions, std::not_fn(is_its_session));
-        explain_cellpose_sessions(masks);
-      }
-      if (!sparse) report_unpaired(image, "mask", patterns.masks, problems);
-    } else if (has_class_images && classes_of[i] == nullptr) {
-      report_unpaired(image, "class image", *patterns.classes, problems);
-    } else {
-      const fs::path class_file = masks_are_classes  ? mask_of[i]->path
-                                  : has_class_images ? classes_of[i]->path
-                                  : patterns.classes ? patterns.classes->path()
-                                                     : fs::path();
-      pairs.push_back({image.name, image.path, mask_of[i]->path, class_file, patterns.options,
-                       mask_of[i]->format, patterns.weight, by_object, planes[mask_of[i]->path],
-                       outlines[i]});
+std::vector<FilePair> list_unlabelled(const FilePattern& images, const PairPatterns& like) {
+  Listing listing = list_files(images);
+  if (listing.files.empty()) refuse_empty(images);
+  take_out_layers(like, {&listing});
+  if (!like.options.channel_files.empty())
+    listing.files = join_channels(listing.files, like.options.channel_files);
+  std::vector<FilePair> found;
+  found.reserve(listing.files.size());
+  for (const Listed& image : listing.files) found.push_back(files_of(image, like));
+  return found;
+}
+
+void add_layers(std::span<const Layer> layers, std::span<FilePair> pairs, Problems& problems) {
+  if (layers.empty() || pairs.empty()) return;
+  Files images;
+  for (const FilePair& pair : pairs) images.push_back({pair.image, pair.name, pair.stem});
+  for (const Layer& layer : layers) {
+    Listing listing = list_files(layer.files);
+    if (listing.is_one_file && !listing.files.empty() && images.size() == 1)
+      listing.files[0].stem = images[0].stem;
+    const Partners found = match(images, listing.files, Role::kLayer, problems);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      pairs[i].layers.push_back(
+          {found[i] != nullptr ? found[i]->path : "", layer.axes, layer.is_nearest});
+      if (found[i] == nullptr && !pairs[i].mask.empty())
+        report_unpaired(images[i], "file of the layer " + layer.name + ",", layer.files, problems);
     }
   }
-  if (sparse && pairs.size() < images.files.size()) {
-    spdlog::info("{}: leaving out {} without a mask", patterns.images.key,
-                 count_of(std::ssize(images.files) - std::ssize(pairs), "frame"));
-  }
-  report_unused(patterns, by_object ? masks.folders : masks.files, mask_of,
-                images.is_whole_folder || pairs.empty(), problems);
-  if (images.is_whole_folder && !by_object) warn_of_subfolders(images.folders, masks.folders);
-  return pairs;
 }
 
 }  // namespace starfeed

@@ -25,8 +25,8 @@ Type type_of(ValueType type, Dtype floats) {
 }  // namespace
 
 BatchLayout::BatchLayout(const Recipe& recipe, const Targets& targets, int channels,
-                         bool with_labels, ValueType label_type)
-    : has_labels(with_labels || targets.empty()) {
+                         bool has_labels, ValueType label_type)
+    : has_labels(has_labels) {
   uint32_t sections = 0;
   // Returns the number of sections that the arrays use.
   const auto add = [&](std::vector<ArraySpec> specs) {
@@ -49,8 +49,14 @@ BatchLayout::BatchLayout(const Recipe& recipe, const Targets& targets, int chann
     return sections - before;
   };
   for (const auto& target : targets) crop = std::max(crop, target->crop());
-  add({{"image", ValueType::kFloat, cropped(recipe.patch, crop), channels, {.values = 1}}});
+  const auto add_image = [&](const std::string& name, int depth) {
+    add({{name, ValueType::kFloat, cropped(recipe.patch, crop), depth, {.values = 1}}});
+  };
+  add_image("image", channels);
   for (const auto& target : targets) target_sections.push_back(add(target->arrays()));
+  for (const size_t layer : recipe.layers)
+    add_image(recipe.facts.layers[layer].name, recipe.facts.layers[layer].channels);
+  for (const View& view : recipe.views) add_image(view.name, channels);
   if (has_labels) add({{"labels", label_type, recipe.patch, {}, {.values = 1, .lengths = 2}}});
 }
 

@@ -20,10 +20,11 @@ struct ArrayLayout {
   std::function<std::vector<float>()> make_table;
 };
 
-// The image comes first, then the targets' arrays, and then any labels. So do their sections.
+// The image comes first, then the targets' arrays, the layers, the views, and any labels. So do
+// their sections.
 struct BatchLayout {
   // The targets must outlive it.
-  BatchLayout(const Recipe& recipe, const Targets& targets, int channels, bool with_labels,
+  BatchLayout(const Recipe& recipe, const Targets& targets, int channels, bool has_labels,
               ValueType label_type = ValueType::kInt64);
 
   const ArrayLayout* find(std::string_view name) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <list>
 #include <utility>
 
 #include "kernels/base/half.h"
@@ -29,20 +30,14 @@ class BatchWriter::Sections {
   Sections(const BatchWriter& writer, const BatchPlan& plan, size_t slot, const Sample& sample)
       : halves_(writer.pipeline_.recipe().dtype == Dtype::kFloat16) {
     const BatchLayout& layout = writer.layout_;
-    const EncodedArray& image = layout.arrays.front().encoded;
-    if (layout.crop == Vec3{}) {
-      add(sample.image.first(image.pixels * image.channels));
-    } else {
-      cropped_.resize(image.pixels * image.channels);
-      copy_cropped(sample.image.data(), writer.pipeline_.recipe().patch,
-                   static_cast<int>(image.channels), layout.crop, cropped_.data());
-      add(cropped_);
-    }
+    const Vec3& patch = writer.pipeline_.recipe().patch;
+    add_image(sample.image.first(volume(patch) * writer.pipeline_.channels()), patch, layout.crop);
     for (size_t i = 0; i < sample.targets.size(); ++i) {
       for (const auto& values :
            std::span(sample.targets[i].sections).first(layout.target_sections[i]))
         std::visit([&](auto section) { add(section); }, values);
     }
+    for (const std::span<const float> extra : sample.extras) add_image(extra, patch, layout.crop);
     if (!layout.has_labels) return;
     expansion::with_width(layout.arrays.back().encoded.value_bytes, [&]<class Id>(Id /*width*/) {
       add_label_runs<Id>(*plan.sources[slot], plan.samples[slot].source, sample.labels);
@@ -55,6 +50,14 @@ class BatchWriter::Sections {
   void add(Section bytes) { list.push_back(bytes); }
   void add(std::span<const float> floats) {
     add(halves_ ? keep(to_halves(floats), owners_) : std::as_bytes(floats));
+  }
+
+  void add_image(std::span<const float> values, const Vec3& patch, const Vec3& crop) {
+    if (crop == Vec3{}) return add(values);
+    const int64_t channels = std::ssize(values) / volume(patch);
+    Buffer<float>& middle = cropped_.emplace_back(volume(cropped(patch, crop)) * channels);
+    copy_cropped(values.data(), patch, static_cast<int>(channels), crop, middle.data());
+    add(middle);
   }
 
   template <class Id>
@@ -80,7 +83,7 @@ class BatchWriter::Sections {
   }
 
   bool halves_;
-  Buffer<float> cropped_;
+  std::list<Buffer<float>> cropped_;
   std::vector<std::shared_ptr<const void>> owners_;
 };
 
@@ -88,7 +91,9 @@ BatchWriter::BatchWriter(Pipeline& pipeline, ThreadPool& pool, bool with_labels,
                          ValueType label_type)
     : pipeline_(pipeline),
       pool_(pool),
-      layout_(pipeline.recipe(), pipeline.targets(), pipeline.channels(), with_labels, label_type) {
+      layout_(pipeline.recipe(), pipeline.targets(), pipeline.channels(),
+              with_labels || (pipeline.targets().empty() && pipeline.split() != Split::kUnlabelled),
+              label_type) {
   for (ArrayLayout& array : layout_.arrays) {
     if (!array.make_table) continue;
     std::vector<float> table = array.make_table();

@@ -32,7 +32,8 @@ std::string describe(const std::vector<SourceImage>& images, const PsfFiles& psf
   std::string text;
   for (const SourceImage& image : images) {
     text += fmt::format(" {} {}", image.hash, hash_of(image.classes.by_code));
-    if (image.weight) text += fmt::format(" {} {}", image.source, *image.weight);
+    if (image.weight) text += fmt::format(" {} {}", image.weight_group, *image.weight);
+    for (const auto& layer : image.layers) text += fmt::format(" {}", layer ? layer->hash : 0);
   }
   for (const auto& [name, psf] : psfs)
     text += fmt::format(" {} {} {}", name, format_shape(psf->shape), hash_of(psf->weights));
@@ -59,6 +60,9 @@ std::string stream_fingerprint(const Dataset& data, const Backend& backend, cons
       fmt::format("{} {} {} {}", recipe_fingerprint(recipe), backend_fingerprint(backend, targets),
                   name_of(split), recipe.facts.targets_fill_holes);
   for (const double size : recipe.spacing()) text += fmt::format(" {}", size);
+  for (const SourceImage& image : data.images_of(split)) {
+    if (!recipe.source_augment.empty()) text += fmt::format(" {}", image.source);
+  }
   return digest_of(text + describe(data.images_of(split), data.psfs));
 }
 

@@ -17,13 +17,14 @@ std::vector<double> running_weights(std::span<const SourceImage> images, Samplin
                                                                  : image.mask.object_count());
   };
   std::map<int, double> source_sizes;
-  for (const SourceImage& image : images) source_sizes[image.source] += size_of(image);
+  for (const SourceImage& image : images) source_sizes[image.weight_group] += size_of(image);
   std::vector<double> totals;
   double total = 0;
   for (const SourceImage& image : images) {
     const double size = size_of(image);
-    total +=
-        by_source && size > 0 ? image.weight.value_or(1) * size / source_sizes[image.source] : size;
+    total += by_source && size > 0
+                 ? image.weight.value_or(1) * size / source_sizes[image.weight_group]
+                 : size;
     totals.push_back(total);
   }
   if (total == 0) {
@@ -38,7 +39,7 @@ ImageSampler::ImageSampler(std::span<const SourceImage> images, const Recipe& re
     : images_(images), class_balance_(recipe.sampling.class_balance) {
   if (images.empty()) return;  // All samples are generated.
   const Sampling& sampling = recipe.sampling;
-  const bool by_source = split == Split::kTrain &&
+  const bool by_source = !is_held_out(split) &&
                          std::any_of(images.begin(), images.end(), [](const SourceImage& image) {
                            return image.weight.has_value();
                          });

@@ -1,6 +1,5 @@
 #include "server/pipeline/pipeline.h"
 
-#include "kernels/base/half.h"
 #include "kernels/cpu/render.h"
 #include "server/augment/folds.h"
 #include "server/augment/reflected_objects.h"
@@ -8,8 +7,9 @@
 #include "server/common/errors.h"
 #include "server/config/targets/targets.h"
 #include "server/image/holes.h"
-#include "server/loading/metadata_budget.h"
+#include "server/pipeline/cached_regions.h"
 #include "server/pipeline/fingerprint.h"
+#include "server/pipeline/split_recipe.h"
 #include "server/pipeline/warped_window.h"
 #include "server/synthetic/generated_sample.h"
 
@@ -18,64 +18,10 @@ namespace {
 
 constexpr uint64_t kTrainingSamples = uint64_t{1} << 63;
 
-Recipe for_split(Recipe recipe, const Dataset& data, Split split) {
-  if (split == Split::kTrain) return recipe;
-  recipe.augment.clear();
-  recipe.sampling = {};
-  recipe.synthetic = {};
-  if (recipe.validation_patches == 0) recipe.validation_patches = std::ssize(data.images_of(split));
+Recipe without_extras(Recipe recipe) {
+  recipe.layers.clear();
+  recipe.views.clear();
   return recipe;
-}
-
-void check_values(const std::vector<SourceImage>& images, const Recipe& recipe) {
-  const bool changes_values =
-      !std::all_of(recipe.augment.begin(), recipe.augment.end(), std::mem_fn(&Step::is_geometric));
-  for (const SourceImage& image : images) {
-    if (recipe.dtype == Dtype::kFloat16 && image.pixels.largest > kLargestHalf) {
-      throw ConfigError(
-          "dtype float16 ends at {:g}, but {} reaches {:g}: use float32, or scale the "
-          "images down with data.normalize.",
-          kLargestHalf, image.name, image.pixels.largest);
-    }
-    if (changes_values && image.pixels.largest > kLargestValue) {
-      throw ConfigError(
-          "the intensity steps in augment take values up to {:g}, but {} reaches {:g}: "
-          "scale the images down with data.normalize.",
-          kLargestValue, image.name, image.pixels.largest);
-    }
-  }
-}
-
-template <class Kind>
-bool may_apply(const Recipe& recipe) {
-  const std::vector<Step> steps = possible_steps(recipe.augment);
-  return std::any_of(steps.begin(), steps.end(),
-                     [](const Step& step) { return std::holds_alternative<Kind>(step.kind); });
-}
-
-// What a patch reads of an image in the cache.
-double region_bytes(const SourceImage& image, const Geometry& geometry, const Vec3& patch) {
-  if (!image.store) return 0;
-  return static_cast<double>(volume(geometry.footprint(patch, image.mask.shape).shape()) *
-                             (image.pixel_bytes() + image.code_bytes()));
-}
-
-// Reads what the patch shows, if the image is in the cache. The result does not own the image.
-SamplePlan with_region(SamplePlan sample, const SourceImage& image, const Vec3& patch) {
-  const Region part = image.region(sample.geometry.footprint(patch, image.mask.shape));
-  SourceView& view = sample.source;
-  std::tie(view.shape, view.pixels, view.labels, view.key, view.owner) =
-      std::tie(part.view.shape, part.view.pixels, part.view.labels, part.view.key, part.view.owner);
-  for (int axis = 0; axis < 3; ++axis) sample.geometry.origin[axis] -= part.origin[axis];
-  return sample;
-}
-
-[[noreturn]] void refuse_region(const SourceImage& image, double bytes,
-                                const MemorySemaphore& room) {
-  throw ConfigError(
-      "a patch reads {} of {} from the cache, but memory_limit leaves {} for that: raise "
-      "memory_limit to {}, or use a smaller patch_size or a larger scale factor.",
-      format_bytes(bytes), image.name, format_bytes(room.bytes()), memory_limit_for(bytes));
 }
 
 }  // namespace
@@ -84,28 +30,29 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
                    LabelsFrom labels_from)
     : data_(data),
       pool_(backend.pool()),
-      recipe_(for_split(std::move(recipe), data, split)),
+      recipe_(for_split(labels_from == LabelsFrom::kClient ? without_extras(std::move(recipe))
+                                                           : std::move(recipe),
+                        data, split)),
       split_(split),
       labels_from_(labels_from),
-      sample_count_(split == Split::kTrain ? kTrainingSamples : recipe_.validation_patches),
+      sample_count_(is_held_out(split) ? recipe_.validation_patches : kTrainingSamples),
       targets_(make_targets(recipe_)),
       images_(data.images_of(split), recipe_, split),
       fingerprint_(stream_fingerprint(data, backend, recipe_, split, targets_)),
-      maker_(backend, {recipe_.dimensions, recipe_.patch}, targets_) {
+      maker_(backend, {recipe_.dimensions, recipe_.patch}, targets_),
+      plain_maker_(backend, {recipe_.dimensions, recipe_.patch}, {}) {
   for (const auto& target : targets_) {
     if (target->needs_cut_marks()) cut_mark_ = kCutMark;
     if (target->fills_holes()) hole_mark_ = kHoleMark;
   }
-  if (recipe_.synthetic.share < 1 && may_apply<PasteObjectsStep>(recipe_))
-    paste_source_ = {data.train, recipe_};
+  for (size_t i = 0; i < std::max<size_t>(data.facts.sources.size(), 1); ++i) {
+    const ImageKind kind = data.facts.kind_of(static_cast<int>(i));
+    if (recipe_.synthetic.share < 1 && may_apply<PasteObjectsStep>(recipe_.steps_of(i)))
+      paste_sources_[static_cast<size_t>(kind)] = {data.train, recipe_, kind};
+  }
   if (takes_labels()) return;
-  check_values(data.images_of(split), recipe_);
+  check_recipe_fits(recipe_, targets_, data, split);
   if (data.regions) check_regions();
-  if (recipe_.class_count == 0) return;
-  // Both, so that a bad validation class does not wait for the end of the first epoch.
-  check_classes(data.train, recipe_.class_count);
-  check_classes(data.validation, recipe_.class_count);
-  if (split == Split::kTest) check_classes(data.test, recipe_.class_count);
 }
 
 // By trial, so that the refusal comes now and not hours into the training.
@@ -115,7 +62,7 @@ void Pipeline::check_regions() const {
       images.begin(), images.end(), [](const SourceImage& a, const SourceImage& b) {
         return (a.store ? a.bytes() : 0) < (b.store ? b.bytes() : 0);
       });
-  if (static_cast<double>(image.bytes()) <= data_.regions->bytes()) return;
+  if (!image.store || static_cast<double>(image.bytes()) <= data_.regions->bytes()) return;
   constexpr uint64_t kTrials = 256;
   double most = 0;
   for (uint64_t sample = 0; sample < kTrials; ++sample) {
@@ -135,17 +82,11 @@ bool Pipeline::has_small_ids() const {
 }
 
 std::vector<std::string> Pipeline::warnings() const {
-  if (!may_apply<StainStep>(recipe_) || takes_labels()) return {};
-  if (data_.is_normalised_by_percentiles || data_.largest_value() <= 1.05) return {};
-  return {fmt::format(
-      "the stain step takes 1 for white and 0 for black, but the images reach {:g}, so its colours "
-      "are wrong: set "
-      "data.normalize: {{divide_by: 255}}, or to the value that is white in your images",
-      data_.largest_value())};
+  return takes_labels() ? std::vector<std::string>() : warnings_about(recipe_, data_, split_);
 }
 
 std::optional<uint64_t> Pipeline::batch_count() const {
-  if (split_ == Split::kTrain) return std::nullopt;
+  if (!is_held_out(split_)) return std::nullopt;
   return ceil_div<uint64_t>(sample_count_, recipe_.batch_size);
 }
 
@@ -161,10 +102,22 @@ size_t Pipeline::size_of(uint64_t index) const {
 BatchPlan Pipeline::plan(uint64_t index, size_t first, size_t most) {
   BatchPlan plan;
   plan.first = first;
+  plan.extras.resize(recipe_.layers.size() + recipe_.views.size());
   for (size_t i = first, end = std::min(size_of(index), first + most); i < end; ++i) {
-    auto [source, sample] = plan_sample(index * recipe_.batch_size + i);
-    plan.sources.push_back(source);
-    plan.samples.push_back(std::move(sample));
+    const uint64_t sample = index * recipe_.batch_size + i;
+    auto [source, bare] = plan_sample(sample);
+    const SourceImage* original = original_of(sample);
+    const SourceImage& image = original != nullptr ? *original : *source;
+    auto extra = plan.extras.begin();
+    for (const size_t layer : recipe_.layers)
+      extra++->add(image.layers[layer].get(), plan_layer(image, layer, *source, bare.geometry));
+    // Each view has random numbers of its own.
+    for (size_t first_step = 0; const View& view : recipe_.views)
+      extra++->add(source,
+                   with_intensity(view.steps, first_step += kMaxSteps, sample, image, bare));
+    const std::vector<Step>& steps =
+        original != nullptr ? recipe_.steps_of(image.source) : recipe_.augment;
+    plan.add(source, with_intensity(steps, 0, sample, image, std::move(bare)));
   }
   return plan;
 }
@@ -174,8 +127,7 @@ BatchPlan Pipeline::plan(uint64_t index, size_t first, std::span<const GivenLabe
   plan.first = first;
   for (uint64_t sample = index * recipe_.batch_size + first; const GivenLabels& given : labels) {
     const std::shared_ptr<SourceImage> source = source_for(given, sample++);
-    plan.sources.push_back(source.get());
-    plan.samples.push_back({source->view(), {}, {}});
+    plan.add(source.get(), {source->view(), {}, {}});
     plan.samples.back().source.cut_mark = cut_mark_;
     plan.samples.back().source.hole_mark = hole_mark_;
     plan.samples.back().source.owner = source;
@@ -212,38 +164,19 @@ std::shared_ptr<SourceImage> Pipeline::source_for(const GivenLabels& labels, uin
 }
 
 void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {
-  const auto is_stored = [](const SourceImage* image) { return image->store != nullptr; };
-  if (std::none_of(plan.sources.begin(), plan.sources.end(), is_stored))
-    return maker_.make(plan.samples, options, sink);
-  // A few samples at a time, so that the regions of a large batch do not fill the memory.
-  constexpr double kBytesAtOnce = 16 << 20;
-  for (size_t done = 0; done < plan.samples.size();) {
-    size_t end = done;
-    double bytes = 0;
-    for (; end < plan.samples.size(); ++end) {
-      const double more =
-          region_bytes(*plan.sources[end], plan.samples[end].geometry, recipe_.patch);
-      // A rare sample that is a little larger than the trials' is let through, alone.
-      if (more > 2 * data_.regions->bytes())
-        refuse_region(*plan.sources[end], more, *data_.regions);
-      if (end > done && bytes + more > kBytesAtOnce) break;
-      bytes += more;
-    }
-    const std::shared_ptr<void> room = data_.regions->acquire(bytes);
-    StageTimer timer(options.times);
-    std::vector<SamplePlan> samples;
-    for (size_t i = done; i < end; ++i) {
-      const SamplePlan& sample = plan.samples[i];
-      samples.push_back(sample.scene ? sample
-                                     : with_region(sample, *plan.sources[i], recipe_.patch));
-    }
-    timer.lap(Stage::kWindow);
-    RenderOptions part = options;
-    if (!part.images.empty()) part.images = part.images.subspan(done);
-    maker_.make(samples, part,
-                [&](size_t slot, const Sample& sample) { sink(done + slot, sample); });
-    done += samples.size();
+  if (plan.extras.empty()) return make_samples(plan, maker_, data_, recipe_.patch, options, sink);
+  std::vector<std::vector<Buffer<float>>> extras(plan.samples.size());  // By sample.
+  for (const BatchPlan& extra : plan.extras) {
+    make_samples(extra, plain_maker_, data_, recipe_.patch, {.times = options.times},
+                 [&](size_t i, const Sample& sample) {
+                   extras[i].emplace_back(sample.image.begin(), sample.image.end());
+                 });
   }
+  make_samples(plan, maker_, data_, recipe_.patch, options, [&](size_t i, Sample sample) {
+    const std::vector<std::span<const float>> arrays(extras[i].begin(), extras[i].end());
+    sample.extras = arrays;
+    sink(i, sample);
+  });
 }
 
 StepRandom Pipeline::random_for(size_t step, uint64_t sample, const SourceImage& image) const {
@@ -254,10 +187,11 @@ StepRandom Pipeline::random_for(size_t step, uint64_t sample, const SourceImage&
 Geometry Pipeline::sample_warp(uint64_t sample, const SourceImage& image) const {
   Geometry geometry;
   geometry.border = recipe_.border;
-  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
-    if (!recipe_.augment[i].is_geometric()) continue;
+  const std::vector<Step>& steps = recipe_.steps_of(image.source);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!steps[i].is_geometric()) continue;
     StepRandom rng = random_for(i, sample, image);
-    sample_geometry(recipe_.augment[i], rng, geometry);
+    sample_geometry(steps[i], rng, geometry);
   }
   if (geometry.warp) prevent_folds(recipe_.patch, *geometry.warp);
   add_low_pass(recipe_, geometry);
@@ -270,11 +204,12 @@ std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage&
   Geometry& geometry = plan.geometry;
   const Box box = geometry.footprint(recipe_.patch, image.mask.shape);
   ObjectEditor editor(image, box, Box::at(geometry.origin, geometry.window_shape(recipe_.patch)),
-                      paste_source_);
-  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
-    if (!recipe_.augment[i].changes_objects()) continue;
+                      paste_sources_[static_cast<size_t>(data_.facts.kind_of(image.source))]);
+  const std::vector<Step>& steps = recipe_.steps_of(image.source);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!steps[i].changes_objects()) continue;
     StepRandom rng = random_for(i, sample, image);
-    editor.apply(recipe_.augment[i], rng);
+    editor.apply(steps[i], rng);
   }
   const int64_t pasted = editor.pasted();
   const std::shared_ptr<SourceImage> edited = std::move(editor).finish();
@@ -285,12 +220,23 @@ std::pair<const SourceImage*, int64_t> Pipeline::edit_objects(const SourceImage&
   return {edited.get(), pasted};
 }
 
-void Pipeline::add_intensity(uint64_t sample, const SourceImage& image, SamplePlan& plan) const {
-  for (size_t i = 0; i < recipe_.augment.size(); ++i) {
-    if (!recipe_.augment[i].is_intensity()) continue;
-    StepRandom rng = random_for(i, sample, image);
-    sample_intensity(recipe_.augment[i], rng, plan);
+SamplePlan Pipeline::with_intensity(const std::vector<Step>& steps, size_t first_step,
+                                    uint64_t sample, const SourceImage& image,
+                                    SamplePlan plan) const {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!steps[i].is_intensity()) continue;
+    StepRandom rng = random_for(first_step + i, sample, image);
+    sample_intensity(steps[i], rng, plan);
   }
+  return plan;
+}
+
+SamplePlan Pipeline::plan_layer(const SourceImage& image, size_t layer, const SourceImage& edited,
+                                Geometry geometry) const {
+  for (int axis = 0; axis < 3; ++axis)
+    geometry.origin[axis] += edited.origin[axis] - image.origin[axis];
+  if (geometry.warp) geometry.warp->is_nearest = data_.facts.layers[layer].is_nearest;
+  return {image.layers[layer]->view(), std::move(geometry), {}};
 }
 
 const SourceImage* Pipeline::original_of(uint64_t sample) const {
@@ -302,17 +248,14 @@ const SourceImage* Pipeline::original_of(uint64_t sample) const {
 std::pair<const SourceImage*, SamplePlan> Pipeline::plan_sample(uint64_t sample) {
   if (original_of(sample) == nullptr) {
     GeneratedSample generated = generate_sample(recipe_, split_, sample);
-    add_intensity(sample, *generated.source, generated.plan);
     return {generated.source.get(), std::move(generated.plan)};
   }
   const ImageSampler::Choice choice = images_.choose(recipe_.seed, split_, sample);
   const SourceImage& image = *choice.image;
   SamplePlan plan{image.view(), sample_warp(sample, image), {}};
-  add_intensity(sample, image, plan);
   // After the steps, because a quarter turn changes the window's shape.
   sample_window(choice, sample, plan.geometry);
-  const bool edits = std::any_of(recipe_.augment.begin(), recipe_.augment.end(),
-                                 std::mem_fn(&Step::changes_objects));
+  const bool edits = std::ranges::any_of(recipe_.steps_of(image.source), &Step::changes_objects);
   const auto [source, pasted] =
       edits ? edit_objects(image, sample, plan) : std::pair(&image, int64_t{0});
   plan.source.cut_mark = cut_mark_;

@@ -9,17 +9,12 @@
 #include "kernels/backend/sample_maker.h"
 #include "server/augment/object_editor.h"
 #include "server/dataset/dataset.h"
+#include "server/pipeline/batch_plan.h"
 #include "server/pipeline/given_labels.h"
 #include "server/pipeline/image_sampler.h"
 #include "server/pipeline/window_sampler.h"
 
 namespace starfeed {
-
-struct BatchPlan {
-  std::vector<const SourceImage*> sources;
-  std::vector<SamplePlan> samples;
-  size_t first = 0;  // The first sample's place in its batch.
-};
 
 enum class LabelsFrom { kData, kClient };
 
@@ -43,7 +38,7 @@ class Pipeline {
   // Where the recipe does not suit the data.
   std::vector<std::string> warnings() const;
 
-  // Of a held-out split. Training has no end.
+  // Of a held-out split. The others have no end.
   std::optional<uint64_t> batch_count() const;
 
   // The image that a sample is cut from, before any step changes it. Null for a generated one.
@@ -63,9 +58,14 @@ class Pipeline {
   void check_regions() const;
   StepRandom random_for(size_t step, uint64_t sample, const SourceImage& image) const;
   Geometry sample_warp(uint64_t sample, const SourceImage& image) const;
-  // With the image that the plan reads, which the plan owns if steps have changed it.
+  // With the image that the plan reads, which the plan owns if steps have changed it. It has no
+  // intensity steps yet.
   std::pair<const SourceImage*, SamplePlan> plan_sample(uint64_t sample);
-  void add_intensity(uint64_t sample, const SourceImage& image, SamplePlan& plan) const;
+  SamplePlan with_intensity(const std::vector<Step>& steps, size_t first_step, uint64_t sample,
+                            const SourceImage& image, SamplePlan plan) const;
+  // `geometry` reads `edited`, which is the image or a part of it.
+  SamplePlan plan_layer(const SourceImage& image, size_t layer, const SourceImage& edited,
+                        Geometry geometry) const;
   void sample_window(const ImageSampler::Choice& choice, uint64_t sample, Geometry& geometry);
   // With the count of the objects that it has pasted.
   std::pair<const SourceImage*, int64_t> edit_objects(const SourceImage& image, uint64_t sample,
@@ -85,8 +85,9 @@ class Pipeline {
   ImageSampler images_;
   std::string fingerprint_;
   WindowSampler windows_;
-  PasteSource paste_source_;
+  std::array<PasteSource, 3> paste_sources_;  // By ImageKind.
   SampleMaker maker_;
+  SampleMaker plain_maker_;  // Without targets, for layers and views.
 };
 
 }  // namespace starfeed

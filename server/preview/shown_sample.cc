@@ -1,5 +1,6 @@
 #include "server/preview/shown_sample.h"
 
+#include <fmt/format.h>
 #include "server/pipeline/batch_writer.h"
 #include "server/synthetic/generated_sample.h"
 
@@ -21,7 +22,14 @@ ShownSample show_sample(Pipeline& pipeline, ThreadPool& pool, uint64_t number) {
   };
   const auto copy_of = [](auto values) { return std::vector(values.begin(), values.end()); };
   const Vec3& patch = pipeline.recipe().patch;
-  ShownSample shown{plan.sources[0]->name, patch, writer.layout().crop};
+  const SourceImage& image = *plan.sources[0];
+  const std::vector<SourceFacts>& sources = pipeline.recipe().facts.sources;
+  const bool names_source = sources.size() > 1 && !image.is_generated;
+  // A source without a name has a path, whose end tells most.
+  const std::filesystem::path source = names_source ? sources[image.source].name : "";
+  const std::filesystem::path end = source.parent_path().filename() / source.filename();
+  ShownSample shown{names_source ? fmt::format("{}, {}", end.string(), image.name) : image.name,
+                    patch, writer.layout().crop};
   shown.arrays = render();
   shown.image = copy_of(shown.arrays.get<float>("image"));
   shown.labels = copy_of(shown.arrays.get<int64_t>("labels"));

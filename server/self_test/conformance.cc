@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <nlohmann/json.hpp>
+#include <set>
 #include "kernels/cpu/cpu_backend.h"
 #include "server/common/errors.h"
 #include "server/config/recipe_keys.h"
@@ -150,7 +152,8 @@ Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backe
                        ThreadPool& pool) {
   Comparison comparison(data, backend, pool);
   Recipe part = recipe;
-  part.augment.clear();
+  part.use_steps({});
+  part.views.clear();
   if (recipe.synthetic.share > 0) {
     part.synthetic.share = 1;
     comparison.check(part, 1, kAnyPatchTolerance);
@@ -161,14 +164,18 @@ Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backe
   }
 
   part.batch_size = 1;
-  const std::vector<Step> steps = possible_steps(recipe.augment);
-  const auto first_intensity =
-      std::partition_point(steps.begin(), steps.end(), std::not_fn(&Step::is_intensity));
-  part.augment.assign(steps.begin(), first_intensity);
-  if (!part.augment.empty()) comparison.check(part, 1, kAnyPatchTolerance);
-  for (const Step& step : std::span(first_intensity, steps.end())) {
-    part.augment = {step};
-    comparison.check(part, 1, kAnyPatchTolerance);
+  std::set<std::string> checked;  // Sources often share their steps.
+  for (const std::vector<Step>& list : recipe.step_lists()) {
+    if (!checked.insert(write_steps(list, recipe).dump()).second) continue;
+    const std::vector<Step> steps = possible_steps(list);
+    const auto first_intensity =
+        std::partition_point(steps.begin(), steps.end(), std::not_fn(&Step::is_intensity));
+    part.augment.assign(steps.begin(), first_intensity);
+    if (!part.augment.empty()) comparison.check(part, 1, kAnyPatchTolerance);
+    for (const Step& step : std::span(first_intensity, steps.end())) {
+      part.augment = {step};
+      comparison.check(part, 1, kAnyPatchTolerance);
+    }
   }
   return comparison.worst();
 }

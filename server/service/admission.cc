@@ -17,7 +17,9 @@ uint32_t slot_count(uint32_t prefetch) {
 
 StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape) {
   const Targets targets = make_targets(recipe);
-  const BatchLayout layout(recipe, targets, shape.channels, shape.with_labels);
+  const BatchLayout layout(recipe, targets, shape.channels, shape.with_labels || targets.empty());
+  int extra_channels = shape.channels * static_cast<int>(recipe.views.size());
+  for (const size_t layer : recipe.layers) extra_channels += recipe.facts.layers[layer].channels;
   Target::Memory all;
   for (const auto& target : targets) {
     all.per_stream += target->memory().per_stream;
@@ -25,10 +27,12 @@ StreamMemory stream_memory(const Recipe& recipe, const StreamOptions& shape) {
   }
   const auto pixels = static_cast<double>(volume(recipe.patch));
   // The image and three filter buffers, the labels, and the components' masks and distances.
-  const double workspace = pixels * (16 * shape.channels + 16) + all.per_sample;
+  const double workspace =
+      pixels * (16 * shape.channels + 4 * extra_channels + 16) + all.per_sample;
   // Given labels are at worst a run for each pixel, with an id and a class of its own.
-  const double per_pixel =
-      4 * shape.channels + (layout.has_labels ? 12 : 0) + (shape.given_labels ? 64 : 0);
+  // Layers and views are held twice, as they are made before the images.
+  const double per_pixel = 4 * shape.channels + 8 * extra_channels + (layout.has_labels ? 12 : 0) +
+                           (shape.given_labels ? 64 : 0);
   const double batch_size = recipe.batch_size;
   const double packed = batch_size * (pixels * per_pixel + all.per_sample);
   const double slot = shape.shared_memory ? static_cast<double>(layout.bytes) : 0;

@@ -56,8 +56,7 @@ void BatchMaker::make(std::span<BatchJob* const> jobs, size_t most_samples, Stag
   std::vector<float*> images;
   for (BatchJob* job : jobs) {
     const BatchPlan& plan = plans.emplace_back(plan_of(*job, most_samples));
-    all.sources.insert(all.sources.end(), plan.sources.begin(), plan.sources.end());
-    all.samples.insert(all.samples.end(), plan.samples.begin(), plan.samples.end());
+    all.append(plan);
     for (size_t i = 0; i < plan.samples.size(); ++i) places.emplace_back(plans.size() - 1, i);
     if (job->is_dense()) {
       DenseSlot& slot = slots_[job->item.slot()];
@@ -87,7 +86,7 @@ void BatchMaker::make(std::span<BatchJob* const> jobs, size_t most_samples, Stag
 
 void BatchMaker::describe(BatchJob& job, const BatchPlan& plan) const {
   const auto describe_source = [&](size_t i, v1::Source& source) {
-    source = source_of(*plan.sources[i]);
+    source = source_of(*plan.sources[i], pipeline_.recipe().facts);
     for (int axis = 3 - pipeline_.recipe().dimensions; axis < 3; ++axis)
       source.add_origin(plan.sources[i]->origin[axis] + plan.samples[i].geometry.origin[axis]);
   };

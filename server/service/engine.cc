@@ -9,7 +9,7 @@
 #include "server/pipeline/fingerprint.h"
 #include "server/pipeline/pipeline.h"
 #include "server/self_test/conformance.h"
-#include "server/service/messages.h"
+#include "server/service/data_summary.h"
 
 namespace starfeed {
 
@@ -41,10 +41,18 @@ void Engine::load() {
                count_of(std::ssize(data_.train), "image"), data_.validation.size(),
                count_of(data_.channels(), "channel"), count_of(data_.object_count(), "object"),
                format_bytes(static_cast<double>(data_.bytes_in_memory() + data_.bytes_in_cache())));
+  if (const int64_t count = data_.unlabelled_file_count(); count > 0)
+    spdlog::info("{} without a mask, for the split unlabelled", count_of(count, "image"));
+  for (int i = 0; data_.facts.sources.size() > 1 && i < std::ssize(data_.facts.sources); ++i)
+    spdlog::info("source {}: {}", data_.facts.sources[i].name, data_.describe_source(i));
   if (const auto& [z, y, x] = recipe.anisotropy; recipe.anisotropy_is_measured)
     spdlog::info("anisotropy: auto is [{:.3g}, {:.3g}, {:.3g}]", z, y, x);
   if (const ImageKind kind = data_.facts.kind; recipe.preset_is_chosen)
     spdlog::info("augment: auto is {}, as {}", name_of(kind), reason_for(kind));
+  for (const SourceFacts& source : data_.facts.sources) {
+    if (recipe.preset_is_chosen && !source.augment && source.kind != data_.facts.kind)
+      spdlog::info("for the source {}, it is {}", source.name, name_of(source.kind));
+  }
   for (const std::string& warning : trial.warnings()) spdlog::warn("{}", printable(warning));
   if (data_.facts.has_classes && recipe.class_count == 0) {
     spdlog::warn("data.classes is set but n_classes is not, so batches have no prob_class");

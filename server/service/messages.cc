@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
-#include <set>
 
-#include "server/pipeline/fingerprint.h"
+#include "server/common/errors.h"
 
 namespace starfeed {
 namespace {
@@ -17,32 +15,6 @@ std::vector<T> values_of(const std::string& bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
   if (!bytes.empty()) std::memcpy(values.data(), bytes.data(), bytes.size());
   return values;
-}
-
-using nlohmann::json;
-
-constexpr const char* kGenerated = "synthetic";
-
-json preparation_of(const DataConfig& config, const Dataset& data) {
-  const NormalizeConfig& normalize = config.normalize;
-  json sources = json::array();
-  const auto add = [&](const ReadOptions& options) {
-    sources.push_back({{"axes", options.axes.empty() ? json() : json(options.axes)},
-                       {"channels", options.channels.empty() ? json() : json(options.channels)},
-                       {"nan", options.nan ? json(*options.nan) : json()}});
-    if (options.colours != Colours::kAsStored)
-      sources.back()["channels"] = options.colours == Colours::kGrey ? "grey" : "rgb";
-  };
-  if (config.sources.empty()) add(config.options);
-  for (const PairPatterns& source : config.sources) add(source.options);
-  if (normalize.divide_by) {
-    return {{"normalize", {{"divide_by", *normalize.divide_by}}},
-            {"largest_value", static_cast<float>(data.largest_value() * *normalize.divide_by)},
-            {"sources", sources}};
-  }
-  return {{"normalize",
-           {{"pmin", normalize.pmin}, {"pmax", normalize.pmax}, {"joint", normalize.joint}}},
-          {"sources", sources}};
 }
 
 // `box` is whole rows of one plane.
@@ -78,7 +50,9 @@ Split split_of(v1::Split split) {
   if (split == v1::SPLIT_TRAIN) return Split::kTrain;
   if (split == v1::SPLIT_VALIDATION) return Split::kValidation;
   if (split == v1::SPLIT_TEST) return Split::kTest;
-  throw ConfigError("split must be train, validation or test, but is {}.", static_cast<int>(split));
+  if (split == v1::SPLIT_UNLABELLED) return Split::kUnlabelled;
+  throw ConfigError("split must be train, validation, test or unlabelled, but is {}.",
+                    static_cast<int>(split));
 }
 
 GivenLabels labels_of(const v1::Labels& message) {
@@ -98,11 +72,14 @@ v1::Failure failure_of(const Error& error) {
   return failure;
 }
 
-v1::Source source_of(const SourceImage& image) {
+v1::Source source_of(const SourceImage& image, const DataFacts& facts) {
   v1::Source source;
   source.set_name(image.name);
   source.set_frame(image.frame);
-  if (image.is_generated) source.set_dataset(kGenerated);
+  const size_t number = image.is_generated ? facts.sources.size() : image.source;
+  source.set_dataset_number(number);
+  source.set_dataset(number < facts.sources.size() ? facts.sources[number].name
+                                                   : std::string(kGeneratedSource));
   return source;
 }
 
@@ -132,47 +109,10 @@ v1::Array array_of(const ArrayLayout& layout) {
   return array;
 }
 
-v1::DataSummary data_summary(const Dataset& data, const Config& config) {
-  v1::DataSummary summary;
-  summary.set_dimensions(config.dimensions);
-  summary.set_channels(data.channels());
-  summary.set_train_images(static_cast<uint32_t>(data.train.size()));
-  summary.set_validation_images(static_cast<uint32_t>(data.validation.size()));
-  summary.set_test_images(static_cast<uint32_t>(data.test.size()));
-  summary.set_objects(data.object_count());
-  summary.set_memory_bytes(data.bytes_in_memory());
-  summary.set_cache_bytes(data.bytes_in_cache());
-  if (const std::optional<Extents>& extents = data.median_extents)
-    summary.mutable_median_extents()->Add(extents->end() - config.dimensions, extents->end());
-  json preparation = preparation_of(config.data, data);
-  const auto spatial = [&](const Vector& all) {
-    return std::vector(all.end() - *data.facts.dimensions, all.end());
-  };
-  if (data.is_resampled) preparation["scale"] = data.scale ? json(spatial(*data.scale)) : json();
-  if (config.data.pixel_size) preparation["pixel_size"] = spatial(*config.data.pixel_size);
-  if (!data.facts.class_names.empty()) preparation["class_names"] = data.facts.class_names;
-  summary.set_preparation_json(preparation.dump());
-  summary.set_fingerprint(data_fingerprint(data));
-  return summary;
-}
-
-std::string setup_json(const Dataset& data, const Config& config) {
-  using Json = nlohmann::ordered_json;
-  Json files;
-  for (size_t split = 0; split < data.splits().size(); ++split) {
-    std::set<uint32_t> pairs;
-    for (const SourceImage& image : *data.splits()[split]) {
-      if (!image.is_generated) pairs.insert(image.pair);
-    }
-    Json& names = files[std::string(name_of(kSplits[split]))] = Json::array();
-    for (const uint32_t pair : pairs) names.push_back(data.image_files[pair].path);
-  }
-  return Json{{"config", config_as_json(config)}, {"files", files}}.dump(
-      -1, ' ', false, Json::error_handler_t::replace);
-}
-
 void send_image(const Dataset& data, const v1::GetImageRequest& request,
                 const std::function<bool(const v1::GetImageResponse&)>& send) {
+  if (request.split() == v1::SPLIT_UNLABELLED)
+    throw ConfigError("the unlabelled split has no masks, and is not served whole: use a stream.");
   const std::vector<SourceImage>& images = data.images_of(split_of(request.split()));
   if (images.empty())
     throw ConfigError("the config has no data, so training has no whole images: use a stream.");
@@ -184,14 +124,14 @@ void send_image(const Dataset& data, const v1::GetImageRequest& request,
   const Vec3& shape = image.mask.shape;
   v1::GetImageResponse response;
   v1::GetImageResponse::Header& header = *response.mutable_header();
-  *header.mutable_source() = source_of(image);
+  *header.mutable_source() = source_of(image, data.facts);
   const int dimensions = data.facts.dimensions.value_or(3);
   header.mutable_source()->mutable_origin()->Add(image.origin.end() - dimensions,
                                                  image.origin.end());
   header.mutable_shape()->Add(shape.end() - dimensions, shape.end());
   header.add_shape(image.channels());
-  const ImageFile file =
-      image.is_generated ? ImageFile{"", kGenerated} : data.image_files.at(image.pair);
+  const ImageFile file = image.is_generated ? ImageFile{"", std::string(kGeneratedSource)}
+                                            : data.image_files.at(image.pair);
   header.set_file(file.path);
   header.set_dataset(file.found_by);
   if (!send(response)) return;

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "server/common/errors.h"
-#include "server/config/config.h"
 #include "server/dataset/dataset.h"
 #include "server/pipeline/batch_layout.h"
 #include "server/pipeline/given_labels.h"
@@ -20,14 +19,8 @@ Split split_of(v1::Split split);
 GivenLabels labels_of(const v1::Labels& message);
 
 v1::Failure failure_of(const Error& error);
-v1::Source source_of(const SourceImage& image);
+v1::Source source_of(const SourceImage& image, const DataFacts& facts);
 v1::Array array_of(const ArrayLayout& layout);
-
-// The data's statistics, for clients. It goes through every image, so the engine keeps the result.
-v1::DataSummary data_summary(const Dataset& data, const Config& config);
-
-// The status's `setup_json`.
-std::string setup_json(const Dataset& data, const Config& config);
 
 // Stops when `send` returns false. Throws Error.
 void send_image(const Dataset& data, const v1::GetImageRequest& request,

@@ -9,6 +9,8 @@ namespace starfeed {
 namespace {
 
 Recipe recipe_for(const Engine& engine, const v1::Open& open) {
+  if (open.split() == v1::SPLIT_UNLABELLED && (open.with_labels() || open.given_labels()))
+    throw ConfigError("the unlabelled split has no labels: remove with_labels, and any augmenter.");
   DataFacts facts = engine.data()->facts;
   facts.has_classes = facts.has_classes || open.given_labels();
   return stream_recipe(engine.config(), open.recipe_json(), facts);
@@ -43,6 +45,10 @@ Session::Session(Engine& engine, const v1::Open& open, std::shared_ptr<FairQueue
       pipeline_(*engine.data(), engine.backend(), std::move(recipe), split_of(open.split()),
                 open.given_labels() ? LabelsFrom::kClient : LabelsFrom::kData),
       maker_(pipeline_, engine.pool(), open) {
+  constexpr size_t kLongestHost = 255;
+  identity_.set_host(printable(open.client().host().substr(0, kLongestHost)));
+  identity_.set_process(open.client().process());
+  identity_.set_rank(open.client().rank());
   if (!open.shared_memory()) return;
   try {
     slots_.emplace(engine.descriptor_server(), slot_count(grant_.prefetch), maker_.layout().bytes);
@@ -268,6 +274,7 @@ v1::StreamStatus Session::status() const {
     *status.add_targets() = engine_.status_of(*target);
   }
   status.set_description(text);
+  *status.mutable_client() = identity_;
   const MutexLock lock(mutex_);
   status.set_transport(std::string(transport_));
   status.set_batches_served(served_);

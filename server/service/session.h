@@ -76,6 +76,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<SharedSlots> slots_;
   BatchMaker maker_;
   std::string slots_problem_;
+  v1::Client identity_;
 
   mutable Mutex mutex_;
   std::condition_variable changed_;

@@ -65,26 +65,33 @@ void config(std::string_view input) {
                    [&] { recipe_json(stream_recipe(read_config(settings), "", {})); });
 }
 
-// TIFF, PNG, JPEG or NumPy, as an image and its mask: also the axes, the mask and the pixels.
+// TIFF, PNG, JPEG, BMP or NumPy, as an image and its mask: also the axes, the mask and the pixels.
 void pair(std::string_view input) {
   if (input.find("\x89HDF") != std::string::npos) return;  // Another process reads that.
   const fs::path image = saved("image", take_part(input));
   FilePair files{"a", image, saved("mask", input)};
   files.options.mask_kind = static_cast<MaskKind>(input.size() / 2 % 4);
-  load_pair(AnnotatedPair(files), {{}, true, static_cast<int>(2 + input.size() % 2)},
+  if (input.size() % 5 == 0) files.options.mask_channels = {1, 2, kUnusedChannel, 3};
+  if (input.empty()) files.mask.clear();
+  load_pair(AnnotatedPair(files), {true, static_cast<int>(2 + input.size() % 2)},
             {1 << 16, MetadataBudget(0)}, [](const SourceImage&) {});
 }
 
 // Outlines, and the labels that they give a small stack.
 template <AnnotationFormat kFormat>
 void outlines(std::string_view input) {
-  const fs::path file = saved(input.starts_with("PK") ? "a.zip" : "a.roi", input);
+  const fs::path file = saved(input.starts_with("PK")                              ? "a.zip"
+                              : input.starts_with("II") || input.starts_with("MM") ? "a.tif"
+                                                                                   : "a.roi",
+                              input);
   FilePair pair{"a", "a.tif", file};
   if (input.size() % 3 == 0) pair.options.regions = {"R"};
   const AnnotatedPair files(pair,
                             kFormat == AnnotationFormat::kCoco
                                 ? CocoIndex(file).find(pair.image)
-                                : std::make_shared<Annotations>(read_annotations(file, kFormat)));
+                                : std::make_shared<Annotations>(read_annotations(file, kFormat, [] {
+                                    return std::array{32, 32};
+                                  })));
   if (!files.annotations) return;
   const OutlineSurvey survey({&files, 1});
   const Canvas canvas{1, {1 + static_cast<int>(input.size() % 2), 32, 32}};
@@ -96,6 +103,12 @@ void outlines(std::string_view input) {
 void volume_file(std::string_view input) {
   const bool is_nifti = input.find("n+") != std::string::npos;
   read_array(saved(is_nifti ? "a.nii" : "a.mrc", input), {.most_bytes = 1 << 12});
+}
+
+void npz(std::string_view input) {
+  const fs::path file = saved("a.npz", input);
+  for (const std::string& name : arrays_in(file))
+    read_array(file.string() + ":" + name, {.most_bytes = 1 << 12});
 }
 
 void tiff_description(std::string_view input) {
@@ -165,6 +178,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
         {"imagej", outlines<AnnotationFormat::kImageJ>},
         {"labkit", outlines<AnnotationFormat::kLabkit>},
         {"imagescope", outlines<AnnotationFormat::kImageScope>},
+        {"labelme", outlines<AnnotationFormat::kLabelMe>},
+        {"yolo", outlines<AnnotationFormat::kYolo>},
+        {"napari", outlines<AnnotationFormat::kNapari>},
+        {"npz", npz},
         {"coco", outlines<AnnotationFormat::kCoco>},
         {"class_table", class_table},
         {"manifest", manifest},

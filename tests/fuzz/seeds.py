@@ -1,5 +1,6 @@
 """Writes a folder of seeds for each target of parsers.cc into the folder that it is given."""
 
+import base64
 import io
 import json
 import sys
@@ -36,6 +37,8 @@ def pairs():
     files += [tiff(VALUES.astype(">f2"), truncate=True), imagecodecs.jpeg8_encode(VALUES[0])]
     files += [imagecodecs.png_encode(each) for each in (VALUES[0], np.dstack(VALUES[:4]))]
     files += [imagecodecs.numpy_encode(each) for each in (VALUES, np.asfortranarray(VALUES, "f8"))]
+    files += [imagecodecs.bmp_encode(each) for each in (VALUES[0], np.dstack(VALUES[:3]))]
+    yield from (file + MARK for file in files)  # Without a mask.
     for padding in (b"", b"\0"):  # The length picks the dimensions.
         yield from (file + MARK + file + padding for file in files)
 
@@ -73,6 +76,12 @@ def volumes():
         yield file.read_bytes()
 
 
+def archives():
+    for save in (np.savez, np.savez_compressed):
+        save(file := io.BytesIO(), X=VALUES, y=VALUES[0].T, names=["a"])
+        yield file.getvalue()
+
+
 def rois():
     make, kinds = roifile.ImagejRoi, roifile.ROI_TYPE
     box = {"right": 20, "bottom": 9, "rounded_rect_arc_size": 4, "name": "R"}
@@ -85,7 +94,8 @@ def rois():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for number, shape in enumerate(shapes):
             archive.writestr(f"{number}.roi", shape.tobytes())
-    return [file.getvalue(), *(shape.tobytes() for shape in shapes)]
+    encoded = [shape.tobytes() for shape in shapes]
+    return [file.getvalue(), *encoded, tiff(VALUES[0], imagej=True, metadata={"Overlays": encoded})]
 
 
 def outlines():
@@ -106,7 +116,21 @@ def outlines():
         for kind in range(3)
     )
     layer = f'<Annotation Name="R"><Regions>{regions}</Regions></Annotation>'
+    picture = base64.b64encode(imagecodecs.png_encode(VALUES[0])).decode()
+    drawn = [
+        {"label": "R", "points": ring, "shape_type": kind, "group_id": 1, "mask": picture}
+        for kind in ("polygon", "circle", "rectangle", "mask")
+    ]
+    corners = enumerate([(1, 1), (1, 9), (9.5, 9), (9, 1)])
+    vertices = [
+        f"{i},{kind},{k},0,{y},{x}"
+        for k, (y, x) in corners
+        for i, kind in enumerate(["polygon", "ellipse"])
+    ]
     return {
+        "labelme": [json.dumps({"shapes": drawn, "imageHeight": 32, "imageWidth": 32})],
+        "yolo": ["0 0.1 0.1 0.5 0.1 0.3 0.6\r\n1 0.5 0.5 0.2 0.2\n"],
+        "napari": ["\n".join(["index,shape-type,vertex-index,axis-0,axis-1,axis-2", *vertices])],
         "geojson": [json.dumps({"features": [cell]})],
         "imagej": rois(),
         "labkit": [json.dumps({"interval": {"max": [31, 31]}, "labels": labels})],
@@ -118,12 +142,14 @@ def outlines():
 def seeds():
     configs = [file.read_text() for file in (Path(__file__).parents[2] / "config").glob("*.yaml")]
     sources = "data: {sources: [{images: a, masks: b, weight: 2, axes: CYX}]}\npatch_size: [8, 8]"
+    layers = "data: {images: a, masks: b, layers: {w: {files: w}}, only: [a], unlabelled: c}\n"
     return {
-        "config": [*configs, sources],
+        "config": [*configs, sources, layers + "patch_size: [8, 8]\nviews: {strong: [noise]}"],
         "pair": pairs(),
         "tiff_description": descriptions(),
         "zarr": stores(),
         "volume": volumes(),
+        "npz": archives(),
         **outlines(),
         "class_table": [
             'A title\nimage;label;class\r\n"a.tif";1;2.0\na;2;\n',

@@ -4,6 +4,8 @@
 #include <deque>
 #include <thread>
 
+#include <sys/utsname.h>
+#include <unistd.h>
 #include "connection.h"
 #include "expect.h"
 #include "layout.h"
@@ -21,6 +23,9 @@ v1::Opened open(Call& call, const StreamOptions& options) {
   open.set_with_labels(options.with_labels);
   open.set_shared_memory(options.transport != Transport::kGrpc);
   open.set_prefetch(options.prefetch);
+  if (utsname system{}; uname(&system) == 0) open.mutable_client()->set_host(system.nodename);
+  open.mutable_client()->set_process(getpid());
+  open.mutable_client()->set_rank(options.rank);
   for (const std::string& id : options.training_devices.value_or(std::vector<std::string>()))
     open.add_training_devices(id);
   call.send(request);
@@ -40,7 +45,8 @@ Source source_of(const v1::Source& source) {
   return {source.name(),
           {source.origin().begin(), source.origin().end()},
           source.frame(),
-          source.dataset()};
+          source.dataset(),
+          source.dataset_number()};
 }
 
 // The batches of one call.

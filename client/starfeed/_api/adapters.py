@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._api.batch import Batch
+from starfeed._api.checkpoint import is_held_out
 from starfeed._api.feed import Feed, check_feed
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError
@@ -22,7 +24,7 @@ def stream_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
 def whole_passes_of(feed: Feed | Stream, options: Mapping[str, Any]) -> Stream:
     """For a framework whose validation passes are all of one length, even after a checkpoint."""
     stream = stream_of(feed, options)
-    if stream.split != "train":
+    if is_held_out(stream.split):
         stream.rewind()
     return stream
 
@@ -31,14 +33,19 @@ def with_ranks(
     feed: Feed | Stream, options: dict[str, Any], rank: int, world_size: int
 ) -> dict[str, Any]:
     """The options, with a framework's ranks where they name none. All get all of the validation."""
-    if isinstance(feed, Feed) and options.get("split", "train") == "train":
+    if isinstance(feed, Feed) and not is_held_out(options.get("split", "train")):
         return {"rank": rank, "world_size": world_size} | options
     return options
 
 
 def keras_targets(names: Iterable[str]) -> list[str]:
-    """The targets' arrays, in the daemon's order, or else the labels."""
-    return [name for name in names if name not in ("image", "labels")] or ["labels"]
+    """In the daemon's order: the targets' arrays, layers and views, or else the labels."""
+    others = [name for name in names if name != "image"]
+    return [name for name in others if name != "labels"] or others
+
+
+def dataset_numbers(batch: Batch) -> NDArray[np.int64]:
+    return np.array([source.dataset_number for source in batch.sources], np.int64)
 
 
 def keras_pair(batch: Batch) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:

@@ -13,6 +13,11 @@ State = dict[str, Any]
 _VERSION = 1
 
 
+def is_held_out(split: str) -> bool:
+    """Such a split is finite and unaugmented, and every rank gets all of it."""
+    return split in ("validation", "test")
+
+
 def make_state(index: int, split: str, batch_size: int, fingerprint: str) -> State:
     """`index` is the first batch that no rank has had."""
     return {

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from starfeed._api.batch import Batch
-from starfeed._api.checkpoint import State
+from starfeed._api.checkpoint import State, is_held_out
 from starfeed._api.stats import Stats, StatsRecorder
 from starfeed._api.stream import Stream
 from starfeed._base.arguments import check_int
@@ -127,7 +127,7 @@ class ConvertedBatches(Generic[Converted]):
         return cast(Converted, first.converted)
 
     def __iter__(self) -> "ConvertedBatches[Converted]":
-        if self.stream.split != "train":
+        if is_held_out(self.stream.split):
             self._drop_converted()
             iter(self.stream)
         return self

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import json
+import os
+import platform
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
@@ -12,11 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from starfeed._api.augmenter import AugmentedStream, BatchMaker, Workers, count_processes
 from starfeed._api.batch import Batch, Targets
-from starfeed._api.checkpoint import Shard
+from starfeed._api.checkpoint import Shard, is_held_out
 from starfeed._api.display import pictures, table
 from starfeed._api.given_labels import TargetsFromLabels
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
+from starfeed._base.allocation import launched_rank
 from starfeed._base.arguments import check_choice, check_int
 from starfeed._base.config_json import recipe_json
 from starfeed._base.errors import ConfigError, DeviceError, Error, log
@@ -36,10 +39,15 @@ from starfeed._rpc.image_call import WholeImage as WholeImage
 from starfeed._wire.encode_labels import Classes
 from starfeed.v1 import starfeed_pb2 as pb
 
-Split = Literal["train", "validation", "test"]
+Split = Literal["train", "validation", "test", "unlabelled"]
 Transport = Literal["auto", "shm", "grpc"]
 
-_SPLITS = {"train": pb.SPLIT_TRAIN, "validation": pb.SPLIT_VALIDATION, "test": pb.SPLIT_TEST}
+_SPLITS = {
+    "train": pb.SPLIT_TRAIN,
+    "validation": pb.SPLIT_VALIDATION,
+    "test": pb.SPLIT_TEST,
+    "unlabelled": pb.SPLIT_UNLABELLED,
+}
 _STREAM_KEYWORDS = {"start", "count", "rank", "world_size", "prefetch", "resume", "workers"}
 # For an augmenter's targets: their slots then hold the batches that are ahead, and the loop's.
 _TARGETS_PREFETCH = 4
@@ -56,6 +64,8 @@ class Setup(NamedTuple):
     data_fingerprint: str
     data_bytes: int
     """What the prepared images and masks take, in memory and in the cache."""
+    sources: dict[str, dict[str, list[str]]] | None = None
+    """With several sources: the same files for each, by its name."""
 
 
 def _close(pool: DaemonPool, makers: "weakref.WeakSet[BatchMaker]") -> None:
@@ -75,7 +85,10 @@ class Feed:
     dimensions: int
     """2 or 3."""
     image_counts: dict[str, int]
-    """By split. Each frame of a file counts, and each part of a frame."""
+    """By split. Each frame of a file counts, and each part of a frame. If there are unlabelled
+    images, "unlabelled" counts their files."""
+    datasets: tuple[str, ...]
+    """The names of the data's sources, and then "synthetic"."""
     median_extents: tuple[float, ...]
     """Of the training objects' bounding boxes, in pixels. Empty if there is no object."""
     class_names: tuple[str, ...]
@@ -113,6 +126,9 @@ class Feed:
             "validation": status.data.validation_images,
             "test": status.data.test_images,
         }
+        if status.data.unlabelled_images:
+            self.image_counts["unlabelled"] = status.data.unlabelled_images
+        self.datasets = tuple(status.data.datasets)
         self._given = TargetsFromLabels(self.dimensions)
         self.device = status.device
         self.address = pool.resolver.name
@@ -124,12 +140,21 @@ class Feed:
         return [daemon.address for daemon in self._pool.serving.values()]
 
     def _prefetcher(
-        self, split: Split, transport: Transport, recipe: Mapping[str, Any], **fields: Any
+        self,
+        split: Split,
+        transport: Transport,
+        recipe: Mapping[str, Any],
+        rank: int = 0,
+        **fields: Any,
     ) -> Prefetcher:
         check_choice("split", split, list(_SPLITS))
         check_choice("transport", transport, get_args(Transport))
         self._pool.check_usable()
         fields |= {"recipe_json": recipe_json(recipe), "split": _SPLITS[split]}
+        host = platform.node().encode(errors="replace").decode()
+        fields["client"] = pb.Client(
+            host=host, process=os.getpid(), rank=(rank or launched_rank()) % 2**32
+        )
         training = self._training
 
         def opening_for(daemon: Daemon) -> pb.Open:
@@ -163,7 +188,8 @@ class Feed:
         Args:
             start: The index of rank 0's first batch.
             count: How many batches. By default, training has no end.
-            split: "train"; or "validation" or "test", which are unaugmented and finite.
+            split: "train"; "validation" or "test", which are unaugmented and finite; or
+                "unlabelled", whose batches have no labels or targets.
             rank: This process's number among the `world_size` that share the batches.
             world_size: How many processes share them.
             with_labels: Add the augmented masks, as `labels`.
@@ -175,7 +201,7 @@ class Feed:
                 for each sample, from the recipe's `seed` and the sample's number.
             workers: For the augmenter: 1 is a thread, which calls it in order. More, or "auto" for
                 one per core, are processes.
-            **recipe: Keys that replace those of the daemon's recipe, such as `targets`.
+            **recipe: Keys that replace those of the daemon's recipe, such as `targets` or `views`.
 
         Returns:
             An iterator of `Batch`es, whose `next` raises the same errors.
@@ -191,9 +217,9 @@ class Feed:
         processes = count_processes(workers)
         if augmenter is not None and not callable(augmenter):
             raise ConfigError(f"augmenter is {augmenter!r}: pass a function, or steps as augment.")
-        prefetcher = functools.partial(self._prefetcher, split, transport)
+        prefetcher = functools.partial(self._prefetcher, split, transport, rank=int(rank))
         with_labels = bool(with_labels)
-        if augmenter is None or split != "train":
+        if augmenter is None or is_held_out(split):
             return Stream(self, prefetcher(recipe, with_labels=with_labels, prefetch=depth), shard)
         targets = prefetcher(recipe, given_labels=True, prefetch=_TARGETS_PREFETCH)
         # The patches' stream would not check the data against another dtype.
@@ -201,6 +227,11 @@ class Feed:
             self.stream(count=0, transport="grpc", prefetch=1, **recipe).close()
         recipe |= {"targets": [], "dtype": "float32"}
         patches = prefetcher(recipe, with_labels=True, narrow_labels=True, prefetch=depth)
+        if extras := {array.name for array in patches.open().arrays} - {"image", "labels"}:
+            raise ConfigError(
+                f"an augmenter would move the image but not {min(extras)}: use built-in steps, or "
+                "pass layers=[] and views=None."
+            )
         maker = BatchMaker(patches, targets, augmenter, processes, with_labels)
         self._makers.add(maker)
         return AugmentedStream(self, maker, shard)
@@ -282,7 +313,7 @@ class Feed:
         """
         check_choice("split", split, list(_SPLITS))
         # For a split without images, the daemon has the advice.
-        for number in range(max(self.image_counts[split], 1)):
+        for number in range(max(self.image_counts.get(split, 0), 1)):
             request = pb.GetImageRequest(
                 split=_SPLITS[split], index=number, with_classes=with_classes
             )
@@ -302,7 +333,14 @@ class Feed:
             log.warning("no daemon has sent its config and files, so they are not known")
         version, data = self._status.version, self._status.data
         size = data.memory_bytes + data.cache_bytes
-        return Setup(version, sent.get("config"), sent.get("files"), data.fingerprint, size)
+        return Setup(
+            version,
+            sent.get("config"),
+            sent.get("files"),
+            data.fingerprint,
+            size,
+            sent.get("sources"),
+        )
 
     def connector(self) -> Callable[[], "Feed"]:
         """Returns a function without arguments, which gives another process a feed of its own.
@@ -321,7 +359,10 @@ class Feed:
     def _repr_html_(self) -> str:
         counts = (f"{count} for {split}" for split, count in self.image_counts.items() if count)
         rows = {
-            "images": ", ".join(counts).replace("for train", "for training"),
+            "images": ", ".join(counts)
+            .replace("for train", "for training")
+            .replace("for un", "un"),
+            "sources": ", ".join(self.datasets[:-1]),
             "channels": self.n_channels,
             "median object": " x ".join(f"{side:g}" for side in self.median_extents),
             "classes": ", ".join(self.class_names),

@@ -1,4 +1,4 @@
-"""The cores that are meant for this process, which no launcher need enforce."""
+"""What a launcher means this process to be and to have, which it need not enforce."""
 
 import math
 import os
@@ -10,6 +10,12 @@ def _number_in(variable: str) -> int:
     """The one that it starts with, as Slurm writes "4(x2)"; or 0."""
     found = re.match("[0-9]{1,9}", os.environ.get(variable, ""))
     return int(found[0]) if found else 0
+
+
+def launched_rank() -> int:
+    """Among the processes that torchrun, Slurm or Open MPI has started."""
+    variables = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+    return next((_number_in(name) for name in variables if name in os.environ), 0)
 
 
 def _ranks_on_host() -> int:

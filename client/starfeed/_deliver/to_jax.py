@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._api.adapters import split_distances
+from starfeed._api.adapters import dataset_numbers, split_distances
 from starfeed._api.batch import Batch
 from starfeed._base.errors import ConfigError
 from starfeed._deliver.expansion import Operations, find_rows, make_rows, parts_of
@@ -91,6 +91,7 @@ class ToDevice:
                     arrays |= self._expanded(name, array)
                 else:
                     arrays |= split_distances({name: self._fitting(array)})
+            arrays["dataset"] = self._fitting(dataset_numbers(batch))
             if self.is_local:
                 # Where JAX keeps the NumPy array's memory, it keeps the array and so its slot.
                 return dict(jax.device_put(arrays, self._sharding))

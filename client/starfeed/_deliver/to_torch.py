@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from starfeed._api.adapters import split_distances
+from starfeed._api.adapters import dataset_numbers, split_distances
 from starfeed._api.batch import Batch
 from starfeed._base.errors import ConfigError
 from starfeed._deliver.expansion import Operations, find_rows, make_rows, parts_of
@@ -27,7 +27,7 @@ def views_of(batch: Batch) -> dict[str, Any]:
     # Of one storage, or a DataLoader's worker would send it twice.
     tensors = split_distances({name: torch.from_numpy(a) for name, a in batch.arrays.items()})
     first = {k: _channels_first(t) if t.ndim == batch.image.ndim else t for k, t in tensors.items()}
-    return {"index": batch.index, **first}
+    return {"index": batch.index, **first, "dataset": torch.from_numpy(dataset_numbers(batch))}
 
 
 def checked_device(device: Any) -> Any:
@@ -148,6 +148,7 @@ class ToDevice:
                     continue
                 for key, part in split_distances({name: self._upload(array)}).items():
                     tensors[key] = self._arranged(part, part.ndim == batch.image.ndim)
+            tensors["dataset"] = self._upload(dataset_numbers(batch))
             return tensors, self._stream.record_event() if self._stream else None
 
 

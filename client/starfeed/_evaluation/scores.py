@@ -48,7 +48,7 @@ class Scores:
     classes, only `recall`, `tp`, `fn` and `n_true`. Empty if the data has none. With
     `data.class_names`, each has its `name`."""
     by_dataset: list[dict[str, Any]] = field(repr=False)
-    """The same for each source of the data. Its `dataset` is that source's `images`."""
+    """The same for each source of the data. Its `dataset` is the source's name, or its `images`."""
     split: str = "validation"
     iou_thresh: float = 0.5
     n_left_out: int = 0
@@ -75,7 +75,11 @@ class Scores:
             f"{counted(self.tp, 'true positive')}, {counted(self.fp, 'false positive')} and "
             f"{counted(self.fn, 'false negative')}."
         )
-        return "\n".join([score, *self.notes])
+        by_source = [
+            f"F1 {row['f1']:.3f} on {counted(row['n_true'], 'object')} of {row['dataset']}."
+            for row in (self.by_dataset if len(self.by_dataset) > 1 else ())
+        ]
+        return "\n".join([score, *by_source, *self.notes])
 
 
 class _Counts:

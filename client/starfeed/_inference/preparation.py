@@ -13,21 +13,31 @@ from starfeed._inference.resampling import PixelSize, factors_for, resample
 # The daemon's `preparation_json`, with "dimensions" and "n_channels".
 Preparation = Mapping[str, Any]
 
+SourceChoice = int | str | None
+
 _SHARE_OF_HOT_PIXELS = 0.001
+_ONLY_OF_FILES = ("name", "channel_files")
 
 
-def _source_of(preparation: Preparation, source: int | None) -> Mapping[str, Any]:
+def _source_of(preparation: Preparation, source: SourceChoice) -> Mapping[str, Any]:
+    """The preparation, with what that source has of its own."""
     sources: list[Mapping[str, Any]] = preparation["sources"]
-    if source is None and all(options == sources[0] for options in sources):
-        return sources[0]
-    if source is None or source not in range(len(sources)):
-        choices = "; ".join(f"source={i} for {options}" for i, options in enumerate(sources))
-        raise ConfigError(f"say which of the data's sources the image is like: pass {choices}.")
-    return sources[source]
+    unnamed = [{k: v for k, v in each.items() if k not in _ONLY_OF_FILES} for each in sources]
+    names = [each.get("name", number) for number, each in enumerate(sources)]
+    if source is None and all(options == unnamed[0] for options in unnamed):
+        source = 0
+    if isinstance(source, str) and source in names:
+        source = names.index(source)
+    if source is None or isinstance(source, str) or source not in range(len(sources)):
+        choices = (f"source={name!r} for {each}" for name, each in zip(names, unnamed, strict=True))
+        raise ConfigError(
+            f"say which of the data's sources the image is like: pass {'; '.join(choices)}."
+        )
+    return {**preparation, **sources[source]}
 
 
 def channels_last(
-    preparation: Preparation, image: ArrayLike, axes: str | None, source: int | None
+    preparation: Preparation, image: ArrayLike, axes: str | None, source: SourceChoice
 ) -> NDArray[Any]:
     """A view of the stored image, as (Z,) Y, X, C."""
     image, dimensions = np.asarray(image), preparation["dimensions"]
@@ -116,7 +126,7 @@ def prepare(
     image: ArrayLike,
     axes: str | None = None,
     *,
-    source: int | None = None,
+    source: SourceChoice = None,
     pixel_size: PixelSize = None,
 ) -> NDArray[np.float32]:
     """Picks an image's channels, normalises and resamples it, as the daemon does with files.
@@ -125,7 +135,7 @@ def prepare(
         preparation: A feed's or a run's `preparation`, which is JSON values.
         image: One image, as it is stored.
         axes: The image's. By default `data.axes`, or else any channels come last.
-        source: Which of `data.sources` the image is like, where those differ.
+        source: Which of `data.sources` the image is like, by name or number, where those differ.
         pixel_size: The image's, in micrometres or as (Z,) Y, X, for `data.pixel_size`. By
             default it is that of the training files, if they agree.
 
@@ -141,8 +151,8 @@ def prepare(
         raise ConfigError(
             "preparation must be a feed's: pass feed.preparation, and then the image."
         )
-    factors = factors_for(preparation, pixel_size)
     options = _source_of(preparation, source)
+    factors = factors_for(options, pixel_size)
     stored = channels_last(preparation, image, axes, source)
     stored = _pick_channels(stored, options["channels"], preparation["n_channels"])
     values = stored.astype(np.float32, order="C")
@@ -152,9 +162,9 @@ def prepare(
         values[~finite] = options["nan"]
     if options["channels"] == "grey":
         values = values.mean(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
-    settings = preparation["normalize"]
+    settings = options["normalize"]
     if "divide_by" in settings:
-        _check_scale(values, stored.dtype, preparation)
+        _check_scale(values, stored.dtype, options)
         values /= np.float32(settings["divide_by"])
     else:
         for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):

@@ -29,7 +29,7 @@ class WholeImage(NamedTuple):
     """Within the frame, of which it may be a part."""
     file: str = ""
     dataset: str = ""
-    """The `images` of its source, or the manifest. Both are absolute paths on the daemon's host."""
+    """Its source's name, or else its `images` or the manifest. Paths are the daemon's, absolute."""
 
 
 def _decode(responses: Iterator[pb.GetImageResponse], data: pb.DataSummary) -> WholeImage:

@@ -32,6 +32,8 @@ class Run:
     files: dict[str, list[str]] | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    sources: dict[str, dict[str, list[str]]] | None = None
+    """With several sources: the `files` for each, by its name."""
     # The others are known only where Starfeed runs the loop.
     augmenter: str | None = None
     learning_rate: float | None = None
@@ -54,6 +56,7 @@ def new_record(feed: Feed, stream: Stream, packages: Sequence[str] = (), **known
         device=feed.device,
         config=setup.config,
         files=setup.files,
+        sources=setup.sources,
         recipe=stream.recipe,
         seed=stream.recipe["seed"],
         **known,

@@ -49,7 +49,7 @@ def image_set(record: Run, split: Split) -> ImageSet:
 
 
 def describe(feed: Feed, split: Split) -> ImageSet:
-    check_choice("split", split, list(feed.image_counts))
+    check_choice("split", split, ["train", "validation", "test"])
     setup = feed.setup()
     known = Run(feed.preparation, data_fingerprint=setup.data_fingerprint, files=setup.files)
     return image_set(known, split)
@@ -82,7 +82,8 @@ def seen_file(folder: Path, sets: list[ImageSet]) -> dict[Path, bytes]:
 def with_training(sets: list[ImageSet], feed: Feed) -> list[ImageSet]:
     """And the feed's training images."""
     new = describe(feed, "train")
-    most_bytes = min(_MOST_BYTES, sum(feed.image_counts.values()) * _MOST_BYTES_PER_IMAGE)
+    labelled = sum(feed.image_counts.values()) - feed.image_counts.get("unlabelled", 0)
+    most_bytes = min(_MOST_BYTES, labelled * _MOST_BYTES_PER_IMAGE)
     same = (each for each in sets if each["data_fingerprint"] == new["data_fingerprint"])
     if feed.setup().data_bytes <= most_bytes and not any(each["pictures"] for each in same):
         images = feed.whole_images("train") if feed.image_counts["train"] else ()

@@ -33,7 +33,9 @@ class Source(NamedTuple):
     frame: int = 0
     """Counts through the file's time points and, under a 2D patch, its planes."""
     dataset: str = ""
-    """It is "synthetic" for generated cells, whose `name` is their look."""
+    """Its source's name, or "synthetic" for generated cells, whose `name` is their look."""
+    dataset_number: int = 0
+    """The place of that in `Feed.datasets`."""
 
 
 class ReceivedBatch(NamedTuple):
@@ -98,5 +100,6 @@ class Layout:
         expect(len(sources) == count, "a wrong count of samples")
         expect(all(len(s.origin) == self._dimensions for s in sources), "a wrong origin")
         return tuple(
-            Source(os.fsdecode(s.name), tuple(s.origin), s.frame, s.dataset) for s in sources
+            Source(os.fsdecode(s.name), tuple(s.origin), s.frame, s.dataset, s.dataset_number)
+            for s in sources
         )

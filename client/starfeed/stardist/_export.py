@@ -223,6 +223,12 @@ def export(
     """
     check_is_model(model)
     preparation = preparation_of(model)
+    settings = [each.get("normalize", preparation["normalize"]) for each in preparation["sources"]]
+    if any(each != settings[0] for each in settings):
+        raise ConfigError(
+            "the model's sources were normalised in different ways, but a package has one: train "
+            "with one data.normalize for all."
+        )
     _check_weights(model)
     file = Path(os.path.expanduser(path))
     if file.suffix != ".zip":

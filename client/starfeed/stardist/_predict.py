@@ -70,7 +70,7 @@ def predict(
     image: ArrayLike,
     axes: str | None = None,
     *,
-    source: int | None = None,
+    source: int | str | None = None,
     pixel_size: PixelSize = None,
     **options: Any,
 ) -> tuple[NDArray[np.int32], Details]:

@@ -163,7 +163,8 @@ def fit(
     check_fit(model, feed)
     if not isinstance(callbacks, Sequence):
         raise ConfigError(f"callbacks is a {type(callbacks).__name__}: pass a list of Keras's.")
-    keys: dict[str, Any] = recipe(model) | plan.keys | {"targets": ["stardist"]}
+    only_its_arrays = {"targets": ["stardist"], "layers": [], "views": None}
+    keys: dict[str, Any] = recipe(model) | plan.keys | only_its_arrays
     feeds_recipe = recipe_of(feed) if has_config or feed.overrides else {}
     validation = _validation_patches(feed, keys)
     steps, done = plan.steps_per_epoch, plan.epochs_done

@@ -9,6 +9,7 @@ PROTOCOL_CURRENT: Protocol
 PROTOCOL_UNSPECIFIED: Protocol
 SPLIT_TEST: Split
 SPLIT_TRAIN: Split
+SPLIT_UNLABELLED: Split
 SPLIT_VALIDATION: Split
 
 class Array(_message.Message):
@@ -25,10 +26,21 @@ class Array(_message.Message):
     shape: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., encoding: _Optional[_Union[Encoding, _Mapping]] = ...) -> None: ...
 
+class Client(_message.Message):
+    __slots__ = ["host", "process", "rank"]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    process: int
+    rank: int
+    def __init__(self, host: _Optional[str] = ..., process: _Optional[int] = ..., rank: _Optional[int] = ...) -> None: ...
+
 class DataSummary(_message.Message):
-    __slots__ = ["cache_bytes", "channels", "dimensions", "fingerprint", "median_extents", "memory_bytes", "objects", "preparation_json", "test_images", "train_images", "validation_images"]
+    __slots__ = ["cache_bytes", "channels", "datasets", "dimensions", "fingerprint", "median_extents", "memory_bytes", "objects", "preparation_json", "test_images", "train_images", "unlabelled_images", "validation_images"]
     CACHE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    DATASETS_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_EXTENTS_FIELD_NUMBER: _ClassVar[int]
@@ -37,9 +49,11 @@ class DataSummary(_message.Message):
     PREPARATION_JSON_FIELD_NUMBER: _ClassVar[int]
     TEST_IMAGES_FIELD_NUMBER: _ClassVar[int]
     TRAIN_IMAGES_FIELD_NUMBER: _ClassVar[int]
+    UNLABELLED_IMAGES_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_IMAGES_FIELD_NUMBER: _ClassVar[int]
     cache_bytes: int
     channels: int
+    datasets: _containers.RepeatedScalarFieldContainer[str]
     dimensions: int
     fingerprint: str
     median_extents: _containers.RepeatedScalarFieldContainer[float]
@@ -48,8 +62,9 @@ class DataSummary(_message.Message):
     preparation_json: str
     test_images: int
     train_images: int
+    unlabelled_images: int
     validation_images: int
-    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., cache_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., test_images: _Optional[int] = ...) -> None: ...
+    def __init__(self, dimensions: _Optional[int] = ..., channels: _Optional[int] = ..., train_images: _Optional[int] = ..., validation_images: _Optional[int] = ..., objects: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., cache_bytes: _Optional[int] = ..., median_extents: _Optional[_Iterable[float]] = ..., preparation_json: _Optional[str] = ..., fingerprint: _Optional[str] = ..., test_images: _Optional[int] = ..., unlabelled_images: _Optional[int] = ..., datasets: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Encoding(_message.Message):
     __slots__ = ["channels", "codes", "first_code", "ignored_spans", "ignored_value", "lengths", "spans", "table", "table_channels", "values", "zero_clears"]
@@ -242,7 +257,8 @@ class Labels(_message.Message):
     def __init__(self, ids: _Optional[bytes] = ..., lengths: _Optional[bytes] = ..., classes: _Optional[_Union[Labels.Classes, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ["given_labels", "narrow_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    __slots__ = ["client", "given_labels", "narrow_labels", "prefetch", "recipe_json", "shared_memory", "split", "training_devices", "with_labels"]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     GIVEN_LABELS_FIELD_NUMBER: _ClassVar[int]
     NARROW_LABELS_FIELD_NUMBER: _ClassVar[int]
     PREFETCH_FIELD_NUMBER: _ClassVar[int]
@@ -251,6 +267,7 @@ class Open(_message.Message):
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     TRAINING_DEVICES_FIELD_NUMBER: _ClassVar[int]
     WITH_LABELS_FIELD_NUMBER: _ClassVar[int]
+    client: Client
     given_labels: bool
     narrow_labels: bool
     prefetch: int
@@ -259,7 +276,7 @@ class Open(_message.Message):
     split: Split
     training_devices: _containers.RepeatedScalarFieldContainer[str]
     with_labels: bool
-    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., narrow_labels: bool = ...) -> None: ...
+    def __init__(self, recipe_json: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., with_labels: bool = ..., shared_memory: bool = ..., prefetch: _Optional[int] = ..., training_devices: _Optional[_Iterable[str]] = ..., given_labels: bool = ..., narrow_labels: bool = ..., client: _Optional[_Union[Client, _Mapping]] = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ["arithmetic_version", "arrays", "backend", "batch_count", "fingerprint", "prefetch", "rays", "recipe_json", "shared_memory", "shared_memory_problem", "warnings"]
@@ -319,16 +336,18 @@ class SharedMemory(_message.Message):
     def __init__(self, socket: _Optional[bytes] = ..., ticket: _Optional[bytes] = ..., slots: _Optional[int] = ..., slot_bytes: _Optional[int] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ["dataset", "frame", "name", "origin"]
+    __slots__ = ["dataset", "dataset_number", "frame", "name", "origin"]
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    DATASET_NUMBER_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     dataset: str
+    dataset_number: int
     frame: int
     name: bytes
     origin: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ..., frame: _Optional[int] = ..., dataset: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., origin: _Optional[_Iterable[int]] = ..., frame: _Optional[int] = ..., dataset: _Optional[str] = ..., dataset_number: _Optional[int] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ["fetch", "open"]
@@ -353,8 +372,9 @@ class StreamResponse(_message.Message):
     def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., packed: _Optional[_Union[Packed, _Mapping]] = ..., chunk: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class StreamStatus(_message.Message):
-    __slots__ = ["batches_served", "description", "id", "patches_per_second", "split", "targets", "transport"]
+    __slots__ = ["batches_served", "client", "description", "id", "patches_per_second", "split", "targets", "transport"]
     BATCHES_SERVED_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     PATCHES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
@@ -362,13 +382,14 @@ class StreamStatus(_message.Message):
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     batches_served: int
+    client: Client
     description: str
     id: int
     patches_per_second: float
     split: Split
     targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     transport: str
-    def __init__(self, id: _Optional[int] = ..., split: _Optional[_Union[Split, str]] = ..., transport: _Optional[str] = ..., description: _Optional[str] = ..., batches_served: _Optional[int] = ..., patches_per_second: _Optional[float] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., split: _Optional[_Union[Split, str]] = ..., transport: _Optional[str] = ..., description: _Optional[str] = ..., batches_served: _Optional[int] = ..., patches_per_second: _Optional[float] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., client: _Optional[_Union[Client, _Mapping]] = ...) -> None: ...
 
 class TargetStatus(_message.Message):
     __slots__ = ["device", "name"]

@@ -236,7 +236,8 @@ class FaultFinder {
     for (const FrameFacts& facts : frames_) {
       if (facts.areas.empty() || has_misread_mask(facts)) continue;
       const auto median = static_cast<double>(facts.area_at(0.5));
-      if (!config_.data.pixel_size && facts.areas.size() > 2 &&
+      if (!config_.data.size_of(config_.data.sources[pairs_[0]->files.source]).pixel_size &&
+          facts.areas.size() > 2 &&
           (median * far_off < usual_areas[0] || median > far_off * usual_areas[2])) {
         add(facts, "size",
             fmt::format("its objects have about {} pixels, and the others' {}: see that it has "
@@ -317,16 +318,9 @@ class FaultFinder {
 
 std::vector<Verdict> find_faults(std::span<const LoadedPair> pairs, const Config& config,
                                  ThreadPool& pool) {
-  // Sources may differ in anything, so each is judged by itself. Among several, it is unknown which
-  // the files that are listed for another split are like.
+  // Sources may differ in anything, so each is judged by itself.
   std::map<int, std::vector<size_t>> by_source;
-  for (size_t i = 0; i < pairs.size(); ++i) {
-    const bool is_listed_apart = pairs[i].files.split != Split::kTrain;
-    by_source[config.data.sources.size() < 2 ? 0
-              : is_listed_apart              ? -1
-                                             : pairs[i].files.source]
-        .push_back(i);
-  }
+  for (size_t i = 0; i < pairs.size(); ++i) by_source[pairs[i].files.source].push_back(i);
   std::vector<Verdict> verdicts(pairs.size());
   for (const auto& [source, numbers] : by_source) {
     std::vector<const LoadedPair*> alike;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/plan/sample_plan.h"
+#include "server/config/config_node.h"
 #include "server/config/synthetic.h"
 
 namespace starfeed {
@@ -15,6 +16,18 @@ namespace starfeed {
 using Anisotropy = std::array<double, 3>;
 
 enum class ImageKind { kFluorescence, kHistology, kPhaseContrast };
+
+struct SourceFacts {
+  std::string name;  // Its own, or else its path if there are several.
+  std::optional<ConfigNode> augment{};
+  ImageKind kind = ImageKind::kFluorescence;
+};
+
+struct LayerFacts {
+  std::string name;
+  bool is_nearest = false;
+  int channels = 1;
+};
 
 // What a recipe needs to know of the data. Before that is loaded, the defaults stand in.
 struct DataFacts {
@@ -27,10 +40,13 @@ struct DataFacts {
   ImageKind kind = ImageKind::kFluorescence;
   bool has_regions = false;
   std::vector<std::string> class_names{};
-  bool targets_fill_holes = false;  // Those that need it do, unless data.fill_holes is set.
-  bool has_files = true;            // Or else all samples are generated.
-  CellTraits cells{};               // Measured, and then widened.
+  bool targets_fill_holes = false;     // Those that need it do, unless data.fill_holes is set.
+  bool has_files = true;               // Or else all samples are generated.
+  CellTraits cells{};                  // Measured, and then widened.
+  std::vector<SourceFacts> sources{};  // None, without a config's `data`.
+  std::vector<LayerFacts> layers{};
 
+  ImageKind kind_of(int source) const { return sources.empty() ? kind : sources[source].kind; }
   std::string class_name(int32_t number) const {
     if (number > 0 && number <= std::ssize(class_names)) return class_names[number - 1];
     return number == kNoClass ? "none" : std::to_string(number);

@@ -1,8 +1,6 @@
-// Reads the outlines of the pairs that have them in place of a label image.
+// A pair with its outlines, if it has those in place of a label image.
 #pragma once
 
-#include "kernels/base/thread_pool.h"
-#include "server/common/problems.h"
 #include "server/loading/outlines/outline_uses.h"
 #include "server/pairing/file_pair.h"
 
@@ -14,9 +12,5 @@ struct AnnotatedPair : FilePair {
   std::shared_ptr<const Annotations> annotations;  // Null for a label image.
   std::vector<OutlineUse> uses;                    // By annotation.
 };
-
-// Leaves out the pairs that have a problem.
-std::vector<AnnotatedPair> read_outlines(std::span<const FilePair> pairs, ThreadPool& pool,
-                                         Problems& problems);
 
 }  // namespace starfeed

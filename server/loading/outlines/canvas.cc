@@ -41,9 +41,10 @@ CanvasAxes::CanvasAxes(const AnnotatedPair& files, const RawArray& image)
   give('X');
   give('Y');
   // A few pages are channels, unless something is drawn on a later one.
-  const bool names_planes = std::ranges::any_of(files.annotations->all, [](const Annotation& each) {
-    return std::max({each.plane.t, each.plane.z, each.plane.page}) > 0;
-  });
+  const bool names_planes =
+      files.annotations && std::ranges::any_of(files.annotations->all, [](const Annotation& each) {
+        return std::max({each.plane.t, each.plane.z, each.plane.page}) > 0;
+      });
   if (open.size() == 1 && next_is_short() && (!names_planes || has('Z'))) give('C');
   if (open.size() == 1) give(has('Z') ? 'T' : 'Z');
   if (!open.empty() || !has('Y') || !has('X') || std::ranges::count(names_, 'C') > 1) {
@@ -58,7 +59,7 @@ CanvasAxes::CanvasAxes(const AnnotatedPair& files, const RawArray& image)
 
 AxisLayout CanvasAxes::layout_of(const RawArray& image, int dimensions) const {
   NamedAxes named{files_.image, image.axes};
-  NamedAxes labels{files_.mask, {}};
+  NamedAxes labels{files_.mask.empty() ? files_.image : files_.mask, {}};
   for (size_t i = 0; i < names_.size(); ++i) {
     named.axes[i].name = names_[i];
     if (names_[i] != Axis::kUnnamed && names_[i] != 'C') labels.axes.push_back(named.axes[i]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/loading/outlines/canvas.h"
+#include "server/loading/outlines/read_outlines.h"
 
 namespace starfeed {
 
@@ -10,10 +11,11 @@ OutlinesBeside::OutlinesBeside(const FilePair& files, const RawArray& image, int
     : files_(files), outlined_({files.name, files.image, files.outlines_beside}) {
   if (outlined_.mask.empty()) return;
   outlined_.options.axes = files.options.axes;
-  Annotations annotations = read_annotations(
-      outlined_.mask, annotation_format(outlined_.mask).value_or(AnnotationFormat::kGeoJson));
+  Annotations annotations = read_outlines(
+      outlined_, annotation_format(outlined_.mask).value_or(AnnotationFormat::kGeoJson));
   annotations.settle_polygons(true);
-  if (annotations.all.empty()) return;
+  const auto is_box = [](const Annotation& each) { return each.kind == Annotation::Kind::kBox; };
+  if (std::ranges::all_of(annotations.all, is_box)) return;
   outlined_ = AnnotatedPair(outlined_, std::make_shared<Annotations>(std::move(annotations)));
   try {
     frames_ = outlined_frames(outlined_, CanvasAxes(outlined_, image).canvas(), dimensions);

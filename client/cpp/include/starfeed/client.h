@@ -23,7 +23,7 @@ struct Error : std::runtime_error {
   Kind kind;
 };
 
-enum class Split { kTrain, kValidation, kTest };
+enum class Split { kTrain, kValidation, kTest, kUnlabelled };
 enum class Transport { kAuto, kSharedMemory, kGrpc };
 
 struct StreamOptions {
@@ -53,7 +53,8 @@ struct Source {
   std::string name;
   std::vector<int32_t> origin;
   uint64_t frame = 0;
-  std::string dataset;  // "synthetic" for generated cells.
+  std::string dataset;  // Its source's name, or "synthetic" for generated cells.
+  uint32_t dataset_number = 0;
 };
 
 // Copies share their arrays. A batch may outlive its stream, and be dropped on any thread.

@@ -1,0 +1,21 @@
+// Finds the file that belongs to an image, by name and never by order.
+#pragma once
+
+#include "server/common/problems.h"
+#include "server/pairing/file_listing.h"
+#include "server/pairing/name_affixes.h"
+
+namespace starfeed {
+
+using Files = std::vector<Listed>;
+using Partners = std::vector<const Listed*>;  // For each image, its partner or null.
+
+bool none_found(const Partners& found);
+
+// By the same name. A closer likeness goes first. Reports names that are alike on one side.
+Partners match_by_name(const Files& images, const Files& partners, Role role, Problems& problems);
+
+// By that, and then by the looser rules: any suffix, the folder alone, and the file's name alone.
+Partners match(const Files& images, const Files& partners, Role role, Problems& problems);
+
+}  // namespace starfeed
