@@ -18,18 +18,16 @@ constexpr int kDeepest = 6;
 constexpr size_t kMostFiles = 500'000;
 constexpr size_t kMostSets = 40;
 
-// A name with two splits, such as "train_val", marks none. nnU-Net's test folders end in "Ts".
-NamedSplit split_named(const std::string& name) {
+// nnU-Net's test folders end in "Ts".
+std::vector<NamedSplit> splits_named(const std::string& name) {
   const auto word = [](const std::string& words) {
     return "(?i)(?:^|[^a-z])(?:" + words + ")(?:$|[^a-z])";
   };
   static const std::array<RE2, 3> kWords{word("train|training"), word("val|valid|validation"),
                                          word("test|testing|imagesTs|labelsTs")};
-  NamedSplit named = NamedSplit::kNone;
+  std::vector<NamedSplit> named;
   for (size_t i = 0; i < kWords.size(); ++i) {
-    if (!RE2::PartialMatch(name, kWords[i])) continue;
-    if (named != NamedSplit::kNone) return NamedSplit::kNone;
-    named = static_cast<NamedSplit>(i + 1);
+    if (RE2::PartialMatch(name, kWords[i])) named.push_back(static_cast<NamedSplit>(i + 1));
   }
   return named;
 }
@@ -44,7 +42,8 @@ bool has_only_split_words(const std::string& name) {
 }
 
 // A word such as "test" may also be part of an experiment's name. So a name with other words marks
-// a split only beside one that marks another split.
+// a split only beside one that marks another split. A name with two, such as "train_val", marks
+// none.
 void assign_splits(std::vector<FoundFile>& files) {
   const auto for_each_name = [&](const auto& visit) {
     for (FoundFile& file : files) {
@@ -52,19 +51,20 @@ void assign_splits(std::vector<FoundFile>& files) {
       const bool is_whole_split = file.format == AnnotationFormat::kCoco || !file.data_set.empty();
       fs::path folder;
       for (const fs::path& part : is_whole_split ? file.path : file.path.parent_path()) {
-        if (const NamedSplit split = split_named(part); split != NamedSplit::kNone)
-          visit(file, folder, part, split);
+        if (const auto splits = splits_named(part); !splits.empty())
+          visit(file, folder, part, splits);
         folder /= part;
       }
     }
   };
   std::map<fs::path, std::set<NamedSplit>> within;
   for_each_name([&](FoundFile& /*file*/, const fs::path& folder, const fs::path& /*name*/,
-                    NamedSplit split) { within[folder].insert(split); });
+                    const auto& splits) { within[folder].insert(splits.begin(), splits.end()); });
   for_each_name(
-      [&](FoundFile& file, const fs::path& folder, const fs::path& name, NamedSplit split) {
-        if (within[folder].size() == 1 && !has_only_split_words(name)) return;
-        file.split = split;
+      [&](FoundFile& file, const fs::path& folder, const fs::path& name, const auto& splits) {
+        if (splits.size() > 1 || (within[folder].size() == 1 && !has_only_split_words(name)))
+          return;
+        file.split = splits[0];
         file.split_names.insert(name);
       });
 }

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include <re2/re2.h>
+#include <map>
+#include "server/formats/readers.h"
 #include "server/init/explain_layout.h"
 
 namespace starfeed {
@@ -34,6 +37,14 @@ std::string bare_name(const fs::path& path) {
   return pairing_key(without_extension(path), Role::kImage, Likeness::kAnyAffix);
 }
 
+// The first word of a name, if it is a specimen's number and no mere count. Or else nothing.
+std::string specimen_of(const fs::path& image) {
+  static const RE2 kId(R"(^([[:alpha:]]*[1-9]\d{3,}))");
+  std::string id;
+  RE2::PartialMatch(Location(image).container.filename().string(), kId, &id);
+  return id;
+}
+
 // Takes one layout after another from the files that are left.
 class LayoutFinder {
  public:
@@ -50,7 +61,7 @@ class LayoutFinder {
     for (const bool is_last_resort : {false, true}) {
       for (const NamedSplit split : {kTrain, kNone, kValidation, kTest}) {
         Search::Scope scope = scope_of(split, !is_stated);
-        scope.is_last_resort = is_last_resort || !stated_.masks.empty();
+        scope.is_last_resort = is_last_resort;
         if (const auto best = trained ? std::nullopt : search_.best_of(scope, stated_)) {
           trained = split;
           layout_.sources.push_back({take(*best)});
@@ -76,6 +87,12 @@ class LayoutFinder {
     return taken_.contains(key_of(file)) || taken_.contains(key_of(file).parent_path());
   }
 
+  bool is_other_export(const fs::path& image) const {
+    const auto known = formats_.find(specimen_of(image));
+    return known != formats_.end() && !known->first.empty() &&
+           known->second != Location(image).container.extension();
+  }
+
   Search::Scope scope_of(NamedSplit split, bool forbids_others) const {
     Search::Scope scope{{}, split};
     for (const FoundFile& file : found_.all) {
@@ -94,6 +111,7 @@ class LayoutFinder {
   PairGlobs take(const Trial& trial) {
     for (const FilePair& pair : trial.found.pairs) {
       labelled_names_.insert(bare_name(pair.image));
+      formats_[specimen_of(pair.image)] = Location(pair.image).container.extension();
       for (const fs::path& path : pair.all()) taken_.insert(file_key(path));
       taken_.insert(file_key(pair.outlines_beside));
     }
@@ -103,7 +121,7 @@ class LayoutFinder {
     return trial.globs;
   }
 
-  // What is in doubt is left out, and told of.
+  // What is in doubt is left out, and so are the same specimens in another format.
   std::optional<Trial> further(NamedSplit split, const PairGlobs* like = nullptr) {
     constexpr size_t kMostSources = 64;
     std::optional<Trial> best;
@@ -111,7 +129,8 @@ class LayoutFinder {
     scope.like = like;
     if (layout_.sources.size() < kMostSources)
       Problems(Problems::Mode::kCollect).attempt([&] { best = search_.best_of(scope, {}); });
-    return best;
+    const auto is_export = [&](const FilePair& pair) { return is_other_export(pair.image); };
+    return best && std::ranges::any_of(best->found.pairs, is_export) ? std::nullopt : best;
   }
 
   // Each goes to the source that is named most alike.
@@ -144,7 +163,7 @@ class LayoutFinder {
       const bool echoes =
           labelled_names_.contains(bare_name(file->path)) ||
           labelled_names_.contains(bare_name(name.substr(0, name.find_last_of("-_. ")) + ".tif"));
-      return file->format || file->split == NamedSplit::kTest ||
+      return file->format || is_other_export(file->path) || file->split == NamedSplit::kTest ||
              file->split == NamedSplit::kValidation ||
              (echoes && lower_case(file->path.string()).find("unlabel") == std::string::npos);
     });
@@ -187,6 +206,7 @@ class LayoutFinder {
   std::set<fs::path> taken_;  // These two by file_key.
   std::set<fs::path> unlabelled_;
   std::set<std::string> labelled_names_;
+  std::map<std::string, fs::path> formats_;  // Of the labelled images, by specimen.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "server/init/propose_config.h"
 
+#include <spdlog/spdlog.h>
 #include "server/config/presets.h"
 #include "server/dataset/load_dataset.h"
 #include "server/init/dimensions.h"
@@ -79,21 +80,11 @@ std::vector<std::string> notes_on(const Dataset& data, const Draft& draft) {
   return notes;
 }
 
-}  // namespace
-
-ProposedConfig propose_config(const InitOptions& options) {
-  if (std::error_code error; !std::filesystem::is_directory(options.folder, error)) {
-    throw DataError("{} is not a folder: name the one that holds the images and masks.",
-                    options.folder.string());
-  }
+ProposedConfig propose_for(const FolderLayout& layout, const InitOptions& options) {
   Draft draft(options);
-  if (!draft.is_stated("data.sources") && !draft.is_stated("data.manifest")) {
-    const FolderLayout layout =
-        find_layout(options.folder, draft.stated_globs(), draft.stated_keys());
-    for (const SourceLayout& source : layout.sources)
-      draft.sources.push_back({source, std::to_string(draft.sources.size())});
-    draft.unlabelled = layout.unlabelled;
-  }
+  for (const SourceLayout& source : layout.sources)
+    draft.sources.push_back({source, std::to_string(draft.sources.size())});
+  draft.unlabelled = layout.unlabelled;
   ThreadPool pool(draft.config(2).thread_count());
   const int dimensions = propose_reading(options, pool, draft);
   Problems first_only;
@@ -125,6 +116,44 @@ ProposedConfig propose_config(const InitOptions& options) {
       count_of(data.channels(), "channel"), count_of(data.object_count(), "object"),
       data.unlabelled ? fmt::format(", and {} unlabelled", data.unlabelled_file_count()) : "");
   return {heading + draft.text(), notes_on(data, draft)};
+}
+
+// Keeps the first, and each other one that can be loaded beside those before it.
+void drop_misfits(FolderLayout& layout, const InitOptions& options) {
+  FolderLayout fitting{{}, layout.unlabelled};
+  for (const SourceLayout& source : layout.sources) {
+    fitting.sources.push_back(source);
+    try {
+      const std::shared_ptr<void> quiet = without_warnings();
+      propose_for(fitting, options);
+    } catch (const DataError& error) {
+      if (fitting.sources.size() == 1) throw;
+      fitting.sources.pop_back();
+      spdlog::warn("leaving out {} with {}, as {}", printable(source.train.images),
+                   printable(source.train.masks), error.what());
+    }
+  }
+  layout = fitting;
+}
+
+}  // namespace
+
+ProposedConfig propose_config(const InitOptions& options) {
+  if (std::error_code error; !std::filesystem::is_directory(options.folder, error)) {
+    throw DataError("{} is not a folder: name the one that holds the images and masks.",
+                    options.folder.string());
+  }
+  const Draft stated(options);
+  if (stated.is_stated("data.sources") || stated.is_stated("data.manifest"))
+    return propose_for({}, options);
+  FolderLayout layout = find_layout(options.folder, stated.stated_globs(), stated.stated_keys());
+  try {
+    return propose_for(layout, options);
+  } catch (const DataError&) {
+    if (layout.sources.size() == 1) throw;
+  }
+  drop_misfits(layout, options);
+  return propose_for(layout, options);
 }
 
 }  // namespace starfeed

@@ -13,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::shared_ptr<void> without_warnings() {
-  const spdlog::level::level_enum level = spdlog::get_level();
-  spdlog::set_level(spdlog::level::err);
-  return {nullptr, [level](void* /*none*/) { spdlog::set_level(level); }};
-}
-
 template <class T>
 std::array<const T*, 3> samples_of(const std::vector<T>& all) {
   return {&all.front(), &all[all.size() / 2], &all.back()};
@@ -57,14 +51,11 @@ void refuse_if_as_good(const fs::path& folder, const Trial& best, const Trial& o
                   has_same_masks ? "images" : "masks", best.globs.*side);
 }
 
-// A model's guesses must not become labels by accident.
-bool is_named_as_result(const FilePair& pair) {
-  static const RE2 kWords("(?i)(^|[^a-z])(pred(s|icted|ictions?)?|results?|outputs?)($|[^a-z])",
-                          RE2::Latin1);
-  return std::ranges::any_of(pair.mask, [&](const fs::path& part) {
-    return RE2::PartialMatch(part.string(), kWords) &&
-           !RE2::PartialMatch(pair.image.string(), kWords);
-  });
+// A model's guesses must not become labels by accident, nor pictures of the labels images.
+bool is_named_as_result(const PairGlobs& globs) {
+  static const RE2 kWords(
+      "(?i)(^|[^a-z])(pred(s|icted|ictions?)?|results?|outputs?|overlays?)($|[^a-z])", RE2::Latin1);
+  return RE2::PartialMatch(globs.images, kWords) != RE2::PartialMatch(globs.masks, kWords);
 }
 
 bool is_coco(const FileSet& set) {
@@ -77,6 +68,12 @@ size_t reach_of(const FileSet& set) {
 }
 
 }  // namespace
+
+std::shared_ptr<void> without_warnings() {
+  const spdlog::level::level_enum level = spdlog::get_level();
+  spdlog::set_level(spdlog::level::err);
+  return {nullptr, [level](void* /*none*/) { spdlog::set_level(level); }};
+}
 
 std::string as_config_pattern(const std::string& glob) {
   std::string plain;
@@ -121,6 +118,7 @@ std::vector<FilePair> Search::list(const std::string& glob, const PairGlobs& lik
 }
 
 std::optional<Trial> Search::attempt(const PairGlobs& globs, const Scope& scope) {
+  if (!scope.is_last_resort && is_named_as_result(globs)) return std::nullopt;
   const PairPatterns patterns = patterns_of(globs);
   Trial trial{globs};
   Problems problems(Problems::Mode::kCollect);
@@ -133,13 +131,14 @@ std::optional<Trial> Search::attempt(const PairGlobs& globs, const Scope& scope)
       first_problem = first_problem.value_or(problems.found()[0]);
     return std::nullopt;
   }
-  if (!scope.is_last_resort && is_named_as_result(pairs[0])) return std::nullopt;
   for (const FilePair& pair : scope.forbidden.empty() ? std::span<const FilePair>() : pairs) {
     if (scope.forbidden.contains(file_key(pair.image)) ||
         scope.forbidden.contains(file_key(pair.mask)))
       return std::nullopt;
   }
   trial.problems = std::ssize(problems.found()) + trial.found.companions;
+  if (const auto& rest = trial.found.unlabelled; !rest.empty() && !judge.is_readable(rest[0].image))
+    ++trial.problems;
   if (scope.like != nullptr) trial.likeness = globs.likeness_to(*scope.like);
   for (const FilePair* pair : samples_of(pairs)) {
     const std::optional<int> evidence = judge.evidence_for(*pair);
@@ -224,10 +223,10 @@ std::optional<Trial> Search::best_of(const Scope& scope, const PairGlobs& stated
   });
   for (const Trial& other : trials) refuse_if_as_good(folder_, trials[0], other);
   if (stated.classes.empty()) add_classes(sets, scope, trials[0]);
-  if (is_named_as_result(trials[0].found.pairs[0]) && stated.masks.empty()) {
+  if (is_named_as_result(trials[0].globs) && stated.masks.empty()) {
     spdlog::warn(
-        "the only masks are in {}: if they are a program's results, correct them before you train",
-        printable(trials[0].globs.masks));
+        "using {} with {}: if either holds a program's results, correct those before you train",
+        printable(trials[0].globs.images), printable(trials[0].globs.masks));
   }
   return std::move(trials[0]);
 }

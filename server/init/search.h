@@ -25,6 +25,9 @@ std::string as_config_pattern(const std::string& glob);
 // The same for all paths to a file, and for all arrays in it.
 std::filesystem::path file_key(const std::filesystem::path& path);
 
+// Nothing but errors is logged while the result lives.
+std::shared_ptr<void> without_warnings();
+
 struct Trial {
   PairGlobs globs;
   Pairing found{};

@@ -122,18 +122,24 @@ Partners match_by_name(const Files& images, const Files& partners, Role role, Pr
   return found;
 }
 
-Partners match(const Files& images, const Files& partners, Role role, Problems& problems) {
-  Partners found = match_by_name(images, partners, role, problems);
-  if (images.empty() || partners.empty()) return found;
+void match_loosely(const Files& images, const Files& partners, Role role, Partners& found,
+                   Problems& problems) {
+  if (images.empty() || partners.empty()) return;
   match_by_suffix(images, partners, role, found, problems);
   match_by_folder(images, partners, found);
-  if (!none_found(found) || has_folders(images) == has_folders(partners)) return found;
-  // Only one side is sorted into folders.
+  if (!none_found(found) || has_folders(images) == has_folders(partners)) return;
+  // Only one side is sorted into folders. They must not be what tells its files apart.
   const Files plain = without_folders(partners);
-  found = match(without_folders(images), plain, role, problems);
-  for (const Listed*& partner : found) {
-    if (partner != nullptr) partner = &partners[partner - plain.data()];
+  Problems recurring_names(Problems::Mode::kCollect);
+  const Partners by_name = match(without_folders(images), plain, role, recurring_names);
+  for (size_t i = 0; recurring_names.found().empty() && i < found.size(); ++i) {
+    if (by_name[i] != nullptr) found[i] = &partners[by_name[i] - plain.data()];
   }
+}
+
+Partners match(const Files& images, const Files& partners, Role role, Problems& problems) {
+  Partners found = match_by_name(images, partners, role, problems);
+  match_loosely(images, partners, role, found, problems);
   return found;
 }
 

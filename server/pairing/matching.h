@@ -15,7 +15,11 @@ bool none_found(const Partners& found);
 // By the same name. A closer likeness goes first. Reports names that are alike on one side.
 Partners match_by_name(const Files& images, const Files& partners, Role role, Problems& problems);
 
-// By that, and then by the looser rules: any suffix, the folder alone, and the file's name alone.
+// Goes on by the looser rules: any suffix, the folder alone, and the file's name alone.
+void match_loosely(const Files& images, const Files& partners, Role role, Partners& found,
+                   Problems& problems);
+
+// Both in turn.
 Partners match(const Files& images, const Files& partners, Role role, Problems& problems);
 
 }  // namespace starfeed

@@ -278,13 +278,14 @@ void add_unlabelled(const PairPatterns& patterns, const Listing& images, const L
 std::vector<FilePair> pair_by_name(const PairPatterns& patterns, const Listing& images,
                                    Listing& masks, const Files& classes, Problems& problems) {
   auto planes = gather_planes(masks.files, images.files);
-  Partners mask_of = match(images.files, masks.files, Role::kMask, problems);
+  Partners mask_of = match_by_name(images.files, masks.files, Role::kMask, problems);
   bool by_object = false;
   if (none_found(mask_of) && !masks.folders.empty()) {
     mask_of = match_by_name(named_by_folder(images.files, masks.folders), masks.folders,
                             Role::kMask, problems);
     by_object = !none_found(mask_of);
   }
+  if (!by_object) match_loosely(images.files, masks.files, Role::kMask, mask_of, problems);
   const Partners classes_of = match(images.files, classes, Role::kClasses, problems);
   const std::vector<fs::path> outlines = outlines_beside(images.files, masks);
   std::vector<FilePair> pairs;

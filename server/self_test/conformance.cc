@@ -20,6 +20,7 @@ struct Outcome {
   std::vector<int32_t> labels;
   std::vector<std::vector<float>> floats;     // By the layout's numbers for the targets' sections.
   std::vector<std::vector<std::byte>> exact;  // Likewise.
+  std::vector<std::vector<float>> extras{};
 };
 
 std::vector<Outcome> outcomes_of(Pipeline& pipeline, const BatchLayout& layout,
@@ -30,6 +31,7 @@ std::vector<Outcome> outcomes_of(Pipeline& pipeline, const BatchLayout& layout,
                                       {sample.labels.begin(), sample.labels.end()},
                                       {{}, {}},
                                       {{}, {}}};
+    for (const auto& extra : sample.extras) outcome.extras.emplace_back(extra.begin(), extra.end());
     for (size_t t = 0; t < sample.targets.size(); ++t) {
       for (const auto& section :
            std::span(sample.targets[t].sections).first(layout.target_sections[t])) {
@@ -91,10 +93,10 @@ class Comparison {
       for (size_t i = 0; i < got.size(); ++i) {
         compare_rendering(plan.samples[i], got[i], expected[i], tolerance);
         if (got[i].labels != expected[i].labels) continue;
-        for (const ArrayLayout& array : layout.arrays) {
-          if (array.name != "image" && array.name != "labels")
-            compare_target(array, got[i], expected[i]);
-        }
+        const size_t others = 1 + plan.extras.size();
+        for (const ArrayLayout& array :
+             std::span(layout.arrays).subspan(1, layout.arrays.size() - others))
+          compare_target(array, got[i], expected[i]);
       }
     }
   }
@@ -125,6 +127,10 @@ class Comparison {
         relative_difference(got.image, expected.image, allowed_ties(jumps, got.image.size(), 100));
     require(image <= tolerance, "images");
     worst_.image = std::max(worst_.image, image);
+    for (size_t i = 0; i < got.extras.size(); ++i) {
+      const size_t ties = allowed_ties(elastic, got.extras[i].size(), 100);
+      require(relative_difference(got.extras[i], expected.extras[i], ties) <= tolerance, "layers");
+    }
   }
 
   void compare_target(const ArrayLayout& array, const Outcome& got, const Outcome& expected) {

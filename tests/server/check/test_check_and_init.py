@@ -24,7 +24,7 @@ def test_every_problem_is_reported_at_once(tmp_path):
     data = write_pairs(
         tmp_path, [mask, mask.T, mask / 2, mask, mask, (mask > 0).astype("u1"), mask], [mask] * 7
     )
-    (data["masks"] / "3.tif").unlink()
+    (data["images"] / "3.tif").unlink()
     (data["images"] / "4.tif").write_text("no image")
     tifffile.imwrite(data["images"] / "6.tif", np.stack([mask] * 2))
     (tmp_path / "c.yaml").write_text(
@@ -44,7 +44,7 @@ def test_every_problem_is_reported_at_once(tmp_path):
     expected += [
         "looks transposed",
         "has the value",
-        "3.tif has no mask",
+        "3.tif has no image",
         "4.tif is not a",
         "6.tif has 2 channels",
     ]
@@ -150,7 +150,7 @@ def test_init_finds_splits_and_binary_masks_and_overwrites_nothing(tmp_path):
     assert (tmp_path / "config.yaml").read_text() == before
     assert yaml.safe_load(starfeed_command("init", root, "-o", "-").stdout)["grid"] == [2, 2]
     assert (
-        "has no one layout"
+        "has labels such as 0.tif, but no image"
         in starfeed_command("init", folders(root / "val")["masks"], "-o-").stderr
     )
 
@@ -179,9 +179,9 @@ def test_init_never_covers_part_of_the_data_in_silence(tmp_path):
     for plate in ("p1", "p2"):
         write_pairs(tmp_path / "d" / plate, [blobs((40, 40), 0)])
     (tmp_path / "d/p1/images").rename(tmp_path / "d/p1/Images")
-    assert "leaving out 2 files" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
+    assert "For 2 images" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stdout
     (tmp_path / "d/p1/Images").rename(tmp_path / "d/p1/dapi")
-    assert "using only p2" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stderr
+    assert "For 2 images" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stdout
     (tmp_path / "d/p1").rename(tmp_path / "d/val")
     (tmp_path / "d/p2").rename(tmp_path / "d/train")
     assert "d/val/dapi" in starfeed_command("init", "d", "-o", "-", cwd=tmp_path).stdout

@@ -37,7 +37,7 @@ def replace_with_pipe(root):
 FAULTS = {
     r"masks does not exist: correct data\.masks": lambda root: shutil.rmtree(root / "masks"),
     r"images has no image file": lambda root: [f.unlink() for f in root.glob("images/*")],
-    r"images/1\.tif has no mask named 1 in": lambda root: (root / "masks/1.tif").unlink(),
+    r"masks/l\.tif has no image": lambda root: (root / "masks/1.tif").rename(root / "masks/l.tif"),
     r"masks/1\.tif has no image named": lambda root: (root / "images/1.tif").unlink(),
     r"images/1\.tif cannot be read \(No such file": replace_with_link,
     r"images/1\.tif cannot be read \(not a regular": replace_with_pipe,
@@ -64,7 +64,7 @@ FAULTS = {
     ),
     r"images/1\.tif has 64-bit values": overwrite("images/1.tif", MASK.astype("c8")),
     r"images/1\.tif: page 2 differs": overwrite("images/1.tif", MASK[1:], append=True),
-    r"a\\x0ab\.tif has no mask": lambda root: (root / "images/a\nb.tif").touch(),
+    r"a\\x0ab\.tif has no image": lambda root: (root / "masks/a\nb.tif").touch(),
 }
 
 

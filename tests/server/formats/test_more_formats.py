@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 import starfeed
 from support.data import blobs, public
@@ -79,3 +80,26 @@ def test_grey_beside_colour(start, channels):
     assert "neither grey nor RGB" in report(channels=channels)["errors"][0]
     with pytest.raises(starfeed.DataError, match="2 channel"):
         feed.prepare(noise(20, 30, 2))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA"])
+def test_bmp(data, check, mode):
+    colours = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    picture = Image.fromarray(colours).convert(mode)
+    picture.save(data["images"] / "a.bmp")
+    (mask := Image.fromarray(colours).quantize(9)).save(data["masks"] / "a.bmp")
+    check(np.array(picture.convert("L" if mode in "1L" else "RGB")), np.array(mask))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(data, check, save):
+    image, file = np.arange(30.0).reshape(5, 6), data["images"] / "a.npz"
+    save(file, X=np.asfortranarray(image), y=image.astype(">i2"), names=np.array([{}]))
+    check(image, image, images=f"{file}:/X", masks=f"{file}:y")
+    with pytest.raises(starfeed.DataError, match="holds the arrays /X, /y: name one"):
+        check(image, image, images=f"{file}:/x", masks=f"{file}:y")
+    stored = bytearray(file.read_bytes())
+    stored[stored.index(b"y.npy") - 40] ^= 1  # Near the end of X.
+    file.write_bytes(stored)
+    with pytest.raises(starfeed.DataError, match="damaged"):
+        check(image, image, images=f"{file}:/X", masks=f"{file}:y")

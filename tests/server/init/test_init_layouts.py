@@ -1,57 +1,15 @@
 """`starfeed init` finds the images and their labels, however they lie."""
 
 import itertools
-import json
 
-import h5py
-import imagecodecs
-import numpy as np
 import pytest
-import yaml
 import zarr
 
 import starfeed
+from support.cells import CELLS, MASK, coco_of, image_of, init, put
 from support.data import public
 from support.outlines import box, feature, save
 from support.processes import starfeed_command
-
-Y, X = np.mgrid[:48, :64]
-MASK = (((Y % 16 - 8) ** 2 + (X % 16 - 8) ** 2 <= 25) * (Y // 16 * 4 + X // 16 + 1)).astype("u1")
-CELLS = [feature(box(16 * (i % 4) + 4, 16 * (i // 4) + 4, 8)) for i in range(12)]
-
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def image_of(seed):
-    return ((MASK > 0) * 120 + np.random.default_rng(seed).integers(10, 99, MASK.shape)).astype(
-        "u1"
-    )
-
-
-def put(root, name, array):
-    file, _, inside = name.partition(":")
-    (path := root / file).parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".h5":
-        with h5py.File(path, "a") as store:
-            store[inside] = array
-    elif path.suffix == ".zarr":
-        zarr.open_group(path).create_array(inside, data=array)
-    elif path.suffix == ".geojson":
-        save(path, CELLS)
-    else:
-        imagecodecs.imwrite(path, array)
-
-
-def init(folder="."):
-    result = starfeed_command("init", folder)
-    assert result.returncode == 0, result.stderr
-    told = json.loads(starfeed_command("check", "config.yaml", "--json").stdout)
-    assert told["errors"] == []
-    with open("config.yaml") as file:
-        return yaml.safe_load(file), told, result.stderr
 
 
 @pytest.mark.parametrize(
@@ -104,10 +62,7 @@ def test_two_that_could_be_meant_are_left_to_the_user(tmp_path):
 
 def test_a_coco_file_for_each_split(tmp_path):
     for split, numbers in (("train", [1, 2]), ("val", [3])):
-        images = [{"id": n, "file_name": f"{n}.png", "height": 48, "width": 64} for n in numbers]
-        shapes = [np.reshape(cell["geometry"]["coordinates"], (1, -1)).tolist() for cell in CELLS]
-        entries = [{"image_id": n, "segmentation": shape} for n in numbers for shape in shapes]
-        save(f"annotations/instances_{split}.json", {"images": images, "annotations": entries})
+        save(f"annotations/instances_{split}.json", coco_of([f"{n}.png" for n in numbers]))
         for n in numbers:
             put(tmp_path, f"images/{n}.png", image_of(n))
     assert init()[1]["data"]["images"] == {"train": 2, "validation": 1, "empty": 0}
@@ -151,6 +106,7 @@ def test_public_annotations(name, keys):
         (["sedentary", "exercise training"], 8),
         (["train/control", "train/test_compound", "test/control"], 8),
         (["control", "test"], 4),
+        (["control", "treated", "test"], 8),
         (["liver_train", "liver_test"], 4),
     ],
 )

@@ -210,7 +210,9 @@ def test_a_suffix_pairs_nothing_in_doubt(save):
         save(f"{name}.tif", DISCS)
     told = "\n".join(findings(FOLDERS))
     assert re.search(r"a_x\.tif and \S*a_y\.tif both fit", told)
-    assert re.search(r"b1\.tif has no mask .* rename it, or list the pairs in data\.manifest", told)
+    assert re.search(
+        r"b12_x\.tif has no image .* rename it, or list the pairs in data\.manifest", told
+    )
 
 
 def test_the_challenges_silver_truth(save):

@@ -149,7 +149,7 @@ def test_a_manifest(start, tmp_path):
         ("s.tif;x/p.tif;;", r"list\.csv:3: x/p\.tif is listed twice"),
         ("s.tif;t.tif;dev;", 'the split "dev" is unknown'),
         ("s.tif;t.tif;;heavy", 'the weight "heavy"'),
-        (";t.tif;;", "needs an image, and another file as its mask"),
+        (";t.tif;train;", "needs an image, and another file as its mask"),
         ("gone.tif;t.tif;;", r"gone\.tif cannot be read"),
     ]:
         manifest.write_text("\n".join([*rows[:2], row]))
