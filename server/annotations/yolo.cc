@@ -1,7 +1,6 @@
 // YOLO's text: a line for each object, with its class's number and then a polygon or a box, in
 // shares of the image's width and height.
 #include <absl/strings/str_split.h>
-#include <re2/re2.h>
 #include <yaml-cpp/yaml.h>
 
 #include <cmath>
@@ -19,9 +18,7 @@ namespace fs = std::filesystem;
 using Names = std::map<int, std::string>;
 
 std::vector<std::string> lines_of(const fs::path& file) {
-  std::string text = read_text_file(file);
-  RE2::GlobalReplace(&text, "\r\n?", "\n");
-  return absl::StrSplit(text, '\n');
+  return absl::StrSplit(read_text_file(file), '\n');
 }
 
 Names names_in_yaml(const fs::path& file) {

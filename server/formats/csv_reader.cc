@@ -82,9 +82,7 @@ Header take_header(const std::string& file, re2::StringPiece& text,
 
 std::vector<TableRow> parse_table(const std::string& file, std::string_view text,
                                   std::span<const std::string_view> columns, size_t optional) {
-  std::string lines(text);
-  RE2::GlobalReplace(&lines, "\r\n?", "\n");
-  re2::StringPiece rest = lines;
+  re2::StringPiece rest = text;
   const Header header = take_header(file, rest, columns, columns.size() - optional);
   const RE2 pattern = cell_pattern(header.separator);
   std::vector<TableRow> rows;

@@ -1,5 +1,6 @@
 #include "server/formats/text_file.h"
 
+#include <absl/strings/str_replace.h>
 #include <unistd.h>
 #include <utf8.h>
 
@@ -39,6 +40,12 @@ std::string decode_text(const std::string& file, std::string bytes) try {
   return utf8::utf16to8(std::u16string_view(units).substr(1));
 } catch (const utf8::exception&) {
   throw DataError("{} cannot be read as UTF-16: save it as UTF-8.", file);
+}
+
+std::string read_text_file(const std::filesystem::path& file) {
+  std::string text = decode_text(file, read_small_file(file));
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  return text;
 }
 
 }  // namespace starfeed

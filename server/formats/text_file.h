@@ -12,8 +12,7 @@ std::string read_small_file(const std::filesystem::path& file);
 // As UTF-8, without a byte-order mark.
 std::string decode_text(const std::string& file, std::string bytes);
 
-inline std::string read_text_file(const std::filesystem::path& file) {
-  return decode_text(file, read_small_file(file));
-}
+// Decoded, and with \n at the end of each line.
+std::string read_text_file(const std::filesystem::path& file);
 
 }  // namespace starfeed

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import itertools
 import os
 import re
 import runpy
@@ -16,6 +17,7 @@ import yaml
 
 import starfeed
 from starfeed._process.local_daemon import find_binary
+from support.cells import put
 from support.data import ROOT, blobs, public, write_pairs
 from support.fleets import TOKEN, Authority
 from support.gpus import nvidia, uuid
@@ -251,13 +253,22 @@ def test_the_pages_on_data(workplace):
     (workplace / "config.yaml").unlink()
     assert "Ready to serve" in shell(block("docs/data.md", "starfeed init"))
 
+
+def test_the_page_on_sources(workplace):
+    masks = [blobs((64, 64), seed).astype("u1") for seed in range(2)]
     write_pairs(workplace / "ours", masks)
-    (workplace / "public/masks").mkdir(parents=True)
-    for name in ("public/a.png", "public/masks/a.png"):
-        imagecodecs.imwrite(workplace / name, masks[0])
-    (workplace / "sources.yaml").write_text(*code_blocks("docs/data.md", "yaml"))
+    for name in ("public/a.png", "public/masks/a.png", "more_images/b.png"):
+        put(workplace, name, masks[0])
+    for folder, i in itertools.product(("weights", "tissue"), range(2)):
+        put(workplace, f"ours/{folder}/{i}.png", masks[i])
+    sources, layers = code_blocks("docs/sources.md", "yaml")
+    (workplace / "sources.yaml").write_text(sources)
     with starfeed.local("sources.yaml", patch_size=[32, 32], batch_size=64) as feed:
-        assert {source.name for source in feed.batch(0).sources} == {"0.tif", "1.tif", "a.png"}
+        assert {source.dataset for source in feed.batch(0).sources} == {"ours", "public"}
+    (workplace / "layers.yaml").write_text(layers)
+    with starfeed.local("layers.yaml", patch_size=[32, 32]) as feed:
+        assert feed.batch(0).arrays["weight"].shape == (4, 32, 32, 1)
+    assert names_after(script_of("docs/sources.md", "python"))["batch"].sources[0].name == "b.png"
 
 
 def test_the_page_on_generated_cells(workplace):

@@ -28,6 +28,7 @@ def test_kept_batches_are_sharded_and_stay_right(config):
             print(batches.state()["index"], len(kept[0]["dist"].devices()))
             kept += batches
             for arrays, batch in zip(kept, feed.stream(0, 30, with_labels=True), strict=True):
+                assert arrays.pop("dataset").tolist() == [0, 0]
                 assert arrays.keys() == {"image", "prob", "dist", "dist_mask", "labels"}
                 for name, array in arrays.items():
                     np.testing.assert_array_equal(array, getattr(batch, name))

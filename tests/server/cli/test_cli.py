@@ -41,7 +41,7 @@ def test_a_private_daemon_stops_by_itself_after_large_writes(config):
 def test_status(config):
     with starfeed.local(config, threads=3) as feed:
         list(feed.stream(count=5))
-        stream = feed.stream(transport="grpc", prefetch=1)
+        stream = feed.stream(rank=2, world_size=3, transport="grpc", prefetch=1)
         next(stream)
         report = status_of(feed.address)
         text = starfeed_command("status", feed.address).stdout
@@ -51,6 +51,9 @@ def test_status(config):
     assert report["streams"][-1]["patches_per_second"] > 0
     assert re.search(r"device +cpu \(\w+, 3 threads\)", text)
     assert "train, 2 x 32x48, 12 rays, grpc" in text
+    host = os.uname().nodename
+    assert report["streams"][-1]["client"] == {"host": host, "process": os.getpid(), "rank": 2}
+    assert f"for process {os.getpid()} on {host}, rank 2" in text
 
 
 def test_auto_threads_follow_the_affinity(config):

@@ -210,8 +210,8 @@ TEST(Config, AssignmentsReachNestedKeysAndLaterOnesWin) {
                                              "data.normalize=none", "data.normalize.pmin=3"};
   const Config config = load_config(std::nullopt, assignments);
   EXPECT_EQ(config.data.images.path(), "a=b");
-  EXPECT_EQ(config.data.normalize.pmin, 3);
-  EXPECT_FALSE(config.data.normalize.divide_by);
+  EXPECT_EQ(config.data.options.normalize.pmin, 3);
+  EXPECT_FALSE(config.data.options.normalize.divide_by);
 }
 
 TEST(Config, AStreamOverridesOnlyTheRecipe) {

@@ -188,7 +188,7 @@ def test_yolo_as_ultralytics_lays_it_out():
         f"{i % 2} " + " ".join(map(str, np.ravel(np.divide(r, (64, 48)))))
         for i, r in enumerate(RINGS)
     ]
-    save("data.yaml", "path: .\nnames:\n  0: live\n  1: dead\n")
+    save("data.yaml", "path: .\rnames:\r  0: live\r  1: dead\r")
     for i, split in enumerate(["train", "train", "val"]):
         put(f"images/{split}", f"{i}.jpg", image_of(i))
         save(f"labels/{split}/{i}.txt", "\n".join(rows))
