@@ -55,6 +55,7 @@ include(cmake/opencv.cmake)
 add_subdirectory(kernels)
 add_subdirectory(proto)
 add_subdirectory(server)
+add_subdirectory(client/decoders)
 add_subdirectory(client/expander)
 
 if(STARFEED_TESTS)

@@ -10,7 +10,8 @@ function(layer_of path result)
   set(${result} "${path}" PARENT_SCOPE)
 endfunction()
 
-file(GLOB_RECURSE files RELATIVE ${CMAKE_SOURCE_DIR} kernels/* server/* client/expander/*)
+file(GLOB_RECURSE files RELATIVE ${CMAKE_SOURCE_DIR} kernels/* server/* client/decoders/*
+  client/expander/*)
 list(FILTER files INCLUDE REGEX "\\.(cc|h)$")
 foreach(file ${files})
   layer_of(${file} layer)

@@ -1,6 +1,6 @@
-"""A U-Net that learns Cellpose's flows, which suit long and branched cells. Cellpose decodes them.
+"""A U-Net that learns Cellpose's flows, which suit long and branched cells.
 
-It takes a folder or a 2D config, and needs nuclei.py beside it and `pip install torch cellpose`.
+It takes a folder or a 2D config, and needs nuclei.py beside it and `pip install torch`.
 """
 
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from cellpose import dynamics
 from nuclei import command_line, feed_of
 from torch import Tensor, nn
 from torch.nn import functional
@@ -56,10 +55,12 @@ def flow_loss(output: Tensor, batch: dict[str, Tensor]) -> Tensor:
 
 def train(model: nn.Module, loss: Any, feed: starfeed.Feed, steps: int, device: str) -> None:
     layout = torch.channels_last
-    model.to(device, memory_format=layout).train()
+    model.to(device, memory_format=layout)
     optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, max(steps, 20), pct_start=0.1)
     for batch in starfeed.torch.Dataset(feed, steps, device=device, memory_format=layout):
+        # In the end it must do without a batch's own statistics, as it will when it predicts.
+        model.train(batch["index"] < steps * 2 // 3)
         optimizer.zero_grad()
         (value := loss(model(batch["image"]), batch)).backward()
         optimizer.step()
@@ -74,12 +75,10 @@ def predict(model: nn.Module, image: Any) -> Tensor:
         return model.eval()(pixels.to(next(model.parameters()).device)).cpu()
 
 
-def instances(output: Tensor, shape: tuple[int, ...], threshold: float = 0) -> Any:
-    maps = functional.interpolate(output, shape, mode="bilinear")[0].numpy()
-    # With a flow_threshold, Cellpose would drop the objects whose flows are not yet good.
-    return dynamics.compute_masks(
-        maps[:2], maps[2], cellprob_threshold=threshold, flow_threshold=0, min_size=15
-    )
+def instances(output: Tensor, shape: tuple[int, ...], threshold: float = 0.5) -> Any:
+    maps = functional.interpolate(output, shape, mode="bilinear")[0].movedim(0, -1)
+    flows, foreground = maps[..., :2] / FLOW_SCALE, maps[..., 2].sigmoid()
+    return starfeed.decode.cellpose(flows, foreground, prob_thresh=threshold).labels
 
 
 def report(model: nn.Module, feed: starfeed.Feed) -> None:

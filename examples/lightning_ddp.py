@@ -1,6 +1,6 @@
 """cellpose_unet.py under Lightning, in several processes. Run again, it resumes from models/.
 
-It needs `pip install lightning cellpose`.
+It needs `pip install lightning`.
 """
 
 from pathlib import Path

@@ -5,6 +5,7 @@ of it. It takes a config with unlabelled images, and needs cellpose_unet.py and 
 """
 
 import argparse
+from typing import Any
 
 import torch
 from cellpose_unet import UNet, flow_loss, report
@@ -14,7 +15,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import starfeed
 
-RECIPE = {"targets": ["cellpose"], "patch_size": [128, 128], "batch_size": 2, "synthetic": 0}
+RECIPE: dict[str, Any] = {"targets": ["cellpose"], "patch_size": [128, 128], "batch_size": 2}
 VIEWS = {"strong": ["gamma", "contrast", "blur", "noise", "cutout"]}
 CERTAIN = 2  # A logit, for a probability of 0.88.
 
@@ -34,6 +35,7 @@ def train(model: UNet, feed: starfeed.Feed, steps: int, weight: float, device: s
     labelled = starfeed.torch.Dataset(feed, steps, device=device)
     others = starfeed.torch.Dataset(feed, steps, device=device, split="unlabelled", views=VIEWS)
     for batch, unlabelled in zip(labelled, others, strict=True):
+        model.train(batch["index"] < steps * 2 // 3)  # As in cellpose_unet.py.
         if weight == 0 or batch["index"] < steps // 3:  # Early guesses are too poor to learn from.
             loss = flow_loss(model(batch["image"]), batch)
         else:
@@ -57,7 +59,7 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.manual_seed(arguments.seed)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with starfeed.local(arguments.config, seed=arguments.seed, **RECIPE) as feed:
+    with starfeed.local(arguments.config, seed=arguments.seed, synthetic=0, **RECIPE) as feed:
         model = UNet(feed.n_channels, outputs=3).to(device, memory_format=torch.channels_last)
         train(model, feed, arguments.steps, arguments.weight, device)
         report(model, feed)

@@ -27,6 +27,10 @@ starfeed_library(foreground FOLDERS targets/foreground PUBLIC starfeed_targets)
 
 starfeed_library(cellpose FOLDERS targets/cellpose PUBLIC starfeed_foreground PRIVATE highway)
 
+# The Python client loads these, also on Windows, so they use nothing but headers of the base.
+starfeed_library(star_decoder FOLDERS targets/stardist/decoder PUBLIC starfeed_base)
+starfeed_library(flow_decoder FOLDERS targets/cellpose/decoder PUBLIC starfeed_base)
+
 starfeed_library(hover FOLDERS targets/hover PUBLIC starfeed_foreground)
 
 starfeed_library(unet FOLDERS targets/unet PUBLIC starfeed_foreground PRIVATE highway)
@@ -38,7 +42,7 @@ starfeed_library(synthetic PUBLIC starfeed_plan PRIVATE highway)
 starfeed_library(cpu PUBLIC starfeed_backend starfeed_synthetic PRIVATE highway opencv)
 target_compile_definitions(starfeed_cpu PRIVATE STARFEED_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}")
 
-# The module links these.
-set_target_properties(starfeed_base starfeed_plan starfeed_stardist PROPERTIES
-  POSITION_INDEPENDENT_CODE ON)
+# Modules link these.
+set_target_properties(starfeed_base starfeed_plan starfeed_stardist starfeed_flow_decoder
+  starfeed_star_decoder PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_subdirectory(opencl)

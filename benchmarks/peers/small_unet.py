@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from cellpose import dynamics
 from scipy import ndimage
 from skimage.segmentation import watershed
-from stardist import non_maximum_suppression, polygons_to_label
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,7 +23,8 @@ HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()  # Or it would
 class UNet(nn.Module):  # type: ignore[misc]
     """Predicts at every second pixel of a plane, with a head for each of the targets' arrays."""
 
-    def __init__(self, dimensions: int) -> None:
+    def __init__(self, dimensions: int, rays: int = 0) -> None:
+        """A volume's network has distances and flows only with `rays`."""
         super().__init__()
         flat = dimensions == 2
         convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (nn.Conv3d, nn.BatchNorm3d)
@@ -44,7 +43,9 @@ class UNet(nn.Module):  # type: ignore[misc]
             down, up = [(1, 16, (1, 2, 2)), (16, 32, 2), (32, 48, 2)], [(80, 32), (48, 16)]
         self.down = nn.ModuleList(block(*each) for each in down)
         self.up = nn.ModuleList(block(*each) for each in up)
-        outputs = {"prob": 1, "foreground": 1} | ({"dist": 32, "flows": 2} if flat else {})
+        outputs = {"prob": 1, "foreground": 1} | (
+            {"dist": rays or 32, "flows": dimensions} if flat or rays else {}
+        )
         self.heads = nn.ModuleDict({k: convolution(up[-1][1], n, 1) for k, n in outputs.items()})
         self.layout = torch.channels_last if flat else torch.channels_last_3d
         self.channels = down[0][0]
@@ -72,7 +73,9 @@ def loss_of(output: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
         errors = (DISTANCE_SCALE * output["dist"] - batch["dist"]).abs().mean(1, keepdim=True)
         loss = loss + 0.2 * (mask * errors).mean() / (mask.mean() + 1e-6)
     if "flows" in batch:
-        inside, flows = (functional.avg_pool2d(batch[name], 2) for name in ("foreground", "flows"))
+        pool = functional.avg_pool2d if batch["flows"].ndim == 4 else functional.avg_pool3d
+        grid = (1, 2, 2)[5 - batch["flows"].ndim :]
+        inside, flows = (pool(batch[name], grid) for name in ("foreground", "flows"))
         errors = (output["flows"] - FLOW_SCALE * flows).square() * (inside >= 0)
         loss = loss + cross_entropy(output["foreground"], inside) + errors.mean() / 2
     return loss
@@ -99,29 +102,33 @@ def without_specks(labels: Array) -> Array:
     return np.where(areas[labels] >= least, labels, 0)
 
 
-def segment(model: UNet, target: str, image: Array) -> Array:
-    """The thresholds are fixed, so that no label is needed to tune them."""
+def predict(model: UNet, image: Array) -> dict[str, Array]:
+    """As the targets' arrays are in a batch."""
     shape = image.shape[: 2 if model.layout == torch.channels_last else 3]
     with torch.no_grad():
         output = model.eval()(torch.from_numpy(image.reshape(*shape, -1)).movedim(-1, 0)[None])
+    mode = "bilinear" if len(shape) == 2 else "trilinear"
+    arrays = {
+        "prob": output["prob"].sigmoid(),
+        "foreground": functional.interpolate(output["foreground"], shape, mode=mode).sigmoid(),
+    }
+    if "dist" in output:
+        arrays["dist"] = (DISTANCE_SCALE * output["dist"]).clamp(min=1e-3)
+        arrays["flows"] = functional.interpolate(output["flows"], shape, mode=mode) / FLOW_SCALE
+    else:
+        arrays["logit"] = functional.interpolate(output["prob"], shape, mode=mode)
+    return {name: each[0].movedim(0, -1).contiguous().numpy() for name, each in arrays.items()}
 
-    def enlarged(name: str) -> Array:
-        mode = "bilinear" if len(shape) == 2 else "trilinear"
-        return functional.interpolate(output[name], shape, mode=mode)[0].numpy()
 
-    if len(shape) == 3:
-        logit = ndimage.gaussian_filter(enlarged("prob")[0], (1, 2, 2))
-        return watershed(-logit, ndimage.label(logit > -0.2)[0], mask=enlarged("foreground")[0] > 0)
+def segment(model: UNet, target: str, image: Array) -> Array:
+    """The thresholds are fixed, so that no label is needed to tune them."""
+    maps = predict(model, image)
+    if "logit" in maps:
+        logit = ndimage.gaussian_filter(maps["logit"][..., 0], (1, 2, 2))
+        return watershed(
+            -logit, ndimage.label(logit > -0.2)[0], mask=maps["foreground"][..., 0] > 0.5
+        )
     if target == "cellpose":
-        maps = enlarged("flows"), enlarged("foreground")[0]
-        return without_specks(dynamics.compute_masks(*maps, flow_threshold=0, min_size=15))
-    distances = (DISTANCE_SCALE * output["dist"][0]).clamp(min=1e-3).movedim(0, -1).numpy()
-    points, prob, distances = non_maximum_suppression(
-        distances,
-        output["prob"][0, 0].sigmoid().numpy(),
-        (2, 2),
-        0,
-        nms_thresh=0.3,
-        prob_thresh=0.5,
-    )
-    return polygons_to_label(distances, points, shape, prob)
+        return without_specks(starfeed.decode.cellpose(maps["flows"], maps["foreground"]).labels)
+    shape = image.shape[:2]
+    return starfeed.decode.stardist(maps["prob"], maps["dist"], 2, shape=shape, border=0).labels

@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["cellpose", "filelock", "torch"]
+# dependencies = ["filelock", "torch"]
 # ///
 """The F1 of one small PyTorch U-Net with few labelled images or none, with generated cells.
 

@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["cellpose", "torch"]
+# dependencies = ["torch"]
 # ///
 """The F1 of one small U-Net on star distances and on flows.
 
@@ -15,10 +15,10 @@ from typing import Any
 import cellpose_unet
 import torch
 from nuclei import HELD_OUT
-from stardist import non_maximum_suppression, polygons_to_label
 from stardist.matching import matching_dataset
 from torch_unet import stardist_loss
 
+import starfeed
 from benchmarks.harness import Array, Bench, daemons, data, options
 
 OPTIONS = [
@@ -32,14 +32,8 @@ RAYS = 64
 
 def polygons(output: torch.Tensor, shape: tuple[int, ...], threshold: tuple[float, float]) -> Array:
     maps = output[0].movedim(0, -1)
-    points, prob, dist = non_maximum_suppression(
-        maps[..., 1:].clamp(min=1e-3).numpy(),
-        maps[..., 0].sigmoid().numpy(),
-        grid=(2, 2),
-        prob_thresh=threshold[0],
-        nms_thresh=threshold[1],
-    )
-    return polygons_to_label(dist, points, shape, prob)
+    keys: dict[str, Any] = {"prob_thresh": threshold[0], "nms_thresh": threshold[1], "shape": shape}
+    return starfeed.decode.stardist(maps[..., 0].sigmoid(), maps[..., 1:], 2, **keys).labels
 
 
 # The network's outputs, the loss, the decoder and its thresholds.
@@ -50,7 +44,12 @@ SIDES: dict[str, tuple[int, Any, Any, list[Any]]] = {
         polygons,
         list(itertools.product([0.3, 0.4, 0.5, 0.6, 0.7, 0.8], [0.05, 0.15, 0.3])),
     ),
-    "cellpose": (3, cellpose_unet.flow_loss, cellpose_unet.instances, [-2, -1, 0, 1, 2]),
+    "cellpose": (
+        3,
+        cellpose_unet.flow_loss,
+        cellpose_unet.instances,
+        [0.12, 0.27, 0.5, 0.73, 0.88],
+    ),
 }
 
 

@@ -1,12 +1,7 @@
 // The daemon's expander, for the Python client to call through ctypes. It runs in the trainer's
 // process, so it links nothing but the C library.
+#include "client/expander/exported.h"
 #include "kernels/encoding/expand.h"
-
-#ifdef _WIN32
-#define STARFEED_EXPORTED [[gnu::dllexport]]
-#else
-#define STARFEED_EXPORTED [[gnu::visibility("default")]]
-#endif
 
 // Expands a packed batch, and advances each of `outs` past its array. `section_bytes` is
 // [sample][section]. Returns what is wrong, or null. The name changes with the arguments, since the

@@ -8,6 +8,7 @@ with starfeed.local("config.yaml") as feed:
 import importlib
 from types import ModuleType
 
+from starfeed import decode
 from starfeed._api.batch import Batch, Targets
 from starfeed._api.connect import connect, local
 from starfeed._api.converted import ConvertedBatches
@@ -52,6 +53,7 @@ __all__ = [
     "WholeImage",
     "check_training_device",
     "connect",
+    "decode",
     "devices",
     "evaluate",
     "load_run",

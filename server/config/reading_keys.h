@@ -1,7 +1,7 @@
 // The keys of `data` that say how to read files.
 #pragma once
 
-#include "server/config/data_config.h"
+#include "server/config/read_options.h"
 #include "server/config/value_types.h"
 
 namespace starfeed {

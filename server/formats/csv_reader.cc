@@ -87,7 +87,7 @@ std::vector<TableRow> parse_table(const std::string& file, std::string_view text
   const RE2 pattern = cell_pattern(header.separator);
   std::vector<TableRow> rows;
   int line = 1;
-  for (const char* counted = lines.data(); !rest.empty();) {
+  for (const char* counted = text.data(); !rest.empty();) {
     line += static_cast<int>(std::count(std::exchange(counted, rest.data()), rest.data(), '\n'));
     TableRow row{line, {}};
     const std::optional<Cells> cells = take_row(rest, pattern);

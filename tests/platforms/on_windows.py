@@ -23,6 +23,16 @@ def test_both_expanders_give_a_linux_daemons_batches(feed, monkeypatch):
     assert compiled == list(map(batch_bytes, feed.stream(count=5, **ALL)))
 
 
+def test_the_decoders(feed):
+    mask = np.kron([[1, 0], [0, 2]], np.pad(np.ones((40, 40), int), 12))
+    targets = feed.targets(mask, targets=["stardist", "cellpose"], grid=[1, 1], n_rays=32)
+    flows = starfeed.decode.cellpose(targets.flows, targets.foreground, threads=3)
+    np.testing.assert_array_equal(flows.labels, mask)
+    assert [len(ring) for (ring,) in flows.outlines] == [4, 4]
+    stars = starfeed.decode.stardist(targets.prob, targets.dist, prob_thresh=0.1, threads=3)
+    assert (stars.labels == mask).mean() > 0.98
+
+
 def test_the_daemon_in_wsl_serves_only_its_client_and_ends_with_it(config):
     with starfeed.local(config) as feed:
         with pytest.raises(starfeed.ConfigError, match="needs a token"):

@@ -43,7 +43,7 @@ def windows_path(path):
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     """python(*arguments, **variables) runs it."""
-    for program in ("micromamba", "wine", "x86_64-w64-mingw32-g++"):
+    for program in ("micromamba", "wine", "x86_64-w64-mingw32-g++-posix"):
         roots.require(program)
     if not (HOME / "python/python.exe").exists():
         roots.conda_environment(HOME / "python", "--platform=win-64", "python=3.11")

@@ -20,6 +20,7 @@ SMALLEST = {
     "check": "train --rounds=1",
     "check-time": "2d --files=20 --rounds=1",
     "cost": f"2d rgb {BRIEF}",
+    "decode": "2d 3d --steps=2 --rounds=1",
     "few-labels": ". 3d --steps=2 --pretraining=3 --images=1 --rounds=1",
     "fleet": f"3d {BRIEF}",
     "large-data": f"--gigabytes=0.3 --memory-limit=64 --files=20 {BRIEF}",

@@ -271,6 +271,12 @@ def test_the_page_on_sources(workplace):
     assert names_after(script_of("docs/sources.md", "python"))["batch"].sources[0].name == "b.png"
 
 
+def test_the_page_on_decoding(workplace):
+    names = names_after(script_of("docs/decoding.md", "python"))
+    assert names["stars"].labels.shape == names["flows"].labels.shape == (128, 128)
+    assert min(len(names["stars"]), len(names["flows"])) > 0
+
+
 def test_the_page_on_generated_cells(workplace):
     alone, keys = code_blocks("docs/generated-cells.md", "yaml")
     stream = names_after(script_of("docs/generated-cells.md", "python"))["stream"]

@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 import yaml
 import zarr
+from scipy.spatial import KDTree
 
 from support.outlines import box, feature, save
 from support.processes import starfeed_command
@@ -56,3 +57,14 @@ def init(folder=".", *options):
     told = json.loads(starfeed_command("check", "config.yaml", "--json").stdout)
     assert told["errors"] == []
     return yaml.safe_load(Path("config.yaml").read_text()), told, result.stderr
+
+
+def balls(shape, count, radius, spacing=1, seed=0):
+    """Convex objects, many of which touch. Their centres lie over a radius apart."""
+    random, centres = np.random.default_rng(seed), []
+    for centre in random.uniform(4, np.subtract(shape, 4), (20 * count, len(shape))) * spacing:
+        if all(np.linalg.norm(centre - other) > 1.3 * radius for other in centres):
+            centres.append(centre)
+    pixels = np.moveaxis(np.indices(shape), 0, -1) * spacing
+    distances, nearest = KDTree(centres[:count]).query(pixels)
+    return np.where(distances < radius, nearest + 1, 0)

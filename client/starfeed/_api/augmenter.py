@@ -12,10 +12,11 @@ from starfeed._api.batch import Batch, with_arrays
 from starfeed._api.checkpoint import Shard
 from starfeed._api.stream import Stream
 from starfeed._augment.apply import Augmenter
-from starfeed._augment.in_processes import InProcesses, usable_cores
+from starfeed._augment.in_processes import InProcesses
 from starfeed._augment.in_thread import InThread
 from starfeed._augment.run_ahead import Receive, RunAhead, Send
 from starfeed._augment.seeding import is_within_augmenter
+from starfeed._base.allocation import usable_cpus
 from starfeed._base.arguments import check_int
 from starfeed._base.finalizer import Finalizer
 from starfeed._cluster.prefetcher import Prefetcher
@@ -31,7 +32,7 @@ _MAX_WORKERS = 256
 def count_processes(workers: Workers) -> int:
     """0 stands for a thread."""
     if workers == "auto":
-        return usable_cores()
+        return usable_cpus()
     count = check_int('workers, unless it is "auto",', workers, 0, _MAX_WORKERS)
     return count if count > 1 else 0
 

@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import functools
-import math
 import multiprocessing.util
 import os
 import queue
@@ -20,18 +19,11 @@ from starfeed._augment.apply import Augmenter, Finish, apply
 from starfeed._augment.pickling import Failure, dump_augmenter, load_augmenter
 from starfeed._augment.seeding import Seeded
 from starfeed._augment.shared_bytes import SharedBytes, attach
-from starfeed._base.allocation import allocated_cpus
 from starfeed._base.errors import ConfigError, Error
 from starfeed._wire.arrays import ReceivedBatch
 from starfeed._wire.encode_labels import Runs
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-def usable_cores() -> int:
-    import loky  # It knows affinity and containers' limits.
-
-    return int(min(loky.cpu_count(), allocated_cpus() or math.inf))
 
 
 class _Setup(NamedTuple):

@@ -38,7 +38,7 @@ def allocated_cpus() -> int | None:
     counts = [of_task]
     tasks = max(*map(_number_in, ("SLURM_STEP_TASKS_PER_NODE", "OMPI_COMM_WORLD_LOCAL_SIZE")), 1)
     if (ranks := max(_ranks_on_host(), tasks)) > 1:
-        import loky  # It knows affinity and containers' limits.
+        import loky
 
         # A task may have cores of its own, which only the ranks within it share.
         counts += [min(loky.cpu_count(), of_task) * tasks / ranks, (os.cpu_count() or 1) / ranks]
@@ -47,3 +47,9 @@ def allocated_cpus() -> int | None:
         if context.worker.mode == ray.WORKER_MODE:
             counts.append(context.get_assigned_resources().get("CPU", 0))
     return min((math.ceil(count) for count in counts if 0 < count < math.inf), default=None)
+
+
+def usable_cpus() -> int:
+    import loky  # It knows affinity and containers' limits.
+
+    return int(min(loky.cpu_count(), allocated_cpus() or math.inf))

@@ -26,6 +26,11 @@ def check_share(name: str, value: Any) -> None:
         raise ConfigError(f"{name} is {value!r:.80}: pass one number between 0 and 1.")
 
 
+def check_threshold(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise ConfigError(f"{name} is {value!r:.80}: pass one number from 0 to 1.")
+
+
 def check_shares(name: str, values: Sequence[float]) -> None:
     if not len(values) or not all(isinstance(v, Real) and 0 < float(v) < 1 for v in values):
         raise ConfigError(f"{name} is {values!r:.80}: pass numbers between 0 and 1.")

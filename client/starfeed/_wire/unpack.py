@@ -2,17 +2,15 @@
 
 import ctypes
 import functools
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starfeed._base.errors import Unavailable, log
-from starfeed._process.local_daemon import find_binary
+from starfeed._process.libraries import load_library
 from starfeed._wire.arrays import ArrayLayout, Layout, expect
 from starfeed._wire.buffer_pool import BufferPool
 from starfeed._wire.packed import read_packed
@@ -51,14 +49,8 @@ def _encoded(array: ArrayLayout) -> _EncodedArray:
     )
 
 
-def _library() -> Path:
-    if sys.platform == "win32":
-        return Path(__file__).with_name("starfeed_expander.dll")
-    return Path(find_binary()).resolve().parents[1] / "lib/starfeed/libstarfeed_expander.so"
-
-
 def _load_compiled() -> Expand:
-    function = ctypes.CDLL(str(_library())).starfeed_expand_2
+    function = load_library("expander").starfeed_expand_2
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     function.restype = ctypes.c_char_p
     function.argtypes = [pointer, size, pointer, size, size, pointer, size, pointer]
@@ -79,7 +71,7 @@ def best_expander() -> Expand:
     """Both give the same bytes."""
     try:
         return _load_compiled()
-    except (Unavailable, OSError, AttributeError, IndexError) as error:
+    except (Unavailable, OSError, AttributeError) as error:
         log.info("expanding in NumPy, as the faster library is absent: %r", error)
         return expand_in_numpy
 

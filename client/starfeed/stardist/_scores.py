@@ -17,6 +17,8 @@ from starfeed._evaluation.tuning import DEFAULT_THRESHOLDS, Search
 from starfeed._runs.pictures import picture_of
 from starfeed._runs.record import Run
 from starfeed._runs.seen import describe, image_set
+from starfeed.decode._compiled import is_installed
+from starfeed.decode._stars import suppress
 from starfeed.stardist._checks import check_fit, check_is_model
 from starfeed.stardist._folder import claimed
 from starfeed.stardist._predict import input_options, render
@@ -27,36 +29,51 @@ from starfeed.stardist._weights import folder_of, has_saved_weights, undo_constr
 Options = Mapping[str, Any]
 """Those of `predict_instances`."""
 
-_INPUT_KEYS = {"axes", "normalizer", "n_tiles"}
+_INPUT_KEYS = {"normalizer", "n_tiles", "show_tile_progress"}
+
+
+def _instances(
+    model: Any, options: Options, image: NDArray[Any], least: float, nms_threshs: Sequence[float]
+) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]]:
+    """For each NMS threshold: the labels, their probabilities, and their classes' probabilities."""
+    is_ours = options.keys() <= _INPUT_KEYS and is_installed()
+    options, shape = input_options(model, image) | dict(options), image.shape[: model.config.n_dim]
+    if is_ours:
+        from stardist import rays_from_json
+
+        prob, dist, *by_class, points = model.predict_sparse(image, least, **options)
+        rays = rays_from_json(model.config.rays_json) if len(shape) == 3 else None
+        for nms in nms_threshs:
+            labels, kept, _ = suppress(points, prob, dist, shape, rays, nms)
+            yield labels, prob[kept], by_class[0][kept] if by_class else None
+        return
+    for nms in nms_threshs:  # StarDist's own finds the same objects, more slowly.
+        keys = options | {"prob_thresh": least, "nms_thresh": nms, "return_labels": False}
+        _, details = model.predict_instances(image, **keys)
+        yield render(details, shape), details["prob"], details.get("class_prob")
 
 
 def _candidates(
     model: Any, options: Options, image: NDArray[Any], least: float, nms_threshs: Sequence[float]
 ) -> Iterator[tuple[NDArray[Any], Any]]:
-    options = input_options(model, image) | {k: options[k] for k in options.keys() & _INPUT_KEYS}
-    prob, dist, *_, points = model.predict_sparse(image, least, **options)
-    shape = image.shape[: model.config.n_dim]
-    for nms in nms_threshs:
-        _, details = model._instances_from_prediction(
-            shape, prob, dist, points, nms_thresh=nms, return_labels=False
-        )
-        yield render(details, shape), details["prob"]
+    return (found[:2] for found in _instances(model, options, image, least, nms_threshs))
 
 
-def _segment(model: Any, options: Options, whole: WholeImage, thresholds: Options) -> Found:
-    keys = {"prob_thresh": thresholds["prob"], "nms_thresh": thresholds["nms"]}
-    keys |= input_options(model, whole.image) | dict(options) | {"return_labels": False}
-    _, details = model.predict_instances(whole.image, **keys)
-    classes = dict(enumerate(details["class_id"].tolist(), 1)) if "class_id" in details else None
-    return render(details, whole.mask.shape), classes
+def _segment(
+    model: Any, options: Options, given: Options, whole: WholeImage, thresholds: Options
+) -> Found:
+    used = {**thresholds, **given}
+    labels, _, by_class = next(_instances(model, options, whole.image, used["prob"], [used["nms"]]))
+    return labels, None if by_class is None else dict(enumerate(by_class.argmax(1).tolist(), 1))
 
 
 def _segmenter(model: Any, images: ScoredImages, options: Options) -> tuple[Segmenter, str]:
     """With a sentence that says where its thresholds come from."""
     options = {key: value for key, value in options.items() if value is not None}
-    given = {key: options[f"{key}_thresh"] for key in ("prob", "nms") if f"{key}_thresh" in options}
+    keys = [key for key in ("prob", "nms") if f"{key}_thresh" in options]
+    given = {key: options.pop(f"{key}_thresh") for key in keys}
     current, tuning = model.thresholds._asdict(), tuning_of(model)
-    segment = functools.partial(_segment, model, options)
+    segment = functools.partial(_segment, model, options, given)
 
     def as_they_are(origin: str) -> tuple[Segmenter, str]:
         used = current | given

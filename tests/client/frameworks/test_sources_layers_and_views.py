@@ -59,7 +59,8 @@ def test_jax(config):
         import numpy as np
         feed = starfeed.local(sys.argv[1])
         for split in ("train", "unlabelled"):
-            arrays, batch = next(starfeed.jax.batches(feed, split=split)), feed.batch(0, split=split)
+            arrays = next(starfeed.jax.batches(feed, split=split))
+            batch = feed.batch(0, split=split)
             assert arrays["dataset"].tolist() == [each.dataset_number for each in batch.sources]
             for name in ("image", "weight", "strong"):
                 np.testing.assert_array_equal(arrays[name], batch.arrays[name])
