@@ -35,8 +35,9 @@ std::map<double, Shape> shapes_in(const std::string& file) {
       if (!(std::abs(numbers.emplace_back(parse_number<double>(cell).value_or(NAN))) < 1e9))
         refuse("the row has something other than a number: save the layer again");
     }
-    const auto from_end = [&](size_t axis) {
-      return axis + 2 < numbers.size() ? static_cast<int>(std::lround(numbers.rbegin()[axis])) : -1;
+    const auto from_end = [&](int axis) {
+      return axis + 2 < std::ssize(numbers) ? static_cast<int>(std::lround(numbers.rbegin()[axis]))
+                                            : -1;
     };
     const Shape stated{lower_case(row.cells[0]), {from_end(3), from_end(2)}};
     Shape& shape = shapes.try_emplace(numbers[0], stated).first->second;

@@ -1,6 +1,7 @@
 // The report's row for each pair: what is doubtful about it, and its part in the summary's counts.
 #pragma once
 
+#include "kernels/base/thread_pool.h"
 #include "server/check/report.h"
 #include "server/config/config.h"
 #include "server/dataset/dataset.h"

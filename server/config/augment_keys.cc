@@ -47,6 +47,7 @@ Json write_source_augment(const Recipe& recipe) {
 
 void read_chosen_layers(S value, Recipe& recipe) {
   std::vector<std::string_view> names;
+  names.reserve(recipe.facts.layers.size());
   for (const LayerFacts& layer : recipe.facts.layers) names.emplace_back(layer.name);
   for (S item : value.list(0, names.size(), "a list of some names in data.layers, or [] for none"))
     recipe.layers.push_back(item.choice(names));

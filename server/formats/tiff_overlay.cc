@@ -2,6 +2,7 @@
 // The first block lists the kinds of the others, each with its count.
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "server/formats/readers.h"
 #include "server/formats/tiff_file.h"

@@ -20,6 +20,7 @@ std::string as_yaml(const ConfigNode& node) {
     return is_plain ? node.scalar : in_quotes(node.scalar);
   }
   std::vector<std::string> items;
+  items.reserve(node.children.size());
   for (const ConfigNode& child : node.children)
     items.push_back((node.kind == kMap ? child.name + ": " : "") + as_yaml(child));
   return fmt::format("{}{}{}", node.kind == kMap ? '{' : '[', fmt::join(items, ", "),
@@ -160,6 +161,7 @@ std::string Draft::text() const {
         line_of({"name", in_quotes(sources[i].name)}, "    - ") + lines_of(sources[i], "      ");
   if (!unlabelled.empty() && !is_stated("data.unlabelled")) {
     std::vector<std::string> paths;
+    paths.reserve(unlabelled.size());
     for (const std::string& glob : unlabelled) paths.push_back(path(glob));
     data += line_of(
         {"unlabelled", paths.size() == 1 ? paths[0] : fmt::format("[{}]", fmt::join(paths, ", ")),

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "server/config/value_types.h"
 #include "server/pipeline/fingerprint.h"
 
 namespace starfeed {
