@@ -28,13 +28,16 @@ starfeed_decode_stars_1(int64_t dimensions, const Vec3* shape, const std::array<
   return -1;
 }
 
+// Returns the number of objects.
 STARFEED_EXPORTED int64_t starfeed_decode_flows_1(int64_t dimensions, const Vec3* shape,
                                                   const int64_t* pixels, size_t count,
-                                                  const float* flows, int64_t threads,
-                                                  int32_t* labels) try {
-  starfeed::cellpose::decode({static_cast<int>(dimensions), *shape, {pixels, count}, flows},
-                             static_cast<int>(threads), labels);
-  return 0;
+                                                  const float* flows, const float* probabilities,
+                                                  int64_t least_area, int64_t threads,
+                                                  int32_t* labels,
+                                                  starfeed::cellpose::Sums* sums) try {
+  return starfeed::cellpose::decode(
+      {static_cast<int>(dimensions), *shape, {pixels, count}, flows, probabilities}, least_area,
+      static_cast<int>(threads), labels, sums);
 } catch (const std::exception&) {
   return -1;
 }

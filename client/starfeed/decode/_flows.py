@@ -1,9 +1,7 @@
 """From Cellpose's flows and foreground to objects."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from starfeed._base.arguments import check_int, check_threshold
 from starfeed._base.errors import DataError
@@ -54,24 +52,17 @@ def cellpose(
     vectors = finite_rows("flows", flows, pixels)
     if np.einsum("ij,ij->", vectors, vectors) > _LONGEST_MEAN_FLOW**2 * len(pixels):
         raise DataError("the flows are far longer than 1: divide a Cellpose network's by 5.")
-    found = np.zeros(len(pixels), np.int32)
-    call(
-        *("decode_flows", dimensions, as_zyx(shape, np.int32, z=1), pixels, len(pixels)),
-        *(vectors, count_threads(threads), found),
+    labels, sums = np.zeros(shape, np.int32), np.zeros((len(pixels) // 3, 5))
+    count = call(
+        *("decode_flows", dimensions, as_zyx(shape, np.int32, z=1), pixels, len(pixels), vectors),
+        *(foreground.take(pixels).astype(np.float32, copy=False), min_size),
+        *(count_threads(threads), labels, sums),
     )
-
-    areas = np.bincount(owners := found.astype(np.intp), minlength=1)
-    is_kept = np.append(False, areas[1:] >= min_size)
-    labels = np.zeros(shape, np.int32)
-    labels.ravel()[pixels] = (is_kept.cumsum() * is_kept).astype(np.int32)[owners]
-
-    def means(columns: Any) -> Any:
-        sums = [np.bincount(owners, column, len(areas))[is_kept] for column in columns]
-        return np.stack(sums, axis=1) / areas[is_kept, None]
-
-    scores = means([foreground.take(pixels)])[:, 0].astype(np.float32)
+    areas, means = sums[:count, 0].astype(np.int64), sums[:count, 1:] / sums[:count, :1]
     classes = None
     if prob_class is not None:
         by_class = with_channels("prob_class", prob_class, shape, least=2)
-        classes = means(finite_rows("prob_class", by_class, pixels).T[1:]).argmax(axis=1) + 1
-    return Objects(labels, scores, means(np.unravel_index(pixels, shape)), areas[is_kept], classes)
+        owners, columns = labels.take(pixels), finite_rows("prob_class", by_class, pixels).T[1:]
+        votes = [np.bincount(owners, column, count + 1)[1:] for column in columns]
+        classes = np.argmax(votes, axis=0) + 1
+    return Objects(labels, means[:, 0].astype(np.float32), means[:, -dimensions:], areas, classes)

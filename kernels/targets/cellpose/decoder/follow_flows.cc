@@ -46,6 +46,19 @@ struct Padded {
   std::vector<int32_t> values;
 };
 
+// Calls visit(number, position) for each of the pixels.
+template <class Visit>
+void for_each_of(const Foreground& in, const Visit& visit) {
+  Vec3 at{};
+  int64_t row = 0;
+  for (int i = 0; i < std::ssize(in.pixels); ++i) {
+    for (; in.pixels[i] >= row + in.shape[kX]; row += in.shape[kX])
+      at = at[kY] + 1 < in.shape[kY] ? Vec3{at[kZ], at[kY] + 1, 0} : Vec3{at[kZ] + 1, 0, 0};
+    at[kX] = static_cast<int>(in.pixels[i] - row);
+    visit(i, at);
+  }
+}
+
 // The index in `image` at which each pixel ends.
 template <int kDimensions>
 std::vector<int64_t> follow(const Foreground& in, int threads, Padded<kDimensions>& image) {
@@ -55,17 +68,13 @@ std::vector<int64_t> follow(const Foreground& in, int threads, Padded<kDimension
   // These count from 1, as the image of their numbers does. So the background has no flow.
   std::vector<Float4> flows(count + 1);
   std::vector<Float4> positions(count + 1);
-  Vec3 row{};
-  for (int i = 0; i < count; ++i) {
-    while (in.pixels[i] >= flat_index(in.shape, row[kZ], row[kY] + 1, 0))
-      row = row[kY] + 1 < in.shape[kY] ? Vec3{row[kZ], row[kY] + 1, 0} : Vec3{row[kZ] + 1, 0, 0};
-    const auto x = static_cast<int>(in.pixels[i] - flat_index(in.shape, row[kZ], row[kY], 0));
-    positions[i + 1] = first + as_floats(Vec3{row[kZ], row[kY], x});
+  for_each_of(in, [&](int i, const Vec3& pixel) {
+    positions[i + 1] = first + as_floats(pixel);
     image.values[image.index(truncated(positions[i + 1]))] = i + 1;
     const float* flow = in.flows + int64_t{i} * kDimensions;
     flows[i + 1] =
         Float4{kDimensions == 3 ? flow[0] : 0, flow[kDimensions - 2], flow[kDimensions - 1], 0};
-  }
+  });
 
   const auto flow_at = [&](Float4 position) {
     const Int4 corner = truncated(position);
@@ -179,27 +188,37 @@ int mark_sinks(std::vector<int64_t> busy, Padded<kDimensions>& arrivals) {
 }
 
 template <int kDimensions>
-void decode_in(const Foreground& foreground, int threads, int32_t* labels) {
+int decode_in(const Foreground& foreground, int64_t least_area, int threads, int32_t* labels,
+              Sums* sums) {
   Padded<kDimensions> image(foreground.shape);
-  const std::vector<int64_t> ends = follow(foreground, threads, image);
+  std::vector<int64_t> ends = follow(foreground, threads, image);
   std::ranges::fill(image.values, 0);
   std::vector<int64_t> busy;
   for (const int64_t end : ends) {
     if (++image.values[end] == kRimArrivals + 1) busy.push_back(end);
   }
   std::vector<int32_t> label_of(mark_sinks(std::move(busy), image) + 1);
+  std::vector<int64_t> areas(label_of.size());
+  for (int64_t& end : ends) ++areas[end = std::max(-image.values[end], 0)];
   int32_t count = 0;
-  for (const int64_t end : ends) {
-    const int32_t sink = std::max(-image.values[end], 0);
-    if (sink > 0 && label_of[sink] == 0) label_of[sink] = ++count;
-    *labels++ = label_of[sink];
-  }
+  for_each_of(foreground, [&](int i, const Vec3& pixel) {
+    const int64_t sink = ends[i];
+    if (sink == 0 || areas[sink] < least_area) return;
+    if (label_of[sink] == 0) label_of[sink] = ++count;
+    Sums& own = sums[(labels[foreground.pixels[i]] = label_of[sink]) - 1];
+    own.area += 1;
+    own.probability += foreground.probabilities[i];
+    for (int axis = 0; axis < 3; ++axis) own.position[axis] += pixel[axis];
+  });
+  return count;
 }
 
 }  // namespace
 
-void decode(const Foreground& foreground, int threads, int32_t* labels) {
-  (foreground.dimensions == 2 ? decode_in<2> : decode_in<3>)(foreground, threads, labels);
+int decode(const Foreground& foreground, int64_t least_area, int threads, int32_t* labels,
+           Sums* sums) {
+  return (foreground.dimensions == 2 ? decode_in<2> : decode_in<3>)(foreground, least_area, threads,
+                                                                    labels, sums);
 }
 
 }  // namespace starfeed::cellpose
