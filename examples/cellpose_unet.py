@@ -1,9 +1,8 @@
-"""A U-Net that learns Cellpose's flows, which suit long and branched cells.
+"""A PyTorch loop for a network of your own. This one learns Cellpose's flows, and is scored.
 
 It takes a folder or a 2D config, and needs nuclei.py beside it and `pip install torch`.
 """
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from torch.nn import functional
 import starfeed
 
 RECIPE = {"targets": ["cellpose"], "patch_size": [192, 192], "batch_size": 2, "augment": "auto"}
-SAVED = Path("models/flows.pt")  # For cellpose_predict.py.
 FLOW_SCALE = 5  # Cellpose's networks predict flows of this length.
 
 
@@ -93,11 +91,6 @@ def main() -> None:
         model = UNet(feed.n_channels, outputs=3)
         train(model, flow_loss, feed, arguments.steps, device)
         report(model, feed)
-    SAVED.parent.mkdir(exist_ok=True)
-    if SAVED.exists():
-        SAVED.replace(SAVED.with_suffix(".old.pt"))
-    torch.save({"weights": model.state_dict(), "preparation": feed.preparation}, SAVED)
-    print(f"wrote {SAVED}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Streams batches and prints their rate, or trains a small model. Without a folder, nuclei are
-generated."""
+"""Streams batches and prints their rate, or predicts, trains and predicts again. Without a folder,
+nuclei are generated."""
 
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -53,19 +54,21 @@ def stream_from(data: dict[str, Any]) -> None:
 
 
 def train_on(data: dict[str, Any], steps: int, output: Path) -> None:
-    import stardist_2d
-    import stardist_3d
-    from predictions import draw_predictions
-
-    example = stardist_3d if holds_volumes(data["masks"]) else stardist_2d
-    model, images, masks = example.train(data, steps, output)
-    draw_predictions(model, images, masks, output / "predictions.png")
-    print(f"The model is in {model.logdir}, and its predictions in {output / 'predictions.png'}")
+    folder, model = data["images"].parent, output / "demo"
+    results = output / time.strftime("results-%Y%m%d-%H%M%S")
+    for words in (
+        ["predict", data["images"], "-o", results / "base"],
+        ["train", folder, "-o", model, "--steps", steps],
+        ["predict", data["images"], "--model", model, "-o", results / "trained"],
+    ):
+        print("\n$ starfeed", *words, flush=True)
+        if status := subprocess.call([sys.executable, "-m", "starfeed", *map(str, words)]):
+            sys.exit(status)
 
 
 def main() -> None:
-    parser = command_line(__doc__, steps=500)
-    parser.add_argument("--train", action="store_true", help="train StarDist, and draw its results")
+    parser = command_line(__doc__, steps=300)
+    parser.add_argument("--train", action="store_true", help="predict, train and predict again")
     parser.add_argument("--output", type=Path, default=Path("models"), help="default: %(default)s")
     arguments = parser.parse_args()
     try:

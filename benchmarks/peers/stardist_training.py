@@ -15,10 +15,10 @@ NETWORK = {
 
 def small_model(config: Any, seed: int, steps: int, basedir: str | None = None) -> Any:
     import keras
-    from stardist.models import StarDist2D
+    from stardist.models import StarDist2D, StarDist3D
 
     keras.utils.set_random_seed(seed)
-    model = StarDist2D(config, name="model", basedir=basedir)
+    model = (StarDist2D if config.n_dim == 2 else StarDist3D)(config, name="model", basedir=basedir)
     # On AVX2, TensorFlow's oneDNN gives a batch of one to code that is 300 times slower.
     network, predict = model.keras_model, model.keras_model.predict
     network.predict = lambda x, **keys: [y[:1] for y in predict(np.repeat(x, 2, axis=0), **keys)]

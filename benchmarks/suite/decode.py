@@ -3,9 +3,9 @@
 # ///
 """The time from a network's predictions to a label image, beside StarDist's and Cellpose's own.
 
-A small U-Net is trained on the folder, and predicts its first volume, or a mosaic of 1024x1024
-pixels from its images. The peers have one thread. Cellpose's check of the flows is off, since
-Starfeed has none. The agreement is the F1 between the two sides' objects.
+The base model predicts the folder's first volume, or a mosaic of 1024x1024 pixels from its images,
+at their own size. The peers have one thread. Cellpose's check of the flows is off, since Starfeed
+has none. The agreement is the F1 between the two sides' objects.
 """
 
 import itertools
@@ -18,45 +18,34 @@ import numpy as np
 
 import starfeed
 from benchmarks.harness import Array, Bench, Ways, daemons, data, options
+from starfeed._inference.model import segmenter_of
+from starfeed._inference.outputs import GRID
 
-OPTIONS = [
-    options.data(),
-    options.rounds(3),
-    options.number("--steps", 1000, "of training"),
-]
+OPTIONS = [options.data(), options.rounds(3)]
 
 Maps = dict[str, Array]
-GRID = 1, 2, 2
-RAYS, ANISOTROPY = 96, (2, 1, 1)
 
 
-def predictions(folder: Path, steps: int) -> Maps:
-    import torch
-
-    from benchmarks.peers import small_unet
-
+def predictions(folder: Path) -> Maps:
     source = data.training_folder(folder)
-    is_flat = data.read(source / "masks" / data.names_in(source)[0]).ndim == 2
-    recipe = small_unet.FLAT if is_flat else small_unet.VOLUME
-    recipe = recipe | ({} if is_flat else {"n_rays": RAYS, "anisotropy": ANISOTROPY})
-    torch.manual_seed(0)
-    model = small_unet.UNet(2) if is_flat else small_unet.UNet(3, RAYS)
-    keys: dict[str, Any] = {"targets": ["stardist", "cellpose"], "augment": "auto"}
-    with daemons.local(recipe, data=data.folders(source), **keys) as feed:
-        small_unet.train(model, feed, steps, 0.005)
+    count = data.read(source / "masks" / data.names_in(source)[0]).ndim
+    with daemons.local({"data": data.folders(source), "patch_size": [8] * count}) as feed:
         images = [whole.image for whole in feed.whole_images("train")]
-        rays = feed.stream(count=0).rays
-    if is_flat:
+    if count == 2:
         tiles = (image[:256, :256] for image in itertools.cycle(images))
         images[0] = np.vstack([np.hstack(list(itertools.islice(tiles, 4))) for _ in range(4)])
-    return small_unet.predict(model, images[0]) | {"rays": rays}
+    network = segmenter_of(starfeed.load_model("base"), count).network
+    output = network.output(images[0].reshape(*images[0].shape[:count], -1))
+    maps = network.layout.arrays(output, "stardist") | network.layout.arrays(output, "cellpose")
+    maps["dist"] = maps["dist"].clip(1e-3)  # As StarDist's `predict` does.
+    return {name: np.ascontiguousarray(each) for name, each in maps.items()} | {
+        "rays": network.rays
+    }
 
 
 def our_stars(maps: Maps, threads: int | None) -> Array:
-    grid, rays = GRID[4 - maps["dist"].ndim :], maps["rays"]
-    return starfeed.decode.stardist(
-        maps["prob"], maps["dist"], grid, rays=rays, threads=threads
-    ).labels
+    keys = {"rays": maps["rays"], "threads": threads}
+    return starfeed.decode.stardist(maps["prob"], maps["dist"], GRID, **keys).labels
 
 
 def our_flows(maps: Maps, threads: int | None) -> Array:
@@ -67,11 +56,11 @@ def their_stars(maps: Maps) -> Any:
     import stardist
 
     prob, dist, shape = maps["prob"][..., 0], maps["dist"], maps["flows"].shape[:-1]
-    keys = {"grid": GRID[-prob.ndim :], "prob_thresh": 0.5, "nms_thresh": 0.3}
+    keys = {"grid": (GRID,) * prob.ndim, "prob_thresh": 0.5, "nms_thresh": 0.3}
     if prob.ndim == 2:
         points, prob, dist = stardist.non_maximum_suppression(dist, prob, **keys)
         return stardist.polygons_to_label(dist, points, shape, prob)
-    rays = stardist.Rays_GoldenSpiral(RAYS, ANISOTROPY)
+    rays = stardist.Rays_GoldenSpiral(dist.shape[-1])
     points, prob, dist = stardist.non_maximum_suppression_3d(dist, prob, rays, **keys)
     return stardist.polyhedron_to_label(dist, points, rays, shape, prob, verbose=False)
 
@@ -98,7 +87,7 @@ def run(bench: Bench) -> None:
     from threadpoolctl import threadpool_limits
 
     for folder in bench.options.data:
-        maps = predictions(folder, bench.options.steps)
+        maps = predictions(folder)
         for peer, ours, theirs in (
             ("StarDist", our_stars, their_stars),
             ("Cellpose", our_flows, their_flows),

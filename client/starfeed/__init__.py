@@ -23,9 +23,11 @@ from starfeed._devices.gpu_pinning import pin_training_device
 from starfeed._devices.inventory import Device, devices
 from starfeed._evaluate import evaluate
 from starfeed._evaluation.scores import Scores
-from starfeed._inference.preparation import prepare
+from starfeed._inference.model import Model, load_model
+from starfeed._preparation.preparation import prepare
 from starfeed._runs.folder import load_run, save_run
 from starfeed._runs.record import Run
+from starfeed._train import train
 from starfeed._wire.arrays import Source
 from starfeed._wire.packed import PackedArray
 
@@ -40,6 +42,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Feed",
+    "Model",
     "PackedArray",
     "Run",
     "Scores",
@@ -56,11 +59,13 @@ __all__ = [
     "decode",
     "devices",
     "evaluate",
+    "load_model",
     "load_run",
     "local",
     "pin_training_device",
     "prepare",
     "save_run",
+    "train",
     "write_dataset",
 ]
 

@@ -11,8 +11,10 @@ from starfeed._api.feed import Feed, Split, WholeImage, check_feed
 from starfeed._base.arguments import check_share
 from starfeed._base.errors import ConfigError, DataError
 from starfeed._evaluation.matching import Found, overlaps
+from starfeed._evaluation.own_models import score_model
 from starfeed._evaluation.scored_images import ScoredImages, ids_in
 from starfeed._evaluation.scores import Scores, score
+from starfeed._inference.model import Model
 from starfeed._runs.folder import Folder, load_run, seen_by_run
 from starfeed._runs.seen import load_seen
 
@@ -69,13 +71,15 @@ def evaluate(
     is known to have been trained on is left out, unless `split` is "train".
 
     Args:
-        model: A StarDist model, or a function from a prepared image to a label image. For classes,
-            it returns `labels, classes`, with a dict from label to class or a class image.
+        model: A `Model`, a StarDist model, or a function from a prepared image to a label image.
+            For classes, that returns `labels, classes`, with a dict from label to class or a class
+            image.
         feed: The feed.
         split: "validation", "test" or "train".
         iou_thresh: The least intersection over union of a true positive.
         run: For a function, its folder from `save_run`, which says what it was trained on.
-        **options: For a StarDist model, those of `starfeed.stardist.evaluate`.
+        **options: For a StarDist model, those of `starfeed.stardist.evaluate`. For a `Model`, the
+            objects' `diameter`.
 
     Returns:
         The scores.
@@ -84,19 +88,25 @@ def evaluate(
         Error: As `Feed.images` does; a ConfigError if the model does not fit the data; and a
             DataError if it was trained on all of the split, or returns no label image.
     """
-    if hasattr(model, "predict_instances"):
+    is_stardist = hasattr(model, "predict_instances")
+    if run is not None and (is_stardist or isinstance(model, Model)):
+        raise ConfigError("run is for a function, as a model knows its folder: remove it.")
+    if is_stardist:
         from starfeed import stardist
 
-        if run is not None:
-            raise ConfigError("run is for a function, as a model knows its folder: remove it.")
         return stardist.evaluate(model, feed, split, iou_thresh=iou_thresh, **options)
-    if not callable(model):
+    if not (callable(model) or isinstance(model, Model)):
         raise ConfigError(
-            f"model is a {type(model).__name__}: pass a function or a StarDist model."
+            f"model is a {type(model).__name__}: pass one from starfeed.load_model, a function or "
+            "a StarDist model."
         )
+    diameter = options.pop("diameter", None) if isinstance(model, Model) else None
     if options:
-        raise ConfigError(f"{min(options)} is for a StarDist model, not a function: remove it.")
+        kind = "one of Starfeed's own" if isinstance(model, Model) else "a function"
+        raise ConfigError(f"{min(options)} is for a StarDist model, not {kind}: remove it.")
     check_share("iou_thresh", iou_thresh)
+    if isinstance(model, Model):
+        return score_model(model, check_feed(feed), split, iou_thresh, diameter)
     seen = load_seen(None, None) if run is None else seen_by_run(run)
     images = ScoredImages(check_feed(feed), split, seen, None if run is None else load_run(run))
     return score(images, lambda _, whole: _call(model, whole), iou_thresh)

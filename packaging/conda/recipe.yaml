@@ -69,10 +69,14 @@ requirements:
     - grpcio >=1.51
     - loky >=3.4
     - numpy >=1.23
+    - onnxruntime >=1.16
     - pillow >=9.1
     - protobuf >=3.19
     - psutil >=5.9
     - python
+    - roifile >=2024.1
+    - tifffile >=2023.7
+    - tqdm >=4.62
 
 tests:
   - python:

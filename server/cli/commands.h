@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 #include "server/init/propose_config.h"
@@ -96,5 +97,23 @@ struct BenchOptions : ConfigOptions {
 };
 
 void bench(const BenchOptions& options);
+
+// For the Python package. The assignments are to the keys of `data` that say how to read files.
+struct ImageOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> assignments;
+  std::optional<int> dimensions;  // By default 3 if the file has several planes.
+  std::string output;
+};
+
+// Prints each image's path without its extension, a stamp, its files and an empty text. Each of
+// those ends in a zero byte.
+void list_images(const ImageOptions& options);
+
+// Takes one image's files. Writes its values as TZYXC, and prints how to read them, as JSON.
+void read_pixels(const ImageOptions& options);
+
+// Becomes `python -m starfeed` with these arguments.
+[[noreturn]] void run_in_python(std::span<char* const> arguments);
 
 }  // namespace starfeed

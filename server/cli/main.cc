@@ -173,6 +173,19 @@ void add_options(CLI::App& command, BenchOptions& options) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_options(CLI::App& command, ImageOptions& options) {
+  command.group("");
+  command.add_option("PATH", options.paths)->required();
+  command.add_option("--set", options.assignments)->allow_extra_args(false);
+  command.add_option("--dimensions", options.dimensions)->check(CLI::Range(2, 3));
+  command.add_option("--output", options.output);
+}
+
+constexpr std::pair<std::string_view, const char*> kInPython[] = {
+    {"predict", "Find the objects in images, and write masks, outlines and tables"},
+    {"train", "Train a model on a folder or a config"},
+    {"evaluate", "Score a model on labelled images"}};
+
 int run(int argc, char** argv) {
   CLI::App app(
       "Makes training batches for cell segmentation and streams them to training processes.",
@@ -205,6 +218,11 @@ int run(int argc, char** argv) {
   InitOptions starting;
   CheckOptions checking;
   CacheCommandOptions tidying;
+  ImageOptions reading;
+  for (const auto& [name, help] : kInPython) {
+    if (argc > 1 && argv[1] == name) run_in_python({argv + 1, argv + argc});
+    app.add_subcommand(std::string(name), help);
+  }
   add_command("serve", "Load the data and serve batches", serving, serve);
   add_command("init", "Write a config that fits a data folder", starting, init);
   add_command("check", "List every problem, and describe the data", checking, check);
@@ -213,6 +231,8 @@ int run(int argc, char** argv) {
   add_command("devices", "List the devices and who may use them, or test one", listing, devices);
   add_command("bench", "Time each stage on each device", measuring, bench);
   add_command("cache", "Show or clear what is kept on disk", tidying, cache);
+  add_command("list-images", "", reading, list_images);
+  add_command("read-pixels", "", reading, read_pixels);
   app.add_subcommand("schema", "Print the config's JSON Schema, for editors")->callback([&] {
     chosen = [] { fmt::print("{}\n", config_json_schema()); };
   });

@@ -9,17 +9,12 @@
 #include "server/common/errors.h"
 #include "server/formats/raw_array.h"
 #include "server/formats/readers.h"
+#include "server/pairing/guesses.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_zarr_node(const fs::path& folder) {
-  std::error_code error;
-  return fs::exists(folder / "zarr.json", error) || fs::exists(folder / ".zarray", error) ||
-         fs::exists(folder / ".zattrs", error) || fs::exists(folder / ".zgroup", error);
-}
 
 // Cellpose keeps its session in a pickle whose name a mask could have too.
 bool is_cellpose_session(const fs::path& file) {
@@ -144,12 +139,16 @@ class Lister {
   bool is_array(const fs::path& path) const {
     std::error_code error;
     return fs::is_directory(path, error)
-               ? is_zarr_node(path) || path.extension() == ".zarr"
+               ? is_zarr(path)
                : is_array_name(path) || (is_matlab_name(path) && !data_set_.empty());
   }
 
   bool skips(const fs::path& path) {
     if (is_hidden(path)) return true;
+    if (is_guess_in_place(path)) {
+      listing.guesses.push_back(path);
+      return true;
+    }
     if (is_cellpose_session(path)) {
       listing.cellpose_sessions.push_back(path);
     } else if (!is_side_file(path)) {
@@ -192,6 +191,13 @@ class Lister {
 };
 
 }  // namespace
+
+bool is_zarr(const fs::path& folder) {
+  std::error_code error;
+  return folder.extension() == ".zarr" || fs::exists(folder / "zarr.json", error) ||
+         fs::exists(folder / ".zarray", error) || fs::exists(folder / ".zattrs", error) ||
+         fs::exists(folder / ".zgroup", error);
+}
 
 fs::path without_extension(const fs::path& name) {
   const fs::path stem =
@@ -277,6 +283,11 @@ Listing list_files(const FilePattern& pattern) {
                     pattern.key);
   }
 
+  if (!listing.guesses.empty() && pattern.key.ends_with("masks")) {
+    spdlog::info("{}: skipping {} with a model's uncorrected guesses, such as {}", pattern.key,
+                 count_of(std::ssize(listing.guesses), "file"),
+                 printable(listing.guesses[0].string()));
+  }
   if (!lister.side_files.empty()) {
     spdlog::info("{}: skipping {} such as {}", pattern.key,
                  count_of(std::ssize(lister.side_files), "side file"),

@@ -26,7 +26,10 @@ struct Listing {
   bool is_whole_folder = false;
   std::vector<std::filesystem::path> cellpose_sessions;  // They are pickles, and are skipped.
   std::vector<std::filesystem::path> unread;             // Images in formats that are not read.
+  std::vector<std::filesystem::path> guesses;            // Of `predict`. They are skipped.
 };
+
+bool is_zarr(const std::filesystem::path& folder);
 
 // The name of the file, without its folders and without an ending such as .ome.tif or .nii.gz.
 std::filesystem::path without_extension(const std::filesystem::path& name);

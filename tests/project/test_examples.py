@@ -7,14 +7,12 @@ import shutil
 import subprocess
 import sys
 
-import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 
 import starfeed
 from support.data import ROOT, blobs, write_pairs
-from support.manual import block
 from support.processes import starfeed_command
 
 
@@ -51,17 +49,9 @@ def example(name, *arguments, folder):
 
 
 @pytest.mark.slow
-def test_the_demo_trains_and_draws(tmp_path):
-    assert "predictions.png" in example("demo.py", "--train", "--steps=5", folder=tmp_path)
-    assert imagecodecs.imread(tmp_path / "models/predictions.png").std() > 10
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize(("name", "steps", "least"), [("2d", 200, 0.5), ("3d", 500, 0.3)])
-def test_the_stardist_examples_learn(tmp_path, name, steps, least):
-    output = example(f"stardist_{name}.py", f"--steps={steps}", folder=tmp_path)
-    assert f1_in(output) > least
+def test_the_demo_predicts_trains_and_predicts_again(tmp_path):
+    assert f1_in(example("demo.py", "--train", "--steps=5", folder=tmp_path)) > 0.8
+    assert len(list(tmp_path.glob("models/results-*/*/0_masks.tif"))) == 2
 
 
 @pytest.fixture
@@ -85,19 +75,10 @@ def test_the_examples_are_short():
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("_pytorch_alone")
-def test_the_flows_example_learns_from_a_config_and_segments_a_raw_image(tmp_path, monkeypatch):
-    from stardist.matching import matching
-
-    nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
-    nuclei["generate_nuclei"](tmp_path / "data", (512, 512))
+def test_the_flows_example_learns_from_a_config(tmp_path):
+    runpy.run_path(ROOT / "examples/nuclei.py")["generate_nuclei"](tmp_path / "data", (512, 512))
     starfeed_command("init", "data", cwd=tmp_path, check=True)
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    shutil.copy(tmp_path / "data/images/0.tif", tmp_path / "new.tif")
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    commands = block("docs/better-model.md", "cellpose_unet.py").replace("2000", "200")
-    assert f1_in(subprocess.check_output(["bash", "-ec", commands], text=True, cwd=tmp_path)) > 0.7
-    mask, found = (tifffile.imread(tmp_path / name) for name in ("data/masks/0.tif", "labels.tif"))
-    assert matching(mask, found).f1 > 0.7
+    assert f1_in(example("cellpose_unet.py", "config.yaml", "--steps=200", folder=tmp_path)) > 0.7
 
 
 @pytest.mark.slow

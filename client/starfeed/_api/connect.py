@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from starfeed._api.feed import Feed
@@ -100,15 +100,30 @@ def local(
         DeviceError: `data_gen_device` cannot be used.
         Unavailable: The `starfeed` program is missing, or has ended.
     """
-    arguments = daemon_arguments(config, log_level, overrides)
     given = as_list(overrides.get("training_devices")) not in ([None], ["auto"])
-    if not given and (pinned := pinned_ids()) is not None:
+    arguments = daemon_arguments(config, log_level, overrides)
+    return _private_feed(arguments, overrides, None if given else pinned_ids(), given)
+
+
+def local_with(
+    config: str | os.PathLike[str], assignments: Sequence[str], gpus: Sequence[str]
+) -> Feed:
+    """`local` for a command line's KEY=VALUE. The daemon keeps off the `gpus` too."""
+    arguments = [*(f"--set={each}" for each in assignments), *daemon_arguments(config, "info", {})]
+    keys = [each.partition("=")[0].partition(".")[0] for each in assignments]
+    return _private_feed(arguments, keys, list(gpus) or None, True)
+
+
+def _private_feed(
+    arguments: list[str], keys: Iterable[str], pinned: list[str] | None, is_settled: bool
+) -> Feed:
+    if pinned is not None:
         arguments.append(f"--pinned={to_json('pinned', pinned)}")
     in_wsl = sys.platform == "win32"
     daemon = WslDaemon(arguments) if in_wsl else LocalDaemon(["--private", *arguments])
     # The daemon has kept off the config's training devices, which leaves only a later pin to check.
-    training = TrainingDevices([] if given else None, first_by_default=False)
+    training = TrainingDevices([] if is_settled else None, first_by_default=False)
     resolver = Addresses([daemon.address], daemon.certificate)
     feed = Feed(DaemonPool(resolver, Credentials(daemon.token), DEFAULT_TIMEOUT, daemon), training)
-    feed.overrides = frozenset(overrides)
+    feed.overrides = frozenset(keys)
     return feed

@@ -37,6 +37,13 @@ def image_colours(plane: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.clip((plane[..., shown] - low) / max(high - low, 1e-9), 0, 1))
 
 
+def outline_pixels(labels: NDArray[Any], is_thick: bool) -> NDArray[np.bool_]:
+    """Thick ones also have the pixels around an object."""
+    around = np.pad(labels, 1, "edge")
+    neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+    return np.asarray(np.not_equal(neighbours, labels).any(axis=0) & (is_thick | (labels > 0)))
+
+
 def _colours(name: str, plane: NDArray[Any]) -> Any:
     """From [y][x][channel]."""
     if plane.dtype.kind != "f":

@@ -32,7 +32,7 @@ from starfeed._cluster.health_check import SILENT_SECONDS
 from starfeed._cluster.images import fetch_image
 from starfeed._cluster.prefetcher import Prefetcher
 from starfeed._devices.training_devices import TrainingDevices, boot_id
-from starfeed._inference.preparation import prepare
+from starfeed._preparation.preparation import prepare
 from starfeed._rpc.auth import Credentials
 from starfeed._rpc.channel import CallBroken
 from starfeed._rpc.image_call import WholeImage as WholeImage

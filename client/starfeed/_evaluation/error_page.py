@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starfeed._api.display import data_url, image_colours
+from starfeed._api.display import data_url, image_colours, outline_pixels
 from starfeed._api.feed import WholeImage
 from starfeed._evaluation.matching import Matches
 
@@ -53,13 +53,6 @@ def _badness(row: Mapping[str, Any]) -> tuple[float, int]:
     return 1 - row["f1"], row["fp"] + row["fn"]
 
 
-def _outlines(labels: NDArray[Any], is_thick: bool) -> NDArray[np.bool_]:
-    """Thick ones also have the pixels around an object."""
-    around = np.pad(labels, 1, "edge")
-    neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-    return np.asarray(np.not_equal(neighbours, labels).any(axis=0) & (is_thick | (labels > 0)))
-
-
 def _draw(
     image: NDArray[Any], mask: NDArray[Any], objects: Mapping[str, NDArray[Any]]
 ) -> list[str]:
@@ -74,7 +67,7 @@ def _draw(
     ignored = mask[nearest] < 0
     drawn[ignored] = drawn[ignored] // 2 + np.array([35, 45, 70], np.uint8)
     for kind, labels in objects.items():
-        drawn[_outlines(labels[nearest], kind != "tp")] = _COLOURS[kind]
+        drawn[outline_pixels(labels[nearest], kind != "tp")] = _COLOURS[kind]
     return [data_url(each / 255, "jpeg", quality=85, subsampling=0) for each in (plain, drawn)]
 
 

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,25 @@ class Scores:
             for row in (self.by_dataset if len(self.by_dataset) > 1 else ())
         ]
         return "\n".join([score, *by_source, *self.notes])
+
+
+def tables_of(scores: Scores, text: Callable[[object], str]) -> Iterator[str]:
+    """By image, class and source, in plain text. `text` makes a name fit to print."""
+    has_frames = any(row["frame"] for row in scores.by_image)
+    sources = scores.by_dataset if len(scores.by_dataset) > 1 else []
+    for title, rows in {
+        "image": scores.by_image,
+        "class": scores.by_class,
+        "source": sources,
+    }.items():
+        lines = [f"   F1  labelled  false positives  false negatives  {title}"]
+        for row in rows:
+            name = text(row.get("name", row.get("class", row.get("dataset"))))
+            name += f", frame {row['frame']}" if has_frames and "frame" in row else ""
+            f1 = f"{row['f1']:.3f}" if "f1" in row else ""
+            lines.append(f"{f1:5}{row['n_true']:10}{row.get('fp', ''):17}{row['fn']:17}  {name}")
+        if rows:
+            yield "\n".join(lines)
 
 
 class _Counts:

@@ -1,1 +1,1 @@
-"""From an image as it is stored to what a network takes."""
+"""From an image to its objects, with a model of Starfeed's own. It needs no PyTorch."""

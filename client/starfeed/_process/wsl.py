@@ -1,6 +1,7 @@
 """On Windows, a private daemon runs in WSL, and is reached through its relay of loopback ports."""
 
 import contextlib
+import functools
 import os
 import secrets
 import shutil
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 
 from starfeed._base.errors import Unavailable
 from starfeed._base.threads import off_main_thread, start_thread
@@ -43,25 +45,31 @@ def _look_inside(wsl: str) -> list[str]:
     return os.fsdecode(answer.stdout).splitlines()[-2:]
 
 
+@functools.cache
+def _inside(wsl: str) -> list[str]:
+    return off_main_thread(_look_inside, wsl)
+
+
+def wsl_program(variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The command of the program in WSL, and the variables that hand `variables` on to it."""
+    if not (wsl := shutil.which("wsl")):
+        raise Unavailable(f"on Windows the daemon runs in WSL, which is missing. {_SET_UP}")
+    drive_c, binary = _inside(wsl)
+    # The program then reads paths as Windows writes them.
+    variables = {**variables, "STARFEED_WINDOWS_C": drive_c}
+    variables["WSLENV"] = ":".join(filter(None, [os.environ.get("WSLENV"), *variables]))
+    return [wsl, "--exec", binary], variables
+
+
 class WslDaemon(LocalDaemon):
     def __init__(self, arguments: list[str]) -> None:
-        if not (wsl := shutil.which("wsl")):
-            raise Unavailable(f"on Windows the daemon runs in WSL, which is missing. {_SET_UP}")
-        drive_c, binary = off_main_thread(_look_inside, wsl)
         self.token = secrets.token_hex(32)  # The relay hides who connects.
         # Windows reserves ranges of ports that Linux knows nothing of.
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = f"127.0.0.1:{probe.getsockname()[1]}"
-        variables = {
-            "STARFEED_TOKEN": self.token,
-            "STARFEED_WSL_LISTEN": address,
-            "STARFEED_WINDOWS_C": drive_c,  # The daemon then reads paths as Windows writes them.
-        }
-        variables["WSLENV"] = ":".join(filter(None, [os.environ.get("WSLENV"), *variables]))
         super().__init__(
             arguments,
-            [wsl, "--exec", binary],
-            variables,
+            *wsl_program({"STARFEED_TOKEN": self.token, "STARFEED_WSL_LISTEN": address}),
             creationflags=_OWN_CONSOLE,
             stderr=subprocess.PIPE,
         )

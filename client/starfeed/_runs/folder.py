@@ -49,7 +49,7 @@ def keep_copy(folder: Path, files: Sequence[Path], others: Mapping[str, bytes]) 
     return copy
 
 
-def _path_of(folder: Folder) -> Path:
+def path_of(folder: Folder) -> Path:
     if not isinstance(folder, str | os.PathLike):
         raise ConfigError(f"expected the path of a run's folder, got a {type(folder).__name__}.")
     return Path(os.path.expanduser(folder))
@@ -61,16 +61,16 @@ def load_run(folder: Folder) -> Run:
     Raises:
         ConfigError: The folder has none, or it is damaged.
     """
-    if (record := load_record(path := _path_of(folder))) is None:
+    if (record := load_record(path := path_of(folder))) is None:
         raise ConfigError(
-            f"{path / RECORD_FILE} is missing: name a folder that starfeed.save_run or "
-            "starfeed.stardist.train has written to."
+            f"{path / RECORD_FILE} is missing: name a folder that `starfeed train`, "
+            "starfeed.save_run or starfeed.stardist.train has written to."
         )
     return record
 
 
 def seen_by_run(folder: Folder) -> list[ImageSet]:
-    return load_seen(_path_of(folder), load_run(folder))
+    return load_seen(path_of(folder), load_run(folder))
 
 
 def save_run(folder: Folder, feed: Feed, *, base: Folder | None = None, **recipe: Any) -> None:
@@ -93,7 +93,7 @@ def save_run(folder: Folder, feed: Feed, *, base: Folder | None = None, **recipe
     with check_feed(feed).stream(count=0, **recipe) as stream:
         record = new_record(feed, stream, preparation=feed.preparation)
     earlier = [] if base is None else seen_by_run(base)
-    with locked(path := _path_of(folder)):
+    with locked(path := path_of(folder)):
         # A record of version 1 has no recipe, and only training wrote those.
         if (old := load_record(path)) and (old.epochs_done or not old.recipe):
             raise ConfigError(f"{path} holds a model that Starfeed has trained: name a new folder.")

@@ -49,8 +49,8 @@ def locked(folder: Path) -> Iterator[None]:
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 raise ConfigError(
-                    f"another run is writing to {folder}: wait until it ends, or give this model "
-                    "another name."
+                    f"another run is writing to {folder}: wait until it ends, or name another "
+                    "folder."
                 ) from None
             log.warning(
                 "the file system of %s has no locks (%s): start only one run in that folder",

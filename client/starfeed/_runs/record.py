@@ -12,7 +12,7 @@ from typing import Any
 from starfeed._api.feed import Feed
 from starfeed._api.stream import Stream
 from starfeed._base.errors import ConfigError
-from starfeed._inference.preparation import Preparation
+from starfeed._preparation.preparation import Preparation
 
 RECORD_FILE = "starfeed.json"
 _VERSIONS = (1, 2)
@@ -43,6 +43,8 @@ class Run:
     epochs_done: int = 0
     best_loss: float | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
+    network: dict[str, Any] | None = None
+    """From `starfeed.train`: how the network is run and decoded, with its `thresholds`."""
 
 
 def new_record(feed: Feed, stream: Stream, packages: Sequence[str] = (), **known: Any) -> Run:

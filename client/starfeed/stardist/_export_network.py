@@ -1,9 +1,7 @@
 """The network that a bioimage.io package holds. Importing this imports TensorFlow.
 
-In a nearly empty image both percentiles are equal, and training scales it from its least to its
-greatest value instead. The format has no step for that: its `scale_range` then divides by its
-`eps`, or in bioimageio.core 0.11 by 1e-6. So the network starts with layers that notice such an
-image, and scale it as training does. They are all stock layers, since a reader loads no code.
+It starts with layers that scale a nearly empty image as training does. They are all stock layers,
+since a reader loads no code.
 """
 
 import logging
@@ -14,10 +12,9 @@ from typing import Any
 import numpy as np
 from tensorflow import keras
 
-EPS = 1e-12
-# An empty tile of an ordinary image has few bright pixels too, but spans less than this.
-_LEAST_SPAN = 100
-# They keep the square of any such span within float32, and far above that of _SMALL.
+from starfeed._export.package import LEAST_SPAN_IF_EMPTY
+
+# They keep the square of any span within float32, and far above that of _SMALL.
 _SHRINK, _SMALL = 1e-3, 1e-4
 
 
@@ -60,7 +57,7 @@ def _rescaled_if_empty(image: Any, normalize: Mapping[str, Any]) -> Any:
     # In an ordinary image, all pixels from the upper percentile on are 1 or more.
     bright_share = pooled("Average", _is_positive(image, 1))
     has_few_bright = _is_positive(_linear(bright_share, -1, 1 - normalize["pmax"] / 100), 1e-15)
-    is_wide = _is_positive(_linear(span, 1, -_LEAST_SPAN), 1e-6)
+    is_wide = _is_positive(_linear(span, 1, -LEAST_SPAN_IF_EMPTY), 1e-6)
     is_empty = layers.Multiply()([has_few_bright, is_wide])
     empty_gain = layers.Multiply()([is_empty, _reciprocal(span)])
     gain = layers.Maximum()([empty_gain, _linear(is_empty, -1, 1)])

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError
-from starfeed._inference import preparation
-from starfeed._inference.resampling import PixelSize
+from starfeed._preparation import preparation
+from starfeed._preparation.resampling import PixelSize
 from starfeed.stardist._checks import check_is_model
 from starfeed.stardist._records import preparation_of
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from starfeed._api.feed import Feed
 from starfeed._base.errors import ConfigError
-from starfeed._inference.preparation import Preparation
+from starfeed._preparation.preparation import Preparation
 from starfeed._runs.record import RECORD_FILE, Run, load_record, record_file
 from starfeed._runs.seen import ImageSet, load_seen, seen_file, with_training
 from starfeed.stardist._weights import folder_of

@@ -3,6 +3,7 @@
 #include "server/loading/outlines/canvas.h"
 #include "server/loading/read_image.h"
 #include "server/pairing/coco_index.h"
+#include "server/pairing/guesses.h"
 
 namespace starfeed {
 
@@ -43,6 +44,7 @@ std::vector<AnnotatedPair> read_outlines(std::span<const FilePair> pairs, Thread
     if (read[i]) read[i]->largest_elsewhere = largest[pair.split];
     std::shared_ptr<const Annotations> annotations = read[i] ? read[i] : pair.coco_entry;
     attempt_with(pair, problems, [&] {
+      refuse_guess(pair.mask);
       if (pair.format != AnnotationFormat::kCoco || annotations) return;
       annotations = indices.try_emplace(pair.mask, pair.mask).first->second.find(pair.image);
       if (annotations) return;

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starfeed._base.errors import ConfigError, DataError
-from starfeed._inference.resampling import PixelSize, factors_for, resample
+from starfeed._preparation.resampling import PixelSize, factors_for, resample
 
 # The daemon's `preparation_json`, with "dimensions" and "n_channels".
 Preparation = Mapping[str, Any]
@@ -19,7 +19,7 @@ _SHARE_OF_HOT_PIXELS = 0.001
 _ONLY_OF_FILES = ("name", "channel_files")
 
 
-def _source_of(preparation: Preparation, source: SourceChoice) -> Mapping[str, Any]:
+def source_options(preparation: Preparation, source: SourceChoice) -> Mapping[str, Any]:
     """The preparation, with what that source has of its own."""
     sources: list[Mapping[str, Any]] = preparation["sources"]
     unnamed = [{k: v for k, v in each.items() if k not in _ONLY_OF_FILES} for each in sources]
@@ -44,7 +44,7 @@ def channels_last(
     if image.dtype.kind not in "buif" or image.size == 0:
         raise DataError(f"the image is {image.dtype} of the shape {image.shape}: pass its pixels.")
     spatial = "ZYX"[-dimensions:]
-    if axes is None and (in_files := _source_of(preparation, source)["axes"]):
+    if axes is None and (in_files := source_options(preparation, source)["axes"]):
         frames = "T" if dimensions == 3 else "TZ"
         configured = "".join(axis for axis in in_files if axis not in frames)
         axes = configured if len(configured) == image.ndim else None
@@ -99,7 +99,7 @@ def _normalise(values: NDArray[np.float32], settings: Mapping[str, Any]) -> None
     values /= high - low if high > low else 1
 
 
-def _check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Preparation) -> None:
+def check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Preparation) -> None:
     """Percentiles adapt to an image, but a divisor fits only values on the data's scale."""
     divisor = preparation["normalize"]["divide_by"]
     # A record of version 1 lacks it, and only these two divisors tell.
@@ -119,6 +119,30 @@ def _check_scale(values: NDArray[Any], stored: np.dtype[Any], preparation: Prepa
         if np.mean(np.abs(values) > limit) > _SHARE_OF_HOT_PIXELS:
             raise DataError(f"{problem} If it is on their scale, clip it at {limit:g}.")
         warnings.warn(problem, stacklevel=3)
+
+
+def normalised(
+    preparation: Preparation, image: ArrayLike, axes: str | None, source: SourceChoice
+) -> NDArray[np.float32]:
+    """At its own size, and with an axis of channels."""
+    options = source_options(preparation, source)
+    stored = channels_last(preparation, image, axes, source)
+    stored = _pick_channels(stored, options["channels"], preparation["n_channels"])
+    values = stored.astype(np.float32, order="C")
+    if not (finite := np.isfinite(values)).all():
+        if options["nan"] is None:
+            raise DataError("the image has NaN or infinite pixels: replace them, or set data.nan.")
+        values[~finite] = options["nan"]
+    if options["channels"] == "grey":
+        values = values.mean(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
+    settings = options["normalize"]
+    if "divide_by" in settings:
+        check_scale(values, stored.dtype, options)
+        values /= np.float32(settings["divide_by"])
+    else:
+        for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):
+            _normalise(group, settings)
+    return values
 
 
 def prepare(
@@ -151,23 +175,6 @@ def prepare(
         raise ConfigError(
             "preparation must be a feed's: pass feed.preparation, and then the image."
         )
-    options = _source_of(preparation, source)
-    factors = factors_for(options, pixel_size)
-    stored = channels_last(preparation, image, axes, source)
-    stored = _pick_channels(stored, options["channels"], preparation["n_channels"])
-    values = stored.astype(np.float32, order="C")
-    if not (finite := np.isfinite(values)).all():
-        if options["nan"] is None:
-            raise DataError("the image has NaN or infinite pixels: replace them, or set data.nan.")
-        values[~finite] = options["nan"]
-    if options["channels"] == "grey":
-        values = values.mean(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
-    settings = options["normalize"]
-    if "divide_by" in settings:
-        _check_scale(values, stored.dtype, options)
-        values /= np.float32(settings["divide_by"])
-    else:
-        for group in [values] if settings["joint"] else np.moveaxis(values, -1, 0):
-            _normalise(group, settings)
-    values = resample(values, factors)
+    factors = factors_for(source_options(preparation, source), pixel_size)
+    values = resample(normalised(preparation, image, axes, source), factors)
     return values[..., 0] if values.shape[-1] == 1 else values

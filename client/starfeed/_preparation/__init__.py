@@ -1,0 +1,1 @@
+"""From an image as it is stored to what a network takes."""

@@ -1,0 +1,1 @@
+"""The folder that `starfeed predict` writes."""

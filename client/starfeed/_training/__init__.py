@@ -1,0 +1,1 @@
+"""Trains Starfeed's own network. Importing any of its modules imports PyTorch."""
