@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,22 @@ from benchmarks.peers.stardist_training import NETWORK, small_model
 from benchmarks.workloads import WORKLOADS
 
 Segment = Callable[[Array], Array]
+Train = Callable[[int], Any]
 # Later versions have only a transformer, which takes a minute for a step on a CPU.
 CELLPOSE = "cellpose==3.1.1.2"
 
 
-def _steps_in(seconds: float, train: Callable[[int], object], few: int) -> int:
-    train(1)  # For what is done only once.
-    started = time.process_time()
-    train(few)
-    return max(round(few * seconds / (time.process_time() - started)), 1)
+def _trained_for(seconds: float, trial: Train, train: Train, few: int) -> Any:
+    def cost(work: Train, steps: int) -> tuple[float, Any]:
+        started, model = time.process_time(), work(steps)
+        return time.process_time() - started, model
+
+    trial(1)  # For what is done only once.
+    start, _ = cost(trial, 1)
+    per_step = max(cost(trial, 1 + few)[0] - start, 0.01) / few
+    taken, model = cost(train, steps := max(round(seconds / per_step), 1))
+    print(f"  {steps} steps in {taken:.0f} s of CPU time", file=sys.stderr)
+    return model
 
 
 def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int) -> Any:
@@ -51,9 +59,9 @@ def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int)
         model.train(images, masks, validation_data=(images[:1] * 2, masks[:1] * 2), **given)
         return model
 
-    trial = small_model(config, seed, 100)
-    steps = _steps_in(seconds, lambda steps: train(trial, steps), max(round(seconds / 3), 1))
-    return train(small_model(config, seed, steps), steps)
+    trial = partial(train, small_model(config, seed, 100))
+    few = max(round(seconds / 3), 3)
+    return _trained_for(seconds, trial, lambda n: train(small_model(config, seed, n), n), few)
 
 
 def install_cellpose(folder: Path) -> None:
@@ -82,7 +90,7 @@ def cellpose(
         train.train_seg(model.net, [*images], [*masks], save_path=package, **keys)
         return model
 
-    model = trained(_steps_in(seconds, trained, max(round(seconds / 12), 1)))
+    model = _trained_for(seconds, trained, trained, max(round(seconds / 20), 2))
     keys: dict[str, Any] = {"channels": [0, 0], "diameter": model.net.diam_labels.item()}
     keys |= {"stitch_threshold": 0.25, "z_axis": 0} if is_volume else {}
     return lambda image: np.asarray(model.eval(image, **keys)[0])

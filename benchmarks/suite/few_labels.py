@@ -34,7 +34,7 @@ OPTIONS: list[options.Option] = [
     options.only("way"),
     options.rounds(3, "each has a seed of its own"),
     options.number("--steps", 0, "of `train`; 0 is its default", least=0),
-    options.number("--cpu-seconds", 120, "for the other tools' steps"),
+    options.number("--cpu-seconds", 110, "for the other tools' steps"),
     options.number("--images", 2, "that are labelled"),
     ("--test", {"action": "store_true", "help": "score on test/"}),
 ]

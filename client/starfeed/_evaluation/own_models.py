@@ -52,7 +52,7 @@ def search_for(segmenter: Segmenter, find: Any = None) -> Search:
         candidates,
         nms_threshs=(0.3, 0.5) if decoder == "stardist" else (0.3,),
         min_sizes=[round(share * size) for share in _SHARES_OF_SIZE],
-        usual={"prob": 0.5, "nms": 0.3, "min_size": round(LEAST_SIZE[decoder] * size)},
+        usual={"prob": 0.55, "nms": 0.3, "min_size": round(LEAST_SIZE[decoder] * size)},
     )
 
 

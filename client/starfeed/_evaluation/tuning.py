@@ -16,6 +16,7 @@ _PROB_THRESHS = np.arange(15, 96) / 100
 _NEIGHBOURS = 4
 # About the standard error of a difference between two accuracies, times the root of the objects.
 _CHANCE = 0.3
+_FEWEST_GAINED = 2
 
 # [hits, predicted objects, true objects][NMS threshold and least size][IoU threshold]
 # [probability threshold]. Those of several images add up.
@@ -32,7 +33,8 @@ def _accuracies(counts: Counts) -> NDArray[np.float64]:
 
 def is_clear(gain: float, counts: Counts) -> bool:
     """Whether a gain in accuracy is more than chance, for so many objects."""
-    return bool(gain * np.sqrt(counts[-1].max()) > _CHANCE)
+    objects = counts[-1].max()
+    return bool(gain * objects > max(_CHANCE * np.sqrt(objects), _FEWEST_GAINED))
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class Model:
             image: An array as it is stored, or the path of a file that the daemon can read.
             axes: The image's, such as "CYX". By default, any channels of an array come last.
             diameter: Of a typical object, in pixels. By default the base model finds it, and a
-                trained model takes that of its training images.
+                trained model takes that of its training images unless the objects are far from it.
             source: Which of the training data's sources the image is like, where those differ.
             pixel_size: In micrometres, as one number or as (Z,) Y, X. By default the file's.
             tile: The side of the tiles, in the network's pixels. Smaller ones take less memory.

@@ -16,7 +16,7 @@ from starfeed._inference.frames import Frame
 from starfeed._inference.network import Network, onnx_runner
 from starfeed._inference.outputs import DECODERS, Layout
 from starfeed._inference.pieces import Piece, Segmentation
-from starfeed._inference.sizing import fit_to
+from starfeed._inference.sizing import fit_to, size_ratio
 from starfeed._inference.tiles import segment
 from starfeed._preparation.preparation import Preparation
 from starfeed._runs.folder import load_run
@@ -24,7 +24,7 @@ from starfeed._runs.record import RECORD_FILE
 
 ONNX_FILE = "model.onnx"
 # Of a typical object's size, by decoder. Flows make many specks, and stars few.
-LEAST_SIZE = {"stardist": 0.0, "cellpose": 0.12}
+LEAST_SIZE = {"stardist": 0.0, "cellpose": 0.06}
 _DOUBTFUL = 0.3
 
 
@@ -77,7 +77,10 @@ class Segmenter:
             min_size = LEAST_SIZE[decoder] * ball / math.prod(factors)
         else:
             by = np.broadcast_to(prepared_by, count).astype(float)
-            diameter = diameter or self.diameter / by[-1]
+            if not diameter:
+                expected = self.diameter * self.scale[-1]
+                ratio = size_ratio(self.network, frame, by * self.scale, expected)
+                diameter = ratio * self.diameter / by[-1]
             by *= self.diameter / by[-1] / diameter
             factors, (decoder,) = tuple((by * self.scale).tolist()), self.network.layout.decoders
             min_size = thresholds["min_size"] / by.prod()

@@ -11,6 +11,7 @@ from starfeed._training.network import Network
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 0.02
 _ADAM_SHARE = 0.3  # Of the learning rate.
+_CLASS_SHARE = 10  # That head starts from nothing.
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 
 
@@ -48,5 +49,6 @@ class Optimizer:
                 else:
                     square = self.state[f"square.{name}"].lerp_(each.grad.square(), 0.01)
                     spread = (square / (1 - 0.99**number)).sqrt_().add_(1e-8)
-                    each.addcdiv_(mean, spread, value=-rate * _ADAM_SHARE / (1 - _MOMENTUM**number))
+                    share = _CLASS_SHARE if "prob_class" in name else _ADAM_SHARE
+                    each.addcdiv_(mean, spread, value=-rate * share / (1 - _MOMENTUM**number))
                 each.grad = None

@@ -88,7 +88,8 @@ def plan_for(feed: Feed, keys: Mapping[str, Any]) -> Plan:
 
     pieces, classes = _labelled_objects(feed)
     found = widths(pieces)
-    scale = factors_for_widths(found)
+    decoder = decoder_for(pieces, (1 / found * found[-1]).tolist())
+    scale = factors_for_widths(found, decoder)
     recipe = {k: given[k] if k in feed.overrides else v for k, v in _BATCHES[count].items()}
     recipe |= {**keys, **needed}
     if any(side % MULTIPLE[count] for side in recipe["patch_size"]):
@@ -103,4 +104,4 @@ def plan_for(feed: Feed, keys: Mapping[str, Any]) -> Plan:
     # Each class counts by the root of its rarity.
     counts = np.array([max(classes[i + 1], 1) for i in range(given.get("n_classes") or 0)])
     weights = np.sqrt(counts.max(initial=1) / counts).clip(max=_MOST_CLASS_WEIGHT).tolist()
-    return Plan(scale, round(found[-1], 2), decoder_for(pieces, scale), weights, recipe)
+    return Plan(scale, round(found[-1], 2), decoder, weights, recipe)

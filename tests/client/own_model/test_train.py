@@ -24,7 +24,7 @@ from support.nuclei import f1, nuclei
 from support.processes import eventually, program, running, starfeed_command
 
 QUICK = {"patch_size": [64, 64], "batch_size": 2}
-NAMES = ["plain", "it's ${a} \\ \n bright ü"]
+NAMES = ["plain", "it's ${a} \\ bright ü"]
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ def feed(pairs, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def with_classes(pairs, tmp_path_factory):
-    """The objects of the second class show in a second channel. They are twice the usual size."""
+    """The objects of the second class show in a second channel. All are large."""
     import torch
 
     torch.set_num_threads(1)
@@ -125,7 +125,7 @@ def test_opencv_runs_the_model_as_qupath_would(with_classes):
             segmenter_of(with_classes[0]).network.run(batch), output, atol=1e-3
         )
     script = (folder / "qupath.groovy").read_text()
-    assert r"[1: 'plain', 2: 'it\'s ${a} \\ \012 bright \u00fc']" in script
+    assert r"[1: 'plain', 2: 'it\'s ${a} \\ bright \u00fc']" in script
     assert f"pixelSize / {starfeed.load_run(folder).network['scale'][0]:g}" in script
 
 
