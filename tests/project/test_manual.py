@@ -22,6 +22,7 @@ from support.data import ROOT, blobs, public, write_pairs
 from support.fleets import TOKEN, Authority
 from support.gpus import nvidia, uuid
 from support.manual import PAGES, block, code_blocks, script_of
+from support.nuclei import nuclei
 from support.outlines import box, feature, noise, save
 from support.processes import PATIENCE, output_of, serving
 
@@ -60,7 +61,7 @@ def names_after(code, **given):
 
 
 def with_small_network(code):
-    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "docs/first-model.md").read_text())
+    (small,) = re.findall(r"`(unet_n_depth.*?)`", (ROOT / "docs/stardist-model.md").read_text())
     return code.replace("config(feed", f"config(feed, {small}")
 
 
@@ -95,14 +96,50 @@ def test_python_in_the_manual(workplace, code):
 
 @pytest.mark.parametrize(
     "commands",
-    [block("README.md", "starfeed init"), script_of("docs/first-model.md", "sh")],
-    ids=["README.md", "first-model.md"],
+    [block("README.md", "starfeed init"), script_of("docs/stardist-model.md", "sh")],
+    ids=["README.md", "stardist-model.md"],
 )
 def test_the_first_commands(workplace, commands):
     (workplace / "config.yaml").unlink()
     (workplace / "train").rename("my_data")
     assert "Ready to serve" in shell(commands)
     assert imagecodecs.imread("preview.png").std() > 10
+
+
+@pytest.fixture
+def two_labelled(workplace):
+    """Beside two images without labels. It returns what makes a training short."""
+    for name, (image, mask) in zip("abcd", nuclei((128, 128), 4), strict=True):
+        save(f"{'my_data' if name < 'd' else 'plate1'}/{name}.tif", image)
+        if name < "c":
+            save(f"my_data/{name}_masks.tif", mask)
+    return lambda text: re.sub(r"(-o models/mine)( --steps 3000)?", r"\1 --steps 2", text)
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        block("README.md", "starfeed predict"),
+        pytest.param(script_of("docs/first-model.md", "sh"), marks=pytest.mark.slow),
+    ],
+    ids=["README.md", "first-model.md"],
+)
+def test_from_a_folder_to_results(two_labelled, commands):
+    assert float(re.search(r"^F1 (\S+)", shell(two_labelled(commands)), re.M)[1]) > 0.7
+    assert tifffile.imread("results2/c_masks.tif").max() > 3
+
+
+def test_the_page_on_predicting(two_labelled):
+    assert "in 4 images" in shell(script_of("docs/predicting.md", "sh"))
+    assert len(names_after(script_of("docs/predicting.md", "python"))["objects"]) > 3
+
+
+@pytest.mark.slow
+def test_the_page_on_how_train_works(two_labelled):
+    os.remove("config.yaml")
+    shell("starfeed init my_data\n" + two_labelled(script_of("docs/models.md", "sh")))
+    names = names_after(script_of("docs/models.md", "python").replace("2000", "1"))
+    assert (names["model"].folder / "previous/1/model.onnx").exists()
 
 
 def test_converting(workplace):
@@ -145,10 +182,9 @@ print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").
 @pytest.mark.timeout(900)
 def test_the_small_network_in_3d(workplace):
     (workplace / "config.yaml").unlink()
-    nuclei = runpy.run_path(ROOT / "examples/nuclei.py")
-    nuclei["generate_nuclei"](workplace / "my_data", (24, 96, 96), 32)
-    shell(script_of("docs/first-model.md", "sh"))
-    code = with_small_network(block("docs/first-model.md", "stardist.train"))
+    runpy.run_path(ROOT / "examples/nuclei.py")["generate_nuclei"](workplace / "my_data", (24, 96, 96), 32)
+    shell(script_of("docs/stardist-model.md", "sh"))
+    code = with_small_network(block("docs/stardist-model.md", "stardist.train"))
     code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
     output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
@@ -222,7 +258,7 @@ model = base = StarDist2D(Config2D(train_patch_size=(32, 32), **small), "base")
 with starfeed.local("config.yaml") as feed:
     starfeed.stardist.train(model, feed, epochs=1, steps_per_epoch=2)
 """
-    script = given + script_of("docs/first-model.md", "python")
+    script = given + script_of("docs/stardist-model.md", "python")
     script += script_of("docs/better-model.md", "python") + script_of("docs/export.md", "python")
     script = script.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=2")
     script = script.replace("config(feed)", "config(feed, **small)")

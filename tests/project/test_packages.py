@@ -16,7 +16,8 @@ import pytest
 
 from support import roots
 from support.data import ROOT, blobs, write_pairs
-from support.manual import code_blocks
+from support.manual import block, code_blocks
+from support.nuclei import nuclei
 from support.processes import PATIENCE, running, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -212,9 +213,17 @@ def test_the_readmes_first_example_trains(dist, tmp_path, source):
     code = code.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=3")
     code = code.replace("config(feed)", "config(feed, unet_n_depth=1, unet_n_filter_base=4)")
     (tmp_path / "train.py").write_text(code)
-    script = f"cd {tmp_path}\n{code_blocks('README.md', 'sh')[2]}python train.py"
+    script = f"cd {tmp_path}\n{block('README.md', 'starfeed init')}python train.py"
     assert "F1" in outside("bash", "-ec", script, PATH=f"{scripts}:/usr/bin:/bin")
     assert (tmp_path / "models/nuclei/weights_best.h5").exists()
+
+
+def test_the_wheel_predicts_without_pytorch_and_says_what_training_needs(scripts, tmp_path):
+    images, masks = zip(*nuclei((96, 96), 2), strict=True)
+    data = write_pairs(tmp_path / "data", masks, images)
+    assert "in 2 images" in outside(scripts / "starfeed", "predict", data["images"], "-o", tmp_path)
+    command = [scripts / "starfeed", "train", tmp_path / "data", "-o", tmp_path / "model"]
+    assert "starfeed[train]" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_the_workflows_pass_actionlint():

@@ -23,7 +23,7 @@ _FACTORS = {2: (1, 1 / 2, 1 / 4, 1 / 8, 2), 3: (1, 1 / 2, 1 / 4)}
 _DEPTHS_IF_UNKNOWN = 1, 2.5, 6
 _LEAST_SIDE = {2: 24, 3: 8}
 _MOST_FACTOR = 3
-_FEW = 3
+_FEW = 4
 _FEWEST_TO_FOLLOW = 5
 _TOLERATED = 1.6
 _SAMPLES = 1 << 18
@@ -73,7 +73,7 @@ def _look(network: Network, frame: Frame, factors: Any, place: NDArray[np.float6
     pieces = network.pieces(output, tuple(sides), network.layout.decoders[-1], _SURE)
     cover = sum(each.size * (each.score - _SURE) ** 6 for each in pieces) / sides.prod()
     # From far enough, any cluster looks like one object.
-    return _Look(np.array(factors), pieces, cover * len(pieces) / (len(pieces) + _FEW))
+    return _Look(np.array(factors), pieces, cover / (1 + (_FEW / max(len(pieces), 1)) ** 2))
 
 
 def fit_to(
@@ -89,10 +89,12 @@ def fit_to(
     if not best.pieces:
         return tuple(trials[0].tolist()), diameter, "stardist"
 
+    good = [piece for each in looks if 2 * each.evidence > best.evidence for piece in each.pieces]
+    # In volumes, the base model's flows are better than its stars even for round objects.
+    decoder = decoder_for(good, [1, 1]) if count == 2 else "cellpose"
+
     def judge(look: _Look) -> tuple[tuple[float, ...], float, str]:
         found = widths(look.pieces) / look.factors
-        # In volumes, the base model's flows are better than its stars even for round objects.
-        decoder = decoder_for(look.pieces, [1, 1]) if count == 2 else "cellpose"
         found *= (diameter or found[-1]) / found[-1]
         return factors_for_widths(found, decoder), float(found[-1]), decoder
 
