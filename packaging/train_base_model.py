@@ -25,7 +25,12 @@ RATE = 0.008
 def install(network: Network, record: Run, rays: Any, steps: int) -> None:
     weights = {name: each.half().cpu().numpy() for name, each in network.state_dict().items()}
     record.steps_per_epoch, record.learning_rate = steps, RATE
-    settings = {"thresholds": {"prob": 0.55, "nms": 0.3}, "scale": None, "diameter": 0, "rays": rays}
+    settings = {
+        "thresholds": {"prob": 0.55, "nms": 0.3},
+        "scale": None,
+        "diameter": 0,
+        "rays": rays,
+    }
     model = describe_network(record, weights, network.layout, **settings)
     (folder := BASE / f"{network.layout.dimensions}d").mkdir(parents=True, exist_ok=True)
     replace_files({folder / ONNX_FILE: model} | record_file(folder, record))

@@ -65,7 +65,7 @@ def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int)
 
 
 def install_cellpose(folder: Path) -> None:
-    uv = [Path(sys.executable).with_name("uv"), "pip", "install", "-q", "--system-certs"]
+    uv: list[Any] = [Path(sys.executable).with_name("uv"), "pip", "install", "-q", "--system-certs"]
     subprocess.check_call(
         [*uv, "--python", sys.executable, "--no-deps", "--target", folder, CELLPOSE]
     )

@@ -54,7 +54,7 @@ def trials(folder: Path, images: int, on_test: bool, seed: int) -> list[tuple[li
 
 def trained(labelled: Path, steps: int, seed: int) -> starfeed.Model:
     model = labelled.with_name("model")
-    command = [
+    command: list[Any] = [
         sys.executable,
         "-m",
         "starfeed",

@@ -1,6 +1,7 @@
 """The command line. `predict`, `train` and `evaluate` run here, and the others in the program."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import os
@@ -16,10 +17,13 @@ from tqdm import tqdm
 import starfeed
 from starfeed._api.connect import local_with
 from starfeed._base.allocation import launched_rank
+from starfeed._base.arguments import check_share
+from starfeed._evaluation.own_models import score_model
 from starfeed._evaluation.scored_images import counted
 from starfeed._evaluation.scores import tables_of
-from starfeed._inference.frames import list_images
-from starfeed._inference.model import Prediction
+from starfeed._inference.frames import list_images, reading_arguments
+from starfeed._inference.model import Prediction, segmenter_of
+from starfeed._preparation.preparation import source_options
 from starfeed._process.program import output_of, program
 from starfeed._results.folder import Results
 from starfeed._train import training
@@ -38,6 +42,8 @@ def _print(text: object, **options: Any) -> None:
 
 def _feed(data: str, assignments: Sequence[str], gpus: Sequence[str] = ()) -> starfeed.Feed:
     """From a config, or from the one that `init` writes for a folder."""
+    if data.lower().endswith((".tif", ".tiff", ".png", ".jpg")):
+        raise starfeed.ConfigError(f"{data} is one image: name its folder, or a config.")
     if not os.path.isdir(data):
         return local_with(data, assignments, gpus)
     of_data = [each for each in assignments if each.startswith(("data.", "patch_size="))]
@@ -89,18 +95,37 @@ def _train(given: argparse.Namespace) -> int:
                 _print(starfeed.evaluate(model, feed))
         except starfeed.DataError as error:
             _print(f"There is no score, as {error}")
-    _print(f"Next, try `starfeed predict IMAGES --model {given.output} -o results`.")
+    folder = "./base" if str(given.output) == "base" else given.output
+    _print(f"Next, try `starfeed predict IMAGES --model {folder} -o NEW_FOLDER`.")
     return 0
 
 
+def _has_own_split(feed: starfeed.Feed, keys: Sequence[str]) -> bool:
+    data = (feed.setup().config or {}).get("data", {})
+    held_out = (each.get("validation") for each in (data, *data.get("sources", ())))
+    is_listed = any(isinstance(each, dict) and "images" in each for each in held_out)
+    return is_listed or any(each.startswith(("data.validation", "data.test")) for each in keys)
+
+
 def _evaluate(given: argparse.Namespace) -> int:
-    model = starfeed.load_model(given.model)
-    with _feed(given.data, given.set) as feed:
-        counts = feed.image_counts
-        split = given.split or next((s for s in ("test", "validation") if counts[s]), "train")
-        scores = starfeed.evaluate(
-            model, feed, split, iou_thresh=given.iou, diameter=given.diameter
-        )
+    check_share("--iou", given.iou)
+    model, keys, is_folder = starfeed.load_model(given.model), given.set, os.path.isdir(given.data)
+    if is_folder and model.folder and len(segmenter_of(model).preparation["sources"]) == 1:
+        # The images are read as `predict` would read them.
+        options = {**source_options(segmenter_of(model).preparation, 0), "axes": None}
+        stated = {each.partition("=")[0] for each in keys}
+        own = (each.removeprefix("--set=") for each in reading_arguments(options))
+        keys = [*(each for each in own if each.partition("=")[0] not in stated), *keys]
+    with contextlib.ExitStack() as feeds:
+        feed = feeds.enter_context(_feed(given.data, keys))
+        # Unless the folder has a split of its own, all that the model has not seen is scored.
+        is_whole = is_folder and not given.split and not _has_own_split(feed, keys)
+        if is_whole and feed.image_counts["validation"]:
+            feeds.close()
+            feed = feeds.enter_context(_feed(given.data, [*keys, "data.validation=null"]))
+        splits = (each for each in ("test", "validation") if feed.image_counts[each])
+        split: Any = given.split or next(splits, "train")
+        scores = score_model(model, feed, split, given.iou, given.diameter, is_whole)
     if given.json:
         fields = {each.name: getattr(scores, each.name) for each in dataclasses.fields(scores)}
         print(json.dumps(fields, indent=2))
@@ -118,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     def add(name: str, run: Any, description: str, example: str) -> Any:
         command = commands.add_parser(name, description=description, allow_abbrev=False)
         command.set_defaults(run=run)
-        keys = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
+        keys: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
         command.add_argument("--set", help=f"Set a key of the config, e.g. {example}", **keys)
         return command.add_argument
 
@@ -152,7 +177,9 @@ def _parser() -> argparse.ArgumentParser:
     option("data", **data)
     option("--model", **model)
     splits = "test", "validation", "train"
-    option("--split", choices=splits, help="By default, the first of these that has images")
+    option(
+        "--split", choices=splits, help="By default a config's first of these, or all of a folder"
+    )
     option(
         "--iou", type=float, default=0.5, help="The least IoU of a true positive; by default 0.5"
     )

@@ -62,7 +62,8 @@ void add_images(Listing listing, int depth, Files& images) {
                  printable(masks[0].path.string()));
   }
   // Reading each will say what to do with it.
-  for (const fs::path& path : listing.unread) images.push_back({path, path.filename(), path.stem()});
+  for (const fs::path& path : listing.unread)
+    images.push_back({path, path.filename(), path.stem()});
 }
 
 // It changes when the file is saved again.
@@ -71,6 +72,16 @@ std::string stamp_of(const fs::path& image) {
   std::error_code error;
   return fmt::format("{} {}", fs::file_size(file, error),
                      fs::last_write_time(file, error).time_since_epoch().count());
+}
+
+// A model that was trained on stacks may be given single frames too.
+std::string fitting_axes(const std::string& axes, const RawArray& image, int dimensions) {
+  const auto count = std::ranges::count_if(image.axes, [](const Axis& a) { return a.size > 1; });
+  std::string fitting = axes;
+  for (const char frames : std::string_view(dimensions == 2 ? "TZ" : "T")) {
+    if (std::ssize(fitting) > count) std::erase(fitting, frames);
+  }
+  return std::ssize(fitting) == count ? fitting : axes;
 }
 
 template <class T>
@@ -98,7 +109,8 @@ void list_images(const ImageOptions& options) {
   for (const Listed& each : images) {
     const fs::path stem = Location(each.path).container.parent_path() / each.stem.filename();
     fmt::print("{}{}{}{}", stem.string(), '\0', stamp_of(each.path), '\0');
-    for (const fs::path& file : each.channel_files.empty() ? std::vector{each.path} : each.channel_files)
+    for (const fs::path& file :
+         each.channel_files.empty() ? std::vector{each.path} : each.channel_files)
       fmt::print("{}{}", file.empty() ? "-" : file.string(), '\0');
     fmt::print("{}", '\0');
   }
@@ -115,15 +127,18 @@ void read_pixels(const ImageOptions& options) {
   const Spill spill(output.parent_path(), kMostInMemory);
   // The file's values may be on the disk three times: as read, as arranged and as written.
   const auto room = static_cast<double>(fs::space(output.parent_path()).available) / 3;
-  const AnnotatedPair files(pair);
+  AnnotatedPair files(pair);
   RawArray image = read_image(
       files, {.most_bytes = room, .as_shown = pair.options.orientation != Orientation::kStored});
+  files.options.axes = fitting_axes(pair.options.axes, image, options.dimensions.value_or(3));
   const CanvasAxes axes(files, image);
   const Canvas& canvas = axes.canvas();
   const bool is_flat = canvas.shape[kZ] == 1;
   if (options.dimensions == 3 && is_flat) {
-    throw DataError("{} has one plane, but the model is for volumes: use another model, or name its "
-                    "axes in data.axes.", pair.image.string());
+    throw DataError(
+        "{} has one plane, but the model is for volumes: use another model, or name its "
+        "axes in data.axes.",
+        pair.image.string());
   }
   const int dimensions = options.dimensions.value_or(is_flat ? 2 : 3);
   const AxisLayout layout = axes.layout_of(image, dimensions);

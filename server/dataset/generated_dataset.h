@@ -1,9 +1,9 @@
 // The data set of a config without `data`.
 #pragma once
 
+#include "kernels/base/thread_pool.h"
 #include "server/config/config.h"
 #include "server/dataset/dataset.h"
-#include "kernels/base/thread_pool.h"
 
 namespace starfeed {
 

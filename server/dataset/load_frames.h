@@ -3,10 +3,10 @@
 
 #include <functional>
 
+#include "kernels/base/thread_pool.h"
 #include "server/config/config.h"
 #include "server/dataset/loaded_pair.h"
 #include "server/loading/class_table.h"
-#include "kernels/base/thread_pool.h"
 
 namespace starfeed {
 

@@ -26,7 +26,8 @@ bool is_guess_in_place(const std::filesystem::path& file) {
 void refuse_guess(const std::filesystem::path& mask) {
   if (!has_guess_mark(mask)) return;
   throw DataError(
-      "{} holds a model's guesses, which nobody has checked: correct them in QuPath, Fiji or napari "
+      "{} holds a model's guesses, which nobody has checked: correct them in QuPath, Fiji or "
+      "napari "
       "and save them from there, or remove the file.",
       mask.string());
 }

@@ -182,7 +182,9 @@ print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").
 @pytest.mark.timeout(900)
 def test_the_small_network_in_3d(workplace):
     (workplace / "config.yaml").unlink()
-    runpy.run_path(ROOT / "examples/nuclei.py")["generate_nuclei"](workplace / "my_data", (24, 96, 96), 32)
+    runpy.run_path(ROOT / "examples/nuclei.py")["generate_nuclei"](
+        workplace / "my_data", (24, 96, 96), 32
+    )
     shell(script_of("docs/stardist-model.md", "sh"))
     code = with_small_network(block("docs/stardist-model.md", "stardist.train"))
     code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")

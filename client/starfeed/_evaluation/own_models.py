@@ -75,18 +75,23 @@ def _find(
 
 
 def score_model(
-    model: Model, feed: Feed, split: Split, iou_thresh: float, diameter: float | None
+    model: Model,
+    feed: Feed,
+    split: Split,
+    iou_thresh: float,
+    diameter: float | None,
+    is_whole: bool = False,
 ) -> Scores:
     check_diameter(diameter)
     segmenter, spacing, prepared_by = segmenter_of(model, feed.dimensions), None, 1
     segmenter.check_channels(feed.n_channels, "the data")
     if (folder := model.folder) is None:
-        images, tuning = ScoredImages(feed, split, [], None), None
+        images, tuning = ScoredImages(feed, split, [], None, is_whole=True), None
         with feed.stream(count=0) as stream:
             spacing = stream.recipe.get("anisotropy")
         spacing = None if spacing == [1, 1, 1] else spacing  # That may just be the default.
     else:
-        images = ScoredImages(feed, split, seen_by_run(folder), load_run(folder))
+        images = ScoredImages(feed, split, seen_by_run(folder), load_run(folder), is_whole)
         tuning = load_versioned(folder / TUNING_FILE, [_VERSION], ["images"])
         then, now = segmenter.preparation.get("scale", 1), feed.preparation.get("scale", 1)
         if then and now and "pixel_size" not in segmenter.preparation:

@@ -26,20 +26,28 @@ class ScoredImages:
     """It can be read several times, and holds no pixels in between."""
 
     def __init__(
-        self, feed: Feed, split: Split, trained_on: list[ImageSet], run: Run | None
+        self,
+        feed: Feed,
+        split: Split,
+        trained_on: list[ImageSet],
+        run: Run | None,
+        is_whole: bool = False,
     ) -> None:
+        """With `is_whole`, the training split is just all labelled images, and may be new."""
+        is_training = split == "train" and not is_whole
         self.description = describe(feed, split)
         self.objects_left_out = 0
         self.notes: list[str] = []
         self.feed, self.split = feed, split
-        sets = [] if split == "train" else trained_on
+        self.split_name = "labelled" if split == "train" and is_whole else split
+        sets = [] if is_training else trained_on
         self._training = Overlap(sets, self.description)
         self._partly_seen: set[int] = set()
         self._wholly_seen: set[int] = set()
         now = feed.preparation["normalize"]
         if run and run.preparation and (then := run.preparation["normalize"]) != now:
             self.notes.append(f"The model was trained with data.normalize {then}, not {now}.")
-        if split == "train":
+        if is_training:
             self.notes.append("A model scores higher on its training images than on new ones.")
         else:
             self._find_seen()
@@ -84,7 +92,7 @@ class ScoredImages:
             )
         elif unread:
             self.notes.append("Its training images are known by their paths only.")
-        if self.split == "validation" and self.description["divided_files"]:
+        if sets and self.split == "validation" and self.description["divided_files"]:
             self.notes.append(
                 "These are held-out parts of training images, so new images may score much lower."
             )

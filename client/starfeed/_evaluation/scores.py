@@ -167,7 +167,7 @@ def score(images: ScoredImages, segment: Segmenter, iou_thresh: float, *notes: s
         by_image=by_image,
         by_class=_class_rows(by_class, images.feed.class_names, any(gives_classes)),
         by_dataset=by_dataset.rows("dataset"),
-        split=images.split,
+        split=images.split_name,
         iou_thresh=float(iou_thresh),
         n_left_out=images.objects_left_out,
         notes=(*images.notes, *notes),

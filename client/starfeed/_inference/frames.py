@@ -55,6 +55,8 @@ class Stack(NamedTuple):
     frames: list[Frame]
     scales: NDArray[np.float32]
     """[frame][channel][offset, range], which lead back to the stored values."""
+    pixels: Path | None = None
+    """The temporary file that holds those."""
 
 
 def reading_arguments(options: Mapping[str, Any], more: Sequence[str] = ()) -> list[str]:
@@ -109,4 +111,4 @@ def opened(
             Frame(shape, channels, functools.partial(read, number), size if all(size) else None)
             for number in range(len(scales))
         ]
-        yield Stack(tuple(header["shape"]), tuple(header["voxel_size"]), frames, scales)
+        yield Stack(tuple(header["shape"]), tuple(header["voxel_size"]), frames, scales, file)

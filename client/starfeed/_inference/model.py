@@ -144,9 +144,9 @@ class Prediction:
         digests = [each.digest for each in model._segmenters.values()]
         thresholds = segmenter_of(model).thresholds
         self.settings = to_json(
-            "pixel_size", [digests, thresholds, diameter, pixel_size, dimensions, self.arguments]
+            "pixel_size", [digests, thresholds, diameter, pixel_size, dimensions, source]
         )
-        """All that decides the result."""
+        """All that decides the result, but for the `arguments` that say how to read a file."""
 
     @contextlib.contextmanager
     def opened(self, files: Sequence[str], scratch: Path | None = None) -> Iterator[Stack]:
@@ -161,10 +161,13 @@ class Prediction:
         segmenter = segmenter_of(self.model, self._dimensions or 2 + is_volume)
         preparation = segmenter.preparation
         if self.model.folder is None:
-            count = channels_last(preparation, image, axes, None).shape[-1]
-            # The fourth of four, or the second of two, can only be an opaque alpha channel.
-            count -= count in (2, 4)
-            preparation = {**preparation, "n_channels": min(count, segmenter.network.channels)}
+            pixels = channels_last(preparation, image, axes, None)
+            is_opaque = (
+                image.dtype.kind == "u" and (pixels[..., -1] == np.iinfo(image.dtype).max).all()
+            )
+            count = pixels.shape[-1] - bool(is_opaque and pixels.shape[-1] in (2, 4))
+            segmenter.check_channels(count, "the array", "pass only those that show the objects")
+            preparation = {**preparation, "n_channels": count}
         return frame_of(normalised(preparation, image, axes, self._source))
 
     def find(self, frame: Frame) -> Result:

@@ -32,7 +32,7 @@ class Network:
         padding = [(0, -side % MULTIPLE[len(shape)]) for side in shape]
         padded = np.moveaxis(np.pad(image, [*padding, (0, 0)], "edge"), -1, 0)
         batch = np.broadcast_to(padded, (1, self.channels, *padded.shape[1:]))
-        output = self.run(np.array(batch, order="C"))[0]
+        output: NDArray[np.float32] = self.run(np.array(batch, order="C"))[0]
         return output[(slice(None), *(slice(-(-side // GRID)) for side in shape))]
 
     def pieces(

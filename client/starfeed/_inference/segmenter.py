@@ -26,6 +26,7 @@ ONNX_FILE = "model.onnx"
 # Of a typical object's size, by decoder. Flows make many specks, and stars few.
 LEAST_SIZE = {"stardist": 0.0, "cellpose": 0.06}
 _DOUBTFUL = 0.3
+_PICK_CHANNELS = "set data.channels to those that show the objects, as in [0], or to grey for RGB"
 
 
 class Result(NamedTuple):
@@ -52,13 +53,12 @@ class Segmenter:
     """Of the training objects, in a prepared image's pixels."""
     digest: str = ""
 
-    def check_channels(self, count: int, name: str) -> None:
+    def check_channels(self, count: int, name: str, remedy: str = _PICK_CHANNELS) -> None:
         wanted = self.network.channels
         if count != wanted and not (self.scale is None and count == 1):
             takes = f"1 or {wanted}" if self.scale is None and wanted > 1 else wanted
             raise DataError(
-                f"{name} has {count} channel(s), but the model takes {takes}: pick them with "
-                "data.channels, as in [0], or use grey or rgb there."
+                f"{name} has {count} channel(s), but the model takes {takes}: {remedy}."
             )
 
     def find(

@@ -40,7 +40,7 @@ def widths(pieces: Sequence[Piece]) -> NDArray[np.float64]:
     flatness = np.array([each.shape[0] / np.mean(each.shape[1:]) for each in pieces])
     depth = 1 if dimensions == 2 else typical(flatness, weights)
     across = ball_diameter(typical(sizes, weights) / depth, dimensions)
-    return across * np.array([depth, 1, 1])[-dimensions:]
+    return np.array([depth * across, across, across][-dimensions:])
 
 
 def _is_long_or_branched(piece: Piece, spacing: Sequence[float]) -> bool:

@@ -64,7 +64,7 @@ class _Look(NamedTuple):
 
 
 def _look(network: Network, frame: Frame, factors: Any, place: NDArray[np.float64]) -> _Look:
-    """At a window. The evidence is how much of it is covered by objects that the model is sure of."""
+    """At a window. The evidence is how much of it the model covers with sure objects."""
     shape = resampled_shape(frame.shape, factors)
     sides = np.minimum(shape, _WINDOW[len(shape)])
     low = np.clip(place * shape - sides // 2, 0, shape - sides).astype(int)

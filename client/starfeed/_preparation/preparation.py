@@ -31,7 +31,8 @@ def source_options(preparation: Preparation, source: SourceChoice) -> Mapping[st
     if source is None or isinstance(source, str) or source not in range(len(sources)):
         choices = (f"source={name!r} for {each}" for name, each in zip(names, unnamed, strict=True))
         raise ConfigError(
-            f"say which of the data's sources the image is like: pass {'; '.join(choices)}."
+            f"say which of the data's sources the image is like: pass {'; '.join(choices)}. On "
+            "the command line, that is --source."
         )
     return {**preparation, **sources[source]}
 

@@ -40,6 +40,10 @@ def _digest_of(file: Path) -> str:
     return digest.hexdigest()
 
 
+def _key_of(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+
+
 @contextlib.contextmanager
 def _draft(file: Path) -> Iterator[Path]:
     with writing(file):
@@ -54,6 +58,7 @@ class Results:
         self._root = posixpath.commonpath([posixpath.dirname(each.stem) for each in images])
         self._records: dict[str, dict[str, Any]] = {}
         self._names: set[str] = set()
+        self._keys: dict[str, str] = {}
         self._failed: list[tables.Row] = []
 
     @contextlib.contextmanager
@@ -78,6 +83,7 @@ class Results:
             try:
                 record = self._records[file.stem] = json.loads(file.read_bytes())
                 self._names.add(record["name"].lower())
+                self._keys[record["file"]] = file.stem
                 is_alike = record["settings"] == self._job.settings
             except (OSError, KeyError, TypeError, ValueError) as error:
                 raise ConfigError(f"{file} is damaged ({error!r}): remove it.") from None
@@ -87,10 +93,15 @@ class Results:
                     "another folder after -o."
                 )
 
-    def _new_name(self, image: ImageFile) -> str:
-        """Two images may differ only in their extension."""
+    def _record_for(self, image: ImageFile) -> tuple[str, dict[str, Any]]:
+        """Its key, and its record or the start of one. The images' folder may have been moved."""
         stem = posixpath.relpath(image.stem, self._root)
-        name = stem + posixpath.splitext(image.files[0])[1] if stem.lower() in self._names else stem
+        extension = image.files[0].removeprefix(image.stem)
+        key = self._keys.get(image.files[0], _key_of(stem + extension))
+        if key in self._records:
+            return key, self._records[key]
+        # Two images may differ only in their extension.
+        name = stem + posixpath.splitext(image.files[0])[1] * (stem.lower() in self._names)
         there = [
             file for each in _WRITERS if os.path.lexists(file := self._folder / each.format(name))
         ]
@@ -99,31 +110,37 @@ class Results:
                 f"{(there or [self._folder / name])[0]} is taken, so {image.files[0]} gets no "
                 "results: name another folder after -o."
             )
-        return name
+        return key, {"name": name}
 
     def _keep(self, key: str, record: dict[str, Any]) -> None:
         replace_files({self._state / f"{key}.json": json.dumps(record).encode()})
-        self._records[key] = record
+        self._records[key], self._keys[record["file"]] = record, key
         self._names.add(record["name"].lower())
 
     def add(self, image: ImageFile) -> None:
         """Writes those of its files that are missing."""
-        key = hashlib.sha256(os.fsencode("\0".join(image.files))).hexdigest()[:32]
-        record = self._records.get(key) or {"name": self._new_name(image), "stamp": image.stamp}
+        key, record = self._record_for(image)
         name = record["name"]
         missing = [
             each for each in _WRITERS if not os.path.lexists(self._folder / each.format(name))
         ]
-        if record["stamp"] != image.stamp and len(missing) < len(_WRITERS):
-            raise DataError(
-                f"{image.files[0]} has changed since its results were written: name another folder "
-                "after -o."
-            )
-        if "row" in record and not set(missing) - set(record["left_out"]):
+        is_done = "row" in record and not set(missing) - set(record["left_out"])
+        now = {"file": image.files[0], "stamp": image.stamp, "arguments": self._job.arguments}
+        if is_done and now.items() <= record.items():
             return
         with self._job.opened(image.files, self._state / DRAFTS) as stack:
+            assert stack.pixels
+            now["pixels"] = f"{stack.shape} {_digest_of(stack.pixels)} {_key_of(str(stack.scales))}"
+            if len(missing) < len(_WRITERS) and now["pixels"] != record["pixels"]:
+                raise DataError(
+                    f"{image.files[0]} differs from the image that the results for {name} are of, "
+                    "or was read with other options: name another folder after -o."
+                )
+            if is_done:
+                self._keep(key, record | now | {"row": record["row"] | {"file": now["file"]}})
+                return
             found = Found(stack, [*map(self._job.find, stack.frames)], self._job.model.class_names)
-            record = {"name": name, "stamp": image.stamp, "settings": self._job.settings}
+            record = {"name": name, "settings": self._job.settings, **now}
             self._keep(key, record)  # From here on, the files of that name are known to be ours.
             is_too_large = max(stack.shape[2:]) > outlines.LONGEST_SIDE_FOR_FIJI
             if left_out := ["{}_rois.zip"] * is_too_large:
@@ -152,7 +169,9 @@ class Results:
                 yield from map(json.loads, lines)
 
     def _write_summaries(self) -> None:
-        rows = [*self.rows.values(), *self._failed]
+        by_file = {row["file"]: row for row in self.rows.values()}
+        by_file |= {row["file"]: row | by_file.get(row["file"], {}) for row in self._failed}
+        rows = list(by_file.values())
         means = (f"mean_{i}" for i in range(max((r.get("channels", 0) for r in rows), default=0)))
         columns, class_names = [*tables.OBJECT_COLUMNS, *means], self._job.model.class_names
         writers: list[Callable[[Path], None]] = [

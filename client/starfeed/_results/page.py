@@ -77,7 +77,7 @@ def _figure(row: Mapping[str, Any]) -> str:
 
 
 def write_page(file: Path, rows: Sequence[Mapping[str, Any]], class_names: Sequence[str]) -> None:
-    done = sorted((row for row in rows if "error" not in row), key=lambda row: row["confidence"])
+    done = sorted((row for row in rows if "overlay" in row), key=lambda row: row["confidence"])
     failed = "".join(f"<li>{escape(row['error'])}</li>" for row in rows if "error" in row)
     classes = (
         f'<b style="color: rgb{_colour(kind)}">&#9632;</b> {escape(name)}'
@@ -86,7 +86,7 @@ def write_page(file: Path, rows: Sequence[Mapping[str, Any]], class_names: Seque
     page = _PAGE.substitute(
         summary=f"Images: {len(done)}, objects: {sum(row['objects'] for row in done)}",
         classes=" ".join(classes),
-        failed=f"<h2>Files without results</h2><ul>{failed}</ul>" if failed else "",
+        failed=f"<h2>Errors</h2><ul>{failed}</ul>" if failed else "",
         figures="".join(map(_figure, done)),
     )
     file.write_text(page, encoding="utf-8", errors="backslashreplace")

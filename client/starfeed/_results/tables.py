@@ -12,8 +12,8 @@ from starfeed._results.found import Found
 
 Row = dict[str, Any]
 
-OBJECT_COLUMNS = "image", "time", "z", "y", "x", "label", "class", "pixels"
-OBJECT_COLUMNS += "area_um2", "volume_um3", "score"  # type: ignore[assignment]
+OBJECT_COLUMNS = ["image", "time", "z", "y", "x", "label", "class", "pixels"]
+OBJECT_COLUMNS += ["area_um2", "volume_um3", "score"]
 IMAGE_COLUMNS = "image", "objects", "confidence", "diameter", "frames", "file", "error"
 
 
@@ -22,7 +22,7 @@ def object_rows(name: str, found: Found) -> Iterator[Row]:
         found.frames(), found.stack.scales, strict=True
     ):
         for label, piece in enumerate(result.objects.pieces, 1):
-            *_, z, y, x = plane, *piece.pixels.mean(0).round(2).tolist()
+            z, y, x = [plane, *piece.pixels.mean(0).round(2).tolist()][-3:]
             row = {"image": name, "time": time, "z": z, "y": y, "x": x, "label": label}
             row |= {"pixels": piece.size, "score": round(piece.score, 3)}
             if piece.kind:
@@ -54,7 +54,7 @@ def _as_text(value: Any) -> Any:
 def write_table(file: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     # Excel needs the byte order mark to read it as UTF-8.
     with open(file, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as out:
-        # With the quotes, it does not split a name at a semicolon either.
         csv.writer(out).writerow(columns)
+        # With the quotes, it does not split a name at a semicolon either.
         writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerows([_as_text(row.get(key, "")) for key in columns] for row in rows)

@@ -90,7 +90,9 @@ def plan_for(feed: Feed, keys: Mapping[str, Any]) -> Plan:
     found = widths(pieces)
     decoder = decoder_for(pieces, (1 / found * found[-1]).tolist())
     scale = factors_for_widths(found, decoder)
-    recipe = {k: given[k] if k in feed.overrides else v for k, v in _BATCHES[count].items()}
+    recipe: dict[str, Any] = {
+        k: given[k] if k in feed.overrides else v for k, v in _BATCHES[count].items()
+    }
     recipe |= {**keys, **needed}
     if any(side % MULTIPLE[count] for side in recipe["patch_size"]):
         raise ConfigError(f"patch_size must be multiples of {MULTIPLE[count]} for this network.")

@@ -131,9 +131,11 @@ def train(
         network.start_from(given)
         # Its classes may not be these, so that head is never a candidate.
         first = {k: v for k, v in _weights(network).items() if "prob_class" not in k}
+        patch = "x".join(map(str, plan.recipe["patch_size"]))
         _say(
             f"The objects are about {plan.diameter:.0f} pixels wide, and their shapes suit "
-            f"{_WORDS[plan.decoder]}. The training runs on {device}."
+            f"{_WORDS[plan.decoder]}. The training runs on {device}, with batches of "
+            f"{plan.recipe['batch_size']} patches of {patch}."
         )
         fit(network, feed, plan.recipe, schedule, device, plan.class_weights)
         if rank == 0:

@@ -80,7 +80,7 @@ def _segmenter(model: Any, images: ScoredImages, options: Options) -> tuple[Segm
         note = f"The thresholds, prob {used['prob']:g} and nms {used['nms']:g}, {origin}."
         return lambda _, whole: segment(whole, used), note
 
-    def tuned_again(reason: str, **lists: Sequence[float]) -> tuple[Segmenter, str]:
+    def tuned_again(reason: str, **lists: Any) -> tuple[Segmenter, str]:
         lists |= {"nms_threshs": [given["nms"]]} if "nms" in given else {}
         search = Search(functools.partial(_candidates, model, options), **lists)
         segmenter, method = cross_fitted(images, search, segment)

@@ -21,7 +21,8 @@ bool is_poor(const StarFit& fit) { return fit.poor_share >= 0.05; }
 std::string warning_of(const StarFit& fit) {
   return fmt::format(
       "{:.0f} % of the objects are far from star-convex, so StarDist cannot outline them whole: "
-      "targets: [cellpose] suits long and branched cells, and `starfeed train` chooses it by itself",
+      "targets: [cellpose] suits long and branched cells, and `starfeed train` chooses it by "
+      "itself",
       100 * fit.poor_share);
 }
 

@@ -121,10 +121,27 @@ def test_nothing_is_overwritten(folder, pairs):
     assert "other options" in predict("data/a.tif", "--diameter=30", status=2)
     assert contents("results") == before
     tifffile.imwrite("data/a.tif", pairs[2][0])
-    assert "has changed" in predict("data/a.tif", status=2)
+    assert "differs from" in predict("data/a.tif", status=2)
+    assert [(row["image"], bool(row["error"])) for row in rows("results/images.csv")] == [
+        ("a", True)
+    ]
     Path("results/objects.csv").write_text("edited")
     assert "objects.csv was saved by another program" in predict("data", status=2)
     assert Path("results/objects.csv").read_text() == "edited"
+
+
+def test_a_copy_of_the_folder_is_not_counted_again_and_a_bad_file_can_be_tried_again(folder, pairs):
+    tifffile.imwrite("data/two.tif", np.stack([pairs[0][0]] * 2), photometric="minisblack")
+    assert "data.channels" in predict("data", status=2)
+    before = rows("results/objects.csv")
+    shutil.copytree("data", "moved", copy_function=shutil.copyfile)
+    predict("moved", "--set=data.channels=[0]")
+    assert [row["image"] for row in rows("results/images.csv")] == ["a", "b", "two"]
+    assert rows("results/objects.csv")[: len(before)] == before
+
+
+def test_axes_of_a_stack_serve_its_frames_too(folder):
+    assert "error" not in predict("data", "--set=data.axes=TYX")
 
 
 def test_a_killed_run_goes_on(folder, pairs):

@@ -247,6 +247,23 @@ def test_the_evaluate_command(pairs, tmp_path):
     assert [row["f1"] > 0.7 for row in json.loads(result.stdout)["by_image"]] == [True, True]
 
 
+def test_evaluate_reads_a_folder_as_the_model_would_and_scores_all_that_is_new(pairs, tmp_path):
+    images, masks = zip(*((np.stack([0 * a + 1, a]), b) for a, b in pairs), strict=True)
+    old = write_pairs(tmp_path / "old", masks[:1], images[:1], photometric="minisblack")
+    write_pairs(tmp_path / "all", masks[:3], images[:3], photometric="minisblack")
+    with starfeed.local({"data": old | {"channels": [1]}, **QUICK}) as feed:
+        starfeed.train(feed, tmp_path / "model", steps=1, **QUICK)
+    result = starfeed_command(
+        "evaluate", "all", "--model=model", "--json", cwd=tmp_path, check=True
+    )
+    scores = json.loads(result.stdout)
+    assert (scores["n_left_out"], scores["n_true"]) == (
+        masks[0].max(),
+        masks[1].max() + masks[2].max(),
+    )
+    assert scores["f1"] > 0.8
+
+
 def command_for(root, pairs):
     config_of(root / "data", pairs)
     return ["train", root / "data", "--set=patch_size=[64, 64]", "--set=batch_size=2", "-o"]
