@@ -26,6 +26,7 @@ SMALLEST = {
     "large-data": f"--gigabytes=0.3 --memory-limit=64 --files=20 {BRIEF}",
     "long-cells": ". --steps=2 --rounds=1",
     "opencl": f"2d --device=opencl:cpu {BRIEF}",
+    "predict": "--side=256 --side=300 --rounds=1",
     "presets": f"2d {BRIEF}",
     "quality": ". --steps=5 --images=1 --rounds=1",
     "registers": "",

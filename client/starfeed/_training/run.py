@@ -129,8 +129,7 @@ def train(
             _make_room(schedule, resume)
         network = Network(feed.n_channels, Layout(count, len(plan.class_weights)))
         network.start_from(given)
-        # Its classes may not be these, so that head is never a candidate.
-        first = {k: v for k, v in _weights(network).items() if "prob_class" not in k}
+        first = _weights(network)
         patch = "x".join(map(str, plan.recipe["patch_size"]))
         _say(
             f"The objects are about {plan.diameter:.0f} pixels wide, and their shapes suit "

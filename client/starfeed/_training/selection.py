@@ -52,13 +52,14 @@ def _held_out(feed: Feed, plan: Plan) -> tuple[list[WholeImage], ImageSet | None
 def _candidates(
     trained: Weights, start: Weights, layout: Layout, decoder: str
 ) -> Iterator[tuple[str, Weights, str]]:
-    """The first is kept unless another is clearly better. `start` may lack a head of classes."""
+    """The first is kept unless another is clearly better."""
     yield "the trained network", trained, decoder
     yield "the trained network", trained, next(each for each in DECODERS if each != decoder)
-    halfway = {name: (values + start.get(name, values)) / 2 for name, values in trained.items()}
+    if layout.n_classes:  # The others do not know them.
+        return
+    halfway = {name: (values + start[name]) / 2 for name, values in trained.items()}
     yield "the mean of the trained network and the one that it started from", halfway, decoder
-    if start.keys() == trained.keys():
-        yield "the network that the training started from", start, decoder
+    yield "the network that the training started from", start, decoder
 
 
 def choose(
