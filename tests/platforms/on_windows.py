@@ -1,16 +1,19 @@
 """test_windows.py runs these under Wine."""
 
 import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
+import tifffile
 
 import starfeed
 from starfeed._data.array_copies import ArrayCopies
 from starfeed._wire.unpack import best_expander
 from starfeed._wire.unpack_numpy import expand_in_numpy
 from support.data import batch_bytes
+from support.nuclei import f1, nuclei
 
 ALL = {"targets": ["stardist", "cellpose", "hover", "unet"], "n_classes": 1, "with_labels": True}
 
@@ -31,6 +34,22 @@ def test_the_decoders(feed):
     assert [len(ring) for (ring,) in flows.outlines] == [4, 4]
     stars = starfeed.decode.stardist(targets.prob, targets.dist, prob_thresh=0.1, threads=3)
     assert (stars.labels == mask).mean() > 0.98
+
+
+def test_predict_reads_through_wsl(tmp_path):
+    ((image, mask),) = nuclei((96, 96))
+    tifffile.imwrite(tmp_path / "a.tif", image)
+    command = [
+        sys.executable,
+        "-m",
+        "starfeed",
+        "predict",
+        tmp_path / "a.tif",
+        "-o",
+        tmp_path / "r",
+    ]
+    subprocess.check_call(command)
+    assert f1(mask, tifffile.imread(tmp_path / "r/a_masks.tif")) > 0.8
 
 
 def test_the_daemon_in_wsl_serves_only_its_client_and_ends_with_it(config):

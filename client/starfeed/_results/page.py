@@ -62,8 +62,9 @@ def write_overlay(file: Path, found: Found) -> None:
     colours = (255 * image_colours(np.concatenate(images))).astype(np.uint8)
     colours, labels = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (colours, np.concatenate(masks)))
     by_label = np.array([_colour(0), *(_colour(each.kind) for each in result.objects.pieces)])
-    edges = outline_pixels(labels, is_thick=False)
-    colours[edges] = by_label[labels[edges]]
+    ys, xs = np.nonzero(outline_pixels(labels, is_thick=False))
+    for up, left in np.ndindex(2, 2):  # Thinner lines vanish where the page shrinks the picture.
+        colours[np.maximum(ys - up, 0), np.maximum(xs - left, 0)] = by_label[labels[ys, xs]]
     Image.fromarray(colours).save(file, "jpeg", quality=85, subsampling=0)
 
 
