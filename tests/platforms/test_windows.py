@@ -27,7 +27,7 @@ TESTS = [
 ]
 # Pip reads markers for this host, so it would leave out colorama.
 PACKAGES = ["colorama", "h5py", "imagecodecs", "pytest", "pytest-timeout", "roifile"]
-PACKAGES += ["scipy", "tifffile"]
+PACKAGES += ["liffile", "nd2", "pylibCZIrw", "scipy", "tifffile"]
 
 
 def install(*packages):

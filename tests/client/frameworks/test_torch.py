@@ -89,6 +89,7 @@ def test_epochs_follow_each_other_channels_first(feed, workers, method, persiste
     for batch, expected in zip(batches, feed.stream(3, 10, **options), strict=True):
         assert batch.pop("index") == expected.index
         np.testing.assert_array_equal(batch.pop("labels"), expected.labels)
+        assert batch.pop("dataset").tolist() == [each.dataset_number for each in expected.sources]
         assert len(batch) == 5
         for name, tensor in batch.items():
             np.testing.assert_array_equal(tensor, np.moveaxis(getattr(expected, name), -1, 1))
