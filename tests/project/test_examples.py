@@ -86,8 +86,8 @@ def test_the_flows_example_learns_from_a_config(tmp_path):
 @pytest.mark.usefixtures("_pytorch_alone")
 def test_the_self_training_example_learns_beside_unlabelled_images(tmp_path):
     runpy.run_path(ROOT / "examples/nuclei.py")["generate_nuclei"](tmp_path / "data", (256, 256))
-    for mask in sorted(tmp_path.glob("data/masks/*"))[5:]:
-        mask.unlink()
+    for labels in tmp_path.glob("data/[cm]*/[5-7].tif"):
+        labels.unlink()
     starfeed_command("init", "data", cwd=tmp_path, check=True)
     assert f1_in(example("self_training.py", "config.yaml", "--steps=400", folder=tmp_path)) > 0.7
 

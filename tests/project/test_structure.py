@@ -15,7 +15,7 @@ from support.processes import starfeed_command
 
 MODULES = ["", ".jax", ".keras", ".ray", ".stardist", ".tensorflow", ".torch"]
 # Users get these from a function, so their constructors are private.
-NOT_CONSTRUCTED = {"Feed", "Stream", "Cluster"}
+NOT_CONSTRUCTED = {"Feed", "Stream", "Cluster", "Model"}
 
 
 @pytest.mark.parametrize(
