@@ -229,6 +229,9 @@ std::vector<Listed> annotations_in(const Listing& listing) {
       if (stem.string().size() > 7 && lower_case(stem.string()).starts_with("roiset"))
         stem =
             stem.string().substr(std::isalnum(static_cast<uint8_t>(stem.string()[6])) != 0 ? 6 : 7);
+      // As `predict` names them.
+      if (const std::string text = stem; text.ends_with("_rois"))
+        stem = text.substr(0, text.rfind('_'));
       entry.stem = entry.name.parent_path() / stem;
       found.push_back(std::move(entry));
     }

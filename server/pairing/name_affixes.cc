@@ -15,7 +15,7 @@ constexpr std::string_view kImageWords[] = {"images", "image", "imgs", "img", "r
 constexpr std::string_view kMaskWords[] = {
     "cp_masks", "man_seg",     "man_track",     "masks",        "mask", "labels",
     "label",    "lbl",         "segmentations", "segmentation", "seg",  "instances",
-    "inst",     "annotations", "annotation",    "ground_truth", "gt",   "rois"};
+    "inst",     "annotations", "annotation",    "ground_truth", "gt"};
 constexpr std::string_view kClassWords[] = {"classes", "class", "types", "type"};
 
 std::span<const std::string_view> words_for(Role role) {

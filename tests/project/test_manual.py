@@ -311,7 +311,7 @@ def test_the_page_on_sources(workplace):
 
 def test_the_page_on_decoding(workplace):
     names = names_after(script_of("docs/decoding.md", "python"))
-    assert names["stars"].labels.shape == names["flows"].labels.shape == (128, 128)
+    assert names["stars"].labels.shape == names["flows"].labels.shape == (256, 256)
     assert min(len(names["stars"]), len(names["flows"])) > 0
 
 

@@ -68,9 +68,8 @@ def _fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         has_it = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        has_it = device.type == "cpu" and getattr(torch.cpu, "get_capabilities", dict)().get(
-            "avx512_bf16"
-        )
+        can_tell = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")
+        has_it = can_tell and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if has_it else torch.float32
 
 
