@@ -1,6 +1,7 @@
 // What only the page shows. Both throw DataError.
 #pragma once
 
+#include "kernels/base/thread_pool.h"
 #include "server/check/report.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/loaded_pair.h"

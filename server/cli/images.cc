@@ -11,6 +11,7 @@
 #include "server/config/reading_keys.h"
 #include "server/config/schema.h"
 #include "server/formats/readers.h"
+#include "server/image/pixels.h"
 #include "server/loading/outlines/canvas.h"
 #include "server/loading/read_image.h"
 #include "server/pairing/channel_files.h"
