@@ -68,10 +68,10 @@ def _predict(given: argparse.Namespace) -> int:
             try:
                 results.add(image)
             except (starfeed.Error, MemoryError) as error:
-                is_named = image.files[0] in (text := str(error) or "the memory has run out.")
-                results.add_failure(
-                    image, text := text if is_named else f"{image.files[0]}: {text}"
-                )
+                text = str(error) or "the memory has run out."
+                if image.files[0] not in text:
+                    text = f"{image.files[0]}: {text}"
+                results.add_failure(image, text)
                 _print(f"error: {_printable(text)}", file=sys.stderr)
                 status = _REFUSED
     objects = counted(sum(row["objects"] for row in results.rows.values()), "object")

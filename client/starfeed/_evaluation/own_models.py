@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from starfeed._inference.frames import frame_of
 from starfeed._inference.model import Model, segmenter_of
 from starfeed._inference.pieces import Segmentation
 from starfeed._inference.segmenter import LEAST_SIZE, Segmenter, check_diameter
+from starfeed._inference.shapes import ball_size
 from starfeed._preparation.preparation import normalised
 from starfeed._runs.folder import load_run, seen_by_run
 from starfeed._runs.record import load_versioned
@@ -36,10 +36,10 @@ def tuning_file(folder: Path, images: ImageSet | None) -> dict[Path, bytes]:
 
 def search_for(segmenter: Segmenter, find: Any = None) -> Search:
     """`find` takes a prepared image and thresholds, in place of the segmenter's own way."""
-    count, (decoder,) = segmenter.network.layout.dimensions, segmenter.network.layout.decoders
+    (decoder,) = segmenter.network.layout.decoders
     find = find or functools.partial(_find, segmenter, None, 1, None)
-    scale = segmenter.scale or [1]
-    size = math.pi / (2 * count) * (segmenter.diameter * scale[-1]) ** count / math.prod(scale)
+    assert segmenter.scale, "the base model is never tuned"
+    size = ball_size(segmenter.diameter, segmenter.scale)
 
     def candidates(
         image: NDArray[Any], least: float, nms_threshs: Sequence[float]

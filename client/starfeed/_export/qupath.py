@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from starfeed._preparation.preparation import Preparation
+from starfeed._preparation.preparation import Preparation, class_names_of, source_options
 
 SCRIPT_FILE = "qupath.groovy"
 
@@ -52,7 +52,7 @@ def normalisation_step(settings: Mapping[str, Any]) -> str:
 
 def script(path: str, preparation: Preparation, settings: Mapping[str, Any]) -> bytes:
     """For images like those of the first source."""
-    options = {**preparation, **preparation["sources"][0]}
+    options = source_options(preparation, 0)
     picked, scale = options["channels"], settings["scale"][-1]
     numbers = picked if isinstance(picked, list) else range(preparation["n_channels"])
     channels = ", ".join(map(str, numbers))
@@ -64,8 +64,7 @@ def script(path: str, preparation: Preparation, settings: Mapping[str, Any]) -> 
         pixel_size = f"{options['pixel_size'][-1] / scale:g}"
     else:
         pixel_size = f"pixelSize / {scale * options.get('scale', [1])[-1]:g}"
-    names = [*preparation.get("class_names", ())]
-    names += [str(i + 1) for i in range(len(names), settings["n_classes"])]
+    names = class_names_of(preparation, settings["n_classes"])
     listed = ", ".join(f"{i}: {_text(name)}" for i, name in enumerate(names, 1))
     return _SCRIPT.format(
         path=_text(path),

@@ -26,6 +26,7 @@ from starfeed._inference.segmenter import Result, Segmenter, check_diameter, loa
 from starfeed._preparation.preparation import (
     SourceChoice,
     channels_last,
+    class_names_of,
     normalised,
     source_options,
 )
@@ -52,9 +53,7 @@ class Model:
         self._segmenters = {each.network.layout.dimensions: each for each in loaded}
         self.folder, self.dimensions = folder, min(self._segmenters) if folder else None
         first = segmenter_of(self)
-        numbers = tuple(str(i + 1) for i in range(first.network.layout.n_classes))
-        names = tuple(first.preparation.get("class_names", ()))[: len(numbers)]
-        self.class_names = names + numbers[len(names) :]
+        self.class_names = class_names_of(first.preparation, first.network.layout.n_classes)
 
     def __repr__(self) -> str:
         return f"<Model: {self.folder or 'base'}>"

@@ -1,7 +1,6 @@
 """A network with all that it takes to find a frame's objects."""
 
 import hashlib
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +15,7 @@ from starfeed._inference.frames import Frame
 from starfeed._inference.network import Network, onnx_runner
 from starfeed._inference.outputs import DECODERS, Layout
 from starfeed._inference.pieces import Piece, Segmentation
+from starfeed._inference.shapes import ball_size
 from starfeed._inference.sizing import fit_to, size_ratio
 from starfeed._inference.tiles import segment
 from starfeed._preparation.preparation import Preparation
@@ -73,8 +73,7 @@ class Segmenter:
         thresholds, count = thresholds or self.thresholds, len(frame.shape)
         if self.scale is None:
             factors, diameter, decoder = fit_to(self.network, frame, diameter)
-            ball = math.pi / (2 * count) * ((diameter or 0) * factors[-1]) ** count
-            min_size = LEAST_SIZE[decoder] * ball / math.prod(factors)
+            min_size = LEAST_SIZE[decoder] * ball_size(diameter or 0, factors)
         else:
             by = np.broadcast_to(prepared_by, count).astype(float)
             if not diameter:

@@ -28,6 +28,12 @@ def ball_diameter(size: float, dimensions: int) -> float:
     return float((size * 2 * dimensions / math.pi) ** (1 / dimensions))
 
 
+def ball_size(diameter: float, factors: Sequence[float]) -> float:
+    """The pixels of an object of that width, which is round once it is resampled by the factors."""
+    count = len(factors)
+    return math.pi / (2 * count) * (diameter * factors[-1]) ** count / math.prod(factors)
+
+
 def widths(pieces: Sequence[Piece]) -> NDArray[np.float64]:
     """Along each axis, of an ellipse or ellipsoid of a typical object's size and proportions.
 

@@ -37,6 +37,12 @@ def source_options(preparation: Preparation, source: SourceChoice) -> Mapping[st
     return {**preparation, **sources[source]}
 
 
+def class_names_of(preparation: Preparation, count: int) -> tuple[str, ...]:
+    """A class without a name has its number."""
+    names = preparation.get("class_names", ())
+    return tuple(names[i] if i < len(names) else str(i + 1) for i in range(count))
+
+
 def channels_last(
     preparation: Preparation, image: ArrayLike, axes: str | None, source: SourceChoice
 ) -> NDArray[Any]:

@@ -72,13 +72,21 @@ def _make_room(schedule: Schedule, resume: bool) -> None:
 
 
 def _save(
-    feed: Feed, plan: Plan, record: Run, base: Model, folder: Path, *networks: Weights, **more: Any
+    feed: Feed,
+    plan: Plan,
+    record: Run,
+    base: Model,
+    folder: Path,
+    trained: Weights,
+    first: Weights,
+    rays: Any,
+    identity: str,
 ) -> None:
     layout = Layout(feed.dimensions, len(plan.class_weights))
-    choice, tuned_on = choose(feed, plan, networks[0], networks[1], layout, more["rays"])
+    choice, tuned_on = choose(feed, plan, trained, first, layout, rays)
     settings = {"thresholds": choice.thresholds, "scale": plan.scale, "diameter": plan.diameter}
     model = describe_network(
-        record, choice.weights, choice.layout, kept=choice.name, **settings, **more
+        record, choice.weights, choice.layout, kept=choice.name, **settings, rays=rays, run=identity
     )
     seen = with_training(seen_by_run(base.folder) if base.folder else [], feed)
     contents = {
@@ -138,9 +146,7 @@ def train(
         )
         fit(network, feed, plan.recipe, schedule, device, plan.class_weights)
         if rank == 0:
-            _save(
-                feed, plan, record, start, path, _weights(network), first, rays=rays, run=identity
-            )
+            _save(feed, plan, record, start, path, _weights(network), first, rays, identity)
         if world_size > 1:
             torch.distributed.barrier()
     return load_model(path)
