@@ -86,9 +86,9 @@ class Segmenter:
         least, nms = thresholds["prob"], thresholds["nms"]
 
         def in_tile(image: NDArray[np.float32]) -> list[Piece]:
-            output = self.network.output(image)
+            arrays = self.network.arrays(image, decoder, with_flips=True)
             return self.network.pieces(
-                output, image.shape[:-1], decoder, min(least, _DOUBTFUL), nms
+                arrays, image.shape[:-1], decoder, min(least, _DOUBTFUL), nms
             )
 
         kept, doubtful = [], 0
