@@ -40,7 +40,7 @@ starfeed_find(clFFT CONFIG)
 starfeed_find(CLBlast CONFIG)
 
 starfeed_find(PkgConfig)
-foreach(library blosc libisal liblzf libzip libzstd qhull_r)
+foreach(library blosc libcurl libisal liblzf libzip libzstd qhull_r)
   pkg_check_modules(${library} QUIET IMPORTED_TARGET ${library})
   starfeed_require(${library}_FOUND)
 endforeach()

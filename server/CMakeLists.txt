@@ -3,18 +3,29 @@ set(CMAKE_UNITY_BUILD ${STARFEED_UNITY})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
 
 # Each layer can use only those above it, and of those only the ones that it links.
-starfeed_library(common PUBLIC starfeed_base fmt::fmt PRIVATE utfcpp)
+starfeed_library(common PUBLIC starfeed_base fmt::fmt PRIVATE PkgConfig::regex utfcpp)
+
+starfeed_library(storage
+  PUBLIC starfeed_common
+  PRIVATE PkgConfig::regex absl::strings pugixml::pugixml spdlog::spdlog xxhash ${CMAKE_DL_LIBS})
+add_library(starfeed_http MODULE storage/curl/module.cc)
+target_include_directories(starfeed_http PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(starfeed_http PRIVATE PkgConfig::libcurl)
+set_target_properties(starfeed_http PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/starfeed)
+install(TARGETS starfeed_http DESTINATION ${STARFEED_PRIVATE_DIR})
 
 starfeed_library(config
   FOLDERS config config/steps config/targets
-  PUBLIC starfeed_common starfeed_cellpose starfeed_hover starfeed_stardist starfeed_unet
+  PUBLIC starfeed_storage starfeed_cellpose starfeed_hover starfeed_stardist starfeed_unet
          nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::regex yaml-cpp)
 
 starfeed_library(formats
-  PUBLIC starfeed_common PkgConfig::libzip
+  PUBLIC starfeed_storage PkgConfig::libzip
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB PkgConfig::blosc PkgConfig::libisal
-          PkgConfig::libzstd PkgConfig::regex nlohmann_json::nlohmann_json pugixml::pugixml utfcpp)
+          PkgConfig::libzstd PkgConfig::regex absl::strings
+          nlohmann_json::nlohmann_json pugixml::pugixml utfcpp)
 
 starfeed_library(annotations
   PUBLIC starfeed_formats starfeed_cpu
@@ -34,7 +45,7 @@ starfeed_library(image PUBLIC starfeed_config starfeed_formats PRIVATE xxhash)
 starfeed_library(loading
   FOLDERS loading loading/outlines
   PUBLIC starfeed_image starfeed_pairing
-  PRIVATE spdlog::spdlog)
+  PRIVATE spdlog::spdlog xxhash)
 starfeed_library(cache PUBLIC starfeed_loading PRIVATE cereal spdlog::spdlog xxhash)
 starfeed_library(augment PUBLIC starfeed_loading PRIVATE random123 xxhash)
 starfeed_library(generator FOLDERS synthetic PUBLIC starfeed_augment)
@@ -66,7 +77,7 @@ add_library(starfeed_main OBJECT cli/main.cc)
 target_link_libraries(starfeed_main PUBLIC starfeed_cli PRIVATE CLI11::CLI11)
 add_executable(starfeed)
 target_link_libraries(starfeed PRIVATE starfeed_main)
-add_dependencies(starfeed check_layers starfeed_hdf5 starfeed_opencl)
+add_dependencies(starfeed check_layers starfeed_hdf5 starfeed_http starfeed_opencl)
 
 # In a wheel the binary is a script, which pip puts on the environment's PATH.
 if(SKBUILD)

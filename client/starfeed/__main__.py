@@ -29,6 +29,7 @@ from starfeed._results.folder import Results
 from starfeed._train import training
 
 _REFUSED, _INTERRUPTED = 2, 130
+_KEYS_OF_INIT = ("data.", "patch_size=", "s3", "cache_", "storage_timeout=")
 
 
 def _printable(text: object) -> str:
@@ -40,13 +41,17 @@ def _print(text: object, **options: Any) -> None:
     tqdm.write("\n".join(map(_printable, str(text).split("\n"))), **options)
 
 
+def _is_folder(data: str) -> bool:
+    return data.lower().startswith("s3://") or os.path.isdir(data)
+
+
 def _feed(data: str, assignments: Sequence[str], gpus: Sequence[str] = ()) -> starfeed.Feed:
     """From a config, or from the one that `init` writes for a folder."""
     if data.lower().endswith((".tif", ".tiff", ".png", ".jpg")):
         raise starfeed.ConfigError(f"{data} is one image: name its folder, or a config.")
-    if not os.path.isdir(data):
+    if not _is_folder(data):
         return local_with(data, assignments, gpus)
-    of_data = [each for each in assignments if each.startswith(("data.", "patch_size="))]
+    of_data = [each for each in assignments if each.startswith(_KEYS_OF_INIT)]
     # The trainer chooses its own generated cells, and `init`'s advice is for other networks.
     keys = [f"--set={each}" for each in (*of_data, "targets=[cellpose]", "synthetic=null")]
     with tempfile.TemporaryDirectory(prefix="starfeed-") as scratch:
@@ -109,7 +114,7 @@ def _has_own_split(feed: starfeed.Feed, keys: Sequence[str]) -> bool:
 
 def _evaluate(given: argparse.Namespace) -> int:
     check_share("--iou", given.iou)
-    model, keys, is_folder = starfeed.load_model(given.model), given.set, os.path.isdir(given.data)
+    model, keys, is_folder = starfeed.load_model(given.model), given.set, _is_folder(given.data)
     if is_folder and model.folder and len(segmenter_of(model).preparation["sources"]) == 1:
         # The images are read as `predict` would read them.
         options = {**source_options(segmenter_of(model).preparation, 0), "axes": None}

@@ -45,6 +45,7 @@ requirements:
     - libpng
     - libprotobuf
     - libtiff
+    - libcurl
     - libzip
     - nlohmann_json
     - ocl-icd

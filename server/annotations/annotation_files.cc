@@ -2,10 +2,10 @@
 
 #include <re2/re2.h>
 
-#include <fstream>
-
 #include "server/common/errors.h"
 #include "server/formats/text_file.h"
+#include "server/storage/input_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -26,10 +26,8 @@ std::optional<Format> format_of_text(std::string_view text) {
 
 // Tables of measurements lie among the images too, and may be large.
 std::optional<Format> format_of_table(const fs::path& file) {
-  std::string start(4096, '\0');
-  if (std::error_code error; !fs::is_regular_file(file, error)) return std::nullopt;
-  start.resize(
-      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  if (!is_file(file)) return std::nullopt;
+  std::string start = first_bytes_of(file, 4096);
   std::erase_if(start, [](uint8_t byte) { return byte == 0 || byte > 127; });  // In any encoding.
   if (lower_case(start).find("shape-type") != std::string::npos) return Format::kNapari;
   if (lower_case(file.extension().string()) != ".txt") return std::nullopt;
@@ -46,7 +44,7 @@ std::optional<AnnotationFormat> annotation_format(const fs::path& path) {
   fs::path name = lower_case(path.filename().string());
   if (name.extension() == ".gz" && name.stem().string().ends_with("json")) name = name.stem();
   const fs::path extension = name.extension();
-  if (std::error_code error; extension == ".zip" || fs::is_directory(path, error))
+  if (extension == ".zip" || is_folder(path))
     return holds_imagej_rois(path) ? std::optional(Format::kImageJ) : std::nullopt;
   if (extension == ".roi") return Format::kImageJ;
   if (extension == ".geojson") return Format::kGeoJson;

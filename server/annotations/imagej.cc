@@ -2,6 +2,8 @@
 // archive, in a folder, or as a TIFF's overlay.
 #include <re2/re2.h>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -13,6 +15,7 @@
 #include "server/formats/readers.h"
 #include "server/formats/text_file.h"
 #include "server/formats/zip_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -205,13 +208,9 @@ bool is_roi_name(const fs::path& name) {
 }
 
 std::vector<fs::path> rois_in_folder(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (is_roi_name(entry->path())) files.push_back(entry->path());
-  }
-  std::sort(files.begin(), files.end());
+  const bool has_listing = is_remote(folder) ? is_on_s3(folder) : access(folder.c_str(), R_OK) == 0;
+  std::vector<fs::path> files = has_listing ? entries_of(folder) : std::vector<fs::path>();
+  std::erase_if(files, std::not_fn(is_roi_name));
   return files;
 }
 
@@ -232,8 +231,7 @@ std::string unzipped(const fs::path& file, const ZipFile& archive, const zip_sta
 }  // namespace
 
 bool holds_imagej_rois(const fs::path& archive_or_folder) {
-  if (std::error_code error; fs::is_directory(archive_or_folder, error))
-    return !rois_in_folder(archive_or_folder).empty();
+  if (is_folder(archive_or_folder)) return !rois_in_folder(archive_or_folder).empty();
   const ZipFile archive(archive_or_folder);
   return !archive.is_open() || !rois_in_archive(archive).empty();  // Reading refuses a damaged one.
 }
@@ -257,9 +255,8 @@ Annotations read_imagej(const fs::path& path) {
     roi.describe(annotation);
     if (annotation.name != "|SB|") result.add(std::move(annotation));  // A scale bar.
   };
-  std::error_code error;
-  if (const bool is_folder = fs::is_directory(path, error); is_folder || is_roi_name(path)) {
-    for (const fs::path& file : is_folder ? rois_in_folder(path) : std::vector{path})
+  if (const bool has_many = is_folder(path); has_many || is_roi_name(path)) {
+    for (const fs::path& file : has_many ? rois_in_folder(path) : std::vector{path})
       add(file.filename(), read_small_file(file));
     return result;
   }

@@ -10,6 +10,7 @@
 #include "server/annotations/fill.h"
 #include "server/common/errors.h"
 #include "server/formats/text_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -39,14 +40,13 @@ Names names_in_yaml(const fs::path& file) {
 
 // They are listed beside the labels, or up to two folders above them.
 Names class_names(const fs::path& labels) {
-  fs::path folder = fs::absolute(labels).lexically_normal();
+  fs::path folder = normal_path(labels);
   for (int up = 0; up < 3; ++up) {
     folder = folder.parent_path();
-    std::error_code error;
     for (const char* name : {"data.yaml", "dataset.yaml"}) {
-      if (fs::exists(folder / name, error)) return names_in_yaml(folder / name);
+      if (is_file(folder / name)) return names_in_yaml(folder / name);
     }
-    if (!fs::exists(folder / "classes.txt", error)) continue;
+    if (!is_file(folder / "classes.txt")) continue;
     Names names;
     for (const std::string& line : lines_of(folder / "classes.txt")) {
       if (!trimmed(line).empty()) names.emplace(names.size(), line);

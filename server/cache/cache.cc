@@ -11,9 +11,12 @@
 
 #include "kernels/base/mutex.h"
 #include "server/cache/chunks.h"
+#include "server/cache/remote_pixels.h"
 #include "server/cache/spill.h"
 #include "server/common/file_descriptor.h"
 #include "server/formats/readers.h"
+#include "server/storage/disk_cache.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -31,7 +34,7 @@ std::vector<fs::path> sources_of(const FilePair& files) {
     if (!path.empty()) paths.push_back(path);
   }
   if (files.has_class_image()) paths.push_back(files.classes);
-  for (fs::path& path : paths) path = fs::absolute(path).lexically_normal();
+  for (fs::path& path : paths) path = normal_path(path);
   return paths;
 }
 
@@ -66,6 +69,7 @@ std::string entry_name(const FilePair& files, const Preparation& preparation) {
 uint64_t stamp_of(const AnnotatedPair& files) {
   // What an outline stands for can depend on the other files too.
   uint64_t stamp = XXH3_64bits(files.uses.data(), files.uses.size() * sizeof(OutlineUse));
+  stamp += XXH3_64bits(files.excerpts.data(), files.excerpts.size() * sizeof(Excerpt));
   const auto add = [&](const fs::path& file) {
     struct stat status {};
     stat(file.c_str(), &status);
@@ -74,6 +78,13 @@ uint64_t stamp_of(const AnnotatedPair& files) {
                                  status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
   };
   for (const fs::path& path : sources_of(files)) {
+    if (is_remote(path)) {
+      const Location location(path);
+      stamp +=
+          hash_of(path.native() +
+                  remote_version(location.inside.starts_with(':') ? location.container : path));
+      continue;
+    }
     std::error_code error;
     if (!fs::is_directory(path, error)) {
       add(fs::exists(path, error) ? path : Location(path).container);
@@ -161,6 +172,11 @@ class Draft {
   uint64_t size_ = 0;
 };
 
+ChunkedArrays arrays_of(const SourceImage& image) {
+  return {
+      {{}, image.mask.shape}, image.pixels.is_remote ? 0 : image.pixel_bytes(), image.code_bytes()};
+}
+
 class Entry final : public ImageStore {
  public:
   Entry(AnnotatedPair files, Preparation preparation, const CacheOptions& options)
@@ -195,7 +211,9 @@ class Entry final : public ImageStore {
   void read(const SourceImage& image, const Box& box, std::byte* pixels,
             std::byte* codes) override {
     const auto succeeds = [&](const fs::path& file) {
-      return read_chunks(file, image, chunks_.at(image.hash), box, pixels, codes);
+      // It is opened each time, because there may be more entries than a process can keep open.
+      return read_chunks(FileDescriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC)), arrays_of(image),
+                         chunks_.at(image.hash), box, pixels, codes);
     };
     if (succeeds(path_)) return;
     const MutexLock lock(repair_);
@@ -208,6 +226,8 @@ class Entry final : public ImageStore {
     convert(draft);
     if (!succeeds(draft.lasting_path())) refuse_cache_folder(path_.parent_path(), EIO);
   }
+
+  std::string identity() const { return fmt::format("{} {}", path_.stem().string(), stamp_); }
 
  private:
   [[noreturn]] void refuse_as_changed() const {
@@ -227,16 +247,18 @@ class Entry final : public ImageStore {
           format_bytes(static_cast<double>(space.available)));
     }
     const Spill spill(path_.parent_path(), spill_bytes_);
-    EntryIndex index{fs::absolute(files_.image).lexically_normal(), stamp_, {}};
-    load_pair(
-        files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)}, [&](SourceImage image) {
-          std::vector<Chunk> chunks =
-              write_chunks(image, [&](std::string_view bytes) { return draft.append(bytes); });
-          const auto release = []<class Values>(Values& values) { values = Values(); };
-          std::visit(release, image.pixels.values);
-          std::visit(release, image.mask.codes);
-          index.frames.push_back({std::move(image), std::move(chunks)});
-        });
+    EntryIndex index{normal_path(files_.image), stamp_, {}};
+    load_pair(files_, preparation_, {0x1p46, MetadataBudget(memory_limit_)},
+              [&](SourceImage image) {
+                const auto address = [](const auto& all) -> const void* { return all.data(); };
+                std::vector<Chunk> chunks = write_chunks(
+                    arrays_of(image), image.pixels.data(), std::visit(address, image.mask.codes),
+                    [&](std::string_view bytes) { return draft.append(bytes); });
+                const auto release = []<class Values>(Values& values) { values = Values(); };
+                std::visit(release, image.pixels.values);
+                std::visit(release, image.mask.codes);
+                index.frames.push_back({std::move(image), std::move(chunks)});
+              });
     if (stamp_of(files_) != stamp_) refuse_as_changed();
     draft.append(encode_index(index));
     draft.publish(path_);
@@ -287,7 +309,12 @@ std::vector<SourceImage> load_through_cache(const AnnotatedPair& files,
                                             const CacheOptions& options) {
   const auto entry = std::make_shared<Entry>(files, preparation, options);
   std::vector<SourceImage> frames = entry->load();
-  for (SourceImage& frame : frames) frame.store = entry;
+  std::shared_ptr<ImageStore> remote;
+  for (SourceImage& frame : frames) {
+    if (frame.pixels.is_remote && !remote)
+      remote = remote_pixels(files, preparation.dimensions, entry, entry->identity());
+    frame.store = frame.pixels.is_remote ? remote : entry;
+  }
   return frames;
 }
 
@@ -315,6 +342,14 @@ std::vector<CachedFile> list_cache(const fs::path& cache_dir) {
                        bytes, is_held});
       }
     }
+  }
+  if (const std::vector<fs::path> files = list_fetched(cache_dir); !files.empty()) {
+    uint64_t bytes = 0;
+    for (std::error_code gone; const fs::path& file : files) {
+      if (const uint64_t size = fs::file_size(file, gone); !gone) bytes += size;
+    }
+    all.push_back(
+        {cache_dir / kFetchedFolder, "what was fetched from addresses", bytes, false, files});
   }
   std::sort(all.begin(), all.end(),
             [](const CachedFile& a, const CachedFile& b) { return a.what < b.what; });

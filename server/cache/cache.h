@@ -24,7 +24,8 @@ struct CachedFile {
   std::filesystem::path file;
   std::string what;  // For people.
   uint64_t bytes;
-  bool is_in_use = false;  // By a conversion, or by train_arrays.
+  bool is_in_use = false;                      // By a conversion, or by train_arrays.
+  std::vector<std::filesystem::path> parts{};  // If it stands for just these of a folder's files.
 };
 
 // All that Starfeed keeps under cache_dir, and nothing else that may be there.

@@ -1,36 +1,35 @@
 #include "server/cache/chunks.h"
 
-#include <fcntl.h>
 #include <xxhash.h>
 
 #include <cstring>
 
 #include "kernels/base/cancellation.h"
-#include "server/common/file_descriptor.h"
 #include "server/common/load_threads.h"
+#include "server/common/tile_walk.h"
 
 namespace starfeed {
 namespace {
 
 // Calls visit(number, its box) for each chunk that meets `box`.
 template <class Visit>
-void for_each_chunk(const Vec3& shape, const Box& box, const Visit& visit) {
-  const Vec3 side = chunk_shape(shape);
-  const Vec3 counts = ceil_div(shape, side);
-  const Vec3 end = ceil_div(box.hi, side);
-  for (int z = box.lo[kZ] / side[kZ]; z < end[kZ]; ++z) {
-    for (int y = box.lo[kY] / side[kY]; y < end[kY]; ++y) {
-      for (int x = box.lo[kX] / side[kX]; x < end[kX]; ++x) {
-        visit(flat_index(counts, z, y, x),
-              Box::at({z * side[kZ], y * side[kY], x * side[kX]}, side).intersect({{}, shape}));
-      }
-    }
+void for_each_chunk(const Box& all, Box box, const Visit& visit) {
+  const Vec3 side = chunk_shape(all.shape());
+  box = box.intersect(all);
+  for (int axis = 0; axis < 3; ++axis) {
+    box.lo[axis] -= all.lo[axis];
+    box.hi[axis] -= all.lo[axis];
   }
+  for_each_tile(side, box, [&](const Vec3& at, const Box& tile) {
+    visit(flat_index(ceil_div(all.shape(), side), at[kZ], at[kY], at[kX]),
+          Box::at(Box::at(all.lo, tile.lo).hi, side).intersect(all));
+  });
 }
 
 // Copies what two arrays have in common. Each box says what its array holds of the image.
 void copy_common(const void* from, const Box& from_box, void* to, const Box& to_box,
                  size_t pixel_bytes) {
+  if (to == nullptr || pixel_bytes == 0) return;
   const Box common = from_box.intersect(to_box);
   const auto offset = [&](const Box& box, int z, int y) {
     return flat_index(box.shape(), z - box.lo[kZ], y - box.lo[kY], common.lo[kX] - box.lo[kX]) *
@@ -45,15 +44,11 @@ void copy_common(const void* from, const Box& from_box, void* to, const Box& to_
   }
 }
 
-constexpr auto kAddress = [](const auto& values) {
-  return static_cast<const void*>(values.data());
-};
-
 }  // namespace
 
-std::vector<Chunk> write_chunks(const SourceImage& image,
+std::vector<Chunk> write_chunks(const ChunkedArrays& arrays, const void* pixels, const void* codes,
                                 const std::function<uint64_t(std::string_view)>& append) {
-  const Box whole{{}, image.mask.shape};
+  const size_t both = arrays.pixel_bytes + arrays.code_bytes;
   std::vector<Chunk> chunks;
   // While one batch of chunks is written, the next is put together.
   std::vector<Box> boxes;
@@ -71,12 +66,11 @@ std::vector<Chunk> write_chunks(const SourceImage& image,
     };
     LoadThreads::side_by_side(write, [&] {
       for (size_t i = 0, at = 0; i < boxes.size(); ++i) {
-        const size_t pixels = volume(boxes[i].shape());
-        const size_t bytes = pixels * (image.pixel_bytes() + image.code_bytes());
-        copy_common(std::visit(kAddress, image.pixels.values), whole, &next[at], boxes[i],
-                    image.pixel_bytes());
-        copy_common(std::visit(kAddress, image.mask.codes), whole,
-                    &next[at + pixels * image.pixel_bytes()], boxes[i], image.code_bytes());
+        const size_t count = volume(boxes[i].shape());
+        const size_t bytes = count * both;
+        copy_common(pixels, arrays.box, &next[at], boxes[i], arrays.pixel_bytes);
+        copy_common(codes, arrays.box, &next[at + count * arrays.pixel_bytes], boxes[i],
+                    arrays.code_bytes);
         chunks[first + i] = {at, XXH3_64bits(&next[at], bytes)};
         at += bytes;
       }
@@ -85,9 +79,9 @@ std::vector<Chunk> write_chunks(const SourceImage& image,
     boxes.clear();
     boxed_bytes = 0;
   };
-  for_each_chunk(whole.hi, whole, [&](int64_t /*number*/, const Box& box) {
+  for_each_chunk(arrays.box, arrays.box, [&](int64_t /*number*/, const Box& box) {
     boxes.push_back(box);
-    boxed_bytes += volume(box.shape()) * (image.pixel_bytes() + image.code_bytes());
+    boxed_bytes += volume(box.shape()) * both;
     if (boxed_bytes >= 2 * LoadThreads::kValuesPerTask) advance();
   });
   advance();
@@ -95,25 +89,24 @@ std::vector<Chunk> write_chunks(const SourceImage& image,
   return chunks;
 }
 
-// It is read, not mapped: a mapped file that shrinks would kill the process. It is opened each
-// time, because there may be more entries than a process can keep open.
-bool read_chunks(const std::filesystem::path& file, const SourceImage& image,
+// It is read, not mapped: a mapped file that shrinks would kill the process.
+bool read_chunks(const FileDescriptor& entry, const ChunkedArrays& arrays,
                  std::span<const Chunk> chunks, const Box& box, std::byte* pixels,
                  std::byte* codes) {
-  const FileDescriptor entry(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  const size_t both = arrays.pixel_bytes + arrays.code_bytes;
   Buffer<std::byte> bytes;
   bool intact = entry.valid();
-  for_each_chunk(image.mask.shape, box, [&](int64_t number, const Box& held) {
+  for_each_chunk(arrays.box, box, [&](int64_t number, const Box& held) {
     throw_if_cancelled();
     const size_t count = volume(held.shape());
-    bytes.resize(count * (image.pixel_bytes() + image.code_bytes()));
+    bytes.resize(count * both);
     intact = intact &&
              pread(entry.get(), bytes.data(), bytes.size(),
                    static_cast<off_t>(chunks[number].offset)) == std::ssize(bytes) &&
              XXH3_64bits(bytes.data(), bytes.size()) == chunks[number].checksum;
     if (!intact) return;
-    copy_common(bytes.data(), held, pixels, box, image.pixel_bytes());
-    copy_common(&bytes[count * image.pixel_bytes()], held, codes, box, image.code_bytes());
+    copy_common(bytes.data(), held, pixels, box, arrays.pixel_bytes);
+    copy_common(bytes.data() + count * arrays.pixel_bytes, held, codes, box, arrays.code_bytes);
   });
   return intact;
 }

@@ -24,10 +24,10 @@ template <class Archive>
 void serialize(Archive& archive, EntryIndex::Frame& frame) {
   SourceImage& image = frame.image;
   archive(image.name, image.frame, image.origin, image.pixels.values, image.pixels.normalization,
-          image.pixels.largest, image.mask.shape, image.mask.codes, image.mask.ids,
-          image.classes.file, image.classes.by_code, image.places, image.voxel_size, image.warnings,
-          image.hash, image.picture, image.doubt, image.labelled.counts, image.overlaps,
-          frame.chunks);
+          image.pixels.largest, image.pixels.is_remote, image.mask.shape, image.mask.codes,
+          image.mask.ids, image.classes.file, image.classes.by_code, image.places, image.voxel_size,
+          image.warnings, image.hash, image.picture, image.doubt, image.labelled.counts,
+          image.overlaps, frame.chunks);
   image.foreground.list_fields(archive);
 }
 

@@ -22,7 +22,9 @@ void cache(const CacheCommandOptions& options) {
       continue;
     }
     std::error_code error;
-    if (options.clear) std::filesystem::remove_all(cached.file, error);
+    for (const auto& file : cached.parts.empty() ? std::vector{cached.file} : cached.parts) {
+      if (options.clear && !error) std::filesystem::remove_all(file, error);
+    }
     if (error) {
       throw RunError("{} cannot be removed ({}): check the folder's permissions.",
                      cached.file.string(), error.message());

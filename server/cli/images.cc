@@ -10,12 +10,14 @@
 #include "server/config/config.h"
 #include "server/config/reading_keys.h"
 #include "server/config/schema.h"
+#include "server/config/storage_keys.h"
 #include "server/formats/readers.h"
 #include "server/image/pixels.h"
 #include "server/loading/outlines/canvas.h"
 #include "server/loading/read_image.h"
 #include "server/pairing/channel_files.h"
 #include "server/pairing/name_affixes.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -24,13 +26,17 @@ namespace fs = std::filesystem;
 
 ReadOptions reading_options(const ImageOptions& options) {
   const ConfigNode settings = load_settings(std::nullopt, options.assignments);
-  check_keys(settings, std::array<std::string_view, 1>{"data"});
+  std::vector<std::string_view> known = storage_schema().names();
+  known.insert(known.end(), {"data", "cache_dir"});
+  check_keys(settings, known);
+  use_storage_keys(options.assignments);
   ReadOptions reading;
   if (const ConfigNode* data = settings.find("data")) read_keys(reading_schema(), *data, reading);
   return reading;
 }
 
 fs::path reachable(const std::string& path) {
+  if (std::string address = path_from_text(path); is_remote(address)) return address;
   const std::optional<std::string> native = native_path(path);
   if (!native) throw DataError("{} {}.", path, kShareComplaint);
   return *native;
@@ -70,6 +76,7 @@ void add_images(Listing listing, int depth, Files& images) {
 // It changes when the file is saved again.
 std::string stamp_of(const fs::path& image) {
   const fs::path file = Location(image).container;
+  if (is_remote(file)) return remote_version(file);
   std::error_code error;
   return fmt::format("{} {}", fs::file_size(file, error),
                      fs::last_write_time(file, error).time_since_epoch().count());
@@ -98,8 +105,8 @@ void list_images(const ImageOptions& options) {
   const ReadOptions reading = reading_options(options);
   Files images;
   for (const std::string& path : options.paths) {
-    const fs::path given = fs::absolute(reachable(path)).lexically_normal();
-    const bool is_plain_folder = fs::is_directory(given) && !is_zarr(given);
+    const fs::path given = normal_path(reachable(path));
+    const bool is_plain_folder = is_folder(given) && !is_zarr(given);
     Files found;
     add_images(is_plain_folder ? list_folder(given) : list_files({"the path", {}, given}), kDepth,
                found);

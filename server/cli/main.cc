@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include "kernels/base/simd.h"
 #include "server/cli/commands.h"
@@ -186,6 +187,12 @@ constexpr std::pair<std::string_view, const char*> kInPython[] = {
     {"train", "Train a model on a folder or a config"},
     {"evaluate", "Score a model on labelled images"}};
 
+// Every user of the machine can read a process's arguments.
+void hide_secrets_in(std::span<char* const> arguments) {
+  for (char* argument : arguments)
+    std::strncpy(argument, without_secrets(argument).c_str(), std::strlen(argument));
+}
+
 int run(int argc, char** argv) {
   CLI::App app(
       "Makes training batches for cell segmentation and streams them to training processes.",
@@ -244,6 +251,7 @@ int run(int argc, char** argv) {
     flush_stdout();
     return EXIT_SUCCESS;
   }
+  hide_secrets_in({argv, argv + argc});
   start_logging(log_level, log_format == "json");
 
   try {

@@ -1,6 +1,7 @@
 #include "server/common/text.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <utf8.h>
 
 #include <algorithm>
@@ -27,8 +28,20 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string without_secrets(std::string_view text) {
+  std::string result(text);
+  if (text.find("://") == std::string::npos) return result;
+  static const RE2 kPassword(R"((?i)(https?://|s3://)[^/?\s]*@)", RE2::Latin1);
+  static const RE2 kQuery(R"((?i)(https?://[^?"\n]*)\?[^\s"]+)", RE2::Latin1);
+  RE2::GlobalReplace(&result, kPassword, R"(\1)");
+  RE2::GlobalReplace(&result, kQuery, R"(\1)");
+  return result;
+}
+
 std::string printable(std::string_view text) {
   constexpr size_t kLongestCharacter = 4;
+  const std::string harmless = without_secrets(text);
+  text = harmless;
   std::string result;
   while (!text.empty()) {
     const auto* end = text.begin();

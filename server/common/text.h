@@ -11,8 +11,11 @@
 namespace starfeed {
 
 // Escapes control characters and invalid UTF-8, so that a file name cannot forge a log line or
-// drive a terminal.
+// drive a terminal. It also leaves out what without_secrets does.
 std::string printable(std::string_view text);
+
+// Without the password and the query of each HTTP address in it.
+std::string without_secrets(std::string_view text);
 
 std::string lower_case(std::string_view text);
 

@@ -7,6 +7,8 @@
 #include "server/common/resource_limits.h"
 #include "server/common/windows_paths.h"
 #include "server/config/schema.h"
+#include "server/config/storage_keys.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -50,6 +52,7 @@ const Schema<Config>& daemon_schema() {
               if (!v.is_word("auto")) c.shares_data = v.boolean();
             }}}}
           .with(device_schema(), &Config::device)
+          .with(storage_schema(), &Config::storage)
           .with(service_schema(), &Config::service);
   return kSchema;
 }
@@ -105,8 +108,7 @@ std::string path_of(const SourceConfig& source) {
                              : source.validation_files ? source.validation_files->images
                              : source.test_files       ? source.test_files->images
                                                        : source.unlabelled[0];
-  std::error_code no_working_folder;
-  return printable(std::filesystem::absolute(files.path(), no_working_folder).string());
+  return printable(absolute_path(files.path()).string());
 }
 
 Json as_json(S node) {
@@ -218,6 +220,13 @@ Config load_config(const std::optional<std::filesystem::path>& file,
 DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file,
                                 std::span<const std::string> assignments) {
   return read_daemon_keys(load_settings(file, assignments)).device;
+}
+
+void use_storage_keys(std::span<const std::string> assignments) {
+  ConfigNode settings = load_settings(std::nullopt, assignments);
+  std::erase_if(settings.children, [](S entry) { return entry.name == "data"; });
+  const Config config = read_daemon_keys(settings);
+  use_storage(config.storage, config.device.cache_dir);
 }
 
 Recipe stream_recipe(const Config& config, const std::string& overrides, const DataFacts& facts) {

@@ -11,12 +11,14 @@
 #include "server/config/device_config.h"
 #include "server/config/recipe_keys.h"
 #include "server/config/service_config.h"
+#include "server/storage/options.h"
 
 namespace starfeed {
 
 struct Config {
   DeviceConfig device;
   ServiceConfig service;
+  StorageOptions storage;
   int threads = 0;  // 0 stands for auto.
   uint64_t memory_limit = uint64_t{4} << 30;
   std::optional<bool> shares_data;  // Nothing stands for auto.
@@ -48,6 +50,9 @@ Config load_config(const std::optional<std::filesystem::path>& file,
 // The same for the keys about devices alone, so nothing is required.
 DeviceConfig load_device_config(const std::optional<std::filesystem::path>& file,
                                 std::span<const std::string> assignments);
+
+// For a command that reads data without a config. It takes the keys about storage from these.
+void use_storage_keys(std::span<const std::string> assignments);
 
 // The config's recipe with a client's overrides, which are a YAML or JSON map, or empty. It is
 // within the config's limits.

@@ -23,6 +23,7 @@ std::string show(const ConfigNode& setting) {
   constexpr size_t kLongest = 80;
   if (setting.kind == ConfigNode::Kind::kNull) return "null";
   std::string text = setting.quoted ? '"' + setting.scalar + '"' : setting.scalar;
+  text = without_secrets(text);  // Before it is cut, which could hide that it is an address.
   if (setting.kind != ConfigNode::Kind::kScalar) {
     const bool map = setting.kind == ConfigNode::Kind::kMap;
     for (const ConfigNode& child : setting.children) {

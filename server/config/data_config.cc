@@ -10,6 +10,7 @@
 #include "server/common/windows_paths.h"
 #include "server/config/reading_keys.h"
 #include "server/config/schema.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -315,6 +316,8 @@ void read_psfs(S map, DataConfig& config) {
 
 FilePattern read_file_pattern(S value) {
   if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value("one folder or glob");
+  if (const std::string address = path_from_text(value.text()); is_remote(address))
+    return {value.path, "", value.exact_text = address};
   const std::optional<std::string> native = native_path(value.text());
   if (!native) value.refuse(kShareComplaint);
   const std::string& text = *native;
@@ -322,11 +325,18 @@ FilePattern read_file_pattern(S value) {
   FilePattern pattern{value.path, text.starts_with('/') ? "" : *value.folder, text};
   if (text.starts_with("~/") && home != nullptr) pattern = {value.path, home, text.substr(2)};
   std::error_code error;
-  std::filesystem::path folder = std::filesystem::current_path(error) / pattern.folder;
+  std::filesystem::path folder = pattern.folder;
+  if (!is_remote(folder)) folder = std::filesystem::current_path(error) / folder;
   if (has_wildcard(pattern.pattern) && !std::filesystem::exists(pattern.path(), error))
     folder = escaped_for_glob(folder.native());
   value.exact_text = folder / pattern.pattern;
   return pattern;
+}
+
+std::filesystem::path read_local_path(S value) {
+  std::filesystem::path path = read_file_pattern(value).path();
+  if (is_remote(path)) value.refuse_value("a local path");
+  return path;
 }
 
 void check_array_name(S entry) {

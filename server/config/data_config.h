@@ -24,6 +24,7 @@ struct FilePattern {
 };
 
 FilePattern read_file_pattern(const ConfigNode& value);
+std::filesystem::path read_local_path(const ConfigNode& value);
 
 inline constexpr double kMinWeight = 1e-6;
 inline constexpr double kMaxWeight = 1e6;

@@ -112,7 +112,7 @@ const Schema<DeviceConfig>& device_schema() {
         "For data that is shared or beyond `memory_limit`, and compiled OpenCL programs, and safe "
         "to delete. The default follows `XDG_CACHE_HOME`.",
         with_default(text(), "~/.cache/starfeed"),
-        [](S v, C& c) { c.cache_dir = std::filesystem::absolute(read_file_pattern(v).path()); }}}};
+        [](S v, C& c) { c.cache_dir = std::filesystem::absolute(read_local_path(v)); }}}};
   return kSchema;
 }
 

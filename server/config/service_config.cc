@@ -62,7 +62,7 @@ ListenAddress read_metrics_address(S value) {
 
 const Schema<TlsFiles>& tls_schema() {
   const auto file = [](std::filesystem::path TlsFiles::*member) {
-    return [member](S value, TlsFiles& files) { files.*member = read_file_pattern(value).path(); };
+    return [member](S value, TlsFiles& files) { files.*member = read_local_path(value); };
   };
   static const Schema<TlsFiles> kSchema{
       {{"certificate", "The daemon's, as a PEM file", json_schemas::text(),
@@ -118,7 +118,7 @@ const Schema<ServiceConfig>& service_schema() {
        {"tls", "Your own certificate, in place of the one that a daemon with a token makes",
         tls_schema().json_schema(), read_tls},
        {"token_file", "A file with the token that clients must show. A token turns on TLS.", text(),
-        [](S v, C& c) { c.token_file = read_file_pattern(v).path(); }},
+        [](S v, C& c) { c.token_file = read_local_path(v); }},
        {"insecure",
         "Uses clear text unless `tls` is set. Without a token, it also lets anyone read the data "
         "and the metrics.",

@@ -12,6 +12,7 @@
 #include "server/dataset/measure_objects.h"
 #include "server/dataset/resample.h"
 #include "server/loading/metadata_budget.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -72,11 +73,8 @@ ImageFile image_file_of(const FilePair& files, const DataConfig& config) {
   const FilePattern& pattern = files.split != Split::kTrain && apart ? apart->images
                                : config.manifest                     ? *config.manifest
                                                                      : source.images;
-  std::error_code no_working_folder;
-  return {std::filesystem::absolute(files.image, no_working_folder),
-          source.name.empty()
-              ? std::filesystem::absolute(pattern.path(), no_working_folder).string()
-              : source.name};
+  return {absolute_path(files.image),
+          source.name.empty() ? absolute_path(pattern.path()).string() : source.name};
 }
 
 // All that is known before any frame is dropped.

@@ -5,6 +5,7 @@
 #include "server/loading/mask_warnings.h"
 #include "server/loading/outlines/read_outlines.h"
 #include "server/pairing/data_files.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -31,10 +32,13 @@ void judge_masks(std::vector<LoadedPair>& pairs, const LoadContext& context) {
 // The pairs have no frames yet.
 LoadedFiles list_pairs(const LoadContext& context) {
   Problems& problems = context.problems;
+  use_storage(context.config.storage, context.config.device.cache_dir);
   DataFiles all = find_files(context.config.data, problems);
   const std::vector<FilePair>& found = all.labelled;
   context.progress("reading annotations");
-  std::vector<AnnotatedPair> annotated = read_outlines(found, context.pool, problems);
+  const bool waits = std::ranges::any_of(found, is_remote, &FilePair::mask);
+  std::vector<AnnotatedPair> annotated =
+      read_outlines(found, waits ? network_pool() : context.pool, problems);
   LoadedFiles loaded{{}, OutlineSurvey(annotated), {}, {}, std::move(all.unlabelled)};
   problems.attempt([&] { check_outline_names(annotated, loaded.outlines); });
   problems.attempt(

@@ -11,6 +11,8 @@
 #include "server/common/load_threads.h"
 #include "server/common/memory_semaphore.h"
 #include "server/common/resource_limits.h"
+#include "server/loading/find_excerpts.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -59,9 +61,10 @@ class FrameLoader {
       : pairs_(pairs), context_(context), config_(context.config), sizes_(pairs.size()) {}
 
   void measure() {
-    for_each_pair("opening images", [&](size_t i) {
-      attempt_with(pairs_[i].files, context_.problems,
-                   [&] { sizes_[i] = measure_pair(pairs_[i].files, preparation_of(pairs_[i])); });
+    const bool waits = std::ranges::any_of(
+        pairs_, [](const LoadedPair& pair) { return is_remote(pair.files.image); });
+    for_each_pair("opening images", waits ? network_pool() : context_.pool, [&](size_t i) {
+      attempt_with(pairs_[i].files, context_.problems, [&] { sizes_[i] = size_of(pairs_[i]); });
     });
     for (size_t i = 0; i < pairs_.size(); ++i) {
       const auto charge = [&] {
@@ -92,7 +95,8 @@ class FrameLoader {
     const auto load_one = [&](size_t i) {
       LoadedPair& pair = pairs_[i];
       const bool loaded = sizes_[i].kept > 0 && attempt_with(pair.files, context_.problems, [&] {
-                            if (!plan.in_memory[i] || !load_into_memory(pair, sizes_[i], loading))
+                            if (!plan.in_memory[i] || sizes_[i].has_remote_pixels ||
+                                !load_into_memory(pair, sizes_[i], loading))
                               pair.frames =
                                   load_through_cache(pair.files, preparation_of(pair), cache);
                             pair.record_bytes = sizes_[i].records + charge_objects(pair);
@@ -100,13 +104,14 @@ class FrameLoader {
       if (!loaded) pair.frames = std::vector<SourceImage>();
     };
     for_each_pair(all_fit ? "loading images" : "loading images, or converting them for the cache",
-                  load_one);
+                  context_.pool, load_one);
   }
 
  private:
-  void for_each_pair(std::string_view activity, const std::function<void(size_t)>& body) const {
+  void for_each_pair(std::string_view activity, ThreadPool& pool,
+                     const std::function<void(size_t)>& body) const {
     std::atomic<size_t> done = 0;
-    context_.pool.parallel_for(std::ssize(pairs_), 1, [&](int64_t i, int64_t /*end*/) {
+    pool.parallel_for(std::ssize(pairs_), 1, [&](int64_t i, int64_t /*end*/) {
       context_.progress(fmt::format("{}: {} of {}", activity, done++, pairs_.size()));
       const LoadThreads helpers(&context_.pool);
       body(i);
@@ -115,6 +120,14 @@ class FrameLoader {
 
   Preparation preparation_of(const LoadedPair& pair) const {
     return {config_.data.fill_holes, config_.dimensions, pair.parts};
+  }
+
+  PairSize size_of(LoadedPair& pair) const {
+    const PairSize size = measure_pair(pair.files, preparation_of(pair));
+    if (size.kept <= 2 * kLargePixels || !pair.parts.empty() || !pair.files.excerpts.empty())
+      return size;
+    pair.files.excerpts = find_excerpts(pair.files, config_.dimensions);
+    return measure_pair(pair.files, preparation_of(pair));
   }
 
   bool load_into_memory(LoadedPair& pair, const PairSize& size, MemorySemaphore& loading) const {

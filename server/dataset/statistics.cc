@@ -37,7 +37,7 @@ Vec3 centre_of(const ObjectShape& object) {
 ObjectShape shape_of_object(const SourceImage& image, int32_t code, const Box& box) {
   const ObjectPlace& place = image.places[code];
   ObjectShape object{image.mask.shape, box, place.pixel, place.pixels, !image.warnings.empty()};
-  Region part = image.region(box);
+  Region part = image.labels_in(box);
   part.view.hole_mark = kHoleMark;
   for_each_pixel(box, [&](const Vec3& pixel) {
     const int32_t label = part.label_at(pixel);

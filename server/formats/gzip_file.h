@@ -8,16 +8,18 @@
 
 #include "server/common/errors.h"
 #include "server/formats/raw_array.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 
 class GzipFile {
  public:
   explicit GzipFile(const std::filesystem::path& path) : path_(path) {
+    const LocalName local(path);
     std::error_code error;
     // Opening a pipe would wait for ever.
-    size_ = std::filesystem::file_size(path, error);
-    if (!error) file_.reset(gzopen(path.c_str(), "rbe"));
+    size_ = std::filesystem::file_size(local.c_str(), error);
+    if (!error) file_.reset(gzopen(local.c_str(), "rbe"));
     if (file_) return;
     throw DataError("{} cannot be read ({}): check its name and permissions.", path.string(),
                     error ? error.message() : system_message(errno));

@@ -13,6 +13,7 @@
 #include "server/common/process_identity.h"
 #include "server/formats/hdf5_helper/pipe.h"
 #include "server/formats/readers.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 namespace {
@@ -20,9 +21,9 @@ namespace {
 class Helper {
  public:
   Helper(const Location& location, std::string what, const std::string& by_default = "")
-      : name_(location.container.string() + location.inside) {
+      : name_(location.container.string() + location.inside), file_(location.container) {
     std::string program = installed_file("starfeed_hdf5");
-    std::string file = location.container;
+    std::string file = file_.c_str();
     std::string data_set = location.inside.empty() ? by_default : location.inside.substr(1);
     if (what.starts_with("matlab") && data_set.starts_with('/')) data_set.erase(0, 1);
     char* arguments[] = {program.data(), file.data(), data_set.data(), what.data(), nullptr};
@@ -84,6 +85,7 @@ class Helper {
   }
 
   std::string name_;
+  LocalName file_;
   FileDescriptor output_;
   pid_t child_ = 0;
 };

@@ -13,6 +13,7 @@
 #include "server/common/errors.h"
 #include "server/formats/orientation.h"
 #include "server/formats/readers.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 class JpegReader {
  public:
   explicit JpegReader(const std::filesystem::path& path)
-      : path_(path), file_(std::fopen(path.c_str(), "rb"), std::fclose) {
+      : path_(path), file_(std::fopen(LocalName(path).c_str(), "rb"), std::fclose) {
     jpeg_.err = jpeg_std_error(&errors_);
     jpeg_.client_data = this;
     errors_.error_exit = on_error;

@@ -10,6 +10,7 @@
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
 #include "server/formats/zip_file.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 namespace {
@@ -20,7 +21,8 @@ namespace fs = std::filesystem;
 using Read = std::function<bool(void* to, size_t bytes)>;
 
 Read reader_of(const fs::path& file) {
-  return [in = std::make_shared<std::ifstream>(file, std::ios::binary)](void* to, size_t bytes) {
+  return [in = std::make_shared<std::ifstream>(LocalName(file).c_str(), std::ios::binary)](
+             void* to, size_t bytes) {
     return in->read(static_cast<char*>(to), static_cast<std::streamsize>(bytes)).good();
   };
 }

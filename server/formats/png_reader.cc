@@ -7,6 +7,7 @@
 
 #include "server/formats/orientation.h"
 #include "server/formats/readers.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 namespace {
@@ -15,7 +16,7 @@ class PngReader {
  public:
   explicit PngReader(const std::filesystem::path& path)
       : path_(path),
-        file_(std::fopen(path.c_str(), "rb"), std::fclose),
+        file_(std::fopen(LocalName(path).c_str(), "rb"), std::fclose),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, on_warning)),
         info_(png_create_info_struct(png_)) {}
   PngReader(const PngReader&) = delete;

@@ -5,6 +5,7 @@
 
 #include "kernels/base/half.h"
 #include "server/common/errors.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 namespace {
@@ -68,9 +69,7 @@ bool allocate_values(const std::filesystem::path& file, const ReadRequest& reque
     throw DataError("{} has fewer than two axes, so it is no image: remove it.", file.string());
   }
   const double bytes = array.value_count() * static_cast<double>(array.value_bytes());
-  std::error_code error;
-  if (most_ratio &&
-      bytes > *most_ratio * static_cast<double>(std::filesystem::file_size(file, error))) {
+  if (most_ratio && bytes > *most_ratio * static_cast<double>(InputFile(file).size())) {
     refuse_damaged(file,
                    fmt::format("it claims {}, which it is too small to hold", format_bytes(bytes)));
   }
@@ -142,12 +141,11 @@ Index shape_of(const RawArray& array) {
 
 Index narrow_to(const Window& window, RawArray& array) {
   Index corner(array.axes.size());
-  for (const auto& [stored_axis, axis] :
-       {std::pair(window.y_axis, kY), std::pair(window.x_axis, kX)}) {
-    if (stored_axis >= array.axes.size() || window.box.hi[axis] > array.axes[stored_axis].size)
+  for (const auto& [axis, begin, size] : window) {
+    if (axis >= array.axes.size() || begin + size > array.axes[axis].size)
       throw DataError("an image changed while it was loaded: start again.");
-    array.axes[stored_axis].size = window.box.shape()[axis];
-    corner[stored_axis] = window.box.lo[axis];
+    array.axes[axis].size = size;
+    corner[axis] = begin;
   }
   return corner;
 }

@@ -44,6 +44,8 @@ double micrometres_in(std::string_view unit);
 // Where a NIfTI file lies in space: the steps along its X, Y and Z, and then its first voxel.
 using Affine = std::array<std::array<double, 3>, 4>;
 
+using Index = std::vector<int64_t>;
+
 struct RawArray {
   std::vector<Axis> axes;  // Slowest first.
   RawValues values;        // Of the right type even where they are not read.
@@ -52,18 +54,21 @@ struct RawArray {
   VoxelSize voxel_size{};
   int exif_orientation = 1;  // From 2 on, viewers turn or flip it.
   std::optional<Affine> affine{};
+  Index tile{};  // The shape of its chunks or tiles, if those can be read one by one.
 
   double value_count() const { return count_values(axes); }
   size_t value_bytes() const;
   std::span<uint8_t> bytes();
 };
 
-// A box's Y and X, through all other axes.
-struct Window {
-  size_t y_axis;
-  size_t x_axis;
-  Box box;
+struct AxisRange {
+  size_t axis;
+  int begin;
+  int size;
 };
+
+// A box of an array. It takes all of the axes that it does not name.
+using Window = std::vector<AxisRange>;
 
 struct ReadRequest {
   enum class Role { kImage, kMask, kClasses };
@@ -74,9 +79,9 @@ struct ReadRequest {
   std::array<int, 2> plane{};
   // More values than this many bytes are refused.
   double most_bytes = 0x1p32;
-  std::optional<Window> window{};  // Only TIFF and Zarr heed it; the axes tell.
-  bool as_shown = false;           // Applies an EXIF orientation.
-  int first_planes = 0;            // For a glance at a stack. Only NumPy's files heed it.
+  Window window{};        // Only TIFF and Zarr heed it; the axes tell.
+  bool as_shown = false;  // Applies an EXIF orientation.
+  int first_planes = 0;   // For a glance at a stack. Only NumPy's files heed it.
 };
 
 // What the readers of all formats share. Each refusal is a DataError.
@@ -100,8 +105,6 @@ struct NumberType {
   size_t bytes = 1;
   bool big_endian = false;
 };
-
-using Index = std::vector<int64_t>;
 
 // An array in memory. Strides count values.
 struct Strided {

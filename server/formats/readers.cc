@@ -1,12 +1,12 @@
 #include "server/formats/readers.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <limits>
 
 #include "server/common/errors.h"
 #include "server/formats/orientation.h"
+#include "server/storage/input_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -57,36 +57,32 @@ bool is_mrc_name(const fs::path& path) {
 }
 
 RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
-  std::error_code error;
-  if (fs::is_directory(path, error)) return read_zarr(path, request);
   const Location location(path);
   const fs::path& file = has_named_arrays(location.container) ? location.container : path;
-  if (!fs::is_regular_file(file, error)) {
-    throw DataError("{} cannot be read ({}): restore the file, or remove the link to it.",
-                    file.string(), error ? error.message() : "not a regular file");
+  if (is_folder(file)) return read_zarr(path, request);
+  if (!is_file(file)) {
+    throw DataError("{} does not exist, or is no file: restore it, or correct its name.",
+                    file.string());
   }
-  std::ifstream in(file, std::ios::binary);
-  if (!in) {
-    throw DataError("{} cannot be read ({}): check its permissions.", file.string(),
-                    system_message(errno));
-  }
+  InputFile in(file);
   // These two start with numbers, which could pass for another format's mark.
   if (is_nifti_name(file)) return read_nifti(file, request);
   if (is_mrc_name(file)) return read_mrc(file, request);
   if (is_matlab_name(file)) return read_hdf5(location, request);
   if (is_npz_name(file)) return read_npz(location, request);
   std::string magic(4, '\0');
-  in.read(magic.data(), std::ssize(magic));
+  const size_t count = in.read(0, magic.data(), magic.size());
   if (magic == "\x89PNG") return read_png(file, request);
   if (magic.starts_with("II") || magic.starts_with("MM")) return read_tiff(file, request);
   if (magic.starts_with("\xFF\xD8\xFF")) return read_jpeg(file, request);
   if (magic.starts_with("BM")) return read_bmp(file, request);
   if (magic == "\x93NUM") return read_npy(file, request);
-  if (magic == "\x89HDF" || (is_hdf5_name(file) && in)) return read_hdf5(location, request);
+  if (magic == "\x89HDF" || (is_hdf5_name(file) && count == magic.size()))
+    return read_hdf5(location, request);
   throw DataError(
       "{} is {} a TIFF, PNG, JPEG, BMP, NumPy or HDF5 file: save it again as one of them, or "
       "remove it.",
-      file.string(), in.gcount() == 0 ? "empty, and so not" : "not");
+      file.string(), count == 0 ? "empty, and so not" : "not");
 }
 
 }  // namespace
@@ -137,7 +133,7 @@ std::vector<RawArray> read_windows(const std::function<RawArray(const ReadReques
     if (!whole) whole = read(request);
     RawArray& part = parts.emplace_back(
         RawArray{whole->axes, {}, whole->last_sample_is_alpha, whole->is_lossy, whole->voxel_size});
-    narrow_to({window.y_axis, window.x_axis, {{}, window.box.shape()}}, part);
+    for (const AxisRange& range : window) part.axes.at(range.axis).size = range.size;
     if (part.axes == whole->axes) {
       part = *std::exchange(whole, std::nullopt);
       continue;

@@ -31,6 +31,14 @@ RawArray read_array(const std::filesystem::path& path, const ReadRequest& reques
 std::vector<RawArray> read_windows(const std::function<RawArray(const ReadRequest&)>& read,
                                    ReadRequest request, std::span<const Window> windows);
 
+struct StoredChunks {
+  std::vector<Window> chunks;
+  double fill_value;  // Of all the rest.
+};
+
+// Of a Zarr array. It decodes none of them.
+StoredChunks find_stored_chunks(const std::filesystem::path& path, const ReadRequest& request);
+
 // The ROIs of the overlay that ImageJ has saved in a TIFF. None for any other file.
 std::vector<std::string> read_overlay(const std::filesystem::path& file);
 

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
 #include "server/formats/tiff_description.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -40,14 +40,19 @@ void unpack_row(const uint8_t* from, size_t count, const PageFormat& format, uin
 
 }  // namespace
 
-TiffFile::TiffFile(std::filesystem::path path) : path_(std::move(path)), tiff_(nullptr, TIFFClose) {
+TiffFile::TiffFile(std::filesystem::path path)
+    : path_(std::move(path)), input_(path_), tiff_(nullptr, TIFFClose) {
   const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                              TIFFOpenOptionsFree);
   TIFFOpenOptionsSetErrorHandlerExtR(options.get(), on_error, this);
   TIFFOpenOptionsSetWarningHandlerExtR(options.get(), on_warning, this);
-  // "m": a mapped file that shrinks would kill the process.
-  tiff_.reset(TIFFOpenExt(path_.c_str(), "rm", options.get()));
+  const auto write = [](void*, void*, tmsize_t) { return tmsize_t{-1}; };
+  const auto close = [](void*) { return 0; };
+  const auto size = [](void* self) { return static_cast<TiffFile*>(self)->input_.size(); };
+  tiff_.reset(TIFFClientOpenExt(path_.c_str(), "rm", this, on_read, write, on_seek, close, size,
+                                nullptr, nullptr, options.get()));
   check(tiff_ != nullptr);
+  if (!is_tiled()) input_.fetch_whole();
   if (is_reduced()) check(next_page());
   first_ = format();
   associated_series_ = count_associated_series(description());
@@ -73,7 +78,26 @@ int TiffFile::on_warning(TIFF* tiff, void* self, const char* module, const char*
   return 1;
 }
 
+tmsize_t TiffFile::on_read(void* self, void* to, tmsize_t bytes) {
+  auto& file = *static_cast<TiffFile*>(self);
+  try {
+    const size_t count = file.failure_ ? 0 : file.input_.read(file.position_, to, bytes);
+    file.position_ += count;
+    return static_cast<tmsize_t>(count);
+  } catch (const std::exception&) {
+    file.failure_ = std::current_exception();
+    return -1;
+  }
+}
+
+toff_t TiffFile::on_seek(void* self, toff_t offset, int whence) {
+  auto& file = *static_cast<TiffFile*>(self);
+  if (whence != SEEK_SET) offset += whence == SEEK_END ? file.input_.size() : file.position_;
+  return file.position_ = offset;
+}
+
 void TiffFile::check(bool succeeded) const {
+  if (failure_) std::rethrow_exception(failure_);  // libtiff goes on without a tag that it lacks.
   if (!succeeded) refuse_damaged(path_, problem_.empty() ? "data is missing" : problem_);
 }
 
@@ -124,8 +148,9 @@ bool TiffFile::is_lossy() {
   const uint16_t compression = codec();
   if (compression == COMPRESSION_WEBP) {
     char header[16] = {};
-    const auto read = TIFFIsTiled(tiff_.get()) != 0 ? TIFFReadRawTile : TIFFReadRawStrip;
+    const auto read = is_tiled() ? TIFFReadRawTile : TIFFReadRawStrip;
     read(tiff_.get(), 0, header, sizeof header);
+    check(true);
     return !std::string_view(header, sizeof header).ends_with("VP8L");
   }
   // LERC's error bound is in its data, not in a tag.
@@ -175,25 +200,24 @@ bool TiffFile::has_stray_predictor() {
   if ((compression != COMPRESSION_PACKBITS && compression != COMPRESSION_LERC) ||
       TIFFFindField(tiff_.get(), TIFFTAG_PREDICTOR, TIFF_ANY) == nullptr)
     return false;
-  std::ifstream in(path_, std::ios::binary);
-  in.seekg(static_cast<std::streamoff>(TIFFCurrentDirOffset(tiff_.get())));
+  uint64_t next = TIFFCurrentDirOffset(tiff_.get());
   const auto number = [&](size_t bytes) {
     uint64_t value = 0;
     auto* first = reinterpret_cast<char*>(&value);
-    in.read(first, static_cast<std::streamsize>(bytes));
+    check(input_.read(std::exchange(next, next + bytes), first, bytes) == bytes);
     if (TIFFIsByteSwapped(tiff_.get()) != 0) std::reverse(first, first + bytes);
     return value;
   };
   // An entry is its tag, its type, its count, and a field that starts with its value.
   const size_t width = TIFFIsBigTIFF(tiff_.get()) != 0 ? 8 : 4;
-  for (uint64_t left = number(width == 8 ? 8 : 2); left > 0 && in; --left) {
+  for (uint64_t left = number(width == 8 ? 8 : 2); left > 0; --left) {
     const uint64_t tag = number(2);
     const uint64_t type = number(2);
     number(width);
     if (tag == TIFFTAG_PREDICTOR) return number(type == TIFF_LONG ? 4 : 2) != PREDICTOR_NONE;
     number(width);
   }
-  return !in;
+  return false;
 }
 
 // A sparse file leaves out tiles of zeros, and libtiff would read the file's header for them.
@@ -205,8 +229,15 @@ tmsize_t TiffFile::read_tile(uint32_t index, std::span<uint8_t> out) {
     std::fill(out.begin(), out.end(), 0);
     return std::ssize(out);
   }
-  const auto read = TIFFIsTiled(tiff) != 0 ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+  const auto read = is_tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
   return read(tiff, index, out.data(), std::ssize(out));
+}
+
+std::array<uint32_t, 2> TiffFile::tile_shape() {
+  if (is_tiled())
+    return {field<uint32_t>(TIFFTAG_TILELENGTH, 0), field<uint32_t>(TIFFTAG_TILEWIDTH, 0)};
+  const PageFormat page = format();
+  return {std::min(field(TIFFTAG_ROWSPERSTRIP, page.height), page.height), page.width};
 }
 
 void TiffFile::read_page(const Box& window, uint8_t* out) {
@@ -227,12 +258,8 @@ void TiffFile::read_page(const Box& window, uint8_t* out) {
   }
   if (jpeg_colour) TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
 
-  // A strip is a tile as wide as the page.
-  const bool tiled = TIFFIsTiled(tiff) != 0;
-  const size_t tile_width = tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH, 0) : page.width;
-  const size_t tile_height = tiled
-                                 ? field<uint32_t>(TIFFTAG_TILELENGTH, 0)
-                                 : std::min(field(TIFFTAG_ROWSPERSTRIP, page.height), page.height);
+  const size_t tile_height = tile_shape()[0];
+  const size_t tile_width = tile_shape()[1];
   const size_t samples = page.planar ? 1 : page.samples;
   const size_t row_bytes = (tile_width * samples * page.bits + 7) / 8;
   const size_t pixel_bytes = samples * page.value_bytes();
@@ -249,10 +276,19 @@ void TiffFile::read_page(const Box& window, uint8_t* out) {
   const Vec3 side{1, static_cast<int>(tile_height), static_cast<int>(tile_width)};
   Box tiles{{0, window.lo[kY] / side[kY], window.lo[kX] / side[kX]}, ceil_div(window.hi, side)};
   tiles.hi[kZ] = static_cast<int>(page.samples / samples);
+  const auto index_of = [&](const Vec3& at) { return (at[kZ] * down + at[kY]) * across + at[kX]; };
+  if (is_remote(path_)) {
+    std::vector<ByteRange> ranges;
+    for_each_pixel(tiles, [&](const Vec3& at) {
+      ranges.push_back(
+          {TIFFGetStrileOffset(tiff, index_of(at)), TIFFGetStrileByteCount(tiff, index_of(at))});
+    });
+    input_.fetch(ranges);
+  }
   for_each_pixel(tiles, [&](const Vec3& at) {
     const Vec3 corner{0, at[kY] * side[kY], at[kX] * side[kX]};
     const Box seen = Box::at(corner, side).intersect(window);
-    const tmsize_t got = read_tile((at[kZ] * down + at[kY]) * across + at[kX], tile);
+    const tmsize_t got = read_tile(index_of(at), tile);
     check(got >= static_cast<tmsize_t>((seen.hi[kY] - corner[kY]) * row_bytes) && problem_.empty());
     for (int y = seen.lo[kY]; y < seen.hi[kY]; ++y) {
       unpack_row(&tile[(y - corner[kY]) * row_bytes], (seen.hi[kX] - corner[kX]) * samples, page,
@@ -267,10 +303,8 @@ void TiffFile::read_page(const Box& window, uint8_t* out) {
 
 void TiffFile::read_contiguous_pages(std::span<uint8_t> out) {
   const PageFormat page = format();
-  check(!is_compressed() && TIFFIsTiled(tiff_.get()) == 0 && page.bits == page.value_bytes() * 8);
-  std::ifstream in(path_, std::ios::binary);
-  in.seekg(static_cast<std::streamoff>(TIFFGetStrileOffset(tiff_.get(), 0)));
-  check(in.read(reinterpret_cast<char*>(out.data()), std::ssize(out)).good());
+  check(!is_compressed() && !is_tiled() && page.bits == page.value_bytes() * 8);
+  check(input_.read(TIFFGetStrileOffset(tiff_.get(), 0), out.data(), out.size()) == out.size());
   if (TIFFIsByteSwapped(tiff_.get()) == 0) return;
   for (size_t i = 0; i < out.size(); i += page.value_bytes()) {
     std::reverse(&out[i], &out[i] + page.value_bytes());

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "kernels/base/shape.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 
@@ -47,6 +48,9 @@ class TiffFile {
   std::string_view private_tag(uint32_t tag, TIFFDataType type);
   bool is_compressed() { return codec() != COMPRESSION_NONE; }
   bool is_lossy();
+  bool is_tiled() const { return TIFFIsTiled(tiff_.get()) != 0; }
+  // A strip is a tile as wide as the page.
+  std::array<uint32_t, 2> tile_shape();
   // As (y, x), in the unit that the description names; 0 if the file has none.
   std::array<double, 2> pixel_size();
 
@@ -60,6 +64,8 @@ class TiffFile {
   static int on_error(TIFF* tiff, void* self, const char* module, const char* format, va_list args);
   static int on_warning(TIFF* tiff, void* self, const char* module, const char* format,
                         va_list args);
+  static tmsize_t on_read(void* self, void* to, tmsize_t bytes);
+  static toff_t on_seek(void* self, toff_t offset, int whence);
   void check(bool succeeded) const;
   uint16_t codec();
   bool is_reduced();
@@ -71,7 +77,10 @@ class TiffFile {
   T field(uint32_t tag, T otherwise);
 
   std::filesystem::path path_;
-  std::string problem_;  // The first that libtiff reported.
+  InputFile input_;
+  uint64_t position_ = 0;
+  std::exception_ptr failure_;  // It cannot be thrown through libtiff.
+  std::string problem_;         // The first that libtiff reported.
   PageFormat first_;
   int associated_series_ = 0;  // That the first page announces, and that have not come yet.
   bool decoding_ = false;

@@ -1,21 +1,18 @@
 // ImageJ keeps its own metadata in two private tags: the lengths of some blocks, and their bytes.
 // The first block lists the kinds of the others, each with its count.
 #include <cstring>
-#include <fstream>
 #include <utility>
 
 #include "server/formats/readers.h"
 #include "server/formats/tiff_file.h"
+#include "server/storage/input_file.h"
 
 namespace starfeed {
 
 std::vector<std::string> read_overlay(const std::filesystem::path& file) {
   constexpr uint32_t kLengths = 50838;
   constexpr uint32_t kBlocks = 50839;
-  char start[2] = {};
-  if (std::error_code error; std::filesystem::is_regular_file(file, error))
-    std::ifstream(file, std::ios::binary).read(start, sizeof start);
-  if (start[0] != start[1] || (start[0] != 'I' && start[0] != 'M')) return {};
+  if (const std::string start = first_bytes_of(file, 2); start != "II" && start != "MM") return {};
   TiffFile tiff(file);
   std::string_view lengths = tiff.private_tag(kLengths, TIFF_LONG);
   std::string_view blocks = tiff.private_tag(kBlocks, TIFF_BYTE);

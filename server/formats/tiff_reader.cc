@@ -47,14 +47,65 @@ std::vector<Axis> page_axes(const PageFormat& page) {
   return axes;
 }
 
-// Whether the window's axes are the page's, which a description need not have named.
-bool is_within_pages(const Window& window, const std::vector<Axis>& axes, const PageFormat& page) {
-  if (window.x_axis != window.y_axis + 1 || window.x_axis >= axes.size()) return false;
-  const double after = count_values(std::span(axes).subspan(window.x_axis + 1));
-  return std::cmp_equal(axes[window.y_axis].size, page.height) &&
-         std::cmp_equal(axes[window.x_axis].size, page.width) &&
-         after == (page.planar ? 1 : page.samples);
+// Where a page's own axes are among the file's, which a description need not have named.
+struct PageAxes {
+  size_t first;
+  size_t y;
+};
+
+std::optional<PageAxes> find_page_axes(std::span<const Axis> axes, const PageFormat& page) {
+  for (size_t y = axes.size() - std::min<size_t>(axes.size(), 1); y-- > 0;) {
+    if (std::cmp_not_equal(axes[y].size, page.height) ||
+        std::cmp_not_equal(axes[y + 1].size, page.width) ||
+        count_values(axes.subspan(y + 2)) != (page.planar ? 1 : page.samples))
+      continue;
+    if (!page.planar) return PageAxes{y, y};
+    if (y > 0 && axes[y - 1].size == page.samples) return PageAxes{y - 1, y};
+  }
+  return std::nullopt;
 }
+
+// The pages that a window takes, and its box within each.
+class PageWindow {
+ public:
+  // It narrows the array, unless the window cuts through a page's samples.
+  PageWindow(const Window& window, const std::optional<PageAxes>& axes, const PageFormat& page,
+             RawArray& array)
+      : box{{}, {1, static_cast<int>(page.height), static_cast<int>(page.width)}} {
+    const auto is_possible = [&](const AxisRange& range) {
+      return range.axis < axes->first || range.axis == axes->y || range.axis == axes->y + 1;
+    };
+    if (!axes || !std::ranges::all_of(window, is_possible)) return;
+    whole_ = shape_of(array);
+    whole_.resize(axes->first);
+    corner_ = narrow_to(window, array);
+    part_ = shape_of(array);
+    for (const int axis : {kY, kX}) {
+      box.lo[axis] = static_cast<int>(corner_[axes->y + axis - kY]);
+      box.hi[axis] = box.lo[axis] + static_cast<int>(part_[axes->y + axis - kY]);
+    }
+  }
+
+  // From its place among all pages.
+  std::optional<int64_t> place_of(int64_t page) const {
+    if (whole_.empty()) return page;
+    int64_t place = 0;
+    int64_t stride = 1;
+    for (size_t i = whole_.size(); i-- > 0; page /= whole_[i], stride *= part_[i]) {
+      const int64_t index = page % whole_[i] - corner_[i];
+      if (index < 0 || index >= part_[i]) return std::nullopt;
+      place += index * stride;
+    }
+    return place;
+  }
+
+  Box box;
+
+ private:
+  Index whole_;
+  Index corner_;
+  Index part_;
+};
 
 }  // namespace
 
@@ -67,12 +118,13 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
   const NumberType type = type_of(file, page);
 
   RawArray array{stack.axes, type.values(), page.has_alpha, tiff.is_lossy(), stack.voxel_size};
-  Box window{{}, {1, static_cast<int>(page.height), static_cast<int>(page.width)}};
-  if (request.window && stack.pages == directories &&
-      is_within_pages(*request.window, array.axes, page)) {
-    narrow_to(*request.window, array);
-    window = window.intersect(request.window->box);
+  const std::optional<PageAxes> axes =
+      stack.pages == directories ? find_page_axes(array.axes, page) : std::nullopt;
+  if (axes && tiff.is_tiled()) {
+    array.tile.assign(array.axes.size(), 1);
+    std::ranges::copy(tiff.tile_shape(), &array.tile[axes->y]);
   }
+  const PageWindow window(request.window, axes, page, array);
   // No codec that TIFF has does better than zstd on zeros. Single bits widen eightfold.
   if (allocate_values(file, request, array, (tiff.is_compressed() ? 1e5 : 1) * 8)) {
     const std::span<uint8_t> bytes = array.bytes();
@@ -81,12 +133,13 @@ RawArray read_tiff(const fs::path& file, const ReadRequest& request) {
     constexpr int64_t kMostTasks = 32;
     const int64_t tasks =
         std::clamp<int64_t>(std::ssize(bytes) / (16 * LoadThreads::kValuesPerTask), 1, kMostTasks);
+    const size_t page_bytes = volume(window.box.shape()) * page.samples * page.value_bytes();
     const auto read_pages = [&](TiffFile& opened, int64_t begin, int64_t end) {
       for (int64_t i = 0; i < end; ++i) {
         if ((i > 0 && !opened.next_page()) || opened.format() != page)
           refuse_damaged(file, "it changed while it was read");
-        const int64_t place = stack.places.empty() ? i : stack.places[i];
-        if (i >= begin) opened.read_page(window, &bytes[place * (bytes.size() / directories)]);
+        const auto place = window.place_of(stack.places.empty() ? i : stack.places[i]);
+        if (i >= begin && place) opened.read_page(window.box, &bytes[*place * page_bytes]);
       }
     };
     LoadThreads::share(stack.pages == directories ? directories : 0,

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <fstream>
 
 #include "kernels/base/half.h"
 #include "server/formats/json_file.h"
 #include "server/formats/text_file.h"
 #include "server/formats/tiff_description.h"
+#include "server/storage/input_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -27,14 +28,13 @@ Json without_null_keys(Json value) {
 
 // An empty object if there is no such file.
 Json load(const fs::path& file) {
-  std::error_code error;
-  if (!fs::is_regular_file(file, error)) return Json::object();
-  std::ifstream in(file);
-  if (!in) throw DataError("{} cannot be read: check its permissions.", file.string());
-  if (fs::file_size(file, error) > 64 << 20) refuse_damaged(file, "it is too large for metadata");
+  constexpr size_t kMostBytes = 64 << 20;
+  const std::optional<std::string> text = read_if_present(file, kMostBytes);
+  if (!text) return Json::object();
+  if (text->size() > kMostBytes) refuse_damaged(file, "it is too large for metadata");
   // Labels may list a colour for each id, and the parser is slow to filter long lists of objects.
   return without_null_keys(
-      Json::parse(in, [&](int depth, Json::parse_event_t event, const Json& value) {
+      Json::parse(*text, [&](int depth, Json::parse_event_t event, const Json& value) {
         if (depth > 32) refuse_damaged(file, "it is nested too deeply");
         return event != Json::parse_event_t::key || value != "image-label";
       }));
@@ -181,7 +181,9 @@ std::optional<ZarrArray> describe_array(const fs::path& folder) {
   const Json modern = load(folder / "zarr.json");
   const Json node = modern.empty() ? load(folder / ".zarray") : modern;
   if (!node.contains("shape")) return std::nullopt;
-  ZarrArray array{.folder = folder, .type = NumberType(folder, type_code(node))};
+  ZarrArray array{.folder = folder,
+                  .metadata = folder / (modern.empty() ? ".zarray" : "zarr.json"),
+                  .type = NumberType(folder, type_code(node))};
   for (const int64_t size : read_sizes(folder, node.at("shape"), node.at("shape").size())) {
     array.axes.push_back({Axis::kUnnamed, static_cast<int>(size)});
     array.order.push_back(std::ssize(array.order));
@@ -216,17 +218,18 @@ bool has_plane(const ZarrArray& array, const std::array<int, 2>& plane) {
 
 // bioformats2raw numbers a file's images from 0, and a slide's label and overview come last.
 bool has_one_series(const fs::path& store) {
-  std::error_code error;
   const fs::path xml = store / "OME/METADATA.ome.xml";
-  const int others = fs::exists(xml, error) ? count_associated_series(read_text_file(xml)) : 0;
+  const int others = is_file(xml) ? count_associated_series(read_text_file(xml)) : 0;
   return attributes_of(store / "0").contains("multiscales") &&
-         !fs::exists(store / std::to_string(1 + others), error);
+         !path_exists(store / std::to_string(1 + others));
 }
 
 ZarrArray describe(const fs::path& path, const ReadRequest& request) {
   if (std::optional<ZarrArray> array = describe_array(path)) {
-    for (const Json& multiscale :
-         attributes_of(path.parent_path()).value("multiscales", Json::array())) {
+    // What lies above a store may be forbidden.
+    const Json group =
+        path.extension() == ".zarr" ? Json::object() : attributes_of(path.parent_path());
+    for (const Json& multiscale : group.value("multiscales", Json::array())) {
       for (const Json& level : multiscale.at("datasets")) {
         if (level.at("path") == path.filename().string())
           apply_multiscale(multiscale, level, *array);
@@ -238,6 +241,8 @@ ZarrArray describe(const fs::path& path, const ReadRequest& request) {
   if (attributes.contains("bioformats2raw.layout") && has_one_series(path))
     return describe(path / "0", request);
   if (!attributes.contains("multiscales")) {
+    if (is_remote(path) && !is_file(path / "zarr.json") && !is_file(path / ".zgroup"))
+      throw DataError("{} holds no Zarr metadata: correct the address.", path.string());
     throw DataError(
         "{} is neither a Zarr array nor an OME-Zarr image: name the one inside it, as in a.zarr/0 "
         "or a.zarr/labels/nuclei.",

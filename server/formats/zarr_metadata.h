@@ -9,6 +9,7 @@ enum class ZarrCodec { kBlosc, kZstd, kZlib, kChecksum };
 
 struct ZarrArray {
   std::filesystem::path folder;
+  std::filesystem::path metadata;
   std::vector<Axis> axes{};
   VoxelSize voxel_size{};
   NumberType type;

@@ -1,17 +1,19 @@
+#include <absl/strings/str_join.h>
 #include <blosc.h>
 #include <isa-l/crc.h>
 #include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "server/common/errors.h"
 #include "server/common/load_threads.h"
 #include "server/formats/readers.h"
 #include "server/formats/zarr_metadata.h"
+#include "server/storage/input_file.h"
+#include "server/storage/objects.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -61,16 +63,16 @@ bool undo(ZarrCodec codec, Bytes& data, size_t room) {
   return true;
 }
 
-class ChunkReader {
+// The chunks that a part of an array meets. Thread-safe.
+class ChunkGrid {
  public:
-  // `array` is the part that starts at `corner`.
-  ChunkReader(const ZarrArray& zarr, const Index& corner, RawArray& array)
-      : zarr_(zarr), array_(array), corner_(corner), shape_(shape_of(array)) {
+  ChunkGrid(const ZarrArray& zarr, Index corner, Index shape)
+      : zarr_(zarr), corner_(std::move(corner)), shape_(std::move(shape)) {
     for (size_t i = 0; i < shape_.size(); ++i) {
       if (zarr.file_shape[i] % zarr.chunk_shape[i] != 0)
         refuse_damaged(zarr.folder, "its chunks do not divide its shards");
-      files_.push_back(ceil_div(corner[i] + shape_[i], zarr.file_shape[i]) -
-                       corner[i] / zarr.file_shape[i]);
+      files_.push_back(ceil_div(corner_[i] + shape_[i], zarr.file_shape[i]) -
+                       corner_[i] / zarr.file_shape[i]);
       chunks_per_file_.push_back(zarr.file_shape[i] / zarr.chunk_shape[i]);
     }
     const double bytes = product(zarr.chunk_shape) * static_cast<double>(zarr.type.bytes);
@@ -81,123 +83,184 @@ class ChunkReader {
           zarr.folder.string());
     }
     chunk_bytes_ = static_cast<size_t>(bytes);
+    room_ = chunk_bytes_ + chunk_bytes_ / 256 + 1024;
   }
 
+  // The functions below take a file's number among these, in C order.
   int64_t file_count() const { return static_cast<int64_t>(product(files_)); }
 
-  // `number` counts the files that the part meets, in C order.
-  void read_file(int64_t number) {
-    Index file(shape_.size());
-    for (size_t i = file.size(); i-- > 0; number /= files_[i])
-      file[i] = corner_[i] / zarr_.file_shape[i] + number % files_[i];
-    read_chunks(file);
+  std::vector<Window> stored_in(int64_t number) const {
+    File file = open(number, false);
+    std::vector<Window> windows;
+    for (const Chunk& chunk : file.chunks) {
+      if (!chunk.is_stored()) continue;
+      Window& window = windows.emplace_back();
+      for (size_t i = 0; i < shape_.size(); ++i)
+        window.push_back({i, static_cast<int>(chunk.corner[i]), static_cast<int>(chunk.shape[i])});
+    }
+    return windows;
+  }
+
+  void fetch(int64_t number) const {
+    const File file = open(number, true);
+    std::vector<ByteRange> ranges(file.chunks.size());
+    std::ranges::transform(file.chunks, ranges.begin(), &Chunk::range);
+    if (file.shard) file.shard->fetch(ranges);
+  }
+
+  // `array` is the part.
+  void read(int64_t number, RawArray& array) const {
+    File file = open(number, true);
+    const Index strides = strides_of(zarr_.chunk_shape, zarr_.order);
+    for (const Chunk& chunk : file.chunks) {
+      Bytes data =
+          chunk.is_stored() ? decode(file, chunk) : Bytes(zarr_.fill.begin(), zarr_.fill.end());
+      copy_block(chunk.is_stored() ? Strided{&data[chunk.skipped * zarr_.type.bytes], strides}
+                                   : Strided{data.data(), Index(shape_.size(), 0)},
+                 part_of(array, chunk.corner), chunk.shape, zarr_.type.bytes);
+    }
+  }
+
+  // A web server's 404 says less than S3's does, so the array itself must still be there.
+  void confirm_missing_files() const {
+    if (lacks_files_ && is_remote(zarr_.folder) && !is_on_s3(zarr_.folder))
+      confirm_object(zarr_.metadata);
   }
 
  private:
-  struct Extent {
-    uint64_t offset;
-    uint64_t bytes;
-  };
-  static constexpr Extent kAbsent{~uint64_t{0}, ~uint64_t{0}};
+  static constexpr ByteRange kAbsent{~uint64_t{0}, ~uint64_t{0}};
 
-  Bytes read_extent(const Extent& extent) {
-    if (extent.offset > size_ || extent.bytes > size_ - extent.offset)
-      refuse_damaged(path_, "data is missing");
-    Bytes data(extent.bytes);
-    in_.seekg(static_cast<std::streamoff>(extent.offset));
-    if (!in_.read(reinterpret_cast<char*>(data.data()), std::ssize(data)))
-      refuse_damaged(path_, "data is missing");
+  struct Chunk {
+    ByteRange range;
+    Index corner;  // These two are of what it has of the part.
+    Index shape;
+    int64_t skipped = 0;  // Its values before that corner.
+
+    bool is_stored() const {
+      return range.offset != kAbsent.offset || range.bytes != kAbsent.bytes;
+    }
+  };
+
+  struct File {
+    fs::path path;
+    std::optional<InputFile> shard{};
+    std::optional<std::string> bytes{};  // Of a file that is one chunk.
+    std::vector<Chunk> chunks{};
+  };
+
+  static Bytes read_range(File& file, const ByteRange& range) {
+    if (file.bytes) return {file.bytes->begin(), file.bytes->end()};
+    const uint64_t size = file.shard ? file.shard->size() : 0;
+    Bytes data(std::min(range.bytes, size - std::min(range.offset, size)));
+    if (!file.shard || file.shard->read(range.offset, data.data(), data.size()) != range.bytes)
+      refuse_damaged(file.path, "data is missing");
     return data;
   }
 
   // Writers leave out what holds only the fill value.
-  std::vector<Extent> open(const Index& file) {
-    std::string key = zarr_.key_prefix;
-    for (const int64_t number : file) key += std::to_string(number) + zarr_.key_separator;
-    key.pop_back();
-    path_ = zarr_.folder / key;
-    std::vector<Extent> extents(static_cast<size_t>(product(chunks_per_file_)), kAbsent);
-    std::error_code error;
-    size_ = fs::file_size(path_, error);
-    if (error == std::errc::no_such_file_or_directory && !fs::is_symlink(path_, error))
-      return extents;
-    size_ = fs::file_size(path_, error);
-    if (!error) in_ = std::ifstream(path_, std::ios::binary);
-    if (error || !in_) {
-      throw DataError("{} cannot be read ({}): restore it, or check its permissions.",
-                      path_.string(), error ? error.message() : system_message(errno));
+  std::vector<ByteRange> read_index(File& file, bool needs_bytes) const {
+    std::vector<ByteRange> ranges(static_cast<size_t>(product(chunks_per_file_)), kAbsent);
+    if (needs_bytes && !zarr_.is_sharded) {
+      file.bytes = read_if_present(file.path, 2 * room_);
+      if (file.bytes) return {{0, file.bytes->size()}};
+    } else if (is_present(file.path)) {
+      if (!zarr_.is_sharded) return {{0, 0}};
+      const uint64_t size = file.shard.emplace(file.path).size();
+      const size_t bytes = ranges.size() * sizeof(ByteRange) + (zarr_.index_has_checksum ? 4 : 0);
+      Bytes index = read_range(file, {zarr_.index_is_first ? 0 : size - bytes, bytes});
+      if (zarr_.index_has_checksum && !undo(ZarrCodec::kChecksum, index, 0))
+        refuse_damaged(file.path, "its checksum is wrong");
+      std::memcpy(ranges.data(), index.data(), index.size());
+      return ranges;
     }
-    if (!zarr_.is_sharded) return {{0, size_}};
-    const size_t bytes = extents.size() * sizeof(Extent) + (zarr_.index_has_checksum ? 4 : 0);
-    Bytes index = read_extent({zarr_.index_is_first ? 0 : size_ - bytes, bytes});
-    if (zarr_.index_has_checksum && !undo(ZarrCodec::kChecksum, index, 0))
-      refuse_damaged(path_, "its checksum is wrong");
-    std::memcpy(extents.data(), index.data(), index.size());
-    return extents;
+    lacks_files_ = true;
+    return ranges;
   }
 
-  Bytes decode(const Extent& extent) {
-    const size_t room = chunk_bytes_ + chunk_bytes_ / 256 + 1024;
-    if (extent.bytes > 2 * room) refuse_damaged(path_, "a chunk is too long");
-    Bytes data = read_extent(extent);
+  File open(int64_t number, bool needs_bytes) const {
+    const size_t axes = shape_.size();
+    Index place(axes);
+    for (size_t i = axes; i-- > 0; number /= files_[i])
+      place[i] = corner_[i] / zarr_.file_shape[i] + number % files_[i];
+    File file{zarr_.folder /
+              (zarr_.key_prefix + absl::StrJoin(place, std::string(1, zarr_.key_separator)))};
+    const Index strides = strides_of(zarr_.chunk_shape, zarr_.order);
+    Index within(axes, 0);
+    for (const ByteRange& range : read_index(file, needs_bytes)) {
+      Chunk chunk{range, Index(axes), Index(axes)};
+      for (size_t i = 0; i < axes; ++i) {
+        const int64_t start =
+            place[i] * zarr_.file_shape[i] + within[i] * zarr_.chunk_shape[i] - corner_[i];
+        chunk.corner[i] = std::max<int64_t>(start, 0);
+        chunk.shape[i] = std::min(start + zarr_.chunk_shape[i], shape_[i]) - chunk.corner[i];
+        chunk.skipped += (chunk.corner[i] - start) * strides[i];
+      }
+      advance(within, chunks_per_file_);
+      if (std::ranges::min(chunk.shape) > 0) file.chunks.push_back(std::move(chunk));
+    }
+    return file;
+  }
+
+  Bytes decode(File& file, const Chunk& chunk) const {
+    if (chunk.range.bytes > 2 * room_) refuse_damaged(file.path, "a chunk is too long");
+    Bytes data = read_range(file, chunk.range);
     const bool intact = std::all_of(zarr_.codecs.rbegin(), zarr_.codecs.rend(),
-                                    [&](ZarrCodec codec) { return undo(codec, data, room); });
-    if (!intact || data.size() != chunk_bytes_) refuse_damaged(path_, "a chunk cannot be decoded");
+                                    [&](ZarrCodec codec) { return undo(codec, data, room_); });
+    if (!intact || data.size() != chunk_bytes_)
+      refuse_damaged(file.path, "a chunk cannot be decoded");
     return data;
   }
 
-  void read_chunks(const Index& file) {
-    const size_t axes = shape_.size();
-    Index chunk(axes, 0);
-    Index corner(axes);
-    Index inside(axes);
-    const Index strides = strides_of(zarr_.chunk_shape, zarr_.order);
-    for (const Extent& extent : open(file)) {
-      int64_t skipped = 0;
-      for (size_t i = 0; i < axes; ++i) {
-        const int64_t start =
-            file[i] * zarr_.file_shape[i] + chunk[i] * zarr_.chunk_shape[i] - corner_[i];
-        corner[i] = std::max<int64_t>(start, 0);
-        inside[i] = std::min(start + zarr_.chunk_shape[i], shape_[i]) - corner[i];
-        skipped += (corner[i] - start) * strides[i];
-      }
-      advance(chunk, chunks_per_file_);
-      if (std::ranges::min(inside) <= 0) continue;
-      const bool absent = extent.offset == kAbsent.offset && extent.bytes == kAbsent.bytes;
-      Bytes data = absent ? Bytes(zarr_.fill.begin(), zarr_.fill.end()) : decode(extent);
-      copy_block(absent ? Strided{data.data(), Index(axes, 0)}
-                        : Strided{&data[skipped * zarr_.type.bytes], strides},
-                 part_of(array_, corner), inside, zarr_.type.bytes);
-    }
-  }
-
   const ZarrArray& zarr_;
-  RawArray& array_;
-  const Index& corner_;
+  Index corner_;
   Index shape_;
   Index files_;
   Index chunks_per_file_;
   size_t chunk_bytes_ = 0;
-  fs::path path_;  // Of the open file.
-  std::ifstream in_;
-  uint64_t size_ = 0;
+  size_t room_ = 0;  // For a chunk at any stage of its decoding.
+  mutable std::atomic<bool> lacks_files_ = false;
 };
 
 }  // namespace
 
 RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
+  constexpr int64_t kFilesPerFetch = 128;
   const ZarrArray zarr = describe_zarr(path, request);
-  RawArray array{zarr.axes, zarr.type.values()};
-  array.voxel_size = zarr.voxel_size;
-  const Index corner = request.window ? narrow_to(*request.window, array) : Index(zarr.axes.size());
+  RawArray array{.axes = zarr.axes,
+                 .values = zarr.type.values(),
+                 .voxel_size = zarr.voxel_size,
+                 .tile = zarr.chunk_shape};
+  const Index corner = narrow_to(request.window, array);
   if (allocate_values(path, request, array, std::nullopt)) {
-    const int64_t files = ChunkReader(zarr, corner, array).file_count();
-    LoadThreads::share(files, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) ChunkReader(zarr, corner, array).read_file(i);
-    });
+    const ChunkGrid grid(zarr, corner, shape_of(array));
+    for (int64_t first = 0; first < grid.file_count(); first += kFilesPerFetch) {
+      const int64_t count = std::min(kFilesPerFetch, grid.file_count() - first);
+      if (is_remote(path)) read_in_parallel(path, count, [&](int64_t i) { grid.fetch(first + i); });
+      LoadThreads::share(count, 1,
+                         [&](int64_t i, int64_t /*end*/) { grid.read(first + i, array); });
+    }
+    grid.confirm_missing_files();
   }
   zarr.type.finish(array);
   return array;
+}
+
+StoredChunks find_stored_chunks(const fs::path& path, const ReadRequest& request) {
+  const ZarrArray zarr = describe_zarr(path, request);
+  RawArray array{zarr.axes, zarr.type.values()};
+  const ChunkGrid grid(zarr, Index(zarr.axes.size()), shape_of(array));
+  learn_files_below(zarr.folder);
+  std::vector<std::vector<Window>> by_file(grid.file_count());
+  read_in_parallel(path, grid.file_count(), [&](int64_t i) { by_file[i] = grid.stored_in(i); });
+  grid.confirm_missing_files();
+
+  std::visit([](auto& values) { values.resize(1); }, array.values);
+  std::copy_n(zarr.fill.begin(), zarr.type.bytes, array.bytes().begin());
+  zarr.type.finish(array);
+  StoredChunks stored{{}, std::visit([](auto& fill) { return 1.0 * fill[0]; }, array.values)};
+  for (std::vector<Window>& windows : by_file)
+    std::ranges::move(windows, std::back_inserter(stored.chunks));
+  return stored;
 }
 
 }  // namespace starfeed

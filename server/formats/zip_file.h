@@ -7,6 +7,9 @@
 #include <memory>
 #include <vector>
 
+#include "server/storage/input_file.h"
+#include "server/storage/paths.h"
+
 namespace starfeed {
 
 class ZipFile {
@@ -15,8 +18,7 @@ class ZipFile {
 
   explicit ZipFile(const std::filesystem::path& file) {
     // Opening a pipe would wait for ever.
-    if (std::error_code error; std::filesystem::is_regular_file(file, error))
-      archive_.reset(zip_open(file.c_str(), ZIP_RDONLY, nullptr));
+    if (is_file(file)) archive_.reset(zip_open(LocalName(file).c_str(), ZIP_RDONLY, nullptr));
   }
 
   bool is_open() const { return archive_ != nullptr; }

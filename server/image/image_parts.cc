@@ -1,5 +1,7 @@
 #include "server/image/image_parts.h"
 
+#include <xxhash.h>
+
 #include <map>
 
 #include "kernels/plan/low_pass.h"
@@ -90,9 +92,14 @@ SourceImage make_part(const std::string& name, const Pixels& pixels, const Mask&
                       bool is_nearest) {
   const int64_t channels = std::ssize(pixels.normalization);
   Pixels part_pixels{{}, pixels.normalization, pixels.largest};
+  part_pixels.is_remote = pixels.is_remote;
+  if (pixels.sample_hash)
+    part_pixels.sample_hash = XXH3_64bits_withSeed(&part.box, sizeof part.box, *pixels.sample_hash);
   std::visit(
       [&](const auto& values) {
-        if (is_nearest || part.shape == part.box.shape()) {
+        if (pixels.is_remote) {
+          part_pixels.values = values;
+        } else if (is_nearest || part.shape == part.box.shape()) {
           part_pixels.values = nearest(values, mask.shape, channels, part);
         } else {
           part_pixels.values = resampled(values, mask.shape, channels, part);

@@ -128,6 +128,10 @@ Picture picture_of(const std::string& file_name, const Pixels& pixels, const Mas
   Picture picture{
       .shape = {shape[kZ], std::min(shape[kY], shape[kX]), std::max(shape[kY], shape[kX])},
       .is_lossy = name.ends_with(".jpg") || name.ends_with(".jpeg")};
+  if (pixels.sample_hash) {
+    picture.hash = *pixels.sample_hash;
+    return picture;
+  }
   std::visit(
       [&](const auto& values) {
         picture.hash = XXH3_64bits(values.data(), values.size() * sizeof values[0]);

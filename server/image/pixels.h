@@ -18,6 +18,16 @@ struct Pixels {
   std::vector<Normalization> normalization;  // One per channel.
   double largest = 0;                        // The greatest magnitude after normalisation.
   std::vector<std::string> warnings{};
+  // Of the sample that stands for a large frame. No result may then depend on a look at all values.
+  std::optional<uint64_t> sample_hash{};
+  bool is_remote = false;  // It has no values: patches fetch those that they need.
+
+  const void* data() const {
+    return std::visit([](const auto& all) -> const void* { return all.data(); }, values);
+  }
+  size_t bytes_per_pixel() const {
+    return std::visit([](const auto& all) { return sizeof all[0]; }, values) * normalization.size();
+  }
 };
 
 // Takes `raw` over if it is just this frame. `nan` stands in for what is not finite. Throws

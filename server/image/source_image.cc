@@ -84,10 +84,6 @@ constexpr auto kValueBytes = [](const auto& values) { return sizeof values[0]; }
 
 }  // namespace
 
-size_t SourceImage::pixel_bytes() const {
-  return std::visit(kValueBytes, pixels.values) * channels();
-}
-
 size_t SourceImage::code_bytes() const { return std::visit(kValueBytes, mask.codes); }
 
 size_t SourceImage::bytes_with_layers(bool in_cache) const {
@@ -118,15 +114,15 @@ SourceView SourceImage::view() const {
   return all;
 }
 
-Region SourceImage::region(const Box& box) const {
+Region SourceImage::region(const Box& box, bool with_pixels) const {
   SourceView part = view();
   if (!store) return {part, {}};
   part.shape = box.shape();
   part.key = XXH3_64bits_withSeed(&box, sizeof box, hash);
   const size_t count = volume(part.shape);
-  const size_t codes_at = round_up(count * pixel_bytes(), kCacheLine);
+  const size_t codes_at = with_pixels ? round_up(count * pixel_bytes(), kCacheLine) : 0;
   const auto bytes = std::make_shared<Buffer<std::byte>>(codes_at + count * code_bytes());
-  store->read(*this, box, bytes->data(), &(*bytes)[codes_at]);
+  store->read(*this, box, with_pixels ? bytes->data() : nullptr, &(*bytes)[codes_at]);
   std::visit([&]<class T>(T& to) { to = reinterpret_cast<T>(bytes->data()); }, part.pixels);
   std::visit([&]<class T>(T& to) { to = reinterpret_cast<T>(&(*bytes)[codes_at]); }, part.labels);
   part.owner = bytes;
@@ -134,7 +130,7 @@ Region SourceImage::region(const Box& box) const {
 }
 
 bool SourceImage::has_object_in(const Box& box) const {
-  const Region part = region(box);
+  const Region part = labels_in(box);
   for (int z = box.lo[kZ]; z < box.hi[kZ]; ++z) {
     for (int y = box.lo[kY]; y < box.hi[kY]; ++y) {
       for (int x = box.lo[kX]; x < box.hi[kX]; ++x) {

@@ -32,9 +32,11 @@ struct SourceImage;
 class ImageStore {
  public:
   virtual ~ImageStore() = default;
-  // Fills both arrays, which have the box's shape. Throws DataError.
+  // Fills both arrays, which have the box's shape. `pixels` may be null. Throws DataError.
   virtual void read(const SourceImage& image, const Box& box, std::byte* pixels,
                     std::byte* codes) = 0;
+  // Returns at once.
+  virtual void fetch_ahead(const SourceImage& /*image*/, const Box& /*box*/) {}
 };
 
 struct SourceImage {
@@ -67,7 +69,7 @@ struct SourceImage {
 
   int channels() const { return static_cast<int>(pixels.normalization.size()); }
   int64_t id_of(int32_t label) const { return label == kIgnoreLabel ? -1 : mask.ids[label]; }
-  size_t pixel_bytes() const;
+  size_t pixel_bytes() const { return pixels.bytes_per_pixel(); }
   size_t code_bytes() const;
   // Of the pixels and the mask, wherever they are.
   size_t bytes() const { return volume(mask.shape) * (pixel_bytes() + code_bytes()); }
@@ -79,8 +81,9 @@ struct SourceImage {
 
   // With a store, it has no pixels or labels.
   SourceView view() const;
-  // It holds at least the box, which lies within the image. These two throw DataError.
-  Region region(const Box& box) const;
+  // It holds at least the box, which lies within the image. These three throw DataError.
+  Region region(const Box& box, bool with_pixels = true) const;
+  Region labels_in(const Box& box) const { return region(box, false); }
   bool has_object_in(const Box& box) const;
 };
 

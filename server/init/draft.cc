@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "server/formats/readers.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -32,8 +33,7 @@ void start_paths_in(const std::shared_ptr<const fs::path>& folder, ConfigNode& n
   for (ConfigNode& child : node.children) start_paths_in(folder, child);
   if (node.scalar.empty()) return;
   const fs::path first = *Location(node.scalar).container.begin();
-  if (std::error_code error; fs::exists(*folder / first, error) || !fs::exists(first, error))
-    node.folder = folder;
+  if (!path_exists(first) || path_exists(*folder / first)) node.folder = folder;
 }
 
 std::string line_of(const Setting& setting, const std::string& indent) {
@@ -66,7 +66,8 @@ std::string quoted_list(const std::vector<std::string>& texts) {
 Draft::Draft(const InitOptions& options)
     : options_(options),
       home_(fs::weakly_canonical(fs::absolute(options.output)).parent_path()),
-      folder_(fs::weakly_canonical(fs::absolute(options.folder))) {
+      folder_(is_remote(options.folder) ? normal_path(options.folder / "").parent_path()
+                                        : fs::weakly_canonical(fs::absolute(options.folder))) {
   ConfigNode given;
   apply_assignments(options.assignments, given);
   // Reading makes the paths absolute, and needs some files.
@@ -85,8 +86,7 @@ Draft::Draft(const InitOptions& options)
   stated_keys_.options = read.options;
   stated_keys_.layers = read.layers;
   const auto glob_of = [&](const FilePattern& files) {
-    return files.folder == folder_ ? files.pattern
-                                   : fs::absolute(files.path()).lexically_normal().string();
+    return files.folder == folder_ ? files.pattern : normal_path(files.path()).string();
   };
   if (has("images")) stated_globs_.images = glob_of(read.images);
   if (has("masks")) stated_globs_.masks = glob_of(read.masks);
@@ -123,9 +123,10 @@ void Draft::propose_for(size_t source, Setting setting) {
 
 std::string Draft::path(const std::string& glob) const {
   const std::string pattern = as_config_pattern(glob);
-  if (pattern.starts_with('/')) return in_quotes(pattern);
+  if (pattern.starts_with('/') || is_remote(pattern)) return in_quotes(pattern);
   const fs::path relative = folder_.lexically_relative(home_);
-  std::string start = options_.output == "-" || *relative.begin() == ".." ? folder_ : relative;
+  const bool is_far = options_.output == "-" || is_remote(folder_) || *relative.begin() == "..";
+  std::string start = is_far ? folder_ : relative;
   if (pattern == glob && has_wildcard(glob)) start = escaped_for_glob(start);
   const std::string text = pattern == "." ? start : start == "." ? pattern : start + "/" + pattern;
   return in_quotes(text.starts_with('~') ? "./" + text : text);  // It is not the home folder.

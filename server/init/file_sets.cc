@@ -8,6 +8,7 @@
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
 #include "server/init/pair_fit.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -90,7 +91,7 @@ class Walker {
     for (const Listed& file : listing.files) add_array(folder / file.name, depth);
     for (const Listed& inner : listing.folders) {
       std::error_code error;
-      if (visited_.insert(fs::canonical(inner.path, error)).second)
+      if (visited_.insert(is_remote(root_) ? inner.path : fs::canonical(inner.path, error)).second)
         walk(folder / inner.name, depth + 1);
     }
   }
@@ -101,22 +102,21 @@ class Walker {
   void add(FoundFile file) { found.all.push_back(std::move(file)); }
 
   void add_array(const fs::path& path, int depth) {
-    std::error_code error;
     if (Location(path.string() + ":").inside == ":") {
       const std::vector<std::string> names = arrays_in(root_ / path);
       for (const std::string& name : names) add({path, fmt::format(":{}", name)});
       if (names.empty()) add({path});
       return;
     }
-    if (!fs::is_directory(root_ / path, error)) return add({path});
+    if (!is_folder(root_ / path)) return add({path});
     try {
       read_array(root_ / path, {.with_values = false});
     } catch (const DataError&) {
-      if (!fs::exists(root_ / path / ".zarray", error)) return walk(path, depth + 1);  // A group.
+      if (!is_file(root_ / path / ".zarray")) return walk(path, depth + 1);  // A group.
     }
     add({path});
     for (const char* labels : {"labels", "0/labels"}) {
-      if (fs::is_directory(root_ / path / labels, error)) walk(path / labels, depth + 1);
+      if (is_folder(root_ / path / labels)) walk(path / labels, depth + 1);
     }
   }
 

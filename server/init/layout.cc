@@ -8,6 +8,7 @@
 #include <map>
 #include "server/formats/readers.h"
 #include "server/init/explain_layout.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -213,7 +214,7 @@ class LayoutFinder {
 
 FolderLayout find_layout(const fs::path& folder, const PairGlobs& stated,
                          const PairPatterns& stated_keys) {
-  const fs::path root = fs::absolute(folder).lexically_normal();
+  const fs::path root = normal_path(folder);
   if (!stated.images.empty() && !stated.masks.empty()) {
     // The search may add the classes and channels. Loading says best what is wrong with the rest.
     FileList files;

@@ -10,6 +10,7 @@
 #include "server/init/propose_sources.h"
 #include "server/loading/outlines/read_outlines.h"
 #include "server/pairing/data_files.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -139,7 +140,8 @@ void drop_misfits(FolderLayout& layout, const InitOptions& options) {
 }  // namespace
 
 ProposedConfig propose_config(const InitOptions& options) {
-  if (std::error_code error; !std::filesystem::is_directory(options.folder, error)) {
+  use_storage_keys(options.assignments);
+  if (!is_folder(options.folder)) {
     throw DataError("{} is not a folder: name the one that holds the images and masks.",
                     options.folder.string());
   }

@@ -7,6 +7,7 @@
 
 #include "server/formats/readers.h"
 #include "server/init/channel_patterns.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -235,8 +236,7 @@ void Search::add_classes(const std::vector<FileSet>& sets, const Scope& scope, T
   PairGlobs& globs = best.globs;
   const fs::path home = fs::path(globs.masks).parent_path();
   for (const char* table : {"classes.csv", "classes.json"}) {
-    if (std::error_code error; fs::exists(folder_ / home / table, error))
-      globs.classes = home / table;
+    if (is_file(folder_ / home / table)) globs.classes = home / table;
   }
   if (best.found.pairs[0].format == AnnotationFormat::kMatlab && globs.classes.empty()) {
     const auto has_classes = [](const FilePair* pair) {

@@ -11,6 +11,7 @@
 #include "server/formats/csv_reader.h"
 #include "server/formats/json_file.h"
 #include "server/formats/text_file.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -103,8 +104,8 @@ using Names = std::map<std::string, const FilePair*>;
 Names names_of(std::span<const FilePair> pairs) {
   Names names;
   for (const FilePair& pair : pairs) {
-    for (const fs::path& path : {fs::path(pair.name), fs::absolute(pair.image).lexically_normal(),
-                                 fs::absolute(pair.mask).lexically_normal()}) {
+    for (const fs::path& path :
+         {fs::path(pair.name), normal_path(pair.image), normal_path(pair.mask)}) {
       for (const std::string& whole :
            {path.string(), fs::path(path).replace_extension().string()}) {
         for (size_t start = 0; start != std::string::npos;) {

@@ -8,6 +8,7 @@
 #include "server/loading/mask_forms.h"
 #include "server/loading/mask_warnings.h"
 #include "server/loading/outlines/canvas.h"
+#include "server/loading/partial_masks.h"
 #include "server/loading/read_image.h"
 
 namespace starfeed {
@@ -94,12 +95,6 @@ void add_labels(const AnnotatedPair& files, const OutlinedFrame& outlined, const
   values.ids.assign(classes.begin(), classes.end());
   label_components(frame.mask, kind, check);
   if (has_classes) frame.classes = classes_from_image(name, values, frame.mask);
-}
-
-bool is_all_ignored(const Mask& mask) {
-  const auto ignored = static_cast<uint32_t>(mask.ignore_code());
-  return std::visit([&](const auto& codes) { return std::ranges::count(codes, ignored); },
-                    mask.codes) == volume(mask.shape);
 }
 
 }  // namespace

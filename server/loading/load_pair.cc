@@ -1,79 +1,19 @@
 #include "server/loading/load_pair.h"
 
 #include "server/common/load_threads.h"
-#include "server/formats/orientation.h"
 #include "server/formats/readers.h"
-#include "server/loading/axes.h"
 #include "server/loading/finish_frame.h"
-#include "server/loading/image_orientation.h"
+#include "server/loading/load_excerpts.h"
 #include "server/loading/load_outlined.h"
 #include "server/loading/load_unlabelled.h"
-#include "server/loading/mask_channels.h"
-#include "server/loading/mask_forms.h"
-#include "server/loading/mask_warnings.h"
 #include "server/loading/outlines/outlines_beside.h"
 #include "server/loading/partial_masks.h"
-#include "server/loading/read_image.h"
+#include "server/loading/read_labels.h"
 
 namespace starfeed {
 namespace {
 
 namespace fs = std::filesystem;
-
-RawArray read_labels(const FilePair& files, ReadRequest::Role role, const RawArray& image,
-                     ReadRequest request, std::vector<std::string>& warnings) {
-  const fs::path& path = role == ReadRequest::Role::kMask ? files.mask : files.classes;
-  request.role = role;
-  request.as_shown = files.options.orientation == Orientation::kShown;
-  for (const Axis& axis : image.axes) {
-    if (axis.name == 'Y' || axis.name == 'X') request.plane[axis.name == 'X' ? 1 : 0] = axis.size;
-  }
-  const bool is_mask = path == files.mask;
-  RawArray labels =
-      is_mask && files.mask_is_object_folder  ? read_object_folder(path, request, warnings)
-      : is_mask && !files.plane_masks.empty() ? read_plane_masks(files.plane_masks, image, request)
-                                              : read_array(path, request);
-  if (is_mask && !files.options.mask_channels.empty())
-    labels = merge_mask_channels(path, labels, files.options.mask_channels, role);
-  if (labels.is_lossy) {
-    throw DataError(
-        "{} is compressed as JPEG, lossy WebP or LERC, which can change ids: export it again from "
-        "where it was drawn, as PNG or as a lossless TIFF.",
-        path.string());
-  }
-  if (files.options.orientation != Orientation::kStored &&
-      !align_with(image, labels, files.options.mask_axes.empty())) {
-    throw DataError(
-        "by their NIfTI headers, {} does not lie on the voxels of {}: resample it onto them. If "
-        "the arrays fit as they are stored, set data.orientation: stored.",
-        path.string(), files.image.string());
-  }
-  return labels;
-}
-
-RawArray read_as_labelled(const FilePair& files, ReadRequest request) {
-  RawArray image = read_image(files, request);
-  if (image.exif_orientation == 1) return image;
-  std::vector<std::string> unused;
-  std::vector<Axis> axes =
-      read_labels(files, ReadRequest::Role::kMask, image, {.with_values = false}, unused).axes;
-  std::erase_if(axes, [](const Axis& axis) { return axis.size <= 4; });  // Colours.
-  const auto plane =
-      axes.size() == 2 ? std::optional(std::array{axes[0].size, axes[1].size}) : std::nullopt;
-  request.as_shown = is_labelled_as_shown(files, image, plane);
-  return request.as_shown ? read_image(files, request) : image;
-}
-
-NamedAxes axes_of(const fs::path& file, const RawArray& array) {
-  return {file, array.axes, array.value_bytes()};
-}
-
-Mask read_frame(const std::string& name, const RawValues& raw, const AxisLayout& reading,
-                std::optional<int64_t> ignore_label, const SizeCheck& check) {
-  if (reading.channels == 1) return encode_mask(name, raw, reading, ignore_label, check);
-  return encode_mask(name, ids_of_colours(name, raw, reading), AxisLayout::plain(reading.shape, 1),
-                     ignore_label, check);
-}
 
 int64_t count_frames(const FilePair& files, const RawArray& image, const RawArray& mask,
                      int dimensions) {
@@ -85,9 +25,7 @@ int64_t count_frames(const FilePair& files, const RawArray& image, const RawArra
   }
   if (!files.plane_masks.empty()) return std::ssize(files.plane_masks);
   try {
-    return read_axes(axes_of(files.image, image), axes_of(files.mask, mask), dimensions,
-                     files.options)
-        .mask.frame_count();
+    return read_pair_axes(files, image, files.mask, mask, dimensions).mask.frame_count();
   } catch (const DataError&) {
     return 1;  // Only the values tell whether an alpha channel counts, so loading has the last
                // word.
@@ -99,6 +37,7 @@ int64_t count_frames(const FilePair& files, const RawArray& image, const RawArra
 PairSize measure_pair(const AnnotatedPair& files, const Preparation& preparation) {
   if (files.mask.empty()) return measure_unlabelled(files, preparation);
   if (files.has_outlines()) return measure_outlined(files, preparation);
+  if (!files.excerpts.empty()) return measure_excerpts(files, preparation);
   const ReadRequest request{.with_values = false};
   std::vector<std::string> unused;
   const RawArray image = read_as_labelled(files, request);
@@ -124,26 +63,19 @@ void load_pair(const AnnotatedPair& files, const Preparation& preparation, const
                const TakeFrame& take_frame) {
   if (files.mask.empty()) return load_unlabelled(files, preparation, limits, take_frame);
   if (files.has_outlines()) return load_outlined(files, preparation, limits, take_frame);
+  if (!files.excerpts.empty()) return load_excerpts(files, preparation, limits, take_frame);
   const ReadOptions& options = files.options;
   const int dimensions = preparation.dimensions;
   const ReadRequest request{.most_bytes = limits.file_bytes};
   std::vector<std::string> warnings;
   RawArray image = read_as_labelled(files, request);
   RawArray labels = read_labels(files, ReadRequest::Role::kMask, image, request, warnings);
-  const PairAxisLayout reading =
-      read_axes(axes_of(files.image, image), axes_of(files.mask, labels), dimensions, options);
+  const PairAxisLayout reading = read_pair_axes(files, image, files.mask, labels, dimensions);
   RawArray classes;
   AxisLayout class_reading;
   if (files.has_class_image()) {
     classes = read_labels(files, ReadRequest::Role::kClasses, image, request, warnings);
-    class_reading =
-        read_axes(axes_of(files.image, image), axes_of(files.classes, classes), dimensions, options)
-            .mask;
-    if (class_reading.shape != reading.mask.shape ||
-        class_reading.frame_count() != reading.mask.frame_count()) {
-      throw DataError("{} is not of the size of {}: export it at that size.",
-                      files.classes.string(), files.mask.string());
-    }
+    class_reading = read_class_axes(files, image, classes, reading.mask, dimensions);
   }
   const bool is_partial = files.is_gold_truth && options.labelled == Labelled::kAuto;
   RawArray all_cells;
@@ -151,9 +83,7 @@ void load_pair(const AnnotatedPair& files, const Preparation& preparation, const
   if (is_partial && !files.all_cells.empty()) {
     all_cells = read_array(files.all_cells,
                            {.role = ReadRequest::Role::kMask, .most_bytes = limits.file_bytes});
-    all_cells_reading = read_axes(axes_of(files.image, image), axes_of(files.all_cells, all_cells),
-                                  dimensions, options)
-                            .mask;
+    all_cells_reading = read_pair_axes(files, image, files.all_cells, all_cells, dimensions).mask;
   }
   const OutlinesBeside outlines(files, image, dimensions);
 
@@ -161,9 +91,7 @@ void load_pair(const AnnotatedPair& files, const Preparation& preparation, const
   FrameFinisher finisher(files, preparation, limits, frames, take_frame);
   finisher.warnings = std::move(warnings);
   const SizeCheck check_size = finisher.size_check();
-  const bool guesses_colours = reading.mask.channels > 2 && options.mask_axes.empty();
-  const int colour_bits = guesses_colours ? 8 * static_cast<int>(labels.value_bytes()) : 0;
-  MaskJudge judge(options, reading.mask_axes, colour_bits, finisher.warnings);
+  MaskJudge judge = judge_for(files, reading, labels, finisher.warnings);
   for (int64_t frame = 0; frame < frames; ++frame) {
     if (!files.plane_masks.empty() && !files.plane_masks.contains(static_cast<int>(frame)))
       continue;
@@ -182,16 +110,7 @@ void load_pair(const AnnotatedPair& files, const Preparation& preparation, const
           pixels = prepare_pixels(named(files.image), image.values, reading.image.frame(frame),
                                   options.normalize, options.nan);
         });
-    if (options.labelled == Labelled::kObjects)
-      mask.ignore_background(std::array{Box{{}, mask.shape}});
-    clear_values(mask, options.background);
-    judge.judge_values(named(files.mask), mask);
-    if (is_split_into_pieces(options.mask_kind)) {
-      label_components(mask, options.mask_kind, check_size);
-    } else if (options.mask_kind == MaskKind::kAuto && !is_class_table(files.classes) &&
-               looks_binary(mask)) {
-      label_components(mask, MaskKind::kBinary, check_size);
-    }
+    find_objects(files, named(files.mask), judge, check_size, mask);
     ObjectClasses object_classes;
     if (files.has_class_image()) {
       const std::string name = named(files.classes);

@@ -59,7 +59,7 @@ bool looks_planar(const Mask& mask, const Runs& runs, Pieces pieces) {
 // the background only after a swap.
 bool looks_transposed(const Mask& mask, const Pixels& pixels) {
   const Vec3& shape = mask.shape;
-  if (shape[kY] != shape[kX] || shape[kX] < 32) return false;
+  if (shape[kY] != shape[kX] || shape[kX] < 32 || pixels.is_remote) return false;
   struct Sums {
     double count = 0;
     double values = 0;

@@ -104,17 +104,43 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
         files.mask.string(), planes, mask.shape[kZ]);
   }
   if (empty.empty() || with_labels.empty()) return;
-  std::vector<double> examples;
-  for (size_t i = 0; i < with_labels.size(); i += ceil_div(with_labels.size(), kMostPlanes))
-    examples.push_back(structure_of({whole, plane_of(mask, with_labels[i])}));
-  const double least = least_structure(std::move(examples));
-  std::erase_if(empty, [&](const Box& plane) { return structure_of({whole, plane}) <= least; });
+  if (!pixels.sample_hash) {
+    std::vector<double> examples;
+    for (size_t i = 0; i < with_labels.size(); i += ceil_div(with_labels.size(), kMostPlanes))
+      examples.push_back(structure_of({whole, plane_of(mask, with_labels[i])}));
+    const double least = least_structure(std::move(examples));
+    std::erase_if(empty, [&](const Box& plane) { return structure_of({whole, plane}) <= least; });
+  }
   if (empty.empty()) return;
   mask.ignore_background(empty);
   mask.warnings.push_back(
       fmt::format("{} has no label in {} that may have objects, such as plane {}, so nothing is "
                   "learnt there: if they are background, set data.labelled: everything",
                   files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
+}
+
+void ignore_unlabelled_margin(const Box& labelled, const Pixels& pixels, Mask& mask) {
+  if (mask.object_count() == 0) return;  // Whether it is labelled at all is decided later.
+  const Region whole = region_of(pixels, mask);
+  std::vector<Box> sides;
+  for (int axis = 0; axis < 3; ++axis) {
+    sides.emplace_back(Box{{}, mask.shape}).hi[axis] = labelled.lo[axis];
+    sides.emplace_back(Box{{}, mask.shape}).lo[axis] = labelled.hi[axis];
+  }
+  std::erase_if(sides, std::mem_fn(&Box::empty));
+  // Objects that nobody has labelled on one side are likely on the others too.
+  const auto has_objects = [&](const Box& side) {
+    return structure_of({whole, side}) > least_structure({structure_of({whole, labelled})});
+  };
+  if (pixels.sample_hash || structure_of({whole, labelled}) == 0 ||
+      std::ranges::any_of(sides, has_objects))
+    mask.ignore_background(sides);
+}
+
+bool is_all_ignored(const Mask& mask) {
+  const auto ignored = static_cast<uint32_t>(mask.ignore_code());
+  return std::visit([&](const auto& codes) { return std::ranges::count(codes, ignored); },
+                    mask.codes) == volume(mask.shape);
 }
 
 void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const Pixels& pixels,

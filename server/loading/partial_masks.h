@@ -11,6 +11,11 @@ namespace starfeed {
 // The planes of a volume that have objects, but no labels.
 void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask);
 
+// The sides of an excerpt, around the box that its labels span, unless they show only background.
+void ignore_unlabelled_margin(const Box& labelled, const Pixels& pixels, Mask& mask);
+
+bool is_all_ignored(const Mask& mask);
+
 // For the Cell Tracking Challenge's gold truth: the places of the cells that it does not outline.
 // `all_cells` marks each cell of the frame, and may be null.
 void ignore_unlabelled_cells(const FilePair& files, const Mask* all_cells, const Pixels& pixels,

@@ -21,6 +21,7 @@ struct PairSize {
   double while_loading;  // Beyond that.
   int64_t frames;
   double records;  // Of the frames, wherever their pixels are.
+  bool has_remote_pixels = false;
 };
 
 struct LoadLimits {

@@ -4,6 +4,7 @@
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -85,7 +86,7 @@ PsfFiles load_psfs(const DataConfig& config, int dimensions) {
   PsfFiles psfs;
   for (const auto& [name, pattern] : config.psfs) {
     const std::string file = pattern.path();
-    if (std::error_code error; !std::filesystem::exists(Location(file).container, error)) {
+    if (!path_exists(Location(file).container)) {
       throw DataError("{} does not exist: correct {}.", file, pattern.key);
     }
     const RawArray array = read_array(file);

@@ -48,6 +48,8 @@ RawArray read_image(const FilePair& files, const ReadRequest& request) {
   RawArray image{first.axes,       Buffer<float>(),        false,       first.is_lossy,
                  first.voxel_size, first.exif_orientation, first.affine};
   image.axes.push_back({'C', static_cast<int>(count)});
+  if (std::ranges::none_of(channels, &Index::empty, &RawArray::tile))
+    (image.tile = first.tile).push_back(1);
   if (std::ranges::all_of(channels, [&](const RawArray& each) {
         return each.values.index() == first.values.index();
       }))

@@ -7,6 +7,7 @@
 
 #include "server/common/errors.h"
 #include "server/formats/readers.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -76,7 +77,7 @@ CocoIndex::CocoIndex(const fs::path& file)
 }
 
 std::shared_ptr<const Annotations> CocoIndex::find(const fs::path& image) const {
-  std::vector<std::string> endings = endings_of(path_of(fs::absolute(image).lexically_normal()));
+  std::vector<std::string> endings = endings_of(path_of(normal_path(image)));
   while (!endings.empty() && !by_ending_.contains(endings.back())) endings.pop_back();
   if (endings.empty()) return nullptr;
   std::vector<const CocoImage*> fits = by_ending_.at(endings.back());

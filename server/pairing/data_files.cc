@@ -9,6 +9,7 @@
 
 #include "server/pairing/manifest.h"
 #include "server/pairing/pairing.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -34,7 +35,7 @@ void find_groups(const std::string& expression, std::vector<FilePair>& pairs, Pr
 
 // As in 01_GT/SEG/man_seg007.tif, beside 01_GT/TRA/man_track007.tif and 01_ST/SEG/man_seg007.tif.
 void find_gold_truth(FilePair& pair) {
-  const fs::path folder = fs::absolute(pair.mask).lexically_normal().parent_path().parent_path();
+  const fs::path folder = normal_path(pair.mask).parent_path().parent_path();
   const std::string truth = folder.string();
   const std::string name = pair.mask.filename();
   std::string time;
@@ -48,8 +49,7 @@ void find_gold_truth(FilePair& pair) {
   if (truth.ends_with("_GT"))
     candidates.emplace_back(truth.substr(0, truth.size() - 2) + "ST/SEG/man_seg" + time + ".tif");
   for (const fs::path& path : candidates) {
-    if (std::error_code error; pair.all_cells.empty() && fs::exists(path, error))
-      pair.all_cells = path;
+    if (pair.all_cells.empty() && is_file(path)) pair.all_cells = path;
   }
 }
 
@@ -59,11 +59,6 @@ std::string roboflow_original(const std::string& name) {
   std::string original;
   RE2::FullMatch(name, kCopy, &original);
   return original;
-}
-
-std::string normal(const fs::path& path) {
-  std::error_code no_working_folder;
-  return fs::absolute(path, no_working_folder).lexically_normal();
 }
 
 // The files of one of the config's `images`, or of its `unlabelled`.
@@ -92,12 +87,12 @@ void leave_the_rest(std::vector<Listings>& all) {
   std::set<std::pair<Split, std::string>> picked;
   for (const Listings& listed : all) {
     if (listed.patterns->only.empty() || listed.split == Split::kUnlabelled) continue;
-    for (const FilePair& pair : listed.files) picked.emplace(listed.split, normal(pair.image));
+    for (const FilePair& pair : listed.files) picked.emplace(listed.split, normal_path(pair.image));
   }
   for (Listings& listed : all) {
     if (picked.empty() || !listed.patterns->only.empty()) continue;
     std::erase_if(listed.files, [&](const FilePair& pair) {
-      return picked.contains({listed.split, normal(pair.image)});
+      return picked.contains({listed.split, normal_path(pair.image)});
     });
   }
 }
@@ -141,10 +136,10 @@ void keep_truly_unlabelled(DataFiles& files) {
   if (files.unlabelled.empty()) return;
   std::set<std::string> used;
   for (const FilePair& pair : files.labelled) {
-    for (const fs::path& path : pair.all()) used.insert(normal(path));
+    for (const fs::path& path : pair.all()) used.insert(normal_path(path));
   }
   std::erase_if(files.unlabelled,
-                [&](const FilePair& pair) { return !used.insert(normal(pair.image)).second; });
+                [&](const FilePair& pair) { return !used.insert(normal_path(pair.image)).second; });
 }
 
 // Sources with the same names would take each other's.
@@ -153,8 +148,8 @@ void refuse_shared_layers(std::span<const FilePair> pairs, Problems& problems) {
   for (const FilePair& pair : pairs) {
     for (const FilePair::LayerFile& layer : pair.layers) {
       if (layer.path.empty()) continue;
-      const FilePair& owner = *owners.try_emplace(normal(layer.path), &pair).first->second;
-      if (normal(owner.image) == normal(pair.image)) continue;
+      const FilePair& owner = *owners.try_emplace(normal_path(layer.path), &pair).first->second;
+      if (normal_path(owner.image) == normal_path(pair.image)) continue;
       problems.report(
           DataError("{} would be the layer of both {} and {}: give each source and split "
                     "`layers` with its own files.",

@@ -1,6 +1,5 @@
 #include "server/pairing/file_listing.h"
 
-#include <glob.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "server/formats/raw_array.h"
 #include "server/formats/readers.h"
 #include "server/pairing/guesses.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -57,7 +57,7 @@ std::string in_shell_quotes(const std::string& text) {
 
 // For all files in that folder that end alike.
 std::string convert_command(const fs::path& file, std::string_view ending) {
-  const std::string folder = in_shell_quotes(fs::absolute(file).parent_path().lexically_normal());
+  const std::string folder = in_shell_quotes(normal_path(file).parent_path());
   return fmt::format("python -m starfeed.convert {0}/*{1} -o {0}", folder, ending);
 }
 
@@ -84,37 +84,6 @@ void drop_converted(Listing& listing, std::vector<fs::path>& others) {
   });
 }
 
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::error_code error;
-  std::vector<fs::path> paths;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  if (error) {
-    throw DataError("{} cannot be listed ({}): check its permissions.", folder.string(),
-                    error.message());
-  }
-  std::sort(paths.begin(), paths.end());
-  return paths;
-}
-
-std::vector<fs::path> expand_glob(const FilePattern& pattern, const fs::path& glob_text) {
-  const std::string escaped = escaped_for_glob(pattern.folder.string());
-  glob_t found{};
-  // A folder that cannot be read would otherwise just be missing from the data.
-  const int status = glob((fs::path(escaped) / glob_text).c_str(), GLOB_NOSORT,
-                          [](const char*, int error) { return error == EACCES ? 1 : 0; }, &found);
-  std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  if (status == GLOB_ABORTED) {
-    throw DataError("{} ({}) leads to a folder that cannot be listed: check its permissions.",
-                    pattern.path().string(), pattern.key);
-  }
-  std::sort(matches.begin(), matches.end());
-  return matches;
-}
-
 // The parts of `path` that wildcards matched, and for an array the part that is its container.
 Listed named(const fs::path& path, fs::path glob_text, bool is_array) {
   const fs::path container = is_array ? Location(path).container : fs::path();
@@ -137,10 +106,14 @@ class Lister {
   explicit Lister(std::string data_set = "") : data_set_(std::move(data_set)) {}
 
   bool is_array(const fs::path& path) const {
-    std::error_code error;
-    return fs::is_directory(path, error)
-               ? is_zarr(path)
-               : is_array_name(path) || (is_matlab_name(path) && !data_set_.empty());
+    return is_folder(path) ? is_zarr(path)
+                           : is_array_name(path) || (is_matlab_name(path) && !data_set_.empty());
+  }
+
+  std::vector<fs::path> looked_at(std::vector<fs::path> paths) const {
+    ask_ahead(paths,
+              [&](const fs::path& path) { return is_guess_in_place(path) || is_array(path); });
+    return paths;
   }
 
   bool skips(const fs::path& path) {
@@ -159,11 +132,10 @@ class Lister {
   }
 
   void add(Listed listed) {
-    std::error_code error;
     if (is_array(listed.path)) {
       listed.path += data_set_;
       listing.files.push_back(std::move(listed));
-    } else if (fs::is_directory(listed.path, error)) {
+    } else if (is_folder(listed.path)) {
       listing.folders.push_back(std::move(listed));
     } else if (is_other_image(listed.path)) {
       others.push_back(listed.path);
@@ -173,10 +145,9 @@ class Lister {
   }
 
   void add_contents(const fs::path& folder, const fs::path& name, bool with_folders) {
-    for (const fs::path& path : entries_of(folder)) {
-      std::error_code error;
+    for (const fs::path& path : looked_at(entries_of(folder))) {
       const bool array = is_array(path);
-      if (skips(path) || (!array && !with_folders && fs::is_directory(path, error))) continue;
+      if (skips(path) || (!array && !with_folders && is_folder(path))) continue;
       add({path, name / path.filename(),
            name / (array ? without_extension(path) : path.filename())});
     }
@@ -193,10 +164,9 @@ class Lister {
 }  // namespace
 
 bool is_zarr(const fs::path& folder) {
-  std::error_code error;
-  return folder.extension() == ".zarr" || fs::exists(folder / "zarr.json", error) ||
-         fs::exists(folder / ".zarray", error) || fs::exists(folder / ".zattrs", error) ||
-         fs::exists(folder / ".zgroup", error);
+  const auto has = [&](const char* name) { return is_file(folder / name); };
+  return folder.extension() == ".zarr" ||
+         std::ranges::any_of(std::array{"zarr.json", ".zarray", ".zattrs", ".zgroup"}, has);
 }
 
 fs::path without_extension(const fs::path& name) {
@@ -219,6 +189,9 @@ void explain_cellpose_session(const fs::path& file) {
 std::vector<Listed> annotations_in(const Listing& listing) {
   std::vector<Listed> found;
   for (const auto* entries : {&listing.other_files, &listing.folders}) {
+    std::vector<fs::path> paths(entries->size());
+    std::ranges::transform(*entries, paths.begin(), &Listed::path);
+    ask_ahead(paths, annotation_format);
     for (Listed entry : *entries) {
       entry.format = annotation_format(entry.path);
       if (!entry.format) continue;
@@ -261,28 +234,30 @@ Listing list_files(const FilePattern& pattern) {
   const fs::path path = pattern.folder / text;
   Lister lister(in_hdf5 ? location.inside : "");
   Listing& listing = lister.listing;
-  std::error_code error;
-  if (fs::is_directory(path, error) && !lister.is_array(path)) {
+  if (is_folder(path) && !lister.is_array(path)) {
     lister.add_contents(path, {}, true);
     listing.is_whole_folder = true;
-  } else if (fs::exists(path, error)) {
+  } else if (path_exists(path)) {
     lister.add(named(path, {}, true));
     listing.is_one_file = true;
   } else if (has_wildcard(text.native())) {
-    for (const fs::path& match : expand_glob(pattern, text)) {
-      const Listed listed =
-          named(match, text, lister.is_array(match) || !fs::is_directory(match, error));
+    for (const fs::path& match : lister.looked_at(matches_of(pattern.folder, text))) {
+      const Listed listed = named(match, text, lister.is_array(match) || !is_folder(match));
       if (std::any_of(listed.name.begin(), listed.name.end(),
                       [](const fs::path& part) { return part == "__MACOSX"; }) ||
           lister.skips(match))
         continue;
       lister.add(listed);
-      if (!lister.is_array(match) && fs::is_directory(match, error))
+      if (!lister.is_array(match) && is_folder(match))
         lister.add_contents(match, listed.name, false);
     }
+  } else if (is_remote(path) && !is_on_s3(path) && !path.has_extension()) {
+    refuse_to_list(path);
   } else {
-    throw DataError("{} {}: correct {}.", fs::absolute(path).lexically_normal().string(),
-                    error ? "cannot be read (" + error.message() + ")" : "does not exist",
+    std::error_code error;
+    const bool is_forbidden = !is_remote(path) && !fs::exists(path, error) && error;
+    throw DataError("{} {}: correct {}.", normal_path(path).string(),
+                    is_forbidden ? "cannot be read (" + error.message() + ")" : "does not exist",
                     pattern.key);
   }
 

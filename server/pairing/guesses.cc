@@ -1,17 +1,15 @@
 #include "server/pairing/guesses.h"
 
-#include <fstream>
-
 #include "server/common/errors.h"
+#include "server/storage/input_file.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
 
 bool has_guess_mark(const std::filesystem::path& file) {
-  if (std::error_code error; !std::filesystem::is_regular_file(file, error)) return false;
-  std::string start(2048, '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return start.find("starfeed-uncorrected-guesses") != std::string::npos;
+  return !is_folder(file) &&
+         first_bytes_of(file, 2048).find("starfeed-uncorrected-guesses") != std::string::npos;
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "server/formats/csv_reader.h"
 #include "server/formats/readers.h"
 #include "server/formats/text_file.h"
+#include "server/pairing/file_listing.h"
+#include "server/storage/paths.h"
 
 namespace starfeed {
 namespace {
@@ -23,25 +25,43 @@ double read_weight(const std::string& place, std::string text) {
   return weight;
 }
 
+fs::path path_in(const fs::path& manifest, const std::string& cell) {
+  if (cell.empty()) return {};
+  fs::path path = path_from_text(cell);
+  if (!is_remote(path)) {
+    std::optional<std::string> native = native_path(cell);
+    if (!native) throw DataError("{}: {} {}.", manifest.string(), cell, kShareComplaint);
+    std::ranges::replace(*native, '\\', '/');
+    path = manifest.parent_path() / *native;
+    path = is_remote(path) ? normal_path(path) : path.lexically_normal();
+  }
+  // Whoever runs that server must not choose what else this machine reads.
+  if (is_remote(manifest) && (!is_remote(path) || origin_of(path) != origin_of(manifest))) {
+    throw DataError(
+        "{} names {}, which is not on {}: to allow that, save the manifest on this machine.",
+        manifest.string(), path.string(), origin_of(manifest));
+  }
+  return path;
+}
+
 }  // namespace
 
 std::vector<FilePair> read_manifest(const DataConfig& config, Problems& problems) {
   constexpr std::string_view kColumns[] = {"image", "mask", "classes", "weight", "split", "group"};
   enum Column { kImage, kMask, kClasses, kWeight, kSplit, kGroup };
   const fs::path manifest = config.manifest->path();
-  const auto path_of = [&](std::string cell) {
-    const std::optional<std::string> native = native_path(cell);
-    if (!native) throw DataError("{}: {} {}.", manifest.string(), cell, kShareComplaint);
-    cell = *native;
-    std::replace(cell.begin(), cell.end(), '\\', '/');
-    return cell.empty() ? fs::path() : (manifest.parent_path() / cell).lexically_normal();
-  };
+  const std::vector<TableRow> rows = parse_table(manifest, read_text_file(manifest), kColumns, 4);
+  const auto path_of = [&](const std::string& cell) { return path_in(manifest, cell); };
+  std::vector<fs::path> masks;
+  masks.reserve(rows.size());
+  for (const TableRow& row : rows) masks.push_back(path_of(row.cells[kMask]));
+  ask_ahead(masks, annotation_format);
   std::vector<FilePair> pairs;
   std::set<fs::path> seen;
-  for (const TableRow& row : parse_table(manifest, read_text_file(manifest), kColumns, 4)) {
+  for (const TableRow& row : rows) {
     const std::vector<std::string>& cells = row.cells;
     const std::string split = lower_case(cells[kSplit]);
-    FilePair pair{cells[kImage], path_of(cells[kImage]), path_of(cells[kMask]),
+    FilePair pair{without_secrets(cells[kImage]), path_of(cells[kImage]), path_of(cells[kMask]),
                   path_of(cells[kClasses])};
     pair.is_optional = split == "test";  // Stored manifests have such rows without masks.
     attempt_with(pair, problems, [&] {
@@ -61,9 +81,8 @@ std::vector<FilePair> read_manifest(const DataConfig& config, Problems& problems
         throw DataError("{}: {} is listed twice: remove one row.", place, pair.name);
       if (pair.classes.empty() && config.classes && !is_unlabelled)
         pair.classes = config.classes->path();
-      std::error_code error;
       pair.format = annotation_format(pair.mask);
-      pair.mask_is_object_folder = !pair.format && fs::is_directory(pair.mask, error) &&
+      pair.mask_is_object_folder = !pair.format && is_folder(pair.mask) && !is_zarr(pair.mask) &&
                                    Location(pair.mask).container.extension() != ".zarr";
       pair.options = config.options;
       pair.weight_group = row.line;

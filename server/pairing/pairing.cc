@@ -12,6 +12,7 @@
 #include "server/formats/readers.h"
 #include "server/pairing/channel_files.h"
 #include "server/pairing/coco_index.h"
+#include "server/storage/address.h"
 
 namespace starfeed {
 namespace {
@@ -30,6 +31,7 @@ namespace fs = std::filesystem;
 // The same for every path to a file. Some network disks repeat inode numbers, so it has more.
 std::string identity(const Listed& file) {
   const Location location(file.path);
+  if (is_remote(file.path)) return normal_path(file.path);
   struct stat status {};
   if (stat(location.container.c_str(), &status) != 0) return file.path;
   return fmt::format("{} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size,

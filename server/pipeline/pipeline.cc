@@ -53,6 +53,8 @@ Pipeline::Pipeline(const Dataset& data, Backend& backend, Recipe recipe, Split s
   if (takes_labels()) return;
   check_recipe_fits(recipe_, targets_, data, split);
   if (data.regions) check_regions();
+  has_remote_pixels_ = std::ranges::any_of(
+      data.images_of(split), [](const SourceImage& image) { return image.pixels.is_remote; });
 }
 
 // By trial, so that the refusal comes now and not hours into the training.
@@ -161,6 +163,22 @@ std::shared_ptr<SourceImage> Pipeline::source_for(const GivenLabels& labels, uin
   cpu::read_window(read.source, read.geometry, patch, pool_, image, marked);
   const auto unchanged = source_if_unchanged(labels, recipe_, *original, read.source, marked);
   return unchanged ? unchanged : source;
+}
+
+void Pipeline::fetch_ahead(uint64_t index) {
+  for (size_t i = 0; i < size_of(index); ++i) {
+    const uint64_t sample = index * recipe_.batch_size + i;
+    const SourceImage* image = original_of(sample);
+    if (image == nullptr || !image->pixels.is_remote) continue;
+    Geometry geometry = sample_warp(sample, *image);
+    sample_window(images_.choose(recipe_.seed, split_, sample), sample, geometry);
+    const Box box = geometry.footprint(recipe_.patch, image->mask.shape);
+    image->store->fetch_ahead(*image, box);
+    for (const size_t number : recipe_.layers) {
+      if (const SourceImage& layer = *image->layers[number]; layer.store)
+        layer.store->fetch_ahead(layer, box);
+    }
+  }
 }
 
 void Pipeline::make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink) {

@@ -51,6 +51,10 @@ class Pipeline {
   // For the targets of these labels, in place of those samples'. Throws DataError too.
   BatchPlan plan(uint64_t index, size_t first, std::span<const GivenLabels> labels);
 
+  bool has_remote_pixels() const { return has_remote_pixels_; }
+  // Starts to fetch those that the batch will need. Throws as `plan` does.
+  void fetch_ahead(uint64_t index);
+
   // Throws DataError, ConfigError and DeviceFailure.
   void make(const BatchPlan& plan, const RenderOptions& options, const SampleSink& sink);
 
@@ -82,6 +86,7 @@ class Pipeline {
   Targets targets_;
   int32_t cut_mark_ = 0;
   int32_t hole_mark_ = 0;
+  bool has_remote_pixels_ = false;
   ImageSampler images_;
   std::string fingerprint_;
   WindowSampler windows_;

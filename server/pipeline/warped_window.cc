@@ -110,7 +110,7 @@ class WarpedWindow {
     for (; !blocks.empty(); blocks.pop_back()) {
       std::swap(blocks[random.below(blocks.size())], blocks.back());
       const Box& box = blocks.back();
-      const Region part = image_.region(box);
+      const Region part = image_.labels_in(box);
       const auto start = static_cast<int64_t>(random.below(volume(box.shape())));
       const auto found =
           find_pixel(box, start, [&](const Vec3& at) { return is_subject(part.label_at(at)); });
@@ -226,7 +226,7 @@ class WarpedWindow {
       around.lo[axis] = std::max(box.lo[axis] - 1, 0);
       around.hi[axis] = std::min(box.hi[axis] + 1, image_.mask.shape[axis]);
     }
-    const Region part = image_.region(around);
+    const Region part = image_.labels_in(around);
     bool is_shown = false;
     int left = 32;
     find_pixel(box, 0, [&](const Vec3& at) {

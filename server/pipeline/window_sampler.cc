@@ -62,7 +62,7 @@ Vec3 WindowSampler::by_labelled(const SourceImage& image, const Vec3& window, bo
   for (int i = 0; !weighted.blocks.empty() && (i < kTries || !needs_foreground); ++i) {
     const int64_t block = weighted.pick(random);
     const Box box = LabelledIndex::box_of(image.mask.shape, block);
-    const Region part = image.region(box);
+    const Region part = image.labels_in(box);
     auto left = static_cast<int64_t>(random.below(image.labelled.counts[block]));
     Box origins;
     for_each_pixel(box, [&](const Vec3& at) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/cache/remote_pixels.h"
 #include "server/pipeline/fingerprint.h"
 #include "server/service/messages.h"
 
@@ -115,11 +116,27 @@ void Session::handle(v1::StreamRequest request) {
   const MutexLock lock(mutex_);
   if (finishing_ || cancelled_) return;
   if (!request.has_fetch()) return end_with(RunError("only `fetch` may follow `open`."));
+  if (pipeline_.has_remote_pixels() && (served_ == 0 || has_fetched_lately()) &&
+      jobs_.size() + request.fetch().items_size() <= grant_.prefetch)
+    fetch_ahead(request.fetch());
   for (v1::Fetch::Item& item : *request.mutable_fetch()->mutable_items()) {
     if (const std::optional<Error> error = check_item(item)) return end_with(*error);
     jobs_.push_back(std::make_shared<Job>(Job{{std::move(item)}}));
     submit(jobs_.back(), FairQueue::Place::kBack);
   }
+}
+
+void Session::fetch_ahead(const v1::Fetch& fetch) {
+  const auto task = [self = shared_from_this(), fetch] {
+    try {
+      const CancellationScope scope(&self->cancelled_);
+      for (const v1::Fetch::Item& item : fetch.items()) self->pipeline_.fetch_ahead(item.index());
+    } catch (const std::exception&) {
+      return 0.0;  // The batch itself reports it.
+    }
+    return 0.0;
+  };
+  engine_.submit(client_, task, FairQueue::Place::kFront);
 }
 
 void Session::submit(const std::shared_ptr<Job>& job, FairQueue::Place place) {

@@ -61,6 +61,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // A message costs a Python client a tenth of what a small batch costs to make. So filled slots
   // wait briefly for one another, while there is work enough to keep the threads busy.
   bool can_hold_back() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void fetch_ahead(const v1::Fetch& fetch);
   void submit(const std::shared_ptr<Job>& job, FairQueue::Place place);
   // The job, and on OpenCL the later ones that share its launch.
   Round take_round(const std::shared_ptr<Job>& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

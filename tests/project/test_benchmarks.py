@@ -30,6 +30,7 @@ SMALLEST = {
     "presets": f"2d {BRIEF}",
     "quality": ". --steps=5 --images=1 --rounds=1",
     "registers": "",
+    "remote": f"--gigabytes=0.4 --labelled-gigabytes=0.2 {BRIEF}",
     "scaling": f"--only=2d {BRIEF}",
     "slide": f"--outlines=100 {BRIEF}",
     "speed": f"2d --only=2d --only=2d-warp {BRIEF}",

@@ -12,7 +12,10 @@ class CanvasAxes {
   CanvasAxes(const AnnotatedPair& files, const RawArray& image);
 
   const Canvas& canvas() const { return canvas_; }
-  Window window(const Box& box) const { return {names_.find('Y'), names_.find('X'), box}; }
+  Window window(const Box& box) const {
+    return {{names_.find('Y'), box.lo[kY], box.shape()[kY]},
+            {names_.find('X'), box.lo[kX], box.shape()[kX]}};
+  }
 
   // Of the image, or of a window of it.
   AxisLayout layout_of(const RawArray& image, int dimensions) const;

@@ -24,6 +24,7 @@ std::vector<AnnotatedPair> read_outlines(std::span<const FilePair> pairs, Thread
   std::vector<std::shared_ptr<Annotations>> read(pairs.size());
   pool.parallel_for(std::ssize(pairs), 1, [&](int64_t i, int64_t /*end*/) {
     const FilePair& pair = pairs[i];
+    attempt_with(pair, problems, [&] { refuse_guess(pair.mask); });
     if (!pair.has_outlines() || pair.format == AnnotationFormat::kCoco) return;
     attempt_with(pair, problems, [&] {
       Annotations annotations = read_outlines(pair, *pair.format);
@@ -44,7 +45,6 @@ std::vector<AnnotatedPair> read_outlines(std::span<const FilePair> pairs, Thread
     if (read[i]) read[i]->largest_elsewhere = largest[pair.split];
     std::shared_ptr<const Annotations> annotations = read[i] ? read[i] : pair.coco_entry;
     attempt_with(pair, problems, [&] {
-      refuse_guess(pair.mask);
       if (pair.format != AnnotationFormat::kCoco || annotations) return;
       annotations = indices.try_emplace(pair.mask, pair.mask).first->second.find(pair.image);
       if (annotations) return;

@@ -1,0 +1,18 @@
+// The part of a large pair that is loaded as one piece.
+#pragma once
+
+#include "kernels/base/shape.h"
+
+namespace starfeed {
+
+// From here on, a file counts as large, and so does a frame.
+inline constexpr int64_t kLargePixels = int64_t{1} << 26;
+
+// Under a 2D patch, Z counts the planes, or the time points of a file that has no planes.
+struct Excerpt {
+  int time = 0;
+  Box box;
+  Box labelled = box;  // Beyond it, a mask's 0 may not be background.
+};
+
+}  // namespace starfeed

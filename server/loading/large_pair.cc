@@ -1,0 +1,106 @@
+#include "server/loading/large_pair.h"
+
+#include <xxhash.h>
+
+#include <cmath>
+
+#include "server/formats/readers.h"
+#include "server/loading/read_image.h"
+#include "server/loading/read_labels.h"
+#include "server/storage/paths.h"
+
+namespace starfeed {
+namespace {
+
+constexpr int kSampledSquares = 32;
+constexpr Vec3 kSampledSquare{1, 128, 128};
+
+RawArray read_mask_header(const FilePair& files, const RawArray& image) {
+  std::vector<std::string> unused;
+  return read_labels(files, ReadRequest::Role::kMask, image, {.with_values = false}, unused);
+}
+
+// It lies on a grid, so that it meets few chunks.
+Box square_around(Vec3 pixel, const Box& within) {
+  for (int axis = 0; axis < 3; ++axis) pixel[axis] -= pixel[axis] % kSampledSquare[axis];
+  return Box::at(pixel, kSampledSquare).intersect(within);
+}
+
+// Roberts's R3 sequence spreads any number of points evenly.
+Vec3 sampled_pixel(int number, const Box& box) {
+  constexpr std::array kSteps{0.8191725134, 0.6710436067, 0.5497004779};
+  Vec3 pixel = box.lo;
+  for (int axis = 0; axis < 3; ++axis)
+    pixel[axis] += static_cast<int>(std::fmod(0.5 + number * kSteps[axis], 1) * box.shape()[axis]);
+  return pixel;
+}
+
+bool is_constant(const Pixels& pixels) {
+  const auto channels = std::ssize(pixels.normalization);
+  return std::visit(
+      [&](const auto& all) { return std::equal(all.begin() + channels, all.end(), all.begin()); },
+      pixels.values);
+}
+
+}  // namespace
+
+LargePair::LargePair(const FilePair& files, int dimensions)
+    : files(files),
+      dimensions(dimensions),
+      image(read_image(files, {.with_values = false})),
+      mask(read_mask_header(files, image)),
+      reading(read_pair_axes(files, image, files.mask, mask, dimensions)),
+      image_map(image, reading.image, dimensions),
+      mask_map(mask, reading.mask, dimensions) {}
+
+bool LargePair::is_sampled(const Excerpt& excerpt) const {
+  return image_map.tile_shape() && volume(image_map.layout_of(excerpt).shape) > kLargePixels;
+}
+
+Pixels LargePair::read_pixels(int64_t frame, const Box& box) const {
+  const Excerpt excerpt = image_map.excerpt_of(frame, box);
+  RawArray part = std::move(read_windows(std::bind_front(read_image, std::cref(files)),
+                                         {.most_bytes = HUGE_VAL},
+                                         std::array{image_map.window_of(excerpt)})[0]);
+  return prepare_pixels(files.image, part.values, image_map.layout_of(excerpt).frame(0),
+                        {.divide_by = 1}, files.options.nan);
+}
+
+Pixels LargePair::sample_pixels(int64_t frame, const Box& box, const Mask& labels) const {
+  std::vector<Box> squares(kSampledSquares);
+  for (int i = 0; i < kSampledSquares; ++i) squares[i] = square_around(sampled_pixel(i, box), box);
+  std::vector<Pixels> samples(squares.size());
+  read_in_parallel(files.image, kSampledSquares,
+                   [&](int64_t i) { samples[i] = read_pixels(frame, squares[i]); });
+  // A few objects on a blank ground can all be missed.
+  if (labels.object_count() > 0 && std::ranges::all_of(samples, is_constant)) {
+    const Buffer<Run> runs = labels.runs();
+    squares.push_back(square_around(Box::at(box.lo, runs[runs.size() / 2].box().lo).hi, box));
+    samples.push_back(read_pixels(frame, squares.back()));
+  }
+  std::vector<Mask> blanks;
+  blanks.reserve(samples.size());
+  std::vector<std::pair<Pixels*, const Mask*>> parts;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const Vec3 shape = squares[i].shape();
+    blanks.push_back({shape, Buffer<uint8_t>(volume(shape), 0), {0}});
+    parts.emplace_back(&samples[i], &blanks.back());
+  }
+  normalise_by_labelled(files.image, parts, files.options.normalize);
+
+  Pixels result{{}, samples[0].normalization, 0, samples[0].warnings};
+  uint64_t hash = XXH3_64bits_withSeed(&box, sizeof box, frame);
+  for (const Pixels& sample : samples) {
+    result.largest = std::max(result.largest, sample.largest);
+    std::visit(
+        [&]<class T>(const Buffer<T>& values) {
+          hash = XXH3_64bits_withSeed(values.data(), values.size() * sizeof(T), hash);
+          result.values = Buffer<T>();
+        },
+        sample.values);
+  }
+  result.sample_hash = hash;
+  return result;
+}
+
+}  // namespace starfeed
