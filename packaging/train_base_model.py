@@ -10,7 +10,7 @@ import starfeed
 from starfeed._base.files import replace_files
 from starfeed._inference.model import BASE, load_model
 from starfeed._inference.outputs import Layout
-from starfeed._inference.segmenter import ONNX_FILE
+from starfeed._inference.segmenter import LEAST_PROB, ONNX_FILE
 from starfeed._runs.record import Run, record_file
 from starfeed._training.devices import training_device
 from starfeed._training.folder import describe_network, weights_of
@@ -27,7 +27,7 @@ def install(network: Network, record: Run, rays: Any, schedule: Schedule) -> Non
     weights = {name: each.half().cpu().numpy() for name, each in network.state_dict().items()}
     record.steps_per_epoch, record.learning_rate = schedule.steps, schedule.rate
     settings = {
-        "thresholds": {"prob": 0.55, "nms": 0.3},
+        "thresholds": {"prob": LEAST_PROB[network.layout.dimensions], "nms": 0.3},
         "scale": None,
         "diameter": 0,
         "rays": rays,

@@ -25,7 +25,7 @@ Vec3 block_shape_for(const LargePair& pair) {
 }
 
 // A block's entry has its chunks, and then their list.
-class RemotePixels final : public ImageStore, public std::enable_shared_from_this<RemotePixels> {
+class RemotePixels final : public ImageStore {
  public:
   RemotePixels(FilePair files, int dimensions, std::shared_ptr<ImageStore> codes,
                std::string identity)
@@ -64,10 +64,10 @@ class RemotePixels final : public ImageStore, public std::enable_shared_from_thi
   void fetch_ahead(const SourceImage& image, const Box& box) override {
     for (const Box& block : blocks_in(in_frame(image, box))) {
       if (open_cached(key_of(image.frame, block)).valid()) continue;
-      fetch_in_background([self = shared_from_this(), frame = image.frame, block] {
-        const std::string key = self->key_of(frame, block);
+      fetch_in_background([this, alive = image.store, frame = image.frame, block] {
+        const std::string key = key_of(frame, block);
         const FetchLock lock(key);
-        if (!open_cached(key).valid()) self->fetch(frame, block);
+        if (!open_cached(key).valid()) fetch(frame, block);
       });
     }
   }

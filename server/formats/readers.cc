@@ -61,8 +61,10 @@ RawArray read_by_content(const fs::path& path, const ReadRequest& request) {
   const fs::path& file = has_named_arrays(location.container) ? location.container : path;
   if (is_folder(file)) return read_zarr(path, request);
   if (!is_file(file)) {
-    throw DataError("{} does not exist, or is no file: restore it, or correct its name.",
-                    file.string());
+    std::error_code error = std::make_error_code(std::errc::no_such_file_or_directory);
+    const bool is_other = !is_remote(file) && fs::exists(fs::status(file, error));
+    throw DataError("{} cannot be read ({}): restore the file, or remove the link to it.",
+                    file.string(), is_other ? "not a regular file" : error.message());
   }
   InputFile in(file);
   // These two start with numbers, which could pass for another format's mark.

@@ -52,8 +52,8 @@ TiffFile::TiffFile(std::filesystem::path path)
   tiff_.reset(TIFFClientOpenExt(path_.c_str(), "rm", this, on_read, write, on_seek, close, size,
                                 nullptr, nullptr, options.get()));
   check(tiff_ != nullptr);
-  if (!is_tiled()) input_.fetch_whole();
   if (is_reduced()) check(next_page());
+  if (!is_tiled()) input_.fetch_whole();
   first_ = format();
   associated_series_ = count_associated_series(description());
 }

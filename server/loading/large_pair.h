@@ -18,8 +18,8 @@ struct LargePair {
   // They are not normalised.
   Pixels read_pixels(int64_t frame, const Box& box) const;
 
-  // The type and the normalisation of a frame's box, without its values. `mask` is of that box.
-  Pixels sample_pixels(int64_t frame, const Box& box, const Mask& mask) const;
+  // The type and the normalisation of a frame's box, without its values. `labels` are of it.
+  Pixels sample_pixels(int64_t frame, const Box& box, const Mask& labels) const;
 
   const FilePair& files;
   int dimensions;

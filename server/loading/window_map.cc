@@ -1,5 +1,7 @@
 #include "server/loading/window_map.h"
 
+#include <utility>
+
 namespace starfeed {
 
 WindowMap::WindowMap(const RawArray& header, AxisLayout whole, int dimensions)

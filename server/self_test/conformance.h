@@ -16,7 +16,7 @@ struct Deviation {
 
 // Makes a batch without steps, a sample with the geometric ones, and a sample for each intensity
 // step, on `backend` and on the CPU. A step is checked alone because some magnify the rounding of
-// those before them. Throws a DeviceError if they differ by more than docs/devices.md allows.
+// those before them. Throws a DeviceError if they differ by more than docs/opencl.md allows.
 Deviation check_recipe(const Dataset& data, const Recipe& recipe, Backend& backend,
                        ThreadPool& pool);
 

@@ -55,7 +55,8 @@ void count_new_entry(uint64_t bytes) {
   static std::optional<uint64_t> added;
   const uint64_t limit = storage_options().cache_limit;
   const MutexLock lock(mutex);
-  if (added && (*added += bytes) <= limit / 16) return;
+  if (added) *added += bytes;
+  if (added && *added <= limit / 16) return;
   remove_oldest(limit - limit / 16);
   added = 0;
 }
@@ -97,7 +98,7 @@ CacheDraft::CacheDraft(const std::string& key)
   std::error_code error;
   fs::create_directories(entry_.parent_path(), error);
   if (error) refuse_disk_cache(error.value());
-  file_ = FileDescriptor(mkostemps(draft_.data(), std::strlen(".fetched"), O_CLOEXEC));
+  file_ = FileDescriptor(mkostemps(draft_.data(), sizeof ".fetched" - 1, O_CLOEXEC));
   if (!file_.valid()) refuse_disk_cache(errno);
 }
 

@@ -254,13 +254,13 @@ class Stylist {
     set_field(kRidgeField, mesh, random_.spread(1, 6));
     table_.ridge_sharpness = mesh / random_.spread(1.5, 6);
     table_.debris_grain /= 4;
-    table_.inset += 0.3F;
+    table_.inset -= 0.6F;  // A soft edge shows beyond the outline that people draw.
     style_.dividing /= 3;
-    style_.level_spread *= 0.8F;
+    style_.edge_width = random_.between(1.3, 4);
     style_.edge_spread = random_.between(0, 0.6);
     style_.dividing_level = 2;
     style_.grain = random_.between(0.3, 1.4);
-    style_.ghosts = random_.between(0.05, 0.5);
+    style_.ghosts = random_.sometimes(0.6, 0, 0.25);
     style_.ghost_blur = random_.spread(0.1, 0.8);
     style_.vacuoles = random_.between(0.2, 0.8);
     style_.debris = random_.sometimes(0.4, 0, 0.15);
@@ -269,23 +269,25 @@ class Stylist {
     style_.blank_level = 1;
 
     const float density = random_.spread(0.7, 2);
-    const float tissue = std::min(density * clutter_ * 1.5F, 1.6F);
+    float tissue = std::min(density * clutter_ * 1.5F, 1.6F);
+    if (random_.chance(0.12)) tissue *= random_.spread(0.1, 0.6);  // Without a counterstain.
     Weights blue{};
     blue[kBodyLayer] = density;
     blue[kRimLayer] = density * random_.sometimes(0.75, 0.1, 1.2);
     blue[kSpotLayer] = density * random_.sometimes(0.75, -0.2, 1.5);
     blue[kGhostLayer] = density * random_.between(0, 0.2);
-    blue[kAroundLayer] = density * random_.sometimes(0.5, 0, 0.4);
+    blue[kAroundLayer] = density * random_.sometimes(0.75, 0.05, 0.7);
     Weights pink{};
     pink[kAroundLayer] = tissue * random_.sometimes(0.4, 0, 1);
     pink[kBodyLayer] = tissue * table_.hiding * random_.between(0.5, 1.1);
+    pink[kBodyLayer] += density * random_.sometimes(0.5, 0, 0.8);
     pink[kGhostLayer] = tissue * random_.between(0.4, 1.1);
     pink[kTissueLayer] = tissue;
     pink[kRidgeLayer] = tissue * random_.between(-1.2, 1.8);
     pink[kSpeckLayer] = tissue * random_.sometimes(0.9, -0.8, 1.5);
     pink[kHazeLayer] = tissue * random_.between(0, 0.4);
-    // No stain is specific.
-    const float shared = random_.between(0.1, 0.85);
+    // No stain is specific, and a network that goes by hue alone fails on the next scanner.
+    const float shared = std::min(random_.between(0.2, 1.2), 1.0F);
     Vector haematoxylin = stain_near(0, 15);
     Vector eosin = stain_near(1, 15);
     eosin[2] += random_.between(0, 0.8);  // Many scanners show it more red than pink.
@@ -325,14 +327,14 @@ class Stylist {
     const float warp_size = radius_ * random_.between(0.4, 1.2);
     if (radius_ > 10) set_warp(warp_size, random_.between(0.1, 0.3));
     set_field(kSpotField, random_.spread(2, 2.5 + radius_ / 8));
-    table_.step = random_.spread(0.15, 1);
-    table_.dome = random_.between(0, 1.5);
+    table_.step = random_.spread(0.06, 0.85);
+    table_.dome = random_.between(0.2, 2.8);
     table_.inset += radius_ / 50;
     table_.specks_above = random_.between(0.55, 1);
     set_field(kCoarseGrain, random_.spread(2.5, 3 + radius_ / 4));
     table_.edge_variation = random_.between(0.4, 1.6);
-    table_.seam = random_.between(0.3, 1);
-    table_.overlap = 0;
+    table_.seam = random_.between(0.05, 0.9);
+    table_.overlap = random_.sometimes(0.5, 0.2, 0.8);
     table_.hiding = 1;
     table_.spots_above = random_.between(0, 0.6);
     table_.spots_within = random_.between(0.15, 0.55);
@@ -362,10 +364,12 @@ class Stylist {
     style_.dividing_rim = -random_.between(1.5, 4);
     table_.rim_sharpness = 1 / random_.between(2, 3 + radius_ / 4);
     style_.optics = Style::Optics::kHalo;
-    style_.halo_sigma = random_.spread(1.5, std::clamp(radius_ / 3.0, 2.0, 6.0));
+    style_.halo_sigma = random_.spread(2, std::clamp(radius_ / 2.5, 3.0, 8.0));
     style_.strength = 1 - random_.spread(0.02, 0.25);
     style_.gamma =
         random_.between(1, style_.dividing > 0 ? 1.5 : 2.4);  // Light is the square of the wave.
+    if (random_.chance(0.5)) style_.saturation = random_.between(0.55, 1);
+    table_.inset += random_.between(0, 1.2);  // An outline takes in some of the halo.
   }
 
   // Out of focus, an edge has a bright and a dark fringe, and the side of the focus says which.
@@ -395,9 +399,9 @@ class Stylist {
 
 UsualTraits usual_traits(Look look, bool is_flat) {
   constexpr UsualTraits kByLook[] = {
-      {{kLeastUsualDiameter, 60}, {1.1, 2.2}, {0.03, 0.7}, {3, 100}, {0.003, 0.1}},
-      {{14, 42}, {1.15, 2}, {0.1, 0.6}, {1.8, 5}, {0.005, 0.05}},
-      {{20, 95}, {1.2, 4}, {0.08, 0.7}, {3, 30}, {0.004, 0.05}},
+      {{kLeastUsualDiameter, 50}, {1.1, 2.2}, {0.04, 0.7}, {3, 100}, {0.003, 0.1}},
+      {{12, 36}, {1.15, 2}, {0.1, 0.6}, {1.8, 5}, {0.005, 0.05}},
+      {{22, 82}, {1.2, 4.5}, {0.12, 0.7}, {3, 30}, {0.004, 0.05}},
       {{12, 70}, {1.05, 5}, {0.08, 0.8}, {3, 30}, {0.005, 0.08}},
       {{14, 70}, {1.05, 2.2}, {0.5, 1}, {5, 50}, {0.005, 0.1}}};
   UsualTraits usual = kByLook[static_cast<size_t>(look)];
@@ -406,7 +410,10 @@ UsualTraits usual_traits(Look look, bool is_flat) {
   usual.diameter = {std::max(usual.diameter.low, 14.0), usual.diameter.high * 0.7};
   usual.elongation.high = std::min(usual.elongation.high, 1.8);
   usual.cover.low = std::max(usual.cover.low, 0.12);
-  if (look == Look::kFluorescence) usual.cover.high = 0.5;
+  if (look == Look::kFluorescence) {
+    usual.diameter.high = 42;
+    usual.cover.high = 0.5;
+  }
   usual.contrast = {usual.contrast.low * 0.7, usual.contrast.high / 5};
   usual.noise = {0.04, 0.4};
   return usual;

@@ -58,6 +58,7 @@ std::vector<IntensityOp::Kind> ops_of_channel(const Setting& setting, const Styl
   if (style.blank_level == 0 || !random.is_flat()) ops.emplace_back(illumination(recipe, random));
   ops.emplace_back(Stretch{0, 0, 1});
   if (style.gamma != 1) ops.emplace_back(Power{style.gamma});
+  if (style.saturation > 0) ops.emplace_back(Clip{-1, style.saturation});
   // Without a cell, the strongest thing in the picture is faint.
   const float noise = setting.noise * (setting.cover > 0 ? 1.0F : 3.0F);
   if (style.counts_photons && noise > 0.03) {
@@ -96,8 +97,9 @@ std::vector<IntensityOp> optics_ops(const Setting& setting, const Style& style,
                               ((given.white.empty() ? 1 : given.white[channel]) - black) * share);
   };
   // A patch's values span less or more than its whole image's do.
-  const float range = setting.cover > 0 ? random.spread(random.is_flat() ? 0.7 : 0.43, 1.3)
-                                        : random.spread(0.08, 0.6);
+  const bool fades = !random.is_flat() && style.blank_level == 0;
+  const float range =
+      setting.cover > 0 ? random.spread(fades ? 0.43 : 0.7, 1.3) : random.spread(0.08, 0.6);
   const float darkest = style.blank_level * (1 - range) + random.between(-0.03, 0.05);
   for (int i = 1; i <= setting.channels(); ++i) {
     const int channel = i % setting.channels();  // The first comes last, as the others may read it.

@@ -48,8 +48,8 @@ void add_branches(SceneRandom& random, Shape& shape) {
         arm_direction({i % 2 == 0 ? 1.0 : -1.0, 0, 0}, i < 2 ? 0.25 : 1.5, random);
     const double edge =
         std::hypot(direction[0] * whole[0], direction[1] * whole[1], direction[2] * whole[2]);
-    const double length = edge * random.between(0.9, 1.6);
-    const double root = shape.radii[1] * random.between(0.3, 0.75);
+    const double length = edge * random.between(0.9, random.is_flat() ? 2.2 : 1.6);
+    const double root = shape.radii[1] * random.between(random.is_flat() ? 0.15 : 0.3, 0.75);
     shape.arms.push_back(
         arm_of(direction, length, root, std::max(0.8, whole[1] * random.spread(0.04, 0.4))));
   }

@@ -49,6 +49,7 @@ struct Style {
   float strength = 0;  // Of the halo or the relief.
   float blur = 0;
   float gamma = 1;
+  float saturation = 0;  // If not 0, the camera cuts off what is above this share of the range.
   bool counts_photons = false;
   float blank_level = 0;  // Of a place without cells, from 0 for black to 1 for white.
   bool is_grey = false;   // All channels show one picture.

@@ -25,6 +25,8 @@ from starfeed._runs.record import RECORD_FILE
 ONNX_FILE = "model.onnx"
 # Of a typical object's size, by decoder. Flows make many specks, and stars few.
 LEAST_SIZE = {"stardist": 0.0, "cellpose": 0.06}
+# By dimensions. The mean over an image's flips has lower peaks.
+LEAST_PROB = {2: 0.5, 3: 0.55}
 _DOUBTFUL = 0.3
 _PICK_CHANNELS = "set data.channels to those that show the objects, as in [0], or to grey for RGB"
 

@@ -14,7 +14,7 @@ from starfeed._preparation.resampling import resample_box, resampled_shape
 
 # The diameters, in its own pixels, at which the base model is best. Long cells need more detail.
 DIAMETERS = {
-    2: {"stardist": (17.0, 24.0), "cellpose": (40.0, 60.0)},
+    2: {"stardist": (19.0, 25.0), "cellpose": (40.0, 60.0)},
     3: {"stardist": (14.0, 17.0), "cellpose": (14.0, 17.0)},
 }
 _SURE = 0.5
