@@ -81,7 +81,7 @@ def test_every_block_is_run_or_has_a_reason():
     # A block in a language by another name would go unseen.
     text = "".join((ROOT / page).read_text() for page in PAGES)
     languages = set(re.findall(r"^ *```(.*)\n(?s:.*?)```", text, re.M))
-    assert languages <= {"cpp", "mermaid", "python", "sh", "text", "yaml"}
+    assert languages <= {"cpp", "python", "sh", "text", "yaml"}
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def two_labelled(workplace):
         save(f"{'my_data' if name < 'd' else 'plate1'}/{name}.tif", image)
         if name < "c":
             save(f"my_data/{name}_masks.tif", mask)
-    return lambda text: re.sub(r"(-o models/mine)( --steps 3000)?", r"\1 --steps 2", text)
+    return lambda text: re.sub(r"(-o models/\w+)( --steps 3000)?", r"\1 --steps 2", text)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,37 @@ def two_labelled(workplace):
 def test_from_a_folder_to_results(two_labelled, commands):
     assert float(re.search(r"^F1 (\S+)", shell(two_labelled(commands)), re.M)[1]) > 0.7
     assert tifffile.imread("results2/c_masks.tif").max() > 3
+
+
+@pytest.mark.slow
+def test_the_page_on_correcting(two_labelled):
+    ((image, mask),) = nuclei((160, 160), 1)
+    write_pairs("my_test", [mask], [image])
+    first = "starfeed train my_data -o models/mine\n"
+    output = shell(two_labelled(first + script_of("docs/correcting.md", "sh")))
+    assert len(re.findall(r"^F1 0\.[7-9]|^F1 1", output, re.M)) == 4
+
+
+@pytest.mark.slow
+def test_the_page_on_volumes(two_labelled):
+    (unlabelled, _), (image, mask) = nuclei((32, 64, 64), 2)
+    for name, values in {"a": unlabelled, "b": image, "b_masks": mask}.items():
+        save(f"my_volumes/{name}.tif", values)
+    shell(two_labelled(script_of("docs/volumes.md", "sh")))
+    assert tifffile.imread("results3d_mine/a_masks.tif").max() > 3
+
+
+@pytest.mark.slow
+def test_the_page_on_mixed_sources(two_labelled):
+    os.remove("config.yaml")
+    images, masks = zip(*nuclei((128, 128), 4), strict=True)
+    write_pairs("all_data/ours", masks[:2], images[:2])
+    for name, image, mask in zip("ab", images[2:], masks[2:], strict=True):
+        save(f"all_data/theirs/{name}.tif", image)
+        save(f"all_data/theirs/{name}_masks.tif", mask)
+    assert re.search(
+        r"^theirs +\d", shell(two_labelled(script_of("docs/mixed-sources.md", "sh"))), re.M
+    )
 
 
 def test_the_page_on_predicting(two_labelled):
@@ -146,10 +177,18 @@ def test_converting(workplace):
     mask = blobs((40, 50), 0)
     (workplace / "my_data").mkdir()
     np.save("my_data/a_seg.npy", {"masks": mask})
-    _install, convert = block("docs/data.md", "starfeed.convert").splitlines()
+    _install, convert = block("docs/formats.md", "starfeed.convert").splitlines()
     shell(convert)
     (saved,) = Path("my_data").glob("*.tif")
     assert np.array_equal(tifffile.imread(saved), mask)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/devices.md"])
+def test_choosing_a_device(workplace, host, page):
+    host([nvidia(0), nvidia(1)])
+    assert "opencl:1" in shell(script_of("docs/devices.md", "sh"))
+    with starfeed.local("config.yaml", **yaml.safe_load(code_blocks(page, "yaml")[-1])) as feed:
+        assert feed.device.startswith("opencl:1")
 
 
 @pytest.mark.slow
@@ -164,11 +203,11 @@ def test_the_page_on_devices(workplace, host):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_readme_from_a_folder_to_a_model(workplace):
+def test_from_a_public_folder_to_a_stardist_model(workplace):
     (workplace / "config.yaml").unlink()
     (workplace / "my_data").symlink_to(public("neubias_imagej"))
     shell(block("README.md", "starfeed init"))
-    code = with_small_network(block("README.md", "stardist.train"))
+    code = with_small_network(block("docs/stardist-model.md", "stardist.train"))
     # The folder has two images, and the held-out one shows lobed nuclei of twice the size.
     code += """
 print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").f1)
@@ -285,11 +324,11 @@ def test_the_manuals_steps(config):
 
 def test_the_pages_on_data(workplace):
     masks = [blobs((64, 64), seed).astype("u1") for seed in range(2)]
-    python = script_of("docs/data.md", "python")
+    python = script_of("docs/pairing.md", "python")
     with names_after(python, images=masks, masks=masks)["feed"] as feed:
         assert feed.batch(0).dist.max() > 1
     (workplace / "config.yaml").unlink()
-    assert "Ready to serve" in shell(block("docs/data.md", "starfeed init"))
+    assert "Ready to serve" in shell(block("docs/pairing.md", "starfeed init"))
 
 
 def test_the_page_on_sources(workplace):
@@ -337,6 +376,10 @@ def test_the_fleet(workplace):
         return text.replace("/shared", str(workplace)).replace("0.0.0.0", "127.0.0.1")
 
     export, serve, status = here(block("docs/scaling.md", "--announce")).splitlines()
+    in_readme = here(block("README.md", "--announce")).splitlines()
+    assert [line.partition(" #")[0].strip() for line in in_readme] == [
+        line.partition(" #")[0].strip() for line in (export, serve)
+    ]
     connect = here(block("docs/scaling.md", 'connect("file:'))
     (workplace / "train.py").write_text(f"import starfeed\n{connect}\nprint(feed.batch(7))")
     script = [export, f"coproc {serve}", "trap 'kill $COPROC_PID' EXIT", "read -u ${COPROC[0]}"]
@@ -356,9 +399,9 @@ def test_the_token_and_certificates(workplace):
     (workplace / "secrets").mkdir()
     (workplace / "secrets/token").write_text(TOKEN)
     with open("config.yaml", "a") as config:
-        config.write(*code_blocks("docs/scaling.md", "yaml"))
+        config.write(*code_blocks("docs/fleets.md", "yaml"))
     with serving("config.yaml") as daemon:
-        code = block("docs/scaling.md", "tls=tls").replace("node1:50051", daemon.address)
+        code = block("docs/fleets.md", "tls=tls").replace("node1:50051", daemon.address)
         with names_after(code)["feed"] as feed:
             assert feed.batch(2).index == 2
 
@@ -373,3 +416,10 @@ def test_links(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], link
+
+
+def test_the_site(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    assert "star fit" in (tmp_path / "search/search_index.json").read_text()
+    assert (tmp_path / "source/examples/ray_train.py.txt").exists()

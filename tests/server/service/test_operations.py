@@ -38,7 +38,7 @@ def test_metrics(serve):
     assert 0 < found["stage_seconds_total:distances"] < found["batch_seconds_total"]
     assert (found["errors_total:config"], found["errors_total:data"]) == (1, 0)
     assert (found["serving"], found["queued_batches"], found["data_bytes:cache"]) == (1, 0, 0)
-    manual = (ROOT / "docs/scaling.md").read_text()
+    manual = (ROOT / "docs/fleets.md").read_text()
     ours = {name.split(":")[0] for name in found}
     assert {name for name in ours if f"`{name}`" not in manual} == set()
 

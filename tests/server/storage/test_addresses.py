@@ -23,6 +23,7 @@ import trustme
 import starfeed
 from benchmarks.harness import stores
 from support.data import blobs, public, write_pairs
+from support.manual import script_of
 from support.nuclei import nuclei
 from support.outlines import box, feature, noise, save
 from support.processes import serving, starfeed_command
@@ -198,9 +199,10 @@ def test_the_commands(s3, bucket, tmp_path):
     images, masks = zip(*nuclei((128, 128), 2), strict=True)
     write_pairs(bucket / "lab", masks, images)
     run = partial(starfeed_command, cwd=tmp_path, check=True, timeout=120)
-    run("init", "s3://cells/lab")
+    for line in script_of("docs/object-storage.md", "sh").strip().splitlines():
+        output = run(*line.split()[1:]).stdout
+    assert "Ready to serve" in output
     assert '"s3://cells/lab/images"' in (tmp_path / "config.yaml").read_text()
-    assert "Ready to serve" in run("check", "config.yaml").stdout
     assert json.loads(run("evaluate", "s3://cells/lab", "--json").stdout)["f1"] > 0.7
     for place, output in (("s3://cells", "far"), (bucket, "near")):
         run("predict", f"{place}/lab/images", "-o", output)
