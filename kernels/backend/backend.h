@@ -16,7 +16,7 @@
 namespace starfeed {
 
 // Rises whenever the same data and recipe would give other bytes.
-inline constexpr int kArithmeticVersion = 4;
+inline constexpr int kArithmeticVersion = 5;
 
 struct Sample {
   std::span<const float> image;     // [z][y][x][channel], before any crop.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "server/common/errors.h"
 #include "server/common/load_threads.h"
@@ -121,10 +122,13 @@ class ChunkGrid {
     }
   }
 
-  // A web server's 404 says less than S3's does, so the array itself must still be there.
-  void confirm_missing_files() const {
-    if (lacks_files_ && is_remote(zarr_.folder) && !is_on_s3(zarr_.folder))
-      confirm_object(zarr_.metadata);
+  // A web server that has lost its disk calls everything missing. So the array itself must still be
+  // there, and after that the same files must be missing.
+  void confirm_missing_files(bool asks_for_each) const {
+    const MutexLock lock(mutex_);
+    if (missing_.empty()) return;
+    confirm_object(zarr_.metadata);
+    if (asks_for_each) ask_ahead(std::vector(missing_.begin(), missing_.end()), confirm_object);
   }
 
  private:
@@ -173,7 +177,10 @@ class ChunkGrid {
       std::memcpy(ranges.data(), index.data(), index.size());
       return ranges;
     }
-    lacks_files_ = true;
+    if (is_remote(file.path) && !is_on_s3(file.path)) {
+      const MutexLock lock(mutex_);
+      missing_.insert(file.path);
+    }
     return ranges;
   }
 
@@ -218,7 +225,8 @@ class ChunkGrid {
   Index chunks_per_file_;
   size_t chunk_bytes_ = 0;
   size_t room_ = 0;  // For a chunk at any stage of its decoding.
-  mutable std::atomic<bool> lacks_files_ = false;
+  mutable Mutex mutex_;
+  mutable std::set<fs::path> missing_ ABSL_GUARDED_BY(mutex_);  // On a web server.
 };
 
 }  // namespace
@@ -239,7 +247,7 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
       LoadThreads::share(count, 1,
                          [&](int64_t i, int64_t /*end*/) { grid.read(first + i, array); });
     }
-    grid.confirm_missing_files();
+    grid.confirm_missing_files(true);
   }
   zarr.type.finish(array);
   return array;
@@ -252,7 +260,7 @@ StoredChunks find_stored_chunks(const fs::path& path, const ReadRequest& request
   learn_files_below(zarr.folder);
   std::vector<std::vector<Window>> by_file(grid.file_count());
   read_in_parallel(path, grid.file_count(), [&](int64_t i) { by_file[i] = grid.stored_in(i); });
-  grid.confirm_missing_files();
+  grid.confirm_missing_files(false);
 
   std::visit([](auto& values) { values.resize(1); }, array.values);
   std::copy_n(zarr.fill.begin(), zarr.type.bytes, array.bytes().begin());

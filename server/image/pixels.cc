@@ -185,6 +185,13 @@ Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout&
   return pixels;
 }
 
+void use_normalization(const std::vector<Normalization>& scales, Pixels& pixels) {
+  const double peak = std::exchange(pixels.largest, 0);
+  for (const Normalization& scale : scales)
+    pixels.largest = std::max(pixels.largest, (peak + std::abs(scale.offset)) / scale.range);
+  pixels.normalization = scales;
+}
+
 void normalise_by_labelled(const std::string& file,
                            std::span<const std::pair<Pixels*, const Mask*>> parts,
                            const NormalizeConfig& config) {
@@ -210,12 +217,8 @@ void normalise_by_labelled(const std::string& file,
       },
       parts[0].first->values);
   for (const auto& part : parts) {
-    Pixels& pixels = *part.first;
-    const double peak = std::exchange(pixels.largest, 0);
-    for (const Normalization& scale : all.normalization)
-      pixels.largest = std::max(pixels.largest, (peak + std::abs(scale.offset)) / scale.range);
-    pixels.normalization = all.normalization;
-    pixels.warnings = std::exchange(all.warnings, {});
+    use_normalization(all.normalization, *part.first);
+    part.first->warnings = std::exchange(all.warnings, {});
   }
 }
 

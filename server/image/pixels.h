@@ -35,6 +35,9 @@ struct Pixels {
 Pixels prepare_pixels(const std::string& file, RawValues& raw, const AxisLayout& reading,
                       const NormalizeConfig& config, std::optional<double> nan = std::nullopt);
 
+// For pixels that have been prepared with a divisor of 1.
+void use_normalization(const std::vector<Normalization>& scales, Pixels& pixels);
+
 // Normalises the parts of one slide alike, by their pixels that are not ignored. They have been
 // prepared with a divisor of 1. Throws DataError.
 void normalise_by_labelled(const std::string& file,

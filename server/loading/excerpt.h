@@ -12,7 +12,8 @@ inline constexpr int64_t kLargePixels = int64_t{1} << 26;
 struct Excerpt {
   int time = 0;
   Box box;
-  Box labelled = box;  // Beyond it, a mask's 0 may not be background.
+  // Whether nobody has said where its 0 is background. It is this wide to leave no padding.
+  int is_partial = 0;
 };
 
 }  // namespace starfeed

@@ -104,15 +104,15 @@ class LabelSearch {
 // No two overlap, so that no pixel is served twice. None if they are too many or too large.
 std::vector<Excerpt> join_cells(const LabelledCells& cells, const LargePair& pair) {
   const Box whole{{}, pair.mask_map.shape()};
-  const Vec3 margin{pair.dimensions == 2 ? 0 : kMargin, kMargin, kMargin};
+  const int in_plane = pair.files.options.labelled == Labelled::kPlanes ? Box::kFar : kMargin;
+  const Vec3 margin{pair.dimensions == 2 ? 0 : kMargin, in_plane, in_plane};
   std::vector<Excerpt> excerpts;
   for (const auto& [cell, box] : cells) {
-    Excerpt joined{cell.first, box.grown(margin).intersect(whole), box};
+    Excerpt joined{cell.first, box.grown(margin).intersect(whole)};
     const auto joins = [&](const Excerpt& other) {
       if (other.time != joined.time || other.box.intersect(joined.box.grown({1, 0, 0})).empty())
         return false;
       joined.box.include(other.box);
-      joined.labelled.include(other.labelled);
       return true;
     };
     while (std::erase_if(excerpts, joins) > 0) {
@@ -138,9 +138,8 @@ std::vector<Excerpt> around_labels(const LargePair& pair) {
   if (!ignores_the_rest && (search.fill_value() != 0 || options.labelled == Labelled::kEverything))
     return {};
   std::vector<Excerpt> excerpts = join_cells(search.run().value_or(LabelledCells()), pair);
-  for (Excerpt& each : excerpts) {
-    if (ignores_the_rest) each.labelled = each.box;
-  }
+  for (Excerpt& each : excerpts)
+    each.is_partial = !ignores_the_rest && options.labelled == Labelled::kAuto ? 1 : 0;
   return excerpts;
 }
 

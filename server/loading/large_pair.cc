@@ -42,6 +42,25 @@ bool is_constant(const Pixels& pixels) {
       pixels.values);
 }
 
+// Each lies within one frame.
+std::vector<Pixels> read_boxes(const LargePair& pair, const std::vector<Excerpt>& boxes) {
+  const WindowMap& map = pair.image_map;
+  std::vector<Window> windows(boxes.size());
+  std::ranges::transform(boxes, windows.begin(), [&](const auto& e) { return map.window_of(e); });
+  std::vector<Pixels> all(boxes.size());
+  // A file without tiles is read once for all.
+  const size_t step = map.tile_shape() ? 1 : boxes.size();
+  read_in_parallel(pair.files.image, static_cast<int64_t>(boxes.size() / step), [&](size_t i) {
+    for (RawArray& part : read_windows(std::bind_front(read_image, std::cref(pair.files)),
+                                       {.most_bytes = HUGE_VAL}, {&windows[i], step})) {
+      all[i] = prepare_pixels(pair.files.image, part.values, map.layout_of(boxes[i]).frame(0),
+                              {.divide_by = 1}, pair.files.options.nan);
+      ++i;
+    }
+  });
+  return all;
+}
+
 }  // namespace
 
 LargePair::LargePair(const FilePair& files, int dimensions)
@@ -58,38 +77,32 @@ bool LargePair::is_sampled(const Excerpt& excerpt) const {
 }
 
 Pixels LargePair::read_pixels(int64_t frame, const Box& box) const {
-  const Excerpt excerpt = image_map.excerpt_of(frame, box);
-  RawArray part = std::move(read_windows(std::bind_front(read_image, std::cref(files)),
-                                         {.most_bytes = HUGE_VAL},
-                                         std::array{image_map.window_of(excerpt)})[0]);
-  return prepare_pixels(files.image, part.values, image_map.layout_of(excerpt).frame(0),
-                        {.divide_by = 1}, files.options.nan);
+  return std::move(read_boxes(*this, {image_map.excerpt_of(frame, box)})[0]);
 }
 
-Pixels LargePair::sample_pixels(int64_t frame, const Box& box, const Mask& labels) const {
-  std::vector<Box> squares(kSampledSquares);
-  for (int i = 0; i < kSampledSquares; ++i) squares[i] = square_around(sampled_pixel(i, box), box);
-  std::vector<Pixels> samples(squares.size());
-  read_in_parallel(files.image, kSampledSquares,
-                   [&](int64_t i) { samples[i] = read_pixels(frame, squares[i]); });
+Pixels LargePair::sample_pixels(const Excerpt& frames,
+                                const std::function<Vec3()>& on_object) const {
+  std::vector<Excerpt> squares(kSampledSquares);
+  for (int i = 0; i < kSampledSquares; ++i)
+    squares[i] = {frames.time, square_around(sampled_pixel(i, frames.box), frames.box)};
+  std::vector<Pixels> samples = read_boxes(*this, squares);
   // A few objects on a blank ground can all be missed.
-  if (labels.object_count() > 0 && std::ranges::all_of(samples, is_constant)) {
-    const Buffer<Run> runs = labels.runs();
-    squares.push_back(square_around(Box::at(box.lo, runs[runs.size() / 2].box().lo).hi, box));
-    samples.push_back(read_pixels(frame, squares.back()));
+  if (std::ranges::all_of(samples, is_constant)) {
+    squares.push_back({frames.time, square_around(on_object(), frames.box)});
+    samples.push_back(std::move(read_boxes(*this, {squares.back()})[0]));
   }
   std::vector<Mask> blanks;
   blanks.reserve(samples.size());
   std::vector<std::pair<Pixels*, const Mask*>> parts;
   for (size_t i = 0; i < samples.size(); ++i) {
-    const Vec3 shape = squares[i].shape();
+    const Vec3 shape = squares[i].box.shape();
     blanks.push_back({shape, Buffer<uint8_t>(volume(shape), 0), {0}});
     parts.emplace_back(&samples[i], &blanks.back());
   }
   normalise_by_labelled(files.image, parts, files.options.normalize);
 
   Pixels result{{}, samples[0].normalization, 0, samples[0].warnings};
-  uint64_t hash = XXH3_64bits_withSeed(&box, sizeof box, frame);
+  uint64_t hash = 0;
   for (const Pixels& sample : samples) {
     result.largest = std::max(result.largest, sample.largest);
     std::visit(

@@ -18,8 +18,9 @@ struct LargePair {
   // They are not normalised.
   Pixels read_pixels(int64_t frame, const Box& box) const;
 
-  // The type and the normalisation of a frame's box, without its values. `labels` are of it.
-  Pixels sample_pixels(int64_t frame, const Box& box, const Mask& labels) const;
+  // The type and the normalisation of those frames, by a sample, and without values. If the sample
+  // is blank, it takes in the pixel that `on_object` gives.
+  Pixels sample_pixels(const Excerpt& frames, const std::function<Vec3()>& on_object) const;
 
   const FilePair& files;
   int dimensions;

@@ -1,5 +1,7 @@
 #include "server/loading/load_excerpts.h"
 
+#include <xxhash.h>
+
 #include "server/formats/readers.h"
 #include "server/loading/finish_frame.h"
 #include "server/loading/large_pair.h"
@@ -77,26 +79,15 @@ class ExcerptLoader {
 
   void load() {
     warn_of_the_rest();
-    std::map<int64_t, std::vector<Frame>> by_number;
     for (const Excerpt& excerpt : files_.excerpts) {
       masks_.next(excerpt);
       if (classes_) classes_->next(excerpt);
       if (!pair_.is_sampled(excerpt)) images_->next(excerpt);
-      for (int i = 0; i < masks_.layout().frame_count(); ++i) {
-        Frame frame = read_frame_of(excerpt, i);
-        if (!is_all_ignored(frame.loaded.mask))
-          by_number[frame.loaded.number].push_back(std::move(frame));
-      }
+      for (int i = 0; i < masks_.layout().frame_count(); ++i) load_frame(excerpt, i);
     }
-    for (auto& entry : by_number) finish(entry.second);
   }
 
  private:
-  struct Frame {
-    LoadedFrame loaded;
-    std::string doubt;
-  };
-
   ExcerptValues read(ReadRequest::Role role, const WindowMap& map) {
     return {map, files_.excerpts, request_, [&](const ReadRequest& request) {
               return read_labels(files_, role, pair_.image, request, finisher_.warnings);
@@ -104,17 +95,14 @@ class ExcerptLoader {
   }
 
   void warn_of_the_rest() {
-    const auto has_margin = [](const Excerpt& each) { return each.labelled != each.box; };
-    if (files_.options.labelled != Labelled::kAuto ||
-        std::ranges::none_of(files_.excerpts, has_margin))
-      return;
+    if (files_.excerpts[0].is_partial == 0) return;
     finisher_.warnings.push_back(fmt::format(
         "{} has labels in only {}, so nothing is learnt from the rest: if that is background, set "
         "data.labelled: everything",
         files_.mask.string(), count_of(std::ssize(files_.excerpts), "region")));
   }
 
-  Frame read_frame_of(const Excerpt& excerpt, int index) {
+  void load_frame(const Excerpt& excerpt, int index) {
     const bool is_flat = pair_.dimensions == 2;
     const SizeCheck check = finisher_.size_check();
     LoadedFrame frame{pair_.mask_map.frame_number(excerpt, index), excerpt.box.lo,
@@ -122,42 +110,55 @@ class ExcerptLoader {
     if (is_flat) frame.origin[kZ] = 0;
     frame.mask = read_frame(files_.mask, masks_.values(), masks_.layout().frame(index),
                             files_.options.ignore_label, check);
+    if (is_all_ignored(frame.mask)) return;
     find_objects(files_, files_.mask, judge_, check, frame.mask);
     if (classes_) {
       const Mask values = read_frame(files_.classes, classes_->values(),
                                      classes_->layout().frame(index), std::nullopt, check);
       frame.classes = classes_from_image(files_.classes, values, frame.mask);
     }
-    if (pair_.is_sampled(excerpt)) {
-      const Box box = Box::at(frame.origin, frame.mask.shape);
-      frame.pixels = pair_.sample_pixels(frame.number, box, frame.mask);
-      frame.pixels.is_remote = is_remote_;
-      if (!is_remote_) frame.pixels.values = pair_.read_pixels(frame.number, box).values;
-    } else {
-      frame.pixels = prepare_pixels(files_.image, images_->values(), images_->layout().frame(index),
-                                    {.divide_by = 1}, files_.options.nan);
+    add_pixels(excerpt, index, frame);
+    finisher_.doubt = judge_.judge_objects(files_.mask, frame.mask, frame.pixels);
+    if (excerpt.is_partial != 0) {
+      refuse_flat_objects(files_, frame.pixels, frame.mask);
+      ignore_unlabelled_surroundings(frame.pixels, frame.mask);
     }
-    std::string doubt = judge_.judge_objects(files_.mask, frame.mask, frame.pixels);
-    Box labelled{{}, frame.mask.shape};
-    for (int axis = is_flat ? kY : kZ; axis < 3; ++axis) {
-      labelled.lo[axis] = excerpt.labelled.lo[axis] - frame.origin[axis];
-      labelled.hi[axis] = excerpt.labelled.hi[axis] - frame.origin[axis];
-    }
-    ignore_unlabelled_margin(labelled, frame.pixels, frame.mask);
-    return {std::move(frame), std::move(doubt)};
+    finisher_.finish(std::move(frame));
   }
 
-  // The excerpts of one frame are normalised alike.
-  void finish(std::span<Frame> frames) {
-    std::vector<std::pair<Pixels*, const Mask*>> parts;
-    for (auto& [frame, doubt] : frames) {
-      if (!frame.pixels.sample_hash) parts.emplace_back(&frame.pixels, &frame.mask);
+  void add_pixels(const Excerpt& excerpt, int index, LoadedFrame& frame) {
+    const Box box = Box::at(frame.origin, frame.mask.shape);
+    Pixels& pixels = frame.pixels;
+    Pixels& sample = sample_for(excerpt, frame);
+    if (pair_.is_sampled(excerpt)) {
+      pixels = sample;
+      pixels.sample_hash =
+          XXH3_64bits_withSeed(&box, sizeof box, *sample.sample_hash + frame.number);
+      pixels.is_remote = is_remote_;
+      if (!is_remote_) pixels.values = pair_.read_pixels(frame.number, box).values;
+    } else {
+      pixels = prepare_pixels(files_.image, images_->values(), images_->layout().frame(index),
+                              {.divide_by = 1}, files_.options.nan);
+      use_normalization(sample.normalization, pixels);
     }
-    normalise_by_labelled(files_.image, parts, files_.options.normalize);
-    for (auto& [frame, doubt] : frames) {
-      finisher_.doubt = doubt;
-      finisher_.finish(std::move(frame));
+    pixels.warnings = std::exchange(sample.warnings, {});
+  }
+
+  // Of all of the frame, as a prediction normalises all of it too. Small planes share one.
+  Pixels& sample_for(const Excerpt& excerpt, const LoadedFrame& frame) {
+    const WindowMap& map = pair_.image_map;
+    Excerpt whole = map.excerpt_of(frame.number, {{}, map.shape()});
+    const Vec3 corner = map.excerpt_of(frame.number, Box::at(frame.origin, {})).box.lo;
+    if (volume(whole.box.shape()) <= kLargePixels && pair_.dimensions == 2) {
+      whole.box.lo[kZ] = excerpt.box.lo[kZ];
+      whole.box.hi[kZ] = excerpt.box.hi[kZ];
     }
+    const auto [known, is_new] = samples_.try_emplace({whole.time, whole.box.lo, whole.box.hi});
+    if (!is_new) return known->second;
+    return known->second = pair_.sample_pixels(whole, [&] {
+      const Buffer<Run> runs = frame.mask.runs();
+      return runs.empty() ? corner : Box::at(corner, runs[runs.size() / 2].box().lo).hi;
+    });
   }
 
   const AnnotatedPair& files_;
@@ -169,6 +170,7 @@ class ExcerptLoader {
   ExcerptValues masks_;
   std::optional<ExcerptValues> images_;
   std::optional<ExcerptValues> classes_;
+  std::map<std::tuple<int, Vec3, Vec3>, Pixels> samples_;
 };
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <set>
 
 #include "server/common/errors.h"
+#include "server/common/quantile.h"
+#include "server/common/tile_walk.h"
 #include "server/image/image_content.h"
 
 namespace starfeed {
@@ -70,39 +72,73 @@ std::vector<Box> objects_in_background(const ImageBox& whole, const ObjectBright
   return boxes;
 }
 
-}  // namespace
+constexpr size_t kMostPlanes = 16;
 
-void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask) {
-  constexpr size_t kMostPlanes = 16;
-  const Labelled labelled = files.options.labelled;
-  if (mask.shape[kZ] == 1 || (labelled != Labelled::kAuto && labelled != Labelled::kPlanes)) return;
-  const Buffer<Run> runs = mask.runs();
+struct Planes {
+  Planes(const Mask& mask, const Buffer<Run>& runs) {
+    for (const Run& run : runs) {
+      if (with_labels.empty() || with_labels.back() != run.z) with_labels.push_back(run.z);
+    }
+    for (int z = 0; z < mask.shape[kZ]; ++z) {
+      if (!std::ranges::binary_search(with_labels, z)) empty.push_back(plane_of(mask, z));
+    }
+  }
+
   std::vector<int> with_labels;
-  for (const Run& run : runs) {
-    if (with_labels.empty() || with_labels.back() != run.z) with_labels.push_back(run.z);
-  }
   std::vector<Box> empty;
-  for (int z = 0; z < mask.shape[kZ]; ++z) {
-    if (!std::ranges::binary_search(with_labels, z)) empty.push_back(plane_of(mask, z));
-  }
-  if (labelled == Labelled::kPlanes) return mask.ignore_background(empty);
-  const Region whole = region_of(pixels, mask);
+};
+
+void refuse_if_flat(const FilePair& files, const Region& whole, const Mask& mask,
+                    const Buffer<Run>& runs) {
+  const auto [with_labels, empty] = Planes(mask, runs);
   const auto is_ignored = [&](const Box& plane) {
     return whole.label_at(plane.lo) == kIgnoreLabel;
   };
-  if (std::ranges::none_of(empty, is_ignored) && files.options.mask_kind != MaskKind::kLabels &&
-      has_flat_objects(runs)) {
-    const std::string planes = fmt::format(
-        "{}{}",
-        fmt::join(std::span(with_labels).first(std::min(with_labels.size(), kMostPlanes)), ", "),
-        with_labels.size() > kMostPlanes ? ", ..." : "");
-    throw DataError(
-        "{} has objects that are one plane thick, in the planes {} of {} (from 0), so a 3D model "
-        "would learn them flat. Give patch_size two numbers (for init, --dimensions 2), or link "
-        "them from plane to plane. To train in 3D and ignore the other planes, set data.labelled: "
-        "planes.",
-        files.mask.string(), planes, mask.shape[kZ]);
-  }
+  if (std::ranges::any_of(empty, is_ignored) || files.options.mask_kind == MaskKind::kLabels ||
+      !has_flat_objects(runs))
+    return;
+  const std::string planes = fmt::format(
+      "{}{}",
+      fmt::join(std::span(with_labels).first(std::min(with_labels.size(), kMostPlanes)), ", "),
+      with_labels.size() > kMostPlanes ? ", ..." : "");
+  throw DataError(
+      "{} has objects that are one plane thick, in the planes {} of {} (from 0), so a 3D model "
+      "would learn them flat. Give patch_size two numbers (for init, --dimensions 2), or link "
+      "them from plane to plane. To train in 3D and ignore the other planes, set data.labelled: "
+      "planes.",
+      files.mask.string(), planes, mask.shape[kZ]);
+}
+
+// The tiles that have no object in or beside them. A tile is about as large as an object.
+std::vector<Box> gaps_between(const Buffer<Run>& runs, const Box& labelled, const Vec3& side) {
+  std::set<Vec3> occupied;
+  for (const Run& run : runs)
+    for_each_tile(side, run.box(),
+                  [&](const Vec3& at, const Box& /*tile*/) { occupied.insert(at); });
+  std::vector<Box> gaps;
+  for_each_tile(side, labelled, [&](const Vec3& at, const Box& tile) {
+    bool is_near = false;
+    for_each_pixel(Box::at(at, {1, 1, 1}).grown({1, 1, 1}),
+                   [&](const Vec3& other) { is_near = is_near || occupied.contains(other); });
+    if (!is_near) gaps.push_back(tile);
+  });
+  return gaps;
+}
+
+}  // namespace
+
+void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask) {
+  if (mask.shape[kZ] > 1) refuse_if_flat(files, region_of(pixels, mask), mask, mask.runs());
+}
+
+void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask) {
+  const Labelled labelled = files.options.labelled;
+  if (mask.shape[kZ] == 1 || (labelled != Labelled::kAuto && labelled != Labelled::kPlanes)) return;
+  const Buffer<Run> runs = mask.runs();
+  auto [with_labels, empty] = Planes(mask, runs);
+  if (labelled == Labelled::kPlanes) return mask.ignore_background(empty);
+  const Region whole = region_of(pixels, mask);
+  refuse_if_flat(files, whole, mask, runs);
   if (empty.empty() || with_labels.empty()) return;
   if (!pixels.sample_hash) {
     std::vector<double> examples;
@@ -119,22 +155,42 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
                   files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
 }
 
-void ignore_unlabelled_margin(const Box& labelled, const Pixels& pixels, Mask& mask) {
-  if (mask.object_count() == 0) return;  // Whether it is labelled at all is decided later.
-  const Region whole = region_of(pixels, mask);
-  std::vector<Box> sides;
-  for (int axis = 0; axis < 3; ++axis) {
-    sides.emplace_back(Box{{}, mask.shape}).hi[axis] = labelled.lo[axis];
-    sides.emplace_back(Box{{}, mask.shape}).lo[axis] = labelled.hi[axis];
+void ignore_unlabelled_surroundings(const Pixels& pixels, Mask& mask) {
+  constexpr int kLeastSide = 16;
+  const Buffer<Run> runs = mask.runs();
+  if (runs.empty()) return;  // Whether it is labelled at all is decided later.
+  Box labelled;
+  std::array<std::vector<int>, 3> extents;
+  ComponentFinder finder;
+  for (const Component& object : finder.whole_objects(runs)) {
+    labelled.include(object.box);
+    for (int axis = 0; axis < 3; ++axis) extents[axis].push_back(object.box.shape()[axis]);
   }
-  std::erase_if(sides, std::mem_fn(&Box::empty));
-  // Objects that nobody has labelled on one side are likely on the others too.
-  const auto has_objects = [&](const Box& side) {
-    return structure_of({whole, side}) > least_structure({structure_of({whole, labelled})});
+  const Box all{{}, mask.shape};
+  const Region whole = region_of(pixels, mask);
+  const double least = pixels.sample_hash ? 0 : least_structure({structure_of({whole, labelled})});
+  const auto may_have_objects = [&](const Box& box) {
+    return least == 0 || structure_of({whole, box.intersect(all)}) > least;
   };
-  if (pixels.sample_hash || structure_of({whole, labelled}) == 0 ||
-      std::ranges::any_of(sides, has_objects))
-    mask.ignore_background(sides);
+  Vec3 side{};
+  std::vector<Box> ignored;
+  for (int axis = 0; axis < 3; ++axis) {
+    side[axis] = std::max(quantile_of(extents[axis], 0.5), kLeastSide);
+    ignored.emplace_back(all).hi[axis] = labelled.lo[axis];
+    ignored.emplace_back(all).lo[axis] = labelled.hi[axis];
+  }
+  std::erase_if(ignored, std::mem_fn(&Box::empty));
+  // Objects that nobody has labelled on one side are likely on the others too.
+  if (std::ranges::none_of(ignored, may_have_objects)) ignored.clear();
+  std::set<Vec3> tiles;
+  for (const Box& gap : gaps_between(runs, labelled, side)) {
+    if (!may_have_objects(gap.grown(side))) continue;
+    for_each_tile(side, gap.grown(side).grown(side).intersect(all),
+                  [&](const Vec3& at, const Box& tile) {
+                    if (tiles.insert(at).second) ignored.push_back(tile);
+                  });
+  }
+  mask.ignore_background(ignored);
 }
 
 bool is_all_ignored(const Mask& mask) {

@@ -11,8 +11,12 @@ namespace starfeed {
 // The planes of a volume that have objects, but no labels.
 void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask);
 
-// The sides of an excerpt, around the box that its labels span, unless they show only background.
-void ignore_unlabelled_margin(const Box& labelled, const Pixels& pixels, Mask& mask);
+// For a volume whose planes are labelled one by one, and far apart.
+void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask);
+
+// For an excerpt: what lies beyond the box around its objects, and the wide gaps between them,
+// unless those show only background.
+void ignore_unlabelled_surroundings(const Pixels& pixels, Mask& mask);
 
 bool is_all_ignored(const Mask& mask);
 

@@ -231,7 +231,8 @@ Listing list_files(const FilePattern& pattern) {
   const bool in_hdf5 = location.inside.starts_with(':');
   fs::path text = in_hdf5 ? location.container : fs::path(pattern.pattern);
   if (!text.has_filename()) text = text.parent_path();
-  const fs::path path = pattern.folder / text;
+  fs::path path = pattern.folder / text;
+  if (is_remote(path)) path = normal_path(path / "").parent_path();  // Stores do not know ".".
   Lister lister(in_hdf5 ? location.inside : "");
   Listing& listing = lister.listing;
   if (is_folder(path) && !lister.is_array(path)) {

@@ -48,7 +48,13 @@ std::string path_from_text(const std::string& text) {
   std::string user;
   std::string host;
   std::string rest;
-  if (!RE2::FullMatch(text, kAddress, &scheme, &user, &host, &rest)) return text;
+  if (!RE2::FullMatch(text, kAddress, &scheme, &user, &host, &rest)) {
+    // Taken for a path, it would be shown whole.
+    static const RE2 kOther(R"((?i)^([a-z][a-z0-9+]{1,15}://|https?:/|s3:/))", RE2::Latin1);
+    if (!RE2::PartialMatch(text, kOther, &scheme)) return text;
+    throw DataError("addresses that start with {} are not read: use s3://, https:// or http://.",
+                    scheme);
+  }
   scheme = lower_case(scheme) + "://";
   if (!RE2::FullMatch(host, kHost) || (scheme == "s3://" && !user.empty())) {
     throw DataError(
@@ -73,6 +79,8 @@ std::string path_from_text(const std::string& text) {
         "each file a path of its own, or download them.",
         path);
   }
+  // A manifest's rows need the password of its server.
+  if (!user.empty()) all.by_path.try_emplace(scheme + host, Spelling{scheme + user + host, ""});
   // The file or the store around an array needs them too.
   if (std::string container; RE2::FullMatch(written, kContainer, &container)) {
     all.by_path.try_emplace(scheme + host + percent_decoded(container),

@@ -76,7 +76,8 @@ Found pin(const fs::path& address, const Found& found) {
 Found pin_reply(const Request& request, const std::optional<HttpReply>& reply) {
   if (!reply) return pin(request.address, std::nullopt);
   const int64_t start = first_contact_with(request.address);
-  if (start > 0 && reply->modified > start && reply->modified <= reply->date &&
+  // Some servers give the time of the request.
+  if (start > 0 && reply->modified > start && reply->modified < reply->date &&
       !known_object(request.address))
     refuse_changed_object(request.address);
   ObjectInfo info{parse_number<uint64_t>(reply->header("content-length")),
@@ -194,10 +195,11 @@ void note_object(const fs::path& address, uint64_t size, const std::string& etag
 void confirm_object(const fs::path& address) {
   const Request request = probe_of(address);
   const std::optional<HttpReply> reply = send_request(request);
-  if (!reply) {
+  if (reply.has_value() != find_object(address).has_value()) {
     KnownObjects& all = known_objects();
     const MutexLock lock(all.mutex);
     std::erase_if(all.by_address, [](const auto& entry) { return !entry.second; });
+    refuse_changed_object(address);
   }
   pin_reply(request, reply);
 }

@@ -30,7 +30,7 @@ FileDescriptor download_object(const std::filesystem::path& address);
 // For what a listing has shown.
 void note_object(const std::filesystem::path& address, uint64_t size, const std::string& etag);
 
-// Asks the server again. A server that has lost its disk calls everything missing.
+// Asks the server again, whose answer must be the same.
 void confirm_object(const std::filesystem::path& address);
 
 // For what has no version that another process could check.

@@ -187,7 +187,8 @@ std::optional<Fault> fault_of(const Request& request, const HttpReply& reply) {
                  is_on_s3(request.address)
                      ? "check the AWS keys, or for a public bucket set s3.anonymous: true. Zarr "
                        "needs the right to list the bucket too"
-                     : "check that it is public, or that its signature has not expired",
+                     : "check that it is public, or that its signature has not expired. Zarr needs "
+                       "a server that answers 404 for a missing file, or an s3:// address",
                  kNever};
   }
   return Fault{what, kCheck, code.empty() ? kIfServerIsKnown : kNever};

@@ -214,6 +214,17 @@ def test_the_commands(s3, bucket, tmp_path):
     assert not list((tmp_path / "cache/starfeed/fetched").iterdir())
 
 
+def test_init_on_images_beside_their_masks(s3, bucket):
+    for number in range(2):
+        save(bucket / f"flat/p{number}.tif", IMAGE + number)
+        save(bucket / f"flat/p{number}_mask.tif", MASK)
+    near, far = (
+        starfeed_command("init", f"{place}/flat/", "-o", "-", check=True).stdout
+        for place in (bucket, s3.place)
+    )
+    assert far == near.replace(str(bucket), s3.place)
+
+
 def test_two_daemons_share_a_stream_and_a_cache(s3, start, bucket, tmp_path):
     write_pairs(bucket, [blobs((60, 70), seed) for seed in range(6)])
     config = {"data": at(s3.place, FOLDERS), "patch_size": [32, 32]}

@@ -103,6 +103,16 @@ def test_a_web_server_that_has_lost_everything(start, web):
         start(at(web.place, DATA), [48, 48])
 
 
+def test_a_web_server_that_calls_a_chunk_missing_once(start, web):
+    def fault(exchange, reply):
+        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        return Reply(404, PAGE) if is_first and "mask.zarr/c/1/1" in exchange.path else None
+
+    web.fault = fault
+    with pytest.raises(starfeed.DataError, match=r"c/1/1 changed"):
+        start(at(web.place, DATA), [48, 48])
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

@@ -77,14 +77,52 @@ def test_unlabelled_objects_are_never_background(start, volume, capfd, masks, pa
         assert found == sum((labels[region] > 0).sum() for region in REGIONS)
 
 
+@pytest.mark.parametrize(
+    ("patch", "regions"),
+    [
+        (PATCH, [np.s_[48:80, :128, :128], np.s_[48:80, 160:288, 160:288]]),
+        (PATCH[1:], [np.s_[8:9, :160, :160], np.s_[9:10, 160:352, 160:352]]),
+        (PATCH[1:], [np.s_[8:9, :128, :128], np.s_[8:9, 160:288, 160:288]]),
+    ],
+)
+def test_what_lies_between_near_regions_is_not_background(start, volume, tmp_path, patch, regions):
+    folder, _, labels = volume
+    mask = create(tmp_path / "mask.zarr")
+    for region in regions:
+        mask[region] = labels[region]
+    feed = start({"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}, patch)
+    missed = found = background = 0
+    for each in feed.whole_images("train"):
+        box = tuple(slice(a, a + n) for a, n in zip(each.origin, each.mask.shape, strict=True))
+        truth = (labels if len(patch) == 3 else labels[each.frame])[box]
+        missed += ((truth > 0) & (each.mask == 0)).sum()
+        found, background = found + (each.mask > 0).sum(), background + (each.mask == 0).sum()
+    assert missed == 0
+    assert background > found / 2
+
+
+def test_planes_that_are_labelled_one_by_one(start, volume, tmp_path):
+    folder, _, labels = volume
+    mask = create(tmp_path / "mask.zarr")
+    mask[24], mask[40] = labels[24], labels[40]
+    data = {"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}
+    mask[:, 256:] = 0
+    with pytest.raises(starfeed.DataError, match="one plane thick"):
+        start(data, PATCH)
+    frames = {each.frame for each in start(data, PATCH[1:]).whole_images("train")}
+    assert {frame for frame in frames if labels[frame].any()} == {24, 40}
+
+
 def test_the_noise_around_the_labels_is_background(start, volume, tmp_path):
     _, image, labels = volume
     quiet = create(tmp_path / "quiet.zarr", "u1")
-    quiet[:144, :256, :256] = image[:144, :256, :256] % 150
+    quiet[...] = image % 150
     quiet[REGIONS[0]] = image[REGIONS[0]]
     create(tmp_path / "mask.zarr")[REGIONS[0]] = labels[REGIONS[0]]
     feed = start(at(tmp_path, {"images": "quiet.zarr", "masks": "mask.zarr"}), PATCH)
-    ((_, mask),) = zip(*feed.images("train"), strict=True)
+    ((served, mask),) = zip(*feed.images("train"), strict=True)
+    low, high = np.percentile(quiet[...], [1, 99.8])
+    assert served.max() == pytest.approx((209 - low) / (high - low), rel=0.2)
     assert mask.min() == 0
     assert mask.shape == (92, 152, 152)
 
@@ -128,7 +166,7 @@ def test_a_sample_normalises_as_all_pixels_would(start, volume):
 def test_a_few_regions_are_all_that_is_fetched(start, store, volume):
     data = DENSE | {"masks": "few.zarr"}
     assert_same_batches(start(at(volume[0], data), PATCH), start(at(store.place, data), PATCH))
-    assert store.bytes_sent() < volume[1].nbytes / 4
+    assert store.bytes_sent() < volume[1].nbytes * 0.4  # Most of that is the sample.
 
 
 def fetched_chunks(proxy):
@@ -179,7 +217,7 @@ def test_a_restart_of_the_server_loses_no_batch(start, s3, volume):
 def test_a_chunk_that_changes_in_mid_run(start, store):
     feed = start(at(store.place, DENSE), PATCH)
     later = {"Last-Modified": "Fri, 01 Jan 2100 00:00:00 GMT", "Etag": '"new"'}
-    later["Date"] = later["Last-Modified"]
+    later["Date"] = "Sat, 02 Jan 2100 00:00:00 GMT"
     store.fault = lambda _, reply: stores.Reply(reply.status, reply.body, reply.headers | later)
     with pytest.raises(starfeed.DataError, match=r"image\.zarr/c/.* changed"):
         list(feed.stream(count=20))

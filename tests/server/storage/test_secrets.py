@@ -138,6 +138,19 @@ def test_errors_hide_the_secrets(web, assignment):
     assert "hush" not in (result.stdout + result.stderr).lower()
 
 
+@pytest.mark.parametrize("scheme", ["htps://", "https:/", "gs://"])
+def test_an_unknown_kind_of_address(start, scheme):
+    with pytest.raises(starfeed.DataError, match=f"start with {scheme} are not read") as caught:
+        start({"images": f"{scheme}me:HUSH@127.0.0.1/a.tif{QUERY}", "masks": "b"}, [32, 32])
+    assert "hush" not in str(caught.value).lower()
+
+
+def test_a_manifests_password_holds_for_its_rows(start, web, bucket):
+    (bucket / "files.csv").write_text("image,mask\n./images/0.tif,masks/0.tif")
+    web.fault = lambda asked, _: None if "Authorization" in asked.headers else stores.Reply(401)
+    assert start({"manifest": signed(web, "files.csv")}, [32, 32]).image_counts["train"] == 1
+
+
 def test_two_queries_cannot_name_two_files(start, web):
     with pytest.raises(starfeed.DataError, match="two different queries"):
         start(at(web.place, {"images": "get.tif?id=1", "masks": "get.tif?id=2"}), [32, 32])
