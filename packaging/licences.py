@@ -18,6 +18,7 @@ DEBIAN_PACKAGES = {
 # Where the conda package's own notice only refers to a text that it lacks.
 MORE_TEXTS = {
     "pugixml": "include/pugixml.hpp",
+    "utfcpp": "include/utf8.h",
     "libjpeg-turbo": "share/doc/libjpeg-turbo/README.ijg",
 }
 COMMON = Path("/usr/share/common-licenses")
