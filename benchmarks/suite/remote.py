@@ -54,10 +54,12 @@ def write_pair(folder: Path, gigabytes: float, is_all_labelled: bool) -> None:
 
 def start_and_stream(config: Config, scratch: Path, seconds: float) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir=scratch) as cache:
+        os.sync()
         feed, first = daemons.time_start(config, cache_dir=cache)
         with feed:
             for _ in daemons.open_stream(feed, count=300):  # This fills the cache.
                 pass
+            os.sync()
             warm = daemons.rate(feed, seconds)
         feed, second = daemons.time_start(config, cache_dir=cache)
         feed.close()

@@ -23,6 +23,11 @@ size_t on_body(const char* bytes, size_t /*one*/, size_t count, Transfer* transf
   const HttpRequest& request = transfer->request;
   HttpReply& reply = transfer->reply;
   curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &reply.status);
+  if (reply.body.empty()) {
+    curl_off_t length = 0;
+    curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    reply.body.reserve(std::min<size_t>(std::max<curl_off_t>(length, 0), request.most_bytes));
+  }
   const size_t room = request.most_bytes - reply.body.size();
   reply.body.append(bytes, std::min(count, room));
   if (request.file < 0 || reply.status != 200) {
