@@ -55,12 +55,15 @@ def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int)
     augmenter = make_augmenter(WORKLOADS[f"{count}d"], seed)
 
     def train(model: Any, steps: int) -> Any:
+        for layer in model.keras_model.layers:
+            if hasattr(layer, "momentum"):  # At 0.99, its averages lag behind so short a run.
+                layer.momentum = 0.9
         given = {"augmenter": augmenter, "seed": seed, "epochs": 1, "steps_per_epoch": steps}
         model.train(images, masks, validation_data=(images[:1] * 2, masks[:1] * 2), **given)
         return model
 
     trial = partial(train, small_model(config, seed, 100))
-    few = max(round(seconds / 3), 3)
+    few = max(round(seconds / (3 if count == 2 else 12)), 3)
     return _trained_for(seconds, trial, lambda n: train(small_model(config, seed, n), n), few)
 
 
@@ -90,7 +93,7 @@ def cellpose(
         train.train_seg(model.net, [*images], [*masks], save_path=package, **keys)
         return model
 
-    model = _trained_for(seconds, trained, trained, max(round(seconds / 20), 2))
+    model = _trained_for(seconds, trained, trained, max(round(seconds / 50), 2))
     keys: dict[str, Any] = {"channels": [0, 0], "diameter": model.net.diam_labels.item()}
     keys |= {"stitch_threshold": 0.25, "z_axis": 0} if is_volume else {}
     return lambda image: np.asarray(model.eval(image, **keys)[0])

@@ -35,8 +35,8 @@ def predictions(folder: Path) -> Maps:
         tiles = (image[:256, :256] for image in itertools.cycle(images))
         images[0] = np.vstack([np.hstack(list(itertools.islice(tiles, 4))) for _ in range(4)])
     network = segmenter_of(starfeed.load_model("base"), count).network
-    output = network.output(images[0].reshape(*images[0].shape[:count], -1))
-    maps = network.layout.arrays(output, "stardist") | network.layout.arrays(output, "cellpose")
+    image = images[0].reshape(*images[0].shape[:count], -1)
+    maps = network.arrays(image, "stardist") | network.arrays(image, "cellpose")
     maps["dist"] = maps["dist"].clip(1e-3)  # As StarDist's `predict` does.
     return {name: np.ascontiguousarray(each) for name, each in maps.items()} | {
         "rays": network.rays

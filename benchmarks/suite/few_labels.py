@@ -97,7 +97,9 @@ def train_and_score(
                     package = Path(scratch, "cellpose")
                     from_scratch.install_cellpose(package)
                     model = from_scratch.cellpose(*feed.images("train"), effort, seed, package)
-                scores.append(starfeed.evaluate(model, feed, "test").f1)
+                found = starfeed.evaluate(model, feed, "test")
+                print(f"  {found.n_pred} objects for {found.n_true}", file=sys.stderr)
+                scores.append(found.f1)
     return mean(scores)
 
 

@@ -18,7 +18,7 @@ from starfeed._evaluation.tuning import Search
 from starfeed._inference.frames import frame_of
 from starfeed._inference.model import Model, segmenter_of
 from starfeed._inference.pieces import Segmentation
-from starfeed._inference.segmenter import LEAST_SIZE, Segmenter, check_diameter
+from starfeed._inference.segmenter import LEAST_PROB, LEAST_SIZE, Segmenter, check_diameter
 from starfeed._inference.shapes import ball_size
 from starfeed._preparation.preparation import normalised
 from starfeed._runs.folder import load_run, seen_by_run
@@ -52,7 +52,11 @@ def search_for(segmenter: Segmenter, find: Any = None) -> Search:
         candidates,
         nms_threshs=(0.3, 0.5) if decoder == "stardist" else (0.3,),
         min_sizes=[round(share * size) for share in _SHARES_OF_SIZE],
-        usual={"prob": 0.55, "nms": 0.3, "min_size": round(LEAST_SIZE[decoder] * size)},
+        usual={
+            "prob": LEAST_PROB[len(segmenter.scale)],
+            "nms": 0.3,
+            "min_size": round(LEAST_SIZE[decoder] * size),
+        },
     )
 
 

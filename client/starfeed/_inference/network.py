@@ -10,12 +10,21 @@ from numpy.typing import NDArray
 
 from starfeed import decode
 from starfeed._base.allocation import usable_cpus
-from starfeed._inference.outputs import GRID, Layout
+from starfeed._inference.flips import FLIPS, flipped_arrays, flipped_image
+from starfeed._inference.outputs import GRID, Arrays, Layout, cropped_arrays
 from starfeed._inference.pieces import Piece, piece_of, pixels_by_label
 
 # The network halves an image's sides so often that they must be multiples of this.
 MULTIPLE = {2: 16, 3: 8}
 _FEWEST_PIXELS = 5
+# A flip loses the last row and column, and with them thin objects that the edge cuts.
+_MARGIN_OF_FLIPS = 8
+
+
+def _padded(image: NDArray[np.float32], margin: int = 0) -> NDArray[np.float32]:
+    *shape, _ = image.shape
+    padding = [(margin, margin + -(side + 2 * margin) % MULTIPLE[len(shape)]) for side in shape]
+    return np.pad(image, [*padding, (0, 0)], "symmetric" if margin else "edge")
 
 
 @dataclass(frozen=True)
@@ -27,31 +36,38 @@ class Network:
     rays: Any = None
 
     def output(self, image: NDArray[np.float32]) -> NDArray[np.float32]:
-        """A grey image serves as any number of channels."""
-        *shape, _ = image.shape
-        padding = [(0, -side % MULTIPLE[len(shape)]) for side in shape]
-        padded = np.moveaxis(np.pad(image, [*padding, (0, 0)], "edge"), -1, 0)
+        """For the padded image. A grey one serves as any number of channels."""
+        padded = np.moveaxis(_padded(image), -1, 0)
         batch = np.broadcast_to(padded, (1, self.channels, *padded.shape[1:]))
         output: NDArray[np.float32] = self.run(np.array(batch, order="C"))[0]
-        return output[(slice(None), *(slice(-(-side // GRID)) for side in shape))]
+        return output
+
+    def arrays(self, image: NDArray[np.float32], decoder: str, with_flips: bool = False) -> Arrays:
+        """Those that the decoder needs. The mean over an image's four flips finds more objects."""
+        flips, margin = (FLIPS, _MARGIN_OF_FLIPS) if with_flips and image.ndim == 3 else ([()], 0)
+        padded = _padded(image, margin)
+        mean: Arrays = {}
+        for axes in flips:
+            found = self.layout.arrays(self.output(flipped_image(padded, axes)), decoder)
+            for name, values in flipped_arrays(found, axes).items():
+                mean[name] = mean.get(name, 0) + values / len(flips)
+        return cropped_arrays(mean, margin, image.shape[:-1])
 
     def pieces(
         self,
-        output: NDArray[np.float32],
+        arrays: Arrays,
         shape: tuple[int, ...],
         decoder: str,
         least: float,
         nms: float = 0.3,
     ) -> list[Piece]:
         """Under either decoder, an object's score is the highest `prob` within it."""
-        arrays = self.layout.arrays(output, decoder)
         prob, by_class = arrays["prob"][..., 0], arrays.get("prob_class")
         if decoder == "stardist":
             keys = {"prob_thresh": least, "nms_thresh": nms, "rays": self.rays}
             found = decode.stardist(prob, arrays["dist"], GRID, shape=shape, border=0, **keys)
         else:
-            box = tuple(map(slice, shape))
-            found = decode.cellpose(arrays["flows"][box], arrays["foreground"][box], min_size=0)
+            found = decode.cellpose(arrays["flows"], arrays["foreground"], min_size=0)
         pieces = []
         for label, pixels in pixels_by_label(found.labels):
             on_grid = tuple(pixels.T // GRID)

@@ -25,6 +25,8 @@ from starfeed._runs.record import RECORD_FILE
 ONNX_FILE = "model.onnx"
 # Of a typical object's size, by decoder. Flows make many specks, and stars few.
 LEAST_SIZE = {"stardist": 0.0, "cellpose": 0.06}
+# By dimensions. The mean over an image's flips has lower peaks.
+LEAST_PROB = {2: 0.5, 3: 0.55}
 _DOUBTFUL = 0.3
 _PICK_CHANNELS = "set data.channels to those that show the objects, as in [0], or to grey for RGB"
 
@@ -86,9 +88,9 @@ class Segmenter:
         least, nms = thresholds["prob"], thresholds["nms"]
 
         def in_tile(image: NDArray[np.float32]) -> list[Piece]:
-            output = self.network.output(image)
+            arrays = self.network.arrays(image, decoder, with_flips=True)
             return self.network.pieces(
-                output, image.shape[:-1], decoder, min(least, _DOUBTFUL), nms
+                arrays, image.shape[:-1], decoder, min(least, _DOUBTFUL), nms
             )
 
         kept, doubtful = [], 0

@@ -14,7 +14,7 @@ from starfeed._preparation.resampling import resample_box, resampled_shape
 
 # The diameters, in its own pixels, at which the base model is best. Long cells need more detail.
 DIAMETERS = {
-    2: {"stardist": (17.0, 24.0), "cellpose": (40.0, 60.0)},
+    2: {"stardist": (19.0, 25.0), "cellpose": (40.0, 60.0)},
     3: {"stardist": (14.0, 17.0), "cellpose": (14.0, 17.0)},
 }
 _SURE = 0.5
@@ -69,8 +69,8 @@ def _look(network: Network, frame: Frame, factors: Any, place: NDArray[np.float6
     sides = np.minimum(shape, _WINDOW[len(shape)])
     low = np.clip(place * shape - sides // 2, 0, shape - sides).astype(int)
     box = tuple(map(slice, low.tolist(), (low + sides).tolist()))
-    output = network.output(resample_box(frame.read, frame.shape, shape, box))
-    pieces = network.pieces(output, tuple(sides), network.layout.decoders[-1], _SURE)
+    image, decoder = resample_box(frame.read, frame.shape, shape, box), network.layout.decoders[-1]
+    pieces = network.pieces(network.arrays(image, decoder), tuple(sides), decoder, _SURE)
     cover = sum(each.size * (each.score - _SURE) ** 6 for each in pieces) / sides.prod()
     # From far enough, any cluster looks like one object.
     return _Look(np.array(factors), pieces, cover / (1 + (_FEW / max(len(pieces), 1)) ** 2))

@@ -19,8 +19,17 @@ _BATCHES = {
     2: {"patch_size": [128, 128], "batch_size": 4},
     3: {"patch_size": [40, 40, 40], "batch_size": 2},
 }
-_GENERATED_SHARE = {"fluorescence": 0.5}
-_OTHER_GENERATED_SHARE = 0.2
+_GENERATED_SHARE = 0.5
+# Two images show few neighbours, and one staining. These steps gained on other specimens.
+_PASTING = {"paste_objects": {"count": [0, 4]}}
+_OTHER_STAINING = {
+    "intensity": {
+        "scale": {"log": [0.75, 1.35]},
+        "shift": [-0.12, 0.12],
+        "per_channel": True,
+        "p": 0.7,
+    }
+}
 _SPREAD_OF_SIZES = {2: 2.0, 3: 1.4}
 _MOST_IMAGES = 64
 _MOST_OBJECTS_PER_IMAGE = 200
@@ -59,9 +68,15 @@ def _generated(feed: Feed, stated: Any, diameter: float, factor: float) -> Any:
         return cells | {"diameter": np.clip(np.multiply(cells["diameter"], factor), 3, 1024)}
     spread = _SPREAD_OF_SIZES[feed.dimensions]
     return cells | {
-        "share": _GENERATED_SHARE.get(cells["looks"][0], _OTHER_GENERATED_SHARE),
+        "share": _GENERATED_SHARE,
         "diameter": np.maximum(np.multiply([1 / spread, spread], diameter * factor), 6),
     }
+
+
+def _with_more_variety(steps: list[Any]) -> list[Any]:
+    names = {name for step in steps for name in step}
+    more: list[Any] = [_OTHER_STAINING] * ("hue_saturation" in names)
+    return [_PASTING] * ("paste_objects" not in names) + steps + more
 
 
 def _check_range(feed: Feed) -> None:
@@ -98,9 +113,17 @@ def plan_for(feed: Feed, keys: Mapping[str, Any]) -> Plan:
         raise ConfigError(f"patch_size must be multiples of {MULTIPLE[count]} for this network.")
     resize = [{"scale": {"factor": dict(zip("zyx"[-count:], scale, strict=True))}}]
     first = resize * (set(scale) != {1})
-    recipe["augment"] = first + given["augment"]
+
+    def steps_from(own: list[Any]) -> list[Any]:
+        # A class may depend on an object's place or colour.
+        is_free = count == 2 and not given.get("n_classes") and "augment" not in keys
+        return first + (_with_more_variety(own) if is_free else own)
+
+    recipe["augment"] = steps_from(given["augment"])
     if by_source := given.get("source_augment"):
-        recipe["source_augment"] = [None if each is None else first + each for each in by_source]
+        recipe["source_augment"] = [
+            None if each is None else steps_from(each) for each in by_source
+        ]
     recipe["synthetic"] = _generated(feed, given.get("synthetic"), found[-1], scale[-1])
 
     # Each class counts by the root of its rarity.

@@ -38,7 +38,7 @@ from starfeed._training.plan import Plan, plan_for
 from starfeed._training.selection import Weights, choose
 
 STEPS = {2: 1200, 3: 800}
-RATE = 0.003
+RATES = {2: 0.005, 3: 0.003}
 _WORDS = {"stardist": "star distances", "cellpose": "flows"}
 
 
@@ -124,11 +124,11 @@ def train(
     with feed.stream(count=0, **plan.recipe) as stream:
         record = new_record(feed, stream, ["torch"], preparation=feed.preparation)
         rays = stream.rays.tolist() if count == 3 else None
-    record.learning_rate, record.steps_per_epoch = RATE, steps
+    record.learning_rate, record.steps_per_epoch = RATES[count], steps
     record.epochs = record.epochs_done = 1
     identity = f"{record.fingerprint} {steps} {segmenter_of(start, count).digest}"
     identity = hashlib.sha256(identity.encode()).hexdigest()
-    schedule = Schedule(steps, RATE, path / CHECKPOINT_FILE, identity)
+    schedule = Schedule(steps, RATES[count], path / CHECKPOINT_FILE, identity)
 
     with working_on(device), contextlib.ExitStack() as stack:
         rank, world_size = rank_and_world_size()

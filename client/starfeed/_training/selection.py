@@ -22,7 +22,7 @@ from starfeed._training.plan import Plan
 Weights = Mapping[str, NDArray[Any]]
 
 # In the network's pixels, so that the choice takes seconds however much is held out.
-_MOST_PIXELS = 3 << 20
+_MOST_PIXELS = 2 << 20
 
 
 class Choice(NamedTuple):

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import starfeed
 from starfeed._inference import tiles
+from starfeed._inference.flips import FLIPS, flipped_arrays, flipped_image
 from starfeed._inference.frames import frame_of
 from starfeed._inference.model import BASE
 from starfeed._inference.pieces import Segmentation, piece_of, pixels_by_label, resized
@@ -137,3 +138,27 @@ def test_a_box_is_resampled_as_the_whole_is_and_resized_objects_never_overlap(se
 def test_on_real_images(model, start, name, least):
     feed = start(folders(public(name)), [32] * (3 if "3d" in name else 2))
     assert starfeed.evaluate(model, feed, "train").f1 > least
+
+
+@pytest.mark.parametrize("axes", FLIPS)
+def test_the_targets_of_a_flipped_image_flip_back(feed, axes):
+    """So the mean over the flips blurs nothing."""
+    labels = np.pad(next(iter(nuclei((56, 72), 1)))[1], 4)
+
+    def arrays_of(labels):
+        found = feed.targets(labels, targets=["stardist", "cellpose"], grid=[2, 2], n_rays=32)
+        return {name: getattr(found, name) for name in ("prob", "dist", "flows", "foreground")}
+
+    back = flipped_arrays(arrays_of(flipped_image(labels, axes)), axes)
+    for name, values in arrays_of(labels).items():
+        # A ray can end exactly between two pixels, and a cell's centre can lie there.
+        assert np.abs(back[name] - values)[values != 0].mean() < 0.05, name
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_objects_that_an_edge_cuts_reach_that_edge(model, turns):
+    image, mask = nuclei((192, 192), cover=[0.3, 0.4])[0]
+    labels = np.rot90(model.predict(np.rot90(image, turns)).labels, -turns)
+    edges = [(each[0], each[-1], each[:, 0], each[:, -1]) for each in (mask, labels)]
+    for true, found in zip(*edges, strict=True):
+        assert np.mean(found[true > 0] > 0) > 0.7

@@ -150,7 +150,7 @@ def test_bioimageio_runs_the_package(with_classes, tmp_path, monkeypatch):
 
 
 def test_a_run_that_does_harm_leaves_the_base_model(feed, pairs, tmp_path, monkeypatch):
-    monkeypatch.setattr("starfeed._training.run.RATE", 0.3)
+    monkeypatch.setattr("starfeed._training.run.RATES", {2: 0.8})
     model = starfeed.train(feed, tmp_path, steps=12, **QUICK)
     assert (
         starfeed.load_run(tmp_path).network["kept"] == "the network that the training started from"
