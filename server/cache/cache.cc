@@ -13,6 +13,7 @@
 #include "server/cache/chunks.h"
 #include "server/cache/remote_pixels.h"
 #include "server/cache/spill.h"
+#include "server/common/atomic_write.h"
 #include "server/common/file_descriptor.h"
 #include "server/formats/readers.h"
 #include "server/storage/disk_cache.h"
@@ -127,14 +128,8 @@ class Draft {
   }
 
   uint64_t append(std::string_view bytes) {
-    const uint64_t start = size_;
-    while (!bytes.empty()) {
-      const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
-      check(count > 0);
-      bytes.remove_prefix(count);
-      size_ += count;
-    }
-    return start;
+    check(write_all(file_, bytes));
+    return std::exchange(size_, size_ + bytes.size());
   }
 
   // There is no sync: after a power cut, the checksums tell. A draft that has been deleted is like

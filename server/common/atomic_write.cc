@@ -6,7 +6,6 @@
 #include <cstdio>
 
 #include "server/common/errors.h"
-#include "server/common/file_descriptor.h"
 #include "server/common/process_identity.h"
 
 namespace starfeed {
@@ -16,22 +15,26 @@ namespace fs = std::filesystem;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::error_code write_all(const FileDescriptor& file, std::string_view bytes) {
-  if (!file.valid()) return last_error();
-  while (!bytes.empty()) {
-    const ssize_t count = write(file.get(), bytes.data(), bytes.size());
-    if (count < 0) return last_error();
-    bytes.remove_prefix(count);
-  }
+std::error_code write_and_sync(const FileDescriptor& file, std::string_view bytes) {
+  if (!file.valid() || !write_all(file, bytes)) return last_error();
   // A network's file system tells only now that it is full. A pipe has nothing to sync.
   return fsync(file.get()) == 0 || errno == EINVAL ? std::error_code() : last_error();
 }
 
 }  // namespace
 
+bool write_all(const FileDescriptor& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.get(), bytes.data(), bytes.size());
+    if (count <= 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
+
 std::error_code write_new_file(const fs::path& file, std::string_view bytes, mode_t mode) {
   const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  const std::error_code error = write_all(out, bytes);
+  const std::error_code error = write_and_sync(out, bytes);
   if (error && out.valid()) unlink(file.c_str());
   return error;
 }
@@ -40,7 +43,7 @@ std::error_code replace_file(const fs::path& file, std::string_view bytes) {
   std::error_code ignored;
   const fs::file_status old = fs::status(file, ignored);
   if (fs::exists(old) && !fs::is_regular_file(old))
-    return write_all(FileDescriptor(open(file.c_str(), O_WRONLY | O_CLOEXEC)), bytes);
+    return write_and_sync(FileDescriptor(open(file.c_str(), O_WRONLY | O_CLOEXEC)), bytes);
   if (fs::exists(old) && access(file.c_str(), W_OK) != 0) return last_error();
   std::error_code error;
   const fs::path target = fs::weakly_canonical(file, error);  // A link stays one.

@@ -7,7 +7,12 @@
 #include <string_view>
 #include <system_error>
 
+#include "server/common/file_descriptor.h"
+
 namespace starfeed {
+
+// If this returns false, errno has the reason.
+bool write_all(const FileDescriptor& file, std::string_view bytes);
 
 // Each leaves what was there if it fails. A new file is not written over anything, and at no time
 // allows more than `mode`.

@@ -102,16 +102,17 @@ class ChunkGrid {
     return windows;
   }
 
-  void fetch(int64_t number) const {
-    const File file = open(number, true);
-    std::vector<ByteRange> ranges(file.chunks.size());
-    std::ranges::transform(file.chunks, ranges.begin(), &Chunk::range);
-    if (file.shard) file.shard->fetch(ranges);
-  }
+  // How many files may be read at once, as each takes a chunk's memory.
+  int64_t files_at_once() const { return std::max<int64_t>((1 << 30) / static_cast<int64_t>(room_), 2); }
 
   // `array` is the part.
   void read(int64_t number, RawArray& array) const {
     File file = open(number, true);
+    if (file.shard) {
+      std::vector<ByteRange> ranges(file.chunks.size());
+      std::ranges::transform(file.chunks, ranges.begin(), &Chunk::range);
+      file.shard->fetch(ranges);
+    }
     const Index strides = strides_of(zarr_.chunk_shape, zarr_.order);
     for (const Chunk& chunk : file.chunks) {
       Bytes data =
@@ -232,7 +233,6 @@ class ChunkGrid {
 }  // namespace
 
 RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
-  constexpr int64_t kFilesPerFetch = 128;
   const ZarrArray zarr = describe_zarr(path, request);
   RawArray array{.axes = zarr.axes,
                  .values = zarr.type.values(),
@@ -241,11 +241,9 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
   const Index corner = narrow_to(request.window, array);
   if (allocate_values(path, request, array, std::nullopt)) {
     const ChunkGrid grid(zarr, corner, shape_of(array));
-    for (int64_t first = 0; first < grid.file_count(); first += kFilesPerFetch) {
-      const int64_t count = std::min(kFilesPerFetch, grid.file_count() - first);
-      if (is_remote(path)) read_in_parallel(path, count, [&](int64_t i) { grid.fetch(first + i); });
-      LoadThreads::share(count, 1,
-                         [&](int64_t i, int64_t /*end*/) { grid.read(first + i, array); });
+    for (int64_t first = 0; first < grid.file_count(); first += grid.files_at_once()) {
+      read_in_parallel(path, std::min(grid.files_at_once(), grid.file_count() - first),
+                       [&](int64_t i) { grid.read(first + i, array); });
     }
     grid.confirm_missing_files(true);
   }

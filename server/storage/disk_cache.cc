@@ -12,6 +12,7 @@
 
 #include "kernels/base/cancellation.h"
 #include "kernels/base/mutex.h"
+#include "server/common/atomic_write.h"
 #include "server/common/errors.h"
 #include "server/storage/options.h"
 
@@ -107,11 +108,7 @@ CacheDraft::~CacheDraft() {
 }
 
 uint64_t CacheDraft::append(std::string_view bytes) {
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const ssize_t count = write(file_.get(), rest.data(), rest.size());
-    if (count <= 0) refuse_disk_cache(errno);
-    rest.remove_prefix(count);
-  }
+  if (!write_all(file_, bytes)) refuse_disk_cache(errno);
   return std::exchange(size_, size_ + bytes.size());
 }
 

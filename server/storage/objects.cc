@@ -116,11 +116,11 @@ ObjectInfo existing_object(const fs::path& address) {
   return *found;
 }
 
+}  // namespace
+
 std::string full_version(const ObjectInfo& info) {
   return fmt::format("{} {}", info.version, info.size.value_or(0));
 }
-
-}  // namespace
 
 Found find_object(const fs::path& address) {
   if (const std::optional<Found> known = known_object(address)) return *known;

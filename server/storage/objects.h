@@ -16,6 +16,9 @@ struct ObjectInfo {
   bool takes_ranges = true;
 };
 
+// With the size, as a time alone may stay the same.
+std::string full_version(const ObjectInfo& info);
+
 inline constexpr uint64_t kBlockBytes = 256 << 10;
 
 // These two give nothing if the store says that it does not exist.

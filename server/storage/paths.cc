@@ -125,7 +125,7 @@ std::string remote_version(const fs::path& address) {
   if (is_folder(address))
     return is_on_s3(address) ? std::to_string(list_s3_tree(address)) : version_of_this_process();
   const std::optional<ObjectInfo> found = find_object(address);
-  return found ? fmt::format("{} {}", found->version, found->size.value_or(0)) : "";
+  return found ? full_version(*found) : "";
 }
 
 ThreadPool& network_pool() {
