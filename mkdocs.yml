@@ -48,6 +48,9 @@ nav:
       - predicting.md
       - models.md
       - decoding.md
+      - scores.md
+      - records.md
+      - stardist.md
   - The project:
       - performance.md
       - architecture.md

@@ -3,6 +3,7 @@
 Each first times a few steps, and then plans as many as fit, so that its learning rate has settled.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -39,6 +40,8 @@ def _trained_for(seconds: float, trial: Train, train: Train, few: int) -> Any:
 
 def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int) -> Any:
     """The notebook's augmenter and generator, with a network that is small enough to learn."""
+    if masks[0].ndim == 3 and "avx512f" not in Path("/proc/cpuinfo").read_text():
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # It would make a step five times as slow.
     import stardist
     from stardist import models
 
@@ -63,7 +66,7 @@ def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int)
         return model
 
     trial = partial(train, small_model(config, seed, 100))
-    few = max(round(seconds / (3 if count == 2 else 12)), 3)
+    few = max(round(seconds / (3 if count == 2 else 40)), 3)
     return _trained_for(seconds, trial, lambda n: train(small_model(config, seed, n), n), few)
 
 

@@ -1,7 +1,6 @@
 """The command line. `predict`, `train` and `evaluate` run here, and the others in the program."""
 
 import argparse
-import contextlib
 import dataclasses
 import json
 import os
@@ -45,7 +44,9 @@ def _is_folder(data: str) -> bool:
     return data.lower().startswith("s3://") or os.path.isdir(data)
 
 
-def _feed(data: str, assignments: Sequence[str], gpus: Sequence[str] = ()) -> starfeed.Feed:
+def _feed(
+    data: str, assignments: Sequence[str], gpus: Sequence[str] = (), holds_out: bool = True
+) -> starfeed.Feed:
     """From a config, or from the one that `init` writes for a folder."""
     if data.lower().endswith((".tif", ".tiff", ".png", ".jpg")):
         raise starfeed.ConfigError(f"{data} is one image: name its folder, or a config.")
@@ -54,6 +55,7 @@ def _feed(data: str, assignments: Sequence[str], gpus: Sequence[str] = ()) -> st
     of_data = [each for each in assignments if each.startswith(_KEYS_OF_INIT)]
     # The trainer chooses its own generated cells, and `init`'s advice is for other networks.
     keys = [f"--set={each}" for each in (*of_data, "targets=[cellpose]", "synthetic=null")]
+    keys += [] if holds_out else ["--no-hold-out"]
     with tempfile.TemporaryDirectory(prefix="starfeed-") as scratch:
         config = Path(scratch, "config.yaml")
         config.write_bytes(output_of("init", *keys, "-o", "-", "--", data))
@@ -105,13 +107,6 @@ def _train(given: argparse.Namespace) -> int:
     return 0
 
 
-def _has_own_split(feed: starfeed.Feed, keys: Sequence[str]) -> bool:
-    data = (feed.setup().config or {}).get("data", {})
-    held_out = (each.get("validation") for each in (data, *data.get("sources", ())))
-    is_listed = any(isinstance(each, dict) and "images" in each for each in held_out)
-    return is_listed or any(each.startswith(("data.validation", "data.test")) for each in keys)
-
-
 def _evaluate(given: argparse.Namespace) -> int:
     check_share("--iou", given.iou)
     model, keys, is_folder = starfeed.load_model(given.model), given.set, _is_folder(given.data)
@@ -121,13 +116,9 @@ def _evaluate(given: argparse.Namespace) -> int:
         stated = {each.partition("=")[0] for each in keys}
         own = (each.removeprefix("--set=") for each in reading_arguments(options))
         keys = [*(each for each in own if each.partition("=")[0] not in stated), *keys]
-    with contextlib.ExitStack() as feeds:
-        feed = feeds.enter_context(_feed(given.data, keys))
-        # Unless the folder has a split of its own, all that the model has not seen is scored.
-        is_whole = is_folder and not given.split and not _has_own_split(feed, keys)
-        if is_whole and feed.image_counts["validation"]:
-            feeds.close()
-            feed = feeds.enter_context(_feed(given.data, [*keys, "data.validation=null"]))
+    # Unless the folder has a split of its own, all that the model has not seen is scored.
+    is_whole = is_folder and not given.split
+    with _feed(given.data, keys, holds_out=not is_whole) as feed:
         splits = (each for each in ("test", "validation") if feed.image_counts[each])
         split: Any = given.split or next(splits, "train")
         scores = score_model(model, feed, split, given.iou, given.diameter, is_whole)

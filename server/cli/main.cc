@@ -106,6 +106,7 @@ void add_options(CLI::App& command, InitOptions& options) {
       ->capture_default_str();
   command.add_option("--dimensions", options.dimensions, "2 takes the planes of stacks as images")
       ->check(CLI::Range(2, 3));
+  command.add_flag("!--no-hold-out", options.holds_out, "Validate only on a folder named for it");
   command.add_option("--set", options.assignments, "State a key, e.g. data.masks=nuclei")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);

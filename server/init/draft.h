@@ -11,6 +11,7 @@ struct InitOptions {
   std::filesystem::path output = "config.yaml";  // Or "-" for stdout.
   std::optional<int> dimensions;
   std::vector<std::string> assignments;
+  bool holds_out = true;
 };
 
 // A key of the config, with its value in YAML.

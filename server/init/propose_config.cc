@@ -100,7 +100,7 @@ ProposedConfig propose_for(const FolderLayout& layout, const InitOptions& option
     loaded.pairs.clear();  // Two copies may not fit.
     loaded = load_files(context);
   }
-  propose_validation(loaded.pairs, draft);
+  if (options.holds_out) propose_validation(loaded.pairs, draft);
   const Dataset data = make_dataset(std::move(loaded), context);
   log_warnings(data);
   const DataStatistics statistics(data.train);

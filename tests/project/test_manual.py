@@ -130,12 +130,16 @@ def test_from_a_folder_to_results(two_labelled, commands):
 
 
 @pytest.mark.slow
-def test_the_page_on_correcting(two_labelled):
+def test_the_pages_that_go_on_from_a_trained_model(two_labelled):
     ((image, mask),) = nuclei((160, 160), 1)
     write_pairs("my_test", [mask], [image])
-    first = "starfeed train my_data -o models/mine\n"
+    os.rename("my_data/b_masks.tif", "corrected.tif")
+    first = "starfeed train my_data -o models/mine\nmv corrected.tif my_data/b_masks.tif\n"
     output = shell(two_labelled(first + script_of("docs/correcting.md", "sh")))
     assert len(re.findall(r"^F1 0\.[7-9]|^F1 1", output, re.M)) == 4
+    assert "in 1 labelled image" in shell(script_of("docs/better-model.md", "sh"))
+    assert Path("errors.html").exists()
+    assert "in 3 images" in shell(block("docs/export.md", "starfeed predict"))
 
 
 @pytest.mark.slow
@@ -156,7 +160,7 @@ def test_the_page_on_mixed_sources(two_labelled):
         save(f"all_data/theirs/{name}.tif", image)
         save(f"all_data/theirs/{name}_masks.tif", mask)
     assert re.search(
-        r"^theirs +\d", shell(two_labelled(script_of("docs/mixed-sources.md", "sh"))), re.M
+        r"\d  theirs$", shell(two_labelled(script_of("docs/mixed-sources.md", "sh"))), re.M
     )
 
 
@@ -251,11 +255,17 @@ network.compile("sgd", ["mae", "mae"])
     feed = 'feed = starfeed.local("config.yaml", data={"validation": 0.15})'
     blocks = [
         script_of("docs/from-stardist.md", "python", feed),
+        script_of("docs/stardist.md", "python", feed),
         script_of("docs/training.md", "python", feed),
+        script_of("docs/scores.md", "python", feed),
+        script_of("docs/records.md", "python", feed),
     ]
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("data:", "data:\n  validation: 0.15"))
     script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
+    assert (tmp_path / "errors.html").exists()
 
 
 @pytest.mark.timeout(400)
@@ -305,7 +315,7 @@ with starfeed.local("config.yaml") as feed:
     script = script.replace("config(feed)", "config(feed, **small)")
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert "\nafter: " in output
-    assert {"errors.html", "model.zip"} < set(os.listdir(tmp_path))
+    assert (tmp_path / "model.zip").exists()
     assert {"fold0", "fold1", "fold2", "mine", "nuclei"} == set(os.listdir(tmp_path / "models"))
 
 

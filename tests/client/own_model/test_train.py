@@ -262,6 +262,7 @@ def test_evaluate_reads_a_folder_as_the_model_would_and_scores_all_that_is_new(p
         masks[1].max() + masks[2].max(),
     )
     assert scores["f1"] > 0.8
+    assert result.stderr.count("loading the data") == 1
 
 
 def command_for(root, pairs):
