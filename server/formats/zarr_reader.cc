@@ -103,7 +103,9 @@ class ChunkGrid {
   }
 
   // How many files may be read at once, as each takes a chunk's memory.
-  int64_t files_at_once() const { return std::max<int64_t>((1 << 30) / static_cast<int64_t>(room_), 2); }
+  int64_t files_at_once() const {
+    return std::max<int64_t>((1 << 30) / static_cast<int64_t>(room_), 2);
+  }
 
   // `array` is the part.
   void read(int64_t number, RawArray& array) const {
