@@ -9,7 +9,6 @@
 #include <set>
 
 #include "server/common/errors.h"
-#include "server/common/load_threads.h"
 #include "server/formats/readers.h"
 #include "server/formats/zarr_metadata.h"
 #include "server/storage/input_file.h"

@@ -240,7 +240,8 @@ def test_the_small_network_in_3d(workplace):
 @pytest.mark.timeout(400)
 def test_training_in_the_manual(tmp_path):
     write_pairs(tmp_path / "train", [blobs((64, 64), seed) for seed in range(3)])
-    (tmp_path / "config.yaml").write_text(code_blocks("README.md", "yaml")[0])
+    config = code_blocks("README.md", "yaml")[0].replace("data:", "data:\n  validation: 0.15")
+    (tmp_path / "config.yaml").write_text(config)
     given = """
 import keras, numpy as np, starfeed
 from stardist.models import Config2D, StarDist2D
@@ -252,7 +253,7 @@ pixels = keras.Input((None, None, 1))
 network = keras.Model(pixels, [keras.layers.Conv2D(n, 2, 2)(pixels) for n in (1, 33)])
 network.compile("sgd", ["mae", "mae"])
 """
-    feed = 'feed = starfeed.local("config.yaml", data={"validation": 0.15})'
+    feed = 'feed = starfeed.local("config.yaml")'
     blocks = [
         script_of("docs/from-stardist.md", "python", feed),
         script_of("docs/stardist.md", "python", feed),
@@ -260,8 +261,6 @@ network.compile("sgd", ["mae", "mae"])
         script_of("docs/scores.md", "python", feed),
         script_of("docs/records.md", "python", feed),
     ]
-    config = tmp_path / "config.yaml"
-    config.write_text(config.read_text().replace("data:", "data:\n  validation: 0.15"))
     script = "\n".join([given, *blocks, "print(labels.shape, dist.shape)"])
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output.endswith("(32, 32) (4, 128, 128, 32)\n")
