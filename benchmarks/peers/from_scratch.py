@@ -58,9 +58,6 @@ def stardist(images: list[Array], masks: list[Array], seconds: float, seed: int)
     augmenter = make_augmenter(WORKLOADS[f"{count}d"], seed)
 
     def train(model: Any, steps: int) -> Any:
-        for layer in model.keras_model.layers:
-            if hasattr(layer, "momentum"):  # At 0.99, its averages lag behind so short a run.
-                layer.momentum = 0.9
         given = {"augmenter": augmenter, "seed": seed, "epochs": 1, "steps_per_epoch": steps}
         model.train(images, masks, validation_data=(images[:1] * 2, masks[:1] * 2), **given)
         return model

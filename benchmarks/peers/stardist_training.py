@@ -22,6 +22,9 @@ def small_model(config: Any, seed: int, steps: int, basedir: str | None = None) 
     # On AVX2, TensorFlow's oneDNN gives a batch of one to code that is 300 times slower.
     network, predict = model.keras_model, model.keras_model.predict
     network.predict = lambda x, **keys: [y[:1] for y in predict(np.repeat(x, 2, axis=0), **keys)]
+    for layer in network.layers:
+        if hasattr(layer, "momentum"):  # At 0.99, its averages lag behind so short a run.
+            layer.momentum = 0.9
     # So few steps need a high rate, and one that settles.
     rate = keras.optimizers.schedules.CosineDecay(
         0.0, steps, warmup_target=0.003, warmup_steps=steps // 25
