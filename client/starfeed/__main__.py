@@ -167,7 +167,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--steps", type=int, help="By default, as many as two cores take in a few minutes")
     option("--from", dest="base", **model)
     option("--resume", action="store_true", help="Refuse to replace another run's checkpoint")
-    option("--device", default="auto", help="cpu, cuda, cuda:1 or mps; by default a GPU if any")
+    option("--device", default="auto", help="cpu, cuda or cuda:1; by default a GPU if any")
 
     option = add("evaluate", _evaluate, "Scores a model on labelled images.", "data.validation=0.3")
     option("data", **data)

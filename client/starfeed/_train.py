@@ -39,7 +39,7 @@ def train(
         steps: By default, as many as two cores take in a few minutes.
         base: The folder of the model to start from, or "base".
         resume: Refuse to start anew if the folder has the checkpoint of another run.
-        device: "cpu", "cuda", "cuda:1" or "mps". "auto" takes a GPU if there is one.
+        device: "cpu", "cuda" or "cuda:1". "auto" takes a GPU if there is one.
         **recipe: Keys that replace those that the trainer chooses, such as `batch_size`.
 
     Returns:

@@ -16,12 +16,11 @@ from starfeed._devices.gpu_check import check_training_device
 def training_device(name: str) -> torch.device:
     if name == "auto":
         check_training_device("torch")  # It warns of a GPU that this PyTorch cannot use.
-        has_mps = torch.backends.mps.is_available()
-        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = checked_device(name)
-    if device.type not in ("cpu", "cuda") and not (name == "mps" and torch.mps.is_available()):
+    if device.type not in ("cpu", "cuda"):
         raise ConfigError(f'device is "{name}", which cannot be used here: use "auto".')
     return device
 
