@@ -119,7 +119,7 @@ void list_images(const ImageOptions& options) {
     fmt::print("{}{}{}{}", stem.string(), '\0', stamp_of(each.path), '\0');
     for (const fs::path& file :
          each.channel_files.empty() ? std::vector{each.path} : each.channel_files)
-      fmt::print("{}{}", file.empty() ? "-" : file.string(), '\0');
+      fmt::print("{}{}", file.empty() ? "-" : path_as_text(file), '\0');
     fmt::print("{}", '\0');
   }
 }

@@ -31,7 +31,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string without_secrets(std::string_view text) {
   std::string result(text);
   if (text.find("://") == std::string::npos) return result;
-  static const RE2 kPassword(R"((?i)(https?://|s3://)[^/?\s]*@)", RE2::Latin1);
+  // A password may hold a / or a ? too, which shows when what follows the colon is no port.
+  static const RE2 kPassword(
+      R"((?i)(https?://|s3://)(?:[^/?\s:\[]*:(?:\d*[^\d/?#\s]|[/?#])\S*|[^/?\s]*)@)", RE2::Latin1);
   static const RE2 kQuery(R"((?i)(https?://[^?"\n]*)\?[^\s"]+)", RE2::Latin1);
   RE2::GlobalReplace(&result, kPassword, R"(\1)");
   RE2::GlobalReplace(&result, kQuery, R"(\1)");

@@ -316,8 +316,10 @@ void read_psfs(S map, DataConfig& config) {
 
 FilePattern read_file_pattern(S value) {
   if (value.kind != ConfigNode::Kind::kScalar) value.refuse_value("one folder or glob");
-  if (const std::string address = path_from_text(value.text()); is_remote(address))
-    return {value.path, "", value.exact_text = address};
+  if (const std::string address = path_from_text(value.text()); is_remote(address)) {
+    value.exact_text = path_as_text(address);
+    return {value.path, "", address};
+  }
   const std::optional<std::string> native = native_path(value.text());
   if (!native) value.refuse(kShareComplaint);
   const std::string& text = *native;

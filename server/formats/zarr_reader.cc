@@ -126,11 +126,12 @@ class ChunkGrid {
 
   // A web server that has lost its disk calls everything missing. So the array itself must still be
   // there, and after that the same files must be missing.
-  void confirm_missing_files(bool asks_for_each) const {
+  void confirm_missing_files() const {
     const MutexLock lock(mutex_);
     if (missing_.empty()) return;
-    confirm_object(zarr_.metadata);
-    if (asks_for_each) ask_ahead(std::vector(missing_.begin(), missing_.end()), confirm_object);
+    confirm_object(zarr_.metadata, true);
+    ask_ahead(std::vector(missing_.begin(), missing_.end()),
+              [](const fs::path& file) { confirm_object(file, false); });
   }
 
  private:
@@ -246,7 +247,7 @@ RawArray read_zarr(const fs::path& path, const ReadRequest& request) {
       read_in_parallel(path, std::min(grid.files_at_once(), grid.file_count() - first),
                        [&](int64_t i) { grid.read(first + i, array); });
     }
-    grid.confirm_missing_files(true);
+    grid.confirm_missing_files();
   }
   zarr.type.finish(array);
   return array;
@@ -259,7 +260,7 @@ StoredChunks find_stored_chunks(const fs::path& path, const ReadRequest& request
   learn_files_below(zarr.folder);
   std::vector<std::vector<Window>> by_file(grid.file_count());
   read_in_parallel(path, grid.file_count(), [&](int64_t i) { by_file[i] = grid.stored_in(i); });
-  grid.confirm_missing_files(false);
+  grid.confirm_missing_files();
 
   std::visit([](auto& values) { values.resize(1); }, array.values);
   std::copy_n(zarr.fill.begin(), zarr.type.bytes, array.bytes().begin());

@@ -41,7 +41,7 @@ bool is_remote(const fs::path& path) {
 std::string path_from_text(const std::string& text) {
   static const RE2 kAddress(R"((?is)(s3|https?)://([^/?#]*@)?([^/?#]*)(.*))", RE2::Latin1);
   static const RE2 kRest(R"((?s)([^?#]*?)/*(\?[^#]*)?(?:#.*)?)", RE2::Latin1);
-  static const RE2 kHost(R"([\w.:\[\]-]+)");
+  static const RE2 kHost(R"((?:[\w.-]+|\[[\w:.]+\])(?::\d+)?)");
   static const RE2 kContainer(R"((?is)(.*?\.zarr|.*?\.h5|.*?\.hdf5?|.*?\.npz|.*?\.mat)[:/].*)",
                               RE2::Latin1);
   std::string scheme;
@@ -59,7 +59,7 @@ std::string path_from_text(const std::string& text) {
   if (!RE2::FullMatch(host, kHost) || (scheme == "s3://" && !user.empty())) {
     throw DataError(
         "an address has no plain host or bucket after {}: write it as in s3://bucket/folder or "
-        "https://example.org/cells.zarr.",
+        "https://example.org/cells.zarr. In a password, write / as %2F, ? as %3F and # as %23.",
         scheme);
   }
   if (scheme == "s3://") return scheme + host + rest;
@@ -70,7 +70,14 @@ std::string path_from_text(const std::string& text) {
   std::string path = scheme + host + percent_decoded(written);
   Spellings& all = spellings();
   const MutexLock lock(all.mutex);
-  const Spelling spelling{scheme + user + host + written, query};
+  // A manifest's rows need the password of its server.
+  std::string server = scheme + user + host;
+  if (!user.empty()) {
+    all.by_path.try_emplace(scheme + host, Spelling{server, ""});
+  } else if (const auto earlier = all.by_path.find(server); earlier != all.by_path.end()) {
+    server = earlier->second.start;
+  }
+  const Spelling spelling{server + written, query};
   const auto known = all.by_path.try_emplace(path, spelling).first;
   if (!query.empty() && known->second.query.empty()) known->second = spelling;
   if (!query.empty() && known->second.query != query) {
@@ -79,12 +86,10 @@ std::string path_from_text(const std::string& text) {
         "each file a path of its own, or download them.",
         path);
   }
-  // A manifest's rows need the password of its server.
-  if (!user.empty()) all.by_path.try_emplace(scheme + host, Spelling{scheme + user + host, ""});
   // The file or the store around an array needs them too.
   if (std::string container; RE2::FullMatch(written, kContainer, &container)) {
     all.by_path.try_emplace(scheme + host + percent_decoded(container),
-                            Spelling{scheme + user + host + container, query});
+                            Spelling{server + container, query});
   }
   return path;
 }
@@ -114,6 +119,12 @@ std::string url_of(const fs::path& address) {
       return found->second.start + percent_encoded(path.substr(end), true) + found->second.query;
   }
   return origin + percent_encoded(path.substr(origin.size()), true);
+}
+
+std::string path_as_text(const fs::path& path) {
+  if (!is_remote(path) || is_on_s3(path)) return path;
+  const std::string url = url_of(path);
+  return origin_of(path) + url.substr(0, url.find('?')).substr(origin_of(url).size());
 }
 
 std::string percent_encoded(std::string_view text, bool keeps_slashes) {

@@ -13,6 +13,8 @@ bool is_on_s3(const std::filesystem::path& path);
 // The path for a text that a user has given. An address's password and query are kept aside, for
 // the requests to that address and to what lies below it. Throws DataError.
 std::string path_from_text(const std::string& text);
+// The way back, without the secrets.
+std::string path_as_text(const std::filesystem::path& path);
 
 // Absolute, and without "." and "..".
 std::filesystem::path normal_path(const std::filesystem::path& path);

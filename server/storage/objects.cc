@@ -66,7 +66,10 @@ Found pin(const fs::path& address, const Found& found) {
   Found& known = all.by_address.try_emplace(address, found).first->second;
   if (known.has_value() != found.has_value()) refuse_changed_object(address);
   if (!known || !found) return std::nullopt;
-  if (known->version != found->version ||
+  // The reply that refuses a range of an empty file has no version.
+  const bool has_versions =
+      !(known->size == 0 && found->size == 0) && !(known->is_version_now && found->is_version_now);
+  if ((has_versions && known->version != found->version) ||
       (known->size && found->size && known->size != found->size))
     refuse_changed_object(address);
   known->takes_ranges = known->takes_ranges && found->takes_ranges;
@@ -83,6 +86,8 @@ Found pin_reply(const Request& request, const std::optional<HttpReply>& reply) {
   ObjectInfo info{parse_number<uint64_t>(reply->header("content-length")),
                   plain_etag(reply->header("etag")), request.range.empty() || reply->status != 200};
   if (reply->status != 200) info.size = content_range(*reply).value_or(ContentRange()).size;
+  info.is_version_now =
+      info.version.empty() && reply->date > 0 && reply->modified + 1 >= reply->date;
   if (info.version.empty()) info.version = reply->header("last-modified");
   if (info.version.empty()) info.version = version_of_this_process();
   return pin(request.address, info);
@@ -192,10 +197,10 @@ void note_object(const fs::path& address, uint64_t size, const std::string& etag
     pin(address, ObjectInfo{size, version});
 }
 
-void confirm_object(const fs::path& address) {
+void confirm_object(const fs::path& address, bool exists) {
   const Request request = probe_of(address);
   const std::optional<HttpReply> reply = send_request(request);
-  if (reply.has_value() != find_object(address).has_value()) {
+  if (reply.has_value() != exists) {
     KnownObjects& all = known_objects();
     const MutexLock lock(all.mutex);
     std::erase_if(all.by_address, [](const auto& entry) { return !entry.second; });

@@ -14,6 +14,7 @@ struct ObjectInfo {
   std::optional<uint64_t> size;
   std::string version;  // Its ETag or its time; or else a text that no other process has.
   bool takes_ranges = true;
+  bool is_version_now = false;  // It is the time of the request, and so says nothing.
 };
 
 // With the size, as a time alone may stay the same.
@@ -33,8 +34,9 @@ FileDescriptor download_object(const std::filesystem::path& address);
 // For what a listing has shown.
 void note_object(const std::filesystem::path& address, uint64_t size, const std::string& etag);
 
-// Asks the server again, whose answer must be the same.
-void confirm_object(const std::filesystem::path& address);
+// Asks the server again, whose answer must be what the caller has relied on. After a difference,
+// all that was missing is asked for anew.
+void confirm_object(const std::filesystem::path& address, bool exists);
 
 // For what has no version that another process could check.
 const std::string& version_of_this_process();

@@ -89,8 +89,10 @@ HttpReply send_once(HttpRequest http, const Request& request) {
   return reply;
 }
 
-// It is never signed. A server may have copied the query, which stays with its own host.
+// It is never signed. The password stays with its own host, and so does a copy of the query.
 HttpRequest redirected(const HttpRequest& first, std::string url) {
+  if (origin_of(url) == without_secrets(origin_of(first.url)))
+    url.replace(0, origin_of(url).size(), origin_of(first.url));
   const size_t mark = first.url.find('?');
   const std::string query = mark == std::string::npos ? "" : first.url.substr(mark + 1);
   const size_t copy = query.empty() ? std::string::npos : url.find(query, url.find('?'));
@@ -194,6 +196,11 @@ std::optional<Fault> fault_of(const Request& request, const HttpReply& reply) {
   return Fault{what, kCheck, code.empty() ? kIfServerIsKnown : kNever};
 }
 
+// A cache repeats an old reply's date, and says how old that is.
+int64_t present_time(const HttpReply& reply) {
+  return reply.date > 0 ? reply.date + parse_number<int>(reply.header("age")).value_or(0) : 0;
+}
+
 // By a random share, so that a fleet does not come back all at once.
 void back_off(int tries) {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -211,19 +218,20 @@ void back_off(int tries) {
 std::optional<HttpReply> send_request(const Request& request) {
   constexpr int kFirstTries = 3;  // A server that has never answered is more likely misspelt.
   const std::filesystem::path& address = request.address;
-  const Clock::time_point start = Clock::now();
+  Clock::time_point first_fault;
   for (int tries = 1;; ++tries) {
     HttpReply reply = follow(request);
     const bool is_missing = says_missing(request, reply);
     const std::optional<Fault> fault = is_missing ? std::nullopt : fault_of(request, reply);
     const bool is_known = with_server(address, [&](Server& server) {
       if (fault || is_missing) return server.has_answered;
-      if (!server.has_answered) server.first_date = reply.date;
+      if (!server.has_answered) server.first_date = present_time(reply);
       return server.has_answered = true;
     });
     if (is_missing) return std::nullopt;
     if (!fault) return reply;
-    const double waited = Seconds(Clock::now() - start).count();
+    if (tries == 1) first_fault = Clock::now();  // A download may have gone well for long.
+    const double waited = Seconds(Clock::now() - first_fault).count();
     if (fault->retry == Fault::Retry::kNever || waited > storage_options().timeout_seconds ||
         (fault->retry != Fault::Retry::kAlways && !is_known && tries == kFirstTries))
       throw DataError("{} cannot be read ({}): {}.", address.string(), fault->what, fault->remedy);

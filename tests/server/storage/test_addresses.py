@@ -214,6 +214,17 @@ def test_the_commands(s3, bucket, tmp_path):
     assert not list((tmp_path / "cache/starfeed/fetched").iterdir())
 
 
+def test_predict_asks_for_the_names_as_they_were_spelt(web, bucket, tmp_path):
+    names = {"a#1.tif": "a%231.tif", "b%25.tif": "b%2525.tif", "c+d.tif": "c%2Bd.tif"}
+    ((image, _),) = nuclei((128, 128), 1)
+    for name in names:
+        tifffile.imwrite(bucket / name, image)
+    addresses = [f"{web.place}/{each}" for each in names.values()]
+    starfeed_command("predict", *addresses, "-o", tmp_path / "out", check=True, timeout=120)
+    assert {each.path for each in web.seen} == {f"/cells/{each}" for each in names.values()}
+    assert len(list(tmp_path.glob("out/*_masks.tif"))) == 3
+
+
 def test_init_on_images_beside_their_masks(s3, bucket):
     for number in range(2):
         save(bucket / f"flat/p{number}.tif", IMAGE + number)

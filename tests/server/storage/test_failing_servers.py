@@ -3,6 +3,7 @@
 import collections
 import os
 import time
+from email.utils import formatdate
 
 import numpy as np
 import pytest
@@ -179,3 +180,64 @@ def test_a_file_that_is_larger_than_the_cache(start, store, bucket):
         start(
             at(store.place, {"images": "a.npy", "masks": "mask.zarr"}), [8, 8], cache_limit="1MiB"
         )
+
+
+def with_headers(reply, **headers):
+    renamed = {name.replace("_", "-"): value for name, value in headers.items()}
+    return Reply(reply.status, reply.body, reply.headers | renamed)
+
+
+@pytest.fixture
+def pair(bucket, mask):
+    write_pairs(bucket, [mask])
+    return {"images": "images/0.tif", "masks": "masks/0.tif"}
+
+
+def test_a_download_that_is_cut_after_a_long_time(start, web, pair):
+    cut_ones = []
+
+    def fault(exchange, reply):
+        if cut_ones or "Range" in exchange.headers:
+            return None
+        cut_ones.append(exchange)
+        time.sleep(1.2)
+        return cut(reply)
+
+    web.fault = fault
+    assert start(at(web.place, pair), [48, 48], storage_timeout=1).batch(0).prob.max() > 0
+    assert cut_ones
+
+
+def test_a_reply_from_a_cache_makes_no_other_file_look_new(start, web, pair):
+    hour_ago, lately = (formatdate(time.time() - each, usegmt=True) for each in (3600, 600))
+    web.fault = lambda exchange, reply: (
+        with_headers(reply, Date=hour_ago, Age="3600", Last_Modified=hour_ago)
+        if exchange.path == web.seen[0].path
+        else with_headers(reply, Last_Modified=lately)
+    )
+    assert start(at(web.place, pair), [48, 48]).batch(0).prob.max() > 0
+
+
+def test_a_server_that_dates_each_file_by_the_request(start, web, pair):
+    def fault(exchange, reply):
+        now = formatdate(time.time() + 5 * len(web.seen), usegmt=True)
+        return with_headers(reply, Date=now, Last_Modified=now, Etag="")
+
+    web.fault = fault
+    assert start(at(web.place, pair), [48, 48]).batch(0).prob.max() > 0
+
+
+def test_an_empty_file_whose_range_is_refused(start, store, bucket, mask):
+    write_pairs(bucket, [mask, mask.T])
+    (bucket / "labels").mkdir()
+    (bucket / "labels/0.txt").write_text("0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4\n")
+    (bucket / "labels/1.txt").touch()
+    rows = (f"images/{i}.tif,labels/{i}.txt\n" for i in range(2))
+    (bucket / "files.csv").write_text("image,mask\n" + "".join(rows))
+    store.fault = lambda exchange, reply: (
+        s3_error(416, "InvalidRange")
+        if exchange.path.endswith("1.txt") and "Range" in exchange.headers
+        else None
+    )
+    data = {"manifest": "files.csv"}
+    assert_same_batches(start(at(bucket, data), [48, 48]), start(at(store.place, data), [48, 48]))

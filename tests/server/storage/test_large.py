@@ -1,6 +1,8 @@
 """Of a large pair, only what the labels and the patches need is read."""
 
+import contextlib
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -221,3 +223,41 @@ def test_a_chunk_that_changes_in_mid_run(start, store):
     store.fault = lambda _, reply: stores.Reply(reply.status, reply.body, reply.headers | later)
     with pytest.raises(starfeed.DataError, match=r"image\.zarr/c/.* changed"):
         list(feed.stream(count=20))
+
+
+def test_one_404_loses_no_labelled_region(start, web, volume):
+    mask = create(volume[0] / "small.zarr")
+    for region in (REGIONS[0], np.s_[192:224, 320:384, 320:384]):
+        mask[region] = volume[2][region]
+
+    def fault(exchange, reply):
+        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        return stores.Reply(404) if is_first and "small.zarr/c/6/5/5" in exchange.path else None
+
+    web.fault = fault
+    with pytest.raises(starfeed.DataError, match="c/6/5/5 changed"):
+        start(at(web.place, DENSE | {"masks": "small.zarr"}), PATCH)
+
+
+def test_spells_of_404_give_no_empty_pixels(start, web, volume):
+    """An error is right too. The threads that fetch ahead meet these at once."""
+    _, image, _ = volume
+    feed = start(at(web.place, DENSE | AS_IT_IS), PATCH, threads=1)
+    refusals = threading.Semaphore(64)
+
+    def fault(exchange, reply):
+        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        time.sleep(0.02)
+        is_refused = is_first and "/c/" in exchange.path and refusals.acquire(blocking=False)
+        return stores.Reply(404) if is_refused else None
+
+    web.fault = fault
+    compared = 0
+    while compared < 16:
+        with contextlib.suppress(starfeed.DataError):
+            for batch in feed.stream(start=compared, count=16 - compared, prefetch=16):
+                for source, patch in zip(batch.sources, batch.image, strict=True):
+                    place = tuple(map(slice, source.origin, np.add(source.origin, PATCH)))
+                    assert np.array_equal(patch.squeeze(), image[place])
+                compared += 1
+    assert not refusals.acquire(blocking=False)

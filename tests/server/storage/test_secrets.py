@@ -145,10 +145,35 @@ def test_an_unknown_kind_of_address(start, scheme):
     assert "hush" not in str(caught.value).lower()
 
 
-def test_a_manifests_password_holds_for_its_rows(start, web, bucket):
-    (bucket / "files.csv").write_text("image,mask\n./images/0.tif,masks/0.tif")
-    web.fault = lambda asked, _: None if "Authorization" in asked.headers else stores.Reply(401)
+@pytest.mark.parametrize("password", ["HUSH/HUSH", "HUSH?HUSH", "HUSH#HUSH", "/HUSH", "12HUSH/"])
+@pytest.mark.parametrize("key", ["data.images", "batch_size"])
+def test_a_password_that_is_not_encoded(web, key, password):
+    address = web.place.replace("//", f"//localhost:{password}@")
+    keys = ["data.images=a", "data.masks=b", "patch_size=[8, 8]", f"{key}={address}/a.tif"]
+    result = starfeed_command("check", *(f"--set={each}" for each in keys))
+    assert ("%2F" if key == "data.images" else key) in (text := result.stdout + result.stderr)
+    assert "hush" not in text.lower()
+
+
+@pytest.mark.parametrize("row", ["./images/0.tif", "{}/images/0.tif", "moved/0.tif"])
+def test_a_manifests_password_holds_for_its_rows(start, web, bucket, row):
+    (bucket / "files.csv").write_text(f"image,mask\n{row.format(web.place)},masks/0.tif")
+    moved = stores.Reply(302, b"", {"Location": f"{web.place}/images/0.tif"})
+
+    def fault(asked, _):
+        if "Authorization" not in asked.headers:
+            return stores.Reply(401)
+        return moved if "moved/0.tif" in asked.path else None
+
+    web.fault = fault
     assert start({"manifest": signed(web, "files.csv")}, [32, 32]).image_counts["train"] == 1
+
+
+def test_yolo_labels_at_a_signed_address(start, web, bucket):
+    (bucket / "0.txt").write_text("0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4\n")
+    web.fault = lambda asked, _: None if asked.path.endswith(QUERY) else stores.Reply(403)
+    data = {"images": signed(web, "images/0.tif"), "masks": signed(web, "0.txt")}
+    assert start(data, [32, 32]).batch(0).prob.max() > 0
 
 
 def test_two_queries_cannot_name_two_files(start, web):
