@@ -41,7 +41,8 @@ const Schema<Config>& daemon_schema() {
               c.threads = v.is_word("auto") ? 0 : static_cast<int>(kThreads.read(v));
             }},
            {"memory_limit",
-            "For the data, its records and its loading; the machine's memory if that is less",
+            "The most memory that the data may take, also while it loads. If the machine has less, "
+            "that is the limit.",
             Size{1 << 20}, &Config::memory_limit},
            {"share_data",
             "Read the data from the cache, so that a host's daemons hold one copy. `auto` does so "

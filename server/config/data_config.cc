@@ -65,8 +65,9 @@ const Schema<PairPatterns>& pair_schema() {
   static const auto kSchema = Schema<P>{
       {{"images", "A folder, a glob or one file. An image without a mask is unlabelled.", text(),
         [](S v, P& p) { p.images = read_file_pattern(v); }},
-       {"masks", "Label images or outlines with the same names, likewise", text(),
-        [](S v, P& p) { p.masks = read_file_pattern(v); }},
+       {"masks",
+        "A folder, a glob or one file of label images or outlines, which are named like the images",
+        text(), [](S v, P& p) { p.masks = read_file_pattern(v); }},
        {"classes", "Class images, or a CSV or JSON table", text(),
         [](S v, P& p) { p.classes = read_file_pattern(v); }},
        {"only",
@@ -358,7 +359,8 @@ const Schema<DataConfig>& data_schema() {
   static const auto kSchema =
       Schema<C>{
           {{"class_names",
-            "Of the classes 1, 2, ... It sets `n_classes`, and picks the outlines to keep.",
+            "The names of the classes 1, 2 and so on. It sets `n_classes`, and picks the outlines "
+            "to keep.",
             names_json_schema(1), [](S v, C& c) { c.options.class_names = read_names(v, 1); }}}}
           .with(common_schema(), std::identity())
           .with({{{"sources",

@@ -109,8 +109,8 @@ const Schema<DeviceConfig>& device_schema() {
        {"device_timeout", "The seconds after which an OpenCL launch counts as hung",
         Number{1, 86400}, &C::timeout_seconds},
        {"cache_dir",
-        "For data that is shared or beyond `memory_limit`, and compiled OpenCL programs, and safe "
-        "to delete. The default follows `XDG_CACHE_HOME`.",
+        "The folder for data that is shared, fetched or beyond `memory_limit`, and for compiled "
+        "OpenCL programs. You may delete it. The default follows `XDG_CACHE_HOME`.",
         with_default(text(), "~/.cache/starfeed"),
         [](S v, C& c) { c.cache_dir = std::filesystem::absolute(read_local_path(v)); }}}};
   return kSchema;

@@ -125,7 +125,7 @@ const Schema<ReadOptions>& reading_schema() {
   static const Schema<O> kOptions{
       {{"axes", "The images' axes, from T, Z, C, Y and X. They replace the files' own names.",
         text(), [](S v, O& o) { o.axes = read_axes(v); }},
-       {"mask_axes", "The same for the masks", text(),
+       {"mask_axes", "The masks' axes, written as for `axes`", text(),
         [](S v, O& o) { o.mask_axes = read_axes(v); }},
        {"mask_kind",
         "`labels`; or an object for each connected piece that is not 0 (`binary`), that is 0 "

@@ -110,7 +110,8 @@ const Schema<Recipe>& recipe_schema() {
       fmt::join(target_names(), "`, `"));
   static const auto kSchema =
       Schema<Recipe>{
-          {{"seed", "Of all sampling and augmentation", Natural(), &Recipe::seed},
+          {{"seed", "The seed of the random numbers for sampling and augmentation", Natural(),
+            &Recipe::seed},
            {"batch_size", "A batch's samples", Integer{1, kMaxBatchSize}, &Recipe::batch_size},
            {"patch_size", "`[Y, X]`, or `[Z, Y, X]` for 3D; an override keeps the count",
             list(kSide.json_schema(), 2, 3), read_patch,

@@ -65,10 +65,10 @@ const Schema<TlsFiles>& tls_schema() {
     return [member](S value, TlsFiles& files) { files.*member = read_local_path(value); };
   };
   static const Schema<TlsFiles> kSchema{
-      {{"certificate", "The daemon's, as a PEM file", json_schemas::text(),
+      {{"certificate", "The daemon's certificate, as a PEM file", json_schemas::text(),
         file(&TlsFiles::certificate)},
-       {"key", "Its key: RSA, P-256 or P-384, with no passphrase", json_schemas::text(),
-        file(&TlsFiles::key)},
+       {"key", "The certificate's key: RSA, P-256 or P-384, with no passphrase",
+        json_schemas::text(), file(&TlsFiles::key)},
        {"ca", "Makes it mutual: the clients' certificates must come from this authority",
         json_schemas::text(), file(&TlsFiles::ca)}}};
   return kSchema;
@@ -91,8 +91,8 @@ const Schema<ServiceLimits>& limits_schema() {
         &L::steps},
        {"streams", "Open streams, of all clients", Integer{1, 16384}, &L::streams},
        {"prefetch", "A stream's batches in flight", Integer{1, 64}, &L::prefetch},
-       {"message_size", "A request; only given labels are large", Size{1 << 16, 1 << 30},
-        &L::message_size},
+       {"message_size", "The size of a request. Only labels that a client sends make it large.",
+        Size{1 << 16, 1 << 30}, &L::message_size},
        {"stream_memory",
         "All streams' memory. `auto` is 85 % of what the data leaves of the machine or cgroup.",
         with_default(either({word("auto"), Size::json_schema()}), "auto"), [](S v, L& l) {

@@ -34,7 +34,7 @@ Key<Recipe> unet_key() {
       {{"w0", "What the narrowest gap between two objects adds", Number{0, 1000}, &UnetWeights::w0},
        {"sigma", "The width of gap over which that fades, in pixels", Number{0.1, 64},
         &UnetWeights::sigma}}};
-  return {"unet_weights", "Of the target `unet`", kSchema.json_schema(),
+  return {"unet_weights", "The weight map of the target `unet`", kSchema.json_schema(),
           [](const ConfigNode& v, Recipe& r) { read_keys(kSchema, v, r.unet_weights); },
           [](const Recipe& r) {
             return r.has_target(unet::kName) ? write_keys(kSchema, r.unet_weights) : Json();
