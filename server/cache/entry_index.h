@@ -10,7 +10,7 @@
 
 namespace starfeed {
 
-inline constexpr uint64_t kCacheVersion = 7;
+inline constexpr uint64_t kCacheVersion = 8;
 
 // Its pixels and then its codes, cut off at the image's edge.
 struct Chunk {

@@ -1,8 +1,9 @@
 #include "server/dataset/plan_parts.h"
 
 #include <cmath>
-#include <map>
 #include <set>
+
+#include "server/common/disjoint_boxes.h"
 #include "server/common/errors.h"
 
 namespace starfeed {
@@ -54,16 +55,30 @@ Cut cut_along(int size, std::span<const ClassedBox> objects, int axis, bool hold
   return cut;
 }
 
+Box box_of(const SourceImage& frame) { return Box::at(frame.origin, frame.mask.shape); }
+
+// The boxes around frames that overlap, as time points do. A slide or a large mask has several.
+std::vector<Box> places_of(std::span<const SourceImage> frames) {
+  std::vector<Box> places;
+  for (const SourceImage& frame : frames) add_joined(box_of(frame), places);
+  return places;
+}
+
 // Across the longest axis, unless another that is nearly as long suits the classes or the share
-// better. The frames show one place, so they are cut alike.
-Cut choose_cut(std::span<const SourceImage* const> frames, double share) {
+// better. The frames show that place, so they are cut alike. The position counts within it.
+Cut choose_cut(std::span<const SourceImage* const> frames, const Box& place, double share) {
   std::vector<ClassedBox> objects;
   for (const SourceImage* frame : frames) {
-    for (int32_t code = 1; code <= frame->mask.object_count(); ++code)
-      objects.push_back({frame->places[code].box,
-                         frame->classes.by_code.empty() ? 0 : frame->classes.by_code[code]});
+    for (int32_t code = 1; code <= frame->mask.object_count(); ++code) {
+      Box box = frame->places[code].box;
+      for (int axis = 0; axis < 3; ++axis) {
+        box.lo[axis] += frame->origin[axis] - place.lo[axis];
+        box.hi[axis] += frame->origin[axis] - place.lo[axis];
+      }
+      objects.push_back({box, frame->classes.by_code.empty() ? 0 : frame->classes.by_code[code]});
+    }
   }
-  const Vec3& shape = frames[0]->mask.shape;
+  const Vec3 shape = place.shape();
   Vec3 axes{kX, kY, kZ};
   std::stable_sort(axes.begin(), axes.end(), [&](int a, int b) { return shape[a] > shape[b]; });
   if (shape[axes[0]] < 2)
@@ -118,21 +133,29 @@ Vector resampling_factors(const Resampling& config, int dimensions,
 
 std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
                                   double held_out_share) {
-  std::map<Vec3, std::vector<const SourceImage*>> by_place;  // A slide has several.
-  for (const SourceImage& frame : frames) by_place[frame.origin].push_back(&frame);
-  std::map<Vec3, Cut> cuts;
-  for (const auto& [origin, same_place] : by_place) {
-    if (held_out_share > 0) cuts[origin] = choose_cut(same_place, held_out_share);
+  // Without a share, the start that is held out is empty.
+  std::vector<Cut> cuts(frames.size(), {.holds_out_start = true});
+  for (const Box& place : held_out_share > 0 ? places_of(frames) : std::vector<Box>()) {
+    std::vector<const SourceImage*> within;
+    for (const SourceImage& frame : frames) {
+      if (!box_of(frame).intersect(place).empty()) within.push_back(&frame);
+    }
+    const Cut cut = choose_cut(within, place, held_out_share);
+    for (const SourceImage* frame : within) {
+      (cuts[frame - frames.data()] = cut).position += place.lo[cut.axis] - frame->origin[cut.axis];
+    }
   }
   std::vector<ImagePart> parts;
-  for (const SourceImage& frame : frames) {
-    parts.push_back({frame.frame, {{}, frame.mask.shape}, {}, false, frame.origin});
-    if (held_out_share == 0) continue;
-    const Cut& cut = cuts[frame.origin];
-    parts.push_back(parts.back());
-    const std::span halves = std::span(parts).last(2);
-    halves[0].box.hi[cut.axis] = halves[1].box.lo[cut.axis] = cut.position;
-    halves[cut.holds_out_start ? 0 : 1].is_held_out = true;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const Box whole{{}, frames[i].mask.shape};
+    const Cut& cut = cuts[i];
+    std::array<Box, 2> halves{whole, whole};
+    halves[0].hi[cut.axis] = halves[1].lo[cut.axis] = cut.position;
+    for (const int half : {0, 1}) {
+      if (const Box box = halves[half].intersect(whole); !box.empty())
+        parts.push_back(
+            {frames[i].frame, box, {}, (half == 0) == cut.holds_out_start, frames[i].origin});
+    }
   }
   for (ImagePart& part : parts) {
     for (int axis = 0; axis < 3; ++axis) {

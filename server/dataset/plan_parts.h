@@ -9,7 +9,8 @@ namespace starfeed {
 Vector resampling_factors(const Resampling& config, int dimensions,
                           const std::optional<Extents>& median, const SourceImage& frame);
 
-// For each of a file's frames one part, or two if a share is held out. Throws DataError.
+// For each of a file's frames one part, or two if the cut for a held-out share goes through it.
+// Throws DataError.
 std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
                                   double held_out_share);
 

@@ -30,7 +30,6 @@ void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
   std::vector<double> examples;
   for (size_t i = 0; i < labelled.size(); i += ceil_div(labelled.size(), kMostExamples))
     examples.push_back(structure_in(*labelled[i]));
-  const double least = least_structure(std::move(examples));
   // Scripts export a file for each image, drawn on or not. COCO and YOLO also list empty images on
   // purpose.
   const bool lists_empty_images =
@@ -38,16 +37,17 @@ void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
   const bool is_blank_export = files.annotations && files.annotations->all.empty() &&
                                (!lists_empty_images || files.annotations->skipped > 0);
   // Where the objects are too faint to show, their count must tell.
-  const bool has_few_labelled =
-      !labelled.empty() && least == 0 && 2 * labelled.size() < frames.size();
+  const bool has_few_labelled = !labelled.empty() && least_structure(std::move(examples)) == 0 &&
+                                2 * labelled.size() < frames.size();
   for (SourceImage& frame : frames) {
     if (has_object(frame)) continue;
     const int64_t ignored = frame.ignored_pixels();
     // Somebody has looked at a frame that has a region, or that is ignored in part.
     const bool was_seen = !files.options.regions.empty() || (ignored > 0 && !files.has_outlines());
+    // Objects that have bleached are as bright as any once their frame is normalised.
     frame.is_left_out |= files.options.labelled != Labelled::kAuto || is_blank_export ||
                          ignored == volume(frame.mask.shape) ||
-                         (!was_seen && (has_few_labelled || structure_in(frame) > least));
+                         (!was_seen && (has_few_labelled || structure_in(frame) > 0));
   }
   const int64_t count = std::ranges::count_if(
       frames, [](const SourceImage& frame) { return frame.is_left_out && !has_object(frame); });

@@ -10,10 +10,16 @@ inline constexpr int64_t kLargePixels = int64_t{1} << 26;
 
 // Under a 2D patch, Z counts the planes, or the time points of a file that has no planes.
 struct Excerpt {
+  // It is this wide to leave no padding.
+  enum class Kind : int {
+    kAsLabelled,
+    kPartial,  // Nobody has said where its 0 is background.
+    kStandIn,  // For a mask without any label. It is all ignored, and so is left out.
+  };
+
   int time = 0;
   Box box;
-  // Whether nobody has said where its 0 is background. It is this wide to leave no padding.
-  int is_partial = 0;
+  Kind kind = Kind::kAsLabelled;
 };
 
 }  // namespace starfeed

@@ -19,6 +19,10 @@ constexpr double kMostLabelledShare = 0.25;
 // The labels' box within each cell of a grid, by time and cell. So chunks' shapes do not matter.
 using LabelledCells = std::map<std::pair<int, Vec3>, Box>;
 
+Vec3 cell_shape(const LargePair& pair) {
+  return {pair.dimensions == 2 ? 1 : kCellSide, kCellSide, kCellSide};
+}
+
 class LabelSearch {
  public:
   explicit LabelSearch(const LargePair& pair)
@@ -78,10 +82,9 @@ class LabelSearch {
 
   template <class T>
   void add_labels(const T* values, const Excerpt& excerpt, Found& found) const {
-    constexpr Vec3 kCell{kCellSide, kCellSide, kCellSide};
     const auto strides = pair_.mask_map.layout_of(excerpt).strides;
     const Vec3& lo = excerpt.box.lo;
-    for_each_tile(kCell, excerpt.box, [&](const Vec3& cell, const Box& tile) {
+    for_each_tile(cell_shape(pair_), excerpt.box, [&](const Vec3& cell, const Box& tile) {
       const Box part = tile.intersect(excerpt.box);
       Box labels;
       for_each_pixel(part, [&](const Vec3& at) {
@@ -137,9 +140,17 @@ std::vector<Excerpt> around_labels(const LargePair& pair) {
   const bool ignores_the_rest = search.is_ignored(search.fill_value());
   if (!ignores_the_rest && (search.fill_value() != 0 || options.labelled == Labelled::kEverything))
     return {};
-  std::vector<Excerpt> excerpts = join_cells(search.run().value_or(LabelledCells()), pair);
-  for (Excerpt& each : excerpts)
-    each.is_partial = !ignores_the_rest && options.labelled == Labelled::kAuto ? 1 : 0;
+  const std::optional<LabelledCells> cells = search.run();
+  if (!cells) return {};
+  if (cells->empty()) {
+    const Box corner = Box::at({}, cell_shape(pair)).intersect({{}, pair.mask_map.shape()});
+    return {{0, corner, Excerpt::Kind::kStandIn}};
+  }
+  std::vector<Excerpt> excerpts = join_cells(*cells, pair);
+  for (Excerpt& each : excerpts) {
+    if (!ignores_the_rest && options.labelled == Labelled::kAuto)
+      each.kind = Excerpt::Kind::kPartial;
+  }
   return excerpts;
 }
 

@@ -22,7 +22,7 @@ SizeCheck FrameFinisher::size_check() const {
 
 void FrameFinisher::finish(LoadedFrame frame) {
   const int dimensions = preparation_.dimensions;
-  ignore_unlabelled_planes(files_, frame.pixels, frame.mask);
+  ignore_unlabelled_planes(files_, frame.pixels, frame.mask, frame.origin);
   ++finished_;
   objects_ += frame.mask.object_count();
   if (preparation_.fill_holes.value_or(false)) fill_holes(frame.mask, dimensions);

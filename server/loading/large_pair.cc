@@ -12,7 +12,8 @@
 namespace starfeed {
 namespace {
 
-constexpr int kSampledSquares = 32;
+constexpr int kFewestSquares = 32;
+constexpr int kMostSquares = 512;
 constexpr Vec3 kSampledSquare{1, 128, 128};
 
 RawArray read_mask_header(const FilePair& files, const RawArray& image) {
@@ -61,6 +62,38 @@ std::vector<Pixels> read_boxes(const LargePair& pair, const std::vector<Excerpt>
   return all;
 }
 
+void normalise_alike(const FilePair& files, std::span<Pixels> squares) {
+  const Mask blank{kSampledSquare, Buffer<uint8_t>(volume(kSampledSquare), 0), {0}};
+  std::vector<std::pair<Pixels*, const Mask*>> parts;
+  for (Pixels& square : squares) parts.emplace_back(&square, &blank);
+  normalise_by_labelled(files.image, parts, files.options.normalize);
+}
+
+// Whether the sample's scale puts a part's own percentiles between -1 and 2.
+bool suits(const Normalization& sample, const Normalization& part) {
+  return part.offset >= sample.offset - sample.range &&
+         part.offset + part.range <= sample.offset + 2 * sample.range;
+}
+
+// It grows while an object lies far beyond it, as it may then have missed a compact specimen.
+std::vector<Pixels> read_sample(const LargePair& pair, const Excerpt& frames,
+                                const Vec3& on_object) {
+  for (int count = kFewestSquares;; count *= 4) {
+    std::vector<Excerpt> squares(count + 1, {frames.time, square_around(on_object, frames.box)});
+    for (int i = 0; i < count; ++i)
+      squares[i].box = square_around(sampled_pixel(i, frames.box), frames.box);
+    std::vector<Pixels> samples = read_boxes(pair, squares);
+    Pixels object = samples.back();
+    // A few objects on a blank ground can all be missed.
+    if (!std::all_of(samples.begin(), samples.end() - 1, is_constant)) samples.pop_back();
+    normalise_alike(pair.files, samples);
+    normalise_alike(pair.files, {&object, 1});
+    if (count == kMostSquares || count * volume(kSampledSquare) >= volume(frames.box.shape()) ||
+        std::ranges::equal(samples[0].normalization, object.normalization, suits))
+      return samples;
+  }
+}
+
 }  // namespace
 
 LargePair::LargePair(const FilePair& files, int dimensions)
@@ -80,27 +113,8 @@ Pixels LargePair::read_pixels(int64_t frame, const Box& box) const {
   return std::move(read_boxes(*this, {image_map.excerpt_of(frame, box)})[0]);
 }
 
-Pixels LargePair::sample_pixels(const Excerpt& frames,
-                                const std::function<Vec3()>& on_object) const {
-  std::vector<Excerpt> squares(kSampledSquares);
-  for (int i = 0; i < kSampledSquares; ++i)
-    squares[i] = {frames.time, square_around(sampled_pixel(i, frames.box), frames.box)};
-  std::vector<Pixels> samples = read_boxes(*this, squares);
-  // A few objects on a blank ground can all be missed.
-  if (std::ranges::all_of(samples, is_constant)) {
-    squares.push_back({frames.time, square_around(on_object(), frames.box)});
-    samples.push_back(std::move(read_boxes(*this, {squares.back()})[0]));
-  }
-  std::vector<Mask> blanks;
-  blanks.reserve(samples.size());
-  std::vector<std::pair<Pixels*, const Mask*>> parts;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    const Vec3 shape = squares[i].box.shape();
-    blanks.push_back({shape, Buffer<uint8_t>(volume(shape), 0), {0}});
-    parts.emplace_back(&samples[i], &blanks.back());
-  }
-  normalise_by_labelled(files.image, parts, files.options.normalize);
-
+Pixels LargePair::sample_pixels(const Excerpt& frames, const Vec3& on_object) const {
+  const std::vector<Pixels> samples = read_sample(*this, frames, on_object);
   Pixels result{{}, samples[0].normalization, 0, samples[0].warnings};
   uint64_t hash = 0;
   for (const Pixels& sample : samples) {

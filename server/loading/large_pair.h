@@ -18,9 +18,9 @@ struct LargePair {
   // They are not normalised.
   Pixels read_pixels(int64_t frame, const Box& box) const;
 
-  // The type and the normalisation of those frames, by a sample, and without values. If the sample
-  // is blank, it takes in the pixel that `on_object` gives.
-  Pixels sample_pixels(const Excerpt& frames, const std::function<Vec3()>& on_object) const;
+  // The type and the normalisation of those frames, by a sample, and without values. The pixels
+  // around `on_object` show whether the sample is large enough.
+  Pixels sample_pixels(const Excerpt& frames, const Vec3& on_object) const;
 
   const FilePair& files;
   int dimensions;

@@ -95,7 +95,7 @@ class ExcerptLoader {
   }
 
   void warn_of_the_rest() {
-    if (files_.excerpts[0].is_partial == 0) return;
+    if (files_.excerpts[0].kind != Excerpt::Kind::kPartial) return;
     finisher_.warnings.push_back(fmt::format(
         "{} has labels in only {}, so nothing is learnt from the rest: if that is background, set "
         "data.labelled: everything",
@@ -110,7 +110,11 @@ class ExcerptLoader {
     if (is_flat) frame.origin[kZ] = 0;
     frame.mask = read_frame(files_.mask, masks_.values(), masks_.layout().frame(index),
                             files_.options.ignore_label, check);
-    if (is_all_ignored(frame.mask)) return;
+    if (excerpt.kind == Excerpt::Kind::kStandIn) {
+      frame.mask.ignore_background(std::array{Box{{}, frame.mask.shape}});
+    } else if (is_all_ignored(frame.mask)) {
+      return;
+    }
     find_objects(files_, files_.mask, judge_, check, frame.mask);
     if (classes_) {
       const Mask values = read_frame(files_.classes, classes_->values(),
@@ -119,8 +123,8 @@ class ExcerptLoader {
     }
     add_pixels(excerpt, index, frame);
     finisher_.doubt = judge_.judge_objects(files_.mask, frame.mask, frame.pixels);
-    if (excerpt.is_partial != 0) {
-      refuse_flat_objects(files_, frame.pixels, frame.mask);
+    if (excerpt.kind == Excerpt::Kind::kPartial) {
+      refuse_flat_objects(files_, frame.pixels, frame.mask, frame.origin);
       ignore_unlabelled_surroundings(frame.pixels, frame.mask);
     }
     finisher_.finish(std::move(frame));
@@ -155,10 +159,9 @@ class ExcerptLoader {
     }
     const auto [known, is_new] = samples_.try_emplace({whole.time, whole.box.lo, whole.box.hi});
     if (!is_new) return known->second;
-    return known->second = pair_.sample_pixels(whole, [&] {
-      const Buffer<Run> runs = frame.mask.runs();
-      return runs.empty() ? corner : Box::at(corner, runs[runs.size() / 2].box().lo).hi;
-    });
+    const Buffer<Run> runs = frame.mask.runs();
+    const Vec3 on_object = runs.empty() ? Vec3() : runs[runs.size() / 2].box().lo;
+    return known->second = pair_.sample_pixels(whole, Box::at(corner, on_object).hi);
   }
 
   const AnnotatedPair& files_;

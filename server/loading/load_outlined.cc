@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/common/disjoint_boxes.h"
 #include "server/formats/readers.h"
 #include "server/loading/finish_frame.h"
 #include "server/loading/image_orientation.h"
@@ -51,15 +52,8 @@ struct Plan {
   }
 
   // No two overlap, so that no pixel is served twice.
-  void add_window(const AnnotatedPair& files, Box box) {
-    const auto joins = [&](const Box& other) {
-      if (other.intersect(box).empty()) return false;
-      box.include(other);
-      return true;
-    };
-    while (std::erase_if(windows, joins) > 0) {
-    }
-    windows.push_back(box);
+  void add_window(const AnnotatedPair& files, const Box& box) {
+    add_joined(box, windows);
     if (windows.size() <= kMostWindows) return;
     throw DataError("{} has over {} regions: check that data.regions does not name the objects.",
                     files.mask.string(), kMostWindows);

@@ -89,24 +89,26 @@ struct Planes {
 };
 
 void refuse_if_flat(const FilePair& files, const Region& whole, const Mask& mask,
-                    const Buffer<Run>& runs) {
-  const auto [with_labels, empty] = Planes(mask, runs);
+                    const Buffer<Run>& runs, const Vec3& origin) {
+  auto [with_labels, empty] = Planes(mask, runs);
   const auto is_ignored = [&](const Box& plane) {
     return whole.label_at(plane.lo) == kIgnoreLabel;
   };
   if (std::ranges::any_of(empty, is_ignored) || files.options.mask_kind == MaskKind::kLabels ||
       !has_flat_objects(runs))
     return;
+  for (int& plane : with_labels) plane += origin[kZ];
+  const Vec3 first = Box::at(origin, runs[0].box().lo).hi;
   const std::string planes = fmt::format(
       "{}{}",
       fmt::join(std::span(with_labels).first(std::min(with_labels.size(), kMostPlanes)), ", "),
       with_labels.size() > kMostPlanes ? ", ..." : "");
   throw DataError(
-      "{} has objects that are one plane thick, in the planes {} of {} (from 0), so a 3D model "
-      "would learn them flat. Give patch_size two numbers (for init, --dimensions 2), or link "
-      "them from plane to plane. To train in 3D and ignore the other planes, set data.labelled: "
-      "planes.",
-      files.mask.string(), planes, mask.shape[kZ]);
+      "{} has objects that are one plane thick, in the planes {} (from 0), first at x {}, y {}. A "
+      "3D model would learn them flat. Give patch_size two numbers (for init, --dimensions 2), or "
+      "link them from plane to plane, or remove them. To train in 3D and ignore the other planes, "
+      "set data.labelled: planes.",
+      files.mask.string(), planes, first[kX], first[kY]);
 }
 
 // The tiles that have no object in or beside them. A tile is about as large as an object.
@@ -127,18 +129,20 @@ std::vector<Box> gaps_between(const Buffer<Run>& runs, const Box& labelled, cons
 
 }  // namespace
 
-void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask) {
-  if (mask.shape[kZ] > 1) refuse_if_flat(files, region_of(pixels, mask), mask, mask.runs());
+void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask,
+                         const Vec3& origin) {
+  if (mask.shape[kZ] > 1) refuse_if_flat(files, region_of(pixels, mask), mask, mask.runs(), origin);
 }
 
-void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask) {
+void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask,
+                              const Vec3& origin) {
   const Labelled labelled = files.options.labelled;
   if (mask.shape[kZ] == 1 || (labelled != Labelled::kAuto && labelled != Labelled::kPlanes)) return;
   const Buffer<Run> runs = mask.runs();
   auto [with_labels, empty] = Planes(mask, runs);
   if (labelled == Labelled::kPlanes) return mask.ignore_background(empty);
   const Region whole = region_of(pixels, mask);
-  refuse_if_flat(files, whole, mask, runs);
+  refuse_if_flat(files, whole, mask, runs, origin);
   if (empty.empty() || with_labels.empty()) return;
   if (!pixels.sample_hash) {
     std::vector<double> examples;
@@ -149,14 +153,14 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
   }
   if (empty.empty()) return;
   mask.ignore_background(empty);
-  mask.warnings.push_back(
-      fmt::format("{} has no label in {} that may have objects, such as plane {}, so nothing is "
-                  "learnt there: if they are background, set data.labelled: everything",
-                  files.image.string(), count_of(std::ssize(empty), "plane"), empty[0].lo[kZ]));
+  mask.warnings.push_back(fmt::format(
+      "{} has no label in {} that may have objects, such as plane {}, so nothing is "
+      "learnt there: if they are background, set data.labelled: everything",
+      files.image.string(), count_of(std::ssize(empty), "plane"), origin[kZ] + empty[0].lo[kZ]));
 }
 
 void ignore_unlabelled_surroundings(const Pixels& pixels, Mask& mask) {
-  constexpr int kLeastSide = 16;
+  constexpr Vec3 kLeastSide{2, 16, 16};
   const Buffer<Run> runs = mask.runs();
   if (runs.empty()) return;  // Whether it is labelled at all is decided later.
   Box labelled;
@@ -175,7 +179,7 @@ void ignore_unlabelled_surroundings(const Pixels& pixels, Mask& mask) {
   Vec3 side{};
   std::vector<Box> ignored;
   for (int axis = 0; axis < 3; ++axis) {
-    side[axis] = std::max(quantile_of(extents[axis], 0.5), kLeastSide);
+    side[axis] = std::max(quantile_of(extents[axis], 0.5), kLeastSide[axis]);
     ignored.emplace_back(all).hi[axis] = labelled.lo[axis];
     ignored.emplace_back(all).lo[axis] = labelled.hi[axis];
   }

@@ -8,11 +8,14 @@
 
 namespace starfeed {
 
-// The planes of a volume that have objects, but no labels.
-void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask);
+// The planes of a volume that have objects, but no labels. `origin` is the mask's place in its
+// file.
+void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask& mask,
+                              const Vec3& origin);
 
 // For a volume whose planes are labelled one by one, and far apart.
-void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask);
+void refuse_flat_objects(const FilePair& files, const Pixels& pixels, const Mask& mask,
+                         const Vec3& origin);
 
 // For an excerpt: what lies beyond the box around its objects, and the wide gaps between them,
 // unless those show only background.

@@ -29,7 +29,7 @@ def masks_of(start, data, dimensions=2, **keys):
 def test_single_planes_stop_a_3d_model_and_serve_a_2d_one(start, tmp_path):
     is_labelled = np.isin(PLANES, (4, 11))
     data = write_pairs(tmp_path, [STACK * is_labelled], [image_of(STACK)])
-    with pytest.raises(starfeed.DataError, match=r"planes 4, 11 of 16.*data\.labelled: planes"):
+    with pytest.raises(starfeed.DataError, match=r"planes 4, 11 \(.*data\.labelled: planes"):
         masks_of(start, data, 3)
     np.testing.assert_array_equal(
         masks_of(start, data | {"labelled": "planes"}, 3),
@@ -53,6 +53,12 @@ def test_planes_without_labels_are_background_only_without_objects(
         masks_of(start, data, memory_limit=memory_limit), [*mask[:6], *mask[12:]]
     )
     np.testing.assert_array_equal(masks_of(start, data | {"labelled": "everything"}, 3), [mask])
+
+
+def test_frames_whose_cells_have_bleached_are_not_background(start, tmp_path):
+    image = [image_of(DISCS, 300 * 0.88**frame, frame) for frame in range(16)]
+    data = write_pairs(tmp_path, [STACK * (PLANES == 0)], [np.stack(image)])
+    np.testing.assert_array_equal(masks_of(start, data), [DISCS])
 
 
 def test_few_labelled_frames_are_all_that_is_used_where_the_pixels_cannot_tell(start, tmp_path):

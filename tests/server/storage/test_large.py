@@ -52,6 +52,10 @@ def bucket(volume):
     return volume[0]
 
 
+def box_of(whole_image):
+    return tuple(map(slice, whole_image.origin, np.add(whole_image.origin, whole_image.mask.shape)))
+
+
 def assert_patches_fit(feed, image, labels):
     """Returns the patches' labels."""
     (batch,) = feed.stream(count=1, batch_size=64, with_labels=True)
@@ -95,12 +99,78 @@ def test_what_lies_between_near_regions_is_not_background(start, volume, tmp_pat
     feed = start({"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}, patch)
     missed = found = background = 0
     for each in feed.whole_images("train"):
-        box = tuple(slice(a, a + n) for a, n in zip(each.origin, each.mask.shape, strict=True))
-        truth = (labels if len(patch) == 3 else labels[each.frame])[box]
+        truth = (labels if len(patch) == 3 else labels[each.frame])[box_of(each)]
         missed += ((truth > 0) & (each.mask == 0)).sum()
         found, background = found + (each.mask > 0).sum(), background + (each.mask == 0).sum()
     assert missed == 0
     assert background > found / 2
+
+
+def test_what_lies_between_regions_of_thin_objects_is_not_background(start, tmp_path):
+    labels = balls((400, 320, 448))[1::4]
+    create(tmp_path / "image.zarr", "u1")[:100, :320, :448] = 150 * (labels > 0)
+    mask = create(tmp_path / "mask.zarr")
+    for region in (np.s_[20:36, 64:192, 64:192], np.s_[36:52, 64:192, 224:352]):
+        mask[region] = labels[region]
+    feed = start(at(tmp_path, {"images": "image.zarr", "masks": "mask.zarr"}), PATCH)
+    (each,) = feed.whole_images("train")
+    assert not labels[box_of(each)][each.mask == 0].any()
+    assert (each.mask == 0).any()
+
+
+def test_a_crop_that_is_labelled_in_every_few_frames(start, volume, tmp_path):
+    folder, _, labels = volume
+    crop = np.s_[8::16, 128:384, 128:384]
+    create(tmp_path / "mask.zarr")[crop] = labels[crop]
+    feed = start({"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}, PATCH[1:])
+    served = list(feed.whole_images("train"))
+    assert [each.frame for each in served] == list(range(8, SHAPE[0], 16))
+    assert not any(labels[each.frame][box_of(each)][each.mask == 0].any() for each in served)
+
+
+@pytest.mark.parametrize(
+    "crops",
+    [
+        (np.s_[8, 64:256, 64:224], np.s_[152, 96:256, 64:256]),
+        (np.s_[8, :384, :384], np.s_[152, :128, :128]),
+    ],
+)
+def test_crops_of_one_place_are_cut_alike_in_all_frames(start, volume, tmp_path, crops):
+    folder, _, labels = volume
+    mask = create(tmp_path / "mask.zarr")
+    for crop in crops:
+        mask[crop] = labels[crop]
+    data = {"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}
+    feed = start(data | {"validation": {"region": 0.2}}, PATCH[1:])
+    used, objects = np.zeros((2, *SHAPE[1:]), bool), 0
+    for side, split in zip(used, ("train", "validation"), strict=True):
+        for each in feed.whole_images(split):
+            side[box_of(each)] = True
+            objects += (each.mask > 0).sum()
+    assert used.any(axis=(1, 2)).all()
+    assert not used.all(axis=0).any()
+    assert objects == sum((labels[crop] > 0).sum() for crop in crops)
+
+
+@pytest.mark.parametrize("fill", [0, -1])
+def test_a_huge_mask_without_labels_is_left_out(start, volume, tmp_path, capfd, fill):
+    _, image, labels = volume
+    huge, corner = {"shape": (4000, 8192, 8192), "chunks": (128, 256, 256)}, np.s_[:32, :96, :96]
+    for name in "ab":
+        create(tmp_path / f"images/{name}.zarr", "u1", **huge)[corner] = image[corner]
+        mask = create(tmp_path / f"masks/{name}.zarr", "i4", fill_value=fill, **huge)
+    mask[corner] = labels[corner]
+    feed = start(at(tmp_path, {"images": "images", "masks": "masks"}), PATCH)
+    assert [each.name for each in feed.whole_images("train")] == ["b.zarr"]
+    assert "a.zarr is left out" in capfd.readouterr().err
+
+
+def test_the_error_says_where_a_stray_dot_lies(start, volume, tmp_path):
+    folder, _, labels = volume
+    mask = create(tmp_path / "mask.zarr")
+    mask[REGIONS[0]], mask[200, 400:407, 410:417] = labels[REGIONS[0]], 9
+    with pytest.raises(starfeed.DataError, match=r"planes 200 \(from 0\), first at x 410, y 400"):
+        start({"images": folder / "image.zarr", "masks": tmp_path / "mask.zarr"}, PATCH)
 
 
 def test_planes_that_are_labelled_one_by_one(start, volume, tmp_path):
@@ -163,6 +233,22 @@ def test_a_sample_normalises_as_all_pixels_would(start, volume):
     batch = start(at(folder, DENSE), PATCH).batch(0)
     place = tuple(slice(a, a + n) for a, n in zip(batch.sources[0].origin, PATCH, strict=True))
     assert np.allclose(batch.image[0, ..., 0], (image[place] - low) / (high - low), atol=0.01)
+
+
+def test_the_sample_does_not_miss_a_compact_specimen(start, tmp_path):
+    random, side = np.random.default_rng(0), 1280
+    layout = {"shape": (9216, 9216), "chunks": (512, 512), "compressors": None}
+    ground = np.tile(random.integers(90, 110, (512, 512), "u1"), (18, 18))
+    (image := create(tmp_path / "image.zarr", "u1", **layout))[...] = ground
+    labels = balls((16, side, side))[8]
+    for y, x in random.integers(0, 9216 - side, (6, 2)):
+        place = np.s_[y : y + side, x : x + side]
+        image[place] = ground[place] + np.uint8(140) * (labels > 0)
+        mask = create(tmp_path / "mask.zarr", overwrite=True, **layout)
+        mask[y : y + 256, x : x + 256] = labels[:256, :256]
+        feed = start(at(tmp_path, {"images": "image.zarr", "masks": "mask.zarr"}), [64, 64])
+        assert feed.images("train")[0][0].max() == pytest.approx(1, abs=0.15)
+        image[place] = ground[place]
 
 
 def test_a_few_regions_are_all_that_is_fetched(start, store, volume):
