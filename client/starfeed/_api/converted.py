@@ -18,6 +18,7 @@ Converted = TypeVar("Converted")
 
 _TICK_SECONDS = 0.1
 _IDLE_SECONDS = 60
+_COMPILING_SECONDS = 30
 # For the trainer to start its step, before this thread wants the interpreter and the cores.
 _HEAD_START_SECONDS = 0.001
 
@@ -35,13 +36,15 @@ class _Converter:
         self.ready: collections.deque[_Ready | BaseException] = collections.deque()
         self.arrived, self.taken = Wakeup(), Wakeup()
         self.running = threading.Lock()
+        self._converting = threading.RLock()  # A collection within it may call `stop`.
         self.is_stopped = False
         self._stream, self._convert, self._depth = stream, convert, depth
         self._batch: Batch | None = None  # Kept until it has been converted, so that none is lost.
 
     def make(self) -> _Ready:
         self._batch = batch = self._batch or self._stream._next_as_received()
-        ready = _Ready(self._convert(batch), len(batch.sources), self._stream.state())
+        with self._converting:
+            ready = _Ready(self._convert(batch), len(batch.sources), self._stream.state())
         self._batch = None
         return ready
 
@@ -65,11 +68,13 @@ class _Converter:
             self.arrived.set()
 
     def stop(self, seconds: float = 1) -> None:
-        """Gives the thread a moment, as compiled code may crash if Python exits beneath it."""
+        """Lets a conversion end, as compiled code may crash if Python exits beneath it."""
         self.is_stopped = True
         self.taken.set()
         if self.running.acquire(timeout=seconds):
             self.running.release()
+        elif self._converting.acquire(timeout=_COMPILING_SECONDS):
+            self._converting.release()
         self.ready.clear()
 
 

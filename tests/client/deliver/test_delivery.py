@@ -117,6 +117,7 @@ def test_jax(config):
             batches = starfeed.jax.batches(feed, sharding=place, count=6, **recipe)
             for got, batch in zip(batches, feed.stream(count=6, **recipe), strict=True):
                 expected = split_distances(batch.arrays)
+                expected["dataset"] = np.zeros(len(batch.sources), "i4")
                 assert got.keys() == expected.keys()
                 for name, array in expected.items():
                     wanted = array.astype("i4") if name == "labels" else array
@@ -125,7 +126,7 @@ def test_jax(config):
     """
     script = f"sys.path.insert(0, '{ROOT}/tests')\n{inspect.cleandoc(script)}"
     output = output_of(script, config, timeout=170)
-    assert output.split()[-3:] == ["0000", "1111", "00001111"]
+    assert output.split()[-3:] == ["00000", "11111", "0000011111"]
 
 
 def test_no_dense_target_is_made_on_the_host_and_the_stream_still_gives_arrays(feed, transport):
@@ -161,3 +162,20 @@ def test_validation_starts_again_and_a_dropped_iterator_leaves_nothing(serve):
         assert next(ConvertedBatches(feed.stream(), lambda batch: batch.index, 2, True)) == 0
         gc.collect()
         eventually(lambda: status_of(feed.address)["streams"] == [])
+
+
+def test_python_does_not_exit_beneath_a_conversion(config):
+    """A framework's compiled code would abort the process."""
+    script = """
+        import threading, time
+        has_begun = threading.Event()
+        def convert(batch):
+            if batch.index == 1:
+                has_begun.set()
+                time.sleep(2.5)
+                print("converted")
+        feed = starfeed.local(sys.argv[1])
+        next(batches := starfeed.ConvertedBatches(feed.stream(), convert))
+        has_begun.wait()
+    """
+    assert output_of(script, config) == "converted\n"
