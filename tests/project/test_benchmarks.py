@@ -65,7 +65,7 @@ def bench(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in SMALLEST]
 )

@@ -43,9 +43,7 @@ def test_the_demo_needs_no_data():
 
 def example(name, *arguments, folder):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
-    # TensorFlow turns oneDNN on for newer processors only, and is slow in 3D without.
-    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    return subprocess.check_output(command, text=True, cwd=folder, env=environment)
+    return subprocess.check_output(command, text=True, cwd=folder)
 
 
 @pytest.mark.slow
@@ -121,7 +119,6 @@ def test_the_notebook(tmp_path, monkeypatch):
     import nbformat
 
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     notebook = nbformat.read(ROOT / "examples/quickstart.ipynb", 4)
     # tests/project/test_packages.py installs it.
     options = {"skip_cells_with_tag": "install", "resources": {"metadata": {"path": tmp_path}}}

@@ -216,8 +216,7 @@ def test_from_a_public_folder_to_a_stardist_model(workplace):
     code += """
 print(starfeed.stardist.evaluate(model, starfeed.local("config.yaml"), "train").f1)
 """
-    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert float(output.split()[-1]) > 0.5
 
 
@@ -231,8 +230,7 @@ def test_the_small_network_in_3d(workplace):
     shell(script_of("docs/stardist-model.md", "sh"))
     code = with_small_network(block("docs/stardist-model.md", "stardist.train"))
     code = code.replace("StarDist2D", "StarDist3D").replace("epochs=10", "epochs=4")
-    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    output = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert float(re.search(r"^F1 (\S+) at IoU 0.5, on \d+ objects", output, re.M)[1]) > 0.3
 
 

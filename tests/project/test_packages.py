@@ -16,7 +16,7 @@ import pytest
 
 from support import roots
 from support.data import ROOT, blobs, write_pairs
-from support.manual import block, code_blocks
+from support.manual import block
 from support.nuclei import nuclei
 from support.processes import PATIENCE, running, serving
 
@@ -204,12 +204,12 @@ def test_the_wheel_changes_nothing_that_the_frameworks_installed(dist):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_readmes_first_example_trains(dist, tmp_path, source):
+def test_the_manuals_stardist_model_trains(dist, tmp_path, source):
     """With fewer steps and the small network, as test_manual.py has it learn."""
     wanted = f"git+file://localhost{ROOT}" if source == "git" else only(dist, LINUX).as_uri()
     scripts = install(f"starfeed[stardist] @ {wanted}", tmp_path / "env")
     write_pairs(tmp_path / "my_data", [blobs((70, 90), seed) for seed in range(3)])
-    code = code_blocks("README.md", "python")[0]
+    code = block("docs/stardist-model.md", "stardist.train")
     code = code.replace("epochs=10, steps_per_epoch=100", "epochs=1, steps_per_epoch=3")
     code = code.replace("config(feed)", "config(feed, unet_n_depth=1, unet_n_filter_base=4)")
     (tmp_path / "train.py").write_text(code)
