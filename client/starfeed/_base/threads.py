@@ -7,17 +7,45 @@ thread uses only locks and queues that are written in C, and leaves the rest to 
 
 import _thread
 import contextlib
+import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
+class Tasks:
+    """Those that have begun and not ended, for an exit to wait on."""
+
+    def __init__(self) -> None:
+        self.running: set[object] = set()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.running.clear)
+
+    def wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.running and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+threads = Tasks()
+
+
 def start_thread(work: Callable[..., object], *arguments: Any) -> None:
     """Safe on the main thread, and within the garbage collector."""
-    thread = threading.Thread(target=work, args=arguments, name="starfeed", daemon=True)
+    task = object()
+
+    def run() -> None:
+        try:
+            work(*arguments)
+        finally:
+            threads.running.discard(task)
+
+    thread = threading.Thread(target=run, name="starfeed", daemon=True)
+    threads.running.add(task)
     _thread.start_new_thread(_start, (thread,))  # Thread.start() waits on an Event.
 
 

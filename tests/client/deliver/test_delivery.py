@@ -164,7 +164,8 @@ def test_validation_starts_again_and_a_dropped_iterator_leaves_nothing(serve):
         eventually(lambda: status_of(feed.address)["streams"] == [])
 
 
-def test_python_does_not_exit_beneath_a_conversion(config):
+@pytest.mark.parametrize("ending", ["", "del batches; time.sleep(0.2)"], ids=["kept", "dropped"])
+def test_python_does_not_exit_beneath_a_conversion(config, ending):
     """A framework's compiled code would abort the process."""
     script = """
         import threading, time
@@ -177,5 +178,6 @@ def test_python_does_not_exit_beneath_a_conversion(config):
         feed = starfeed.local(sys.argv[1])
         next(batches := starfeed.ConvertedBatches(feed.stream(), convert))
         has_begun.wait()
+        exec(sys.argv[2])
     """
-    assert output_of(script, config) == "converted\n"
+    assert output_of(script, config, ending) == "converted\n"

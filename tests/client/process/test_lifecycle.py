@@ -22,6 +22,7 @@ from support.processes import (
     eventually,
     free_address,
     has_ended,
+    output_of,
     running,
     serving,
     slots_held_by,
@@ -203,6 +204,30 @@ def test_an_abandoned_stream_does_not_hold_up_exit(config, transport):
     with client(script, config, transport) as process:
         assert process.communicate(timeout=PATIENCE) == ("", "")
         assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "starfeed.connect(feed.address).batch(2)",
+        "next(kept := starfeed.connect(feed.address).stream(transport='grpc'))",
+        "next(kept := feed.stream(augmenter=lambda x, y: (x, y)))",
+        "next(kept := starfeed.ConvertedBatches(feed.stream(), id))",
+        "feed.targets([[1] * 4] * 4)",
+    ],
+)
+def test_no_thread_works_on_while_python_exits(config, use):
+    """One that starts another then can crash Python."""
+    script = """
+        import atexit
+        from starfeed._base.threads import threads
+        feed = starfeed.local(sys.argv[1])
+        exec(sys.argv[2])
+        print(bool(threads.running))
+        atexit._run_exitfuncs()
+        print(bool(threads.running))
+    """
+    assert output_of(script, config, use) == "True\nFalse\n"
 
 
 def test_a_killed_client_leaves_no_private_daemon_even_if_its_child_lives(config):
