@@ -82,6 +82,10 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.fault: Fault = lambda exchange, reply: None
         self.seen: list[Exchange] = []
 
+    def is_first(self, exchange: Exchange) -> bool:
+        """Whether no other request has had its path."""
+        return sum(each.path == exchange.path for each in self.seen) == 1
+
     def bytes_sent(self) -> int:
         return sum(each.size for each in self.seen)
 

@@ -71,6 +71,15 @@ struct Box {
     return other;
   }
 
+  constexpr Box moved(const Vec3& by) const {
+    return {{lo[kZ] + by[kZ], lo[kY] + by[kY], lo[kX] + by[kX]},
+            {hi[kZ] + by[kZ], hi[kY] + by[kY], hi[kX] + by[kX]}};
+  }
+
+  constexpr Box relative_to(const Vec3& origin) const {
+    return moved({-origin[kZ], -origin[kY], -origin[kX]});
+  }
+
   constexpr Box grown(const Vec3& margin) const {
     return {{lo[kZ] - margin[kZ], lo[kY] - margin[kY], lo[kX] - margin[kX]},
             {hi[kZ] + margin[kZ], hi[kY] + margin[kY], hi[kX] + margin[kX]}};

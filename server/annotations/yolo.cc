@@ -41,7 +41,7 @@ Names names_in_yaml(const fs::path& file) {
 // They are listed beside the labels, or up to two folders above them.
 Names class_names(const fs::path& labels) {
   // A signature opens only its own file.
-  if (is_remote(labels) && url_of(labels).find('?') != std::string::npos) return {};
+  if (is_remote(labels) && !query_of(url_of(labels)).empty()) return {};
   fs::path folder = normal_path(labels);
   for (int up = 0; up < 3; ++up) {
     folder = folder.parent_path();

@@ -13,16 +13,11 @@ namespace {
 
 // Calls visit(number, its box) for each chunk that meets `box`.
 template <class Visit>
-void for_each_chunk(const Box& all, Box box, const Visit& visit) {
+void for_each_chunk(const Box& all, const Box& box, const Visit& visit) {
   const Vec3 side = chunk_shape(all.shape());
-  box = box.intersect(all);
-  for (int axis = 0; axis < 3; ++axis) {
-    box.lo[axis] -= all.lo[axis];
-    box.hi[axis] -= all.lo[axis];
-  }
-  for_each_tile(side, box, [&](const Vec3& at, const Box& tile) {
+  for_each_tile(side, box.intersect(all).relative_to(all.lo), [&](const Vec3& at, const Box& tile) {
     visit(flat_index(ceil_div(all.shape(), side), at[kZ], at[kY], at[kX]),
-          Box::at(Box::at(all.lo, tile.lo).hi, side).intersect(all));
+          Box::at(tile.lo, side).moved(all.lo).intersect(all));
   });
 }
 

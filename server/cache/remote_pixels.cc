@@ -39,7 +39,7 @@ class RemotePixels final : public ImageStore {
             std::byte* codes) override {
     codes_->read(image, box, nullptr, codes);
     if (pixels == nullptr) return;
-    const Box wanted = in_frame(image, box);
+    const Box wanted = box.moved(image.origin);
     const auto copy = [&](const Box& block, const FileDescriptor& entry) {
       const ChunkedArrays arrays{block, image.pixel_bytes(), 0};
       std::vector<Chunk> chunks(volume(ceil_div(block.shape(), chunk_shape(block.shape()))));
@@ -62,7 +62,7 @@ class RemotePixels final : public ImageStore {
   }
 
   void fetch_ahead(const SourceImage& image, const Box& box) override {
-    for (const Box& block : blocks_in(in_frame(image, box))) {
+    for (const Box& block : blocks_in(box.moved(image.origin))) {
       if (open_cached(key_of(image.frame, block)).valid()) continue;
       fetch_in_background([this, alive = image.store, frame = image.frame, block] {
         const std::string key = key_of(frame, block);
@@ -73,10 +73,6 @@ class RemotePixels final : public ImageStore {
   }
 
  private:
-  static Box in_frame(const SourceImage& image, const Box& box) {
-    return Box::at(Box::at(image.origin, box.lo).hi, box.shape());
-  }
-
   std::vector<Box> blocks_in(const Box& box) const {
     std::vector<Box> blocks;
     for_each_tile(block_shape_, box, [&](const Vec3& /*place*/, const Box& block) {

@@ -7,10 +7,10 @@
 
 namespace starfeed {
 
-// The box grows to take in those that it meets.
-inline void add_joined(Box box, std::vector<Box>& boxes) {
+// The box grows to take in those that it meets, or would meet if it were larger by `reach`.
+inline void add_joined(Box box, std::vector<Box>& boxes, const Vec3& reach = {}) {
   const auto joins = [&](const Box& other) {
-    if (other.intersect(box).empty()) return false;
+    if (other.intersect(box.grown(reach)).empty()) return false;
     box.include(other);
     return true;
   };

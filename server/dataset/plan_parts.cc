@@ -64,18 +64,19 @@ std::vector<Box> places_of(std::span<const SourceImage> frames) {
   return places;
 }
 
+bool shows(const SourceImage& frame, const Box& place) {
+  return !box_of(frame).intersect(place).empty();
+}
+
 // Across the longest axis, unless another that is nearly as long suits the classes or the share
-// better. The frames show that place, so they are cut alike. The position counts within it.
-Cut choose_cut(std::span<const SourceImage* const> frames, const Box& place, double share) {
+// better. All frames that show the place are cut alike. The position counts within the place.
+Cut choose_cut(std::span<const SourceImage> frames, const Box& place, double share) {
   std::vector<ClassedBox> objects;
-  for (const SourceImage* frame : frames) {
-    for (int32_t code = 1; code <= frame->mask.object_count(); ++code) {
-      Box box = frame->places[code].box;
-      for (int axis = 0; axis < 3; ++axis) {
-        box.lo[axis] += frame->origin[axis] - place.lo[axis];
-        box.hi[axis] += frame->origin[axis] - place.lo[axis];
-      }
-      objects.push_back({box, frame->classes.by_code.empty() ? 0 : frame->classes.by_code[code]});
+  for (const SourceImage& frame : frames) {
+    if (!shows(frame, place)) continue;
+    for (int32_t code = 1; code <= frame.mask.object_count(); ++code) {
+      objects.push_back({frame.places[code].box.moved(frame.origin).relative_to(place.lo),
+                         frame.classes.by_code.empty() ? 0 : frame.classes.by_code[code]});
     }
   }
   const Vec3 shape = place.shape();
@@ -83,7 +84,7 @@ Cut choose_cut(std::span<const SourceImage* const> frames, const Box& place, dou
   std::stable_sort(axes.begin(), axes.end(), [&](int a, int b) { return shape[a] > shape[b]; });
   if (shape[axes[0]] < 2)
     throw DataError("{} has one pixel, so data.validation.region cannot cut it: remove it.",
-                    frames[0]->name);
+                    frames[0].name);
   // A tenth of an axis is not worth another cut.
   const auto merit = [](const Cut& cut) {
     return std::pair(cut.classes_on_both_sides, -std::floor(10 * cut.widened_by));
@@ -133,35 +134,30 @@ Vector resampling_factors(const Resampling& config, int dimensions,
 
 std::vector<ImagePart> plan_parts(std::span<const SourceImage> frames, const Vector& factors,
                                   double held_out_share) {
-  // Without a share, the start that is held out is empty.
-  std::vector<Cut> cuts(frames.size(), {.holds_out_start = true});
-  for (const Box& place : held_out_share > 0 ? places_of(frames) : std::vector<Box>()) {
-    std::vector<const SourceImage*> within;
-    for (const SourceImage& frame : frames) {
-      if (!box_of(frame).intersect(place).empty()) within.push_back(&frame);
-    }
-    const Cut cut = choose_cut(within, place, held_out_share);
-    for (const SourceImage* frame : within) {
-      (cuts[frame - frames.data()] = cut).position += place.lo[cut.axis] - frame->origin[cut.axis];
-    }
-  }
   std::vector<ImagePart> parts;
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const Box whole{{}, frames[i].mask.shape};
-    const Cut& cut = cuts[i];
-    std::array<Box, 2> halves{whole, whole};
-    halves[0].hi[cut.axis] = halves[1].lo[cut.axis] = cut.position;
-    for (const int half : {0, 1}) {
-      if (const Box box = halves[half].intersect(whole); !box.empty())
-        parts.push_back(
-            {frames[i].frame, box, {}, (half == 0) == cut.holds_out_start, frames[i].origin});
-    }
+  const auto add = [&](const SourceImage& frame, const Box& in_file, bool is_held_out) {
+    const Box box = in_file.intersect(box_of(frame)).relative_to(frame.origin);
+    if (box.empty()) return;
+    Vec3 shape = box.shape();
+    for (int axis = 0; axis < 3; ++axis)
+      shape[axis] = std::max(static_cast<int>(std::floor(shape[axis] * factors[axis] + 0.5)), 1);
+    parts.push_back({frame.frame, box, shape, is_held_out, frame.origin});
+  };
+  if (held_out_share <= 0) {
+    for (const SourceImage& frame : frames) add(frame, box_of(frame), false);
+    return parts;
   }
-  for (ImagePart& part : parts) {
-    for (int axis = 0; axis < 3; ++axis) {
-      part.shape[axis] =
-          std::max(static_cast<int>(std::floor(part.box.shape()[axis] * factors[axis] + 0.5)), 1);
-    }
+  std::vector<std::pair<Box, Cut>> cuts;
+  for (const Box& place : places_of(frames))
+    cuts.emplace_back(place, choose_cut(frames, place, held_out_share));
+  for (const SourceImage& frame : frames) {
+    const auto& [place, cut] =
+        *std::ranges::find_if(cuts, [&](const auto& each) { return shows(frame, each.first); });
+    Box start = place;
+    Box end = place;
+    start.hi[cut.axis] = end.lo[cut.axis] = place.lo[cut.axis] + cut.position;
+    add(frame, start, cut.holds_out_start);
+    add(frame, end, !cut.holds_out_start);
   }
   return parts;
 }

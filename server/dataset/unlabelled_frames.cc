@@ -21,24 +21,28 @@ double structure_in(const SourceImage& frame) {
   return structure_of({frame.region(box), box});
 }
 
-void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
+// Where the objects are too faint to show, their count must tell.
+bool has_few_and_faint_labels(std::span<const SourceImage> frames) {
   constexpr size_t kMostExamples = 16;
   std::vector<const SourceImage*> labelled;
   for (const SourceImage& frame : frames) {
     if (has_object(frame)) labelled.push_back(&frame);
   }
+  if (labelled.empty() || 2 * labelled.size() >= frames.size()) return false;
   std::vector<double> examples;
   for (size_t i = 0; i < labelled.size(); i += ceil_div(labelled.size(), kMostExamples))
     examples.push_back(structure_in(*labelled[i]));
+  return least_structure(std::move(examples)) == 0;
+}
+
+void mark_frames(const AnnotatedPair& files, std::vector<SourceImage>& frames) {
   // Scripts export a file for each image, drawn on or not. COCO and YOLO also list empty images on
   // purpose.
   const bool lists_empty_images =
       files.format == AnnotationFormat::kCoco || files.format == AnnotationFormat::kYolo;
   const bool is_blank_export = files.annotations && files.annotations->all.empty() &&
                                (!lists_empty_images || files.annotations->skipped > 0);
-  // Where the objects are too faint to show, their count must tell.
-  const bool has_few_labelled = !labelled.empty() && least_structure(std::move(examples)) == 0 &&
-                                2 * labelled.size() < frames.size();
+  const bool has_few_labelled = has_few_and_faint_labels(frames);
   for (SourceImage& frame : frames) {
     if (has_object(frame)) continue;
     const int64_t ignored = frame.ignored_pixels();

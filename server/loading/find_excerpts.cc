@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "server/common/disjoint_boxes.h"
 #include "server/common/tile_walk.h"
 #include "server/formats/readers.h"
 #include "server/loading/large_pair.h"
@@ -109,25 +110,23 @@ std::vector<Excerpt> join_cells(const LabelledCells& cells, const LargePair& pai
   const Box whole{{}, pair.mask_map.shape()};
   const int in_plane = pair.files.options.labelled == Labelled::kPlanes ? Box::kFar : kMargin;
   const Vec3 margin{pair.dimensions == 2 ? 0 : kMargin, in_plane, in_plane};
-  std::vector<Excerpt> excerpts;
+  std::map<int, std::vector<Box>> by_time;
+  size_t count = 0;
   for (const auto& [cell, box] : cells) {
-    Excerpt joined{cell.first, box.grown(margin).intersect(whole)};
-    const auto joins = [&](const Excerpt& other) {
-      if (other.time != joined.time || other.box.intersect(joined.box.grown({1, 0, 0})).empty())
-        return false;
-      joined.box.include(other.box);
-      return true;
-    };
-    while (std::erase_if(excerpts, joins) > 0) {
-    }
-    excerpts.push_back(joined);
-    if (excerpts.size() > kMostExcerpts) return {};
+    std::vector<Box>& boxes = by_time[cell.first];
+    count -= boxes.size();
+    add_joined(box.grown(margin).intersect(whole), boxes, {1, 0, 0});
+    count += boxes.size();
+    if (count > kMostExcerpts) return {};
+  }
+  std::vector<Excerpt> excerpts;
+  for (auto& [time, boxes] : by_time) {
+    std::ranges::sort(boxes, {}, &Box::lo);
+    for (const Box& box : boxes) excerpts.push_back({time, box});
   }
   double pixels = 0;
   for (const Excerpt& each : excerpts) pixels += static_cast<double>(volume(each.box.shape()));
   if (pixels > kMostLabelledShare * pair.mask.value_count()) return {};
-  std::ranges::sort(excerpts, {},
-                    [](const Excerpt& each) { return std::pair(each.time, each.box.lo); });
   return excerpts;
 }
 

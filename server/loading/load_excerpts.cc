@@ -160,8 +160,8 @@ class ExcerptLoader {
     const auto [known, is_new] = samples_.try_emplace({whole.time, whole.box.lo, whole.box.hi});
     if (!is_new) return known->second;
     const Buffer<Run> runs = frame.mask.runs();
-    const Vec3 on_object = runs.empty() ? Vec3() : runs[runs.size() / 2].box().lo;
-    return known->second = pair_.sample_pixels(whole, Box::at(corner, on_object).hi);
+    const Box on_object = runs.empty() ? Box{{}, {}} : runs[runs.size() / 2].box();
+    return known->second = pair_.sample_pixels(whole, on_object.moved(corner).lo);
   }
 
   const AnnotatedPair& files_;

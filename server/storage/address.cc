@@ -121,6 +121,23 @@ std::string url_of(const fs::path& address) {
   return origin + percent_encoded(path.substr(origin.size()), true);
 }
 
+std::string query_of(const std::string& url) {
+  const size_t mark = url.find('?');
+  return mark == std::string::npos ? "" : url.substr(mark + 1);
+}
+
+std::string redirected_url(const std::string& from, std::string to) {
+  static const RE2 kUser("//.*@", RE2::Latin1);
+  const std::string origin = origin_of(from);
+  std::string without_user = origin;
+  RE2::Replace(&without_user, kUser, "//");
+  if (origin_of(to) == without_user) to.replace(0, without_user.size(), origin);
+  const std::string query = query_of(from);
+  const size_t copy = to.find(query, to.find('?'));
+  if (copy != std::string::npos && origin_of(to) != origin) to.erase(copy, query.size());
+  return to;
+}
+
 std::string path_as_text(const fs::path& path) {
   if (!is_remote(path) || is_on_s3(path)) return path;
   const std::string url = url_of(path);

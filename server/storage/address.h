@@ -25,6 +25,11 @@ std::string origin_of(const std::string& address);
 
 // What to request for an HTTP address. It may hold secrets.
 std::string url_of(const std::filesystem::path& address);
+// What follows the "?".
+std::string query_of(const std::string& url);
+// What to request when `from` redirects there. The password stays with its own host, and so does a
+// copy of the query.
+std::string redirected_url(const std::string& from, std::string to);
 
 std::string percent_encoded(std::string_view text, bool keeps_slashes);
 std::string percent_decoded(std::string_view text);

@@ -89,16 +89,11 @@ HttpReply send_once(HttpRequest http, const Request& request) {
   return reply;
 }
 
-// It is never signed. The password stays with its own host, and so does a copy of the query.
-HttpRequest redirected(const HttpRequest& first, std::string url) {
-  if (origin_of(url) == without_secrets(origin_of(first.url)))
-    url.replace(0, origin_of(url).size(), origin_of(first.url));
-  const size_t mark = first.url.find('?');
-  const std::string query = mark == std::string::npos ? "" : first.url.substr(mark + 1);
-  const size_t copy = query.empty() ? std::string::npos : url.find(query, url.find('?'));
-  if (copy != std::string::npos && origin_of(url) != origin_of(first.url))
-    url.erase(copy, query.size());
-  return {.url = url, .certificates = first.certificates, .is_redirected = true};
+// It is never signed.
+HttpRequest redirected(const HttpRequest& first, const std::string& url) {
+  return {.url = redirected_url(first.url, url),
+          .certificates = first.certificates,
+          .is_redirected = true};
 }
 
 HttpReply follow(const Request& request) {

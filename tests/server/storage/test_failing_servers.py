@@ -106,7 +106,7 @@ def test_a_web_server_that_has_lost_everything(start, web):
 
 def test_a_web_server_that_calls_a_chunk_missing_once(start, web):
     def fault(exchange, reply):
-        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        is_first = web.is_first(exchange)
         return Reply(404, PAGE) if is_first and "mask.zarr/c/1/1" in exchange.path else None
 
     web.fault = fault

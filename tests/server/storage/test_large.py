@@ -317,7 +317,7 @@ def test_one_404_loses_no_labelled_region(start, web, volume):
         mask[region] = volume[2][region]
 
     def fault(exchange, reply):
-        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        is_first = web.is_first(exchange)
         return stores.Reply(404) if is_first and "small.zarr/c/6/5/5" in exchange.path else None
 
     web.fault = fault
@@ -332,18 +332,19 @@ def test_spells_of_404_give_no_empty_pixels(start, web, volume):
     refusals = threading.Semaphore(64)
 
     def fault(exchange, reply):
-        is_first = sum(each.path == exchange.path for each in web.seen) == 1
+        is_first = web.is_first(exchange)
         time.sleep(0.02)
         is_refused = is_first and "/c/" in exchange.path and refusals.acquire(blocking=False)
         return stores.Reply(404) if is_refused else None
 
     web.fault = fault
     compared = 0
-    while compared < 16:
+    for _ in range(64 + 1):  # Each error takes a refusal.
         with contextlib.suppress(starfeed.DataError):
             for batch in feed.stream(start=compared, count=16 - compared, prefetch=16):
                 for source, patch in zip(batch.sources, batch.image, strict=True):
                     place = tuple(map(slice, source.origin, np.add(source.origin, PATCH)))
                     assert np.array_equal(patch.squeeze(), image[place])
                 compared += 1
+    assert compared == 16
     assert not refusals.acquire(blocking=False)
