@@ -98,7 +98,7 @@ void refuse_if_flat(const FilePair& files, const Region& whole, const Mask& mask
       !has_flat_objects(runs))
     return;
   for (int& plane : with_labels) plane += origin[kZ];
-  const Vec3 first = Box::at(origin, runs[0].box().lo).hi;
+  const Vec3 first = runs[0].box().moved(origin).lo;
   const std::string planes = fmt::format(
       "{}{}",
       fmt::join(std::span(with_labels).first(std::min(with_labels.size(), kMostPlanes)), ", "),
@@ -109,6 +109,57 @@ void refuse_if_flat(const FilePair& files, const Region& whole, const Mask& mask
       "link them from plane to plane, or remove them. To train in 3D and ignore the other planes, "
       "set data.labelled: planes.",
       files.mask.string(), planes, first[kX], first[kY]);
+}
+
+// The median along each axis. Precondition: there is an object.
+Vec3 usual_extents(const Buffer<Run>& runs) {
+  std::array<std::vector<int>, 3> extents;
+  ComponentFinder finder;
+  for (const Component& object : finder.whole_objects(runs)) {
+    for (int axis = 0; axis < 3; ++axis) extents[axis].push_back(object.box.shape()[axis]);
+  }
+  return {quantile_of(extents[kZ], 0.5), quantile_of(extents[kY], 0.5),
+          quantile_of(extents[kX], 0.5)};
+}
+
+// Of the empty planes between two labelled ones, or between one and the volume's end. A faint plane
+// may show only the labelled objects, out of focus. But their light fades within their own `depth`,
+// so what is still there beyond it comes from dim objects.
+void add_planes_with_objects(const Region& whole, std::span<const Box> gap, int planes,
+                             double least, int depth, std::vector<Box>& found) {
+  constexpr double kFaintest = 1.0 / 64;  // Of `least`, which is 5 % of the labelled contrast.
+  std::vector<double> structures;
+  for (const Box& plane : gap) structures.push_back(structure_of({whole, plane}));
+  const bool follows_labels = gap.front().lo[kZ] > 0;
+  const bool precedes_labels = gap.back().hi[kZ] < planes;
+  const double beside_labels =
+      std::max(follows_labels ? structures.front() : 0, precedes_labels ? structures.back() : 0);
+  const double unfaded = std::clamp(beside_labels / 2, kFaintest * least, least);
+  for (int i = follows_labels ? depth : 0; i < std::ssize(gap) - (precedes_labels ? depth : 0);
+       ++i) {
+    if (structures[i] > unfaded) least = 0;
+  }
+  for (size_t i = 0; i < gap.size(); ++i) {
+    if (structures[i] > least) found.push_back(gap[i]);
+  }
+}
+
+std::vector<Box> planes_with_objects(const Region& whole, const Mask& mask,
+                                     const Buffer<Run>& runs) {
+  const auto [with_labels, empty] = Planes(mask, runs);
+  std::vector<double> examples;
+  for (size_t i = 0; i < with_labels.size(); i += ceil_div(with_labels.size(), kMostPlanes))
+    examples.push_back(structure_of({whole, plane_of(mask, with_labels[i])}));
+  const double least = least_structure(std::move(examples));
+  const int depth = usual_extents(runs)[kZ];
+  std::vector<Box> found;
+  for (size_t first = 0, end = 1; first < empty.size(); ++end) {
+    if (end < empty.size() && empty[end].lo[kZ] == empty[end - 1].hi[kZ]) continue;
+    add_planes_with_objects(whole, std::span(empty).subspan(first, end - first), mask.shape[kZ],
+                            least, depth, found);
+    first = end;
+  }
+  return found;
 }
 
 // The tiles that have no object in or beside them. A tile is about as large as an object.
@@ -144,13 +195,7 @@ void ignore_unlabelled_planes(const FilePair& files, const Pixels& pixels, Mask&
   const Region whole = region_of(pixels, mask);
   refuse_if_flat(files, whole, mask, runs, origin);
   if (empty.empty() || with_labels.empty()) return;
-  if (!pixels.sample_hash) {
-    std::vector<double> examples;
-    for (size_t i = 0; i < with_labels.size(); i += ceil_div(with_labels.size(), kMostPlanes))
-      examples.push_back(structure_of({whole, plane_of(mask, with_labels[i])}));
-    const double least = least_structure(std::move(examples));
-    std::erase_if(empty, [&](const Box& plane) { return structure_of({whole, plane}) <= least; });
-  }
+  if (!pixels.sample_hash) empty = planes_with_objects(whole, mask, runs);
   if (empty.empty()) return;
   mask.ignore_background(empty);
   mask.warnings.push_back(fmt::format(
@@ -164,22 +209,17 @@ void ignore_unlabelled_surroundings(const Pixels& pixels, Mask& mask) {
   const Buffer<Run> runs = mask.runs();
   if (runs.empty()) return;  // Whether it is labelled at all is decided later.
   Box labelled;
-  std::array<std::vector<int>, 3> extents;
-  ComponentFinder finder;
-  for (const Component& object : finder.whole_objects(runs)) {
-    labelled.include(object.box);
-    for (int axis = 0; axis < 3; ++axis) extents[axis].push_back(object.box.shape()[axis]);
-  }
+  for (const Run& run : runs) labelled.include(run.box());
   const Box all{{}, mask.shape};
   const Region whole = region_of(pixels, mask);
   const double least = pixels.sample_hash ? 0 : least_structure({structure_of({whole, labelled})});
   const auto may_have_objects = [&](const Box& box) {
     return least == 0 || structure_of({whole, box.intersect(all)}) > least;
   };
-  Vec3 side{};
+  Vec3 side = usual_extents(runs);
   std::vector<Box> ignored;
   for (int axis = 0; axis < 3; ++axis) {
-    side[axis] = std::max(quantile_of(extents[axis], 0.5), kLeastSide[axis]);
+    side[axis] = std::max(side[axis], kLeastSide[axis]);
     ignored.emplace_back(all).hi[axis] = labelled.lo[axis];
     ignored.emplace_back(all).lo[axis] = labelled.hi[axis];
   }

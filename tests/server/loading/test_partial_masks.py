@@ -55,6 +55,41 @@ def test_planes_without_labels_are_background_only_without_objects(
     np.testing.assert_array_equal(masks_of(start, data | {"labelled": "everything"}, 3), [mask])
 
 
+def layers_of_balls(planes):
+    z = np.arange(planes)[:, None, None]
+    radii = 9 * (z % 8 - 3.5) ** 2 + (Y % 32 - 16) ** 2 + (X % 32 - 16) ** 2
+    return ((radii <= 100) * (z // 8 * 12 + Y // 32 * 4 + X // 32 + 1)).astype("u2")
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("labelled_layers", [2, 5])
+def test_cells_that_fade_with_depth_are_not_background(start, tmp_path, labelled_layers, way):
+    cells = layers_of_balls(64)
+    z = np.arange(64)[:, None, None]
+    mask = cells * (z < 8 * labelled_layers)
+    image = image_of(cells, 2000 * 0.96**z)  # The last cells have 8 % of the first ones' contrast.
+    (served,) = masks_of(start, write_pairs(tmp_path, [mask[::way]], [image[::way]]), 3)
+    assert np.all(served[::way][(cells > 0) & (mask == 0)] == -1)
+
+
+@pytest.mark.parametrize("spread", [1, 2], ids=["narrow", "wide"])
+def test_light_out_of_focus_is_background(start, tmp_path, spread):
+    """As in a widefield microscope, where each plane gets all of the light, in a cone."""
+    z = np.arange(56)[:, None, None]
+    mask = layers_of_balls(56) * (z // 8 == 3)
+    light = [
+        sum(
+            ndimage.gaussian_filter(300.0 * (mask[source] > 0), 1 + spread * abs(plane - source))
+            for source in range(24, 32)
+        )
+        for plane in range(56)
+    ]
+    image = image_of(0 * mask) + np.array(light, "u2")
+    (served,) = masks_of(start, write_pairs(tmp_path, [mask], [image]), 3)
+    is_far = np.abs(np.arange(56) - 27.5) > 7
+    assert not served[is_far].any()
+
+
 def test_frames_whose_cells_have_bleached_are_not_background(start, tmp_path):
     image = [image_of(DISCS, 300 * 0.88**frame, frame) for frame in range(16)]
     data = write_pairs(tmp_path, [STACK * (PLANES == 0)], [np.stack(image)])
