@@ -49,7 +49,7 @@ def _feed(
 ) -> starfeed.Feed:
     """From a config, or from the one that `init` writes for a folder."""
     if data.lower().endswith((".tif", ".tiff", ".png", ".jpg")):
-        raise starfeed.ConfigError(f"{data} is one image: name its folder, or a config.")
+        raise starfeed.ConfigError("DATA is one image: name its folder, or a config.")
     if not _is_folder(data):
         return local_with(data, assignments, gpus)
     of_data = [each for each in assignments if each.startswith(_KEYS_OF_INIT)]
@@ -76,8 +76,8 @@ def _predict(given: argparse.Namespace) -> int:
                 results.add(image)
             except (starfeed.Error, MemoryError) as error:
                 text = str(error) or "the memory has run out."
-                if image.files[0] not in text:
-                    text = f"{image.files[0]}: {text}"
+                if image.path not in text:
+                    text = f"{image.path}: {text}"
                 results.add_failure(image, text)
                 _print(f"error: {_printable(text)}", file=sys.stderr)
                 status = _REFUSED

@@ -116,10 +116,11 @@ void list_images(const ImageOptions& options) {
   if (!reading.channel_files.empty()) images = join_channels(images, reading.channel_files);
   for (const Listed& each : images) {
     const fs::path stem = Location(each.path).container.parent_path() / each.stem.filename();
-    fmt::print("{}{}{}{}", stem.string(), '\0', stamp_of(each.path), '\0');
+    for (const std::string& field : {path_as_text(each.path), stem.string(), stamp_of(each.path)})
+      fmt::print("{}{}", field, '\0');
     for (const fs::path& file :
          each.channel_files.empty() ? std::vector{each.path} : each.channel_files)
-      fmt::print("{}{}", file.empty() ? "-" : path_as_text(file), '\0');
+      fmt::print("{}{}", file.empty() ? "-" : path_with_secrets(file), '\0');
     fmt::print("{}", '\0');
   }
 }

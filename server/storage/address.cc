@@ -144,6 +144,10 @@ std::string path_as_text(const fs::path& path) {
   return origin_of(path) + url.substr(0, url.find('?')).substr(origin_of(url).size());
 }
 
+std::string path_with_secrets(const fs::path& path) {
+  return is_remote(path) && !is_on_s3(path) ? url_of(path) : path.string();
+}
+
 std::string percent_encoded(std::string_view text, bool keeps_slashes) {
   const std::string_view kept = keeps_slashes ? "-._~/" : "-._~";
   std::string result;

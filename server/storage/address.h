@@ -15,6 +15,8 @@ bool is_on_s3(const std::filesystem::path& path);
 std::string path_from_text(const std::string& text);
 // The way back, without the secrets.
 std::string path_as_text(const std::filesystem::path& path);
+// For another process that shall read it.
+std::string path_with_secrets(const std::filesystem::path& path);
 
 // Absolute, and without "." and "..".
 std::filesystem::path normal_path(const std::filesystem::path& path);

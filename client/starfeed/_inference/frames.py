@@ -38,11 +38,13 @@ def frame_of(values: NDArray[np.float32], pixel_size: Sequence[float] | None = N
 
 
 class ImageFile(NamedTuple):
+    path: str
+    """Of its first file, as it is shown and recorded."""
     stem: str
     """Its absolute path without the extension."""
     stamp: str
     files: tuple[str, ...]
-    """One, or one for each channel."""
+    """One, or one for each channel. An address has its password and query, so never show them."""
 
 
 class Stack(NamedTuple):
@@ -71,9 +73,8 @@ def list_images(paths: Sequence[str], arguments: Sequence[str]) -> list[ImageFil
     """Each path is a file, a folder or a glob."""
     text = os.fsdecode(output_of("list-images", *arguments, "--", *paths))
     entries = (entry.split("\0") for entry in text.split("\0\0")[:-1])
-    return list(
-        {tuple(f): ImageFile(stem, stamp, tuple(f)) for stem, stamp, *f in entries}.values()
-    )
+    images = (ImageFile(path, stem, stamp, tuple(files)) for path, stem, stamp, *files in entries)
+    return list({each.files: each for each in images}.values())
 
 
 @contextlib.contextmanager

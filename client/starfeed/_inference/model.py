@@ -16,6 +16,7 @@ from starfeed._export.package import write_package
 from starfeed._inference.export import exported
 from starfeed._inference.frames import (
     Frame,
+    ImageFile,
     Stack,
     frame_of,
     list_images,
@@ -91,9 +92,10 @@ class Model:
         if not isinstance(image, str | os.PathLike):
             return job.find(job.frame_of(np.asarray(image), axes)).objects.objects()
         first, *others = list_images([os.path.expanduser(image)], job.arguments)
-        with job.opened(first.files) as stack:
+        with job.opened(first) as stack:
             if others or len(stack.frames) > 1:
-                raise DataError(f"{os.fspath(image)} holds several images: use `starfeed predict`.")
+                name = os.fspath(image) if others else first.path
+                raise DataError(f"{name} holds several images: use `starfeed predict`.")
             return job.find(stack.frames[0]).objects.objects()
 
     def export(
@@ -148,10 +150,10 @@ class Prediction:
         """All that decides the result, but for the `arguments` that say how to read a file."""
 
     @contextlib.contextmanager
-    def opened(self, files: Sequence[str], scratch: Path | None = None) -> Iterator[Stack]:
-        with opened(files, self.arguments, self._options, self._dimensions, scratch) as stack:
+    def opened(self, image: ImageFile, scratch: Path | None = None) -> Iterator[Stack]:
+        with opened(image.files, self.arguments, self._options, self._dimensions, scratch) as stack:
             frame = stack.frames[0]
-            segmenter_of(self.model, len(frame.shape)).check_channels(frame.channels, files[0])
+            segmenter_of(self.model, len(frame.shape)).check_channels(frame.channels, image.path)
             yield stack
 
     def frame_of(self, image: Any, axes: str | None) -> Frame:

@@ -96,18 +96,18 @@ class Results:
     def _record_for(self, image: ImageFile) -> tuple[str, dict[str, Any]]:
         """Its key, and its record or the start of one. The images' folder may have been moved."""
         stem = posixpath.relpath(image.stem, self._root)
-        extension = image.files[0].removeprefix(image.stem)
-        key = self._keys.get(image.files[0], _key_of(stem + extension))
+        extension = image.path.removeprefix(image.stem)
+        key = self._keys.get(image.path, _key_of(stem + extension))
         if key in self._records:
             return key, self._records[key]
         # Two images may differ only in their extension.
-        name = stem + posixpath.splitext(image.files[0])[1] * (stem.lower() in self._names)
+        name = stem + posixpath.splitext(image.path)[1] * (stem.lower() in self._names)
         there = [
             file for each in _WRITERS if os.path.lexists(file := self._folder / each.format(name))
         ]
         if there or name.lower() in self._names:
             raise DataError(
-                f"{(there or [self._folder / name])[0]} is taken, so {image.files[0]} gets no "
+                f"{(there or [self._folder / name])[0]} is taken, so {image.path} gets no "
                 "results: name another folder after -o."
             )
         return key, {"name": name}
@@ -125,15 +125,15 @@ class Results:
             each for each in _WRITERS if not os.path.lexists(self._folder / each.format(name))
         ]
         is_done = "row" in record and not set(missing) - set(record["left_out"])
-        now = {"file": image.files[0], "stamp": image.stamp, "arguments": self._job.arguments}
+        now = {"file": image.path, "stamp": image.stamp, "arguments": self._job.arguments}
         if is_done and now.items() <= record.items():
             return
-        with self._job.opened(image.files, self._state / DRAFTS) as stack:
+        with self._job.opened(image, self._state / DRAFTS) as stack:
             assert stack.pixels
             now["pixels"] = f"{stack.shape} {_digest_of(stack.pixels)} {_key_of(str(stack.scales))}"
             if len(missing) < len(_WRITERS) and now["pixels"] != record["pixels"]:
                 raise DataError(
-                    f"{image.files[0]} differs from the image that the results for {name} are of, "
+                    f"{image.path} differs from the image that the results for {name} are of, "
                     "or was read with other options: name another folder after -o."
                 )
             if is_done:
@@ -144,18 +144,18 @@ class Results:
             self._keep(key, record)  # From here on, the files of that name are known to be ours.
             is_too_large = max(stack.shape[2:]) > outlines.LONGEST_SIDE_FOR_FIJI
             if left_out := ["{}_rois.zip"] * is_too_large:
-                log.warning("%r is too large for Fiji's ROIs: use QuPath", image.files[0])
+                log.warning("%r is too large for Fiji's ROIs: use QuPath", image.path)
             for each in (each for each in missing if each not in left_out):
                 with _draft(self._folder / each.format(name)) as draft:
                     _WRITERS[each](draft, found)
             with _draft(self._state / f"{key}.objects") as draft, open(draft, "w") as out:
                 out.writelines(f"{json.dumps(row)}\n" for row in tables.object_rows(name, found))
-            row = {"image": name, "file": image.files[0], "overlay": _OVERLAY.format(name)}
+            row = {"image": name, "file": image.path, "overlay": _OVERLAY.format(name)}
             self._keep(key, record | {"row": row | tables.image_row(found), "left_out": left_out})
 
     def add_failure(self, image: ImageFile, error: str) -> None:
         name = posixpath.relpath(image.stem, self._root)
-        self._failed.append({"image": name, "file": image.files[0], "error": error})
+        self._failed.append({"image": name, "file": image.path, "error": error})
 
     @property
     def rows(self) -> dict[str, tables.Row]:

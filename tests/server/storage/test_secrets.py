@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tifffile
 
 import starfeed
 from benchmarks.harness import stores
@@ -167,6 +168,38 @@ def test_a_manifests_password_holds_for_its_rows(start, web, bucket, row):
 
     web.fault = fault
     assert start({"manifest": signed(web, "files.csv")}, [32, 32]).image_counts["train"] == 1
+
+
+def test_predict_reads_signed_addresses_and_records_no_secret(web, bucket, tmp_path):
+    def fault(asked, _):
+        is_signed = asked.path.endswith(QUERY) and "Authorization" in asked.headers
+        return None if is_signed else stores.Reply(403)
+
+    web.fault = fault
+    (bucket / "broken.tif").write_text("no image")
+    addresses = [signed(web, each) for each in ("images/0.tif", "a.zarr/0", "broken.tif")]
+    result = starfeed_command("predict", *addresses, "-o", tmp_path / "out", timeout=120)
+    assert "in 2 images" in result.stdout
+    assert f"{web.place}/broken.tif" in result.stderr
+    texts = [result.stdout, result.stderr]
+    texts += [(each, each.read_bytes()) for each in tmp_path.glob("out/**/*") if each.is_file()]
+    assert [text for text in texts if "hush" in str(text).lower()] == []
+
+
+def test_a_model_hides_the_secrets_of_a_stack(web, bucket):
+    tifffile.imwrite(bucket / "t.tif", [noise(48, 48)] * 2, ome=True, metadata={"axes": "TYX"})
+    with pytest.raises(starfeed.DataError, match=f"^{web.place}/t.tif holds several images"):
+        starfeed.load_model("base").predict(signed(web, "t.tif"))
+
+
+@pytest.mark.parametrize("command", ["init", "train", "evaluate"])
+@pytest.mark.parametrize("path", ["images/0.tif", "a.zarr"])
+@pytest.mark.parametrize("query", ["", QUERY])
+def test_a_command_that_needs_a_folder_hides_the_secrets(web, tmp_path, command, path, query):
+    output = [] if command == "evaluate" else ["-o", tmp_path / "out"]
+    result = starfeed_command(command, signed(web, path).removesuffix(QUERY) + query, *output)
+    assert result.returncode == 2
+    assert "hush" not in (result.stdout + result.stderr).lower()
 
 
 def test_yolo_labels_at_a_signed_address(start, web, bucket):
