@@ -119,8 +119,17 @@ def run(bench: Bench) -> None:
     given = bench.options
     masks = [nuclei((8, 128, 128))[7]] * given.files
     files = data.write_pairs(bench.scratch / "many", masks, masks)
-    way = partial(time_start, {"data": files, "patch_size": [64, 64]})
-    bench.compare(f"{given.files} pairs of 128x128", partial(dict, start=way))
+    few = data.write_pairs(bench.scratch / "few", masks[:2], masks[:2])
+    sets: dict[str, Config] = {
+        f"{given.files} pairs": files,
+        "2 pairs": few,
+        f"2 pairs, {given.files} unlabelled": few | {"unlabelled": files["images"]},
+    }
+    ways = {
+        name: partial(time_start, {"data": each, "patch_size": [64, 64]})
+        for name, each in sets.items()
+    }
+    bench.compare("Starting on files of 128x128", partial(dict, ways))
 
     write_volume(folder := bench.scratch / "volume", given.gigabytes)
     config = WORKLOADS["3d"].config(folder) | {"memory_limit": f"{given.memory_limit}MiB"}
