@@ -1,8 +1,8 @@
 """The start, memory and rate on 10,000 files, and on a volume far larger than memory_limit.
 
 It generates them in `--scratch`, which needs a disk with four times the volume's size. The
-comparison with the volume in memory needs twice its size in RAM. Memory is the daemon's largest
-resident size, without what it shares or maps from files.
+comparison with the volume in memory is left out if the RAM is too small. Memory is the daemon's
+largest resident size, without what it shares or maps from files.
 """
 
 import contextlib
@@ -95,11 +95,14 @@ def start_twice(config: Config, scratch: Path) -> dict[str, float]:
 
 
 def streams(config: Config, scratch: Path, seconds: float) -> Ways:
-    cache = Path(tempfile.mkdtemp(dir=scratch))
+    cache, overflow = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
     feeds = {
         "cached": daemons.local(config, cache_dir=cache),
-        "in memory": daemons.local(config, memory_limit="1TiB"),
+        "in memory": daemons.local(config, memory_limit="1TiB", cache_dir=overflow),
     }
+    if any(overflow.glob("data/*")):
+        print("  This machine cannot hold the volume in memory, so there is no comparison.")
+        feeds.pop("in memory").close()
     # The second daemon's loading may have pushed the cache out of the page cache.
     for entry in (cache / "data").iterdir():
         with entry.open("rb") as file:
@@ -132,7 +135,10 @@ def run(bench: Bench) -> None:
     bench.compare("Starting on files of 128x128", partial(dict, ways))
 
     write_volume(folder := bench.scratch / "volume", given.gigabytes)
-    config = WORKLOADS["3d"].config(folder) | {"memory_limit": f"{given.memory_limit}MiB"}
+    config = WORKLOADS["3d"].config(folder)
+    config["memory_limit"] = f"{given.memory_limit}MiB"
+    # Above 4 GB, 16 bits are too few for an id each, and the daemon would ask what the mask means.
+    config["data"]["mask_kind"] = "labels"
     title = f"{given.gigabytes} GB under memory_limit: {config['memory_limit']}"
     starts = {
         name: partial(start_twice, config | {"threads": threads}, bench.scratch)
